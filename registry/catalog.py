@@ -1,0 +1,113 @@
+"""What one caller finds at one URL."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from registry.access import Access
+from registry.callers import Caller
+from registry.directory import Directory, PublishedRoute, Selection
+from registry.exposure import Exposed, expose
+
+MOST_CACHED = 512
+
+
+@dataclass(frozen=True)
+class Target:
+    """What an MCP URL names."""
+
+    kind: Literal["all", "route", "bundle"] = "all"
+    name: str = ""
+
+    @property
+    def path(self) -> str:
+        folder = {"all": "/mcp", "route": "/mcp/", "bundle": "/mcp/bundles/"}[self.kind]
+        return folder + self.name
+
+    @property
+    def route_key(self) -> str:
+        return self.name if self.kind == "route" else ""
+
+
+class Names:
+    """Tools or prompts, found by their exposed name or by an original name that is unique."""
+
+    def __init__(self, entries: Iterable[Exposed]) -> None:
+        self.exposed = {entry.name: entry for entry in entries}
+
+    @cached_property
+    def _by_original(self) -> dict[str, list[Exposed]]:
+        found: dict[str, list[Exposed]] = {}
+        for entry in self.exposed.values():
+            found.setdefault(entry.item.name, []).append(entry)
+        return found
+
+    def matches(self, name: str) -> list[Exposed]:
+        if entry := self.exposed.get(name):
+            return [entry]
+        return self._by_original.get(name, [])
+
+
+class Catalog:
+    def __init__(
+        self,
+        access: Access,
+        target: Target,
+        selections: Iterable[Selection],
+        route: PublishedRoute | None = None,
+    ) -> None:
+        self.access = access
+        self.caller = access.caller
+        self.target = target
+        self.route = route
+        self.has_original_names = target.kind == "bundle" or bool(
+            route and route.names == "original"
+        )
+        selections = list(selections)
+        exposure = expose(selections, original_names=self.has_original_names)
+        # The bundles whose prompts and resources the caller may use.
+        self.bundles = {
+            selection.bundle.id: selection.bundle
+            for selection in selections
+            if access.prompts_and_resources(selection.bundle.id)
+        }
+        self.tools = Names(
+            tool for tool in exposure.tools.values() if access.tool(tool.bundle.id, tool.item.name)
+        )
+        self.prompts = Names(
+            prompt for prompt in exposure.prompts.values() if prompt.bundle.id in self.bundles
+        )
+
+
+def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catalog | None:
+    """None if the target is missing or hidden from the caller, which must look the same."""
+    if target.kind == "route":
+        route = directory.routes.get(target.name)
+        access = Access(caller, directory, via=route)
+        if route is None or not access.route(route):
+            return None
+        return Catalog(access, target, route.selections.values(), route)
+    access = Access(caller, directory)
+    if target.kind == "all":
+        return Catalog(access, target, map(Selection, directory.bundles.values()))
+    if not access.bundle(target.name):
+        return None
+    return Catalog(access, target, [Selection(directory.bundles[target.name])])
+
+
+class Catalogs:
+    """Remembers the catalogs of the newest directory."""
+
+    def __init__(self) -> None:
+        self._cache: tuple[Directory | None, dict[tuple[Caller, Target], Catalog | None]] = None, {}
+
+    def get(self, directory: Directory, caller: Caller, target: Target) -> Catalog | None:
+        # One read and one write of the pair, since request threads share this with the loop.
+        cached_for, catalogs = self._cache
+        if cached_for is not directory or len(catalogs) >= MOST_CACHED:
+            catalogs = {}
+            self._cache = directory, catalogs
+        if (caller, target) not in catalogs:
+            catalogs[caller, target] = build_catalog(directory, caller, target)
+        return catalogs[caller, target]

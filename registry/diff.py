@@ -1,0 +1,144 @@
+"""What changed between two snapshots, field by field, and whether it can break a caller."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from registry import addresses
+from registry.jsontext import JsonObject, canonical
+from registry.sources.base import Contents
+
+Path = tuple[str, ...]
+
+_ABSENT: Any = object()
+_SETS = ("required", "enum", "type")
+_LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
+_UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
+_CONSTRAINTS = ("const", "pattern", "multipleOf", "$ref", "allOf", "anyOf", "oneOf", "not")
+_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    path: Path
+    before: Any
+    after: Any
+    breaking: bool
+
+    @property
+    def kind(self) -> Literal["added", "removed", "changed"]:
+        if self.before is _ABSENT:
+            return "added"
+        return "removed" if self.after is _ABSENT else "changed"
+
+    def as_json(self) -> JsonObject:
+        return {
+            "name": self.name,
+            "path": ".".join(self.path),
+            "kind": self.kind,
+            "breaking": self.breaking,
+            "before": None if self.before is _ABSENT else self.before,
+            "after": None if self.after is _ABSENT else self.after,
+        }
+
+
+def compare(old: Contents, new: Contents) -> list[Change]:
+    changes: list[Change] = []
+    for before, after in zip(_entries(old), _entries(new), strict=True):
+        for name in before | after:
+            for path, was, now in _walk((), before.get(name, _ABSENT), after.get(name, _ABSENT)):
+                changes.append(Change(name, path, was, now, _is_breaking(path, was, now)))
+    if old.instructions != new.instructions:
+        changes.append(Change("", ("instructions",), old.instructions, new.instructions, False))
+    return changes
+
+
+def _entries(contents: Contents) -> list[dict[str, JsonObject]]:
+    tools = {tool["name"]: tool for tool in contents.tools}
+    for name, endpoint in contents.endpoints.items():
+        tools[name] = {**tools[name], "endpoint": _masked(endpoint)}
+    return [
+        tools,
+        {prompt["name"]: prompt for prompt in contents.prompts},
+        {resource["uri"]: resource for resource in contents.resources},
+        {template["uriTemplate"]: template for template in contents.templates},
+    ]
+
+
+def _masked(endpoint: str) -> str:
+    try:
+        return addresses.masked(endpoint)
+    except ValueError:
+        return addresses.MASK
+
+
+def _walk(path: Path, before: Any, after: Any) -> Iterator[tuple[Path, Any, Any]]:
+    if path[-1:] == ("properties",) and _keyword(path):
+        before, after = ({} if side is _ABSENT else side for side in (before, after))
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _walk((*path, key), before.get(key, _ABSENT), after.get(key, _ABSENT))
+    elif before is _ABSENT or after is _ABSENT:
+        yield path, before, after
+    elif _keyword(path) in _SETS:
+        if _members(before) != _members(after):
+            yield path, before, after
+    elif canonical(before) != canonical(after):
+        yield path, before, after
+
+
+def _keyword(path: Path) -> str | None:
+    """The schema keyword at this path. None for a name, as a parameter may be called "type"."""
+    if path[:1] not in (("inputSchema",), ("outputSchema",)):
+        return None
+    keyword = None
+    for step in path[1:]:
+        keyword = None if keyword in _NAMED_SCHEMAS else step
+    return keyword
+
+
+def _members(value: Any) -> set[str]:
+    if value is _ABSENT:
+        return set()
+    return set(map(canonical, value if isinstance(value, list) else [value]))
+
+
+def _is_breaking(path: Path, before: Any, after: Any) -> bool:
+    """Whether a valid call, or a reader of its result, could now fail."""
+    keyword = _keyword(path)
+    if not path or (path[0] in ("inputSchema", "outputSchema") and keyword is None):
+        return after is _ABSENT or after is False
+    if path == ("arguments",):
+        was, now = _prompt_arguments(before), _prompt_arguments(after)
+        return bool(was.keys() - now.keys()) or any(
+            now[name] > was.get(name, False) for name in now
+        )
+    if path[0] == "outputSchema":
+        return keyword in (*_SETS, *_CONSTRAINTS) and _narrows(keyword, after, before)
+    return _narrows(keyword, before, after)
+
+
+def _narrows(keyword: str | None, before: Any, after: Any) -> bool:
+    """Whether some value fits `before` but not `after`."""
+    if after is _ABSENT:
+        return False
+    if keyword == "required":
+        return not _members(after) <= _members(before)
+    if keyword in ("enum", "type", "anyOf"):
+        allowed = _members(after)
+        if keyword == "type" and '"number"' in allowed:
+            allowed.add('"integer"')
+        return before is _ABSENT or not _members(before) <= allowed
+    if keyword in (*_LOWER_BOUNDS, *_UPPER_BOUNDS):
+        if not all(isinstance(side, int | float) for side in (before, after)):
+            return True
+        return bool(after > before if keyword in _LOWER_BOUNDS else after < before)
+    if keyword in ("additionalProperties", "items"):
+        return after not in (True, {}) and before is not False
+    return keyword in _CONSTRAINTS or (keyword == "uniqueItems" and after is True)
+
+
+def _prompt_arguments(arguments: Any) -> dict[str, bool]:
+    listed = arguments if isinstance(arguments, list) else []
+    return {str(a.get("name")): bool(a.get("required")) for a in listed if isinstance(a, dict)}

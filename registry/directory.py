@@ -1,0 +1,91 @@
+"""Everything that a call needs to know, held in memory and never changed in place."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from registry.callers import Caller
+from registry.jsontext import JsonObject
+from registry.redaction import Redactor
+from registry.sources.base import Contents, Item
+from registry.sources.spec import BundleSpec
+
+
+def hash_key(secret: str) -> str:
+    # A key is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class PublishedBundle:
+    spec: BundleSpec
+    contents: Contents = field(default_factory=Contents)
+    tools: tuple[Item, ...] = ()
+    prompts: tuple[Item, ...] = ()
+    records_bodies: bool = True
+
+    @property
+    def id(self) -> str:
+        return self.spec.bundle_id
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of one bundle that a route exposes."""
+
+    bundle: PublishedBundle
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    overrides: Mapping[str, JsonObject] = field(default_factory=dict)
+
+    def exclusion(self, tool: str) -> str | None:
+        """Why the tool is left out, if it is."""
+        for pattern in self.deny:
+            if fnmatchcase(tool, pattern):
+                return f"its deny list has {pattern!r}"
+        if self.allow is not None and not any(fnmatchcase(tool, glob) for glob in self.allow):
+            return "its allow list does not match"
+        return None
+
+
+@dataclass(frozen=True)
+class PublishedRoute:
+    key: str
+    selections: Mapping[str, Selection]
+    mode: str = "full"
+    names: str = "prefixed"
+    # Masked.
+    endpoint_url: str = ""
+    is_anonymous: bool = False
+    has_public_registry: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    """A route's registry document, ready to send."""
+
+    revision: int
+    body: bytes
+
+    @cached_property
+    def etag(self) -> str:
+        return f'"{self.revision}-{hashlib.sha256(self.body).hexdigest()[:16]}"'
+
+
+@dataclass(frozen=True, eq=False)
+class Directory:
+    generation: int = 0
+    # Enabled bundles only.
+    bundles: Mapping[str, PublishedBundle] = field(default_factory=dict)
+    routes: Mapping[str, PublishedRoute] = field(default_factory=dict)
+    documents: Mapping[str, Document] = field(default_factory=dict)
+    # By hash: the key's caller, and when the key stops working.
+    keys: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    redactor: Redactor = field(default_factory=Redactor)
+
+    def caller_for(self, key_hash: str) -> Caller | None:
+        caller, expires = self.keys.get(key_hash, (None, None))
+        return caller if expires is None or time.time() < expires else None

@@ -1,0 +1,52 @@
+"""The ways in which an upstream can fail to give an answer.
+
+Each message is a clause that can follow "The bundle 'x' failed: ".
+"""
+
+from registry import limits
+
+
+class UpstreamFailure(Exception):
+    pass
+
+
+class Unreachable(UpstreamFailure):
+    """The request was not delivered, or was turned away before it ran."""
+
+
+class HttpRefusal(Unreachable):
+    def __init__(self, status: int, detail: str = "") -> None:
+        hint = " (check the bundle's credentials)" if status in (401, 403) else ""
+        super().__init__(f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""))
+        self.status = status
+
+
+class ConnectionLost(Unreachable):
+    """The session or process had ended before the request, so sending it anew is safe."""
+
+
+class OutcomeUnknown(UpstreamFailure):
+    """The request may have run. It must not be sent again."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}; the outcome is unknown")
+        self.cause = cause
+
+
+class TimedOut(OutcomeUnknown):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"it timed out, with no answer within {seconds:g} s")
+
+
+class Overloaded(UpstreamFailure):
+    """The portal held the request back, to keep to a limit."""
+
+
+class InvalidReply(UpstreamFailure):
+    """It answered, with something that cannot be used."""
+
+
+class ReplyTooLarge(InvalidReply):
+    def __init__(self) -> None:
+        size = limits.UPSTREAM_BYTES // limits.MIB
+        super().__init__(f"its reply is larger than the limit of {size} MiB")

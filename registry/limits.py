@@ -1,0 +1,15 @@
+"""The limits of docs/settings.md. Past one comes a quick refusal that names it."""
+
+MIB = 1024 * 1024
+
+REQUEST_BYTES = 8 * MIB
+UPSTREAM_BYTES = 32 * MIB
+JSON_DEPTH = 100
+TOOLS_PER_BUNDLE = 20_000
+PAGES_PER_LIST = 1_000
+
+DEFAULT_CALL_SECONDS = 30
+# However much progress a call reports, and however long its user thinks.
+LONGEST_CALL_SECONDS = 600
+
+REQUEST_TOO_LARGE = f"The request body is larger than the limit of {REQUEST_BYTES // MIB} MiB."

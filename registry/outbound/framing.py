@@ -1,0 +1,63 @@
+"""Lines and server-sent events, read with a size limit."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from registry import limits
+from registry.failures import ReplyTooLarge
+from registry.outbound.http import Response
+
+
+class Lines:
+    """Cuts a byte stream at LF, CR or CRLF, wherever the chunks happen to end."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+        self._after_cr = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = []
+        for piece in chunk.splitlines(keepends=True):
+            text = piece.rstrip(b"\r\n")
+            self._partial += text
+            if len(self._partial) > limits.UPSTREAM_BYTES:
+                self._partial.clear()
+                raise ReplyTooLarge
+            if len(text) < len(piece):
+                lines.append(bytes(self._partial))
+                self._partial.clear()
+        return lines
+
+
+@dataclass
+class Event:
+    name: str = "message"
+    data: bytes = b""
+    id: str | None = None
+    retry_ms: int | None = None
+
+
+async def read_events(response: Response) -> AsyncIterator[Event]:
+    lines = Lines()
+    event, data = Event(), bytearray()
+    async for chunk in response.content.iter_any():
+        for line in lines.feed(chunk):
+            field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+            value = value.removeprefix(b" ")
+            if not line:
+                event.data = bytes(data[:-1])
+                yield event
+                event, data = Event(), bytearray()
+            elif field == b"data":
+                data += value + b"\n"
+                if len(data) > limits.UPSTREAM_BYTES:
+                    raise ReplyTooLarge
+            elif field == b"event":
+                event.name = value.decode(errors="replace") or "message"
+            elif field == b"id" and value.isascii() and value.decode().isprintable():
+                event.id = value.decode()
+            elif field == b"retry" and value.isdigit():
+                event.retry_ms = int(value[:9])

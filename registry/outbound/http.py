@@ -1,0 +1,192 @@
+"""The one way to make an HTTP request."""
+
+import asyncio
+import os
+import socket
+import ssl
+from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from urllib.request import getproxies_environment, proxy_bypass
+
+import aiohttp
+from aiohttp.abc import ResolveResult
+from multidict import CIMultiDict
+from yarl import URL
+
+from registry import limits
+from registry.failures import InvalidReply, OutcomeUnknown, ReplyTooLarge, Unreachable
+from registry.outbound.guard import AddressPolicy, is_numeric
+from registry.protocol import IDENTITY
+
+Response = aiohttp.ClientResponse
+
+MOST_REDIRECTS = 5
+CONNECT_SECONDS = 10
+# Node and uvicorn drop an idle socket after 5 s. A POST that races that close cannot be resent.
+KEEP_ALIVE_SECONDS = 4
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADERS_FOR_ANY_ORIGIN = ("accept", "content-type")
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+@cache
+def _tls_context(cert_file: str | None) -> ssl.SSLContext:
+    """OpenSSL reads SSL_CERT_FILE itself. Loading it takes long, so the context is kept."""
+    return ssl.create_default_context()
+
+
+def basic_credentials(url: URL) -> str:
+    return b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+
+
+class _GuardedResolver(aiohttp.ThreadedResolver):
+    """Checks the very addresses that will be dialled, so a name cannot change in between."""
+
+    def __init__(self, policy: AddressPolicy) -> None:
+        super().__init__()
+        self._policy = policy
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        allowed, refusals = [], []
+        for result in await super().resolve(host, port, family):
+            try:
+                self._policy.check(host, result["host"], port)
+                allowed.append(result)
+            except Unreachable as refusal:
+                refusals.append(refusal)
+        if refusals and not allowed:
+            raise refusals[0]
+        return allowed
+
+
+class Http:
+    """Belongs to the event loop that first uses it. The caller sets the time limit."""
+
+    def __init__(self, policy: AddressPolicy) -> None:
+        self._policy = policy
+        self._proxies = getproxies_environment()
+        self._sessions: dict[bool, aiohttp.ClientSession] = {}
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
+    ) -> AsyncIterator[Response]:
+        """Raises an UpstreamFailure for any network error, also while the body is read."""
+        try:
+            response = await self._follow(method, URL(url), CIMultiDict(headers), body)
+            async with response:
+                yield response
+        except aiohttp.ClientConnectorError as error:
+            raise Unreachable(_describe(error)) from error
+        except aiohttp.ConnectionTimeoutError as error:
+            raise Unreachable(f"it accepted no connection within {CONNECT_SECONDS} s") from error
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unreachable(f"the proxy answered HTTP {error.status}") from error
+        except aiohttp.InvalidURL as error:
+            raise Unreachable("its URL is not valid") from error
+        except aiohttp.ClientResponseError as error:
+            raise InvalidReply("its reply is not valid HTTP") from error
+        except aiohttp.ClientError as error:
+            raise OutcomeUnknown("the connection dropped before its answer was complete") from error
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
+
+    async def _follow(
+        self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None
+    ) -> Response:
+        if url.user or url.password:
+            headers.setdefault("Authorization", f"Basic {basic_credentials(url)}")
+            url = url.with_user(None)
+        for _ in range(MOST_REDIRECTS + 1):
+            response = await self._send(method, url, headers, body)
+            if response.status not in _REDIRECTS or "Location" not in response.headers:
+                return response
+            response.release()
+            target = _redirect_target(url, response.headers["Location"])
+            if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+                headers = CIMultiDict(
+                    (name, headers[name]) for name in _HEADERS_FOR_ANY_ORIGIN if name in headers
+                )
+            # A 301 or 302 to another path may mean "done, see there": posting again could rerun it.
+            same_resource = target.path.rstrip("/") == url.path.rstrip("/")
+            if response.status == 303 or (response.status < 303 and not same_resource):
+                method, body = "GET", None
+            url = target
+        raise Unreachable(f"it redirected more than {MOST_REDIRECTS} times")
+
+    async def _send(
+        self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None
+    ) -> Response:
+        host, port = url.raw_host or "", url.port or 0
+        proxy = self._proxies.get(url.scheme)
+        if proxy and (host in _LOOPBACK_NAMES or proxy_bypass(f"{host}:{port}")):
+            proxy = None
+        if is_numeric(host):
+            self._policy.check(host, host, port)
+        elif proxy:
+            await self._check_before_proxy(host, port)
+        return await self._session(proxied=bool(proxy)).request(
+            method, url, headers=headers, data=body, proxy=proxy, allow_redirects=False
+        )
+
+    async def _check_before_proxy(self, host: str, port: int) -> None:
+        # Behind a proxy, public names often do not resolve here. Those are the proxy's to judge.
+        with suppress(socket.gaierror):
+            for *_, address in await asyncio.get_running_loop().getaddrinfo(host, port):
+                self._policy.check(host, str(address[0]), port)
+
+    def _session(self, *, proxied: bool) -> aiohttp.ClientSession:
+        if proxied not in self._sessions:
+            connector = aiohttp.TCPConnector(
+                resolver=None if proxied else _GuardedResolver(self._policy),
+                ssl=_tls_context(os.environ.get("SSL_CERT_FILE")),
+                limit=0,
+                keepalive_timeout=KEEP_ALIVE_SECONDS,
+            )
+            self._sessions[proxied] = aiohttp.ClientSession(
+                connector=connector,
+                # One caller's cookie must not ride on another's request.
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+                headers={"User-Agent": f"{IDENTITY['name']}/{IDENTITY['version']}"},
+            )
+        return self._sessions[proxied]
+
+
+def _redirect_target(url: URL, location: str) -> URL:
+    with suppress(ValueError):
+        target = url.join(URL(location))
+        if target.scheme in ("http", "https") and target.host and target.port:
+            return target.with_user(None)
+    raise InvalidReply("it redirected to something that is not an HTTP URL")
+
+
+def _describe(error: aiohttp.ClientConnectorError) -> str:
+    place = f"{error.host}:{error.port}"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return f"the name {error.host} could not be resolved"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"the TLS certificate of {place} is not trusted ({error.certificate_error})"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return f"the TLS handshake with {place} failed ({error.os_error})"
+    reason = os.strerror(error.errno) if error.errno else str(error.os_error)
+    return f"could not connect to {place} ({reason})"
+
+
+async def read_body(response: Response) -> bytes:
+    if (response.content_length or 0) > limits.UPSTREAM_BYTES:
+        raise ReplyTooLarge
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        size += len(chunk)
+        if size > limits.UPSTREAM_BYTES:
+            raise ReplyTooLarge
+        chunks.append(chunk)
+    return b"".join(chunks)

@@ -1,0 +1,123 @@
+"""Child processes. Each gets a process group, so that its own children end with it."""
+
+import asyncio
+import atexit
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import cast
+
+from registry.failures import Unreachable
+from registry.outbound.stdio_policy import StdioPolicy
+
+INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TMPDIR")
+# Time to exit after end of input, and again after SIGTERM. Ctrl-C must end everything in 5 s.
+GRACE_SECONDS = 0.5
+STDERR_TAIL_BYTES = 8192
+
+_live_groups: set[int] = set()
+
+
+def _signal_group(group: int, signum: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signum)
+
+
+@atexit.register
+def kill_all() -> None:
+    """The last resort at exit, for children whose event loop never got to close them."""
+    for group in list(_live_groups):
+        _signal_group(group, signal.SIGKILL)
+
+
+class Child(asyncio.SubprocessProtocol):
+    def __init__(self, on_output: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+        self._on_output = on_output
+        self._on_end = on_end
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._group = 0
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+        self.stderr_tail = b""
+        self.stderr_bytes = 0
+
+    async def start(
+        self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy
+    ) -> None:
+        if refusal := policy.command_refusal(command) or policy.env_refusal(env):
+            raise Unreachable(refusal)
+        inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, *command, env=inherited | dict(env), start_new_session=True
+            )
+        except FileNotFoundError:
+            raise Unreachable(
+                f"the command {os.path.basename(command[0])!r} was not found"
+            ) from None
+        except OSError as error:
+            raise Unreachable(f"its command could not be started ({error.strerror})") from None
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._transport.get_returncode() if self._transport else None
+
+    def write(self, data: bytes) -> bool:
+        """Whether the process was still there to write to."""
+        stdin = self._stdin()
+        if stdin is None or stdin.is_closing() or self._exited.is_set():
+            return False
+        stdin.write(data)
+        return True
+
+    async def wait_for_last_words(self) -> None:
+        """Exit, end of output and stderr arrive in any order."""
+        await _within_grace(self._drained)
+
+    async def stop(self) -> None:
+        if self._transport is None or self._group not in _live_groups:
+            return
+        try:
+            if stdin := self._stdin():
+                stdin.close()
+            await _within_grace(self._exited)
+            _signal_group(self._group, signal.SIGTERM)
+            await _within_grace(self._drained)
+        finally:
+            _signal_group(self._group, signal.SIGKILL)
+            _live_groups.discard(self._group)
+        await _within_grace(self._exited)
+        self._transport.close()
+
+    def _stdin(self) -> asyncio.WriteTransport | None:
+        pipe = self._transport.get_pipe_transport(0) if self._transport else None
+        return cast("asyncio.WriteTransport | None", pipe)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast("asyncio.SubprocessTransport", transport)
+        self._group = self._transport.get_pid()
+        _live_groups.add(self._group)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self._on_output(data)
+        else:
+            self.stderr_bytes += len(data)
+            self.stderr_tail = (self.stderr_tail + data)[-STDERR_TAIL_BYTES:]
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._on_end()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._on_end()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+
+
+async def _within_grace(event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), GRACE_SECONDS)

@@ -1,0 +1,34 @@
+"""Which commands the portal may run as MCP servers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+MODES = ("admins", "listed", "off")
+
+# With these, a listed command could be made to run other code.
+_LOADS_CODE = re.compile(
+    r"PATH|HOME|ENV|BASH_ENV|SHELLOPTS|CLASSPATH|_?(JDK_)?JAVA_(TOOL_)?OPTIONS|NODE_(OPTIONS|PATH)"
+    r"|RUBY(OPT|LIB)|PERL5?(OPT|LIB)|PYTHON(?!UNBUFFERED|UTF8|IOENCODING).*|GCONV_PATH"
+    r"|(LD|DYLD|NPM_CONFIG|UV|PIP|XDG|BASH_FUNC|GIT_CONFIG)_.*|GIT_(SSH|EXEC|EXTERNAL).*"
+    r"|DOCKER_(HOST|CONFIG)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class StdioPolicy:
+    mode: str
+    commands: frozenset[tuple[str, ...]] = frozenset()
+
+    def command_refusal(self, command: Sequence[str]) -> str | None:
+        if self.mode == "off":
+            return "PORTAL_STDIO is 'off', so the portal runs no command"
+        if self.mode == "listed" and tuple(command) not in self.commands:
+            return "PORTAL_STDIO is 'listed', and PORTAL_STDIO_COMMANDS lacks this whole command"
+        return None
+
+    def env_refusal(self, names: Iterable[str]) -> str | None:
+        if self.mode == "listed" and (name := next(filter(_LOADS_CODE.fullmatch, names), None)):
+            return f"PORTAL_STDIO is 'listed', and {name} could make the command run other code"
+        return None

@@ -1,0 +1,84 @@
+"""The vocabulary of MCP and JSON-RPC, on plain dicts."""
+
+from importlib.metadata import version
+from typing import Any, Literal, Self, TypeGuard
+
+from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
+
+from registry.jsontext import JsonObject
+
+Era = Literal["legacy", "modern"]
+RequestId = str | int
+
+LATEST_LEGACY = LATEST_HANDSHAKE_VERSION
+MODERN = LATEST_MODERN_VERSION
+IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+CLIENT_INFO_KEY = "io.modelcontextprotocol/clientInfo"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
+SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY})
+
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+# What a server may ask its client, and the capability that the client needs for it.
+QUESTIONS = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+    "roots/list": "roots",
+}
+
+
+class RpcError(Exception):
+    """A JSON-RPC error, kept as the object that goes on the wire."""
+
+    def __init__(self, code: int, message: str, data: Any = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.error: JsonObject = {"code": code, "message": message}
+        if data is not None:
+            self.error["data"] = data
+
+    @classmethod
+    def relayed(cls, error: JsonObject) -> Self:
+        relayed = cls(error["code"], error["message"])
+        relayed.error = error
+        return relayed
+
+
+def is_id(value: Any) -> TypeGuard[RequestId]:
+    return type(value) in (str, int)
+
+
+def is_error(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and type(value.get("code")) is int
+        and isinstance(value.get("message"), str)
+    )
+
+
+def as_object(value: Any) -> JsonObject:
+    """For optional members that the other side may have filled with anything."""
+    return value if isinstance(value, dict) else {}
+
+
+def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObject:
+    return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+
+
+def notification(method: str, params: JsonObject | None = None) -> JsonObject:
+    return {"jsonrpc": "2.0", "method": method} | ({"params": params} if params else {})
+
+
+def response(request_id: RequestId | None, outcome: JsonObject | RpcError) -> JsonObject:
+    if isinstance(outcome, RpcError):
+        return {"jsonrpc": "2.0", "id": request_id, "error": outcome.error}
+    return {"jsonrpc": "2.0", "id": request_id, "result": outcome}
+
+
+def tool_error(text: str) -> JsonObject:
+    return {"content": [{"type": "text", "text": text}], "isError": True}

@@ -1,0 +1,13 @@
+"""One module or package for each kind of bundle: how to discover it, and how to call it."""
+
+from registry.outbound import Outbound
+from registry.sources.base import Observer, Source
+from registry.sources.manifest import ManifestSource
+from registry.sources.mcp import McpSource
+from registry.sources.spec import BundleSpec
+
+_KINDS: dict[str, type[Source]] = {"manifest": ManifestSource, "mcp": McpSource}
+
+
+def open_source(spec: BundleSpec, outbound: Outbound, observer: Observer | None = None) -> Source:
+    return _KINDS[spec.kind](spec, outbound, observer or Observer())

@@ -1,0 +1,126 @@
+"""Checks on what an upstream lists. One bad definition would make a client reject a whole list."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import mcp_types
+from pydantic import BaseModel, ValidationError
+
+from registry import limits
+from registry.jsontext import JsonObject, storable
+from registry.redaction import Redactor
+from registry.sources.base import Problem
+
+LONGEST_NAME = 500
+TOO_MANY_TOOLS = f"it lists more than the limit of {limits.TOOLS_PER_BUNDLE:,} tools"
+
+# An env value such as "repositories" must not be cut out of a name that calls depend on.
+_IDENTIFIERS = frozenset({"name", "type", "required", "$ref"})
+
+# The model that checks each kind of entry, and the member that identifies it.
+_SHAPES: dict[str, tuple[type[BaseModel], str]] = {
+    "tool": (mcp_types.Tool, "name"),
+    "prompt": (mcp_types.Prompt, "name"),
+    "resource": (mcp_types.Resource, "uri"),
+    "template": (mcp_types.ResourceTemplate, "uriTemplate"),
+}
+_STANDARD_MEMBERS = {
+    kind: {member.alias for member in model.model_fields.values()}
+    for kind, (model, _) in _SHAPES.items()
+}
+
+
+def without_secrets(definitions: list[JsonObject], redactor: Redactor) -> list[JsonObject]:
+    return list(redactor.reply(definitions, identifiers=_IDENTIFIERS))
+
+
+def identifier(kind: str, entry: Any) -> str | None:
+    value = entry.get(_SHAPES[kind][1]) if isinstance(entry, dict) else None
+    return value if isinstance(value, str) and value else None
+
+
+def faults(kind: str, entry: Any) -> list[str]:
+    """What makes this entry unusable."""
+    if not isinstance(entry, dict):
+        return ["it is not an object"]
+    model, member = _SHAPES[kind]
+    found = []
+    try:
+        # The model only judges: its output would lack the members that it does not know.
+        model.model_validate(entry, strict=True, by_name=False)
+    except ValidationError as error:
+        found = [
+            _describe(detail["loc"], detail["type"], detail["msg"]) for detail in error.errors()
+        ]
+    name = entry.get(member)
+    if name == "":
+        found.append(f"{member} is empty")
+    elif member == "name" and isinstance(name, str) and storable(name)[:LONGEST_NAME] != name:
+        found.append(f"name is over {LONGEST_NAME} characters long, or is not valid text")
+    if kind == "tool" and isinstance(schema := entry.get("inputSchema"), dict):
+        found += _schema_faults(schema)
+    return found
+
+
+def _describe(location: tuple[int | str, ...], kind: str, message: str) -> str:
+    path = ".".join(map(str, location))
+    if kind == "missing":
+        return f"{path} is missing"
+    if kind in ("dict_type", "model_type"):
+        return f"{path} is not an object"
+    return f"{path} {message.removeprefix('Input ')}"
+
+
+def _schema_faults(schema: JsonObject) -> list[str]:
+    found = []
+    if schema.get("type", "object") != "object":
+        found.append("inputSchema.type must be 'object'")
+    properties = schema.get("properties") or {}
+    if not isinstance(properties, dict):
+        found.append("inputSchema.properties is not an object")
+    elif not all(isinstance(value, dict | bool) for value in properties.values()):
+        found.append("inputSchema.properties holds something that is not a schema")
+    required = schema.get("required") or []
+    if not isinstance(required, list) or not all(isinstance(name, str) for name in required):
+        found.append("inputSchema.required is not a list of names")
+    return found
+
+
+def mended(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObject:
+    """A faultless entry, with the small slips put right that strict clients reject."""
+    entry = {
+        key: value
+        for key, value in entry.items()
+        if value is not None or key not in _STANDARD_MEMBERS[kind]
+    }
+    if kind != "tool":
+        return entry
+    schema = entry["inputSchema"] = {
+        key: value
+        for key, value in entry["inputSchema"].items()
+        if key not in ("properties", "required")
+        or isinstance(value, dict if key == "properties" else list)
+    }
+    if "type" not in schema:
+        entry["inputSchema"] = {"type": "object", **schema}
+        message = "inputSchema has no type; it is served with the type 'object'."
+        problems.append(Problem("warning", message, entry["name"]))
+    return entry
+
+
+def usable(kind: str, entries: Iterable[Any], problems: list[Problem]) -> list[JsonObject]:
+    """The entries that can be served. Each of the others becomes a warning."""
+    kept: dict[str, JsonObject] = {}
+    for position, entry in enumerate(entries, 1):
+        name = identifier(kind, entry)
+        label = repr(name[:LONGEST_NAME]) if name else f"at position {position}"
+        tool = name[:LONGEST_NAME] if name and kind == "tool" else None
+        if found := faults(kind, entry):
+            message = f"The {kind} {label} is left out: {'; '.join(found)}."
+            problems.append(Problem("warning", message, tool))
+        elif name in kept:
+            message = f"The {kind} {label} is listed twice; the first is served."
+            problems.append(Problem("warning", message, tool))
+        elif name:
+            kept[name] = mended(kind, entry, problems)
+    return list(kept.values())

@@ -1,0 +1,144 @@
+"""Bundles of kind `manifest`: an HTTP tool server that lists its tools in one JSON document."""
+
+import asyncio
+from collections import Counter
+from typing import Any
+
+from mcp_types import METHOD_NOT_FOUND
+
+from registry import jsontext, limits
+from registry.failures import HttpRefusal, InvalidReply, TimedOut
+from registry.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.outbound.http import Response, read_body
+from registry.protocol import RpcError, as_object
+from registry.sources import definitions
+from registry.sources.base import Contents, Discovery, Item, Observer, Peer, Problem, Source
+from registry.sources.http_tools import HttpTools
+from registry.sources.replies import error_detail, html_page
+from registry.sources.spec import BundleSpec
+
+
+class ManifestSource(Source):
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+        super().__init__(spec, outbound, observer)
+        self._tools = HttpTools(spec, outbound.http)
+
+    async def discover(self, etag: str = "") -> Discovery:
+        response, body = await self._fetch(etag)
+        if response.status == 304:
+            return Discovery(None, etag=etag)
+        try:
+            manifest = jsontext.parse_file(body)
+        except jsontext.InvalidJson as error:
+            if page := html_page(response, body):
+                hint = "check the URL and the API key"
+                raise InvalidReply(f"it served {page} in place of the manifest; {hint}") from None
+            raise InvalidReply(f"the manifest is {error if body.strip() else 'empty'}") from None
+        discovery = read_manifest(manifest, self.spec)
+        if (new_etag := response.headers.get("ETag", "")).isprintable():
+            discovery.etag = new_etag
+        return discovery
+
+    async def request(
+        self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
+    ) -> JsonObject:
+        if method != "tools/call" or item is None:
+            raise RpcError(METHOD_NOT_FOUND, f"The bundle '{self.spec.bundle_id}' has only tools")
+        return await self._tools.call(item, params.get("arguments") or {})
+
+    async def _fetch(self, etag: str) -> tuple[Response, bytes]:
+        headers = {"accept": "application/json, */*;q=0.5", **self.spec.request_headers}
+        if etag:
+            headers["if-none-match"] = etag
+        try:
+            async with (
+                asyncio.timeout(self.spec.timeout),
+                self.outbound.http.request("GET", self.spec.url, headers) as response,
+            ):
+                body = await read_body(response)
+        except TimeoutError:
+            raise TimedOut(self.spec.timeout) from None
+        if not (200 <= response.status < 300 or (etag and response.status == 304)):
+            raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
+        return response, body
+
+
+def read_manifest(manifest: Any, spec: BundleSpec) -> Discovery:
+    """Every problem is listed, so that the author can fix them all in one go."""
+    if not isinstance(manifest, dict):
+        raise InvalidReply("the manifest is not a JSON object")
+    problems = []
+    if (found := manifest.get("bundleId")) != spec.bundle_id:
+        said = "is missing" if found is None else f"is {jsontext.to_text(found)[:100]}"
+        problems.append(Problem("error", f'bundleId {said}; it must be "{spec.bundle_id}".'))
+    if not isinstance(tools := manifest.get("tools"), list):
+        return Discovery(
+            Contents(), [*problems, Problem("error", "tools is missing or not a list.")]
+        )
+    return Discovery(read_tools(tools, spec, problems), problems)
+
+
+def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> Contents:
+    if len(tools) > limits.TOOLS_PER_BUNDLE:
+        raise InvalidReply(definitions.TOO_MANY_TOOLS)
+    contents = Contents(capabilities={"tools": {}})
+    names: Counter[str | None] = Counter()
+    for position, tool in enumerate(tools, 1):
+        name = definitions.identifier("tool", tool)
+        names[name] += 1
+        faults = definitions.faults("tool", tool) + _manifest_faults(tool, name, spec)
+        if name and names[name] == 2:
+            faults.append("the name is repeated")
+        label = name[: definitions.LONGEST_NAME] if name else None
+        problems += [
+            Problem("error", f"Tool {label or position}: {fault}.", label)
+            for fault in dict.fromkeys(faults)
+        ]
+        if name and not faults and _is_enabled(tool):
+            definition = definitions.mended("tool", tool, problems)
+            if isinstance(endpoint := definition.pop("endpoint", None), str):
+                contents.endpoints[name] = endpoint
+            contents.tools.append(definition)
+    problems += [
+        Problem("warning", f"endpoints maps {name}, which is not among the tools.", name)
+        for name in spec.endpoints
+        if name not in names
+    ]
+    contents.tools = definitions.without_secrets(contents.tools, spec.redactor)
+    return contents
+
+
+def _is_enabled(tool: JsonObject) -> bool:
+    return as_object(tool.get("_meta")).get("enabled") is not False
+
+
+def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]:
+    """What a manifest asks of a tool beyond what MCP does."""
+    if not isinstance(tool, dict):
+        return []
+    faults = [
+        f"{member} is {'not an object' if member in tool else 'missing'}"
+        for member in ("annotations", "_meta")
+        if not isinstance(tool.get(member), dict)
+    ]
+    if name is None:
+        return faults
+    if not name.startswith(spec.prefix):
+        faults.append(f"the name lacks the prefix {spec.prefix!r}")
+    own = tool.get("endpoint") if isinstance(tool.get("endpoint"), str) else None
+    if _is_enabled(tool) and spec.endpoint_for(name, own) is None:
+        faults.append(
+            "its endpoint is not a URL on the origin of the manifest or of baseUrl; "
+            "map it in endpoints to use another origin"
+            if own
+            else "it has no endpoint; give it one, or map it in endpoints"
+        )
+    return faults
+
+
+def own_timeout(tool: JsonObject) -> float | None:
+    millis = as_object(tool.get("_meta")).get("timeoutMillis")
+    if isinstance(millis, int | float) and not isinstance(millis, bool) and millis > 0:
+        return min(millis, limits.LONGEST_CALL_SECONDS * 1000) / 1000
+    return None

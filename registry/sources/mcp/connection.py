@@ -1,0 +1,204 @@
+"""One conversation with an MCP server, in one era."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from mcp.shared import inbound
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+
+from registry import protocol
+from registry.background import Background
+from registry.failures import (
+    ConnectionLost,
+    InvalidReply,
+    OutcomeUnknown,
+    Unreachable,
+    UpstreamFailure,
+)
+from registry.jsontext import JsonObject, storable
+from registry.outbound import Outbound
+from registry.protocol import Era, RequestId, RpcError, as_object
+from registry.redaction import Redactor
+from registry.sources.base import Observer, Peer
+from registry.sources.mcp.exchanges import Exchange, Exchanges
+from registry.sources.mcp.sse import SseTransport
+from registry.sources.mcp.stdio import StdioTransport
+from registry.sources.mcp.streamable import StreamableTransport
+from registry.sources.mcp.transport import Transport
+from registry.sources.spec import BundleSpec
+
+TRANSPORTS: dict[str, type[Transport]] = {
+    "streamable-http": StreamableTransport,
+    "sse": SseTransport,
+    "stdio": StdioTransport,
+}
+# For a notification or an answer, which the server has only to accept.
+POST_SECONDS = 5
+
+
+class Connection:
+    def __init__(
+        self,
+        spec: BundleSpec,
+        outbound: Outbound,
+        observer: Observer,
+        *,
+        transport: str,
+        era: Era,
+        peer: Peer,
+        redactor: Redactor,
+        is_shared: bool = False,
+    ) -> None:
+        self.era = era
+        self.transport = TRANSPORTS[transport](spec, outbound, self)
+        self.is_shared = is_shared
+        # The result of initialize or server/discover.
+        self.greeting: JsonObject = {}
+        self.lost = asyncio.Event()
+        self.on_resource_updated: Callable[[JsonObject], None] | None = None
+        self._observer = observer
+        self._peer = peer
+        self._redactor = redactor
+        self._ids = count(1)
+        self._posts = Background()
+        self._exchanges = Exchanges(
+            is_shared=is_shared, session=peer.session, post=self.post, announce=self._announce
+        )
+
+    @property
+    def capabilities(self) -> JsonObject:
+        return as_object(self.greeting.get("capabilities"))
+
+    async def open(self, seconds: float, *, greet: bool = True) -> None:
+        """The modern era needs no greeting. One is sent only to learn what the server offers."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self.transport.start()
+                if self.era == "legacy":
+                    await self._initialize()
+                elif greet:
+                    await self._discover()
+        except TimeoutError:
+            cause = f"it timed out, with no answer to the handshake within {seconds:g} s"
+            raise Unreachable(cause + self.transport.diagnosis()) from None
+        except OutcomeUnknown as failure:
+            raise Unreachable(failure.cause) from None
+
+    async def request(
+        self, method: str, params: JsonObject, peer: Peer, headers: Mapping[str, str] | None = None
+    ) -> JsonObject:
+        if self.lost.is_set():
+            raise ConnectionLost("the connection had closed")
+        request_id = next(self._ids)
+        meta = dict(as_object(params.get("_meta")))
+        exchange = Exchange(peer, meta.get("progressToken"))
+        if exchange.progress_token is not None:
+            # Two callers may well choose the same token.
+            meta["progressToken"] = request_id
+        if self.era == "modern":
+            meta |= _envelope(peer)
+            headers = {**(headers or {}), **_routing_headers(method, params)}
+        message = protocol.request(request_id, method, params | ({"_meta": meta} if meta else {}))
+        self._exchanges.begin(request_id, exchange)
+        try:
+            await self.transport.send(message, headers or {})
+            outcome = await exchange.outcome
+        except asyncio.CancelledError:
+            self._cancel(request_id, method, exchange)
+            raise
+        except ConnectionLost:
+            self.lost.set()
+            raise
+        finally:
+            self._exchanges.end(request_id)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def post(self, message: JsonObject) -> None:
+        """Send a message that gets no response, without waiting."""
+        if not self.lost.is_set():
+            self._posts.start(self._post(message))
+
+    async def close(self) -> None:
+        self.lose(OutcomeUnknown("the portal closed the connection"))
+        try:
+            await self._exchanges.close()
+            # A cancellation that is on its way should still arrive.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._posts.finish(), 0.5)
+            await self._posts.cancel()
+        finally:
+            await self.transport.close()
+
+    def deliver(self, message: Any, during: RequestId | None = None) -> None:
+        for part in message if isinstance(message, list) else [message]:
+            if isinstance(part, dict):
+                for member in part.keys() & {"params", "result", "error"}:
+                    part[member] = self._redactor.reply(part[member])
+                self._exchanges.route(part, during)
+
+    def lose(self, failure: UpstreamFailure) -> None:
+        self.lost.set()
+        self._exchanges.fail(failure)
+
+    def warn(self, message: str) -> None:
+        self._observer.warn(message)
+
+    async def _initialize(self) -> None:
+        params = {
+            "protocolVersion": protocol.LATEST_LEGACY,
+            "capabilities": self._peer.capabilities,
+            "clientInfo": protocol.IDENTITY,
+        }
+        self.greeting = await self.request("initialize", params, self._peer.session or Peer())
+        revision = self.greeting.get("protocolVersion")
+        if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
+            raise InvalidReply(f"it offers the unknown protocol revision {str(revision)[:40]!r}")
+        self.transport.session_opened(str(revision))
+        await self.transport.send(protocol.notification("notifications/initialized"), {})
+
+    async def _discover(self) -> None:
+        self.greeting = await self.request("server/discover", {}, self._peer)
+        revisions = self.greeting.get("supportedVersions")
+        if not isinstance(revisions, list) or protocol.MODERN not in revisions:
+            raise InvalidReply(f"it does not support the protocol revision {protocol.MODERN}")
+
+    async def _post(self, message: JsonObject) -> None:
+        with suppress(UpstreamFailure, TimeoutError):
+            await asyncio.wait_for(self.transport.send(message, {}), POST_SECONDS)
+
+    def _cancel(self, request_id: int, method: str, exchange: Exchange) -> None:
+        closing_the_stream_says_so = self.era == "modern" and self.transport.has_reply_streams
+        is_answered = exchange.outcome.done() and not exchange.outcome.cancelled()
+        if method != "initialize" and not closing_the_stream_says_so and not is_answered:
+            self.post(protocol.notification("notifications/cancelled", {"requestId": request_id}))
+
+    def _announce(self, method: str, params: JsonObject) -> None:
+        if method.endswith("/list_changed"):
+            self._observer.lists_changed()
+        elif self.on_resource_updated:
+            self.on_resource_updated(params)
+
+
+def _envelope(peer: Peer) -> JsonObject:
+    envelope = {
+        protocol.VERSION_KEY: protocol.MODERN,
+        protocol.CAPABILITIES_KEY: peer.capabilities,
+        protocol.CLIENT_INFO_KEY: protocol.IDENTITY,
+    }
+    return envelope | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
+
+
+def _routing_headers(method: str, params: JsonObject) -> dict[str, str]:
+    headers = {"mcp-protocol-version": protocol.MODERN, "mcp-method": method}
+    if member := inbound.NAME_BEARING_METHODS.get(method):
+        headers["mcp-name"] = inbound.encode_header_value(storable(params[member]))
+    return headers
+
+
+def describe(error: RpcError) -> str:
+    return f"error {error.code}: {str(error)[:500]}"

@@ -1,0 +1,56 @@
+"""What carries messages to an MCP server and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from registry.background import Background
+from registry.failures import UpstreamFailure
+from registry.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.protocol import RequestId
+from registry.sources.spec import BundleSpec
+
+
+class Receiver(Protocol):
+    def deliver(self, message: Any, during: RequestId | None = None) -> None:
+        """`during` is the request on whose reply stream the message came."""
+
+    def lose(self, failure: UpstreamFailure) -> None:
+        """Nothing more will arrive."""
+
+    def warn(self, message: str) -> None: ...
+
+
+class Transport(ABC):
+    # Whether each request has a reply stream of its own.
+    has_reply_streams = False
+
+    def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: Receiver) -> None:
+        self.spec = spec
+        self.outbound = outbound
+        self.receiver = receiver
+        self.background = Background()
+
+    async def start(self) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None: ...
+
+    def session_opened(self, revision: str) -> None:  # noqa: B027
+        pass
+
+    async def listen(self) -> None:  # noqa: B027
+        """Start to receive the messages that belong to no request."""
+
+    def diagnosis(self) -> str:
+        """What may explain a failure, as a clause that starts with "; "."""
+        return ""
+
+    @property
+    def is_stateful(self) -> bool:
+        return True
+
+    async def close(self) -> None:
+        await self.background.cancel()

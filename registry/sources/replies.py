@@ -1,0 +1,37 @@
+"""Making sense of HTTP replies that are not what was asked for."""
+
+import re
+from contextlib import suppress
+
+from registry import jsontext
+from registry.outbound.http import Response
+from registry.protocol import as_object
+from registry.redaction import Redactor
+
+_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
+_LOGIN = re.compile(rb"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
+
+
+def html_page(response: Response, body: bytes) -> str | None:
+    """Names the page, if the body is one."""
+    labelled = response.content_type == "text/html" and body.lstrip().startswith(b"<")
+    if not labelled and not _HTML.match(body):
+        return None
+    return "an HTML login page" if _LOGIN.search(body) else "an HTML page, perhaps a login page"
+
+
+def excerpt(text: str, redactor: Redactor, length: int = 300) -> str:
+    # Redacted before the cut, which could leave half a secret that no longer matches.
+    text = " ".join(redactor.text(text[: length + 16_384]).split())
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def error_detail(response: Response, body: bytes, redactor: Redactor) -> str:
+    """The gist of an error reply."""
+    if page := html_page(response, body):
+        return page if response.status in (401, 403) else ""
+    text = body.decode(errors="replace")
+    with suppress(jsontext.InvalidJson):
+        message = as_object(as_object(jsontext.parse(text)).get("error")).get("message")
+        text = message if isinstance(message, str) else text
+    return excerpt(text, redactor)

@@ -1,0 +1,86 @@
+"""A bundle's configuration as a plain value, with its secrets in the clear."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import urljoin, urlsplit
+
+from yarl import URL
+
+from registry import addresses, limits
+from registry.outbound.http import basic_credentials
+from registry.protocol import Era
+from registry.redaction import Redactor
+
+
+def default_key_header(kind: str) -> str:
+    return "X-Tool-Server-API-Key" if kind == "manifest" else "Authorization"
+
+
+@dataclass(frozen=True, repr=False)
+class BundleSpec:
+    bundle_id: str
+    kind: str
+    url: str = ""
+    base_url: str = ""
+    prefix: str = ""
+    endpoints: Mapping[str, str] = field(default_factory=dict)
+    api_key: str = ""
+    api_key_header: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    command: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    transport: str = "auto"
+    era: str = "auto"
+    isolation: str = "caller"
+    timeout: float = limits.DEFAULT_CALL_SECONDS
+    # What the last sync found out, where the configuration says "auto".
+    detected_transport: str = ""
+    detected_eras: tuple[Era, ...] = ()
+
+    @cached_property
+    def request_headers(self) -> dict[str, str]:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        if self.api_key:
+            name = (self.api_key_header or default_key_header(self.kind)).lower()
+            needs_scheme = name == "authorization" and " " not in self.api_key
+            headers[name] = f"Bearer {self.api_key}" if needs_scheme else self.api_key
+        return headers
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        secrets = {self.api_key, *self.headers.values(), *self.env.values()}
+        # A server may echo "Bearer abc" without the scheme.
+        secrets |= {value.partition(" ")[2] for value in (self.api_key, *self.headers.values())}
+        for url in filter(None, (self.url, self.base_url, *self.endpoints.values())):
+            secrets |= addresses.secrets_in(url)
+            if "@" in urlsplit(url).netloc:
+                secrets.add(basic_credentials(URL(url)))
+        return Redactor(secrets)
+
+    def endpoint_url(self, endpoint: str) -> str:
+        """A path is appended to baseUrl, or else resolved against the manifest's URL."""
+        parts = urlsplit(endpoint)
+        if not self.base_url or parts.scheme or parts.netloc:
+            return urljoin(self.base_url or self.url, endpoint)
+        base = urlsplit(self.base_url)
+        return base._replace(
+            path=f"{base.path.rstrip('/')}/{parts.path.lstrip('/')}",
+            query="&".join(filter(None, (base.query, parts.query))),
+        ).geturl()
+
+    def endpoint_for(self, tool: str, own_endpoint: str | None) -> str | None:
+        """Where a tool is called. Its manifest cannot send the API key to a new origin."""
+        try:
+            url = self.endpoint_url(self.endpoints.get(tool) or own_endpoint or "")
+        except ValueError:
+            return None
+        if addresses.url_problem(url):
+            return None
+        if tool in self.endpoints:
+            return url
+        return url if own_endpoint and addresses.origin(url) in self._own_origins else None
+
+    @cached_property
+    def _own_origins(self) -> set[str]:
+        return {addresses.origin(url) for url in (self.url, self.base_url) if url}
