@@ -1,0 +1,1 @@
+"""The one call path: caller → catalog → limits → source → record. It needs no database."""

@@ -1,0 +1,50 @@
+"""What is known about a call when it ends."""
+
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from registry.callers import Caller
+from registry.directory import PublishedBundle
+from registry.failures import TimedOut, UpstreamFailure
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError
+
+Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
+
+
+@dataclass
+class CallRecord:
+    caller: Caller
+    route_key: str
+    bundle: PublishedBundle
+    method: str
+    # As the upstream knows it, and as the caller does.
+    name: str
+    exposed_name: str
+    arguments: JsonObject
+    id: uuid.UUID = field(default_factory=uuid.uuid4)
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    duration_ms: float = 0
+    # What the caller is told. None if the call was cancelled.
+    reply: JsonObject | RpcError | None = None
+    # Set if the upstream gave no answer.
+    failure: UpstreamFailure | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.failure:
+            return "timeout" if isinstance(self.failure, TimedOut) else "failed"
+        if self.reply is None:
+            return "cancelled"
+        if isinstance(self.reply, RpcError):
+            return "error"
+        if self.reply.get("resultType") == "input_required":
+            return "input_required"
+        return "tool_error" if self.reply.get("isError") else "ok"
+
+    def result(self) -> JsonObject:
+        if isinstance(self.reply, RpcError):
+            raise self.reply
+        return self.reply or {}

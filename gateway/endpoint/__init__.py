@@ -1,0 +1,1 @@
+"""The MCP endpoint: a plain ASGI application that serves both eras on each URL."""

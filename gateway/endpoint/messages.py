@@ -1,0 +1,99 @@
+"""Reading the JSON-RPC messages that clients send."""
+
+import logging
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
+
+from registry import jsontext, protocol
+from registry.jsontext import JsonObject
+from registry.protocol import RequestId, RpcError, as_object
+
+logger = logging.getLogger(__name__)
+
+
+class Rejection(Exception):
+    """A JSON-RPC error that goes out with an HTTP error status."""
+
+    def __init__(
+        self, error: RpcError, request_id: RequestId | None = None, status: int = 400
+    ) -> None:
+        self.reply = protocol.response(request_id, error)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Message:
+    """A request, a notification (no id), or a response (no method)."""
+
+    raw: JsonObject
+    id: RequestId | None
+    method: str | None
+    params: JsonObject
+
+    @property
+    def meta(self) -> JsonObject:
+        return as_object(self.params.get("_meta"))
+
+    @property
+    def is_request(self) -> bool:
+        return self.id is not None and self.method is not None
+
+    def relayed_params(self) -> JsonObject:
+        """Without what concerns only the client's hop to the gateway."""
+        params = {name: value for name, value in self.params.items() if name not in _OWN_PARAMS}
+        meta = {key: value for key, value in self.meta.items() if key not in protocol.ENVELOPE_KEYS}
+        return params | ({"_meta": meta} if meta else {})
+
+
+# The gateway does not offer tasks, so it must not start one upstream.
+_OWN_PARAMS = ("_meta", "task")
+
+
+def parse_body(body: bytes) -> Any:
+    try:
+        return jsontext.parse(body)
+    except jsontext.InvalidJson as error:
+        raise Rejection(RpcError(PARSE_ERROR, f"The body is {error}")) from None
+
+
+def read_message(raw: Any) -> Message:
+    if not isinstance(raw, dict):
+        raise Rejection(RpcError(INVALID_REQUEST, "A JSON-RPC message must be an object"))
+    message_id = raw["id"] if protocol.is_id(raw.get("id")) else None
+    if fault := _shape_fault(raw):
+        raise Rejection(RpcError(INVALID_REQUEST, fault), message_id)
+    message = Message(raw, message_id, raw.get("method"), raw.get("params") or {})
+    if not isinstance(message.params.get("_meta", {}), dict | None):
+        raise Rejection(RpcError(INVALID_PARAMS, "params._meta must be an object"), message_id)
+    return message
+
+
+def _shape_fault(raw: JsonObject) -> str | None:
+    if raw.get("jsonrpc") != "2.0":
+        return 'jsonrpc must be "2.0"'
+    if "method" not in raw:
+        is_response = isinstance(raw.get("result"), dict) or protocol.is_error(raw.get("error"))
+        return None if is_response and "id" in raw else "The message has no method, result or error"
+    if not isinstance(raw["method"], str):
+        return "method must be a string"
+    if "id" in raw and not protocol.is_id(raw["id"]):
+        return "id must be a string or an integer"
+    if not isinstance(raw.get("params"), dict | None):
+        return "params must be an object"
+    return None
+
+
+async def settled(work: Awaitable[JsonObject]) -> JsonObject | RpcError:
+    """The work's result or error. Even a fault of the gateway's own gets a proper answer."""
+    try:
+        return await work
+    except RpcError as error:
+        return error
+    except Exception:
+        logger.exception("An MCP request failed unexpectedly")
+        return RpcError(
+            INTERNAL_ERROR, "The gateway hit an internal error; its log has the details"
+        )

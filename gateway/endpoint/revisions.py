@@ -1,0 +1,80 @@
+"""Fitting results to the protocol revision that a client speaks."""
+
+from typing import Any
+
+from registry import jsontext, protocol
+from registry.jsontext import JsonObject
+from registry.protocol import as_object
+
+# Revisions are dates, so they compare as text.
+WITH_AUDIO = "2025-03-26"
+WITH_STRUCTURE = "2025-06-18"
+
+_CACHEABLE = frozenset(
+    {
+        "server/discover",
+        "tools/list",
+        "prompts/list",
+        "resources/list",
+        "resources/templates/list",
+        "resources/read",
+    }
+)
+_MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope")
+
+
+def fit_result(method: str, result: JsonObject, revision: str) -> JsonObject:
+    """A copy: the original belongs to a catalog or a call record."""
+    if revision == protocol.MODERN:
+        return _for_modern(method, result)
+    result = {name: value for name, value in result.items() if name not in _MODERN_MEMBERS}
+    if protocol.SERVER_INFO_KEY in as_object(result.get("_meta")):
+        meta = {k: v for k, v in result.pop("_meta").items() if k != protocol.SERVER_INFO_KEY}
+        result |= {"_meta": meta} if meta else {}
+    if method == "tools/list":
+        result["tools"] = [_legacy_tool(tool, revision) for tool in result["tools"]]
+    elif method == "tools/call":
+        _fit_tool_result(result, revision)
+    return result
+
+
+def _for_modern(method: str, result: JsonObject) -> JsonObject:
+    result = {"resultType": "complete", **result}
+    if protocol.SERVER_INFO_KEY in (meta := as_object(result.get("_meta"))):
+        result["_meta"] = {**meta, protocol.SERVER_INFO_KEY: protocol.IDENTITY}
+    if method in _CACHEABLE and result["resultType"] == "complete":
+        # Private, since what a caller gets depends on its key.
+        result = {"ttlMs": 0, **result, "cacheScope": "private"}
+    return result
+
+
+def _legacy_tool(tool: JsonObject, revision: str) -> JsonObject:
+    schema = tool.get("outputSchema")
+    if schema is None or (schema.get("type") == "object" and revision >= WITH_STRUCTURE):
+        return tool
+    return {name: value for name, value in tool.items() if name != "outputSchema"}
+
+
+def _fit_tool_result(result: JsonObject, revision: str) -> None:
+    content = result.get("content")
+    if isinstance(content, list) and revision < WITH_STRUCTURE:
+        content = result["content"] = [fit_block(block, revision) for block in content]
+    if "structuredContent" not in result:
+        return
+    if revision < WITH_STRUCTURE or not isinstance(result["structuredContent"], dict):
+        structured = result.pop("structuredContent")
+        blocks = content if isinstance(content, list) else []
+        if not any(as_object(block).get("type") == "text" for block in blocks):
+            result["content"] = [*blocks, {"type": "text", "text": jsontext.to_text(structured)}]
+
+
+def fit_block(block: Any, revision: str) -> Any:
+    """A kind of content that the revision lacks becomes text that says what it was."""
+    kind = as_object(block).get("type")
+    if kind == "audio" and revision < WITH_AUDIO:
+        text = f"[Audio ({block.get('mimeType')}) that protocol revision {revision} cannot carry]"
+    elif kind == "resource_link" and revision < WITH_STRUCTURE:
+        text = f"Resource {block.get('name')}: {block.get('uri')}"
+    else:
+        return block
+    return {"type": "text", "text": text}
