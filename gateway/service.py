@@ -1,0 +1,42 @@
+"""The gateway of a portal process: the endpoint, wired to the database."""
+
+import asyncio
+
+from django.conf import settings
+
+from gateway.callpath.path import CallPath
+from gateway.callpath.upstreams import Upstreams
+from gateway.endpoint.app import McpEndpoint
+from gateway.recorder import Recorder
+from registry.live import LiveDirectory
+from registry.outbound import Outbound
+from registry.outbound.http import Http
+
+FLUSH_AT_EXIT_SECONDS = 10
+
+
+class Gateway:
+    """Belongs to the event loop that starts it."""
+
+    def __init__(self, live: LiveDirectory) -> None:
+        self._live = live
+        self._http = Http(settings.ADDRESS_POLICY)
+        self.recorder = Recorder()
+        self.upstreams = Upstreams(Outbound(self._http, settings.STDIO_POLICY))
+        self.path = CallPath(self.upstreams, self.recorder.add)
+        self.endpoint = McpEndpoint(live, self.path)
+
+    def start(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._live.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._follow))
+        self.recorder.start()
+        self.endpoint.start()
+
+    async def close(self) -> None:
+        await self.endpoint.close()
+        await self.upstreams.close()
+        await self._http.close()
+        await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
+
+    def _follow(self) -> None:
+        self.upstreams.follow(self._live.current)

@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""Django's command line, the same as `toolwharf manage`."""
+
+import sys
+
+from portal.cli import main
+
+if __name__ == "__main__":
+    main(["manage", *sys.argv[1:]])

@@ -1,0 +1,76 @@
+"""One portal process as an ASGI application, with what runs beside its requests."""
+
+import asyncio
+import contextvars
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+from django.db import connection
+from starlette.types import Receive, Scope, Send
+
+from gateway.service import Gateway
+from portal.celery import start_embedded_worker
+from portal.front import PublicAddress, WholeBody
+from registry.lifecycle import stopping
+from registry.live import live
+
+
+class Portal:
+    def __init__(self) -> None:
+        self.gateway = Gateway(live)
+        self._django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
+        self._front = PublicAddress(self._route, settings.PUBLIC_URL, is_local=settings.IS_LOCAL)
+        self._starting: asyncio.Task[None] | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._follow_lifespan(receive, send)
+        else:
+            # daphne sends no lifespan events, so a request may be the first sign of a start.
+            await self.start()
+            await self._front(scope, receive, send)
+
+    async def start(self) -> None:
+        if self._starting is None or (self._starting.done() and self._starting.exception()):
+            self._starting = asyncio.create_task(self._start(), context=contextvars.Context())
+        if not self._starting.done():
+            await asyncio.shield(self._starting)
+
+    def begin_shutdown(self) -> None:
+        """Ends whatever would otherwise keep a request open for ever."""
+        stopping.set()
+
+    async def close(self) -> None:
+        self.begin_shutdown()
+        await self.gateway.close()
+        live.stop_polling()
+
+    async def _start(self) -> None:
+        await asyncio.to_thread(_start_threads)
+        self.gateway.start()
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+        elif path == "/mcp" or path.startswith("/mcp/"):
+            await self.gateway.endpoint(scope, receive, send)
+        else:
+            await self._django(scope, receive, send)
+
+    async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
+        await receive()
+        await self.start()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await self.close()
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+def _start_threads() -> None:
+    try:
+        live.start_polling()
+        if settings.IS_EMBEDDED:
+            start_embedded_worker()
+    finally:
+        connection.close()

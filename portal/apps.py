@@ -1,0 +1,18 @@
+from django.apps import AppConfig
+from django.contrib.admin import apps as admin_apps
+
+from portal.logs import RedactingFormatter
+
+
+class PortalConfig(AppConfig):
+    name = "portal"
+
+    def ready(self) -> None:
+        import portal.celery  # noqa: F401
+        from registry.live import live
+
+        RedactingFormatter.redactor = lambda: live.redactor
+
+
+class PortalAdminConfig(admin_apps.AdminConfig):
+    default_site = "portal.admin_site.PortalAdminSite"

@@ -1,0 +1,73 @@
+"""The Celery app, its schedule, and a worker that runs in threads."""
+
+import os
+import sys
+import threading
+import warnings
+from typing import Any
+
+from celery import Celery
+from celery.beat import Service
+from celery.exceptions import SecurityWarning
+from celery.signals import worker_ready, worker_shutting_down
+
+from registry.lifecycle import stopping
+
+# Syncs wait on networks and children, so threads serve them well.
+WORKER_THREADS = 8
+TICK_SECONDS = 1
+PRUNE_SECONDS = 600
+
+_import_path = list(sys.path)
+app = Celery("toolwharf", set_as_current=False)
+# Celery adds the working directory, whose files would then shadow installed modules.
+sys.path[:] = _import_path
+app.set_default()
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.conf.imports = ["registry.tasks", "gateway.tasks"]
+app.conf.beat_scheduler = "celery.beat:Scheduler"
+app.conf.beat_schedule = {
+    # A periodic message that finds no free worker in time is dropped, not piled up.
+    task: {"task": task, "schedule": seconds, "options": {"expires": 5 * seconds}}
+    for task, seconds in [
+        ("registry.tick", TICK_SECONDS),
+        ("registry.prune", PRUNE_SECONDS),
+        ("gateway.prune", PRUNE_SECONDS),
+    ]
+}
+
+WORKER_OPTIONS: dict[str, Any] = {
+    "pool": "threads",
+    "concurrency": WORKER_THREADS,
+    "without_mingle": True,
+    "without_gossip": True,
+    "without_heartbeat": True,
+}
+
+
+def start_beat() -> None:
+    """Several may run at once: what they start is decided in the database."""
+    beat = Service(app=app, max_interval=TICK_SECONDS)
+    threading.Thread(target=beat.start, name="beat", daemon=True).start()
+    for task in ("registry.prune", "gateway.prune"):
+        app.send_task(task)
+
+
+def start_embedded_worker() -> None:
+    # No prefetch limit: at one, the memory transport would pause for seconds.
+    worker = app.WorkController(prefetch_multiplier=0, **WORKER_OPTIONS)
+    threading.Thread(target=worker.start, name="worker", daemon=True).start()
+    start_beat()
+
+
+def run_worker(*, with_beat: bool) -> None:
+    # A sync that is cut short goes back to the queue, so the worker need not wait for it.
+    worker_shutting_down.connect(lambda **kwargs: stopping.set(), weak=False)
+    worker_ready.connect(lambda **kwargs: print("The worker is ready.", flush=True), weak=False)
+    # Celery warns about root because of pickle, which this app does not accept.
+    os.environ.setdefault("C_FORCE_ROOT", "1")
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    worker = app.Worker(quiet=True, redirect_stdouts=False, **WORKER_OPTIONS)
+    if with_beat:
+        start_beat()
+    worker.start()

@@ -1,0 +1,127 @@
+"""The `toolwharf` command. Each command imports Django only once its arguments are good."""
+
+import os
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from portal import binding, startup
+from portal.config import StartError
+from registry.encryption import UnreadableSecret
+from registry.jsontext import storable
+
+app = typer.Typer(
+    help="A self-hosted registry and gateway for MCP tools.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks would show local variables, and with them secrets.
+    pretty_exceptions_enable=False,
+)
+keys = typer.Typer(help="App keys.", no_args_is_help=True)
+app.add_typer(keys, name="key")
+
+_KEY_OPTIONS = {"name": "NAME", "scopes": "--scope"}
+
+
+class Server(StrEnum):
+    uvicorn = "uvicorn"
+    daphne = "daphne"
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
+    demo: Annotated[bool, typer.Option("--demo", help="Run and register sample servers.")] = False,
+    server: Annotated[Server, typer.Option(help="The ASGI server.")] = Server.uvicorn,
+) -> None:
+    """Migrate the database and serve the portal."""
+    if not binding.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
+        raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
+    listener = binding.listen(host, port)
+    startup.open_database()
+    from portal.serve import serve
+
+    serve(listener, binding.url_of(host, listener), server=server, with_demo=demo)
+
+
+@app.command()
+def worker(
+    beat: Annotated[bool, typer.Option("--beat", help="Also start scheduled work.")] = False,
+) -> None:
+    """Run a Celery worker, for production."""
+    startup.set_up_django()
+    from django.conf import settings
+
+    from portal.celery import run_worker
+
+    if settings.IS_EMBEDDED:
+        raise StartError(
+            "A worker needs DATABASE_URL and REDIS_URL. Without them, serve has its own."
+        )
+    startup.open_database()
+    run_worker(with_beat=beat)
+
+
+@keys.command("create")
+def create_key(
+    name: Annotated[str, typer.Argument(help="Who or what will hold the key.")],
+    scope: Annotated[
+        list[str] | None, typer.Option(help="Repeat for more.", show_default="route:*")
+    ] = None,
+    expires_days: Annotated[float | None, typer.Option(help="Days until it stops working.")] = None,
+) -> None:
+    """Print a new key. It cannot be shown again."""
+    startup.open_database()
+    from django.core.exceptions import ValidationError
+
+    from registry.history import Author
+    from registry.models.keys import LONGEST_LIFE_DAYS, AppKey, default_scopes
+
+    if expires_days is not None and not 0 < expires_days <= LONGEST_LIFE_DAYS:
+        message = f"It must be above 0 and at most {LONGEST_LIFE_DAYS}."
+        raise typer.BadParameter(message, param_hint="--expires-days")
+    key = AppKey(name=storable(name.strip()), scopes=scope or default_scopes())
+    key.expire_in(expires_days)
+    try:
+        print(key.issue_by(Author("on the command line")))
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        raise typer.BadParameter(messages[0], param_hint=_KEY_OPTIONS[field]) from None
+
+
+@app.command()
+def login_link(user: Annotated[str, typer.Argument(help="A user name.")] = "admin") -> None:
+    """Print a one-time sign-in link."""
+    startup.open_database()
+    from django.contrib.auth.models import User
+
+    from portal import signin
+
+    if user == signin.FIRST_ADMIN:
+        with startup.one_process_at_a_time():
+            signin.create_first_admin()
+    if (found := User.objects.filter(username=storable(user), is_active=True).first()) is None:
+        raise StartError(f"There is no active user named {user!r}.")
+    print(signin.link_for(found))
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,
+)
+def manage(context: typer.Context) -> None:
+    """Run any Django command, as manage.py does."""
+    from django.core.management import execute_from_command_line
+
+    startup.choose_settings()
+    execute_from_command_line(["toolwharf manage", *context.args])
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="toolwharf")
+    except (StartError, UnreadableSecret) as error:
+        sys.exit(f"Error: {error}")

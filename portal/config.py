@@ -1,0 +1,185 @@
+"""Reading the environment. A bad value stops the start with a message that names it."""
+
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+import platformdirs
+from yarl import URL
+
+from registry import addresses, jsontext
+from registry.outbound import stdio_policy
+from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
+from registry.outbound.stdio_policy import StdioPolicy
+
+SHORTEST_SECRET_KEY = 16
+DEFAULT_URL = "http://127.0.0.1:8080"
+
+
+class StartError(Exception):
+    """Something that the person who starts the portal can put right. Shown as one line."""
+
+
+def read_secret(env: Mapping[str, str], name: str) -> str:
+    """From NAME, or from the file that NAME_FILE names."""
+    value, path = env.get(name, "").strip(), env.get(f"{name}_FILE", "")
+    if not path:
+        return value
+    if value:
+        raise StartError(f"{name} and {name}_FILE are both set. Keep one.")
+    raw = _read_file(f"{name}_FILE", path)
+    try:
+        value = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise StartError(f"{name}_FILE: {path} is not a text file.") from None
+    if not value.strip():
+        raise StartError(f"{name}_FILE: {path} is empty.")
+    return value.strip()
+
+
+def _read_file(name: str, path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise StartError(f"{name}: cannot read {path} ({error.strerror}).") from None
+
+
+def data_dir(env: Mapping[str, str]) -> Path:
+    chosen = env.get("PORTAL_DATA_DIR")
+    return (
+        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("toolwharf")
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Config:
+    data_dir: Path
+    # Empty in the embedded mode.
+    database: dict[str, Any]
+    redis_url: str
+    secret_key: str
+    old_secret_keys: list[str]
+    # Empty when the portal is local.
+    public_url: str
+    address_policy: AddressPolicy
+    stdio_policy: StdioPolicy
+
+
+def read_config(env: Mapping[str, str]) -> Config:
+    database_url, redis_url = read_secret(env, "DATABASE_URL"), read_secret(env, "REDIS_URL")
+    database = _database(database_url) if database_url else {}
+    if redis_url:
+        _check_redis_url(redis_url)
+    if bool(database_url) != bool(redis_url):
+        missing = "REDIS_URL" if database_url else "DATABASE_URL"
+        raise StartError(f"{missing} is not set. Set both DATABASE_URL and REDIS_URL, or neither.")
+    public_url = _public_url(env.get("PORTAL_PUBLIC_URL", "").strip())
+    address_policy = _address_policy(env, is_local=not public_url)
+    stdio = _stdio_policy(env, is_local=not public_url)
+    old_keys = re.findall(r"[^,\s]+", read_secret(env, "PORTAL_OLD_SECRET_KEYS"))
+    secret_key = read_secret(env, "PORTAL_SECRET_KEY")
+    if database and not secret_key:
+        raise StartError(
+            "PORTAL_SECRET_KEY is required with DATABASE_URL. Use a long random string."
+        )
+    if secret_key and len(secret_key) < SHORTEST_SECRET_KEY:
+        raise StartError(f"PORTAL_SECRET_KEY must have at least {SHORTEST_SECRET_KEY} characters.")
+    folder = data_dir(env)
+    if not database:
+        secret_key = prepare_data_dir(folder, secret_key)
+    return Config(
+        folder, database, redis_url, secret_key, old_keys, public_url, address_policy, stdio
+    )
+
+
+def prepare_data_dir(folder: Path, secret_key: str = "") -> str:
+    """Returns the secret key: the given one, or else the folder's own, made on first use."""
+    key_file = folder / "secret-key"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
+            if not secret_key and not key_file.exists():
+                print(secrets.token_urlsafe(48), file=draft, flush=True)
+                # A link is atomic, so two commands that start together agree on one key.
+                with suppress(FileExistsError):
+                    os.link(draft.name, key_file)
+        secret_key = secret_key or key_file.read_text().strip()
+    except OSError as error:
+        raise StartError(f"PORTAL_DATA_DIR: cannot use {folder} ({error.strerror}).") from None
+    if not secret_key:
+        raise StartError(f"PORTAL_DATA_DIR: the secret key in {key_file} is empty.")
+    return secret_key
+
+
+def _database(url: str) -> dict[str, Any]:
+    form = "DATABASE_URL must have the form postgresql://USER:PASSWORD@HOST:PORT/NAME."
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise StartError(form)
+    try:
+        urlsplit(url).port  # noqa: B018
+        database = dict(environ.Env.db_url_config(url))
+    except ValueError:
+        raise StartError(form) from None
+    if not database.get("NAME"):
+        raise StartError(form)
+    return database
+
+
+def _check_redis_url(url: str) -> None:
+    try:
+        parsed = URL(url)
+        is_valid = parsed.scheme in ("redis", "rediss") and re.fullmatch(r"/?\d*", parsed.path)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise StartError("REDIS_URL must have the form redis://HOST:PORT/NUMBER.")
+
+
+def _public_url(url: str) -> str:
+    if not url:
+        return ""
+    if problem := addresses.url_problem(url):
+        raise StartError(f"PORTAL_PUBLIC_URL: {problem}")
+    parsed = URL(url)
+    if parsed.user or parsed.password or parsed.query_string or parsed.fragment:
+        raise StartError("PORTAL_PUBLIC_URL cannot have a user, a query or a fragment.")
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", parsed.raw_path, re.ASCII):
+        raise StartError("PORTAL_PUBLIC_URL: its path may have only letters, digits and . _ ~ -")
+    return str(parsed).rstrip("/")
+
+
+def _address_policy(env: Mapping[str, str], *, is_local: bool) -> AddressPolicy:
+    try:
+        return AddressPolicy.parse(env.get("PORTAL_ALLOWED_NETWORKS", LOCAL_NETWORKS * is_local))
+    except ValueError as error:
+        raise StartError(f"PORTAL_ALLOWED_NETWORKS: {error}.") from None
+
+
+def _stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
+    mode = env.get("PORTAL_STDIO") or ("admins" if is_local else "listed")
+    if mode not in stdio_policy.MODES:
+        raise StartError(f"PORTAL_STDIO must be admins, listed or off, not {mode!r}.")
+    if not (path := env.get("PORTAL_STDIO_COMMANDS")):
+        return StdioPolicy(mode)
+    try:
+        commands = jsontext.parse_file(_read_file("PORTAL_STDIO_COMMANDS", path))
+    except jsontext.InvalidJson as error:
+        raise StartError(f"PORTAL_STDIO_COMMANDS: {path} is {error}.") from None
+    if not isinstance(commands, list) or not all(map(_is_command, commands)):
+        example = '[["uvx", "mcp-server-time"]]'
+        raise StartError(
+            f"PORTAL_STDIO_COMMANDS: {path} must hold argument arrays, like {example}."
+        )
+    return StdioPolicy(mode, frozenset(map(tuple, commands)))
+
+
+def _is_command(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)

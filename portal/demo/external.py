@@ -1,0 +1,60 @@
+"""The bundle external-tools. Its manifest names its own endpoints."""
+
+from zlib import crc32
+
+from starlette.applications import Starlette
+
+from portal.demo.tool_server import SampleTool, text, tool_server
+from registry.jsontext import JsonObject
+
+_SKIES = ("clear", "partly cloudy", "overcast", "light rain")
+_PER_DOLLAR = {"USD": 1, "KRW": 1400, "EUR": 0.9, "GBP": 0.8, "JPY": 150, "CNY": 7.2}
+
+
+def _weather(arguments: JsonObject) -> JsonObject:
+    seed = crc32(arguments["city"].casefold().encode(errors="replace"))
+    return {
+        "city": arguments["city"],
+        "temperatureCelsius": seed % 28,
+        "humidityPercent": 40 + seed % 45,
+        "sky": _SKIES[seed % len(_SKIES)],
+    }
+
+
+def _exchange_rate(arguments: JsonObject) -> JsonObject:
+    base, target = arguments.get("base", "USD"), arguments.get("target", "KRW")
+    return {
+        "base": base,
+        "target": target,
+        "rate": round(_PER_DOLLAR[target] / _PER_DOLLAR[base], 6),
+    }
+
+
+def server(api_key: str) -> Starlette:
+    currencies = list(_PER_DOLLAR)
+    tools = [
+        SampleTool(
+            "external.weather_lookup",
+            "Weather lookup",
+            "Get the current weather in a city: temperature, humidity and sky.",
+            "/tools/weather-lookup",
+            {"city": text("The city's name, such as Seoul.", minLength=1)},
+            ["city"],
+            _weather,
+            ["weather in Seoul", "is it raining today", "서울 날씨 알려줘"],
+        ),
+        SampleTool(
+            "external.exchange_rate",
+            "Exchange rate",
+            "Get the exchange rate between two currencies.",
+            "/tools/exchange-rate",
+            {
+                "base": text("The currency to convert from.", enum=currencies, default="USD"),
+                "target": text("The currency to convert to.", enum=currencies, default="KRW"),
+            },
+            [],
+            _exchange_rate,
+            ["how many won is a dollar", "달러 환율 알려줘"],
+        ),
+    ]
+    return tool_server("external-tools", tools, api_key, lists_endpoints=True)

@@ -1,0 +1,27 @@
+"""Running a sample server in a thread, which ends with the portal."""
+
+import threading
+from dataclasses import replace
+
+import uvicorn
+from django.conf import settings
+from starlette.types import ASGIApp
+
+from portal import binding
+from portal.config import StartError
+
+HOST = "127.0.0.1"
+
+
+def host(app: ASGIApp, preferred_port: int) -> str:
+    """Returns the server's URL. Connections queue until its thread is ready."""
+    try:
+        listener = binding.listen(HOST, preferred_port)
+    except StartError:
+        listener = binding.listen(HOST, 0)
+    # Even a portal that refuses loopback may reach this one port, which is its own.
+    policy = settings.ADDRESS_POLICY
+    settings.ADDRESS_POLICY = replace(policy, sockets=policy.sockets | {listener.getsockname()})
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
+    threading.Thread(target=server.run, args=[[listener]], name="demo", daemon=True).start()
+    return binding.url_of(HOST, listener)

@@ -1,0 +1,113 @@
+"""Registering the sample servers, without undoing what the user has done to them since."""
+
+import json
+import secrets
+
+from django.conf import settings
+from django.db import transaction
+
+from portal.demo import business, docker, external, notes
+from portal.demo.hosting import host
+from registry.callers import Caller
+from registry.catalog import Target, build_catalog
+from registry.history import Author
+from registry.live import live
+from registry.models import AppKey, Bundle, PortalState, Route, RouteBundle
+
+ROUTES = {"external": "external-tools", "business": "business-tools"}
+SCOPES = (*(f"route:{route_key}" for route_key in ROUTES), "bundle:docker", "bundle:notes-rag")
+KEY_DAYS = 30
+
+_AUTHOR = Author("by the demo")
+# The first of these that still works is the one that the welcome shows.
+_SAMPLE_CALLS = [
+    (Target("route", "external"), "external.weather_lookup", {"city": "Seoul"}),
+    (Target("route", "business"), "business.order_status", {"orderId": "O-1001"}),
+    (Target("bundle", "notes-rag"), "search_notes", {"query": "gateway"}),
+]
+
+
+@transaction.atomic
+def start() -> list[Bundle]:
+    """Returns the sample bundles that point at this start's servers."""
+    state = PortalState.lock()
+    api_keys = state.demo.setdefault("apiKeys", {name: secrets.token_urlsafe() for name in ROUTES})
+    # What the demo last wrote. A bundle with another URL has been edited.
+    urls = state.demo.setdefault("urls", {})
+    registered = []
+    for sample in _start_servers(api_keys):
+        bundle = Bundle.objects.filter(bundle_id=sample.bundle_id).first()
+        if bundle is None and sample.bundle_id not in urls:
+            bundle = _create(sample)
+        elif bundle is None or bundle.url != urls.get(sample.bundle_id):
+            continue
+        elif bundle.url != sample.url:
+            bundle.url = sample.url
+            bundle.save()
+        urls[sample.bundle_id] = sample.url
+        registered.append(bundle)
+    state.save(update_fields=["demo"])
+    return registered
+
+
+def _start_servers(api_keys: dict[str, str]) -> list[Bundle]:
+    return [
+        Bundle(
+            bundle_id="external-tools",
+            display_name="External tools",
+            url=f"{host(external.server(api_keys['external']), 9092)}/tool-manifest",
+            tool_name_prefix="external.",
+            api_key=api_keys["external"],
+        ),
+        Bundle(
+            bundle_id="business-tools",
+            display_name="Business tools",
+            url=f"{host(business.server(api_keys['business']), 9090)}/tool-manifest",
+            tool_name_prefix="business.",
+            api_key=api_keys["business"],
+            endpoints=business.ENDPOINTS,
+        ),
+        Bundle(
+            bundle_id="docker",
+            display_name="Docker",
+            kind=Bundle.Kind.MCP,
+            url=f"{host(docker.server().streamable_http_app(), 9093)}/mcp",
+        ),
+        Bundle(
+            bundle_id="notes-rag",
+            display_name="Notes",
+            kind=Bundle.Kind.MCP,
+            url=f"{host(notes.server().streamable_http_app(), 9094)}/mcp",
+        ),
+    ]
+
+
+def _create(bundle: Bundle) -> Bundle:
+    bundle.save()
+    _AUTHOR.added(bundle)
+    for route_key, bundle_id in ROUTES.items():
+        if bundle_id == bundle.bundle_id and not Route.objects.filter(route_key=route_key).exists():
+            route = Route.objects.create(route_key=route_key, public_registry=True)
+            RouteBundle.objects.create(route=route, bundle=bundle)
+            _AUTHOR.added(route)
+    return bundle
+
+
+def welcome() -> list[str]:
+    """A key is shown only once, so each start makes a new one."""
+    key = AppKey(name="demo", scopes=list(SCOPES))
+    key.expire_in(KEY_DAYS)
+    secret = key.issue_by(_AUTHOR)
+    return [f"Demo key, good for {KEY_DAYS} days: {secret}", *_curl(key.caller, secret)]
+
+
+def _curl(caller: Caller, secret: str) -> list[str]:
+    for target, name, arguments in _SAMPLE_CALLS:
+        catalog = build_catalog(live.refresh(), caller, target)
+        if catalog and (tools := catalog.tools.matches(name)):
+            params = {"name": tools[0].name, "arguments": arguments}
+            body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+            headers = f"-H 'Authorization: Bearer {secret}' -H 'Content-Type: application/json'"
+            url = f"{settings.PUBLIC_URL}{target.path}"
+            return ["Call a tool through the gateway:", f"curl -sS {url} {headers} -d '{body}'"]
+    return []

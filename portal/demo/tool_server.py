@@ -1,0 +1,104 @@
+"""A small HTTP tool server with a manifest."""
+
+import hashlib
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from registry import jsontext
+from registry.jsontext import JsonObject
+from registry.schemas import SchemaCheck
+
+NOTICE = "This is sample data from the Toolwharf demo."
+KEY_HEADER = "X-Tool-Server-API-Key"
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+class ToolError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class SampleTool:
+    name: str
+    title: str
+    description: str
+    path: str
+    parameters: JsonObject
+    required: list[str]
+    run: Callable[[JsonObject], JsonObject]
+    examples: list[str]
+    is_read_only: bool = True
+
+    @property
+    def input_schema(self) -> JsonObject:
+        return {"type": "object", "properties": self.parameters, "required": self.required}
+
+    @property
+    def definition(self) -> JsonObject:
+        return {
+            "name": self.name,
+            "title": self.title,
+            "description": self.description,
+            "inputSchema": self.input_schema,
+            "annotations": {"readOnlyHint": self.is_read_only, "destructiveHint": False},
+            "_meta": {"version": "1.0.0", "enabled": True, "exampleQueries": self.examples},
+        }
+
+
+def text(description: str, **more: object) -> JsonObject:
+    return {"type": "string", "description": description, **more}
+
+
+def tool_server(
+    bundle_id: str, tools: list[SampleTool], api_key: str, *, lists_endpoints: bool
+) -> Starlette:
+    listed = [
+        tool.definition | ({"endpoint": tool.path} if lists_endpoints else {}) for tool in tools
+    ]
+    revision = hashlib.sha256(jsontext.encode(listed)).hexdigest()[:12]
+
+    async def manifest(request: Request) -> Response:
+        etag = {"ETag": f'"{revision}"'}
+        if request.headers.get("If-None-Match") == etag["ETag"]:
+            return Response(status_code=304, headers=etag)
+        return _reply({"bundleId": bundle_id, "revision": revision, "tools": listed}, 200, etag)
+
+    def guarded(handler: Handler) -> Handler:
+        async def check_key(request: Request) -> Response:
+            sent = request.headers.get(KEY_HEADER, "")
+            if not secrets.compare_digest(sent.encode(), api_key.encode()):
+                return _reply({"message": f"The header {KEY_HEADER} is missing or wrong."}, 401)
+            return await handler(request)
+
+        return check_key
+
+    calls = [Route(tool.path, guarded(_handler(tool)), methods=["POST"]) for tool in tools]
+    return Starlette(routes=[Route("/tool-manifest", guarded(manifest)), *calls])
+
+
+def _handler(tool: SampleTool) -> Handler:
+    check = SchemaCheck(tool.input_schema)
+
+    async def call(request: Request) -> Response:
+        try:
+            arguments = jsontext.parse(await request.body())
+            if violations := check.violations(arguments):
+                raise ToolError("; ".join(violations))
+            return _reply(tool.run(arguments))
+        except (jsontext.InvalidJson, ToolError) as error:
+            return _reply({"message": str(error)}, 400)
+
+    return call
+
+
+def _reply(body: JsonObject, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(
+        jsontext.encode({**body, "notice": NOTICE}), status, headers, "application/json"
+    )

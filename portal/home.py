@@ -1,0 +1,74 @@
+"""The home page: the Portal Registry."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from portal.client_configs import ClientConfig, client_configs
+from registry.access import Access
+from registry.authentication import caller_of
+from registry.callers import Caller
+from registry.catalog import Target, build_catalog
+from registry.directory import Directory, PublishedRoute
+from registry.exposure import clashes_in
+from registry.live import live
+from registry.models import Bundle, Route
+
+
+@dataclass(frozen=True)
+class RouteCard:
+    row: Route
+    route: PublishedRoute
+    # Each bundle, with the number of its tools that the caller finds on this route.
+    bundles: list[tuple[Bundle, int]]
+    mcp_url: str
+    registry_url: str
+    configs: list[ClientConfig]
+    clashes: list[str]
+
+
+@never_cache
+@require_safe
+def home(request: HttpRequest) -> HttpResponse:
+    if (caller := caller_of(request)) is None:
+        return redirect_to_login(request.get_full_path())
+    directory = live.refresh()
+    access = Access(caller, directory)
+    rows = Route.objects.prefetch_related("selections__bundle")
+    unrouted = Bundle.objects.filter(selections=None)
+    context = {
+        "caller": caller,
+        "cards": list(filter(None, (_card(row, directory, caller) for row in rows))),
+        "unrouted": [b for b in unrouted if caller.is_admin or access.bundle(b.bundle_id)],
+        "public_url": settings.PUBLIC_URL,
+    }
+    return render(request, "portal/home.html", context)
+
+
+def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
+    target = Target("route", row.route_key)
+    catalog = build_catalog(directory, caller, target)
+    if catalog is None or catalog.route is None:
+        return None
+    counts = Counter(tool.bundle.id for tool in catalog.tools.exposed.values())
+    bundles = [selection.bundle for selection in row.selected]
+    mcp_url = settings.PUBLIC_URL + target.path
+    return RouteCard(
+        row,
+        catalog.route,
+        [
+            (bundle, counts[bundle.bundle_id])
+            for bundle in bundles
+            if caller.is_admin or catalog.access.bundle(bundle.bundle_id)
+        ],
+        mcp_url,
+        f"{settings.PUBLIC_URL}/api/portal/registry/{row.route_key}",
+        client_configs(row.route_key, mcp_url, needs_key=not row.anonymous),
+        clashes_in(directory, row.route_key) if caller.is_admin else [],
+    )

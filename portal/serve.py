@@ -1,0 +1,70 @@
+"""`toolwharf serve`, from a bound socket to a running portal."""
+
+import os
+import socket
+import threading
+import time
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from portal import servers, signin
+from portal.application import Portal
+from portal.seed import seed_from_environment
+from portal.startup import one_process_at_a_time
+from registry.lifecycle import stopping
+from registry.models import Bundle, PortalState, SyncJob
+from registry.sync.running import run_job
+from registry.sync.scheduling import resume_after_restart
+
+# A bundle that a start creates should have its tools by the first request, if its server is quick.
+FIRST_SYNC_SECONDS = 5
+
+
+def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bool) -> None:
+    if settings.IS_LOCAL:
+        settings.PUBLIC_URL = bound_url
+    if settings.IS_EMBEDDED:
+        resume_after_restart()
+    lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]
+    with one_process_at_a_time():
+        _remember_public_url()
+        bundles = seed_from_environment(os.environ)
+        if with_demo:
+            # Imported here, so that a portal without it does not load the sample servers.
+            from portal import demo
+
+            bundles += demo.start()
+        # Last, so that a start that fails does not use up the only link.
+        if link := signin.link_for_this_start():
+            lines.append(f"Sign in once, as {signin.FIRST_ADMIN}: {link}")
+    _sync_briefly(bundles)
+    if with_demo:
+        lines += ["", *demo.welcome()]
+    connection.close()
+    run = servers.run_daphne if server == "daphne" else servers.run_uvicorn
+    run(Portal(), listener, lambda: print("\n".join(lines), flush=True))
+
+
+@transaction.atomic
+def _remember_public_url() -> None:
+    if PortalState.lock().public_url != settings.PUBLIC_URL:
+        PortalState.objects.update(public_url=settings.PUBLIC_URL)
+        PortalState.note_change()
+
+
+def _sync_briefly(bundles: list[Bundle]) -> None:
+    """In threads of this process, since no worker may be running yet."""
+    job_ids = [SyncJob.objects.request(bundle, "start").pk for bundle in bundles if bundle.enabled]
+    for job_id in job_ids:
+        threading.Thread(target=_run_job, args=[job_id], daemon=True).start()
+    deadline = time.monotonic() + FIRST_SYNC_SECONDS
+    while SyncJob.objects.unfinished().filter(pk__in=job_ids) and time.monotonic() < deadline:
+        stopping.wait(0.02)
+
+
+def _run_job(job_id: int) -> None:
+    try:
+        run_job(job_id)
+    finally:
+        connection.close()

@@ -1,0 +1,193 @@
+"""Django's settings, derived from the few of docs/settings.md."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django_stubs_ext
+from csp.constants import NONE, SELF
+
+from portal.config import DEFAULT_URL, read_config
+from registry import limits
+from registry.protocol import IDENTITY
+
+django_stubs_ext.monkeypatch()
+
+_config = read_config(os.environ)
+_package = Path(__file__).parent
+
+DATA_DIR = _config.data_dir
+IS_EMBEDDED = not _config.database
+IS_LOCAL = not _config.public_url
+# A local `serve` replaces this with the address that it binds.
+PUBLIC_URL = _config.public_url or DEFAULT_URL
+REDIS_URL = _config.redis_url
+ADDRESS_POLICY = _config.address_policy
+STDIO_POLICY = _config.stdio_policy
+
+SECRET_KEY = _config.secret_key
+SECRET_KEY_FALLBACKS = _config.old_secret_keys
+# portal.front checks Host and Origin, for Django and the MCP endpoint alike.
+ALLOWED_HOSTS = ["*"]
+
+_public = urlsplit(PUBLIC_URL)
+FORCE_SCRIPT_NAME = _public.path or None
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _public.path or "/"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+
+INSTALLED_APPS = [
+    # Importing daphne installs Twisted's reactor, which only runserver wants done for it.
+    *(["daphne"] if "runserver" in sys.argv else []),
+    "portal.apps.PortalConfig",
+    "portal.apps.PortalAdminConfig",
+    "gateway",
+    "registry",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_htmx",
+    "rest_framework",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+ROOT_URLCONF = "portal.urls"
+ASGI_APPLICATION = "portal.asgi.application"
+
+# A wheel has the templates inside the package. A checkout has them at its top.
+_templates = _package / "templates"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_templates if _templates.is_dir() else _package.parent / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+FORM_RENDERER = "django.forms.renderers.TemplatesSetting"
+
+# Served from the installed packages, so there is no collectstatic step.
+STATIC_URL = f"{_public.path}/static/"
+WHITENOISE_USE_FINDERS = True
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous iterators")
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "object-src": [NONE],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+    }
+}
+
+_sqlite = {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": DATA_DIR / "portal.sqlite3",
+    "OPTIONS": {
+        # A transaction that starts by reading could not wait for the write lock.
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA synchronous=NORMAL",
+    },
+}
+_postgresql: dict[str, Any] = {
+    **_config.database,
+    "CONN_HEALTH_CHECKS": True,
+    "OPTIONS": {
+        "connect_timeout": 5,
+        **_config.database.get("OPTIONS", {}),
+        # Under ASGI each request has a thread, and would otherwise open its own connection.
+        "pool": {"min_size": 2, "max_size": 24, "timeout": 10},
+    },
+}
+DATABASES = {"default": _sqlite if IS_EMBEDDED else _postgresql}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
+# Each endpoint mapping is two fields of the bundle's form.
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.TOOLS_PER_BUNDLE + 1000
+
+CELERY_BROKER_URL = REDIS_URL or "memory://localhost"
+# Portals with different databases can share one Redis.
+REDIS_PREFIX = f"toolwharf:{_config.database.get('NAME')}:"
+CELERY_BROKER_TRANSPORT_OPTIONS = (
+    {"polling_interval": 0.02}
+    if IS_EMBEDDED
+    else {"global_keyprefix": REDIS_PREFIX, "socket_connect_timeout": 2, "max_retries": 0}
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+
+LOGIN_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+LOGOUT_REDIRECT_URL = "login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+FORMAT_MODULE_PATH = "portal.formats"
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["registry.api.permissions.CallerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["registry.api.permissions.AdminOnly"],
+    "DEFAULT_PARSER_CLASSES": ["registry.api.formats.JsonParser"],
+    "DEFAULT_RENDERER_CLASSES": ["registry.api.formats.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "registry.api.formats.AlwaysJson",
+    "DEFAULT_SCHEMA_CLASS": "registry.api.schema.Schema",
+    "EXCEPTION_HANDLER": "registry.api.errors.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Toolwharf",
+    "DESCRIPTION": "Send a key as `Authorization: Bearer KEY`. Errors are RFC 9457 documents.",
+    "VERSION": IDENTITY["version"],
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["registry.api.permissions.AnyCaller"],
+    "SCHEMA_PATH_PREFIX": "/api/portal",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "PREPROCESSING_HOOKS": ["registry.api.schema.without_trailing_slashes"],
+    "POSTPROCESSING_HOOKS": [],
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "redacting": {
+            "class": "portal.logs.RedactingFormatter",
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacting"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+}

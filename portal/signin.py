@@ -1,0 +1,79 @@
+"""One-time sign-in links, and the first admin."""
+
+from django.conf import settings
+from django.contrib.auth import login
+from django.contrib.auth.models import User
+from django.core import signing
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.crypto import constant_time_compare, salted_hmac
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from portal.config import StartError
+from registry.models import PortalState
+
+FIRST_ADMIN = "admin"
+LINK_HOURS = 24
+
+_SALT = "toolwharf sign-in link"
+
+
+def _fingerprint(user: User) -> str:
+    """Changes with each sign-in, which is what uses a link up."""
+    return salted_hmac(_SALT, f"{user.password} {user.last_login}", algorithm="sha256").hexdigest()[
+        :24
+    ]
+
+
+def link_for(user: User) -> str:
+    signer = signing.TimestampSigner(salt=_SALT, sep=".")
+    token = signer.sign(f"{user.pk}.{_fingerprint(user)}")
+    last_start = PortalState.objects.values_list("public_url", flat=True).first()
+    public_url = (settings.IS_LOCAL and last_start) or settings.PUBLIC_URL
+    return f"{public_url}/login/{token}"
+
+
+def create_first_admin() -> User | None:
+    """None if there is an admin already."""
+    if User.objects.filter(is_superuser=True).exists():
+        return None
+    if User.objects.filter(username=FIRST_ADMIN).exists():
+        raise StartError(
+            f"There is no admin, and the name {FIRST_ADMIN!r} belongs to an ordinary user. "
+            "Run: toolwharf manage createsuperuser"
+        )
+    return User.objects.create_superuser(FIRST_ADMIN)
+
+
+def link_for_this_start() -> str | None:
+    if admin := create_first_admin():
+        return link_for(admin)
+    admin = User.objects.filter(username=FIRST_ADMIN, is_superuser=True, is_active=True).first()
+    if settings.IS_LOCAL and admin and not admin.has_usable_password():
+        return link_for(admin)
+    return None
+
+
+def _use_up(token: str) -> User | None:
+    try:
+        signed = signing.TimestampSigner(salt=_SALT, sep=".").unsign(token, LINK_HOURS * 3600)
+    except signing.BadSignature:
+        return None
+    user_id, _, fingerprint = signed.partition(".")
+    user = User.objects.filter(pk=user_id, is_active=True).first()
+    if user is None or not constant_time_compare(fingerprint, _fingerprint(user)):
+        return None
+    # Of two requests that race, only one changes the row.
+    unused = User.objects.filter(pk=user.pk, last_login=user.last_login)
+    return user if unused.update(last_login=timezone.now()) else None
+
+
+@never_cache
+@require_GET
+def follow_link(request: HttpRequest, token: str) -> HttpResponse:
+    if user := _use_up(token):
+        login(request, user)
+        return redirect("home")
+    return render(request, "portal/link_used.html", {"hours": LINK_HOURS}, status=403)

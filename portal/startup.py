@@ -1,0 +1,95 @@
+"""Getting Django and its database ready, for any command."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.conf import settings
+from django.core.management import call_command
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from portal.config import StartError
+from registry.encryption import UnreadableSecret
+
+# Any number will do, if every replica uses the same.
+_ADVISORY_LOCK = 0x746F6F6C
+
+
+def choose_settings() -> None:
+    # Not setdefault: the shell may still hold another project's settings.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+
+
+def set_up_django() -> None:
+    choose_settings()
+    django.setup()
+
+
+def open_database() -> None:
+    """Migrate, while no other process does."""
+    set_up_django()
+    if settings.IS_EMBEDDED:
+        (settings.DATA_DIR / "portal.sqlite3").touch(mode=0o600)
+    else:
+        _check_services()
+    with one_process_at_a_time():
+        if settings.IS_EMBEDDED:
+            _use_write_ahead_log()
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        _check_secret_key()
+
+
+@contextmanager
+def one_process_at_a_time() -> Iterator[None]:
+    if settings.IS_EMBEDDED:
+        with open(settings.DATA_DIR / "start.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    else:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
+            try:
+                yield
+            finally:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [_ADVISORY_LOCK])
+
+
+def _use_write_ahead_log() -> None:
+    """The file remembers it. Readers then never wait for a writer."""
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA journal_mode=WAL")
+    except DatabaseError as error:
+        name = connection.settings_dict["NAME"]
+        raise StartError(f"PORTAL_DATA_DIR: cannot open {name} ({error}).") from None
+
+
+def _check_services() -> None:
+    """Django's pool would retry quietly, and hide the cause."""
+    import psycopg
+    import redis
+
+    parameters = connection.get_connection_params()
+    try:
+        psycopg.connect(**parameters).close()
+    except psycopg.Error as error:
+        raise StartError(f"DATABASE_URL: {str(error).splitlines()[0]}") from None
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=5) as client:
+            client.ping()
+    except redis.RedisError as error:
+        raise StartError(f"REDIS_URL: {error}") from None
+
+
+def _check_secret_key() -> None:
+    from registry.models import PortalState
+
+    try:
+        PortalState.objects.get_or_create(pk=1)
+    except UnreadableSecret as error:
+        raise StartError(str(error)) from None

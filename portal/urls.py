@@ -1,0 +1,28 @@
+from django.contrib import admin
+from django.contrib.auth.views import LoginView, LogoutView
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from portal import signin, views
+from portal.home import home
+from registry.api.urls import both
+
+urlpatterns = [
+    path("", home, name="home"),
+    *both("health", views.health),
+    *both("ready", views.ready),
+    *both(
+        "login",
+        LoginView.as_view(template_name="portal/login.html", redirect_authenticated_user=True),
+        "login",
+    ),
+    path("login/<str:token>", signin.follow_link),
+    path("logout", LogoutView.as_view(), name="logout"),
+    path("admin/", admin.site.urls),
+    path("api/portal/", include("registry.api.urls")),
+    *both("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
+    *both("api/docs", views.api_docs, "api-docs"),
+    re_path("^api/", views.unknown_api_url),
+]
+
+handler500 = views.server_error

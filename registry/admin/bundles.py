@@ -1,0 +1,124 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+
+from registry.admin.base import PortalAdmin
+from registry.admin.bundle_form import BundleForm
+from registry.models import Bundle, SyncJob
+
+
+@admin.register(Bundle)
+class BundleAdmin(PortalAdmin):
+    form = BundleForm
+    change_form_template = "registry/admin/bundle_form.html"
+    list_display = ["name", "state", "tools", "sync_status", "sync"]
+    list_filter = ["kind", "health", "enabled"]
+    search_fields = ["bundle_id", "display_name"]
+    actions = ["sync_selected"]
+    fieldsets = [
+        (None, {"fields": ["bundle_id", "display_name", "kind", "enabled"]}),
+        ("Connection", {"fields": ["transport", "url", "command", "env", "base_url", "endpoints"]}),
+        ("Credentials", {"fields": ["api_key", "api_key_header", "headers"]}),
+        ("Protocol", {"fields": ["era", "isolation"]}),
+        (
+            "Options",
+            {
+                "fields": [
+                    "tool_name_prefix",
+                    "timeout_seconds",
+                    "sync_interval_seconds",
+                    "record_bodies",
+                ]
+            },
+        ),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Bundle]:
+        pending = SyncJob.objects.unfinished().filter(bundle=OuterRef("pk")).order_by("id")
+        bundles: QuerySet[Bundle] = super().get_queryset(request).select_related("last_sync")
+        return bundles.annotate(pending=Subquery(pending.values("status")[:1]))
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Bundle | None = None) -> list[str]:
+        return ["bundle_id"] if obj else []
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Says what else goes, without listing thousands of tools that cannot be deleted alone."""
+        lines = []
+        for bundle in objs:
+            routes = bundle.selections.values_list("route__route_key", flat=True)
+            effects = [f"Its {bundle.tool_count} tools, its snapshots and its sync jobs"]
+            lines += [
+                f"Bundle: {bundle}",
+                effects + [f"Its place in the route {key}" for key in routes],
+            ]
+        return lines, {"bundles": len(objs)}, set(), []
+
+    @admin.display(description="bundle", ordering="bundle_id")
+    def name(self, bundle: Bundle) -> str:
+        details = " · ".join(filter(None, [bundle.display_name, bundle.kind]))
+        return format_html('{}<span class="details">{}</span>', bundle.bundle_id, details)
+
+    @admin.display(description="health", ordering="health")
+    def state(self, bundle: Bundle) -> str:
+        return _part("health", bundle)
+
+    @admin.display(ordering="tool_count")
+    def tools(self, bundle: Bundle) -> str:
+        return _part("tools", bundle)
+
+    @admin.display(description="last sync", ordering="last_sync__finished_at")
+    def sync_status(self, bundle: Bundle) -> str:
+        return _part("sync", bundle)
+
+    @admin.display(description="")
+    def sync(self, bundle: Bundle) -> str:
+        return _part("button", bundle)
+
+    @admin.action(description="Sync Manifest of the selected bundles")
+    def sync_selected(self, request: HttpRequest, bundles: QuerySet[Bundle]) -> None:
+        jobs = [SyncJob.objects.request(bundle, "admin") for bundle in bundles]
+        self.message_user(request, f"Queued {len(jobs)} sync{'s' * (len(jobs) != 1)}.")
+
+    def response_add(
+        self, request: HttpRequest, obj: Bundle, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        # The bundle's own page shows how its first sync goes.
+        if "_save" in request.POST and "_popup" not in request.POST:
+            self.message_user(request, f"Added {obj}. Put it in a route to give it to agents.")
+            return redirect("admin:registry_bundle_change", obj.pk)
+        return super().response_add(request, obj, post_url_continue)
+
+    def get_urls(self) -> list[URLPattern]:
+        guard = self.admin_site.admin_view
+        return [
+            path(
+                "<int:pk>/sync/", guard(require_POST(self.sync_view)), name="registry_bundle_sync"
+            ),
+            path("<int:pk>/status/", guard(self.status_view), name="registry_bundle_status"),
+            *super().get_urls(),
+        ]
+
+    def sync_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        SyncJob.objects.request(self.object_or_404(request, pk), "admin")
+        if "HX-Request" in request.headers:
+            return self.status_view(request, pk)
+        return redirect("admin:registry_bundle_change", pk)
+
+    def status_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        bundle = self.object_or_404(request, pk)
+        if "panel" in request.GET:
+            return HttpResponse(_part("panel", bundle))
+        also = [_part(name, bundle, out_of_band=True) for name in ("health", "tools")]
+        return HttpResponse("".join([_part("sync", bundle), *also]))
+
+
+def _part(name: str, bundle: Bundle, *, out_of_band: bool = False) -> str:
+    context = {"bundle": bundle, "out_of_band": out_of_band}
+    return render_to_string(f"registry/admin/status/{name}.html", context)

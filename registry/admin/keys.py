@@ -1,0 +1,82 @@
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path
+
+from registry.admin.base import PortalAdmin, badge
+from registry.admin.widgets import ListField
+from registry.callers import SCOPE_FORMS
+from registry.models import AppKey
+from registry.models.keys import default_scopes
+
+
+class KeyForm(forms.ModelForm[AppKey]):
+    scopes = ListField(
+        initial=default_scopes, help_text=f"One a line: {SCOPE_FORMS}. A * matches anything."
+    )
+
+
+class RotationForm(forms.Form):
+    grace_seconds = forms.TypedChoiceField(
+        label="The old key stops working",
+        coerce=int,
+        choices=[
+            (0, "at once"),
+            (3600, "in an hour"),
+            (86_400, "in a day"),
+            (604_800, "in a week"),
+        ],
+    )
+
+
+@admin.register(AppKey)
+class KeyAdmin(PortalAdmin):
+    form = KeyForm
+    change_form_template = "registry/admin/key_form.html"
+    list_display = ["name", "hint", "scope_list", "state", "expires_at", "last_used_at"]
+    search_fields = ["name", "hint"]
+    fields = ["name", "scopes", "expires_at", "rate_limit_per_minute"]
+
+    @admin.display(description="scopes")
+    def scope_list(self, key: AppKey) -> str:
+        return ", ".join(key.scopes)
+
+    def state(self, key: AppKey) -> str:
+        return badge("expired" if key.is_expired else "active")
+
+    def save_model(self, request: HttpRequest, obj: AppKey, form: Any, change: bool) -> None:
+        if change:
+            obj.save()
+        else:
+            obj.new_secret = obj.issue()  # type: ignore[attr-defined]
+
+    def response_add(
+        self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        # Straight into the page: a message or a redirect would put the key in the session.
+        return self._page(request, obj, "Copy the new key", {"secret": obj.new_secret})
+
+    def get_urls(self) -> list[URLPattern]:
+        rotate = self.admin_site.admin_view(self.rotate_view)
+        return [
+            path("<int:pk>/rotate/", rotate, name="registry_appkey_rotate"),
+            *super().get_urls(),
+        ]
+
+    def rotate_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        key = self.object_or_404(request, pk)
+        form = RotationForm(request.POST or None)
+        if not form.is_valid():
+            return self._page(request, key, "Rotate the key", {"form": form})
+        secret = key.rotate(form.cleaned_data["grace_seconds"])
+        self.log_change(request, key, "Rotated.")
+        return self._page(request, key, "Copy the new key", {"secret": secret})
+
+    def _page(
+        self, request: HttpRequest, key: AppKey, title: str, extra: dict[str, Any]
+    ) -> HttpResponse:
+        context = {**self.admin_site.each_context(request), "key": key, "title": title, **extra}
+        return TemplateResponse(request, "registry/admin/key_secret.html", context)

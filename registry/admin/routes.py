@@ -1,0 +1,92 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.utils.html import format_html_join
+
+from registry.admin.base import PortalAdmin
+from registry.admin.widgets import ListField, MaskingForm, OverridesField, secret_field, url_field
+from registry.exposure import clashes_in
+from registry.live import live
+from registry.models import Route, RouteBundle
+from registry.models.routes import repeated_override
+
+
+class RouteForm(MaskingForm):
+    endpoint_url = url_field("Endpoint URL", "An MCP server that pulls this route and serves it.")
+    endpoint_key = secret_field("Endpoint key")
+
+
+class SelectionForm(forms.ModelForm[RouteBundle]):
+    allow = ListField(required=False, help_text="Globs on original tool names. Empty allows all.")
+    deny = ListField(required=False, help_text="Deny wins over allow.")
+    overrides = OverridesField(help_text="Rename or redescribe a tool, on this route only.")
+
+    def clean_allow(self) -> list[str] | None:
+        # The API can allow nothing at all, which an untouched empty field must not undo.
+        return self.cleaned_data["allow"] or ([] if self.instance.allow == [] else None)
+
+
+class SelectionFormSet(forms.BaseInlineFormSet[RouteBundle, Route, forms.ModelForm[RouteBundle]]):
+    def clean(self) -> None:
+        super().clean()
+        kept = [
+            form for form in self.forms if form.is_valid() and not form.cleaned_data.get("DELETE")
+        ]
+        if fault := repeated_override([form.instance for form in kept]):
+            raise ValidationError(fault)
+
+
+class SelectionInline(admin.StackedInline[RouteBundle, Route]):
+    model = RouteBundle
+    form = SelectionForm
+    formset = SelectionFormSet
+    fields = ["bundle", "allow", "deny", "overrides"]
+
+    def get_extra(self, request: HttpRequest, obj: Route | None = None, **kwargs: Any) -> int:
+        return 0 if obj else 1
+
+
+@admin.register(Route)
+class RouteAdmin(PortalAdmin):
+    form = RouteForm
+    inlines = [SelectionInline]
+    list_display = ["route_key", "bundles", "mcp_url", "anonymous", "public_registry", "revision"]
+    search_fields = ["route_key"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Route]:
+        return super().get_queryset(request).prefetch_related("selections__bundle")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Route | None = None) -> Any:
+        state = ["mcp_url", "revision", *(["clashes"] if self.clashes(obj) else [])] if obj else []
+        return [
+            (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
+            (
+                "Outside MCP server",
+                {"fields": ["endpoint_url", "endpoint_key"], "classes": ["collapse"]},
+            ),
+        ]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Route | None = None) -> list[str]:
+        return ["route_key", "mcp_url", "revision", "clashes"] if obj else []
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        # Revisions are settled when a directory is loaded.
+        live.refresh()
+        return super().changelist_view(request, extra_context)
+
+    def bundles(self, route: Route) -> str:
+        return ", ".join(map(str, route.selected))
+
+    @admin.display(description="MCP URL")
+    def mcp_url(self, route: Route) -> str:
+        return f"{settings.PUBLIC_URL}/mcp/{route.route_key}"
+
+    @admin.display(description="Name clashes")
+    def clashes(self, route: Route) -> str:
+        found = clashes_in(live.current, route.route_key)
+        return format_html_join("", '<p class="problem-warning">{}</p>', zip(found, strict=True))

@@ -1,0 +1,25 @@
+from typing import Any
+
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from registry.admin.base import PortalAdmin
+from registry.models import PortalSettings
+
+
+@admin.register(PortalSettings)
+class PortalSettingsAdmin(PortalAdmin):
+    """There is one row, so its list is its form."""
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        row, _ = PortalSettings.objects.get_or_create(pk=1)
+        return redirect("admin:registry_portalsettings_change", row.pk)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_delete_permission(
+        self, request: HttpRequest, obj: PortalSettings | None = None
+    ) -> bool:
+        return False

@@ -1,0 +1,145 @@
+"""Form fields for what is stored as JSON, so that nobody has to type JSON."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+
+Row = list[str]
+
+
+class RowsWidget(forms.Widget):
+    template_name = "registry/widgets/rows.html"
+
+    def __init__(self, columns: list[str], *, hides_values: bool) -> None:
+        super().__init__()
+        self.columns = columns
+        self.hides_values = hides_values
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        rows = value or [[""] * len(self.columns)]
+        return {
+            "name": name,
+            "columns": self.columns,
+            "rows": [list(zip(self.columns, row, strict=True)) for row in rows],
+            "hides_values": self.hides_values,
+        }
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
+        columns = [data.getlist(f"{name}_{number}") for number in range(len(self.columns))]
+        return [list(row) for row in zip_longest(*columns, fillvalue="") if "".join(row).strip()]
+
+    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
+        return False
+
+    def id_for_label(self, id_: str) -> str:
+        return ""
+
+
+class RowsField(forms.Field):
+    """A mapping as rows. The first column is the key."""
+
+    def __init__(self, columns: list[str], *, hides_values: bool = False, **kwargs: Any) -> None:
+        widget = RowsWidget(columns, hides_values=hides_values)
+        super().__init__(required=False, widget=widget, **kwargs)
+        self.columns = columns
+
+    def to_cells(self, value: Any) -> Row:
+        return [value]
+
+    def from_cells(self, cells: Row) -> Any:
+        return cells[0].strip()
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return [[key, *self.to_cells(entry)] for key, entry in value.items()]
+        return value
+
+    def to_python(self, value: Any) -> dict[str, Any]:
+        mapping = {}
+        for key, *cells in value or []:
+            if not (key := key.strip()):
+                raise ValidationError(f"Each row needs its {self.columns[0].lower()}.")
+            if key in mapping:
+                raise ValidationError(f"{key} has two rows.")
+            mapping[key] = self.from_cells(cells)
+        return mapping
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.prepare_value(initial or {}) != data)
+
+
+class OverridesField(RowsField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(["Tool", "New name", "New description"], **kwargs)
+
+    def to_cells(self, value: Any) -> Row:
+        return [value.get("name", ""), value.get("description", "")]
+
+    def from_cells(self, cells: Row) -> dict[str, str]:
+        filled = zip(("name", "description"), cells, strict=True)
+        return {key: cell.strip().replace("\r\n", "\n") for key, cell in filled if cell.strip()}
+
+
+class ListField(forms.CharField):
+    """One entry a line. Commas part entries too."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": 2, "class": "mono"}), **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        return list(filter(None, map(str.strip, re.split(r"[,\r\n]", value or ""))))
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool((initial or []) != self.to_python(data))
+
+
+class CommandField(forms.CharField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, widget=wide_input(), **kwargs)
+
+    def prepare_value(self, value: Any) -> Any:
+        return shlex.join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return shlex.split(value or "")
+        except ValueError as error:
+            raise ValidationError(f"The command cannot be split: {error}.") from None
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(self.prepare_value(initial or []) != (data or ""))
+
+
+def wide_input() -> forms.TextInput:
+    return forms.TextInput({"class": "wide mono", "spellcheck": "false"})
+
+
+def url_field(label: str, help_text: str) -> forms.CharField:
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=wide_input())
+
+
+def secret_field(label: str) -> forms.CharField:
+    """Shows a mask for what is stored. What was just typed survives an error elsewhere."""
+    return forms.CharField(
+        label=label,
+        required=False,
+        widget=forms.PasswordInput({"class": "wide", "autocomplete": "new-password"}, True),
+        help_text="Write-only. Leave it as it is to keep it, or empty it to clear it.",
+    )
+
+
+class MaskingForm(forms.ModelForm[Any]):
+    """The row's secrets become masks before the form sees them. Its clean() restores them."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if instance := kwargs.get("instance"):
+            instance.mask_secrets()
+        super().__init__(*args, **kwargs)

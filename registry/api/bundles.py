@@ -1,0 +1,113 @@
+import shlex
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field
+from rest_framework import serializers
+
+from registry.api.jobs import JobSerializer
+from registry.api.serializing import Choice, RowSerializer, Text
+from registry.api.views import ConfigurationViewSet
+from registry.jsontext import JsonObject
+from registry.models import Bundle
+from registry.sources.spec import default_key_header
+
+
+@extend_schema_field(
+    {"oneOf": [{"type": "array", "items": {"type": "string"}}, {"type": "string"}]}
+)
+class CommandField(serializers.Field[list[str], Any, list[str] | None, Any]):
+    """A list, or a string split as a shell would. No shell runs it."""
+
+    def to_internal_value(self, data: Any) -> list[str]:
+        if isinstance(data, list) and all(isinstance(argument, str) for argument in data):
+            return data
+        if not isinstance(data, str):
+            raise serializers.ValidationError("This must be a string, or a list of strings.")
+        try:
+            return shlex.split(data)
+        except ValueError as error:
+            raise serializers.ValidationError(f"The command cannot be split: {error}.") from None
+
+    def to_representation(self, value: list[str]) -> list[str] | None:
+        return value or None
+
+
+def _mapping(help_text: str, *, trim: bool = True) -> serializers.DictField:
+    values = serializers.CharField(allow_null=True, allow_blank=True, trim_whitespace=trim)
+    return serializers.DictField(child=values, required=False, allow_null=True, help_text=help_text)
+
+
+_WRITE_ONLY = "Values read as a mask. A name left out or masked is kept, and null clears it."
+
+
+class BundleSerializer(RowSerializer):
+    model = Bundle
+    kept_on_put = ("bundle_id", "kind", "api_key", "headers", "env")
+
+    bundleId = serializers.CharField(source="bundle_id", required=False)
+    displayName = Text(source="display_name")
+    kind = Choice(Bundle.Kind.values)
+    url = Text(help_text="Its password and query values read as a mask.")
+    baseUrl = Text(source="base_url")
+    toolNamePrefix = Text(source="tool_name_prefix")
+    endpoints = _mapping("By tool name: a URL, or a path that starts with /.")
+    transport = Choice(Bundle.Transport.values)
+    command = CommandField(required=False, allow_null=True)
+    env = _mapping(_WRITE_ONLY, trim=False)
+    isolation = Choice(Bundle.Isolation.values)
+    era = Choice(Bundle.Era.values)
+    apiKey = Text(source="api_key", write_only=True)
+    apiKeyConfigured = serializers.SerializerMethodField()
+    apiKeyHeader = Text(source="api_key_header")
+    headers = _mapping(_WRITE_ONLY)
+    enabled = serializers.BooleanField(required=False)
+    timeoutSeconds = serializers.FloatField(
+        source="timeout_seconds", required=False, allow_null=True
+    )
+    syncIntervalSeconds = serializers.IntegerField(
+        source="sync_interval_seconds", required=False, allow_null=True
+    )
+    publish = Choice(Bundle.Publish.values)
+    recordBodies = serializers.BooleanField(source="record_bodies", required=False)
+    health = serializers.ChoiceField(
+        [*Bundle.Health.values, "disabled"], source="shown_health", read_only=True
+    )
+    healthDetail = Text(source="health_detail", read_only=True)
+    toolCount = serializers.IntegerField(source="tool_count", read_only=True)
+    embeddedCount = serializers.IntegerField(
+        default=0, read_only=True, help_text="0, as the portal embeds no tools."
+    )
+    lastSync = JobSerializer(source="last_sync", read_only=True, allow_null=True)
+
+    def get_apiKeyConfigured(self, bundle: Bundle) -> bool:
+        return bool(bundle.api_key)
+
+    def to_representation(self, instance: Bundle) -> JsonObject:
+        read = super().to_representation(instance)
+        return read | {"apiKeyHeader": instance.api_key_header or default_key_header(instance.kind)}
+
+    def assign(self, instance: Bundle, name: str, value: Any) -> None:
+        if name in ("headers", "env"):
+            fold = str.lower if name == "headers" else str
+            sent = set(map(fold, value))
+            value = {
+                k: v for k, v in getattr(instance, name).items() if fold(k) not in sent
+            } | value
+        if isinstance(value, dict):
+            value = {key: entry for key, entry in value.items() if entry is not None}
+        setattr(instance, name, value)
+
+    def complete(self, instance: Bundle, validated_data: JsonObject) -> None:
+        if instance.command and instance.pk is None and "kind" not in validated_data:
+            instance.kind = Bundle.Kind.MCP
+        if instance.api_key_header == default_key_header(instance.kind):
+            instance.api_key_header = ""
+
+
+@extend_schema(tags=["bundles"])
+class BundleViewSet(ConfigurationViewSet):
+    noun = "bundle"
+    queryset = Bundle.objects.select_related("last_sync__bundle")
+    serializer_class = BundleSerializer
+    lookup_field = "bundle_id"
+    lookup_url_kwarg = "bundleId"

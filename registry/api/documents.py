@@ -1,0 +1,59 @@
+from django.http import Http404, HttpResponse, HttpResponseNotModified
+from django.utils.http import parse_etags
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from registry.access import Access
+from registry.api.permissions import CallerAuthentication, caller, require
+from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.callers import ANONYMOUS
+from registry.directory import Directory, Document
+from registry.live import live
+
+# How soon a waiting request notices that the portal is stopping.
+STEP_SECONDS = 0.5
+
+
+class DocumentView(APIView):
+    permission_classes = []
+
+    @extend_schema(
+        tags=["registry"],
+        parameters=[wait_parameter("Seconds to wait for a document that If-None-Match lacks:")],
+        responses={200: OpenApiTypes.OBJECT, 304: None},
+    )
+    def get(self, request: Request, routeKey: str) -> HttpResponse:
+        """The route's bundles and tools, for an MCP server that serves the route itself."""
+        directory = live.refresh()
+        document = _document(request, directory, routeKey)
+        sent = request.headers.get("If-None-Match", "")
+        known = {etag.removeprefix("W/") for etag in parse_etags(sent)}
+        for pause in waiting(wait_seconds(request, 0), STEP_SECONDS):
+            if document.etag not in known:
+                break
+            live.wait_for_change(directory, pause)
+            if live.current is not directory:
+                directory = live.current
+                # The key may have been revoked meanwhile.
+                CallerAuthentication().authenticate(request)
+                document = _document(request, directory, routeKey)
+        headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
+        if known & {document.etag, "*"}:
+            return HttpResponseNotModified(headers=headers)
+        return HttpResponse(document.body, content_type="application/json", headers=headers)
+
+
+def _document(request: Request, directory: Directory, route_key: str) -> Document:
+    route = directory.routes.get(route_key)
+    if route is None:
+        # Only those who could read it learn that it does not exist.
+        require(request, f"registry:{route_key}")
+        raise Http404(f"There is no route {route_key!r}.")
+    if not Access(ANONYMOUS, directory).registry_document(route):
+        decision = Access(caller(request), directory).registry_document(route)
+        if not decision:
+            raise PermissionDenied(decision.reason)
+    return directory.documents[route_key]

@@ -1,0 +1,57 @@
+"""Every error of the API is a problem document."""
+
+from collections.abc import Iterator, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import ValidationError as ModelValidationError
+from django.http import Http404, HttpResponse
+from rest_framework import exceptions
+
+from registry import problems
+
+
+class Conflict(exceptions.APIException):
+    status_code = 409
+
+
+def problem(status: int, detail: str, errors: dict[str, list[str]] | None = None) -> HttpResponse:
+    body = problems.document(status, detail, errors)
+    headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
+    return HttpResponse(body, status=status, content_type=problems.MEDIA_TYPE, headers=headers)
+
+
+def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpResponse | None:
+    if isinstance(error, ModelValidationError):
+        by_field = {camel_case(field): found for field, found in error.message_dict.items()}
+        error = exceptions.ValidationError(by_field)
+    if isinstance(error, exceptions.ValidationError):
+        details = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
+        errors = {str(field): list(messages(detail)) for field, detail in details.items()}
+        summary = " ".join(f"{field}: {' '.join(found)}" for field, found in errors.items())
+        return problem(400, summary, errors)
+    if isinstance(error, Http404):
+        return problem(404, str(error))
+    if isinstance(error, exceptions.UnsupportedMediaType):
+        return problem(415, "Send the body as JSON, with Content-Type: application/json.")
+    if isinstance(error, exceptions.APIException):
+        return problem(error.status_code, str(error.detail))
+    return None
+
+
+def messages(detail: Any) -> Iterator[str]:
+    """Nested errors as flat sentences that say where they are."""
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            place = f"item {key + 1}" if isinstance(key, int) else key
+            yield from (f"{place}: {message}" for message in messages(inner))
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from messages(inner)
+    else:
+        yield str(detail)
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.capitalize() for word in rest)

@@ -1,0 +1,85 @@
+from django.db import transaction
+from django.http import Http404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from registry.access import holds
+from registry.api.permissions import AnyCaller, caller, require
+from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.lifecycle import stopping
+from registry.live import live
+from registry.models import Bundle, PortalState, SyncJob
+
+DEFAULT_WAIT_SECONDS = 30
+POLL_SECONDS = 0.05
+
+
+class SyncProblemSerializer(serializers.Serializer[object]):
+    severity = serializers.ChoiceField(["error", "warning"])
+    tool = serializers.CharField(allow_null=True)
+    message = serializers.CharField()
+
+
+class JobSerializer(serializers.Serializer[SyncJob]):
+    id = serializers.IntegerField()
+    bundleId = serializers.CharField(source="bundle.bundle_id")
+    status = serializers.ChoiceField(SyncJob.Status.values)
+    toolCount = serializers.IntegerField(source="tool_count", allow_null=True)
+    snapshotId = serializers.IntegerField(source="snapshot_id", allow_null=True)
+    problems = SyncProblemSerializer(many=True)
+    createdAt = serializers.DateTimeField(source="created_at")
+    finishedAt = serializers.DateTimeField(source="finished_at", allow_null=True)
+
+
+def _answer(job: SyncJob, status: int) -> Response:
+    # The worker may be another process. Whoever hears "published" can call the tools at once.
+    live.refresh()
+    return Response(JobSerializer(job).data, status=status)
+
+
+class SyncView(APIView):
+    permission_classes = [AnyCaller]
+
+    @extend_schema(
+        operation_id="bundles_sync",
+        tags=["bundles"],
+        request=None,
+        parameters=[wait_parameter(f"Seconds to wait for the job: {DEFAULT_WAIT_SECONDS}, or")],
+        responses=dict.fromkeys((200, 202, 422, 502), JobSerializer),
+    )
+    def post(self, request: Request, bundleId: str) -> Response:
+        """Queue a sync and wait for it.
+
+        200: it ended well. 202: it is still running. 422: the upstream served something invalid.
+        502: the upstream could not be reached.
+        """
+        require(request, f"sync:{bundleId}")
+        seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
+        with transaction.atomic():
+            PortalState.lock()
+            if not (bundle := Bundle.objects.filter(bundle_id=bundleId).first()):
+                raise Http404(f"There is no bundle {bundleId!r}.")
+            job = SyncJob.objects.request(bundle, "request")
+        row = SyncJob.objects.filter(pk=job.pk)
+        for pause in waiting(seconds, POLL_SECONDS):
+            stopping.wait(pause)
+            if not row.unfinished().exists():
+                break
+        if not (latest := row.select_related("bundle").first()):
+            raise Http404(f"The bundle {bundleId!r} was deleted during the sync.")
+        statuses: dict[str, int] = {SyncJob.Failure.INVALID: 422, SyncJob.Failure.UNREACHABLE: 502}
+        return _answer(latest, statuses.get(latest.failure, 200 if latest.is_finished else 202))
+
+
+class JobView(APIView):
+    permission_classes = [AnyCaller]
+
+    @extend_schema(tags=["jobs"], responses=JobSerializer)
+    def get(self, request: Request, id: int) -> Response:
+        job = SyncJob.objects.select_related("bundle").filter(pk=id).first()
+        if job is None or not holds(caller(request), f"sync:{job.bundle.bundle_id}"):
+            raise Http404(f"There is no job {id}.")
+        return _answer(job, 200)

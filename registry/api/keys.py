@@ -1,0 +1,76 @@
+from typing import Any
+
+from django.db import transaction
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from registry.api.serializing import StrictSerializer
+from registry.api.views import ConfigurationViewSet, author
+from registry.jsontext import JsonObject
+from registry.models import AppKey, PortalState
+from registry.models.keys import LONGEST_LIFE_DAYS
+
+_NOT_CACHED = {"Cache-Control": "no-store"}
+
+
+class KeySerializer(StrictSerializer):
+    id = serializers.IntegerField(read_only=True)
+    name = serializers.CharField()
+    scopes = serializers.ListField(child=serializers.CharField(), required=False)
+    expiresInDays = serializers.FloatField(
+        write_only=True, required=False, allow_null=True, max_value=LONGEST_LIFE_DAYS
+    )
+    rateLimitPerMinute = serializers.IntegerField(
+        source="rate_limit_per_minute", required=False, allow_null=True
+    )
+    hint = serializers.CharField(read_only=True, help_text="The key's first characters.")
+    createdAt = serializers.DateTimeField(source="created_at", read_only=True)
+    expiresAt = serializers.DateTimeField(source="expires_at", read_only=True, allow_null=True)
+    lastUsedAt = serializers.DateTimeField(source="last_used_at", read_only=True, allow_null=True)
+
+    def validate_expiresInDays(self, days: float | None) -> float | None:
+        if days is not None and days <= 0:
+            raise serializers.ValidationError("This must be more than 0.")
+        return days
+
+
+class NewKeySerializer(KeySerializer):
+    key = serializers.CharField(read_only=True, help_text="Shown this once.")
+
+
+class RotationSerializer(StrictSerializer):
+    graceSeconds = serializers.FloatField(
+        default=0,
+        min_value=0,
+        max_value=365 * 86_400,
+        help_text="How long the old key still works.",
+    )
+
+
+@extend_schema(tags=["keys"])
+class KeyViewSet(ConfigurationViewSet):
+    noun = "key"
+    queryset = AppKey.objects.all()
+    serializer_class = KeySerializer
+    lookup_url_kwarg = "id"
+
+    @extend_schema(responses={201: NewKeySerializer})
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        fields: JsonObject = KeySerializer().run_validation(request.data)
+        days = fields.pop("expiresInDays", None)
+        key = AppKey(**fields)
+        key.expire_in(days)
+        secret = key.issue_by(author(request))
+        return Response(self.read_back(key) | {"key": secret}, status=201, headers=_NOT_CACHED)
+
+    @extend_schema(request=RotationSerializer, responses=NewKeySerializer)
+    def rotate(self, request: Request, id: int) -> Response:
+        grace_seconds = RotationSerializer().run_validation(request.data)["graceSeconds"]
+        with transaction.atomic():
+            PortalState.lock()
+            key = self.get_object()
+            secret = key.rotate(grace_seconds)
+            author(request).changed(key, "Rotated")
+        return Response(self.read_back(key) | {"key": secret}, headers=_NOT_CACHED)

@@ -1,0 +1,126 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError as ModelValidationError
+from drf_spectacular.extensions import OpenApiSerializerFieldExtension
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from registry import names
+from registry.api.serializing import Choice, RowSerializer, StrictSerializer, Text
+from registry.api.views import ConfigurationViewSet
+from registry.exposure import clashes_in
+from registry.jsontext import JsonObject
+from registry.live import live
+from registry.models import Bundle, Route, RouteBundle
+from registry.models.routes import repeated_override
+
+
+def _globs() -> serializers.ListField:
+    return serializers.ListField(child=serializers.CharField(), required=False, allow_null=True)
+
+
+class SelectionSerializer(StrictSerializer):
+    bundleId = serializers.CharField()
+    allow = _globs()
+    deny = _globs()
+    overrides = serializers.DictField(required=False, allow_null=True)
+
+
+class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
+    """A bundle's ID, or an object that narrows and renames its tools."""
+
+    def to_internal_value(self, data: Any) -> RouteBundle:
+        if not isinstance(data, str | dict):
+            raise serializers.ValidationError("This must be a bundle ID or an object.")
+        fields = SelectionSerializer().run_validation(
+            {"bundleId": data} if isinstance(data, str) else data
+        )
+        bundle_id = fields["bundleId"]
+        bundle = names.is_legal(bundle_id) and Bundle.objects.filter(bundle_id=bundle_id).first()
+        if not bundle:
+            raise serializers.ValidationError(f"There is no bundle {bundle_id!r}.")
+        selection = RouteBundle(
+            bundle=bundle,
+            allow=fields.get("allow"),
+            deny=fields.get("deny") or [],
+            overrides=fields.get("overrides") or {},
+        )
+        try:
+            selection.clean()
+        except ModelValidationError as error:
+            raise serializers.ValidationError(error.message_dict) from None
+        return selection
+
+    def to_representation(self, value: RouteBundle) -> Any:
+        narrowing: JsonObject = {} if value.allow is None else {"allow": value.allow}
+        narrowing |= {
+            name: rule for name in ("deny", "overrides") if (rule := getattr(value, name))
+        }
+        bundle_id = value.bundle.bundle_id
+        return {"bundleId": bundle_id, **narrowing} if narrowing else bundle_id
+
+
+class SelectionFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-untyped-call]
+    target_class = SelectionField
+
+    def map_serializer_field(self, auto_schema: Any, direction: Any) -> JsonObject:
+        narrowed = auto_schema.resolve_serializer(SelectionSerializer(), direction).ref
+        return {"oneOf": [{"type": "string"}, narrowed]}
+
+
+class RouteSerializer(RowSerializer):
+    model = Route
+    kept_on_put = ("route_key", "endpoint_key")
+
+    routeKey = serializers.CharField(source="route_key", required=False)
+    mode = Choice(Route.Mode.values)
+    names = Choice(Route.Names.values)
+    endpointUrl = Text(source="endpoint_url")
+    endpointKey = Text(source="endpoint_key", write_only=True)
+    endpointKeyConfigured = serializers.SerializerMethodField()
+    publicRegistry = serializers.BooleanField(source="public_registry", required=False)
+    anonymous = serializers.BooleanField(required=False)
+    scoring = Choice(Route.Scoring.values)
+    learning = serializers.BooleanField(required=False)
+    bundles = serializers.ListField(child=SelectionField(), source="selected", required=False)
+    revision = serializers.IntegerField(read_only=True)
+    clashes = serializers.SerializerMethodField()
+
+    def get_endpointKeyConfigured(self, route: Route) -> bool:
+        return bool(route.endpoint_key)
+
+    def get_clashes(self, route: Route) -> list[str]:
+        """Names that two tools or prompts both want, and how each was settled."""
+        return clashes_in(live.current, route.route_key)
+
+    def validate_bundles(self, selections: list[RouteBundle]) -> list[RouteBundle]:
+        bundle_ids = [selection.bundle.bundle_id for selection in selections]
+        if repeated := [name for name in set(bundle_ids) if bundle_ids.count(name) > 1]:
+            raise serializers.ValidationError(f"The bundle {repeated[0]!r} is listed twice.")
+        if fault := repeated_override(selections):
+            raise serializers.ValidationError(fault)
+        return selections
+
+    def update(self, instance: Route, validated_data: JsonObject) -> Route:
+        super().update(instance, validated_data)
+        if "selected" in validated_data or not self.partial:
+            instance.selections.all().delete()
+            for selection in validated_data.get("selected", []):
+                selection.route = instance
+                selection.save()
+        return instance
+
+
+@extend_schema(tags=["routes"])
+class RouteViewSet(ConfigurationViewSet):
+    noun = "route"
+    queryset = Route.objects.prefetch_related("selections__bundle")
+    serializer_class = RouteSerializer
+    lookup_field = "route_key"
+    lookup_url_kwarg = "routeKey"
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        # Revisions are settled when a directory is loaded.
+        live.refresh()

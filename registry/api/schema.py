@@ -1,0 +1,25 @@
+"""The OpenAPI document."""
+
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+
+from registry import problems
+from registry.api.serializing import ProblemSerializer
+
+
+class Schema(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+        operation = super().get_operation(*args, **kwargs)
+        if operation:
+            problem = self.resolve_serializer(ProblemSerializer(), "response").ref
+            operation["responses"]["4XX"] = {
+                "description": "The request was refused, and nothing changed.",
+                "content": {problems.MEDIA_TYPE: {"schema": problem}},
+            }
+        return operation
+
+
+def without_trailing_slashes(endpoints: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Each path answers in two spellings, and is documented in one."""
+    return [endpoint for endpoint in endpoints if not endpoint[0].endswith("/")]

@@ -1,0 +1,119 @@
+"""The base of the API's serializers. They check JSON types, and the models check the rest."""
+
+import copy
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any, ClassVar
+
+from rest_framework import serializers
+
+from registry.jsontext import JsonObject
+
+_JSON_TYPES: list[tuple[Any, tuple[type, ...], str]] = [
+    (serializers.BooleanField, (bool,), "true or false"),
+    (serializers.IntegerField, (int,), "a whole number"),
+    (serializers.FloatField, (int, float), "a number"),
+    (serializers.CharField | serializers.ChoiceField, (str,), "a string"),
+    (serializers.ListField, (list,), "a list"),
+    (serializers.DictField, (dict,), "an object"),
+]
+
+
+class Text(serializers.CharField):
+    """Optional text. Null and "" both mean none, and none reads as null."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, allow_null=True, allow_blank=True, **kwargs)
+
+    def to_representation(self, value: str) -> Any:
+        return value or None
+
+
+class Choice(serializers.ChoiceField):
+    def __init__(self, choices: list[Any]) -> None:
+        message = f'"{{input}}" is not supported. Use one of: {", ".join(choices)}.'
+        super().__init__(choices, required=False, error_messages={"invalid_choice": message})
+
+
+class StrictSerializer(serializers.Serializer[Any]):
+    """A misspelt member or a value of the wrong type is an error, never a silent default."""
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        if not isinstance(data, Mapping):
+            raise serializers.ValidationError({"body": "A JSON object is expected."})
+        errors: JsonObject = {
+            name: fault for name, value in data.items() if (fault := self._fault(name, value))
+        }
+        try:
+            validated = super().run_validation({k: v for k, v in data.items() if k not in errors})
+        except serializers.ValidationError as error:
+            errors = serializers.as_serializer_error(error) | errors
+        if errors:
+            raise serializers.ValidationError(errors)
+        return validated
+
+    def _fault(self, name: str, value: Any) -> str | None:
+        if name not in self.fields:
+            near = get_close_matches(name, list(self.fields), n=1)
+            return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
+        field = self.fields[name]
+        for field_class, types, expected in _JSON_TYPES:
+            is_checked = isinstance(field, field_class) and not field.read_only
+            if is_checked and value is not None and type(value) not in types:
+                return f"This must be {expected}."
+        return None
+
+
+class RowSerializer(StrictSerializer):
+    """Writes a row with masked secrets, so that the model's clean() decides which are kept."""
+
+    model: ClassVar[Any]
+    # PUT resets what it leaves out, but for these.
+    kept_on_put: ClassVar[tuple[str, ...]] = ()
+
+    def to_representation(self, instance: Any) -> JsonObject:
+        masked = copy.copy(instance)
+        masked.mask_secrets()
+        return super().to_representation(masked)
+
+    def create(self, validated_data: JsonObject) -> Any:
+        return self.update(self.model(), validated_data)
+
+    def update(self, instance: Any, validated_data: JsonObject) -> Any:
+        instance.mask_secrets()
+        for column in self.model._meta.fields:
+            name = column.name
+            if validated_data.get(name) is not None or (name in validated_data and column.null):
+                self.assign(instance, name, validated_data[name])
+            elif name in validated_data or self._is_reset(column):
+                setattr(instance, name, column.get_default())
+        self.complete(instance, validated_data)
+        instance.full_clean()
+        instance.save()
+        return instance
+
+    def assign(self, instance: Any, name: str, value: Any) -> None:
+        setattr(instance, name, value)
+
+    def complete(self, instance: Any, validated_data: JsonObject) -> None:
+        """Fill in what follows from the rest."""
+
+    def _is_reset(self, column: Any) -> bool:
+        is_writable = any(f.source == column.name and not f.read_only for f in self.fields.values())
+        return is_writable and not self.partial and column.name not in self.kept_on_put
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    """An RFC 9457 problem document."""
+
+    type = serializers.CharField()
+    title = serializers.CharField()
+    status = serializers.IntegerField()
+    detail = serializers.CharField()
+
+    def get_fields(self) -> dict[str, Any]:
+        # "errors" is also the name of a property of every serializer.
+        by_field = serializers.ListField(child=serializers.CharField())
+        return super().get_fields() | {
+            "errors": serializers.DictField(child=by_field, required=False)
+        }

@@ -1,0 +1,51 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.urls import URLPattern, path, register_converter
+from django.urls.converters import IntConverter, StringConverter
+
+from registry import names
+from registry.api.bundles import BundleViewSet
+from registry.api.documents import DocumentView
+from registry.api.jobs import JobView, SyncView
+from registry.api.keys import KeyViewSet
+from registry.api.routes import RouteViewSet
+from registry.api.snapshots import PublishView, RejectView, SnapshotsView
+
+
+class IdConverter(StringConverter):
+    regex = names.ID_PATTERN
+
+
+class RowNumberConverter(IntConverter):
+    regex = "[0-9]{1,18}"
+
+
+register_converter(IdConverter, "id")
+register_converter(RowNumberConverter, "number")
+
+
+def both(route: str, view: Callable[..., Any], name: str | None = None) -> list[URLPattern]:
+    """With and without a trailing slash, since a redirect would lose a POST's body."""
+    return [path(route, view, name=name), path(f"{route}/", view)]
+
+
+_COLLECTION: dict[Any, Any] = {"get": "list", "post": "create"}
+_READ_OR_DELETE: dict[Any, Any] = {"get": "retrieve", "delete": "destroy"}
+_ROW = _READ_OR_DELETE | {"put": "update", "patch": "partial_update"}
+
+urlpatterns = [
+    *both("bundles", BundleViewSet.as_view(_COLLECTION)),
+    *both("bundles/<id:bundleId>", BundleViewSet.as_view(_ROW)),
+    *both("bundles/<id:bundleId>/sync", SyncView.as_view()),
+    *both("bundles/<id:bundleId>/snapshots", SnapshotsView.as_view()),
+    *both("bundles/<id:bundleId>/snapshots/<number:id>/publish", PublishView.as_view()),
+    *both("bundles/<id:bundleId>/snapshots/<number:id>/reject", RejectView.as_view()),
+    *both("jobs/<number:id>", JobView.as_view()),
+    *both("routes", RouteViewSet.as_view(_COLLECTION)),
+    *both("routes/<id:routeKey>", RouteViewSet.as_view(_ROW)),
+    *both("keys", KeyViewSet.as_view(_COLLECTION)),
+    *both("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
+    *both("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),
+    *both("registry/<id:routeKey>", DocumentView.as_view(), name="registry-document"),
+]

@@ -1,0 +1,99 @@
+"""What the API's views have in common."""
+
+import math
+import time
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.http import Http404
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import exceptions, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from registry.api.permissions import caller
+from registry.history import Author
+from registry.jsontext import JsonObject
+from registry.lifecycle import release_connection, stopping
+from registry.models import PortalState
+
+LONGEST_WAIT_SECONDS = 300
+
+
+def wait_parameter(description: str) -> OpenApiParameter:
+    return OpenApiParameter(
+        "wait", float, description=f"{description} {LONGEST_WAIT_SECONDS} at most."
+    )
+
+
+def wait_seconds(request: Request, default: float) -> float:
+    try:
+        seconds = float(request.query_params.get("wait", default))
+    except ValueError:
+        seconds = math.nan
+    if not seconds >= 0:
+        raise exceptions.ValidationError({"wait": "This must be a number of seconds, 0 or more."})
+    return min(seconds, LONGEST_WAIT_SECONDS)
+
+
+def waiting(seconds: float, step: float) -> Iterator[float]:
+    """Yields how long to wait next, with no database connection held, until time is up."""
+    deadline = time.monotonic() + seconds
+    while (left := deadline - time.monotonic()) > 0 and not stopping.is_set():
+        release_connection()
+        yield min(step, left)
+
+
+def author(request: Request) -> Author:
+    if isinstance(request.user, User):
+        return Author("through the API", request.user)
+    return Author(f"through the API with the key {caller(request).name!r}")
+
+
+class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
+    """Each write is one transaction, and goes to the admin's history."""
+
+    noun: ClassVar[str]
+
+    def get_object(self) -> Any:
+        try:
+            return super().get_object()
+        except Http404:
+            (name,) = self.kwargs.values()
+            raise Http404(f"There is no {self.noun} {name!r}.") from None
+
+    def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        serializer = self.get_serializer(data=request.data)
+        serializer.is_valid(raise_exception=True)
+        with transaction.atomic():
+            PortalState.lock()
+            row = serializer.save()
+            author(request).added(row)
+        return Response(self.read_back(row), status=201)
+
+    def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        with transaction.atomic():
+            # Locked before the read, so that two edits cannot undo each other.
+            PortalState.lock()
+            partial = kwargs.get("partial", False)
+            serializer: Any = self.get_serializer(
+                self.get_object(), data=request.data, partial=partial
+            )
+            serializer.is_valid(raise_exception=True)
+            row = serializer.save()
+            sent = [
+                name for name in serializer.initial_data if not serializer.fields[name].read_only
+            ]
+            author(request).changed(row, f"Set {', '.join(sent) or 'nothing'}")
+        return Response(self.read_back(row))
+
+    def perform_destroy(self, instance: Any) -> None:
+        with transaction.atomic():
+            PortalState.lock()
+            author(self.request).deleted(instance)
+            instance.delete()
+
+    def read_back(self, row: Any) -> JsonObject:
+        return dict(self.get_serializer(self.get_queryset().filter(pk=row.pk).first() or row).data)

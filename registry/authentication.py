@@ -1,0 +1,21 @@
+"""Who made a request that reached Django."""
+
+from django.contrib.auth.base_user import AbstractBaseUser
+from django.contrib.auth.models import AnonymousUser, User
+from django.http import HttpRequest
+
+from registry.callers import ADMIN, Caller, presented_key
+from registry.live import live
+
+
+def caller_of_user(user: AbstractBaseUser | AnonymousUser) -> Caller | None:
+    if not isinstance(user, User) or not user.is_active:
+        return None
+    return Caller(f"user:{user.pk}", user.username, (ADMIN,) if user.is_superuser else ())
+
+
+def caller_of(request: HttpRequest) -> Caller | None:
+    """For pages that only read. A key that is presented decides, even if it is wrong."""
+    if (key := presented_key(request.headers)) is not None:
+        return live.caller_for_key(key)
+    return caller_of_user(request.user)

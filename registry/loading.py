@@ -1,0 +1,123 @@
+"""Reading the directory from the database."""
+
+import hashlib
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Prefetch
+
+from registry import addresses, jsontext
+from registry.directory import Directory, Document, PublishedBundle, PublishedRoute, Selection
+from registry.document import document_content
+from registry.models import AppKey, Bundle, PortalSettings, PortalState, Route, RouteBundle
+from registry.redaction import Redactor
+from registry.sources.base import Contents, Item
+from registry.sources.manifest import own_timeout
+
+
+class Loader:
+    """Reuses the bundles and documents that have not changed since its last load."""
+
+    def __init__(self) -> None:
+        self._bundles: dict[tuple[Any, ...], PublishedBundle] = {}
+        self._documents: dict[tuple[int, int, str], tuple[PublishedRoute, Document]] = {}
+
+    def load(self) -> Directory:
+        with transaction.atomic():
+            # Every writer takes this lock first, so the rows below are of one moment.
+            state = PortalState.lock()
+            bundles = self._load_bundles()
+            routes, documents = self._load_routes(bundles, state.public_url or settings.PUBLIC_URL)
+            keys = {
+                key_hash: (key.caller, until.timestamp() if until else None)
+                for key in AppKey.objects.all()
+                for key_hash, until in key.hashes().items()
+            }
+        secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
+        return Directory(state.generation, bundles, routes, documents, keys, Redactor(secrets))
+
+    def _load_bundles(self) -> dict[str, PublishedBundle]:
+        timeout = PortalSettings.current().call_timeout_seconds
+        known, loaded = self._bundles, {}
+        for row in Bundle.objects.filter(enabled=True).order_by("id"):
+            detected = (row.detected_transport, *row.detected_eras)
+            key = (row.pk, row.version, row.published_at, timeout, detected)
+            loaded[key] = known.get(key) or _published(row, timeout)
+        self._bundles = loaded
+        return {bundle.id: bundle for bundle in loaded.values()}
+
+    def _load_routes(
+        self, bundles: dict[str, PublishedBundle], public_url: str
+    ) -> tuple[dict[str, PublishedRoute], dict[str, Document]]:
+        selections = RouteBundle.objects.select_related("bundle").only(
+            "route", "allow", "deny", "overrides", "bundle__bundle_id"
+        )
+        known, loaded = self._documents, {}
+        for row in Route.objects.prefetch_related(Prefetch("selections", selections)):
+            route = _route(row, bundles)
+            previous, document = known.get((row.pk, row.revision, public_url), (None, None))
+            if document is None or previous != route:
+                document = _settle_document(row, route, public_url)
+            loaded[row.pk, row.revision, public_url] = route, document
+        self._documents = loaded
+        return (
+            {route.key: route for route, _ in loaded.values()},
+            {route.key: document for route, document in loaded.values()},
+        )
+
+
+def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
+    spec = row.spec(portal_timeout)
+    contents = row.published.contents if row.published else Contents()
+    tool_names = dict(row.tools.values_list("name", "exposed_name"))
+    prompt_names = dict(row.prompts.values_list("name", "exposed_name"))
+    is_http = spec.kind != Bundle.Kind.MCP
+    tools = tuple(
+        Item(
+            name := tool["name"],
+            tool_names[name] or name,
+            tool,
+            endpoint=spec.endpoint_for(name, contents.endpoints.get(name)) if is_http else None,
+            timeout=own_timeout(tool) if is_http else None,
+        )
+        for tool in contents.tools
+    )
+    prompts = tuple(
+        Item(name := prompt["name"], prompt_names[name] or name, prompt)
+        for prompt in contents.prompts
+    )
+    return PublishedBundle(spec, contents, tools, prompts, records_bodies=row.record_bodies)
+
+
+def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
+    selections = {
+        bundle.id: Selection(
+            bundle,
+            allow=None if selection.allow is None else tuple(selection.allow),
+            deny=tuple(selection.deny),
+            overrides=selection.overrides,
+        )
+        for selection in row.selections.all()
+        if (bundle := bundles.get(selection.bundle.bundle_id))
+    }
+    return PublishedRoute(
+        row.route_key,
+        selections,
+        mode=row.mode,
+        names=row.names,
+        endpoint_url=addresses.masked(row.endpoint_url),
+        is_anonymous=row.anonymous,
+        has_public_registry=row.public_registry,
+    )
+
+
+def _settle_document(row: Route, route: PublishedRoute, public_url: str) -> Document:
+    """The revision follows from the content, so no kind of change can forget to raise it."""
+    content = document_content(route, public_url)
+    digest = hashlib.sha256(jsontext.encode(content)).hexdigest()
+    if digest != row.document_digest:
+        row.revision += bool(row.document_digest)
+        Route.objects.filter(pk=row.pk).update(revision=row.revision, document_digest=digest)
+    body = {"routeKey": route.key, "revision": row.revision, **content}
+    return Document(row.revision, jsontext.encode(body))

@@ -1,0 +1,20 @@
+from registry.models.bundles import Bundle
+from registry.models.jobs import SyncJob
+from registry.models.keys import AppKey
+from registry.models.portal import PortalSettings, PortalState
+from registry.models.routes import Route, RouteBundle
+from registry.models.snapshots import Snapshot
+from registry.models.tools import Prompt, Tool
+
+__all__ = [
+    "AppKey",
+    "Bundle",
+    "PortalSettings",
+    "PortalState",
+    "Prompt",
+    "Route",
+    "RouteBundle",
+    "Snapshot",
+    "SyncJob",
+    "Tool",
+]

@@ -1,0 +1,205 @@
+"""What makes a bundle's configuration valid. The admin, the API and start-up all come here."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from yarl import URL
+
+from registry import addresses
+from registry.addresses import MASK
+from registry.jsontext import storable
+from registry.outbound.guard import AddressRefused, is_numeric
+
+if TYPE_CHECKING:
+    from registry.models.bundles import Bundle
+
+Errors = dict[str, list[str]]
+Faults = Iterator[tuple[str, str]]
+
+_HTTP_FIELDS = ("url", "api_key", "api_key_header", "headers")
+_MCP_FIELDS = ("transport", "era", "isolation")
+# The fields that each form of bundle uses, beyond those that all have.
+FIELDS_OF = {
+    "manifest": (*_HTTP_FIELDS, "base_url", "endpoints"),
+    "mcp": (*_HTTP_FIELDS, *_MCP_FIELDS),
+    "stdio": (*_MCP_FIELDS, "command", "env"),
+}
+VARYING_FIELDS = tuple(dict.fromkeys(name for fields in FIELDS_OF.values() for name in fields))
+_FORM_NAMES = {
+    "manifest": "a bundle of kind manifest",
+    "mcp": "an MCP server that is reached by URL",
+    "stdio": "an MCP server that is run as a command",
+}
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+_OWN_HEADERS = re.compile(
+    r"content-length|transfer-encoding|connection|upgrade|mcp-(session-id|protocol-version|method"
+    r"|name|param-.*)",
+    re.IGNORECASE,
+)
+_RESEND = "Send this secret again, or clear it: the bundle now points somewhere new."
+
+
+def form_of(kind: str, transport: str, *, has_command: bool = False) -> str:
+    is_stdio = transport == "stdio" or (transport == "auto" and has_command)
+    return "stdio" if kind == "mcp" and is_stdio else kind
+
+
+def collect(faults: Faults) -> Errors:
+    errors: Errors = {}
+    for field, message in faults:
+        errors.setdefault(field, []).append(storable(message))
+    return errors
+
+
+def url_fault(url: str) -> str | None:
+    """Names are checked at each connection. An address can be refused at once."""
+    if problem := addresses.url_problem(url):
+        return problem
+    parsed = URL(url)
+    host = parsed.raw_host or ""
+    if is_numeric(host):
+        try:
+            settings.ADDRESS_POLICY.check(host, host, parsed.port or 0)
+        except AddressRefused as refusal:
+            return f"Refused: {refusal}."
+    return None
+
+
+def header_value_fault(value: str) -> str | None:
+    if not (value.isascii() and value.isprintable()):
+        return "must be printable ASCII on one line"
+    return None
+
+
+def check(bundle: "Bundle", stored: "Bundle | None") -> Errors:
+    return collect(_faults(bundle, stored))
+
+
+def _faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
+    if stored and stored.bundle_id != bundle.bundle_id:
+        yield "bundle_id", "A bundle's ID never changes."
+    form = form_of(bundle.kind, bundle.transport, has_command=bool(bundle.command))
+    if form not in FIELDS_OF:
+        return
+    for name in VARYING_FIELDS:
+        default = bundle._meta.get_field(name).get_default()  # type: ignore[union-attr]
+        if name not in FIELDS_OF[form] and getattr(bundle, name) != default:
+            yield name, f"This does not apply to {_FORM_NAMES[form]}."
+    if form == "stdio":
+        yield from _command_faults(bundle, stored)
+        return
+    if not bundle.url:
+        yield "url", "A URL is required." if form != "mcp" else "A URL or a command is required."
+    yield from _url_faults(bundle)
+    yield from _header_faults(bundle)
+
+
+def _command_faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
+    policy = settings.STDIO_POLICY
+    # A bundle that the policy has come to refuse can still be edited, and so disabled.
+    is_new = stored is None or stored.command != bundle.command
+    if not bundle.command or not bundle.command[0]:
+        yield "command", "The stdio transport needs a command."
+    elif any(storable(argument) != argument for argument in bundle.command):
+        yield "command", "A command cannot contain NUL or broken Unicode."
+    elif is_new and (refusal := policy.command_refusal(bundle.command)):
+        yield "command", f"{refusal}."
+    for name, value in bundle.env.items():
+        if not name or "=" in name or not name.isprintable():
+            yield "env", f"{name!r} is not a valid variable name."
+        elif storable(value) != value:
+            yield "env", f"The value of {name} cannot contain NUL or broken Unicode."
+    if refusal := policy.env_refusal(bundle.env.keys() - (stored.env if stored else {})):
+        yield "env", f"{refusal}."
+
+
+def _url_faults(bundle: "Bundle") -> Faults:
+    for name in ("url", "base_url"):
+        if (url := getattr(bundle, name)) and (fault := url_fault(url)):
+            yield name, fault
+    for tool, endpoint in bundle.endpoints.items():
+        is_path = endpoint.startswith("/") and not endpoint.startswith("//")
+        if not tool.strip():
+            yield "endpoints", "Each mapping needs a tool name."
+        elif is_path and (fault := addresses.url_problem(f"http://host{endpoint}")):
+            yield "endpoints", f"{tool}: {fault}"
+        elif not is_path and (fault := url_fault(endpoint)):
+            yield "endpoints", f"{tool}: {fault} A path must start with /."
+
+
+def _header_faults(bundle: "Bundle") -> Faults:
+    names = [("headers", name) for name in bundle.headers]
+    if bundle.api_key_header:
+        names.append(("api_key_header", bundle.api_key_header))
+    for field, name in names:
+        if not _HEADER_NAME.fullmatch(name):
+            yield field, f"{name!r} is not a valid header name."
+        elif _OWN_HEADERS.fullmatch(name):
+            yield field, f"The portal sets the header {name} itself."
+    if len({name.lower() for name in bundle.headers}) < len(bundle.headers):
+        yield "headers", "Two header names differ only in case."
+    for name, value in bundle.headers.items():
+        if fault := header_value_fault(value):
+            yield "headers", f"The value of {name} {fault}."
+    if fault := header_value_fault(bundle.api_key):
+        yield "api_key", f"The key {fault}."
+
+
+def unmask(bundle: "Bundle", stored: "Bundle | None") -> Errors:
+    """Replace each mask with the stored secret, unless that would send it somewhere new."""
+    return collect(_unmask(bundle, stored or type(bundle)()))
+
+
+def _unmask(bundle: "Bundle", stored: "Bundle") -> Faults:
+    has_moved = bundle.command != stored.command or not _origins(bundle) <= _origins(stored)
+    if bundle.api_key == MASK:
+        bundle.api_key = stored.api_key
+        if has_moved or not stored.api_key:
+            yield "api_key", _RESEND if stored.api_key else "No key is stored behind this mask."
+    for field in ("headers", "env"):
+        values, known = getattr(bundle, field), getattr(stored, field)
+        for name in [name for name, value in values.items() if value == MASK]:
+            values[name] = known.get(name, MASK)
+            if has_moved or name not in known:
+                yield field, f"{name}: {_RESEND if name in known else 'Send its value.'}"
+    for field in ("url", "base_url"):
+        url, fault = unmask_url(getattr(bundle, field), getattr(stored, field))
+        setattr(bundle, field, url)
+        if fault:
+            yield field, fault
+    yield from _unmask_endpoints(bundle, stored, has_moved)
+
+
+def _unmask_endpoints(bundle: "Bundle", stored: "Bundle", has_moved: bool) -> Faults:
+    for tool, endpoint in bundle.endpoints.items():
+        bundle.endpoints[tool], fault = unmask_url(endpoint, stored.endpoints.get(tool, ""))
+        # A path goes wherever the bundle goes.
+        if has_moved and endpoint.startswith("/") and addresses.has_mask(endpoint):
+            fault = _RESEND
+        if fault:
+            yield "endpoints", f"{tool}: {fault}"
+
+
+def unmask_url(url: str, stored: str) -> tuple[str, str | None]:
+    """The URL with its secrets restored, and what is wrong if they cannot be."""
+    if not addresses.has_mask(url):
+        return url, None
+    if stored and origin_of(url) != origin_of(stored):
+        return url, "Send the URL's password and query values again: it now has a new origin."
+    restored = addresses.unmasked(url, stored)
+    if addresses.has_mask(restored):
+        return url, "The URL has a mask where no value is stored. Send that value."
+    return restored, None
+
+
+def origin_of(url: str) -> str | None:
+    return addresses.origin(url) if urlsplit(url).netloc else None
+
+
+def _origins(bundle: "Bundle") -> set[str]:
+    urls = (bundle.url, bundle.base_url, *bundle.endpoints.values())
+    return set(filter(None, map(origin_of, urls)))

@@ -1,0 +1,232 @@
+from datetime import timedelta
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, RegexValidator
+from django.db import models, transaction
+from django.utils import timezone
+
+from registry import addresses
+from registry.models import bundle_rules
+from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
+from registry.models.jobs import SyncJob
+from registry.models.portal import (
+    Configuration,
+    PortalSettings,
+    PortalState,
+    validate_id,
+    validate_timeout,
+)
+from registry.sources.spec import BundleSpec
+
+# After a failed sync, the wait doubles from here up to an hour.
+FIRST_RETRY_SECONDS = 15
+LONGEST_BACK_OFF_SECONDS = 3600
+
+_READ_BY_SYNC = (
+    *("kind", "enabled", "url", "base_url", "endpoints", "transport", "command", "env", "era"),
+    *("isolation", "api_key", "api_key_header", "headers", "tool_name_prefix", "timeout_seconds"),
+)
+
+
+class Bundle(Configuration):
+    class Kind(models.TextChoices):
+        MANIFEST = "manifest", "HTTP tool server with a manifest"
+        MCP = "mcp", "MCP server"
+
+    class Transport(models.TextChoices):
+        AUTO = "auto", "Detect"
+        STREAMABLE_HTTP = "streamable-http", "Streamable HTTP"
+        SSE = "sse", "Legacy HTTP+SSE"
+        STDIO = "stdio", "stdio"
+
+    class Era(models.TextChoices):
+        AUTO = "auto", "The caller's, where the server has it"
+        LEGACY = "legacy", "Legacy (up to 2025-11-25)"
+        MODERN = "modern", "Modern (2026-07-28)"
+
+    class Isolation(models.TextChoices):
+        CALLER = "caller", "A session or process for each caller"
+        SHARED = "shared", "One for all callers"
+
+    class Publish(models.TextChoices):
+        AUTO = "auto", "At once"
+
+    class Health(models.TextChoices):
+        UNKNOWN = "unknown"
+        HEALTHY = "healthy"
+        DEGRADED = "degraded"
+        DOWN = "down"
+
+    bundle_id = models.CharField(
+        "bundle ID",
+        max_length=64,
+        unique=True,
+        validators=[validate_id],
+        help_text="Starts each exposed name, and never changes. A manifest must state the same ID.",
+    )
+    display_name = models.CharField(max_length=200, blank=True)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.MANIFEST)
+    enabled = models.BooleanField(
+        default=True, help_text="Agents see nothing of a disabled bundle."
+    )
+
+    url = EncryptedTextField("URL", blank=True, default="")
+    base_url = EncryptedTextField("base URL", blank=True, default="")
+    endpoints = EncryptedJsonField(default=dict, blank=True)
+    transport = models.CharField(max_length=20, choices=Transport, default=Transport.AUTO)
+    command = EncryptedJsonField(default=list, blank=True)
+    env = EncryptedJsonField("environment", default=dict, blank=True)
+    era = models.CharField("protocol era", max_length=20, choices=Era, default=Era.AUTO)
+    isolation = models.CharField(max_length=20, choices=Isolation, default=Isolation.CALLER)
+
+    api_key = EncryptedTextField("API key", blank=True, default="")
+    api_key_header = models.CharField(
+        "API key header",
+        max_length=100,
+        blank=True,
+        help_text="By default X-Tool-Server-API-Key for a manifest, else a Bearer Authorization.",
+    )
+    headers = EncryptedJsonField(default=dict, blank=True)
+
+    tool_name_prefix = models.CharField(
+        max_length=64,
+        blank=True,
+        validators=[
+            RegexValidator(
+                r"\A[A-Za-z][A-Za-z0-9_.:/-]*\Z",
+                "Start with a letter, and go on with letters, digits and . _ - : /",
+            )
+        ],
+        help_text="Starts exposed names in place of the ID. A manifest's tools must all have it.",
+    )
+    timeout_seconds = models.FloatField(
+        "time-out (seconds)",
+        null=True,
+        blank=True,
+        validators=validate_timeout,
+        help_text="Leave empty for the portal's.",
+    )
+    sync_interval_seconds = models.PositiveIntegerField(
+        "sync every (seconds)",
+        null=True,
+        blank=True,
+        default=300,
+        validators=[MaxValueValidator(365 * 86_400)],
+        help_text="Empty or 0 syncs only on request.",
+    )
+    publish = models.CharField(max_length=20, choices=Publish, default=Publish.AUTO)
+    record_bodies = models.BooleanField(
+        default=True, help_text="Keep each call's arguments and result, redacted and size-capped."
+    )
+
+    # Rises with each edit, so that a sync can tell that it began with older settings.
+    version = models.PositiveIntegerField(default=0, editable=False)
+    published = models.ForeignKey(
+        "Snapshot", models.SET_NULL, null=True, editable=False, related_name="+"
+    )
+    published_at = models.DateTimeField(null=True, editable=False)
+    tool_count = models.PositiveIntegerField("tools", default=0, editable=False)
+    last_sync = models.ForeignKey(
+        SyncJob, models.SET_NULL, null=True, editable=False, related_name="+"
+    )
+    next_sync_at = models.DateTimeField(null=True, editable=False, db_index=True)
+    failed_syncs = models.PositiveIntegerField(default=0, editable=False)
+    etag = models.TextField(blank=True, editable=False)
+    detected_transport = models.CharField(max_length=20, blank=True, editable=False)
+    detected_eras = JsonTextField(default=list, blank=True, editable=False)
+    health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN, editable=False)
+    health_detail = models.TextField(blank=True, editable=False)
+
+    state_fields = (
+        "published",
+        "published_at",
+        "tool_count",
+        "last_sync",
+        "next_sync_at",
+        "failed_syncs",
+        "etag",
+        "detected_transport",
+        "detected_eras",
+        "health",
+        "health_detail",
+    )
+
+    class Meta:
+        ordering = ["bundle_id"]
+
+    def __str__(self) -> str:
+        return self.bundle_id
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Queues a sync if the edit could change what a sync finds."""
+        with transaction.atomic():
+            PortalState.lock()
+            stored = self.stored()
+            self.version = stored.version + 1 if stored else 1
+            super().save(*args, **kwargs)
+            if stored is None or stored.sync_interval_seconds != self.sync_interval_seconds:
+                self.schedule_next_sync(failed_syncs=0)
+            if stored is None or any(getattr(stored, f) != getattr(self, f) for f in _READ_BY_SYNC):
+                self.set_state(etag="")
+                if self.enabled:
+                    SyncJob.objects.request(self, "edit" if stored else "create")
+
+    def clean(self) -> None:
+        stored = self.stored()
+        errors = bundle_rules.check(self, stored) or bundle_rules.unmask(self, stored)
+        if errors:
+            raise ValidationError(errors)
+
+    def mask_secrets(self) -> None:
+        """Put a mask in each secret's place. clean() restores the masks that are still there."""
+        self.url, self.base_url = addresses.masked(self.url), addresses.masked(self.base_url)
+        self.endpoints = {tool: addresses.masked(url) for tool, url in self.endpoints.items()}
+        self.api_key = self.api_key and addresses.MASK
+        self.headers = dict.fromkeys(self.headers, addresses.MASK)
+        self.env = dict.fromkeys(self.env, addresses.MASK)
+
+    @property
+    def title(self) -> str:
+        return self.display_name or self.bundle_id
+
+    @property
+    def shown_health(self) -> str:
+        return self.health if self.enabled else "disabled"
+
+    def spec(self, portal_timeout: float | None = None) -> BundleSpec:
+        if portal_timeout is None:
+            portal_timeout = PortalSettings.current().call_timeout_seconds
+        return BundleSpec(
+            bundle_id=self.bundle_id,
+            kind=self.kind,
+            url=self.url,
+            base_url=self.base_url,
+            prefix=self.tool_name_prefix,
+            endpoints=self.endpoints,
+            api_key=self.api_key,
+            api_key_header=self.api_key_header,
+            headers=self.headers,
+            command=tuple(self.command),
+            env=self.env,
+            transport=self.transport,
+            era=self.era,
+            isolation=self.isolation,
+            timeout=self.timeout_seconds or portal_timeout,
+            detected_transport=self.detected_transport,
+            detected_eras=tuple(self.detected_eras),
+        )
+
+    def set_state(self, **state: Any) -> None:
+        """Write state fields, which is no edit."""
+        Bundle.objects.filter(pk=self.pk).update(**state)
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def schedule_next_sync(self, *, failed_syncs: int) -> None:
+        seconds = self.sync_interval_seconds
+        if seconds and failed_syncs:
+            back_off = min(seconds, FIRST_RETRY_SECONDS) * 2 ** min(failed_syncs, 20)
+            seconds = min(back_off, max(seconds, LONGEST_BACK_OFF_SECONDS))
+        due = timezone.now() + timedelta(seconds=seconds) if seconds else None
+        self.set_state(failed_syncs=failed_syncs, next_sync_at=due)

@@ -1,0 +1,99 @@
+import secrets
+from datetime import datetime, timedelta
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models, transaction
+from django.utils import timezone
+
+from registry.callers import SCOPE_FORMS, Caller, is_scope
+from registry.directory import hash_key
+from registry.history import Author
+from registry.jsontext import storable
+from registry.models.fields import JsonTextField
+from registry.models.portal import Configuration
+
+DEFAULT_SCOPES = ("route:*",)
+LONGEST_LIFE_DAYS = 36_500
+
+
+def default_scopes() -> list[str]:
+    return list(DEFAULT_SCOPES)
+
+
+class AppKey(Configuration):
+    """Only a key's hash is stored. Deleting the row revokes it."""
+
+    name = models.CharField(max_length=200, help_text="Who or what holds the key.")
+    scopes = JsonTextField(default=default_scopes)
+    expires_at = models.DateTimeField("expires", null=True, blank=True)
+    rate_limit_per_minute = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(10**9)]
+    )
+    created_at = models.DateTimeField("created", default=timezone.now, editable=False)
+    last_used_at = models.DateTimeField("last call", null=True, editable=False)
+    # The key's first characters, by which people tell keys apart.
+    hint = models.CharField("starts with", max_length=12, editable=False)
+    hash = models.CharField(max_length=64, unique=True, editable=False)
+    previous_hash = models.CharField(max_length=64, blank=True, editable=False)
+    previous_until = models.DateTimeField(null=True, editable=False)
+
+    # An edit that was loaded before a rotation must not bring the old key back.
+    _secret_fields = ("hint", "hash", "previous_hash", "previous_until")
+    state_fields = ("last_used_at", *_secret_fields)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        if bad := [scope for scope in self.scopes if not is_scope(scope)]:
+            message = f"{storable(bad[0])!r} is not a scope. Use {SCOPE_FORMS}."
+            raise ValidationError({"scopes": message})
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= timezone.now()
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(f"key:{self.pk}", self.name, tuple(self.scopes), self.rate_limit_per_minute)
+
+    def expire_in(self, days: float | None) -> None:
+        self.expires_at = None if days is None else timezone.now() + timedelta(days=days)
+
+    def issue(self) -> str:
+        """Save a new key. Its secret is returned this once."""
+        secret = self._new_secret()
+        self.save()
+        return secret
+
+    def issue_by(self, author: Author) -> str:
+        """Validate and issue the key, and write that to the admin's history."""
+        self.full_clean(exclude=self.state_fields)
+        with transaction.atomic():
+            secret = self.issue()
+            author.added(self)
+        return secret
+
+    def rotate(self, grace_seconds: float = 0) -> str:
+        """The old secret goes on working for the grace period."""
+        self.previous_hash = self.hash
+        self.previous_until = timezone.now() + timedelta(seconds=grace_seconds)
+        secret = self._new_secret()
+        self.save(update_fields=self._secret_fields)
+        return secret
+
+    def hashes(self) -> dict[str, datetime | None]:
+        """Each hash that opens this key, and until when."""
+        hashes = {self.hash: self.expires_at}
+        if self.previous_until:
+            hashes[self.previous_hash] = min(filter(None, (self.previous_until, self.expires_at)))
+        return hashes
+
+    def _new_secret(self) -> str:
+        secret = f"twk_{secrets.token_urlsafe(32)}"
+        self.hint, self.hash = secret[:8], hash_key(secret)
+        return secret

@@ -1,0 +1,102 @@
+"""The portal's own two rows, and the base of every model that calls depend on."""
+
+from typing import Any, Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models, transaction
+from django.db.models import F
+from django.db.models.signals import class_prepared, pre_delete
+from django.dispatch import Signal, receiver
+
+from registry import limits, names
+from registry.models.fields import EncryptedJsonField
+
+configuration_changed = Signal()
+
+validate_id = RegexValidator(rf"\A{names.ID_PATTERN}\Z", names.ID_RULE)
+validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.LONGEST_CALL_SECONDS)]
+
+
+class PortalState(models.Model):
+    # Rises with each change of configuration. Every process polls it.
+    generation = models.BigIntegerField(default=0)
+    # Of the last start, for commands that run beside the server.
+    public_url = models.TextField(blank=True)
+    # Encrypted even when empty, so that a start with the wrong secret key is noticed.
+    demo = EncryptedJsonField(default=dict, blank=True)
+
+    def __str__(self) -> str:
+        return f"Generation {self.generation}"
+
+    @classmethod
+    def lock(cls) -> Self:
+        """Held to the end of the transaction. Take it before any other row, or risk a deadlock."""
+        return cls.objects.select_for_update().get_or_create(pk=1)[0]
+
+    @classmethod
+    def note_change(cls) -> None:
+        cls.lock()
+        cls.objects.update(generation=F("generation") + 1)
+        transaction.on_commit(lambda: configuration_changed.send(cls), robust=True)
+
+
+class Configuration(models.Model):
+    """Saving or deleting a row makes every process reload its directory."""
+
+    # Columns that jobs and calls write. Saving an older copy of the row leaves them alone.
+    state_fields: tuple[str, ...] = ()
+
+    class Meta:
+        abstract = True
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if not self._state.adding and kwargs.get("update_fields") is None:
+            kwargs["update_fields"] = [
+                field.name
+                for field in self._meta.fields
+                if not field.primary_key and field.name not in self.state_fields
+            ]
+        with transaction.atomic():
+            PortalState.note_change()
+            super().save(*args, **kwargs)
+
+    def stored(self) -> Self | None:
+        return (
+            None if self._state.adding else type(self)._default_manager.filter(pk=self.pk).first()
+        )
+
+
+def _note_deletion(**kwargs: Any) -> None:
+    PortalState.note_change()
+
+
+@receiver(class_prepared)
+def _watch_deletions(sender: type[models.Model], **kwargs: Any) -> None:
+    # A signal, since bulk deletes and cascades do not call delete().
+    if issubclass(sender, Configuration):
+        pre_delete.connect(_note_deletion, sender=sender)
+
+
+class PortalSettings(Configuration):
+    call_timeout_seconds = models.FloatField(
+        "call time-out (seconds)",
+        default=limits.DEFAULT_CALL_SECONDS,
+        validators=validate_timeout,
+        help_text="How long an upstream may take to answer. A bundle can set its own.",
+    )
+    call_retention_days = models.PositiveIntegerField(
+        "keep calls for (days)",
+        default=30,
+        validators=[MinValueValidator(1), MaxValueValidator(3650)],
+        help_text="Older call records are deleted.",
+    )
+
+    class Meta:
+        verbose_name = verbose_name_plural = "portal settings"
+
+    def __str__(self) -> str:
+        return "Portal settings"
+
+    @classmethod
+    def current(cls) -> Self:
+        return cls.objects.first() or cls(pk=1)

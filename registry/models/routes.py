@@ -1,0 +1,139 @@
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from registry import addresses, names
+from registry.jsontext import storable
+from registry.models import bundle_rules
+from registry.models.fields import EncryptedTextField, JsonTextField
+from registry.models.portal import Configuration, validate_id
+
+RESERVED_KEYS = ("bundles",)
+
+
+class Route(Configuration):
+    class Mode(models.TextChoices):
+        FULL = "full", "Full: list every tool"
+        META = "meta", "Meta: list search_tools and execute_tool"
+
+    class Names(models.TextChoices):
+        PREFIXED = "prefixed", "Prefixed with the bundle"
+        ORIGINAL = "original", "As the upstream has them"
+
+    class Scoring(models.TextChoices):
+        HYBRID = "hybrid"
+        CLASSIC = "classic"
+
+    route_key = models.CharField(
+        max_length=64,
+        unique=True,
+        validators=[validate_id],
+        help_text="The last part of the route's URLs. It never changes.",
+    )
+    mode = models.CharField(max_length=20, choices=Mode, default=Mode.FULL)
+    names = models.CharField(max_length=20, choices=Names, default=Names.PREFIXED)
+    anonymous = models.BooleanField(
+        default=False, help_text="Anyone who can reach the portal may call its tools, with no key."
+    )
+    public_registry = models.BooleanField(
+        default=False, help_text="Its registry document can be read with no key."
+    )
+    endpoint_url = EncryptedTextField("endpoint URL", blank=True, default="")
+    endpoint_key = EncryptedTextField(blank=True, default="")
+    scoring = models.CharField(max_length=20, choices=Scoring, default=Scoring.HYBRID)
+    learning = models.BooleanField(default=True)
+
+    revision = models.BigIntegerField(default=1, editable=False)
+    # Of the registry document at that revision. Empty until the document is first built.
+    document_digest = models.CharField(max_length=64, blank=True, editable=False)
+
+    state_fields = ("revision", "document_digest")
+
+    class Meta:
+        ordering = ["route_key"]
+
+    def __str__(self) -> str:
+        return self.route_key
+
+    def clean(self) -> None:
+        if errors := bundle_rules.collect(self._faults(self.stored() or Route())):
+            raise ValidationError(errors)
+
+    @property
+    def selected(self) -> list["RouteBundle"]:
+        return list(self.selections.all())
+
+    def mask_secrets(self) -> None:
+        self.endpoint_url = addresses.masked(self.endpoint_url)
+        self.endpoint_key = self.endpoint_key and addresses.MASK
+
+    def _faults(self, stored: "Route") -> bundle_rules.Faults:
+        if self.route_key in RESERVED_KEYS:
+            yield "route_key", f"The route key {self.route_key!r} is reserved."
+        if stored.route_key and stored.route_key != self.route_key:
+            yield "route_key", "A route's key never changes."
+        if fault := bundle_rules.header_value_fault(self.endpoint_key):
+            yield "endpoint_key", f"The key {fault}."
+        if self.endpoint_url and (fault := addresses.url_problem(self.endpoint_url)):
+            yield "endpoint_url", fault
+            return
+        self.endpoint_url, fault = bundle_rules.unmask_url(self.endpoint_url, stored.endpoint_url)
+        if fault:
+            yield "endpoint_url", fault
+        if self.endpoint_key == addresses.MASK:
+            self.endpoint_key = stored.endpoint_key
+            origin = bundle_rules.origin_of(self.endpoint_url)
+            if origin and origin != bundle_rules.origin_of(stored.endpoint_url):
+                yield "endpoint_key", "Send the key again, or clear it: the URL has a new origin."
+
+
+class RouteBundle(Configuration):
+    route = models.ForeignKey(Route, models.CASCADE, related_name="selections")
+    bundle = models.ForeignKey("Bundle", models.CASCADE, related_name="selections")
+    # Null allows every tool. An empty list allows none.
+    allow = JsonTextField(null=True, blank=True)
+    deny = JsonTextField(default=list, blank=True)
+    overrides = JsonTextField(default=dict, blank=True)
+
+    class Meta:
+        verbose_name = "bundle"
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["route", "bundle"], name="bundle_once_per_route")
+        ]
+
+    def __str__(self) -> str:
+        return str(self.bundle)
+
+    def clean(self) -> None:
+        if faults := [
+            fault for item in self.overrides.items() if (fault := _override_fault(*item))
+        ]:
+            raise ValidationError({"overrides": list(map(storable, faults))})
+
+
+def _override_fault(tool: str, override: Any) -> str | None:
+    if not tool:
+        return "Each override needs the tool's original name."
+    if not isinstance(override, dict):
+        return f"{tool}: an override is an object with a name, a description or both."
+    if unknown := override.keys() - {"name", "description"}:
+        return f"{tool}: {min(unknown)!r} cannot be overridden, only name and description."
+    if not all(isinstance(value, str) for value in override.values()):
+        return f"{tool}: the name and the description must be strings."
+    if "name" in override and not names.is_legal(override["name"]):
+        return f"{tool}: {override['name']!r} is not a valid name. {names.ID_RULE}"
+    if override.get("name") in names.META_TOOLS:
+        return f"{tool}: the name {override['name']!r} is reserved."
+    return None
+
+
+def repeated_override(selections: list[RouteBundle]) -> str | None:
+    seen = set()
+    for selection in selections:
+        for override in selection.overrides.values():
+            if (name := override.get("name")) and name in seen:
+                return f"Two overrides give the name {name!r}."
+            seen.add(name)
+    return None

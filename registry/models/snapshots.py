@@ -1,0 +1,57 @@
+import hashlib
+from operator import itemgetter
+
+from django.db import models
+from django.utils import timezone
+
+from registry import jsontext
+from registry.models.fields import EncryptedJsonField, JsonTextField
+from registry.sources.base import Contents
+
+
+def digest_of(contents: Contents) -> str:
+    """The order of keys, tools, prompts and resources is no change."""
+    ordered = vars(contents) | {
+        member: sorted(getattr(contents, member), key=itemgetter(identifier))
+        for member, identifier in [
+            ("tools", "name"),
+            ("prompts", "name"),
+            ("resources", "uri"),
+            ("templates", "uriTemplate"),
+        ]
+    }
+    return hashlib.sha256(jsontext.canonical(ordered).encode()).hexdigest()
+
+
+class Snapshot(models.Model):
+    """What one sync found. Only its state ever changes."""
+
+    class State(models.TextChoices):
+        PUBLISHED = "published"
+        SUPERSEDED = "superseded"
+        REJECTED = "rejected"
+
+    bundle = models.ForeignKey("Bundle", models.CASCADE, related_name="snapshots")
+    state = models.CharField(max_length=20, choices=State)
+    created_at = models.DateTimeField("created", default=timezone.now)
+    digest = models.CharField(max_length=64)
+    definitions = JsonTextField()
+    endpoints = EncryptedJsonField(default=dict)
+    # Against the snapshot that was published when this one was taken.
+    changes = JsonTextField(default=list)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"Snapshot {self.pk}"
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(**self.definitions, endpoints=self.endpoints)
+
+    @contents.setter
+    def contents(self, contents: Contents) -> None:
+        self.definitions = dict(vars(contents))
+        self.endpoints = self.definitions.pop("endpoints")
+        self.digest = digest_of(contents)

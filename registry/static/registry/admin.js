@@ -1,0 +1,38 @@
+// Rows that can be added and removed, and the bundle form's fields by kind.
+
+function emptied(row) {
+  row.querySelectorAll("input, textarea").forEach((field) => (field.value = ""));
+  return row;
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-add-row]")) {
+    const row = emptied(target.previousElementSibling.cloneNode(true));
+    target.before(row);
+    row.querySelector("input").focus();
+  } else if (target.matches("[data-remove-row]")) {
+    const row = target.closest(".rows-row");
+    // The last row stays, as the pattern for new ones.
+    if (row.parentElement.querySelectorAll(".rows-row").length > 1) row.remove();
+    else emptied(row);
+  }
+});
+
+const kind = document.querySelector("select[data-fields-of]");
+
+function showFieldsOfKind() {
+  const fieldsOf = JSON.parse(kind.dataset.fieldsOf);
+  const isStdio = kind.value === "mcp" && kind.form.elements.transport.value === "stdio";
+  const shown = fieldsOf[isStdio ? "stdio" : kind.value];
+  for (const name of Object.values(fieldsOf).flat()) {
+    kind.form.querySelector(`.form-row.field-${name}`).hidden = !shown.includes(name);
+  }
+  for (const fieldset of kind.form.querySelectorAll("fieldset.module")) {
+    fieldset.hidden = !fieldset.querySelector(".form-row:not([hidden])");
+  }
+}
+
+if (kind) {
+  kind.form.addEventListener("change", showFieldsOfKind);
+  showFieldsOfKind();
+}

@@ -1,0 +1,1 @@
+"""Taking snapshots of bundles, and publishing them."""

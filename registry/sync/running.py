@@ -1,0 +1,133 @@
+"""One sync job, from its claim to its end."""
+
+import logging
+
+from django.db import transaction
+from django.utils import timezone
+
+from registry.failures import InvalidReply, OutcomeUnknown, UpstreamFailure
+from registry.lifecycle import stopping
+from registry.models import Bundle, PortalState, SyncJob
+from registry.sources.base import Discovery, Problem
+from registry.sync.publishing import publish_if_changed
+from registry.sync.visiting import Interrupted, visit
+
+logger = logging.getLogger(__name__)
+
+MOST_PROBLEMS = 1000
+MOST_ATTEMPTS = 3
+
+
+def run_job(job_id: int) -> None:
+    job = SyncJob.objects.claim(job_id)
+    if job is None:
+        return
+    try:
+        # What was found under settings that have since been edited is thrown away.
+        while not stopping.is_set() and job.renew_lease() and not _attempt(job):
+            pass
+    except Exception:
+        logger.exception("Sync %s failed unexpectedly", job_id)
+        abandon(job, "The portal hit an internal error; its log has the details.")
+    if stopping.is_set():
+        requeue(job)
+    elif successor := SyncJob.objects.queued().filter(bundle=job.bundle_id).first():
+        successor.dispatch()
+
+
+def requeue(job: SyncJob) -> None:
+    """Take a job from a worker that stopped or died."""
+    with transaction.atomic():
+        PortalState.lock()
+        has_successor = SyncJob.objects.queued().filter(bundle=job.bundle_id).exists()
+        if has_successor or job.attempts >= MOST_ATTEMPTS:
+            abandon(job, "Its worker stopped before the sync ended.")
+        else:
+            job.own_attempt().update(status=SyncJob.Status.QUEUED, lease_until=timezone.now())
+
+
+def abandon(job: SyncJob, reason: str) -> None:
+    with transaction.atomic():
+        PortalState.lock()
+        if job.own_attempt().exists():
+            bundle = Bundle.objects.get(pk=job.bundle_id)
+            _end(job, bundle, [Problem("error", reason)], failure=SyncJob.Failure.UNREACHABLE)
+
+
+def _attempt(job: SyncJob) -> bool:
+    """Whether the job has ended."""
+    bundle = Bundle.objects.filter(pk=job.bundle_id).first()
+    if bundle is None:
+        return True
+    unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
+    failure = SyncJob.Failure.INVALID
+    try:
+        discovery = visit(
+            bundle.spec(),
+            lambda source: source.discover(bundle.etag),
+            is_wanted=lambda: unedited.exists() and job.renew_lease(),
+        )
+    except Interrupted:
+        return False
+    except UpstreamFailure as error:
+        discovery = Discovery(None, [Problem("error", sentence(error))])
+        if not isinstance(error, InvalidReply):
+            failure = SyncJob.Failure.UNREACHABLE
+    with transaction.atomic():
+        PortalState.lock()
+        current = unedited.first()
+        if current is None or not job.own_attempt().exists():
+            return False
+        if any(problem.severity == "error" for problem in discovery.problems):
+            _fail(job, current, discovery.problems, failure)
+        else:
+            _succeed(job, current, discovery)
+    return True
+
+
+def sentence(failure: UpstreamFailure) -> str:
+    # Reading changes nothing, so an unknown outcome is not worth a mention.
+    clause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
+    return f"{clause[0].upper()}{clause[1:]}."
+
+
+def _fail(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str) -> None:
+    _end(job, bundle, problems, failure=failure)
+    is_down = failure == SyncJob.Failure.UNREACHABLE
+    bundle.set_state(
+        health=Bundle.Health.DOWN if is_down else Bundle.Health.DEGRADED,
+        health_detail=job.problems[0]["message"],
+        # After a failure the next sync reads everything again, warnings included.
+        etag="",
+    )
+
+
+def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
+    problems = discovery.problems
+    if discovery.contents is None and bundle.last_sync:
+        problems = [Problem(**problem) for problem in bundle.last_sync.problems]
+    is_new = discovery.contents is not None and publish_if_changed(bundle, discovery.contents)
+    detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
+    if any(getattr(bundle, name) != value for name, value in detected.items()):
+        PortalState.note_change()
+    bundle.set_state(
+        health=Bundle.Health.HEALTHY, health_detail="", etag=discovery.etag, **detected
+    )
+    job.status = SyncJob.Status.PUBLISHED if is_new else SyncJob.Status.UNCHANGED
+    job.snapshot_id = bundle.published_id
+    _end(job, bundle, problems)
+
+
+def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "") -> None:
+    spec = bundle.spec()
+    problems = sorted(problems, key=lambda problem: problem.severity != "error")
+    if (extra := len(problems) - MOST_PROBLEMS) > 1:
+        problems[MOST_PROBLEMS:] = [Problem("warning", f"And {extra} more problems.")]
+    if failure:
+        job.status, job.failure, job.snapshot_id = SyncJob.Status.FAILED, failure, None
+    job.problems = [problem.as_json(spec) for problem in problems]
+    job.tool_count = bundle.tool_count
+    job.finished_at = timezone.now()
+    job.save()
+    bundle.set_state(last_sync=job)
+    bundle.schedule_next_sync(failed_syncs=bundle.failed_syncs + 1 if failure else 0)

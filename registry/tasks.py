@@ -1,0 +1,19 @@
+from celery import shared_task
+
+from registry.sync import running, scheduling
+
+
+@shared_task(name="registry.sync")
+def sync(job_id: int) -> None:
+    running.run_job(job_id)
+
+
+@shared_task(name="registry.tick")
+def tick() -> None:
+    scheduling.rescue_stuck_jobs()
+    scheduling.queue_due_syncs()
+
+
+@shared_task(name="registry.prune")
+def prune() -> None:
+    scheduling.prune()

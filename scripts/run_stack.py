@@ -1,0 +1,91 @@
+"""The portal in production mode, with every service started here. See scripts/stack."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from portal.config import StartError, data_dir, prepare_data_dir, read_secret
+from scripts import services
+
+TOOLWHARF = [sys.executable, "-m", "portal"]
+WORKER_STOP_SECONDS = 2
+
+
+def services_dir(data: Path) -> Path:
+    if not services.IS_ROOT:
+        return data / "stack"
+    # PostgreSQL runs as `nobody`, who cannot enter root's data folder.
+    pointer = data / "stack-location"
+    if not pointer.exists():
+        pointer.write_text(f"/var/lib/toolwharf/stack-{uuid.uuid4().hex[:12]}")
+    return Path(pointer.read_text())
+
+
+@contextmanager
+def worker(env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+    command = [*TOOLWHARF, "worker", "--beat"]
+    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL, start_new_session=True)
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(WORKER_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def write_env_file(path: Path, settings: dict[str, str]) -> None:
+    path.touch(mode=0o600)
+    path.write_text(
+        "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
+    )
+
+
+def main(arguments: list[str]) -> int:
+    # Until the server runs, either signal unwinds the stack below.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    data = data_dir(os.environ)
+    secret_key = prepare_data_dir(data, read_secret(os.environ, "PORTAL_SECRET_KEY"))
+    folder = services_dir(data)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        settings = {
+            "DATABASE_URL": stack.enter_context(services.postgresql(folder / "postgresql")),
+            "REDIS_URL": stack.enter_context(services.redis_server(folder / "redis")),
+            "PORTAL_SECRET_KEY": secret_key,
+        }
+        write_env_file(data / "stack.env", settings)
+        print(
+            f"To run other toolwharf commands on this stack: . {shlex.quote(str(data))}/stack.env",
+            flush=True,
+        )
+        env = {k: v for k, v in os.environ.items() if k.removesuffix("_FILE") not in settings}
+        env |= settings
+        celery = stack.enter_context(worker(env))
+        command = [*TOOLWHARF, "serve", "--server", "daphne", *arguments]
+        server = subprocess.Popen(command, env=env, start_new_session=True)
+
+        def pass_on(signum: int, frame: object) -> None:
+            server.send_signal(signum)
+            celery.terminate()
+
+        for signum in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(signum, pass_on)
+        signal.signal(signal.SIGHUP, lambda _, frame: pass_on(signal.SIGINT, frame))
+        return server.wait()
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except (StartError, services.Unavailable) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
