@@ -3,7 +3,7 @@
 
 import sys
 
-from portal.cli import main
+from portal.__main__ import main
 
 if __name__ == "__main__":
     main(["manage", *sys.argv[1:]])

@@ -1,7 +1,6 @@
 """The `toolwharf` command. Each command imports Django only once its arguments are good."""
 
 import os
-import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 
 from portal import binding, startup
 from portal.config import StartError
-from registry.encryption import UnreadableSecret
 from registry.jsontext import storable
 
 app = typer.Typer(
@@ -118,10 +116,3 @@ def manage(context: typer.Context) -> None:
 
     startup.choose_settings()
     execute_from_command_line(["toolwharf manage", *context.args])
-
-
-def main(arguments: list[str] | None = None) -> None:
-    try:
-        app(arguments, prog_name="toolwharf")
-    except (StartError, UnreadableSecret) as error:
-        sys.exit(f"Error: {error}")

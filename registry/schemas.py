@@ -18,7 +18,7 @@ MOST_VIOLATIONS = 10
 
 def _allow_anything(uri: str) -> Resource[Any]:
     """Stands in for every remote $ref, which is never fetched."""
-    return DRAFT202012.create_resource(True)
+    return DRAFT202012.create_resource({})
 
 
 class SchemaCheck:
@@ -43,7 +43,15 @@ class SchemaCheck:
         try:
             errors: Iterator[ValidationError] = self._validator.iter_errors(value)
             return [_describe(error) for error in islice(errors, MOST_VIOLATIONS)]
-        except (Unresolvable, RecursionError, OverflowError):
+        # A $ref may lead nowhere, in circles, or to something that is no schema.
+        except (
+            Unresolvable,
+            RecursionError,
+            ArithmeticError,
+            AttributeError,
+            TypeError,
+            ValueError,
+        ):
             return []
 
 

@@ -97,7 +97,7 @@ def _parameter_header_fault(
     ):
         return None
     match catalog.tools.matches(name):
-        case [tool] if tool.item.header_parameters:
+        case [tool] if tool.item.mirrored_parameters:
             schema = tool.item.definition["inputSchema"]
             return inbound.validate_mcp_param_headers(schema, arguments, Headers(scope=http.scope))
     return None

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
-from mcp.shared import inbound
 from mcp_types import METHOD_NOT_FOUND
 
 from registry.jsontext import JsonObject, storable
 from registry.outbound import Outbound
 from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError
+from registry.routing_headers import MirroredParameters, mirrored_parameters
 from registry.sources.spec import BundleSpec
 
 
@@ -64,10 +64,8 @@ class Item:
     timeout: float | None = None
 
     @cached_property
-    def header_parameters(self) -> dict[tuple[str, ...], str]:
-        """The arguments that the modern era mirrors in Mcp-Param-* headers."""
-        schema = self.definition.get("inputSchema")
-        return {} if inbound.find_invalid_x_mcp_header(schema) else inbound.x_mcp_header_map(schema)
+    def mirrored_parameters(self) -> MirroredParameters:
+        return mirrored_parameters(self.definition.get("inputSchema", {}))
 
 
 def _ignore(method: str, params: JsonObject) -> None:

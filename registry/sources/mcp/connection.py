@@ -1,12 +1,11 @@
 """One conversation with an MCP server, in one era."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from mcp.shared import inbound
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry import protocol
@@ -18,11 +17,12 @@ from registry.failures import (
     Unreachable,
     UpstreamFailure,
 )
-from registry.jsontext import JsonObject, storable
+from registry.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import Era, RequestId, RpcError, as_object
 from registry.redaction import Redactor
-from registry.sources.base import Observer, Peer
+from registry.routing_headers import routing_headers
+from registry.sources.base import Item, Observer, Peer
 from registry.sources.mcp.exchanges import Exchange, Exchanges
 from registry.sources.mcp.sse import SseTransport
 from registry.sources.mcp.stdio import StdioTransport
@@ -88,7 +88,7 @@ class Connection:
             raise Unreachable(failure.cause) from None
 
     async def request(
-        self, method: str, params: JsonObject, peer: Peer, headers: Mapping[str, str] | None = None
+        self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
         if self.lost.is_set():
             raise ConnectionLost("the connection had closed")
@@ -98,13 +98,14 @@ class Connection:
         if exchange.progress_token is not None:
             # Two callers may well choose the same token.
             meta["progressToken"] = request_id
+        headers = {}
         if self.era == "modern":
             meta |= _envelope(peer)
-            headers = {**(headers or {}), **_routing_headers(method, params)}
+            headers = routing_headers(method, params, item.mirrored_parameters if item else {})
         message = protocol.request(request_id, method, params | ({"_meta": meta} if meta else {}))
         self._exchanges.begin(request_id, exchange)
         try:
-            await self.transport.send(message, headers or {})
+            await self.transport.send(message, headers)
             outcome = await exchange.outcome
         except asyncio.CancelledError:
             self._cancel(request_id, method, exchange)
@@ -191,13 +192,6 @@ def _envelope(peer: Peer) -> JsonObject:
         protocol.CLIENT_INFO_KEY: protocol.IDENTITY,
     }
     return envelope | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
-
-
-def _routing_headers(method: str, params: JsonObject) -> dict[str, str]:
-    headers = {"mcp-protocol-version": protocol.MODERN, "mcp-method": method}
-    if member := inbound.NAME_BEARING_METHODS.get(method):
-        headers["mcp-name"] = inbound.encode_header_value(storable(params[member]))
-    return headers
 
 
 def describe(error: RpcError) -> str:

@@ -3,9 +3,6 @@
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
-from mcp.shared import inbound
-from mcp_types import INVALID_PARAMS
-
 from registry import jsontext
 from registry.failures import ConnectionLost, Unreachable
 from registry.jsontext import JsonObject
@@ -53,10 +50,7 @@ class McpSource(Source):
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
         async with self._use(peer) as slot:
-            headers = {}
-            if item and method == "tools/call" and slot.connection.era == "modern":
-                headers = _parameter_headers(item, params.get("arguments") or {})
-            return await slot.connection.request(method, params, peer, headers)
+            return await slot.connection.request(method, params, peer, item)
 
     def _era_for(self, peer: Peer) -> Era:
         if self.spec.era != "auto":
@@ -106,12 +100,3 @@ def _transport_of(spec: BundleSpec) -> str:
     if spec.transport != "auto":
         return spec.transport
     return "sse" if spec.detected_transport == "sse" else "streamable-http"
-
-
-def _parameter_headers(tool: Item, arguments: JsonObject) -> dict[str, str]:
-    try:
-        return inbound.mcp_param_headers(tool.header_parameters, arguments)
-    except UnicodeEncodeError:
-        raise RpcError(
-            INVALID_PARAMS, "An argument that goes in a header is not valid text"
-        ) from None

@@ -1,0 +1,34 @@
+"""The headers in which a modern request repeats parts of its body.
+
+The SDK is imported on first use: it takes a second, which most commands need not spend.
+"""
+
+from mcp_types import INVALID_PARAMS
+
+from registry import protocol
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError, as_object
+
+MirroredParameters = dict[tuple[str, ...], str]
+
+
+def mirrored_parameters(schema: JsonObject) -> MirroredParameters:
+    from mcp.shared import inbound
+
+    return {} if inbound.find_invalid_x_mcp_header(schema) else inbound.x_mcp_header_map(schema)
+
+
+def routing_headers(
+    method: str, params: JsonObject, mirrored: MirroredParameters
+) -> dict[str, str]:
+    headers = {"mcp-protocol-version": protocol.MODERN, "mcp-method": method}
+    if "name" not in params and "uri" not in params:
+        return headers
+    from mcp.shared import inbound
+
+    try:
+        if member := inbound.NAME_BEARING_METHODS.get(method):
+            headers["mcp-name"] = inbound.encode_header_value(params[member])
+        return headers | inbound.mcp_param_headers(mirrored, as_object(params.get("arguments")))
+    except UnicodeEncodeError:
+        raise RpcError(INVALID_PARAMS, "A value that goes in a header is not valid text") from None

@@ -1,0 +1,103 @@
+import json
+import threading
+
+from playwright.sync_api import expect
+
+from tests.servers.manifest import manifest_tool
+from tests.support.agents import Agent
+from tests.support.waiting import PATIENCE
+
+
+def shown_fields(page):
+    labels = page.locator(".form-row:visible label").all_inner_texts()
+    return {label.rstrip(":") for label in labels}
+
+
+def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, manifest):
+    manifest.offer(manifest_tool("a", endpoint=...), manifest_tool("b", endpoint=...))
+    page.goto("/")
+    page.get_by_role("link", name="Add a bundle").click()
+    page.get_by_label("Bundle ID").fill("shop")
+    page.get_by_label("URL:", exact=True).fill(manifest.url)
+    rows = page.locator("[data-rows=endpoints]")
+    for name in ("a", "mistake", "b"):
+        rows.get_by_label("Tool").last.fill(name)
+        rows.get_by_label("URL or path").last.fill("/echo")
+        rows.get_by_role("button", name="Add a row").click()
+    rows.get_by_role("button", name="Remove").nth(1).click()
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("#sync-panel")).to_contain_text("published")
+    assert portal.ok("GET", "bundles/shop")["endpoints"] == {"a": "/echo", "b": "/echo"}
+
+    page.goto("/")
+    page.get_by_role("link", name="Add a route").click()
+    page.get_by_label("Route key").fill("team")
+    page.locator("#id_selections-0-bundle").select_option(label="shop")
+    page.locator("#id_selections-0-deny").fill("b")
+    page.get_by_role("button", name="Save", exact=True).click()
+
+    page.goto("/")
+    page.get_by_role("link", name="Create key").click()
+    page.get_by_label("Name").fill("agent")
+    page.get_by_role("button", name="Save", exact=True).click()
+    key = page.locator("#new-key").inner_text()
+
+    page.goto("/")
+    card = page.locator("#route-team")
+    expect(card).to_contain_text("healthy")
+    card.get_by_role("tab", name="Cursor").click()
+    card.get_by_role("tabpanel", name="Cursor").get_by_role("button", name="Copy").click()
+    expect(card.get_by_text("Copied")).to_be_visible()
+    server = json.loads(page.evaluate("navigator.clipboard.readText()"))["mcpServers"]["team"]
+    assert server["headers"] == {"Authorization": "Bearer YOUR_KEY"}
+    assert list(Agent(portal.http, server["url"], key, "modern").tools()) == ["shop__a"]
+
+
+def test_the_form_shows_only_the_fields_of_its_kind(page):
+    varying = {"URL", "Endpoint mappings", "API key", "Transport", "Command", "Environment"}
+    page.goto("/admin/registry/bundle/add/")
+    assert shown_fields(page) & varying == {"URL", "Endpoint mappings", "API key"}
+    page.get_by_label("Kind").select_option("mcp")
+    assert shown_fields(page) & varying == {"URL", "API key", "Transport"}
+    page.get_by_label("Transport").select_option("stdio")
+    assert shown_fields(page) & varying == {"Transport", "Command", "Environment"}
+
+
+def test_syncs_show_their_status_live(page, portal, manifest):
+    portal.add_bundle("shop", url=manifest.url)
+    go_on = threading.Semaphore(0)
+    manifest.routes["/manifest"] = lambda request: (
+        go_on.acquire(timeout=PATIENCE) and manifest.document
+    )
+    page.goto("/admin/registry/bundle/")
+    row = page.locator("#result_list tbody tr")
+
+    manifest.document["bundleId"] = "<b>other</b>"
+    row.get_by_role("button", name="Sync Manifest").click()
+    expect(row).to_contain_text("running")
+    go_on.release()
+    expect(row).to_contain_text('bundleId is "<b>other</b>"')
+    expect(row).to_contain_text("degraded")
+
+    manifest.document["bundleId"] = "shop"
+    manifest.offer("a", "b", "c")
+    row.get_by_role("checkbox").check()
+    page.locator("select[name=action]").select_option("sync_selected")
+    page.get_by_role("button", name="Go").click()
+    expect(row).to_contain_text("running")
+    go_on.release()
+    expect(row.locator(".field-tools")).to_have_text("3")
+
+    row.get_by_role("link", name="shop").click()
+    page.get_by_role("button", name="Sync Manifest").click()
+    expect(page.locator("#sync-panel")).to_contain_text("running")
+    go_on.release()
+    expect(page.locator("#sync-panel")).to_contain_text("unchanged")
+
+
+def test_the_api_page_can_make_a_request(page):
+    page.goto("/api/docs")
+    page.locator("#operations-routes-routes_list").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")

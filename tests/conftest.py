@@ -1,0 +1,86 @@
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from registry.lifecycle import stopping
+from registry.live import live
+from tests.servers.manifest import ManifestServer
+from tests.servers.scripted import ScriptedMcp
+from tests.servers.web import WebServer
+from tests.support.portals import RunningPortal, storage
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def shared_portal(tmp_path_factory):
+    """Embedded on uvicorn, or on PostgreSQL, Redis, a Celery worker and daphne."""
+    folder = tmp_path_factory.mktemp("portal")
+    with storage(folder) as env, RunningPortal(folder, env) as portal:
+        yield portal.start()
+
+
+@pytest.fixture
+def portal(shared_portal):
+    """The shared portal, emptied after each test. No test may make it log a traceback."""
+    seen = len(shared_portal.output)
+    yield shared_portal
+    shared_portal.empty()
+    assert "Traceback" not in shared_portal.output[seen:], shared_portal.output[seen:]
+
+
+@pytest.fixture
+def new_portal(tmp_path):
+    """Makes portals, not yet started, that share storage of their own."""
+    with ExitStack() as stack:
+        env = stack.enter_context(storage(tmp_path))
+        yield lambda **settings: stack.enter_context(RunningPortal(tmp_path, env | settings))
+
+
+@pytest.fixture
+def database(transactional_db):
+    """For Django in this process, with commits that really happen."""
+    yield
+    stopping.clear()
+    live.forget()
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def manifest():
+    with ManifestServer() as server:
+        yield server
+
+
+@pytest.fixture
+def new_upstream():
+    with ExitStack() as stack:
+        yield lambda *args, **kwargs: stack.enter_context(ScriptedMcp(*args, **kwargs))
+
+
+@pytest.fixture
+def upstream(new_upstream):
+    return new_upstream()
+
+
+@pytest.fixture(params=["legacy", "modern"])
+def era(request):
+    return request.param

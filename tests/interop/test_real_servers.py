@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.sdk import sdk_client
+
+
+@pytest.fixture(scope="module")
+def calls(shared_portal, node, everything, tmp_path_factory):
+    """Registers the servers on the route `real`. Yields a call to each, and what it must say."""
+    folder = tmp_path_factory.mktemp("files")
+    (folder / "note.txt").write_text("안녕, wharf")
+    bundles = everything | {
+        "files": {"command": node.command("mcp-server-filesystem", folder)},
+        "time": {"command": [sys.executable, "-m", "mcp_server_time"]},
+    }
+    for bundle_id, fields in bundles.items():
+        assert shared_portal.add_bundle(bundle_id, **fields)["problems"] == []
+    shared_portal.add_route("real", *bundles)
+    yield [
+        *((f"{transport}__get-sum", {"a": 40, "b": 2}, "is 42") for transport in everything),
+        ("files__read_text_file", {"path": str(folder / "note.txt")}, "안녕, wharf"),
+        ("time__get_current_time", {"timezone": "Asia/Seoul"}, "+09:00"),
+    ]
+    shared_portal.empty()
+
+
+def test_transports_and_eras_are_detected(shared_portal, calls):
+    rows = shared_portal.sql("SELECT * FROM registry_bundle")
+    found = {row["bundle_id"]: (row["detected_transport"], row["detected_eras"]) for row in rows}
+    assert found == {
+        **{name: (name, '["legacy"]') for name in ("stdio", "sse", "streamable-http")},
+        "files": ("stdio", '["legacy"]'),
+        "time": ("stdio", '["legacy","modern"]'),
+    }
+
+
+async def test_the_sdk_client_calls_them(shared_portal, calls, era):
+    async with sdk_client(shared_portal, "/mcp/real", era) as client:
+        listed = {tool.name for tool in (await client.list_tools()).tools}
+        for name, arguments, expected in calls:
+            assert name in listed
+            assert expected in (await client.call_tool(name, arguments)).content[0].text
+
+
+def test_the_inspector_calls_them(shared_portal, node, calls, era, tmp_path):
+    for name, arguments, expected in calls:
+        command = node.command(
+            *("mcp-inspector", "--cli", f"{shared_portal.url}/mcp/real", "--transport", "http"),
+            *("--protocol-era", era, "--method", "tools/call", "--tool-name", name),
+            *("--tool-args-json", json.dumps(arguments)),
+            *("--header", f"Authorization: Bearer {shared_portal.admin_key}"),
+        )
+        output = subprocess.check_output(command, env=node.env | {"HOME": str(tmp_path)})
+        assert expected in json.loads(output)["content"][0]["text"]

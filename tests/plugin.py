@@ -1,0 +1,72 @@
+"""Chooses the mode before Django loads, and keeps tests away from the user's own portal."""
+
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from scripts import services
+
+OWN_SETTINGS = ("PORTAL_", "TOOL_", "MCP_", "DATABASE_URL", "REDIS_URL")
+# A test that uses none of these is the same in both modes, and runs only in the embedded one.
+MODE_FIXTURES = {"shared_portal", "new_portal", "transactional_db", "db"}
+
+unavailable = []
+
+
+def pytest_addoption(parser):
+    parser.addoption("--mode", choices=["embedded", "production"], default="embedded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config):
+    stack = ExitStack()
+    early_config.add_cleanup(stack.close)
+    for name in [name for name in os.environ if name.startswith(OWN_SETTINGS)]:
+        del os.environ[name]
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwharf-test-")))
+    scratch.chmod(0o755)
+    os.environ["PORTAL_DATA_DIR"] = str(scratch / "data")
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    if early_config.known_args_namespace.mode == "production":
+        try:
+            start_services(stack, scratch)
+        except services.Unavailable as error:
+            unavailable.append(str(error))
+    return (yield)
+
+
+def start_services(stack, scratch):
+    database_url = os.environ.get("TEST_DATABASE_URL") or stack.enter_context(
+        services.postgresql(scratch / "postgresql")
+    )
+    redis_url = os.environ.get("TEST_REDIS_URL") or stack.enter_context(
+        services.redis_server(scratch / "redis")
+    )
+    os.environ["DATABASE_URL"] = database_url
+    os.environ["REDIS_URL"] = redis_url
+    os.environ["PORTAL_SECRET_KEY"] = "a secret key for tests, and for nothing else"
+
+
+def pytest_report_header(config):
+    return f"mode: {config.option.mode}"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "once: run in the embedded mode only")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.mode == "embedded":
+        return
+    items[:] = [
+        item
+        for item in items
+        if MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once")
+    ]
+    if unavailable and os.environ.get("CI"):
+        raise pytest.UsageError(unavailable[0])
+    for item in items if unavailable else []:
+        item.add_marker(pytest.mark.skip(reason=unavailable[0]))

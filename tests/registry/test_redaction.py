@@ -1,0 +1,48 @@
+import json
+from urllib.parse import quote
+
+import pytest
+
+from registry.redaction import Redactor
+
+SECRET = 'p@ss "word"/1'
+
+
+@pytest.mark.parametrize("form", [SECRET, json.dumps(SECRET)[1:-1], quote(SECRET, safe="")])
+def test_a_known_value_goes_in_any_spelling(form):
+    redactor = Redactor([SECRET])
+    assert redactor.text(f"got {form}.") == "got [REDACTED]."
+    assert redactor.reply({"a": [f"<{form}>"]}) == {"a": ["<[REDACTED]>"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Authorization: Bearer abc.123-xyz", "Authorization: Bearer [REDACTED]"),
+        ("GET /x?api_key=abc&page=2", "GET /x?api_key=[REDACTED]&page=2"),
+        ('{"password": "two words", "n": 1}', '{"password": "[REDACTED]", "n": 1}'),
+        ("postgres://me:hunter2@db/x", "postgres://me:[REDACTED]@db/x"),
+        (f"key twk_{'a' * 43} failed", "key [REDACTED] failed"),
+        (f"sk-{'A1' * 12}", "[REDACTED]"),
+    ],
+)
+def test_patterns_apply_to_what_is_stored_but_not_to_replies(text, expected):
+    assert Redactor().text(text) == expected
+    assert Redactor(["unrelated-value"]).reply(text) == text
+
+
+@pytest.mark.parametrize(
+    "text", ["Basic authentication is off.", "max_tokens: 100", "task-management-dashboard-view"]
+)
+def test_ordinary_text_stays(text):
+    assert Redactor().text(text) == text
+
+
+def test_a_short_value_stays_in_replies():
+    assert Redactor(["1234567"]).reply("pin 1234567") == "pin 1234567"
+    assert Redactor(["1234567"]).text("pin 1234567") == "pin [REDACTED]"
+
+
+def test_a_member_named_like_a_secret_loses_its_value():
+    record = Redactor().record({"user": {"apiKey": "abc", "Password": 1234}, "pageToken": "p2"})
+    assert record == {"user": {"apiKey": "[REDACTED]", "Password": "[REDACTED]"}, "pageToken": "p2"}

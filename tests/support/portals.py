@@ -1,0 +1,173 @@
+"""Real portal processes, driven as their users drive them."""
+
+import os
+import re
+import secrets
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import httpx2
+import psycopg
+from yarl import URL
+
+from tests.support.agents import Agent
+from tests.support.waiting import PATIENCE, eventually
+
+TOOLWHARF = str(Path(sys.executable).with_name("toolwharf"))
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def storage(folder):
+    """The environment of a portal with an empty database, in this run's mode."""
+    env = {**os.environ, "PORTAL_DATA_DIR": str(folder / "data")}
+    if not (server := os.environ.get("DATABASE_URL")):
+        yield env
+        return
+    name = f"toolwharf_test_{secrets.token_hex(4)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield env | {"DATABASE_URL": str(URL(server).with_path(name, keep_query=True))}
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class RunningPortal:
+    def __init__(self, folder, env, program=(TOOLWHARF,)):
+        self.folder, self.env, self.program = folder, env, program
+        self.is_production = "DATABASE_URL" in env
+        self.log = folder / f"portal-{secrets.token_hex(3)}.log"
+        self.log.touch()
+        self.server = self.worker = self.admin_key = self.cookies = None
+        self.port = 0
+        self.http = httpx2.Client(timeout=PATIENCE * 2, trust_env=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exc_info):
+        self.stop()
+        self.http.close()
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def run(self, *arguments):
+        command = [*self.program, *arguments]
+        return subprocess.run(
+            command, env=self.env, cwd=self.folder, capture_output=True, text=True
+        )
+
+    def spawn(self, *command):
+        with self.log.open("a") as log:
+            return subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
+
+    def start(self, *arguments, worker=True):
+        if self.is_production:
+            arguments = ("--server", "daphne", *arguments)
+            self.worker = self.spawn(*self.program, "worker", "--beat") if worker else None
+        self.launch(*self.program, "serve", "--port", str(self.port), *arguments)
+        self.admin_key = (
+            self.admin_key or self.run("key", "create", "root", "--scope", "admin").stdout.strip()
+        )
+        return self
+
+    def launch(self, *command, seconds=120):
+        seen = len(self.output)
+        self.server = self.spawn(*command)
+
+        def address():
+            assert self.server.poll() is None, self.output
+            return re.search(r"running at (\S+)/\n", self.output[seen:])
+
+        self.url = eventually(address, seconds)[1]
+        self.port = self.port or URL(self.url).port
+        self.greeting = self.output[seen:]
+
+    def stop(self, signum=signal.SIGINT):
+        processes = [process for process in (self.server, self.worker) if process]
+        for process in processes:
+            process.send_signal(signum)
+        self.server = self.worker = None
+        return [process.wait(PATIENCE) for process in processes]
+
+    def api(self, method, path, body=None, *, key="admin", headers=None, **options):
+        key = self.admin_key if key == "admin" else key
+        headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
+        url = self.url + (path if path.startswith("/") else f"/api/portal/{path}")
+        return self.http.request(method, url, json=body, headers=headers, **options)
+
+    def ok(self, method, path, body=None, **options):
+        response = self.api(method, path, body, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def create_bundle(self, bundle_id, **fields):
+        """Returns the first sync's job, once it has ended."""
+        self.ok("POST", "bundles", {"bundleId": bundle_id, **fields})
+        return eventually(lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"], 2 * PATIENCE)
+
+    def add_bundle(self, bundle_id, **fields):
+        job = self.create_bundle(bundle_id, **fields)
+        assert job["status"] == "published", job
+        return self.ok("GET", f"jobs/{job['id']}")
+
+    def sync(self, bundle_id):
+        return self.api("POST", f"bundles/{bundle_id}/sync")
+
+    def add_route(self, route_key, *bundles, **fields):
+        return self.ok("POST", "routes", {"routeKey": route_key, "bundles": bundles, **fields})
+
+    def new_key(self, *scopes, **fields):
+        return self.ok("POST", "keys", {"name": "agent", "scopes": scopes, **fields})["key"]
+
+    def agent(self, path="/mcp?meta=false", era="modern", key="admin", **options):
+        key = self.admin_key if key == "admin" else key
+        return Agent(self.http, self.url + path, key, era, **options)
+
+    @contextmanager
+    def signed_in(self):
+        """A client with an admin's session."""
+        with httpx2.Client(base_url=self.url, follow_redirects=True, trust_env=False) as client:
+            if self.cookies:
+                client.cookies = self.cookies
+            else:
+                assert client.get(self.run("login-link").stdout.strip()).status_code == 200
+                self.cookies = client.cookies
+            yield client
+
+    def empty(self):
+        for collection, name in (("routes", "routeKey"), ("bundles", "bundleId")):
+            for row in self.ok("GET", collection):
+                self.ok("DELETE", f"{collection}/{row[name]}")
+        self.sql("DELETE FROM gateway_call")
+
+    def sql(self, query):
+        if self.is_production:
+            connection = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
+        else:
+            path = Path(self.env["PORTAL_DATA_DIR"]) / "portal.sqlite3"
+            connection = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+        with closing(connection):
+            cursor = connection.execute(query)
+            columns = [column[0] for column in cursor.description or []]
+            return [dict(zip(columns, row, strict=True)) for row in cursor] if columns else []
+
+    def calls(self, bundle_id, count=1):
+        """The bundle's call records, oldest first, once there are so many."""
+        query = f"SELECT * FROM gateway_call WHERE bundle_id = '{bundle_id}' ORDER BY started_at"
+        return eventually(lambda: len(rows := self.sql(query)) >= count and rows)
+
+    def everything_stored(self):
+        tables = (
+            "SELECT tablename AS name FROM pg_tables WHERE schemaname = 'public'"
+            if self.is_production
+            else "SELECT name FROM sqlite_master WHERE type = 'table'"
+        )
+        return str([self.sql(f"SELECT * FROM {table['name']}") for table in self.sql(tables)])

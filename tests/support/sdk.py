@@ -1,0 +1,19 @@
+"""The Python SDK's own client, connected to a portal."""
+
+from contextlib import asynccontextmanager
+
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+
+
+@asynccontextmanager
+async def sdk_client(portal, path, era, **options):
+    headers = {"Authorization": f"Bearer {portal.admin_key}"}
+    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+        transport = streamable_http_client(portal.url + path, http_client=http)
+        async with Client(
+            transport, mode="legacy" if era == "legacy" else "auto", **options
+        ) as client:
+            assert (client.protocol_version == "2026-07-28") == (era == "modern")
+            yield client
