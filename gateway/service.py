@@ -4,10 +4,14 @@ import asyncio
 
 from django.conf import settings
 
+from gateway.alerts import database_alerts
 from gateway.callpath.path import CallPath
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.recorder import Recorder
+from gateway.system_resources import system_resources
+from registry.background import Background
+from registry.encryption import cipher
 from registry.live import LiveDirectory
 from registry.outbound import Outbound
 from registry.outbound.http import Http
@@ -22,9 +26,12 @@ class Gateway:
         self._live = live
         self._http = Http(settings.ADDRESS_POLICY)
         self.recorder = Recorder()
-        self.upstreams = Upstreams(Outbound(self._http, settings.STDIO_POLICY))
+        self._background = Background()
+        outbound = Outbound(self._http, settings.STDIO_POLICY)
+        self.upstreams = Upstreams(outbound, database_alerts(self._background))
         self.path = CallPath(self.upstreams, self.recorder.add)
-        self.endpoint = McpEndpoint(live, self.path)
+        self.path.system_resources = system_resources(self)
+        self.endpoint = McpEndpoint(live, self.path, cipher("request state"))
 
     def start(self) -> None:
         loop = asyncio.get_running_loop()
@@ -35,8 +42,10 @@ class Gateway:
     async def close(self) -> None:
         await self.endpoint.close()
         await self.upstreams.close()
+        await self._background.cancel()
         await self._http.close()
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
 
     def _follow(self) -> None:
         self.upstreams.follow(self._live.current)
+        self.endpoint.followers.review()

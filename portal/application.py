@@ -8,6 +8,9 @@ from django.core.handlers.asgi import ASGIHandler
 from django.db import connection
 from starlette.types import Receive, Scope, Send
 
+from gateway.endpoint.app import is_own_path
+from gateway.logs.relay import Relay
+from gateway.logs.socket import log_socket
 from gateway.service import Gateway
 from portal.celery import start_embedded_worker
 from portal.front import PublicAddress, WholeBody
@@ -39,6 +42,7 @@ class Portal:
     def begin_shutdown(self) -> None:
         """Ends whatever would otherwise keep a request open for ever."""
         stopping.set()
+        self.gateway.endpoint.drain()
 
     async def close(self) -> None:
         self.begin_shutdown()
@@ -51,9 +55,11 @@ class Portal:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if scope["type"] != "http":
+        if scope["type"] != "http" and path.rstrip("/") == "/ws/logs":
+            await log_socket(scope, receive, send)
+        elif scope["type"] != "http":
             await send({"type": "websocket.close"})
-        elif path == "/mcp" or path.startswith("/mcp/"):
+        elif is_own_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
             await self._django(scope, receive, send)
@@ -72,5 +78,7 @@ def _start_threads() -> None:
         live.start_polling()
         if settings.IS_EMBEDDED:
             start_embedded_worker()
+        else:
+            Relay(also_receives=True).start()
     finally:
         connection.close()

@@ -31,6 +31,7 @@ app.conf.beat_schedule = {
     task: {"task": task, "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in [
         ("registry.tick", TICK_SECONDS),
+        ("registry.check_health", 2 * TICK_SECONDS),
         ("registry.prune", PRUNE_SECONDS),
         ("gateway.prune", PRUNE_SECONDS),
     ]

@@ -53,6 +53,7 @@ def worker(
     startup.set_up_django()
     from django.conf import settings
 
+    from gateway.logs.relay import Relay
     from portal.celery import run_worker
 
     if settings.IS_EMBEDDED:
@@ -60,6 +61,7 @@ def worker(
             "A worker needs DATABASE_URL and REDIS_URL. Without them, serve has its own."
         )
     startup.open_database()
+    Relay(also_receives=False).start()
     run_worker(with_beat=beat)
 
 

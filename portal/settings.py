@@ -145,6 +145,18 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 
+# The embedded mode is one process, and has nobody to tell.
+CHANNEL_LAYERS = (
+    {}
+    if IS_EMBEDDED
+    else {
+        "default": {
+            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+            "CONFIG": {"hosts": [REDIS_URL], "prefix": REDIS_PREFIX},
+        }
+    }
+)
+
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
 LOGOUT_REDIRECT_URL = "login"
@@ -172,7 +184,7 @@ SPECTACULAR_SETTINGS = {
     "VERSION": IDENTITY["version"],
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["registry.api.permissions.AnyCaller"],
-    "SCHEMA_PATH_PREFIX": "/api/portal",
+    "SCHEMA_PATH_PREFIX": "/api(/portal)?",
     "COMPONENT_SPLIT_REQUEST": True,
     "PREPROCESSING_HOOKS": ["registry.api.schema.without_trailing_slashes"],
     "POSTPROCESSING_HOOKS": [],
@@ -189,5 +201,9 @@ LOGGING = {
     },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "redacting"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
+    "loggers": {
+        # It would log a traceback each second for as long as Redis is down.
+        "channels_redis": {"level": "CRITICAL"},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
 }

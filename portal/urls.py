@@ -3,6 +3,7 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
+from gateway.logs.api import LogView
 from portal import signin, views
 from portal.home import home
 from registry.api.urls import both
@@ -20,6 +21,7 @@ urlpatterns = [
     path("logout", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("api/portal/", include("registry.api.urls")),
+    *both("api/logs", LogView.as_view()),
     *both("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
     *both("api/docs", views.api_docs, "api-docs"),
     re_path("^api/", views.unknown_api_url),

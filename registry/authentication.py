@@ -2,8 +2,11 @@
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser, User
+from django.contrib.auth.signals import user_logged_in, user_login_failed
+from django.dispatch import receiver
 from django.http import HttpRequest
 
+from registry.activity import log
 from registry.callers import ADMIN, Caller, presented_key
 from registry.live import live
 
@@ -12,6 +15,18 @@ def caller_of_user(user: AbstractBaseUser | AnonymousUser) -> Caller | None:
     if not isinstance(user, User) or not user.is_active:
         return None
     return Caller(f"user:{user.pk}", user.username, (ADMIN,) if user.is_superuser else ())
+
+
+@receiver(user_logged_in)
+def _log_sign_in(user: User, **kwargs: object) -> None:
+    if caller := caller_of_user(user):
+        log.write("INFO", "auth", f"{caller.label} signed in.", caller_id=caller.id)
+
+
+@receiver(user_login_failed)
+def _log_failed_sign_in(**kwargs: object) -> None:
+    # Not with the name that was typed, which is often a password in the wrong field.
+    log.write("WARN", "auth", "Authentication failed at the sign-in page.")
 
 
 def caller_of(request: HttpRequest) -> Caller | None:

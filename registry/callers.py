@@ -45,6 +45,12 @@ class Caller:
         return ADMIN in self.scopes
 
     @property
+    def label(self) -> str:
+        """To start a sentence with."""
+        kind, _, number = self.id.partition(":")
+        return f"{kind.capitalize()} '{self.name}'" if number else "An anonymous caller"
+
+    @property
     def is_anonymous(self) -> bool:
         return self.id == ANONYMOUS.id
 

@@ -9,6 +9,8 @@ from registry.access import Access
 from registry.callers import Caller
 from registry.directory import Directory, PublishedRoute, Selection
 from registry.exposure import Exposed, expose
+from registry.jsontext import JsonObject
+from registry.resources import Resources, UriNaming
 
 MOST_CACHED = 512
 
@@ -33,8 +35,22 @@ class Target:
 class Names:
     """Tools or prompts, found by their exposed name or by an original name that is unique."""
 
-    def __init__(self, entries: Iterable[Exposed]) -> None:
+    def __init__(self, entries: Iterable[Exposed], uris: UriNaming) -> None:
         self.exposed = {entry.name: entry for entry in entries}
+        self._uris = uris
+
+    @cached_property
+    def listed(self) -> list[JsonObject]:
+        return [self.definition_of(entry) for entry in self.exposed.values()]
+
+    @cached_property
+    def digest(self) -> int:
+        return hash(
+            frozenset((e.name, e.description, e.item.digest) for e in self.exposed.values())
+        )
+
+    def definition_of(self, entry: Exposed) -> JsonObject:
+        return self._uris.expose_pages(entry.bundle.id, entry.definition)
 
     @cached_property
     def _by_original(self) -> dict[str, list[Exposed]]:
@@ -72,12 +88,25 @@ class Catalog:
             for selection in selections
             if access.prompts_and_resources(selection.bundle.id)
         }
-        self.tools = Names(
-            tool for tool in exposure.tools.values() if access.tool(tool.bundle.id, tool.item.name)
-        )
-        self.prompts = Names(
-            prompt for prompt in exposure.prompts.values() if prompt.bundle.id in self.bundles
-        )
+        tools = [t for t in exposure.tools.values() if access.tool(t.bundle.id, t.item.name)]
+        prompts = [p for p in exposure.prompts.values() if p.bundle.id in self.bundles]
+        self.tools = Names(tools, exposure.uris)
+        self.prompts = Names(prompts, exposure.uris)
+        self.resources = Resources(self.bundles, exposure.uris)
+        # Those of which the caller may use anything.
+        self.reachable = {tool.bundle.id: tool.bundle for tool in tools} | self.bundles
+
+    @cached_property
+    def digests(self) -> dict[str, int]:
+        """By list. Each differs from an earlier catalog's if the caller would see a change."""
+        resources = [
+            (b.id, b.resources_digest) for b in self.bundles.values() if b.resources or b.templates
+        ]
+        return {
+            "tools": self.tools.digest,
+            "prompts": self.prompts.digest,
+            "resources": hash((self.has_original_names, *resources)) if resources else 0,
+        }
 
 
 def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catalog | None:

@@ -60,8 +60,8 @@ def _entries(contents: Contents) -> list[dict[str, JsonObject]]:
         tools[name] = {**tools[name], "endpoint": _masked(endpoint)}
     return [
         tools,
-        {prompt["name"]: prompt for prompt in contents.prompts},
-        {resource["uri"]: resource for resource in contents.resources},
+        {p["name"]: p | contents.bodies.get(f"prompt {p['name']}", {}) for p in contents.prompts},
+        {r["uri"]: r | contents.bodies.get(f"resource {r['uri']}", {}) for r in contents.resources},
         {template["uriTemplate"]: template for template in contents.templates},
     ]
 

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from registry.callers import Caller
-from registry.jsontext import JsonObject
+from registry.jsontext import JsonObject, canonical
 from registry.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.spec import BundleSpec
@@ -30,6 +30,33 @@ class PublishedBundle:
     @property
     def id(self) -> str:
         return self.spec.bundle_id
+
+    @cached_property
+    def resources(self) -> dict[str, Item]:
+        bodies = self.contents.bodies
+        return {
+            (uri := resource["uri"]): Item(
+                uri, uri, resource, body=bodies.get(f"resource {uri}", {})
+            )
+            for resource in self.contents.resources
+        }
+
+    @cached_property
+    def templates(self) -> dict[str, JsonObject]:
+        return {template["uriTemplate"]: template for template in self.contents.templates}
+
+    @cached_property
+    def resources_digest(self) -> int:
+        """Tells, within one process, whether the resources or templates have changed."""
+        return hash(canonical([self.contents.resources, self.contents.templates]))
+
+    @cached_property
+    def announces_changes(self) -> bool:
+        return any(self.offers(name, "listChanged") for name in ("tools", "prompts", "resources"))
+
+    def offers(self, capability: str, flag: str | None = None) -> bool:
+        stated = self.contents.capabilities.get(capability)
+        return stated is not None and (flag is None or bool(stated.get(flag)))
 
 
 @dataclass(frozen=True)

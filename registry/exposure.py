@@ -1,10 +1,11 @@
-"""The names that a URL gives to tools and prompts. They are the same for every caller."""
+"""The names that a URL gives to tools, prompts and resources, whoever the caller is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from registry.directory import Directory, PublishedBundle, Selection
 from registry.jsontext import JsonObject
+from registry.resources import UriNaming
 from registry.sources.base import Item
 
 
@@ -23,15 +24,16 @@ class Exposed:
 
 @dataclass
 class Exposure:
-    tools: dict[str, Exposed] = field(default_factory=dict)
-    prompts: dict[str, Exposed] = field(default_factory=dict)
-    clashes: list[str] = field(default_factory=list)
+    tools: dict[str, Exposed]
+    prompts: dict[str, Exposed]
+    uris: UriNaming
+    clashes: list[str]
 
 
 def expose(selections: Iterable[Selection], *, original_names: bool) -> Exposure:
-    tools, prompts = [], []
+    tools, prompts, bundles = [], [], []
     for selection in selections:
-        bundle = selection.bundle
+        bundles.append(bundle := selection.bundle)
         for tool in bundle.tools:
             if selection.exclusion(tool.name) is None:
                 override = selection.overrides.get(tool.name, {})
@@ -41,8 +43,11 @@ def expose(selections: Iterable[Selection], *, original_names: bool) -> Exposure
             Exposed(bundle, prompt, prompt.name if original_names else prompt.exposed_name)
             for prompt in bundle.prompts
         ]
-    clashes: list[str] = []
-    return Exposure(_settle("tool", tools, clashes), _settle("prompt", prompts, clashes), clashes)
+    uris = UriNaming(bundles, is_original=original_names)
+    clashes = list(uris.clashes)
+    return Exposure(
+        _settle("tool", tools, clashes), _settle("prompt", prompts, clashes), uris, clashes
+    )
 
 
 def clashes_in(directory: Directory, route_key: str) -> list[str]:

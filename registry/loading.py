@@ -84,7 +84,12 @@ def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
         for tool in contents.tools
     )
     prompts = tuple(
-        Item(name := prompt["name"], prompt_names[name] or name, prompt)
+        Item(
+            name := prompt["name"],
+            prompt_names[name] or name,
+            prompt,
+            body=contents.bodies.get(f"prompt {name}", {}),
+        )
         for prompt in contents.prompts
     )
     return PublishedBundle(spec, contents, tools, prompts, records_bodies=row.record_bodies)

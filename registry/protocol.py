@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from typing import Any, Literal, Self, TypeGuard
 
+from mcp_types import INVALID_PARAMS
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
 from registry.jsontext import JsonObject
@@ -23,6 +24,11 @@ SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY})
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+
+RESOURCE_NOT_FOUND = -32002
+
+# The requests that reach a tool, prompt or resource. Only these may ask the client something.
+CALLS = frozenset({"tools/call", "prompts/get", "resources/read"})
 
 # What a server may ask its client, and the capability that the client needs for it.
 QUESTIONS = {
@@ -53,7 +59,7 @@ def is_id(value: Any) -> TypeGuard[RequestId]:
     return type(value) in (str, int)
 
 
-def is_error(value: Any) -> bool:
+def is_error(value: Any) -> TypeGuard[JsonObject]:
     return (
         isinstance(value, dict)
         and type(value.get("code")) is int
@@ -78,6 +84,11 @@ def response(request_id: RequestId | None, outcome: JsonObject | RpcError) -> Js
     if isinstance(outcome, RpcError):
         return {"jsonrpc": "2.0", "id": request_id, "error": outcome.error}
     return {"jsonrpc": "2.0", "id": request_id, "result": outcome}
+
+
+def resource_not_found(uri: str, era: Era) -> RpcError:
+    code = RESOURCE_NOT_FOUND if era == "legacy" else INVALID_PARAMS
+    return RpcError(code, f"Resource not found: {uri[:500]}", {"uri": uri})
 
 
 def tool_error(text: str) -> JsonObject:

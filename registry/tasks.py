@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from registry.sync import running, scheduling
+from registry.sync import health, running, scheduling
 
 
 @shared_task(name="registry.sync")
@@ -12,6 +12,11 @@ def sync(job_id: int) -> None:
 def tick() -> None:
     scheduling.rescue_stuck_jobs()
     scheduling.queue_due_syncs()
+
+
+@shared_task(name="registry.check_health")
+def check_health() -> None:
+    health.check_due_bundles()
 
 
 @shared_task(name="registry.prune")

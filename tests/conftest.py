@@ -84,3 +84,8 @@ def upstream(new_upstream):
 @pytest.fixture(params=["legacy", "modern"])
 def era(request):
     return request.param
+
+
+@pytest.fixture(params=["legacy-server", "modern-server"])
+def one_era_upstream(request, new_upstream):
+    return new_upstream(request.param.removesuffix("-server"))

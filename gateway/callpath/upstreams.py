@@ -1,36 +1,41 @@
-"""The sources that this process has open, one for each bundle in use."""
+"""The upstreams that this process has open, one for each bundle in use."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
+from gateway.callpath.upstream import Alerts, Upstream
 from registry.background import Background
 from registry.directory import Directory, PublishedBundle
+from registry.failures import UpstreamFailure
+from registry.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.sources import open_source
-from registry.sources.base import Source
 
-
-@dataclass(eq=False)
-class Upstream:
-    source: Source
-    calls: int = 0
-    is_retired: bool = False
+RECONNECT_SECONDS = 10
 
 
 class Upstreams:
-    def __init__(self, outbound: Outbound) -> None:
+    def __init__(self, outbound: Outbound, alerts: Alerts | None = None) -> None:
         self._outbound = outbound
-        self._open: dict[str, Upstream] = {}
-        self._retiring: list[Upstream] = []
+        self._alerts = alerts or Alerts()
+        self.open: dict[str, Upstream] = {}
+        self._retiring: set[Upstream] = set()
         self._closing = Background()
+        self._contacts: dict[Upstream, asyncio.Task[None]] = {}
+        self._contacting = Background()
+
+    def get(self, bundle: PublishedBundle) -> Upstream:
+        upstream = self.open.get(bundle.id)
+        if upstream is None or not _serves(upstream, bundle):
+            self._retire(bundle.id)
+            upstream = self.open[bundle.id] = Upstream(bundle, self._outbound, self._alerts)
+        upstream.bundle = bundle
+        return upstream
 
     @contextmanager
     def use(self, bundle: PublishedBundle) -> Iterator[Upstream]:
-        upstream = self._open.get(bundle.id)
-        if upstream is None or not _serves(upstream, bundle):
-            self._retire(bundle.id)
-            upstream = self._open[bundle.id] = Upstream(open_source(bundle.spec, self._outbound))
+        """An upstream in use stays open, even if its bundle is edited meanwhile."""
+        upstream = self.get(bundle)
         upstream.calls += 1
         try:
             yield upstream
@@ -39,34 +44,55 @@ class Upstreams:
             self._close_if_done(upstream)
 
     def follow(self, directory: Directory) -> None:
-        """Let go of bundles that were edited, disabled or deleted. Calls in flight may end."""
-        for bundle_id, upstream in list(self._open.items()):
+        """Let go of bundles that were edited, disabled or deleted."""
+        for bundle_id, upstream in list(self.open.items()):
             bundle = directory.bundles.get(bundle_id)
             if bundle is None or not _serves(upstream, bundle):
                 self._retire(bundle_id)
 
+    def stay_in_touch_with(self, bundles: Iterable[PublishedBundle]) -> None:
+        """With these and no others, so that their announcements are heard between calls."""
+        wanted = {self.get(bundle) for bundle in bundles if bundle.announces_changes}
+        for upstream in self._contacts.keys() - wanted:
+            self._contacts.pop(upstream).cancel()
+        for upstream in wanted - self._contacts.keys():
+            self._contacts[upstream] = self._contacting.start(_stay_in_touch(upstream))
+
+    def tell(self, owner: str, method: str, params: JsonObject) -> None:
+        for upstream in self.open.values():
+            upstream.source.tell(owner, method, params)
+
     def release(self, owner: str) -> None:
-        for upstream in self._open.values():
+        for upstream in self.open.values():
             upstream.source.release(owner)
 
     async def close(self) -> None:
-        for upstream in [*self._open.values(), *self._retiring]:
+        await self._contacting.cancel()
+        for upstream in [*self.open.values(), *self._retiring]:
             self._closing.start(upstream.source.close())
-        self._open.clear()
+        self.open.clear()
         self._retiring.clear()
         await self._closing.finish()
 
     def _retire(self, bundle_id: str) -> None:
-        if upstream := self._open.pop(bundle_id, None):
-            upstream.is_retired = True
-            self._retiring.append(upstream)
+        if upstream := self.open.pop(bundle_id, None):
+            self._retiring.add(upstream)
             self._close_if_done(upstream)
 
     def _close_if_done(self, upstream: Upstream) -> None:
-        if upstream.is_retired and not upstream.calls and upstream in self._retiring:
+        if upstream in self._retiring and not upstream.calls:
             self._retiring.remove(upstream)
             self._closing.start(upstream.source.close())
 
 
 def _serves(upstream: Upstream, bundle: PublishedBundle) -> bool:
-    return upstream.source.spec is bundle.spec or upstream.source.spec == bundle.spec
+    return upstream.bundle.spec is bundle.spec or upstream.bundle.spec == bundle.spec
+
+
+async def _stay_in_touch(upstream: Upstream) -> None:
+    while True:
+        with suppress(UpstreamFailure):
+            await upstream.source.stay_in_touch()
+            # A server that has restarted may well list something else.
+            upstream.lists_changed()
+        await asyncio.sleep(RECONNECT_SECONDS)

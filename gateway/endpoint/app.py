@@ -1,44 +1,80 @@
-"""Which URL, which caller, which era."""
+"""Which URL, which caller, which transport, which era."""
 
 import asyncio
 import re
 
+from cryptography.fernet import MultiFernet
+from mcp_types import INVALID_REQUEST
 from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
+from gateway.endpoint.followers import Followers
 from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, Refusal
 from gateway.endpoint.legacy import LegacyEra
-from gateway.endpoint.messages import Rejection, parse_body, read_message
+from gateway.endpoint.legacy_http import LegacyHttp
+from gateway.endpoint.legacy_sse import LegacySse
+from gateway.endpoint.listening import Listener
+from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern import ModernEra, is_modern
-from gateway.endpoint.visitors import Directories, Door
+from gateway.endpoint.seals import Seals
+from gateway.endpoint.sessions import Sessions
+from gateway.endpoint.visitors import Directories, Door, Visitor
 from registry import jsontext
 from registry.background import Background
-from registry.catalog import Target
+from registry.catalog import Catalog, Target
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError
+from registry.rate_limits import RateLimited, count_request
 
-_URL = re.compile(r"/mcp(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
-SWEEP_SECONDS = 60
+_URL = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
+# A key that expires changes no directory, so open streams are also reviewed by the clock.
+REVIEW_SECONDS = 1
+MOST_IN_A_BATCH = 100
+# A client must be able to connect, and to stay connected, whatever its rate.
+_NOT_COUNTED = ("initialize", "server/discover", "ping")
 
 
-def target_of(path: str) -> Target | None:
+def is_own_path(path: str) -> bool:
+    return f"{path}/".startswith(("/mcp/", "/sse/"))
+
+
+def target_of(path: str) -> Target:
     if (match := _URL.fullmatch(path)) is None:
-        return None
+        raise Refusal(404, "There is no MCP endpoint at this URL.")
     if match["bundle"]:
         return Target("bundle", match["bundle"])
     return Target("route", match["route"]) if match["route"] else Target()
 
 
 class McpEndpoint:
-    def __init__(self, directories: Directories, path: CallPath) -> None:
+    def __init__(self, directories: Directories, path: CallPath, cipher: MultiFernet) -> None:
         self._door = Door(directories)
-        self._legacy = LegacyEra(path)
-        self._modern = ModernEra(path)
+        self.followers = Followers(self._door, path.upstreams)
+        self._legacy = LegacyEra(path, Sessions(self.followers))
+        self._streamable = LegacyHttp(self._legacy)
+        self._sse = LegacySse(self._legacy)
+        self._modern = ModernEra(path, self.followers, Seals(cipher))
         self._background = Background()
 
     def start(self) -> None:
-        self._background.start(self._sweep())
+        self._background.start(self._review_regularly())
+
+    def status(self) -> JsonObject:
+        return {
+            "activeSessions": len(self._legacy.sessions.all()),
+            "listenStreams": sum(isinstance(each, Listener) for each in self.followers.all),
+            "parkedCalls": len(self._modern.parking),
+        }
+
+    def drain(self) -> None:
+        """End the streams that would stay open for ever. Calls in flight go on."""
+        self._background.start(self._end_quiet_streams())
 
     async def close(self) -> None:
         await self._background.cancel()
+        self._modern.parking.cancel(older_than=0)
+        for follower in list(self.followers.all):
+            follower.end()
         await self._legacy.work.cancel()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,37 +83,68 @@ class McpEndpoint:
             await self._serve(http)
         except Refusal as refusal:
             await http.refuse(refusal)
+        except RateLimited as limited:
+            await http.refuse(Refusal(429, str(limited), {"retry-after": str(limited.retry_after)}))
         except Rejection as rejection:
             await http.respond(rejection.status, jsontext.encode(rejection.reply))
         except ClientGone:
             pass
 
     async def _serve(self, http: HttpExchange) -> None:
-        if (target := target_of(http.path)) is None:
-            raise Refusal(404, "There is no MCP endpoint at this URL.")
-        visitor, catalog = await self._door.admit(http, target)
+        visitor, catalog = await self._door.admit(http, target_of(http.path))
         if http.query.get("meta", "false").lower() not in ("true", "false"):
             raise Refusal(400, "The query parameter meta must be true or false.")
-        if http.method == "DELETE":
-            await self._legacy.delete(http, catalog)
-            return
-        if http.method != "POST":
-            raise Refusal(405, "Send MCP messages by POST.", {"allow": "POST, DELETE"})
-        _check_media_types(http)
-        message = read_message(parse_body(await http.read_body()))
-        if is_modern(http, message):
-            await self._modern.serve(http, catalog, message)
+        match http.method, http.path.startswith("/sse"):
+            case "POST", False:
+                await self._post(http, visitor)
+            case "POST", True:
+                session = self._sse.session_of(http, visitor, catalog)
+                catalog, messages, _ = await self._read(http, visitor)
+                await self._sse.post(http, session, catalog, messages)
+            case "GET", is_sse:
+                await (self._sse if is_sse else self._streamable).get(http, visitor, catalog)
+            case "DELETE", False:
+                await self._streamable.delete(http, visitor, catalog)
+            case _:
+                raise Refusal(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
+
+    async def _post(self, http: HttpExchange, visitor: Visitor) -> None:
+        if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
+            raise Refusal(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
+        catalog, messages, is_batch = await self._read(http, visitor)
+        if not is_batch and is_modern(http, messages[0]):
+            await self._modern.serve(http, visitor, catalog, messages[0])
         else:
-            await self._legacy.serve(http, visitor, catalog, message)
+            await self._streamable.post(http, visitor, catalog, messages, is_batch=is_batch)
 
-    async def _sweep(self) -> None:
+    async def _read(
+        self, http: HttpExchange, visitor: Visitor
+    ) -> tuple[Catalog, list[Message], bool]:
+        """The messages, whether they are a batch, and the catalog once they have all arrived."""
+        if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
+            raise Refusal(415, f"Send the message with Content-Type: {JSON}.")
+        body = parse_body(await http.read_body())
+        if isinstance(body, list) and not 0 < len(body) <= MOST_IN_A_BATCH:
+            raise Rejection(
+                RpcError(INVALID_REQUEST, f"A batch has 1 to {MOST_IN_A_BATCH} messages")
+            )
+        messages = list(map(read_message, body if isinstance(body, list) else [body]))
+        catalog = self._door.catalog_for(visitor)
+        for message in messages:
+            if message.is_request and message.method not in _NOT_COUNTED:
+                count_request(catalog.caller)
+        return catalog, messages, isinstance(body, list)
+
+    async def _review_regularly(self) -> None:
         while True:
-            await asyncio.sleep(SWEEP_SECONDS)
+            await asyncio.sleep(REVIEW_SECONDS)
             self._legacy.sessions.end_idle()
+            self._modern.parking.cancel()
+            self.followers.review()
 
-
-def _check_media_types(http: HttpExchange) -> None:
-    if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
-        raise Refusal(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
-    if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
-        raise Refusal(415, f"Send the message with Content-Type: {JSON}.")
+    async def _end_quiet_streams(self) -> None:
+        while True:
+            for follower in list(self.followers.all):
+                if not follower.is_busy:
+                    follower.end()
+            await asyncio.sleep(0.1)

@@ -1,105 +1,126 @@
-"""The legacy era over Streamable HTTP: a handshake, then requests within a session."""
+"""What the legacy era's messages mean, whichever transport brings them."""
 
-from mcp.shared import inbound
-from mcp_types import INVALID_PARAMS, INVALID_REQUEST, UNSUPPORTED_PROTOCOL_VERSION
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS
+import asyncio
+
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint import methods, streams
-from gateway.endpoint.http import HttpExchange
+from gateway.endpoint import clients, methods
 from gateway.endpoint.messages import Message, Rejection, settled
 from gateway.endpoint.revisions import fit_result
 from gateway.endpoint.sessions import Session, Sessions
-from gateway.endpoint.visitors import Visitor
+from gateway.endpoint.streams import Outbox
 from registry import protocol
 from registry.background import Background
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
 
-SESSION_HEADER = "mcp-session-id"
+Reply = asyncio.Task[JsonObject]
 
 
 class LegacyEra:
-    def __init__(self, path: CallPath) -> None:
+    def __init__(self, path: CallPath, sessions: Sessions) -> None:
         self._path = path
-        self.sessions = Sessions(on_end=lambda session: path.upstreams.release(session.owner))
+        self.sessions = sessions
+        # In this era a lost stream is no cancellation, so work goes on without its request.
         self.work = Background()
 
-    async def serve(
-        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
-    ) -> None:
-        if message.is_request and message.method == "initialize":
-            await self._initialize(http, visitor, catalog, message)
-            return
-        session = self._session_of(http, catalog)
-        if message.id is None or message.method is None:
-            await http.respond(202)
-            return
-        revision = session.revision if session else _stated_revision(http)
-        owner = (
-            session.owner if session else None if catalog.caller.is_anonymous else catalog.caller.id
-        )
-        outbox = streams.Outbox()
-        answer = self._answer(catalog, message, message.method, Peer(owner, revision))
-        # In this era a lost stream is no cancellation, so the work goes on without it.
-        work = self.work.start(settled(answer))
-        work.add_done_callback(outbox.close)
-        may_stream = streams.may_stream(http, "progressToken" in message.meta)
-        if await streams.pump(http, outbox, may_stream=may_stream):
-            reply = None if work.cancelled() else protocol.response(message.id, work.result())
-            await streams.finish(http, reply)
-
-    async def delete(self, http: HttpExchange, catalog: Catalog) -> None:
-        if (session := self._session_of(http, catalog)) is None:
-            raise Rejection(RpcError(INVALID_REQUEST, "DELETE needs an Mcp-Session-Id header"))
-        self.sessions.end(session)
-        await http.respond(200)
-
-    async def _initialize(
-        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
-    ) -> None:
+    def initialize(self, session: Session, message: Message) -> JsonObject:
         wanted = message.params.get("protocolVersion")
         if not isinstance(wanted, str):
             error = RpcError(INVALID_PARAMS, "params.protocolVersion must be a string")
             raise Rejection(error, message.id)
-        revision = wanted if wanted in HANDSHAKE_PROTOCOL_VERSIONS else protocol.LATEST_LEGACY
-        session = Session(catalog.caller.id, visitor, revision)
-        self.sessions.add(session)
-        result = {
-            "protocolVersion": revision,
-            "serverInfo": protocol.IDENTITY,
-            **methods.greeting(catalog),
-        }
-        reply = protocol.response(message.id, result)
-        await streams.finish(http, reply, headers={SESSION_HEADER: session.id})
+        session.revision = (
+            wanted if wanted in HANDSHAKE_PROTOCOL_VERSIONS else protocol.LATEST_LEGACY
+        )
+        session.capabilities = clients.relayed_capabilities(message.params.get("capabilities"))
+        session.name = clients.client_name(message.params.get("clientInfo"))
+        catalog = session.catalog
+        news = f"connected to {catalog.target.path} with revision {session.revision}"
+        clients.log_connection(catalog, session.name, news)
+        result = {"protocolVersion": session.revision, "serverInfo": protocol.IDENTITY}
+        return protocol.response(message.id, result | methods.greeting(self._path, catalog))
+
+    def handle(
+        self, session: Session, catalog: Catalog, message: Message, outbox: Outbox | None
+    ) -> Reply | None:
+        """Starts the work for a request. Its reply is cancelled if the client cancels."""
+        if message.method is None:
+            session.take_answer(message)
+        elif message.id is None:
+            self._take_notification(session, message)
+        elif message.id in session.requests:
+            error = RpcError(INVALID_REQUEST, "A request with this id is still in progress")
+            return self.work.start(_reply_now(message.id, error))
+        else:
+            request_id = message.id
+            session.follow(catalog)
+            reply = self.work.start(self._reply(catalog, message, session.peer(outbox), session))
+            session.requests[request_id] = reply
+            reply.add_done_callback(lambda _: session.requests.pop(request_id))
+            return reply
+        return None
+
+    def handle_alone(
+        self, catalog: Catalog, message: Message, revision: str, outbox: Outbox | None
+    ) -> Reply | None:
+        """For a message that comes with no session, as from cURL."""
+
+        def notify(method: str, params: JsonObject) -> None:
+            if outbox and method == "notifications/progress":
+                outbox.put(protocol.notification(method, params))
+
+        if not message.is_request:
+            return None
+        owner = None if catalog.caller.is_anonymous else catalog.caller.id
+        return self.work.start(
+            self._reply(catalog, message, Peer(owner, revision, notify=notify), None)
+        )
+
+    def _take_notification(self, session: Session, message: Message) -> None:
+        request_id = message.params.get("requestId")
+        if message.method == "notifications/roots/list_changed":
+            self._path.upstreams.tell(session.owner, message.method, message.params)
+        elif message.method == "notifications/cancelled":
+            reply = session.requests.get(request_id) if protocol.is_id(request_id) else None
+            if reply:
+                reply.cancel()
+
+    async def _reply(
+        self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
+    ) -> JsonObject:
+        return protocol.response(
+            message.id, await settled(self._answer(catalog, message, peer, session))
+        )
 
     async def _answer(
-        self, catalog: Catalog, message: Message, method: str, peer: Peer
+        self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
     ) -> JsonObject:
+        method, params = message.method or "", message.relayed_params()
+        if method in ("logging/setLevel", "resources/subscribe", "resources/unsubscribe"):
+            if session is None:
+                raise RpcError(INVALID_REQUEST, f"{method} needs a session: initialize first")
+            await _change_session(session, method, params)
+            return {}
         if method == "ping":
             return {}
-        result = await methods.answer(self._path, catalog, method, message.relayed_params(), peer)
+        result = await methods.answer(self._path, catalog, method, params, peer)
         return fit_result(method, result, peer.revision)
 
-    def _session_of(self, http: HttpExchange, catalog: Catalog) -> Session | None:
-        """A request may come with no session, as from cURL."""
-        _stated_revision(http)
-        if (session_id := http.headers.get(SESSION_HEADER)) is None:
-            return None
-        if session := self.sessions.find(session_id, catalog):
-            return session
-        raise Rejection(
-            RpcError(INVALID_REQUEST, "Session not found: initialize again"), status=404
-        )
+
+async def _change_session(session: Session, method: str, params: JsonObject) -> None:
+    if method == "logging/setLevel":
+        session.log_level = clients.checked_log_level(params.get("level"))
+    elif method == "resources/subscribe":
+        await session.subscriptions.add(params.get("uri"), session.peer())
+    elif isinstance(uri := params.get("uri"), str):
+        session.subscriptions.remove(uri)
+    else:
+        raise RpcError(INVALID_PARAMS, "params.uri must be a string")
 
 
-def _stated_revision(http: HttpExchange) -> str:
-    revision = http.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER, protocol.LATEST_LEGACY)
-    if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
-        data = {"supported": list(KNOWN_PROTOCOL_VERSIONS), "requested": revision}
-        raise Rejection(
-            RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", data)
-        )
-    return str(revision)
+async def _reply_now(request_id: RequestId, error: RpcError) -> JsonObject:
+    return protocol.response(request_id, error)

@@ -8,24 +8,80 @@ from registry.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 
+# MCP Apps needs only _meta and resources, which the gateway relays.
+APPS = "io.modelcontextprotocol/ui"
 
-def greeting(catalog: Catalog) -> JsonObject:
+
+def greeting(path: CallPath, catalog: Catalog) -> JsonObject:
     """What initialize and server/discover both say."""
-    return {"capabilities": {"tools": {}}}
+    instructions = _instructions(catalog)
+    said = {"instructions": instructions} if instructions else {}
+    return {"capabilities": _capabilities(path, catalog), **said}
+
+
+def _capabilities(path: CallPath, catalog: Catalog) -> JsonObject:
+    def any_offers(capability: str, flag: str | None = None) -> bool:
+        return any(bundle.offers(capability, flag) for bundle in catalog.bundles.values())
+
+    capabilities: JsonObject = {"tools": {"listChanged": True}}
+    if any_offers("prompts"):
+        capabilities["prompts"] = {"listChanged": True}
+    if any_offers("resources") or _system_resources(path, catalog):
+        capabilities["resources"] = {
+            "listChanged": True,
+            "subscribe": any_offers("resources", "subscribe"),
+        }
+    if any_offers("completions"):
+        capabilities["completions"] = {}
+    if any(bundle.offers("logging") for bundle in catalog.reachable.values()):
+        capabilities["logging"] = {}
+    for bundle in catalog.bundles.values():
+        if APPS in (extensions := bundle.contents.capabilities.get("extensions", {})):
+            capabilities["extensions"] = {APPS: extensions[APPS]}
+    return capabilities
+
+
+def _instructions(catalog: Catalog) -> str:
+    bundles = [bundle for bundle in catalog.bundles.values() if bundle.contents.instructions]
+    if catalog.has_original_names and len(catalog.bundles) == len(bundles) == 1:
+        return bundles[0].contents.instructions
+    return "\n\n".join(f"# {bundle.id}\n\n{bundle.contents.instructions}" for bundle in bundles)
+
+
+def _system_resources(path: CallPath, catalog: Catalog) -> list[JsonObject]:
+    """Listed at /mcp only, so that a route shows just what was put in it."""
+    is_listed = catalog.caller.is_admin and catalog.target.kind == "all"
+    return [resource.definition for resource in path.system_resources if is_listed]
 
 
 async def answer(
     path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
 ) -> JsonObject:
     match method:
-        case "tools/list":
-            _refuse_cursor(params)
-            return {"tools": [tool.definition for tool in catalog.tools.exposed.values()]}
         case "tools/call":
             return (await path.call_tool(catalog, params, peer)).result()
-    raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method[:200]}")
-
-
-def _refuse_cursor(params: JsonObject) -> None:
+        case "prompts/get":
+            return (await path.get_prompt(catalog, params, peer)).result()
+        case "resources/read":
+            if resource := path.system_resource(catalog, params.get("uri")):
+                return await resource.contents(catalog)
+            return (await path.read_resource(catalog, params, peer)).result()
+        case "completion/complete":
+            return await path.complete(catalog, params, peer)
+    listing = _listing(path, catalog, method)
     if params.get("cursor"):
         raise RpcError(INVALID_PARAMS, "Invalid cursor: lists come whole, in one page")
+    return listing
+
+
+def _listing(path: CallPath, catalog: Catalog, method: str) -> JsonObject:
+    match method:
+        case "tools/list":
+            return {"tools": catalog.tools.listed}
+        case "prompts/list":
+            return {"prompts": catalog.prompts.listed}
+        case "resources/list":
+            return {"resources": catalog.resources.listed + _system_resources(path, catalog)}
+        case "resources/templates/list":
+            return {"resourceTemplates": catalog.resources.templates}
+    raise RpcError(METHOD_NOT_FOUND, f"Method not found: {method[:200]}")

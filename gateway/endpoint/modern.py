@@ -1,17 +1,23 @@
 """The modern era: each request stands alone, and closing its stream cancels it."""
 
-import asyncio
+from functools import partial
 
 from mcp.shared import inbound
 from mcp_types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from starlette.datastructures import Headers
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint import methods, streams
+from gateway.endpoint import clients, methods, streams
+from gateway.endpoint.followers import Followers
 from gateway.endpoint.http import HttpExchange
-from gateway.endpoint.messages import Message, Rejection, settled
+from gateway.endpoint.listening import listen
+from gateway.endpoint.messages import Message, Rejection
+from gateway.endpoint.parking import Parking, RunningCall
 from gateway.endpoint.revisions import fit_result
+from gateway.endpoint.seals import Seals
+from gateway.endpoint.visitors import Visitor
 from registry import protocol
+from registry.activity import log
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError
@@ -30,41 +36,91 @@ def is_modern(http: HttpExchange, message: Message) -> bool:
 
 
 class ModernEra:
-    def __init__(self, path: CallPath) -> None:
+    def __init__(self, path: CallPath, followers: Followers, seals: Seals) -> None:
         self._path = path
+        self._followers = followers
+        self._seals = seals
+        self.parking = Parking()
 
-    async def serve(self, http: HttpExchange, catalog: Catalog, message: Message) -> None:
+    async def serve(
+        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
+    ) -> None:
         if message.method is None:
             raise Rejection(RpcError(INVALID_REQUEST, "A modern client sends no responses"))
         if message.id is None:
             await http.respond(202)
             return
         _check_envelope(http, catalog, message)
-        outbox = streams.Outbox()
-        work = asyncio.create_task(settled(self._answer(catalog, message, message.method)))
-        work.add_done_callback(outbox.close)
+        _log_first_sight(catalog, message)
+        if message.method == "subscriptions/listen":
+            await listen(http, visitor, catalog, message, self._followers)
+            return
+        outcome: JsonObject | RpcError | None
+        try:
+            outcome = await self._run_round(
+                http, catalog, message, self._call_for(catalog, message)
+            )
+        except RpcError as error:
+            outcome = error
+        if outcome is not None:
+            await streams.finish(http, protocol.response(message.id, outcome), _status(outcome))
+
+    def _call_for(self, catalog: Catalog, message: Message) -> RunningCall:
+        params = message.relayed_params()
+        if (state := params.pop("requestState", None)) is not None:
+            sealed = self._seals.open(state, catalog, message)
+            if "parked" in sealed:
+                call = self.parking.take(catalog.caller.id, sealed["parked"])
+                call.resume(message)
+                return call
+            params["requestState"] = sealed["upstream"]
+        owner = None if catalog.caller.is_anonymous else catalog.caller.id
+        return RunningCall(owner, message, partial(self._answer, catalog, message, params))
+
+    async def _run_round(
+        self, http: HttpExchange, catalog: Catalog, message: Message, call: RunningCall
+    ) -> JsonObject | RpcError | None:
+        """None if the client has gone, which cancels the call."""
+        is_parked = False
         try:
             may_stream = streams.may_stream(http, "progressToken" in message.meta)
-            if await streams.pump(http, outbox, may_stream=may_stream):
-                outcome = work.result()
-                await streams.finish(http, protocol.response(message.id, outcome), _status(outcome))
+            if not await streams.pump(http, call.outbox, may_stream=may_stream):
+                return None
+            if call.task.done() and not call.input_requests:
+                return call.task.result()
+            handle, is_parked = self.parking.park(catalog.caller.id, call), True
+            state = self._seals.seal({"parked": handle}, catalog, message)
+            asked = {"inputRequests": call.input_requests} if call.input_requests else {}
+            return {"resultType": "input_required", **asked, "requestState": state}
         finally:
-            work.cancel()
+            if not is_parked:
+                call.task.cancel()
 
-    async def _answer(self, catalog: Catalog, message: Message, method: str) -> JsonObject:
+    async def _answer(
+        self, catalog: Catalog, message: Message, params: JsonObject, peer: Peer
+    ) -> JsonObject:
+        method = message.method or ""
         if method == "server/discover":
             result = {
                 "supportedVersions": [protocol.MODERN],
-                **methods.greeting(catalog),
+                **methods.greeting(self._path, catalog),
                 "_meta": {protocol.SERVER_INFO_KEY: protocol.IDENTITY},
             }
         else:
-            owner = None if catalog.caller.is_anonymous else catalog.caller.id
-            peer = Peer(owner, protocol.MODERN)
-            result = await methods.answer(
-                self._path, catalog, method, message.relayed_params(), peer
-            )
-        return fit_result(method, result, protocol.MODERN)
+            result = await methods.answer(self._path, catalog, method, params, peer)
+        result = fit_result(method, result, protocol.MODERN)
+        if result["resultType"] == "input_required" and "requestState" in result:
+            # The upstream sees only the gateway, so it cannot tell one caller from another.
+            sealed = {"upstream": result["requestState"]}
+            result["requestState"] = self._seals.seal(sealed, catalog, message)
+        return result
+
+
+def _log_first_sight(catalog: Catalog, message: Message) -> None:
+    name = clients.client_name(message.meta.get(protocol.CLIENT_INFO_KEY))
+    if log.is_news((catalog.caller.id, catalog.target, name)):
+        news = f"connected to {catalog.target.path} with revision {protocol.MODERN}"
+        clients.log_connection(catalog, name, news)
 
 
 def _status(outcome: JsonObject | RpcError) -> int:
@@ -83,6 +139,9 @@ def _check_envelope(http: HttpExchange, catalog: Catalog, message: Message) -> N
         raise Rejection(RpcError(fault.code, fault.message, fault.data), message.id)
     if not isinstance(message.meta[protocol.CAPABILITIES_KEY], dict):
         error = RpcError(INVALID_PARAMS, f"{protocol.CAPABILITIES_KEY} must be an object")
+        raise Rejection(error, message.id)
+    if message.meta.get(protocol.LOG_LEVEL_KEY) not in (None, *protocol.LOG_LEVELS):
+        error = RpcError(INVALID_PARAMS, f"{protocol.LOG_LEVEL_KEY} is not a log level")
         raise Rejection(error, message.id)
 
 

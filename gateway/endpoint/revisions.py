@@ -35,7 +35,22 @@ def fit_result(method: str, result: JsonObject, revision: str) -> JsonObject:
         result["tools"] = [_legacy_tool(tool, revision) for tool in result["tools"]]
     elif method == "tools/call":
         _fit_tool_result(result, revision)
+    elif method == "prompts/get":
+        result = fit_question(result, revision)
     return result
+
+
+def fit_question(params: JsonObject, revision: str) -> JsonObject:
+    """A sampling request has messages, as a prompt has."""
+    if revision >= WITH_STRUCTURE or not isinstance(messages := params.get("messages"), list):
+        return params
+    fitted = [
+        message | {"content": fit_block(message["content"], revision)}
+        if "content" in as_object(message)
+        else message
+        for message in messages
+    ]
+    return params | {"messages": fitted}
 
 
 def _for_modern(method: str, result: JsonObject) -> JsonObject:
@@ -56,16 +71,15 @@ def _legacy_tool(tool: JsonObject, revision: str) -> JsonObject:
 
 
 def _fit_tool_result(result: JsonObject, revision: str) -> None:
-    content = result.get("content")
-    if isinstance(content, list) and revision < WITH_STRUCTURE:
-        content = result["content"] = [fit_block(block, revision) for block in content]
-    if "structuredContent" not in result:
-        return
-    if revision < WITH_STRUCTURE or not isinstance(result["structuredContent"], dict):
-        structured = result.pop("structuredContent")
-        blocks = content if isinstance(content, list) else []
-        if not any(as_object(block).get("type") == "text" for block in blocks):
-            result["content"] = [*blocks, {"type": "text", "text": jsontext.to_text(structured)}]
+    content = result.get("content", [])
+    if revision < WITH_STRUCTURE:
+        result["content"] = [fit_block(block, revision) for block in content]
+    is_carried = revision >= WITH_STRUCTURE and isinstance(result.get("structuredContent"), dict)
+    if "structuredContent" in result and not is_carried:
+        as_text = {"type": "text", "text": jsontext.to_text(result.pop("structuredContent"))}
+        # A tool that gives text as well has said the same there.
+        if not any(as_object(block).get("type") == "text" for block in content):
+            result["content"] = [*result.get("content", []), as_text]
 
 
 def fit_block(block: Any, revision: str) -> Any:

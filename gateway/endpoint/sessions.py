@@ -3,67 +3,180 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
 from typing import Any
 
+from mcp_types import INTERNAL_ERROR
+
+from gateway.endpoint import clients
+from gateway.endpoint.followers import Follower, Followers
+from gateway.endpoint.messages import Message
+from gateway.endpoint.revisions import fit_question
+from gateway.endpoint.streams import Outbox
 from gateway.endpoint.visitors import Visitor
+from registry import protocol
 from registry.catalog import Catalog
-from registry.protocol import RequestId
+from registry.jsontext import JsonObject
+from registry.protocol import RequestId, RpcError
+from registry.sources.base import Peer
 
 IDLE_SECONDS = 4 * 3600
 # Clients seldom end their sessions. Past this, a caller's least recently used one goes.
 MOST_PER_CALLER = 2000
+# What waits for a client that has no stream open at the moment.
+MOST_HELD = 50
 
 
-@dataclass(eq=False)
-class Session:
-    caller_id: str
-    visitor: Visitor
-    revision: str
-    id: str = field(default_factory=lambda: secrets.token_urlsafe(24))
-    last_used: float = field(default_factory=time.monotonic)
-    requests: dict[RequestId, asyncio.Task[Any]] = field(default_factory=dict)
+class Session(Follower):
+    def __init__(self, sessions: "Sessions", visitor: Visitor, catalog: Catalog) -> None:
+        super().__init__(visitor, catalog, sessions.upstreams)
+        self.id = secrets.token_urlsafe(24)
+        self.owner = f"{catalog.caller.id}/{self.id}"
+        self.name = ""
+        self.revision = protocol.LATEST_LEGACY
+        self.capabilities: JsonObject = {}
+        self.log_level: str | None = None
+        self.last_used = time.monotonic()
+        self.requests: dict[RequestId, asyncio.Task[Any]] = {}
+        self._sessions = sessions
+        self._stream: Outbox | None = None
+        self._held: list[JsonObject] = []
+        self._question_ids = count(1)
+        self._questions: dict[RequestId, asyncio.Future[JsonObject | RpcError]] = {}
 
     @property
-    def owner(self) -> str:
-        return f"{self.caller_id}/{self.id}"
+    def is_listening(self) -> bool:
+        return self._stream is not None and not self._stream.is_closed
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.requests)
+
+    def open_stream(self) -> Outbox:
+        """For what belongs to no request. A client that reconnects replaces its old stream."""
+        self.close_stream()
+        self._stream = Outbox()
+        for message in self._held:
+            self._stream.put(message)
+        self._held.clear()
+        return self._stream
+
+    def close_stream(self) -> None:
+        if self._stream:
+            self._stream.close()
+
+    def peer(self, outbox: Outbox | None = None) -> Peer:
+        """For a request with that reply stream, or else for the session itself."""
+        return Peer(
+            self.owner,
+            self.revision,
+            self.capabilities,
+            self.log_level,
+            notify=partial(self._notify, outbox),
+            ask=partial(self._ask, outbox),
+            session=Peer(notify=partial(self._notify, None), ask=partial(self._ask, None)),
+        )
+
+    def announce(self, method: str, params: JsonObject) -> None:
+        self.send(protocol.notification(method, params))
+
+    def send(self, message: JsonObject, outbox: Outbox | None = None) -> None:
+        if outbox and not outbox.is_closed:
+            outbox.put(message)
+        elif self._stream and self.is_listening:
+            self._stream.put(message)
+        elif message not in self._held:
+            self._held = [*self._held[1 - MOST_HELD :], message]
+
+    def take_answer(self, message: Message) -> None:
+        waiting = self._questions.get(message.id) if message.id is not None else None
+        if waiting and not waiting.done():
+            error = message.raw.get("error")
+            waiting.set_result(
+                RpcError.relayed(error) if protocol.is_error(error) else message.raw["result"]
+            )
+
+    def end(self) -> None:
+        if self._sessions.forget(self):
+            for request in self.requests.values():
+                request.cancel()
+            self.subscriptions.close()
+            self.close_stream()
+            self._sessions.upstreams.release(self.owner)
+            clients.log_connection(self.catalog, self.name, "disconnected")
+
+    def _notify(self, outbox: Outbox | None, method: str, params: JsonObject) -> None:
+        # Progress and log messages are of the moment, so they are not held for a later stream.
+        can_go_now = self.is_listening or (outbox is not None and not outbox.is_closed)
+        if can_go_now and clients.is_wanted(
+            method, params, self.log_level or protocol.LOG_LEVELS[0]
+        ):
+            self.send(protocol.notification(method, params), outbox)
+
+    async def _ask(self, outbox: Outbox | None, method: str, params: JsonObject) -> JsonObject:
+        clients.check_can_answer(self.capabilities, method)
+        if not self.is_listening and (outbox is None or outbox.is_closed):
+            raise RpcError(INTERNAL_ERROR, "The client has no event stream open to be asked on")
+        question_id = next(self._question_ids)
+        waiting = self._questions[question_id] = asyncio.Future[JsonObject | RpcError]()
+        self.send(
+            protocol.request(question_id, method, fit_question(params, self.revision)), outbox
+        )
+        try:
+            answer = await waiting
+        except asyncio.CancelledError:
+            self._notify(outbox, "notifications/cancelled", {"requestId": question_id})
+            raise
+        finally:
+            del self._questions[question_id]
+        if isinstance(answer, RpcError):
+            raise answer
+        return answer
 
 
 class Sessions:
-    def __init__(self, on_end: Callable[[Session], None]) -> None:
-        self._on_end = on_end
+    def __init__(self, followers: Followers) -> None:
+        self.upstreams = followers.upstreams
+        self._followers = followers
         # By caller, least recently used first.
         self._open: dict[str, dict[str, Session]] = {}
 
     def all(self) -> list[Session]:
         return [session for own in self._open.values() for session in own.values()]
 
-    def add(self, session: Session) -> None:
-        own = self._open.setdefault(session.caller_id, {})
+    def open(self, visitor: Visitor, catalog: Catalog) -> Session:
+        session = Session(self, visitor, catalog)
+        own = self._open.setdefault(catalog.caller.id, {})
         own[session.id] = session
+        self._followers.all.add(session)
         if len(own) > MOST_PER_CALLER:
-            self.end(next(iter(own.values())))
-
-    def find(self, session_id: str, catalog: Catalog) -> Session | None:
-        own = self._open.get(catalog.caller.id, {})
-        session = own.get(session_id)
-        if session is None or session.visitor.target != catalog.target:
-            return None
-        own[session_id] = own.pop(session_id)
-        session.last_used = time.monotonic()
+            next(iter(own.values())).end()
         return session
 
-    def end(self, session: Session) -> None:
-        own = self._open.get(session.caller_id, {})
-        if own.pop(session.id, None):
-            for request in session.requests.values():
-                request.cancel()
-            self._on_end(session)
-        if not own:
-            self._open.pop(session.caller_id, None)
+    def find(self, session_id: str, visitor: Visitor, catalog: Catalog) -> Session | None:
+        own = self._open.get(catalog.caller.id, {})
+        session = own.get(session_id)
+        if session is None or session.visitor.target != visitor.target:
+            return None
+        own[session_id] = own.pop(session_id)
+        # The key may have been rotated.
+        session.visitor, session.last_used = visitor, time.monotonic()
+        return session
+
+    def forget(self, session: Session) -> bool:
+        """Whether it was still open."""
+        caller_id = session.catalog.caller.id
+        was_open = self._open.get(caller_id, {}).pop(session.id, None) is not None
+        if not self._open.get(caller_id):
+            self._open.pop(caller_id, None)
+        self._followers.all.discard(session)
+        return was_open
 
     def end_idle(self) -> None:
+        now = time.monotonic()
         for session in self.all():
-            if not session.requests and time.monotonic() - session.last_used > IDLE_SECONDS:
-                self.end(session)
+            if session.is_busy or session.is_listening:
+                session.last_used = now
+            elif now - session.last_used > IDLE_SECONDS:
+                session.end()

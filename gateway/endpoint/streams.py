@@ -61,6 +61,16 @@ async def pump(http: HttpExchange, outbox: Outbox, *, may_stream: bool = True) -
         disconnect.cancel()
 
 
+async def serve_stream(
+    http: HttpExchange, outbox: Outbox, first: bytes = b": open\n\n", last: JsonObject | None = None
+) -> None:
+    """A stream that stays open. Some servers send no headers before its first bytes."""
+    await http.start_stream()
+    await http.write(first)
+    if await pump(http, outbox):
+        await finish(http, last)
+
+
 def may_stream(http: HttpExchange, wants_progress: bool) -> bool:
     """A client that names no type is most likely cURL or a script, and expects JSON."""
     if http.asks_for(EVENT_STREAM):

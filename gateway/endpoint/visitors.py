@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from gateway.endpoint.http import HttpExchange, Refusal
+from registry.activity import log_accepted_key, log_refused_key
 from registry.callers import ANONYMOUS, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
 from registry.catalog import Catalog, Catalogs, Target
 from registry.directory import Directory, hash_key
@@ -34,11 +35,16 @@ class Door:
         key = presented_key(http.headers)
         visitor = Visitor(None if key is None else hash_key(key), target)
         try:
-            return visitor, self.catalog_for(visitor)
+            catalog = self.catalog_for(visitor)
         except Refusal:
             # The key or the route may be only moments old.
-            await self._directories.fresh()
-            return visitor, self.catalog_for(visitor)
+            directory = await self._directories.fresh()
+            if visitor.key_hash and not directory.caller_for(visitor.key_hash):
+                log_refused_key(target.path)
+            catalog = self.catalog_for(visitor)
+        if key is not None:
+            log_accepted_key(catalog.caller)
+        return visitor, catalog
 
     def catalog_for(self, visitor: Visitor) -> Catalog:
         directory, target = self._directories.current, visitor.target

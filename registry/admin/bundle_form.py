@@ -1,6 +1,17 @@
 import json
 from typing import Any
 
+from django.core.exceptions import ValidationError
+
+from registry.admin.custom_fields import (
+    PROMPT_CELLS,
+    RESOURCE_CELLS,
+    TOOL_CELLS,
+    EntriesField,
+    definitions_in,
+    resource_in,
+    upload_field,
+)
 from registry.admin.widgets import CommandField, MaskingForm, RowsField, secret_field, url_field
 from registry.models import Bundle, bundle_rules
 
@@ -9,7 +20,9 @@ _WRITE_ONLY = "Values are write-only."
 
 class BundleForm(MaskingForm):
     url = url_field("URL", "Of the manifest or the MCP endpoint. Query values are write-only.")
-    base_url = url_field("Base URL", "Where endpoint paths lead. By default, the manifest's host.")
+    base_url = url_field(
+        "Base URL", "Endpoints that are only a path lead here, or else to the manifest's host."
+    )
     endpoints = RowsField(
         ["Tool", "URL or path"],
         label="Endpoint mappings",
@@ -21,6 +34,21 @@ class BundleForm(MaskingForm):
     )
     api_key = secret_field("API key")
     headers = RowsField(["Name", "Value"], hides_values=True, help_text=_WRITE_ONLY)
+    custom_prompts = EntriesField(
+        PROMPT_CELLS, label="Prompts", help_text="An argument that ends in ? is optional."
+    )
+    custom_prompts_files = upload_field(
+        "Upload prompts",
+        "JSON files with description, arguments and messages. The file names the prompt.",
+    )
+    custom_resources = EntriesField(RESOURCE_CELLS, label="Resources")
+    custom_resources_files = upload_field(
+        "Upload resources", "Any files. Each becomes file:///NAME."
+    )
+    custom_tools = EntriesField(TOOL_CELLS, label="Tools")
+    custom_tools_files = upload_field(
+        "Upload tools", "JSON files with a tool, or a whole manifest."
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -28,6 +56,32 @@ class BundleForm(MaskingForm):
         self.fields["kind"].widget.attrs["data-fields-of"] = json.dumps(bundle_rules.FIELDS_OF)
         if self.instance.command:
             self.initial["transport"] = Bundle.Transport.STDIO
+
+        self._upload_errors: list[tuple[str, ValidationError]] = []
+        if self.files and self.data.get("kind") == Bundle.Kind.CUSTOM:
+            self.data = self.data.copy()  # type: ignore[attr-defined]
+            for member in ("prompts", "resources", "tools"):
+                self._take_uploads(member)
+
+    def _take_uploads(self, member: str) -> None:
+        """Files become rows, and so survive an error elsewhere. One replaces a row of its name."""
+        name = f"custom_{member}"
+        field: Any = self.fields[name]
+        rows = field.widget.value_from_datadict(self.data, self.files, name)
+        for upload in self.files.getlist(f"{name}_files"):
+            try:
+                entries = (
+                    [resource_in(upload)]
+                    if member == "resources"
+                    else definitions_in(upload, member)
+                )
+            except ValidationError as error:
+                self._upload_errors.append((f"{name}_files", error))
+                continue
+            added = list(map(field.row_of, entries))
+            rows = [row for row in rows if row[0] not in {new[0] for new in added}] + added
+        for number in range(len(field.cells) + 1):
+            self.data.setlist(f"{name}_{number}", [row[number] for row in rows])  # type: ignore[attr-defined]
 
     def clean(self) -> dict[str, Any]:
         """Whatever was left in a field that is now hidden is dropped."""
@@ -38,6 +92,8 @@ class BundleForm(MaskingForm):
             self.errors.pop(name, None)
             cleaned[name] = getattr(blank, name)
             setattr(self.instance, name, cleaned[name])
+        for name, error in self._upload_errors:
+            self.add_error(name, error)
         super().clean()
         return cleaned
 

@@ -25,6 +25,9 @@ class BundleAdmin(PortalAdmin):
     fieldsets = [
         (None, {"fields": ["bundle_id", "display_name", "kind", "enabled"]}),
         ("Connection", {"fields": ["transport", "url", "command", "env", "base_url", "endpoints"]}),
+        ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
+        ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
+        ("HTTP tools", {"fields": ["custom_tools", "custom_tools_files"]}),
         ("Credentials", {"fields": ["api_key", "api_key_header", "headers"]}),
         ("Protocol", {"fields": ["era", "isolation"]}),
         (
@@ -33,6 +36,7 @@ class BundleAdmin(PortalAdmin):
                 "fields": [
                     "tool_name_prefix",
                     "timeout_seconds",
+                    "max_concurrency",
                     "sync_interval_seconds",
                     "record_bodies",
                 ]

@@ -37,6 +37,13 @@ def _mapping(help_text: str, *, trim: bool = True) -> serializers.DictField:
     return serializers.DictField(child=values, required=False, allow_null=True, help_text=help_text)
 
 
+def _entries(source: str, help_text: str) -> serializers.ListField:
+    entry = serializers.DictField()
+    return serializers.ListField(
+        child=entry, source=source, required=False, allow_null=True, help_text=help_text
+    )
+
+
 _WRITE_ONLY = "Values read as a mask. A name left out or masked is kept, and null clears it."
 
 
@@ -51,6 +58,9 @@ class BundleSerializer(RowSerializer):
     baseUrl = Text(source="base_url")
     toolNamePrefix = Text(source="tool_name_prefix")
     endpoints = _mapping("By tool name: a URL, or a path that starts with /.")
+    tools = _entries("custom_tools", "As in a manifest, each with an endpoint.")
+    prompts = _entries("custom_prompts", "Each with a name, messages, and any arguments.")
+    resources = _entries("custom_resources", "Each with a uri, and text or a blob.")
     transport = Choice(Bundle.Transport.values)
     command = CommandField(required=False, allow_null=True)
     env = _mapping(_WRITE_ONLY, trim=False)
@@ -66,6 +76,9 @@ class BundleSerializer(RowSerializer):
     )
     syncIntervalSeconds = serializers.IntegerField(
         source="sync_interval_seconds", required=False, allow_null=True
+    )
+    maxConcurrency = serializers.IntegerField(
+        source="max_concurrency", required=False, allow_null=True
     )
     publish = Choice(Bundle.Publish.values)
     recordBodies = serializers.BooleanField(source="record_bodies", required=False)

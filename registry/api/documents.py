@@ -2,14 +2,15 @@ from django.http import Http404, HttpResponse, HttpResponseNotModified
 from django.utils.http import parse_etags
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework.exceptions import PermissionDenied
+from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from registry.access import Access
-from registry.api.permissions import CallerAuthentication, caller, require
+from registry.api.permissions import caller, require
 from registry.api.views import wait_parameter, wait_seconds, waiting
-from registry.callers import ANONYMOUS
+from registry.authentication import caller_of
+from registry.callers import ANONYMOUS, KEY_REFUSED
 from registry.directory import Directory, Document
 from registry.live import live
 
@@ -38,7 +39,8 @@ class DocumentView(APIView):
             if live.current is not directory:
                 directory = live.current
                 # The key may have been revoked meanwhile.
-                CallerAuthentication().authenticate(request)
+                if request.auth and caller_of(request._request) != request.auth:
+                    raise AuthenticationFailed(KEY_REFUSED)
                 document = _document(request, directory, routeKey)
         headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
         if known & {document.etag, "*"}:

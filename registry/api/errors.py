@@ -9,6 +9,7 @@ from django.http import Http404, HttpResponse
 from rest_framework import exceptions
 
 from registry import problems
+from registry.rate_limits import RateLimited
 
 
 class Conflict(exceptions.APIException):
@@ -23,7 +24,10 @@ def problem(status: int, detail: str, errors: dict[str, list[str]] | None = None
 
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpResponse | None:
     if isinstance(error, ModelValidationError):
-        by_field = {camel_case(field): found for field, found in error.message_dict.items()}
+        by_field = {
+            camel_case(field.removeprefix("custom_")): found
+            for field, found in error.message_dict.items()
+        }
         error = exceptions.ValidationError(by_field)
     if isinstance(error, exceptions.ValidationError):
         details = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
@@ -32,6 +36,10 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpRespon
         return problem(400, summary, errors)
     if isinstance(error, Http404):
         return problem(404, str(error))
+    if isinstance(error, RateLimited):
+        response = problem(429, str(error))
+        response["Retry-After"] = error.retry_after
+        return response
     if isinstance(error, exceptions.UnsupportedMediaType):
         return problem(415, "Send the body as JSON, with Content-Type: application/json.")
     if isinstance(error, exceptions.APIException):

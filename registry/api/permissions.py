@@ -10,9 +10,11 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from registry.access import holds
+from registry.activity import log_accepted_key, log_refused_key
 from registry.authentication import caller_of_user
 from registry.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
 from registry.live import live
+from registry.rate_limits import count_request
 
 
 class CallerAuthentication(SessionAuthentication):
@@ -21,7 +23,10 @@ class CallerAuthentication(SessionAuthentication):
     def authenticate(self, request: Request) -> tuple[Any, Caller] | None:
         if (key := presented_key(request.headers)) is not None:
             if caller := live.caller_for_key(key):
+                log_accepted_key(caller)
+                count_request(caller)
                 return AnonymousUser(), caller
+            log_refused_key(request.path)
             raise exceptions.AuthenticationFailed(KEY_REFUSED)
         if (found := super().authenticate(request)) and (caller := caller_of_user(found[0])):
             return found[0], caller

@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from django.conf import settings
 from yarl import URL
 
 from registry import addresses
-from registry.addresses import MASK
 from registry.jsontext import storable
 from registry.outbound.guard import AddressRefused, is_numeric
+from registry.sources.custom import entry_faults
 
 if TYPE_CHECKING:
     from registry.models.bundles import Bundle
@@ -19,19 +18,21 @@ if TYPE_CHECKING:
 Errors = dict[str, list[str]]
 Faults = Iterator[tuple[str, str]]
 
-_HTTP_FIELDS = ("url", "api_key", "api_key_header", "headers")
+_CREDENTIALS = ("api_key", "api_key_header", "headers")
 _MCP_FIELDS = ("transport", "era", "isolation")
 # The fields that each form of bundle uses, beyond those that all have.
 FIELDS_OF = {
-    "manifest": (*_HTTP_FIELDS, "base_url", "endpoints"),
-    "mcp": (*_HTTP_FIELDS, *_MCP_FIELDS),
+    "manifest": ("url", *_CREDENTIALS, "base_url", "endpoints"),
+    "mcp": ("url", *_CREDENTIALS, *_MCP_FIELDS),
     "stdio": (*_MCP_FIELDS, "command", "env"),
+    "custom": (*_CREDENTIALS, "base_url", "custom_tools", "custom_prompts", "custom_resources"),
 }
 VARYING_FIELDS = tuple(dict.fromkeys(name for fields in FIELDS_OF.values() for name in fields))
 _FORM_NAMES = {
     "manifest": "a bundle of kind manifest",
     "mcp": "an MCP server that is reached by URL",
     "stdio": "an MCP server that is run as a command",
+    "custom": "a bundle of kind custom",
 }
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -40,7 +41,6 @@ _OWN_HEADERS = re.compile(
     r"|name|param-.*)",
     re.IGNORECASE,
 )
-_RESEND = "Send this secret again, or clear it: the bundle now points somewhere new."
 
 
 def form_of(kind: str, transport: str, *, has_command: bool = False) -> str:
@@ -92,7 +92,9 @@ def _faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
     if form == "stdio":
         yield from _command_faults(bundle, stored)
         return
-    if not bundle.url:
+    if form == "custom":
+        yield from _custom_faults(bundle)
+    elif not bundle.url:
         yield "url", "A URL is required." if form != "mcp" else "A URL or a command is required."
     yield from _url_faults(bundle)
     yield from _header_faults(bundle)
@@ -115,6 +117,16 @@ def _command_faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
             yield "env", f"The value of {name} cannot contain NUL or broken Unicode."
     if refusal := policy.env_refusal(bundle.env.keys() - (stored.env if stored else {})):
         yield "env", f"{refusal}."
+
+
+def _custom_faults(bundle: "Bundle") -> Faults:
+    for kind in ("tool", "prompt", "resource"):
+        field = f"custom_{kind}s"
+        faults = entry_faults(kind, getattr(bundle, field), has_base_url=bool(bundle.base_url))
+        yield from ((field, fault) for fault in faults)
+        for tool in bundle.custom_tools if kind == "tool" and not faults else ():
+            if not tool["endpoint"].startswith("/") and (fault := url_fault(tool["endpoint"])):
+                yield field, f"{tool['name']}: {fault}"
 
 
 def _url_faults(bundle: "Bundle") -> Faults:
@@ -147,59 +159,3 @@ def _header_faults(bundle: "Bundle") -> Faults:
             yield "headers", f"The value of {name} {fault}."
     if fault := header_value_fault(bundle.api_key):
         yield "api_key", f"The key {fault}."
-
-
-def unmask(bundle: "Bundle", stored: "Bundle | None") -> Errors:
-    """Replace each mask with the stored secret, unless that would send it somewhere new."""
-    return collect(_unmask(bundle, stored or type(bundle)()))
-
-
-def _unmask(bundle: "Bundle", stored: "Bundle") -> Faults:
-    has_moved = bundle.command != stored.command or not _origins(bundle) <= _origins(stored)
-    if bundle.api_key == MASK:
-        bundle.api_key = stored.api_key
-        if has_moved or not stored.api_key:
-            yield "api_key", _RESEND if stored.api_key else "No key is stored behind this mask."
-    for field in ("headers", "env"):
-        values, known = getattr(bundle, field), getattr(stored, field)
-        for name in [name for name, value in values.items() if value == MASK]:
-            values[name] = known.get(name, MASK)
-            if has_moved or name not in known:
-                yield field, f"{name}: {_RESEND if name in known else 'Send its value.'}"
-    for field in ("url", "base_url"):
-        url, fault = unmask_url(getattr(bundle, field), getattr(stored, field))
-        setattr(bundle, field, url)
-        if fault:
-            yield field, fault
-    yield from _unmask_endpoints(bundle, stored, has_moved)
-
-
-def _unmask_endpoints(bundle: "Bundle", stored: "Bundle", has_moved: bool) -> Faults:
-    for tool, endpoint in bundle.endpoints.items():
-        bundle.endpoints[tool], fault = unmask_url(endpoint, stored.endpoints.get(tool, ""))
-        # A path goes wherever the bundle goes.
-        if has_moved and endpoint.startswith("/") and addresses.has_mask(endpoint):
-            fault = _RESEND
-        if fault:
-            yield "endpoints", f"{tool}: {fault}"
-
-
-def unmask_url(url: str, stored: str) -> tuple[str, str | None]:
-    """The URL with its secrets restored, and what is wrong if they cannot be."""
-    if not addresses.has_mask(url):
-        return url, None
-    if stored and origin_of(url) != origin_of(stored):
-        return url, "Send the URL's password and query values again: it now has a new origin."
-    restored = addresses.unmasked(url, stored)
-    if addresses.has_mask(restored):
-        return url, "The URL has a mask where no value is stored. Send that value."
-    return restored, None
-
-
-def origin_of(url: str) -> str | None:
-    return addresses.origin(url) if urlsplit(url).netloc else None
-
-
-def _origins(bundle: "Bundle") -> set[str]:
-    urls = (bundle.url, bundle.base_url, *bundle.endpoints.values())
-    return set(filter(None, map(origin_of, urls)))

@@ -2,12 +2,12 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxValueValidator, RegexValidator
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
 from django.utils import timezone
 
 from registry import addresses
-from registry.models import bundle_rules
+from registry.models import bundle_rules, masks
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
 from registry.models.jobs import SyncJob
 from registry.models.portal import (
@@ -26,6 +26,7 @@ LONGEST_BACK_OFF_SECONDS = 3600
 _READ_BY_SYNC = (
     *("kind", "enabled", "url", "base_url", "endpoints", "transport", "command", "env", "era"),
     *("isolation", "api_key", "api_key_header", "headers", "tool_name_prefix", "timeout_seconds"),
+    *("custom_tools", "custom_prompts", "custom_resources"),
 )
 
 
@@ -33,6 +34,7 @@ class Bundle(Configuration):
     class Kind(models.TextChoices):
         MANIFEST = "manifest", "HTTP tool server with a manifest"
         MCP = "mcp", "MCP server"
+        CUSTOM = "custom", "Custom: defined here"
 
     class Transport(models.TextChoices):
         AUTO = "auto", "Detect"
@@ -55,6 +57,7 @@ class Bundle(Configuration):
     class Health(models.TextChoices):
         UNKNOWN = "unknown"
         HEALTHY = "healthy"
+        SLOW = "slow"
         DEGRADED = "degraded"
         DOWN = "down"
 
@@ -79,6 +82,9 @@ class Bundle(Configuration):
     env = EncryptedJsonField("environment", default=dict, blank=True)
     era = models.CharField("protocol era", max_length=20, choices=Era, default=Era.AUTO)
     isolation = models.CharField(max_length=20, choices=Isolation, default=Isolation.CALLER)
+    custom_tools = EncryptedJsonField("tools", default=list, blank=True)
+    custom_prompts = JsonTextField("prompts", default=list, blank=True)
+    custom_resources = JsonTextField("resources", default=list, blank=True)
 
     api_key = EncryptedTextField("API key", blank=True, default="")
     api_key_header = models.CharField(
@@ -106,6 +112,13 @@ class Bundle(Configuration):
         blank=True,
         validators=validate_timeout,
         help_text="Leave empty for the portal's.",
+    )
+    max_concurrency = models.PositiveIntegerField(
+        "concurrency limit",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000)],
+        help_text="The most calls at once from each portal process. Others wait their turn.",
     )
     sync_interval_seconds = models.PositiveIntegerField(
         "sync every (seconds)",
@@ -137,6 +150,7 @@ class Bundle(Configuration):
     detected_eras = JsonTextField(default=list, blank=True, editable=False)
     health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN, editable=False)
     health_detail = models.TextField(blank=True, editable=False)
+    next_check_at = models.DateTimeField(null=True, editable=False, db_index=True)
 
     state_fields = (
         "published",
@@ -150,6 +164,7 @@ class Bundle(Configuration):
         "detected_eras",
         "health",
         "health_detail",
+        "next_check_at",
     )
 
     class Meta:
@@ -174,7 +189,7 @@ class Bundle(Configuration):
 
     def clean(self) -> None:
         stored = self.stored()
-        errors = bundle_rules.check(self, stored) or bundle_rules.unmask(self, stored)
+        errors = bundle_rules.check(self, stored) or masks.unmask(self, stored)
         if errors:
             raise ValidationError(errors)
 
@@ -182,6 +197,9 @@ class Bundle(Configuration):
         """Put a mask in each secret's place. clean() restores the masks that are still there."""
         self.url, self.base_url = addresses.masked(self.url), addresses.masked(self.base_url)
         self.endpoints = {tool: addresses.masked(url) for tool, url in self.endpoints.items()}
+        self.custom_tools = [
+            tool | {"endpoint": addresses.masked(tool["endpoint"])} for tool in self.custom_tools
+        ]
         self.api_key = self.api_key and addresses.MASK
         self.headers = dict.fromkeys(self.headers, addresses.MASK)
         self.env = dict.fromkeys(self.env, addresses.MASK)
@@ -213,6 +231,12 @@ class Bundle(Configuration):
             era=self.era,
             isolation=self.isolation,
             timeout=self.timeout_seconds or portal_timeout,
+            max_concurrency=self.max_concurrency,
+            custom={
+                "tool": self.custom_tools,
+                "prompt": self.custom_prompts,
+                "resource": self.custom_resources,
+            },
             detected_transport=self.detected_transport,
             detected_eras=tuple(self.detected_eras),
         )

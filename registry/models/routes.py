@@ -5,7 +5,7 @@ from django.db import models
 
 from registry import addresses, names
 from registry.jsontext import storable
-from registry.models import bundle_rules
+from registry.models import bundle_rules, masks
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import Configuration, validate_id
 
@@ -78,13 +78,13 @@ class Route(Configuration):
         if self.endpoint_url and (fault := addresses.url_problem(self.endpoint_url)):
             yield "endpoint_url", fault
             return
-        self.endpoint_url, fault = bundle_rules.unmask_url(self.endpoint_url, stored.endpoint_url)
+        self.endpoint_url, fault = masks.unmask_url(self.endpoint_url, stored.endpoint_url)
         if fault:
             yield "endpoint_url", fault
         if self.endpoint_key == addresses.MASK:
             self.endpoint_key = stored.endpoint_key
-            origin = bundle_rules.origin_of(self.endpoint_url)
-            if origin and origin != bundle_rules.origin_of(stored.endpoint_url):
+            origin = masks.origin_of(self.endpoint_url)
+            if origin and origin != masks.origin_of(stored.endpoint_url):
                 yield "endpoint_key", "Send the key again, or clear it: the URL has a new origin."
 
 

@@ -2,11 +2,16 @@
 
 from registry.outbound import Outbound
 from registry.sources.base import Observer, Source
+from registry.sources.custom import CustomSource
 from registry.sources.manifest import ManifestSource
 from registry.sources.mcp import McpSource
 from registry.sources.spec import BundleSpec
 
-_KINDS: dict[str, type[Source]] = {"manifest": ManifestSource, "mcp": McpSource}
+_KINDS: dict[str, type[Source]] = {
+    "manifest": ManifestSource,
+    "mcp": McpSource,
+    "custom": CustomSource,
+}
 
 
 def open_source(spec: BundleSpec, outbound: Outbound, observer: Observer | None = None) -> Source:

@@ -1,14 +1,16 @@
 """What every source offers, and what it is handed."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
 from mcp_types import METHOD_NOT_FOUND
 
-from registry.jsontext import JsonObject, storable
+from registry.jsontext import JsonObject, canonical, storable
 from registry.outbound import Outbound
 from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError
 from registry.routing_headers import MirroredParameters, mirrored_parameters
@@ -41,6 +43,8 @@ class Contents:
     capabilities: JsonObject = field(default_factory=dict)
     # By tool name. Kept apart from the definitions, since a URL may hold a secret.
     endpoints: dict[str, str] = field(default_factory=dict)
+    # What a custom bundle serves, by "prompt NAME" or "resource URI".
+    bodies: dict[str, JsonObject] = field(default_factory=dict)
 
 
 @dataclass
@@ -55,13 +59,19 @@ class Discovery:
 
 @dataclass(frozen=True)
 class Item:
-    """A published tool or prompt."""
+    """A published tool, prompt or resource."""
 
     name: str
     exposed_name: str
     definition: JsonObject
     endpoint: str | None = None
     timeout: float | None = None
+    body: JsonObject = field(default_factory=dict)
+
+    @cached_property
+    def digest(self) -> int:
+        """Tells, within one process, whether the definition has changed."""
+        return hash(canonical(self.definition))
 
     @cached_property
     def mirrored_parameters(self) -> MirroredParameters:
@@ -87,6 +97,8 @@ class Peer:
     log_level: str | None = None
     notify: Callable[[str, JsonObject], None] = _ignore
     ask: Callable[[str, JsonObject], Awaitable[JsonObject]] = _decline
+    # Entered while the client is being asked, which is no time of the upstream's.
+    waiting: Callable[[], AbstractContextManager[None]] = nullcontext
     # Takes the messages that belong to no request, if the client has a session.
     session: "Peer | None" = None
 
@@ -95,8 +107,21 @@ class Peer:
         return "modern" if self.revision == MODERN else "legacy"
 
 
+@dataclass(frozen=True, eq=False)
+class Watch:
+    """A subscription to one resource."""
+
+    uri: str
+    on_ready: Callable[[], None]
+    on_update: Callable[[JsonObject], None]
+
+
 class Observer:
     """Hears what a source notices outside any request."""
+
+    def expects_announcements(self) -> bool:
+        """Whether the upstream says that it announces changed lists."""
+        return False
 
     def lists_changed(self) -> None:
         pass
@@ -116,10 +141,31 @@ class Source(ABC):
         """Raises an UpstreamFailure, or reports what is wrong as problems."""
 
     @abstractmethod
+    async def check(self, etag: str = "") -> None:
+        """Raises an UpstreamFailure unless the upstream answers."""
+
+    @abstractmethod
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
         """The result, free of the bundle's secrets. Raises RpcError or an UpstreamFailure."""
+
+    async def watch(self, watch: Watch, peer: Peer) -> None:
+        """Returns, or raises an UpstreamFailure, when the upstream ends the subscription."""
+        raise RpcError(
+            METHOD_NOT_FOUND, f"The bundle '{self.spec.bundle_id}' offers no subscriptions"
+        )
+
+    async def stay_in_touch(self) -> None:
+        """Keep the observer told of changed lists. Returns when the contact is lost."""
+        await asyncio.Event().wait()
+
+    def tell(self, owner: str, method: str, params: JsonObject) -> None:  # noqa: B027
+        """Pass a client's notification on to the connections that it owns."""
+
+    def connections(self) -> JsonObject | None:
+        """Counts, if the source holds connections."""
+        return None
 
     def release(self, owner: str) -> None:  # noqa: B027
         """Drop whatever is held for a client that has gone."""

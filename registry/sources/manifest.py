@@ -40,6 +40,9 @@ class ManifestSource(Source):
             discovery.etag = new_etag
         return discovery
 
+    async def check(self, etag: str = "") -> None:
+        await self._fetch(etag)
+
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
@@ -95,7 +98,7 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
             Problem("error", f"Tool {label or position}: {fault}.", label)
             for fault in dict.fromkeys(faults)
         ]
-        if name and not faults and _is_enabled(tool):
+        if name and not faults and is_enabled(tool):
             definition = definitions.mended("tool", tool, problems)
             if isinstance(endpoint := definition.pop("endpoint", None), str):
                 contents.endpoints[name] = endpoint
@@ -109,7 +112,7 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
     return contents
 
 
-def _is_enabled(tool: JsonObject) -> bool:
+def is_enabled(tool: JsonObject) -> bool:
     return as_object(tool.get("_meta")).get("enabled") is not False
 
 
@@ -127,7 +130,7 @@ def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]
     if not name.startswith(spec.prefix):
         faults.append(f"the name lacks the prefix {spec.prefix!r}")
     own = tool.get("endpoint") if isinstance(tool.get("endpoint"), str) else None
-    if _is_enabled(tool) and spec.endpoint_for(name, own) is None:
+    if is_enabled(tool) and spec.endpoint_for(name, own) is None:
         faults.append(
             "its endpoint is not a URL on the origin of the manifest or of baseUrl; "
             "map it in endpoints to use another origin"

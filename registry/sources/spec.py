@@ -8,6 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from yarl import URL
 
 from registry import addresses, limits
+from registry.jsontext import JsonObject
 from registry.outbound.http import basic_credentials
 from registry.protocol import Era
 from registry.redaction import Redactor
@@ -34,6 +35,9 @@ class BundleSpec:
     era: str = "auto"
     isolation: str = "caller"
     timeout: float = limits.DEFAULT_CALL_SECONDS
+    max_concurrency: int | None = None
+    # The entries of a custom bundle, by "tool", "prompt" and "resource".
+    custom: Mapping[str, list[JsonObject]] = field(default_factory=dict)
     # What the last sync found out, where the configuration says "auto".
     detected_transport: str = ""
     detected_eras: tuple[Era, ...] = ()
@@ -52,7 +56,10 @@ class BundleSpec:
         secrets = {self.api_key, *self.headers.values(), *self.env.values()}
         # A server may echo "Bearer abc" without the scheme.
         secrets |= {value.partition(" ")[2] for value in (self.api_key, *self.headers.values())}
-        for url in filter(None, (self.url, self.base_url, *self.endpoints.values())):
+        own_endpoints = [tool["endpoint"] for tool in self.custom.get("tool", [])]
+        for url in filter(
+            None, (self.url, self.base_url, *self.endpoints.values(), *own_endpoints)
+        ):
             secrets |= addresses.secrets_in(url)
             if "@" in urlsplit(url).netloc:
                 secrets.add(basic_credentials(URL(url)))
@@ -83,4 +90,9 @@ class BundleSpec:
 
     @cached_property
     def _own_origins(self) -> set[str]:
-        return {addresses.origin(url) for url in (self.url, self.base_url) if url}
+        urls = [
+            self.url,
+            self.base_url,
+            *(tool["endpoint"] for tool in self.custom.get("tool", [])),
+        ]
+        return {addresses.origin(url) for url in urls if urlsplit(url).netloc}

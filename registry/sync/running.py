@@ -5,12 +5,16 @@ import logging
 from django.db import transaction
 from django.utils import timezone
 
-from registry.failures import InvalidReply, OutcomeUnknown, UpstreamFailure
+from registry import limits
+from registry.activity import Level, log
+from registry.failures import InvalidReply, UpstreamFailure, sentence
 from registry.lifecycle import stopping
 from registry.models import Bundle, PortalState, SyncJob
 from registry.sources.base import Discovery, Problem
+from registry.sources.spec import BundleSpec
+from registry.sync.health import set_health
 from registry.sync.publishing import publish_if_changed
-from registry.sync.visiting import Interrupted, visit
+from registry.sync.visiting import Interrupted, run_in_steps, visiting
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +66,8 @@ def _attempt(job: SyncJob) -> bool:
     unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
     failure = SyncJob.Failure.INVALID
     try:
-        discovery = visit(
-            bundle.spec(),
-            lambda source: source.discover(bundle.etag),
-            is_wanted=lambda: unedited.exists() and job.renew_lease(),
+        discovery = run_in_steps(
+            _discover(bundle.spec(), bundle.etag), lambda: unedited.exists() and job.renew_lease()
         )
     except Interrupted:
         return False
@@ -85,21 +87,21 @@ def _attempt(job: SyncJob) -> bool:
     return True
 
 
-def sentence(failure: UpstreamFailure) -> str:
-    # Reading changes nothing, so an unknown outcome is not worth a mention.
-    clause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
-    return f"{clause[0].upper()}{clause[1:]}."
+async def _discover(spec: BundleSpec, etag: str) -> Discovery:
+    async with visiting(spec, limits.LONGEST_CALL_SECONDS) as source:
+        return await source.discover(etag)
 
 
 def _fail(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str) -> None:
     _end(job, bundle, problems, failure=failure)
     is_down = failure == SyncJob.Failure.UNREACHABLE
-    bundle.set_state(
-        health=Bundle.Health.DOWN if is_down else Bundle.Health.DEGRADED,
-        health_detail=job.problems[0]["message"],
-        # After a failure the next sync reads everything again, warnings included.
-        etag="",
+    set_health(
+        bundle,
+        Bundle.Health.DOWN if is_down else Bundle.Health.DEGRADED,
+        job.problems[0]["message"],
     )
+    # After a failure the next sync reads everything again, warnings included.
+    bundle.set_state(etag="")
 
 
 def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
@@ -110,9 +112,8 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
         PortalState.note_change()
-    bundle.set_state(
-        health=Bundle.Health.HEALTHY, health_detail="", etag=discovery.etag, **detected
-    )
+    bundle.set_state(etag=discovery.etag, **detected)
+    set_health(bundle, Bundle.Health.HEALTHY)
     job.status = SyncJob.Status.PUBLISHED if is_new else SyncJob.Status.UNCHANGED
     job.snapshot_id = bundle.published_id
     _end(job, bundle, problems)
@@ -131,3 +132,13 @@ def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "
     job.save()
     bundle.set_state(last_sync=job)
     bundle.schedule_next_sync(failed_syncs=bundle.failed_syncs + 1 if failure else 0)
+    _log_end(job, bundle)
+
+
+def _log_end(job: SyncJob, bundle: Bundle) -> None:
+    level: Level = "ERROR" if job.failure else "WARN" if job.problems else "INFO"
+    ending = "failed" if job.failure else f"ended: {job.status}"
+    message = f"Sync {job.pk} of bundle '{bundle.bundle_id}' {ending}."
+    problems = [problem["message"] for problem in job.problems[:3]]
+    detail = " ".join([f"Tools: {job.tool_count}.", *problems])
+    log.write(level, "sync", message, detail=detail, bundle_id=bundle.bundle_id)

@@ -1,13 +1,13 @@
-"""Reaching an upstream from a worker thread."""
+"""Reaching upstreams from a worker thread."""
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
 
 from django.conf import settings
 
-from registry import limits
 from registry.failures import TimedOut
 from registry.lifecycle import release_connection, stopping
 from registry.outbound import Outbound
@@ -23,38 +23,39 @@ HEARTBEAT_SECONDS = 1
 
 
 class Interrupted(Exception):
-    """The process is stopping, or the visit is no longer wanted."""
+    """The process is stopping, or the work is no longer wanted."""
 
 
-def visit(
-    spec: BundleSpec,
-    work: Callable[[Source], Awaitable[T]],
-    is_wanted: Callable[[], bool] = lambda: True,
-) -> T:
-    """The loop runs in steps, so that is_wanted() can use the database between them."""
+def run_in_steps(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] = lambda: True) -> T:
+    """The loop pauses between steps, so that is_wanted() can use the database."""
     release_connection()
     with asyncio.Runner() as runner:
-        task = runner.get_loop().create_task(_visit(spec, work))
+        task = runner.get_loop().create_task(work)
         next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
-        while runner.run(asyncio.wait([task], timeout=STEP_SECONDS))[1]:
-            if stopping.is_set():
-                raise Interrupted
-            if time.monotonic() >= next_heartbeat:
-                if not is_wanted():
+        try:
+            while runner.run(asyncio.wait([task], timeout=STEP_SECONDS))[1]:
+                if stopping.is_set():
                     raise Interrupted
-                release_connection()
-                next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+                if time.monotonic() >= next_heartbeat:
+                    if not is_wanted():
+                        raise Interrupted
+                    release_connection()
+                    next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        finally:
+            if task.cancel():
+                runner.run(asyncio.wait([task]))
         return task.result()
 
 
-async def _visit(spec: BundleSpec, work: Callable[[Source], Awaitable[T]]) -> T:
+@asynccontextmanager
+async def visiting(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
     http = Http(settings.ADDRESS_POLICY)
     source = open_source(spec, Outbound(http, settings.STDIO_POLICY))
     try:
-        async with asyncio.timeout(limits.LONGEST_CALL_SECONDS):
-            return await work(source)
+        async with asyncio.timeout(seconds):
+            yield source
     except TimeoutError:
-        raise TimedOut(limits.LONGEST_CALL_SECONDS) from None
+        raise TimedOut(seconds) from None
     finally:
         await source.close()
         await http.close()

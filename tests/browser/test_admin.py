@@ -101,3 +101,28 @@ def test_the_api_page_can_make_a_request(page):
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     expect(page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
+
+
+def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
+    (tmp_path / "guide.md").write_text("\n# Guide")
+    page.goto("/admin/registry/bundle/add/")
+    page.get_by_label("Bundle ID").fill("own")
+    page.get_by_label("Kind").select_option("custom")
+    prompt = page.locator("[data-rows=custom_prompts]")
+    prompt.get_by_label("Name").fill("greet")
+    prompt.get_by_label("Arguments").fill("who, how?")
+    prompt.get_by_label("Text with").fill("Greet {{who}}\n{{how}}")
+    page.get_by_label("Upload resources").set_input_files(tmp_path / "guide.md")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator("#sync-panel")).to_contain_text("published")
+    saved = portal.ok("GET", "bundles/own")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator(".messagelist")).to_contain_text("changed successfully")
+    assert portal.ok("GET", "bundles/own") == saved
+
+    agent = portal.agent()
+    [message] = agent.result("prompts/get", {"name": "own__greet", "arguments": {"who": "all"}})[
+        "messages"
+    ]
+    [guide] = agent.result("resources/read", {"uri": "mcp://own/guide.md"})["contents"]
+    assert (message["content"]["text"], guide["text"]) == ("Greet all\n", "\n# Guide")

@@ -49,6 +49,9 @@ def test_a_bare_request_needs_no_handshake(portal, echo):
 
 def test_get_is_never_404(portal, echo):
     assert portal.api("GET", "/mcp/r").status_code == 405
+    agent = portal.agent("/mcp/r", "legacy")
+    with portal.http.stream("GET", agent.url, headers=agent.headers) as response:
+        assert response.headers["Content-Type"] == "text/event-stream"
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/api/portal/bundles", "/", "/static/portal/icon.svg"])

@@ -12,7 +12,11 @@ SECRETS = ("api-key-value", "header-value", "query-value", "env-value-1")
 def everything_shown(portal):
     """Every API reply, page, log line and row that could hold a secret."""
     shown = [portal.output, portal.everything_stored()]
-    shown += [portal.api("GET", path).text for path in ("bundles", "routes", "registry/r")]
+    shown += [
+        portal.api("GET", path).text for path in ("bundles", "routes", "registry/r", "/api/logs")
+    ]
+    for uri in ("router://status", "router://database", "logs://recent"):
+        shown.append(str(portal.agent().result("resources/read", {"uri": uri})))
     with portal.signed_in() as browser:
         shown.append(browser.get("/").text)
         for table in ("registry_bundle", "registry_syncjob", "registry_tool", "gateway_call"):

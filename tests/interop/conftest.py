@@ -1,15 +1,15 @@
 """Real MCP programs from npm, on Node from conda-forge."""
 
 import os
-import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from scripts import services
-from tests.support.waiting import eventually, missing
+from tests.support.processes import listening
+from tests.support.waiting import missing
 
 PACKAGES = (
     "@modelcontextprotocol/conformance@0.2.0-alpha.12",
@@ -41,22 +41,6 @@ def node():
         return Node()
     except services.Unavailable as error:
         missing(str(error))
-
-
-@contextmanager
-def listening(command, port, env=None):
-    def is_up():
-        assert process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=env, **quiet) as process:
-        try:
-            eventually(is_up)
-            yield
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")

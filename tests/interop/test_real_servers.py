@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from mcp_types import CreateMessageResult, ListRootsResult, PromptReference, Root, TextContent
 
 from tests.support.sdk import sdk_client
 
@@ -55,3 +56,36 @@ def test_the_inspector_calls_them(shared_portal, node, calls, era, tmp_path):
         )
         output = subprocess.check_output(command, env=node.env | {"HOME": str(tmp_path)})
         assert expected in json.loads(output)["content"][0]["text"]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "sse", "streamable-http"])
+async def test_everything_besides_tools_works_too(shared_portal, calls, era, transport):
+    async def sample(context, params):
+        return CreateMessageResult(
+            role="assistant", model="m", content=TextContent(text="a sampled reply")
+        )
+
+    async with sdk_client(shared_portal, "/mcp/real", era, sampling_callback=sample) as client:
+        links = (await client.call_tool(f"{transport}__get-resource-links", {"count": 1})).content
+        assert (await client.read_resource(links[-1].uri)).contents[0].uri == links[-1].uri
+        prompt = await client.get_prompt(f"{transport}__args-prompt", {"city": "Busan"})
+        assert "Busan" in prompt.messages[0].content.text
+        reference = PromptReference(name=f"{transport}__completable-prompt")
+        completion = await client.complete(reference, {"name": "department", "value": "Eng"})
+        assert completion.completion.values == ["Engineering"]
+        sampled = await client.call_tool(f"{transport}__trigger-sampling-request", {"prompt": "hi"})
+        assert "a sampled reply" in sampled.content[0].text
+
+
+async def test_a_clients_roots_cannot_widen_the_filesystem_server(
+    shared_portal, calls, era, tmp_path
+):
+    async def roots(context):
+        asked.append(True)
+        return ListRootsResult(roots=[Root(uri=tmp_path.as_uri())])
+
+    asked = []
+    async with sdk_client(shared_portal, "/mcp/real", era, list_roots_callback=roots) as client:
+        answers = [await client.call_tool("files__list_allowed_directories") for _ in range(3)]
+    assert asked or era == "modern"
+    assert str(tmp_path) not in str(answers)

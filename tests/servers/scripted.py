@@ -3,9 +3,11 @@
 import json
 import queue
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tests.servers.web import DROP, Reply, WebServer
+from tests.support.waiting import eventually
 
 MODERN = "2026-07-28"
 PREFIX = "io.modelcontextprotocol/"
@@ -24,6 +26,10 @@ def tool(name, **members):
 
 def text(value):
     return {"content": [{"type": "text", "text": str(value)}]}
+
+
+def contents(uri, text):
+    return {"contents": [{"uri": uri, "text": text}]}
 
 
 def event(message):
@@ -66,7 +72,9 @@ class ScriptedMcp(WebServer):
         self.answers = queue.Queue()
         self.handlers = dict.fromkeys(LISTS, self.list_page)
         self.handlers["tools/call"] = lambda call: text(call.params["name"])
+        self.handlers["resources/read"] = lambda call: contents(call.params["uri"], self.url)
         self.routes["/mcp"] = self.serve
+        self.listeners = []
 
     @property
     def bundle(self):
@@ -78,6 +86,40 @@ class ScriptedMcp(WebServer):
             self.greeting["capabilities"].setdefault(
                 "prompts" if member == "prompts" else "resources", {}
             )
+
+    def announce_changes(self):
+        """Turns on notifications outside any call, for both eras."""
+
+        def stream(tag):
+            self.listeners.append(listener := queue.Queue())
+            return drain(listener, tag)
+
+        def drain(listener, tag):
+            while not self.closed.is_set():
+                with suppress(queue.Empty):
+                    method, params = listener.get(timeout=0.1)
+                    yield {"method": method, "params": params | tag}
+
+        def listen(call):
+            tag = {"_meta": {f"{PREFIX}subscriptionId": call.id}}
+            rest = stream(tag)
+            acknowledged = {"notifications": call.params["notifications"], **tag}
+            yield {"method": "notifications/subscriptions/acknowledged", "params": acknowledged}
+            yield from rest
+
+        self.greeting["capabilities"] |= {
+            "tools": {"listChanged": True},
+            "resources": {"subscribe": True},
+        }
+        self.handlers |= dict.fromkeys(
+            ("resources/subscribe", "resources/unsubscribe"), lambda call: {}
+        )
+        self.handlers["subscriptions/listen"] = listen
+        self.handlers["GET"] = lambda request: Reply(map(event, stream({})), headers=EVENT_STREAM)
+
+    def announce(self, method, **params):
+        for listener in eventually(lambda: self.listeners):
+            listener.put((f"notifications/{method}", params))
 
     def on_call(self, handler):
         self.handlers["tools/call"] = handler

@@ -116,5 +116,30 @@ class Agent:
         assert result.get("isError"), result
         return text_of(result)
 
+    def answer(self, question, result):
+        response = self.post({"jsonrpc": "2.0", "id": question["id"], "result": result})
+        assert response.status_code == 202, response.text
+
+    @contextmanager
+    def streaming(self, method, params=None, id=None):
+        with self.open(self.message(method, params, id)) as response:
+            yield frames(response)
+
+    @contextmanager
+    def listening(self, *uris):
+        """Notifications of changed lists, and of these resources, in the era's own way."""
+        if self.is_modern:
+            wanted = {f"{name}ListChanged": True for name in ("tools", "prompts", "resources")}
+            wanted |= {"resourceSubscriptions": list(uris)} if uris else {}
+            with self.streaming("subscriptions/listen", {"notifications": wanted}) as stream:
+                assert next(stream)["params"]["notifications"] == wanted
+                yield stream
+            return
+        with self.http.stream("GET", self.url, headers=self.headers) as response:
+            assert response.status_code == 200
+            for uri in uris:
+                self.result("resources/subscribe", {"uri": uri})
+            yield frames(response)
+
     def close(self):
         return self.http.delete(self.url, headers=self.headers)

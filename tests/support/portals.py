@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx2
@@ -45,6 +46,7 @@ class RunningPortal:
         self.log.touch()
         self.server = self.worker = self.admin_key = self.cookies = None
         self.port = 0
+        self.emptied_at = datetime.now(UTC)
         self.http = httpx2.Client(timeout=PATIENCE * 2, trust_env=False)
 
     def __enter__(self):
@@ -147,6 +149,8 @@ class RunningPortal:
             for row in self.ok("GET", collection):
                 self.ok("DELETE", f"{collection}/{row[name]}")
         self.sql("DELETE FROM gateway_call")
+        # Records are written in batches, so some of the last test's may be yet to come.
+        self.emptied_at = datetime.now(UTC)
 
     def sql(self, query):
         if self.is_production:
@@ -161,7 +165,9 @@ class RunningPortal:
 
     def calls(self, bundle_id, count=1):
         """The bundle's call records, oldest first, once there are so many."""
-        query = f"SELECT * FROM gateway_call WHERE bundle_id = '{bundle_id}' ORDER BY started_at"
+        since = f"{self.emptied_at:%Y-%m-%d %H:%M:%S.%f}{'+00' * self.is_production}"
+        condition = f"bundle_id = '{bundle_id}' AND started_at > '{since}'"
+        query = f"SELECT * FROM gateway_call WHERE {condition} ORDER BY started_at"
         return eventually(lambda: len(rows := self.sql(query)) >= count and rows)
 
     def everything_stored(self):

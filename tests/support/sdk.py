@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 from mcp import Client
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 
@@ -11,7 +12,11 @@ from mcp.client.streamable_http import streamable_http_client
 async def sdk_client(portal, path, era, **options):
     headers = {"Authorization": f"Bearer {portal.admin_key}"}
     async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
-        transport = streamable_http_client(portal.url + path, http_client=http)
+        url = portal.url + path
+        is_sse = path.startswith("/sse")
+        transport = (
+            sse_client(url, headers) if is_sse else streamable_http_client(url, http_client=http)
+        )
         async with Client(
             transport, mode="legacy" if era == "legacy" else "auto", **options
         ) as client:

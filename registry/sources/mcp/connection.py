@@ -1,7 +1,6 @@
 """One conversation with an MCP server, in one era."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -22,7 +21,7 @@ from registry.outbound import Outbound
 from registry.protocol import Era, RequestId, RpcError, as_object
 from registry.redaction import Redactor
 from registry.routing_headers import routing_headers
-from registry.sources.base import Item, Observer, Peer
+from registry.sources.base import Item, Observer, Peer, Watch
 from registry.sources.mcp.exchanges import Exchange, Exchanges
 from registry.sources.mcp.sse import SseTransport
 from registry.sources.mcp.stdio import StdioTransport
@@ -58,10 +57,14 @@ class Connection:
         # The result of initialize or server/discover.
         self.greeting: JsonObject = {}
         self.lost = asyncio.Event()
-        self.on_resource_updated: Callable[[JsonObject], None] | None = None
+        # The legacy era's subscriptions. A modern one is a request of its own.
+        self.watches: list[Watch] = []
+        # Ends with the connection.
+        self.background = Background()
         self._observer = observer
         self._peer = peer
         self._redactor = redactor
+        self._has_failed = False
         self._ids = count(1)
         self._posts = Background()
         self._exchanges = Exchanges(
@@ -94,7 +97,7 @@ class Connection:
             raise ConnectionLost("the connection had closed")
         request_id = next(self._ids)
         meta = dict(as_object(params.get("_meta")))
-        exchange = Exchange(peer, meta.get("progressToken"))
+        exchange = Exchange(method, peer, meta.get("progressToken"))
         if exchange.progress_token is not None:
             # Two callers may well choose the same token.
             meta["progressToken"] = request_id
@@ -121,12 +124,17 @@ class Connection:
 
     def post(self, message: JsonObject) -> None:
         """Send a message that gets no response, without waiting."""
-        if not self.lost.is_set():
+        if not self._has_failed:
             self._posts.start(self._post(message))
+
+    def post_request(self, method: str, params: JsonObject) -> None:
+        """Send a legacy request whose result is of no interest."""
+        self.post(protocol.request(next(self._ids), method, params))
 
     async def close(self) -> None:
         self.lose(OutcomeUnknown("the portal closed the connection"))
         try:
+            await self.background.cancel()
             await self._exchanges.close()
             # A cancellation that is on its way should still arrive.
             with suppress(TimeoutError):
@@ -143,6 +151,7 @@ class Connection:
                 self._exchanges.route(part, during)
 
     def lose(self, failure: UpstreamFailure) -> None:
+        self._has_failed = True
         self.lost.set()
         self._exchanges.fail(failure)
 
@@ -181,8 +190,11 @@ class Connection:
     def _announce(self, method: str, params: JsonObject) -> None:
         if method.endswith("/list_changed"):
             self._observer.lists_changed()
-        elif self.on_resource_updated:
-            self.on_resource_updated(params)
+        elif isinstance(uri := params.get("uri"), str):
+            # An update may be for a part of what was subscribed to.
+            exact = [watch for watch in self.watches if watch.uri == uri]
+            for watch in exact or [watch for watch in self.watches if uri.startswith(watch.uri)]:
+                watch.on_update(params)
 
 
 def _envelope(peer: Peer) -> JsonObject:

@@ -60,6 +60,10 @@ class Explorer(Observer):
             transport, connections = await self._connect()
             # The modern lists say the most, and can be downgraded for a legacy client.
             contents = await self._read_contents(connections[-1])
+        # A server may state a capability in one era only.
+        for name, value in connections[0].capabilities.items():
+            stated = contents.capabilities.setdefault(name, {})
+            stated |= {flag: True for flag, is_on in as_object(value).items() if is_on is True}
         eras = tuple(connection.era for connection in connections)
         return Discovery(contents, self._problems, transport=transport, eras=eras)
 

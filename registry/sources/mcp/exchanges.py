@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,17 +16,24 @@ from registry.protocol import RequestId, RpcError, as_object
 from registry.sources.base import Peer
 
 
-@dataclass
+@dataclass(eq=False)
 class Exchange:
+    method: str
     peer: Peer
     progress_token: Any
     # Holds the failure as a value: an exception that nobody fetches would be logged.
     outcome: asyncio.Future[JsonObject | Exception] = field(default_factory=asyncio.Future)
-    questions: set[RequestId] = field(default_factory=set)
 
     def settle(self, outcome: JsonObject | Exception) -> None:
         if not self.outcome.done():
             self.outcome.set_result(outcome)
+
+
+@dataclass
+class _Question:
+    answering: asyncio.Task[None]
+    # The calls that it may belong to. It is withdrawn when the last of them ends.
+    askers: list[Exchange]
 
 
 class Exchanges:
@@ -42,20 +50,21 @@ class Exchanges:
         self._post = post
         self._announce = announce
         self._open: dict[RequestId, Exchange] = {}
-        self._answering: dict[RequestId, asyncio.Task[None]] = {}
+        self._questions: dict[RequestId, _Question] = {}
         self._background = Background()
-
-    def __len__(self) -> int:
-        return len(self._open)
 
     def begin(self, request_id: RequestId, exchange: Exchange) -> None:
         self._open[request_id] = exchange
 
     def end(self, request_id: RequestId) -> None:
-        for question_id in self._open.pop(request_id).questions:
-            if self._withdraw(question_id):
+        exchange = self._open.pop(request_id)
+        for question_id, question in list(self._questions.items()):
+            if question.askers == [exchange]:
+                self._withdraw(question_id)
                 error = RpcError(INTERNAL_ERROR, "The call ended before the client answered")
                 self._post(protocol.response(question_id, error))
+            elif exchange in question.askers:
+                question.askers.remove(exchange)
 
     def fail(self, failure: UpstreamFailure) -> None:
         for exchange in self._open.values():
@@ -69,7 +78,7 @@ class Exchanges:
         message_id = message.get("id")
         if not isinstance(method, str):
             # On a reply stream, only that stream's request can be answered.
-            if during in (None, message_id) and (exchange := self._find(message_id)) is not None:
+            if during in (None, message_id) and (exchange := self._find(message_id)):
                 exchange.settle(_outcome_of(message))
         elif protocol.is_id(message_id):
             self._route_question(message_id, method, params, during)
@@ -79,11 +88,14 @@ class Exchanges:
     def _find(self, request_id: Any) -> Exchange | None:
         return self._open.get(request_id) if protocol.is_id(request_id) else None
 
-    def _likeliest(self, during: RequestId | None) -> Exchange | None:
-        """The call that a message belongs to. Only a connection with one owner allows a guess."""
+    def _candidates(self, during: RequestId | None) -> list[Exchange]:
+        """The calls that a message may belong to. Only one owner's calls allow a guess."""
         if during is not None or self._is_shared:
-            return self._find(during)
-        return min(self._open.values(), key=lambda call: len(call.questions), default=None)
+            return list(filter(None, [self._find(during)]))
+        calls = [call for call in self._open.values() if call.method in protocol.CALLS]
+        # A call that waits for an answer is unlikely to be the one that speaks.
+        waiting = [q.askers[0] for q in self._questions.values() if len(q.askers) == 1]
+        return [call for call in calls if call not in waiting] or calls
 
     def _route_notification(
         self, method: str, params: JsonObject, during: RequestId | None
@@ -91,51 +103,60 @@ class Exchanges:
         subscription = as_object(params.get("_meta")).get(protocol.SUBSCRIPTION_KEY)
         if method == "notifications/progress":
             exchange = self._find(params.get("progressToken"))
-            if exchange is not None and exchange.progress_token is not None:
+            if exchange and exchange.progress_token is not None:
                 exchange.peer.notify(method, {**params, "progressToken": exchange.progress_token})
         elif method == "notifications/cancelled":
             self._withdraw(params.get("requestId"))
-        elif (listener := self._find(subscription)) is not None:
-            listener.peer.notify(method, params)
+        elif subscription is not None:
+            if listener := self._find(subscription):
+                listener.peer.notify(method, params)
         elif method.endswith(("/list_changed", "/resources/updated")):
             self._announce(method, params)
-        elif (exchange := self._likeliest(during)) is not None:
-            exchange.peer.notify(method, params)
-        elif self._session is not None:
+        elif calls := self._candidates(during):
+            calls[-1].peer.notify(method, params)
+        elif self._session:
             self._session.notify(method, params)
 
     def _route_question(
         self, question_id: RequestId, method: str, params: JsonObject, during: RequestId | None
     ) -> None:
-        exchange = self._likeliest(during)
-        peer = self._session if exchange is None else exchange.peer
+        askers = self._candidates(during)
+        peer = askers[-1].peer if askers else self._session
+        if method == "roots/list" and during is None and self._session:
+            # A server often asks for roots as it starts, and still wants them after the call.
+            askers = []
         if method == "ping":
             self._post(protocol.response(question_id, {}))
         elif peer is None or self._is_shared:
             error = RpcError(METHOD_NOT_FOUND, f"No client is there to answer {method}")
             self._post(protocol.response(question_id, error))
         else:
-            if exchange is not None:
-                exchange.questions.add(question_id)
-            answer = self._answer(question_id, method, params, peer)
-            self._answering[question_id] = self._background.start(answer)
+            self._withdraw(question_id)
+            answer = self._answer(question_id, method, params, peer, list(askers))
+            self._questions[question_id] = _Question(self._background.start(answer), askers)
 
     async def _answer(
-        self, question_id: RequestId, method: str, params: JsonObject, peer: Peer
+        self,
+        question_id: RequestId,
+        method: str,
+        params: JsonObject,
+        peer: Peer,
+        askers: list[Exchange],
     ) -> None:
         answer: JsonObject | RpcError
         try:
-            answer = await peer.ask(method, params)
+            with ExitStack() as pauses:
+                for asker in askers:
+                    pauses.enter_context(asker.peer.waiting())
+                answer = await peer.ask(method, params)
         except RpcError as error:
             answer = error
-        self._answering.pop(question_id, None)
-        for exchange in self._open.values():
-            exchange.questions.discard(question_id)
+        del self._questions[question_id]
         self._post(protocol.response(question_id, answer))
 
-    def _withdraw(self, question_id: Any) -> bool:
-        task = self._answering.pop(question_id, None) if protocol.is_id(question_id) else None
-        return task is not None and task.cancel()
+    def _withdraw(self, question_id: Any) -> None:
+        if protocol.is_id(question_id) and (question := self._questions.pop(question_id, None)):
+            question.answering.cancel()
 
 
 def _outcome_of(response: JsonObject) -> JsonObject | Exception:

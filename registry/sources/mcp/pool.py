@@ -45,6 +45,7 @@ class Pool:
         self._slots: dict[Slot, Key] = {}
         self._by_key: dict[Key, Slot] = {}
         self._background = Background()
+        self._is_closed = False
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -82,11 +83,14 @@ class Pool:
             self._remove(slot)
 
     async def close(self) -> None:
+        self._is_closed = True
         for slot in list(self._slots):
             self._remove(slot)
         await self._background.finish()
 
     def _add(self, key: Key, create: Callable[[], Connection]) -> Slot:
+        if self._is_closed:
+            raise Unreachable("its connections were closed")
         if len(self._slots) >= self.size:
             idle = [slot for slot in self._slots if not slot.users]
             if not idle:

@@ -1,22 +1,28 @@
 """Calling an MCP server: which era to speak, and on whose connection."""
 
-from contextlib import AbstractAsyncContextManager
+import asyncio
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
-from registry import jsontext
-from registry.failures import ConnectionLost, Unreachable
+from registry import jsontext, protocol
+from registry.failures import ConnectionLost, Unreachable, UpstreamFailure
 from registry.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import Era, RpcError
-from registry.sources.base import Discovery, Item, Observer, Peer, Source
+from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
+from registry.sources.mcp import watching
+from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection, describe
 from registry.sources.mcp.discovery import Explorer
 from registry.sources.mcp.pool import Key, Pool, Slot
+from registry.sources.mcp.turns import in_turn
 from registry.sources.spec import BundleSpec
 
 MOST_PROCESSES = 32
 MOST_SESSIONS = 512
 EVERYONE = "*"
+# How long a server may take to show a sign of life, once a call to it was given up.
+LEAST_PATIENCE_SECONDS = 2
 
 
 class McpSource(Source):
@@ -28,20 +34,52 @@ class McpSource(Source):
     async def discover(self, etag: str = "") -> Discovery:
         return await Explorer(self.spec, self.outbound).discover()
 
+    async def check(self, etag: str = "") -> None:
+        if not self.spec.detected_eras:
+            await self.discover()
+            return
+        connection = self._connection(self.spec.detected_eras[-1], Peer(), is_shared=True)
+        try:
+            await self._greet(connection, greet=True)
+        finally:
+            await connection.close()
+
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
-        if self.spec.isolation == "shared":
-            peer = replace(peer, capabilities={})
-        try:
-            return await self._request(method, params, peer, item)
-        except ConnectionLost:
-            # The one case in which the upstream provably did not run it.
-            return await self._request(method, params, peer, item)
+        peer = self._as_seen_upstream(peer)
+
+        async def send(params: JsonObject) -> JsonObject:
+            try:
+                return await self._request(method, params, peer, item)
+            except ConnectionLost:
+                # The one case in which the upstream provably did not run it.
+                return await self._request(method, params, peer, item)
+
+        return await across_eras(send, method, params, peer, self._era_for(peer))
+
+    async def watch(self, watch: Watch, peer: Peer) -> None:
+        async with self._use(self._as_seen_upstream(peer)) as slot:
+            await watching.watch_resource(slot.connection, watch)
+
+    async def stay_in_touch(self) -> None:
+        if self.spec.command:
+            # A process is not started for this. Those that run announce their own changes.
+            await super().stay_in_touch()
+        async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as slot:
+            await slot.connection.lost.wait()
+
+    def tell(self, owner: str, method: str, params: JsonObject) -> None:
+        for slot in self._pool.owned_by(owner):
+            if slot.connection.era == "legacy" and slot.opened.done():
+                slot.connection.post(protocol.notification(method, params))
 
     def release(self, owner: str) -> None:
         for slot in self._pool.owned_by(owner):
             self._pool.retire(slot)
+
+    def connections(self) -> JsonObject:
+        return {"open": len(self._pool), "busy": self._pool.busy, "limit": self._pool.size}
 
     async def close(self) -> None:
         await self._pool.close()
@@ -50,7 +88,47 @@ class McpSource(Source):
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
         async with self._use(peer) as slot:
-            return await slot.connection.request(method, params, peer, item)
+            connection = slot.connection
+            try:
+                await self._set_log_level(slot, peer)
+                if not _could_be_confused(connection, method, peer):
+                    return await connection.request(method, params, peer, item)
+                async with in_turn(slot.turn, peer) as waiting_peer:
+                    return await connection.request(method, params, waiting_peer, item)
+            except asyncio.CancelledError:
+                if not connection.transport.has_reply_streams and not connection.lost.is_set():
+                    connection.background.start(self._retire_if_stuck(slot))
+                raise
+
+    async def _set_log_level(self, slot: Slot, peer: Peer) -> None:
+        connection = slot.connection
+        is_settable = connection.era == "legacy" and "logging" in connection.capabilities
+        if (
+            is_settable
+            and peer.log_level not in (None, slot.log_level)
+            and not connection.is_shared
+        ):
+            slot.log_level = peer.log_level
+            with suppress(RpcError):
+                await connection.request("logging/setLevel", {"level": peer.log_level}, Peer())
+
+    async def _retire_if_stuck(self, slot: Slot) -> None:
+        """A process that hangs would otherwise fail every later call of its caller."""
+        probe = "ping" if slot.connection.era == "legacy" else "server/discover"
+        try:
+            async with asyncio.timeout(max(self.spec.timeout, LEAST_PATIENCE_SECONDS)):
+                with suppress(RpcError, UpstreamFailure):
+                    await slot.connection.request(probe, {}, Peer())
+        except TimeoutError:
+            self._pool.retire(slot)
+
+    def _as_seen_upstream(self, peer: Peer) -> Peer:
+        if self.spec.isolation == "shared":
+            peer = replace(peer, capabilities={})
+        if peer.era == "legacy" and peer.log_level is None and self._era_for(peer) == "modern":
+            # A legacy client gets log messages unless it says otherwise. A modern one opts in.
+            peer = replace(peer, log_level=protocol.LOG_LEVELS[0])
+        return peer
 
     def _era_for(self, peer: Peer) -> Era:
         if self.spec.era != "auto":
@@ -71,27 +149,45 @@ class McpSource(Source):
             declared = jsontext.canonical(peer.capabilities) if era == "legacy" else ""
             key = Key(peer.owner, era, declared)
         return self._pool.use(
-            key,
-            lambda: Connection(
-                self.spec,
-                self.outbound,
-                self.observer,
-                transport=self._transport,
-                era=era,
-                peer=Peer(capabilities=peer.capabilities, session=peer.session),
-                redactor=self.spec.redactor,
-                is_shared=key.owner == EVERYONE,
-            ),
+            key, lambda: self._connection(era, peer, is_shared=key.owner == EVERYONE)
+        )
+
+    def _connection(self, era: Era, peer: Peer, *, is_shared: bool) -> Connection:
+        return Connection(
+            self.spec,
+            self.outbound,
+            self.observer,
+            transport=self._transport,
+            era=era,
+            peer=Peer(capabilities=peer.capabilities, session=None if is_shared else peer.session),
+            redactor=self.spec.redactor,
+            is_shared=is_shared,
         )
 
     async def _open(self, connection: Connection) -> None:
+        # The greeting tells a process that never starts from a call that fails.
+        await self._greet(connection, greet=self._transport != "streamable-http")
+        if connection.era == "legacy":
+            await connection.transport.listen()
+        elif self.observer.expects_announcements():
+            await watching.follow_lists(connection, self.observer)
+
+    async def _greet(self, connection: Connection, *, greet: bool) -> None:
         try:
-            # The greeting tells a process that never starts from a call that fails.
-            await connection.open(self.spec.timeout, greet=self._transport != "streamable-http")
+            await connection.open(self.spec.timeout, greet=greet)
         except RpcError as error:
             raise Unreachable(f"it refused the handshake with {describe(error)}") from None
-        if connection.era == "legacy" and connection.transport.is_stateful:
-            await connection.transport.listen()
+
+
+def _could_be_confused(connection: Connection, method: str, peer: Peer) -> bool:
+    """Within one client session, it does not matter which call a question comes with."""
+    return (
+        connection.era == "legacy"
+        and not connection.transport.has_reply_streams
+        and method in protocol.CALLS
+        and peer.session is None
+        and not peer.capabilities.keys().isdisjoint(protocol.QUESTIONS.values())
+    )
 
 
 def _transport_of(spec: BundleSpec) -> str:

@@ -8,6 +8,7 @@ from registry.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.framing import Lines
 from registry.outbound.process import Child
+from registry.sources.mcp.roots import RootFence
 from registry.sources.mcp.transport import Receiver, Transport
 from registry.sources.replies import excerpt
 from registry.sources.spec import BundleSpec
@@ -19,6 +20,7 @@ class StdioTransport(Transport):
     def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: Receiver) -> None:
         super().__init__(spec, outbound, receiver)
         self._child = Child(self._read, self._end)
+        self._fence = RootFence(spec.command)
         self._lines = Lines()
         self._noise = ""
         self._ended = False
@@ -27,7 +29,8 @@ class StdioTransport(Transport):
         await self._child.start(self.spec.command, self.spec.env, self.outbound.stdio)
 
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
-        if self._ended or not self._child.write(jsontext.encode_line(message) + b"\n"):
+        line = jsontext.encode_line(self._fence.confine(message)) + b"\n"
+        if self._ended or not self._child.write(line):
             await self._child.wait_for_last_words()
             raise ConnectionLost(self._cause_of_end())
 

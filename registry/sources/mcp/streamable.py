@@ -52,9 +52,11 @@ class StreamableTransport(Transport):
             "accept": f"application/json, {EVENT_STREAM}",
             "content-type": "application/json",
         }
+        self._is_forgotten = False
+        self._streams: set[Response] = set()
 
     @property
-    def is_stateful(self) -> bool:
+    def _has_session(self) -> bool:
         return "mcp-session-id" in self._headers
 
     def session_opened(self, revision: str) -> None:
@@ -90,7 +92,9 @@ class StreamableTransport(Transport):
 
     async def close(self) -> None:
         await super().close()
-        if self.is_stateful:
+        for stream in list(self._streams):
+            stream.close()
+        if self._has_session and not self._is_forgotten:
             with suppress(UpstreamFailure, TimeoutError):
                 async with (
                     asyncio.timeout(GOODBYE_SECONDS),
@@ -100,7 +104,7 @@ class StreamableTransport(Transport):
 
     def _read_refusal(self, response: Response, body: bytes, request_id: RequestId | None) -> None:
         if self._means_lost_session(response, body):
-            del self._headers["mcp-session-id"]
+            self._is_forgotten = True
             raise ConnectionLost("it no longer knows the session")
         with suppress(jsontext.InvalidJson):
             reply = jsontext.parse(body)
@@ -117,7 +121,7 @@ class StreamableTransport(Transport):
         said = body[:2000].lower()
         names_session = b"session" in said and (b"-32000" in said or b'"code"' not in said)
         never_started = b"not initialized" in said
-        return self.is_stateful and (
+        return self._has_session and (
             response.status == 404 or (response.status == 400 and (names_session or never_started))
         )
 
@@ -135,6 +139,15 @@ class StreamableTransport(Transport):
         self, response: Response, position: _Position, request_id: RequestId | None
     ) -> bool:
         """Whether the response to the request came."""
+        self._streams.add(response)
+        try:
+            return await self._read_events(response, position, request_id)
+        finally:
+            self._streams.discard(response)
+
+    async def _read_events(
+        self, response: Response, position: _Position, request_id: RequestId | None
+    ) -> bool:
         async for event in read_events(response):
             position.event_id = event.id or position.event_id
             if event.retry_ms is not None:
@@ -154,7 +167,7 @@ class StreamableTransport(Transport):
     async def _resume(self, position: _Position, request_id: RequestId) -> None:
         """A legacy server may end a reply stream early and let the client poll for the rest."""
         ended = OutcomeUnknown("its reply stream ended before the answer")
-        while position.event_id and self.is_stateful:
+        while position.event_id and self._has_session:
             await asyncio.sleep(position.retry_seconds)
             try:
                 async with self._get_stream(position) as response:
@@ -175,7 +188,7 @@ class StreamableTransport(Transport):
                     opened.set()
                     if response.status != 200 or response.content_type != EVENT_STREAM:
                         if was_open and response.status in (400, 404):
-                            self._headers.pop("mcp-session-id", None)
+                            self._is_forgotten = True
                             self.receiver.lose(OutcomeUnknown("it no longer knows the session"))
                         return
                     await self._read_stream(response, position, None)
@@ -191,7 +204,7 @@ class StreamableTransport(Transport):
 
 def _answers(message: Any, request_id: RequestId | None) -> bool:
     reply = as_object(message)
-    return request_id is not None and "method" not in reply and reply.get("id") == request_id
+    return protocol.is_id(reply.get("id")) and "method" not in reply and reply["id"] == request_id
 
 
 async def _drain(response: Response) -> None:

@@ -48,9 +48,5 @@ class Transport(ABC):
         """What may explain a failure, as a clause that starts with "; "."""
         return ""
 
-    @property
-    def is_stateful(self) -> bool:
-        return True
-
     async def close(self) -> None:
         await self.background.cancel()

@@ -2,6 +2,7 @@
 
 function emptied(row) {
   row.querySelectorAll("input, textarea").forEach((field) => (field.value = ""));
+  row.querySelector("[data-of-this-row]")?.remove();
   return row;
 }
 
@@ -25,7 +26,9 @@ function showFieldsOfKind() {
   const isStdio = kind.value === "mcp" && kind.form.elements.transport.value === "stdio";
   const shown = fieldsOf[isStdio ? "stdio" : kind.value];
   for (const name of Object.values(fieldsOf).flat()) {
-    kind.form.querySelector(`.form-row.field-${name}`).hidden = !shown.includes(name);
+    for (const row of kind.form.querySelectorAll(`.field-${name}, .field-${name}_files`)) {
+      row.hidden = !shown.includes(name);
+    }
   }
   for (const fieldset of kind.form.querySelectorAll("fieldset.module")) {
     fieldset.hidden = !fieldset.querySelector(".form-row:not([hidden])");

@@ -1,0 +1,58 @@
+"""Acting on what calls find out about a bundle, without holding any call up."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from channels.db import DatabaseSyncToAsync
+from django.db import Error, transaction
+from django.utils import timezone
+
+from gateway.callpath.upstream import Alerts
+from registry.background import Background
+from registry.models import Bundle, PortalState, SyncJob
+
+logger = logging.getLogger(__name__)
+
+# Some servers announce a change to every new session. They get one sync in this time.
+QUIET_SECONDS = 2
+
+
+class Debounced:
+    """Acts on the first alert at once, and on any that follow closely once more."""
+
+    def __init__(self, act: Callable[[str], None], background: Background) -> None:
+        self._act = DatabaseSyncToAsync(act, thread_sensitive=False)
+        self._background = background
+        self._is_due: dict[str, bool] = {}
+
+    def __call__(self, bundle_id: str) -> None:
+        if bundle_id not in self._is_due:
+            self._background.start(self._run(bundle_id))
+        self._is_due[bundle_id] = True
+
+    async def _run(self, bundle_id: str) -> None:
+        try:
+            while self._is_due[bundle_id]:
+                self._is_due[bundle_id] = False
+                await self._act(bundle_id)
+                await asyncio.sleep(QUIET_SECONDS)
+        except Error as error:
+            logger.warning("News of the bundle %s could not be stored: %s", bundle_id, error)
+        finally:
+            del self._is_due[bundle_id]
+
+
+def database_alerts(background: Background) -> Alerts:
+    return Alerts(Debounced(_request_sync, background), Debounced(_check_now, background))
+
+
+@transaction.atomic
+def _request_sync(bundle_id: str) -> None:
+    PortalState.lock()
+    for bundle in Bundle.objects.filter(bundle_id=bundle_id, enabled=True):
+        SyncJob.objects.request(bundle, "announcement")
+
+
+def _check_now(bundle_id: str) -> None:
+    Bundle.objects.filter(bundle_id=bundle_id).update(next_check_at=timezone.now())

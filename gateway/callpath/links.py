@@ -1,0 +1,41 @@
+"""Rewriting the URIs in a result, so that the caller can read them through the gateway."""
+
+from typing import Any
+
+from registry.jsontext import JsonObject
+from registry.protocol import as_object
+from registry.resources import UriNaming
+
+
+class Links:
+    def __init__(self, naming: UriNaming, bundle_id: str) -> None:
+        self._naming = naming
+        self._bundle_id = bundle_id
+
+    def in_result(self, result: JsonObject) -> JsonObject:
+        """Covers tool results, prompts and resource contents. The original is left as it is."""
+        result = dict(self._naming.expose_pages(self._bundle_id, result))
+        for member, rewrite in (
+            ("content", self._in_block),
+            ("messages", self._in_message),
+            ("contents", self.in_resource),
+        ):
+            if isinstance(entries := result.get(member), list):
+                result[member] = list(map(rewrite, entries))
+        return result
+
+    def in_resource(self, resource: Any) -> Any:
+        if not isinstance(uri := as_object(resource).get("uri"), str):
+            return resource
+        return resource | {"uri": self._naming.expose(self._bundle_id, uri)}
+
+    def _in_block(self, block: Any) -> Any:
+        kind = as_object(block).get("type")
+        if kind == "resource" and "resource" in block:
+            return block | {"resource": self.in_resource(block["resource"])}
+        return self.in_resource(block) if kind == "resource_link" else block
+
+    def _in_message(self, message: Any) -> Any:
+        if "content" not in as_object(message):
+            return message
+        return message | {"content": self._in_block(message["content"])}

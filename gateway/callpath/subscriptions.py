@@ -1,0 +1,117 @@
+"""One client's resource subscriptions. They outlast lost connections and edited bundles."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+
+from gateway.callpath.links import Links
+from gateway.callpath.path import failure_message, locate
+from gateway.callpath.upstreams import Upstreams
+from registry.catalog import Catalog
+from registry.failures import TimedOut, UpstreamFailure
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError
+from registry.resources import Located
+from registry.sources.base import Peer, Watch
+
+MOST_SUBSCRIPTIONS = 256
+LONGEST_RETRY_SECONDS = 30
+
+
+class Subscriptions:
+    def __init__(
+        self, upstreams: Upstreams, catalog: Catalog, on_update: Callable[[JsonObject], None]
+    ) -> None:
+        self._upstreams = upstreams
+        self._catalog = catalog
+        self._on_update = on_update
+        self._kept: dict[str, _Subscription] = {}
+
+    async def add(self, uri: object, peer: Peer) -> None:
+        """Returns once the upstream has agreed."""
+        located = locate(self._catalog, uri, peer)
+        uri = str(uri)
+        if uri not in self._kept:
+            if len(self._kept) >= MOST_SUBSCRIPTIONS:
+                message = f"A client may have at most {MOST_SUBSCRIPTIONS} subscriptions"
+                raise RpcError(INVALID_PARAMS, message)
+            self._kept[uri] = _Subscription(self, uri, peer)
+        seconds = located.bundle.spec.timeout
+        try:
+            refusal = await asyncio.wait_for(asyncio.shield(self._kept[uri].outcome), seconds)
+        except TimeoutError:
+            refusal = TimedOut(seconds)
+        if refusal:
+            self.remove(uri)
+        if isinstance(refusal, UpstreamFailure):
+            raise RpcError(INTERNAL_ERROR, failure_message(located.bundle, refusal))
+        if refusal:
+            raise refusal
+
+    def remove(self, uri: str) -> None:
+        if subscription := self._kept.pop(uri, None):
+            subscription.task.cancel()
+
+    def follow(self, catalog: Catalog) -> None:
+        """Drops the subscriptions that the caller may no longer have."""
+        self._catalog = catalog
+        for uri in [uri for uri in self._kept if catalog.resources.locate(uri) is None]:
+            self.remove(uri)
+
+    def close(self) -> None:
+        for uri in list(self._kept):
+            self.remove(uri)
+
+    async def watch_once(self, uri: str, peer: Peer, on_ready: Callable[[], None]) -> None:
+        located = locate(self._catalog, uri, peer)
+        watch = Watch(located.uri, on_ready, lambda params: self._update(uri, located, params))
+        await self._upstreams.get(located.bundle).source.watch(watch, peer)
+
+    def announce(self, uri: str) -> None:
+        self._on_update({"uri": uri})
+
+    def _update(self, uri: str, located: Located, params: JsonObject) -> None:
+        if params.get("uri") == located.uri:
+            self._on_update(params | {"uri": uri})
+        else:
+            self._on_update(
+                Links(self._catalog.resources.naming, located.bundle.id).in_resource(params)
+            )
+
+
+class _Subscription:
+    def __init__(self, owner: Subscriptions, uri: str, peer: Peer) -> None:
+        self._owner = owner
+        self._uri = uri
+        self._peer = peer
+        self._pause = 0.25
+        # None once the upstream has first agreed, or else why it has not.
+        self.outcome: asyncio.Future[RpcError | UpstreamFailure | None] = asyncio.Future()
+        self.task = asyncio.create_task(self._keep())
+
+    async def _keep(self) -> None:
+        refusal: RpcError | UpstreamFailure = RpcError(
+            INTERNAL_ERROR, "The subscription ended at once"
+        )
+        try:
+            await self._owner.watch_once(self._uri, self._peer, self._on_ready)
+        except (RpcError, UpstreamFailure) as error:
+            refusal = error
+        finally:
+            if not self.outcome.done():
+                self.outcome.set_result(refusal)
+        while self.outcome.result() is None:
+            await asyncio.sleep(self._pause)
+            self._pause = min(2 * self._pause, LONGEST_RETRY_SECONDS)
+            with suppress(RpcError, UpstreamFailure):
+                await self._owner.watch_once(self._uri, self._peer, self._on_ready)
+
+    def _on_ready(self) -> None:
+        if self.outcome.done():
+            # The resource may have changed while nobody was listening.
+            self._pause = 1
+            self._owner.announce(self._uri)
+        else:
+            self.outcome.set_result(None)

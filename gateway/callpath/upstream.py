@@ -1,0 +1,106 @@
+"""One bundle as this process uses it: its source, behind its limits."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from gateway.callpath.breaker import Breaker
+from gateway.callpath.clock import Clock
+from registry.activity import Level, log
+from registry.directory import PublishedBundle
+from registry.failures import Overloaded, UpstreamFailure
+from registry.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.protocol import RpcError
+from registry.sources import open_source
+from registry.sources.base import Item, Observer, Peer
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """What the owner of the call path may want to act on. Each takes a bundle ID."""
+
+    lists_changed: Callable[[str], None] = lambda bundle_id: None
+    health_changed: Callable[[str], None] = lambda bundle_id: None
+
+
+class Upstream(Observer):
+    def __init__(self, bundle: PublishedBundle, outbound: Outbound, alerts: Alerts) -> None:
+        self.bundle = bundle
+        self.source = open_source(bundle.spec, outbound, self)
+        self.breaker = Breaker()
+        self.calls = 0
+        self._alerts = alerts
+        self._places = asyncio.Semaphore(limit) if (limit := bundle.spec.max_concurrency) else None
+
+    async def request(
+        self, method: str, params: JsonObject, peer: Peer, item: Item | None
+    ) -> JsonObject:
+        self.breaker.admit()
+        await self._take_place()
+        try:
+            result = await self._timed(method, params, peer, item)
+        except RpcError:
+            self._note(None)
+            raise
+        except UpstreamFailure as failure:
+            self._note(failure)
+            raise
+        finally:
+            if self._places:
+                self._places.release()
+        self._note(None)
+        return result
+
+    def expects_announcements(self) -> bool:
+        return self.bundle.announces_changes
+
+    def lists_changed(self) -> None:
+        self._alerts.lists_changed(self.bundle.id)
+
+    def warn(self, message: str) -> None:
+        if log.is_news((self.bundle.id, message)):
+            message = f"Bundle '{self.bundle.id}': {message}"
+            log.write("WARN", "upstream", message, redactor=self.bundle.spec.redactor)
+
+    async def _take_place(self) -> None:
+        if self._places is None:
+            return
+        spec = self.bundle.spec
+        try:
+            async with asyncio.timeout(spec.timeout):
+                await self._places.acquire()
+        except TimeoutError:
+            raise Overloaded(
+                f"its concurrency limit of {spec.max_concurrency} calls stayed reached for "
+                f"{spec.timeout:g} s, so this call was not sent"
+            ) from None
+
+    async def _timed(
+        self, method: str, params: JsonObject, peer: Peer, item: Item | None
+    ) -> JsonObject:
+        seconds = self.bundle.spec.timeout
+        clock = Clock(min(seconds, (item and item.timeout) or seconds))
+
+        def notify(method: str, params: JsonObject) -> None:
+            if method == "notifications/progress":
+                clock.restart()
+            peer.notify(method, params)
+
+        timed_peer = replace(peer, notify=notify, waiting=clock.paused)
+        async with clock.running():
+            return await self.source.request(method, params, timed_peer, item)
+
+    def _note(self, failure: UpstreamFailure | None) -> None:
+        was_open = self.breaker.is_open
+        if failure:
+            self.breaker.note_failure(failure)
+        else:
+            self.breaker.note_answer()
+        if was_open != self.breaker.is_open:
+            level: Level = "INFO" if was_open else "ERROR"
+            news = "answers calls again" if was_open else "keeps failing, so calls to it fail fast"
+            log.write(
+                level, "health", f"Bundle '{self.bundle.id}' {news}.", bundle_id=self.bundle.id
+            )
+            self._alerts.health_changed(self.bundle.id)

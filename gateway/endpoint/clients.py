@@ -1,0 +1,52 @@
+"""What a client has declared that it can take."""
+
+from typing import Any
+
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from registry import protocol
+from registry.activity import log
+from registry.catalog import Catalog
+from registry.jsontext import JsonObject
+from registry.protocol import LOG_LEVELS, RpcError, as_object
+
+_TASKS = "io.modelcontextprotocol/tasks"
+
+
+def relayed_capabilities(declared: Any) -> JsonObject:
+    """All but tasks, which the gateway does not relay."""
+    capabilities = {k: v for k, v in as_object(declared).items() if k != "tasks" and v is not None}
+    if _TASKS in (extensions := as_object(capabilities.get("extensions"))):
+        capabilities["extensions"] = {k: v for k, v in extensions.items() if k != _TASKS}
+    return capabilities
+
+
+def check_can_answer(capabilities: JsonObject, method: str) -> None:
+    if (needed := protocol.QUESTIONS.get(method)) and needed not in capabilities:
+        raise RpcError(METHOD_NOT_FOUND, f"The client does not support {needed}")
+
+
+def checked_log_level(level: Any) -> str:
+    if level not in LOG_LEVELS:
+        raise RpcError(INVALID_PARAMS, f"The log level must be one of: {', '.join(LOG_LEVELS)}")
+    return str(level)
+
+
+def is_wanted(method: str, params: JsonObject, lowest_level: str | None) -> bool:
+    """Whether a notification passes the client's log level. None lets no log message through."""
+    if method != "notifications/message":
+        return not method.startswith("notifications/tasks/")
+    return (
+        lowest_level is not None
+        and params.get("level") in LOG_LEVELS[LOG_LEVELS.index(lowest_level) :]
+    )
+
+
+def client_name(info: Any) -> str:
+    said = [as_object(info).get(member) for member in ("name", "version")]
+    return " ".join(word[:100] for word in said if isinstance(word, str)) or "without a name"
+
+
+def log_connection(catalog: Catalog, name: str, news: str) -> None:
+    message = f"Client {name} of {catalog.caller.name} {news}."
+    log.write("INFO", "connection", message, caller_id=catalog.caller.id)

@@ -1,0 +1,109 @@
+"""The legacy era over Streamable HTTP."""
+
+import asyncio
+
+from mcp_types import INVALID_REQUEST, UNSUPPORTED_PROTOCOL_VERSION
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS
+
+from gateway.endpoint import streams
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
+from gateway.endpoint.legacy import LegacyEra
+from gateway.endpoint.messages import Message, Rejection
+from gateway.endpoint.sessions import Session
+from gateway.endpoint.visitors import Visitor
+from registry import protocol
+from registry.catalog import Catalog
+from registry.protocol import RpcError
+
+SESSION_HEADER = "mcp-session-id"
+VERSION_HEADER = "mcp-protocol-version"
+WITH_BATCHES = "2025-03-26"
+
+
+class LegacyHttp:
+    def __init__(self, era: LegacyEra) -> None:
+        self._era = era
+
+    async def post(
+        self,
+        http: HttpExchange,
+        visitor: Visitor,
+        catalog: Catalog,
+        messages: list[Message],
+        *,
+        is_batch: bool,
+    ) -> None:
+        if not is_batch and messages[0].is_request and messages[0].method == "initialize":
+            await self._initialize(http, visitor, catalog, messages[0])
+            return
+        session = self._session_of(http, visitor, catalog)
+        revision = session.revision if session else _stated_revision(http, is_batch=is_batch)
+        if is_batch and revision != WITH_BATCHES:
+            raise Rejection(RpcError(INVALID_REQUEST, f"Only revision {WITH_BATCHES} has batches"))
+        outbox = streams.Outbox()
+        may_stream = streams.may_stream(http, any("progressToken" in m.meta for m in messages))
+        stream = outbox if may_stream else None
+        started = [
+            self._era.handle(session, catalog, message, stream)
+            if session
+            else self._era.handle_alone(catalog, message, revision, stream)
+            for message in messages
+        ]
+        if not (replies := list(filter(None, started))):
+            await http.respond(202)
+            return
+        asyncio.gather(*replies, return_exceptions=True).add_done_callback(outbox.close)
+        if await streams.pump(http, outbox, may_stream=may_stream):
+            due = [reply.result() for reply in replies if not reply.cancelled()]
+            await streams.finish(http, (due if is_batch else due[0]) if due else None)
+
+    async def get(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
+        """The stream for what belongs to no request."""
+        session = self._session_of(http, visitor, catalog)
+        if session is None or not http.accepts(EVENT_STREAM):
+            detail = "Send MCP messages by POST. GET opens the event stream of a legacy session."
+            raise Refusal(405, detail, {"allow": "POST, DELETE"})
+        await streams.serve_stream(http, session.open_stream())
+
+    async def delete(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
+        if (session := self._session_of(http, visitor, catalog)) is None:
+            raise Refusal(405, "DELETE ends a legacy session, and needs its ID.", {"allow": "POST"})
+        session.end()
+        await http.respond(200)
+
+    async def _initialize(
+        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
+    ) -> None:
+        session = self._era.sessions.open(visitor, catalog)
+        try:
+            reply = self._era.initialize(session, message)
+        except Rejection:
+            self._era.sessions.forget(session)
+            raise
+        await streams.finish(http, reply, headers={SESSION_HEADER: session.id})
+
+    def _session_of(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> Session | None:
+        if (session_id := http.headers.get(SESSION_HEADER)) is None:
+            return None
+        _stated_revision(http)
+        if session := self._era.sessions.find(session_id, visitor, catalog):
+            return session
+        raise unknown_session()
+
+
+def unknown_session() -> Rejection:
+    return Rejection(RpcError(INVALID_REQUEST, "Session not found: initialize again"), status=404)
+
+
+def _stated_revision(http: HttpExchange, *, is_batch: bool = False) -> str:
+    revision = http.headers.get(
+        VERSION_HEADER, WITH_BATCHES if is_batch else protocol.LATEST_LEGACY
+    )
+    if revision not in HANDSHAKE_PROTOCOL_VERSIONS and not (
+        is_batch and revision == protocol.MODERN
+    ):
+        data = {"supported": list(KNOWN_PROTOCOL_VERSIONS), "requested": revision}
+        raise Rejection(
+            RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", data)
+        )
+    return str(revision)

@@ -1,0 +1,57 @@
+"""The legacy era over HTTP+SSE: one stream carries everything that goes to the client."""
+
+from urllib.parse import quote, urlencode
+
+from gateway.endpoint import streams
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
+from gateway.endpoint.legacy import LegacyEra, Reply
+from gateway.endpoint.legacy_http import unknown_session
+from gateway.endpoint.messages import Message
+from gateway.endpoint.sessions import Session
+from gateway.endpoint.visitors import Visitor
+from registry.catalog import Catalog
+
+SESSION_PARAMETER = "sessionId"
+
+
+class LegacySse:
+    def __init__(self, era: LegacyEra) -> None:
+        self._era = era
+
+    async def get(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
+        if not http.accepts(EVENT_STREAM):
+            raise Refusal(406, f"Accept must allow {EVENT_STREAM}.")
+        session = self._era.sessions.open(visitor, catalog)
+        # A path, so that it stays on whichever spelling of the host the client used.
+        endpoint = (
+            f"{quote(http.scope['path'])}?{urlencode(http.query | {SESSION_PARAMETER: session.id})}"
+        )
+        try:
+            await streams.serve_stream(
+                http, session.open_stream(), f"event: endpoint\ndata: {endpoint}\n\n".encode()
+            )
+        finally:
+            session.end()
+
+    def session_of(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> Session:
+        if (session_id := http.query.get(SESSION_PARAMETER)) is None:
+            # This is also how a client that tries Streamable HTTP first learns to fall back.
+            detail = "Open the event stream with GET first. For Streamable HTTP, use /mcp."
+            raise Refusal(405, detail, {"allow": "GET"})
+        if session := self._era.sessions.find(session_id, visitor, catalog):
+            return session
+        raise unknown_session()
+
+    async def post(
+        self, http: HttpExchange, session: Session, catalog: Catalog, messages: list[Message]
+    ) -> None:
+        def deliver(reply: Reply) -> None:
+            if not reply.cancelled():
+                session.send(reply.result())
+
+        for message in messages:
+            if message.is_request and message.method == "initialize":
+                session.send(self._era.initialize(session, message))
+            elif reply := self._era.handle(session, catalog, message, None):
+                reply.add_done_callback(deliver)
+        await http.respond(202)

@@ -1,0 +1,116 @@
+"""subscriptions/listen: the stream on which a modern client hears of changes."""
+
+import asyncio
+import secrets
+
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+
+from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
+from gateway.callpath.upstreams import Upstreams
+from gateway.endpoint import clients, streams
+from gateway.endpoint.followers import Follower, Followers
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal, event
+from gateway.endpoint.messages import Message, Rejection
+from gateway.endpoint.visitors import Visitor
+from registry import protocol
+from registry.catalog import Catalog
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError, as_object
+from registry.sources.base import Peer
+
+MOST_PER_CALLER = 1000
+
+_FLAGS = {
+    f"notifications/{name}/list_changed": f"{name}ListChanged"
+    for name in ("tools", "prompts", "resources")
+}
+
+
+class Listener(Follower):
+    def __init__(
+        self, visitor: Visitor, catalog: Catalog, upstreams: Upstreams, message: Message
+    ) -> None:
+        super().__init__(visitor, catalog, upstreams)
+        self.outbox = streams.Outbox()
+        self.tag = {protocol.SUBSCRIPTION_KEY: message.id}
+        wanted = message.params["notifications"]
+        self.agreed: JsonObject = {
+            flag: True for flag in _FLAGS.values() if wanted.get(flag) is True
+        }
+
+    @property
+    def is_listening(self) -> bool:
+        return not self.agreed.keys().isdisjoint(_FLAGS.values())
+
+    def announce(self, method: str, params: JsonObject) -> None:
+        if method not in _FLAGS or _FLAGS[method] in self.agreed:
+            self.outbox.put(self.tagged(method, params))
+
+    def end(self) -> None:
+        self.outbox.close()
+
+    def tagged(self, method: str, params: JsonObject) -> JsonObject:
+        return protocol.notification(
+            method, params | {"_meta": as_object(params.get("_meta")) | self.tag}
+        )
+
+    async def subscribe(self, uris: list[str], peer: Peer) -> None:
+        """The acknowledgement leaves out whatever cannot be had."""
+        refused = set()
+
+        async def add(uri: str) -> None:
+            try:
+                await self.subscriptions.add(uri, peer)
+            except RpcError:
+                refused.add(uri)
+
+        await asyncio.gather(*map(add, uris))
+        if agreed := [uri for uri in uris if uri not in refused]:
+            self.agreed["resourceSubscriptions"] = agreed
+
+
+async def listen(
+    http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message, followers: Followers
+) -> None:
+    uris = _wanted_uris(http, message)
+    caller = catalog.caller
+    if (
+        sum(isinstance(f, Listener) and f.catalog.caller.id == caller.id for f in followers.all)
+        >= MOST_PER_CALLER
+    ):
+        error = RpcError(
+            INTERNAL_ERROR, f"A caller may have at most {MOST_PER_CALLER} listen streams"
+        )
+        raise Rejection(error, message.id, status=200)
+    owner = f"{caller.id}/{secrets.token_hex(8)}" if caller.is_anonymous else caller.id
+    capabilities = clients.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
+    listener = Listener(visitor, catalog, followers.upstreams, message)
+    followers.all.add(listener)
+    try:
+        await listener.subscribe(uris, Peer(owner, protocol.MODERN, capabilities))
+        followers.review()
+        acknowledged = "notifications/subscriptions/acknowledged"
+        first = event(listener.tagged(acknowledged, {"notifications": listener.agreed}))
+        last = protocol.response(message.id, {"resultType": "complete", "_meta": listener.tag})
+        await streams.serve_stream(http, listener.outbox, first, last)
+    finally:
+        followers.all.discard(listener)
+        listener.subscriptions.close()
+        if caller.is_anonymous:
+            followers.upstreams.release(owner)
+
+
+def _wanted_uris(http: HttpExchange, message: Message) -> list[str]:
+    if not http.accepts(EVENT_STREAM):
+        raise Refusal(406, f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}.")
+    wanted = message.params.get("notifications")
+    uris = as_object(wanted).get("resourceSubscriptions") or []
+    if not isinstance(wanted, dict):
+        fault = "params.notifications must be an object"
+    elif not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
+        fault = "resourceSubscriptions must be a list of URIs"
+    elif len(uris) > MOST_SUBSCRIPTIONS:
+        fault = f"A client may have at most {MOST_SUBSCRIPTIONS} subscriptions"
+    else:
+        return list(dict.fromkeys(uris))
+    raise Rejection(RpcError(INVALID_PARAMS, fault), message.id, status=200)

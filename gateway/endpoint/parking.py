@@ -1,0 +1,117 @@
+"""Modern requests in progress. One is parked while a legacy server waits for an answer."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from gateway.endpoint import clients
+from gateway.endpoint.messages import Message, settled
+from gateway.endpoint.streams import Outbox
+from registry import limits, protocol
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError, as_object
+from registry.sources.base import Peer
+
+MOST_PARKED_PER_CALLER = 200
+
+
+@dataclass
+class _Question:
+    request: JsonObject
+    answer: asyncio.Future[JsonObject] = field(default_factory=asyncio.Future)
+
+
+class RunningCall:
+    """Each round of the call is one HTTP request, which attaches to it."""
+
+    def __init__(
+        self,
+        owner: str | None,
+        message: Message,
+        work: Callable[[Peer], Coroutine[Any, Any, JsonObject]],
+    ) -> None:
+        self._capabilities = clients.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
+        self._can_ask = message.method in protocol.CALLS
+        self._keys = count(1)
+        self._questions: dict[str, _Question] = {}
+        self.attach(message)
+        level = message.meta.get(protocol.LOG_LEVEL_KEY)
+        peer = Peer(owner, protocol.MODERN, self._capabilities, level, self._notify, self._ask)
+        self.task = asyncio.create_task(settled(work(peer)))
+        self.task.add_done_callback(lambda _: self.outbox.close())
+
+    def attach(self, message: Message) -> None:
+        """The outbox closes when the round is over: the call has ended, or asks something."""
+        self.outbox = Outbox()
+        self._meta = message.meta
+
+    def resume(self, message: Message) -> None:
+        self.attach(message)
+        for key, answer in as_object(message.params.get("inputResponses")).items():
+            if isinstance(answer, dict) and (question := self._questions.pop(key, None)):
+                question.answer.set_result(answer)
+        if self._questions or self.task.done():
+            self.outbox.close()
+
+    @property
+    def input_requests(self) -> JsonObject:
+        return {key: question.request for key, question in self._questions.items()}
+
+    def _notify(self, method: str, params: JsonObject) -> None:
+        if method == "notifications/progress":
+            # Each round has its own token, or none.
+            if (token := self._meta.get("progressToken")) is not None:
+                self.outbox.put(protocol.notification(method, params | {"progressToken": token}))
+        elif clients.is_wanted(method, params, self._meta.get(protocol.LOG_LEVEL_KEY)):
+            self.outbox.put(protocol.notification(method, params))
+
+    async def _ask(self, method: str, params: JsonObject) -> JsonObject:
+        if method not in protocol.QUESTIONS or not self._can_ask:
+            raise RpcError(METHOD_NOT_FOUND, f"The client cannot answer {method}")
+        clients.check_can_answer(self._capabilities, method)
+        key = f"{protocol.QUESTIONS[method]}-{next(self._keys)}"
+        question = self._questions[key] = _Question({"method": method, "params": params})
+        self.outbox.close()
+        try:
+            # Shielded, so that an answer that comes just too late finds a future to go to.
+            return await asyncio.shield(question.answer)
+        finally:
+            self._questions.pop(key, None)
+
+
+class Parking:
+    def __init__(self) -> None:
+        # By caller and handle, oldest first.
+        self._parked: dict[str, dict[str, tuple[RunningCall, float]]] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._parked.values()))
+
+    def park(self, caller_id: str, call: RunningCall) -> str:
+        own = self._parked.setdefault(caller_id, {})
+        handle = secrets.token_urlsafe(16)
+        own[handle] = call, time.monotonic()
+        if len(own) > MOST_PARKED_PER_CALLER:
+            own.pop(next(iter(own)))[0].task.cancel()
+        return handle
+
+    def take(self, caller_id: str, handle: str) -> RunningCall:
+        """A handle works once, so that a repeated retry cannot run anything twice."""
+        if parked := self._parked.get(caller_id, {}).pop(handle, None):
+            return parked[0]
+        raise RpcError(INVALID_PARAMS, "Invalid requestState: its call has expired, or has gone on")
+
+    def cancel(self, *, older_than: float = limits.LONGEST_CALL_SECONDS) -> None:
+        for caller_id, own in list(self._parked.items()):
+            for handle, (call, since) in list(own.items()):
+                if time.monotonic() - since >= older_than:
+                    call.task.cancel()
+                    del own[handle]
+            if not own:
+                del self._parked[caller_id]

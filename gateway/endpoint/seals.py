@@ -1,0 +1,40 @@
+"""The requestState that a modern client carries between the rounds of one call."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from contextlib import suppress
+
+from cryptography.fernet import InvalidToken, MultiFernet
+from mcp_types import INVALID_PARAMS
+
+from gateway.endpoint.messages import Message
+from registry import jsontext
+from registry.catalog import Catalog
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError
+
+
+class Seals:
+    """A seal opens only for the same caller, URL, method and name."""
+
+    def __init__(self, cipher: MultiFernet) -> None:
+        self._cipher = cipher
+
+    def seal(self, content: JsonObject, catalog: Catalog, message: Message) -> str:
+        return self._cipher.encrypt(jsontext.encode([_bond(catalog, message), content])).decode()
+
+    def open(self, state: object, catalog: Catalog, message: Message) -> JsonObject:
+        with suppress(InvalidToken, ValueError):
+            # Base64 decoding forgives stray characters, which must not pass for the same state.
+            if (
+                isinstance(state, str)
+                and urlsafe_b64encode(urlsafe_b64decode(state)).decode() == state
+            ):
+                bond, content = jsontext.parse(self._cipher.decrypt(state))
+                if bond == _bond(catalog, message):
+                    return dict(content)
+        raise RpcError(INVALID_PARAMS, "Invalid requestState: it was not issued for this request")
+
+
+def _bond(catalog: Catalog, message: Message) -> list[object]:
+    name = message.params.get("name", message.params.get("uri"))
+    return [catalog.caller.id, catalog.target.path, message.method, name]

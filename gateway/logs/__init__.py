@@ -1,0 +1,1 @@
+"""Serving the live log: by REST, by websocket, and across processes."""

@@ -1,0 +1,71 @@
+"""In production, each process passes its log entries to the others through the channel layer."""
+
+import asyncio
+import secrets
+import threading
+from contextlib import suppress
+from typing import Any
+
+from channels.layers import get_channel_layer
+from redis import RedisError
+
+from registry.activity import Entry, log
+
+GROUP = "log"
+SEND_SECONDS = 0.1
+RETRY_SECONDS = 1
+
+
+class Relay:
+    """Runs in a thread, so that a Redis that is slow or down holds nobody up."""
+
+    def __init__(self, *, also_receives: bool) -> None:
+        self._also_receives = also_receives
+        self._origin = secrets.token_hex(8)
+        self._is_clear_due = False
+        self._has_joined = threading.Event()
+
+    def start(self) -> None:
+        log.on_clear = lambda: setattr(self, "_is_clear_due", True)
+        threading.Thread(
+            target=asyncio.run, args=[self._run()], name="log relay", daemon=True
+        ).start()
+        if self._also_receives:
+            self._has_joined.wait(RETRY_SECONDS)
+
+    async def _run(self) -> None:
+        layer: Any = get_channel_layer()
+        await asyncio.gather(
+            self._send(layer), *([self._receive(layer)] if self._also_receives else [])
+        )
+
+    async def _send(self, layer: Any) -> None:
+        position = 0
+        while True:
+            await asyncio.sleep(SEND_SECONDS)
+            is_clear_due, self._is_clear_due = self._is_clear_due, False
+            entries = log.after(position)
+            position = entries[-1].id if entries else position
+            own = [vars(entry) for entry in entries if not entry.is_from_elsewhere]
+            if own or is_clear_due:
+                # The log is of the moment: what cannot be passed on now is dropped.
+                with suppress(RedisError, OSError):
+                    await layer.group_send(
+                        GROUP, {"origin": self._origin, "clear": is_clear_due, "entries": own}
+                    )
+
+    async def _receive(self, layer: Any) -> None:
+        while True:
+            try:
+                await layer.group_add(GROUP, channel := await layer.new_channel())
+                break
+            except (RedisError, OSError):
+                await asyncio.sleep(RETRY_SECONDS)
+        self._has_joined.set()
+        while True:
+            message = await layer.receive(channel)
+            if message["origin"] != self._origin:
+                if message["clear"]:
+                    log.clear(everywhere=False)
+                for fields in message["entries"]:
+                    log.add(Entry(**fields | {"is_from_elsewhere": True}))

@@ -1,0 +1,110 @@
+"""The portal's own resources, read from its live state."""
+
+import time
+from typing import TYPE_CHECKING
+
+from channels.db import DatabaseSyncToAsync
+from django.db import connection
+from django.db.migrations.recorder import MigrationRecorder
+
+from gateway.callpath.path import SystemResource
+from gateway.models import Call
+from registry.activity import log, shown_to
+from registry.api.bundles import BundleSerializer
+from registry.catalog import Catalog
+from registry.jsontext import JsonObject
+from registry.models import AppKey, Bundle, Route, Snapshot, SyncJob, Tool
+from registry.protocol import IDENTITY
+
+if TYPE_CHECKING:
+    from gateway.service import Gateway
+
+RECENT_ENTRIES = 200
+
+
+def system_resources(gateway: "Gateway") -> list[SystemResource]:
+    started = time.monotonic()
+
+    async def status(catalog: Catalog) -> JsonObject:
+        bundles = await DatabaseSyncToAsync(_health, thread_sensitive=False)()
+        is_well = all(bundle["health"] in ("healthy", "disabled") for bundle in bundles)
+        return {
+            "status": "healthy" if is_well else "degraded",
+            "version": IDENTITY["version"],
+            "uptimeSeconds": round(time.monotonic() - started),
+            **gateway.endpoint.status(),
+            "bundles": bundles,
+            "connectionPools": [
+                {
+                    "bundleId": bundle_id,
+                    "callsInFlight": upstream.calls,
+                    "failingFast": upstream.breaker.is_open,
+                    **(upstream.source.connections() or {}),
+                }
+                for bundle_id, upstream in gateway.upstreams.open.items()
+            ],
+        }
+
+    async def database(catalog: Catalog) -> JsonObject:
+        return await DatabaseSyncToAsync(_database, thread_sensitive=False)()
+
+    async def recent_log(catalog: Catalog) -> list[JsonObject]:
+        return shown_to(catalog.access, log.after()[-RECENT_ENTRIES:])
+
+    return [
+        SystemResource(
+            "router://status", "Gateway status", "Health, sessions and connections.", status
+        ),
+        SystemResource(
+            "router://database", "Database", "Its size, and each bundle's settings.", database
+        ),
+        SystemResource(
+            "logs://recent", "Recent log", "The newest entries of the live log.", recent_log
+        ),
+    ]
+
+
+def _health() -> list[JsonObject]:
+    return [
+        {
+            "bundleId": bundle.bundle_id,
+            "health": bundle.shown_health,
+            "healthDetail": bundle.health_detail or None,
+            "toolCount": bundle.tool_count,
+        }
+        for bundle in Bundle.objects.all()
+    ]
+
+
+def _database() -> JsonObject:
+    size_queries = {
+        "sqlite": "SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()",
+        "postgresql": "SELECT pg_database_size(current_database())",
+    }
+    with connection.cursor() as cursor:
+        cursor.execute(size_queries[connection.vendor])
+        (size,) = cursor.fetchone()
+    return {
+        "engine": connection.vendor,
+        "version": ".".join(map(str, connection.get_database_version())),
+        "sizeBytes": size,
+        "migrations": MigrationRecorder(connection).migration_qs.count(),
+        "counts": {
+            "bundles": Bundle.objects.count(),
+            "routes": Route.objects.count(),
+            "keys": AppKey.objects.count(),
+            "tools": Tool.objects.published().count(),
+            "snapshots": Snapshot.objects.count(),
+            "syncJobs": SyncJob.objects.count(),
+            "calls": Call.objects.count(),
+        },
+        "bundles": list(map(_settings_of, Bundle.objects.select_related("last_sync__bundle"))),
+    }
+
+
+def _settings_of(bundle: Bundle) -> JsonObject:
+    # This may end up in a model's context, and a command's arguments may hold a token.
+    left_out = ("command", "tools", "prompts", "resources")
+    return {
+        name: value for name, value in BundleSerializer(bundle).data.items() if name not in left_out
+    }

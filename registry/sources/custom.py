@@ -1,0 +1,175 @@
+"""Bundles of kind `custom`: prompts, resources and HTTP tools that are defined in the portal."""
+
+import re
+from base64 import b64decode
+from collections import Counter
+from typing import Any
+
+from mcp_types import INVALID_PARAMS, PromptMessage
+from pydantic import ValidationError
+
+from registry import addresses, jsontext, limits, protocol
+from registry.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.protocol import RpcError, as_object
+from registry.sources import definitions
+from registry.sources.base import Contents, Discovery, Item, Observer, Peer, Problem, Source
+from registry.sources.http_tools import HttpTools
+from registry.sources.manifest import is_enabled
+from registry.sources.spec import BundleSpec
+
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]{1,200}?)\s*\}\}")
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
+_BODY_MEMBERS = ("messages", "text", "blob", "endpoint")
+
+
+class CustomSource(Source):
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+        super().__init__(spec, outbound, observer)
+        self._tools = HttpTools(spec, outbound.http)
+
+    async def discover(self, etag: str = "") -> Discovery:
+        """The entries were checked when they were saved."""
+        contents = Contents()
+        problems: list[Problem] = []
+        listed = {
+            "tool": contents.tools,
+            "prompt": contents.prompts,
+            "resource": contents.resources,
+        }
+        for kind, entries in self.spec.custom.items():
+            for entry in map(_completed, entries, [kind] * len(entries)):
+                if is_enabled(entry):
+                    definition = {k: v for k, v in entry.items() if k not in _BODY_MEMBERS}
+                    listed[kind].append(definitions.mended(kind, definition, problems))
+                    _keep_body(contents, kind, entry)
+        contents.capabilities = {f"{kind}s": {} for kind, entries in listed.items() if entries}
+        return Discovery(contents, problems)
+
+    async def check(self, etag: str = "") -> None:
+        """There is no server to ask, and calling a tool could have effects."""
+
+    async def request(
+        self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
+    ) -> JsonObject:
+        if item is None:
+            raise protocol.resource_not_found(params.get("uri", ""), peer.era)
+        arguments = params.get("arguments") or {}
+        if method == "tools/call":
+            return await self._tools.call(item, arguments)
+        if method == "prompts/get":
+            return _render(item, arguments)
+        described = {k: v for k, v in item.definition.items() if k in ("uri", "mimeType", "_meta")}
+        return {"contents": [described | item.body]}
+
+
+def _completed(entry: JsonObject, kind: str) -> JsonObject:
+    """With what may be left out filled in."""
+    if kind == "tool":
+        return entry | {"inputSchema": entry.get("inputSchema") or {"type": "object"}}
+    if kind == "resource":
+        return entry | {"name": entry.get("name") or entry.get("uri")}
+    if not isinstance(messages := entry.get("messages"), list):
+        return entry
+    return entry | {"messages": list(map(_completed_message, messages))}
+
+
+def _completed_message(message: Any) -> Any:
+    if isinstance(text := as_object(message).get("content"), str):
+        return message | {"content": {"type": "text", "text": text}}
+    return message
+
+
+def _keep_body(contents: Contents, kind: str, entry: JsonObject) -> None:
+    if kind == "tool":
+        contents.endpoints[entry["name"]] = entry["endpoint"]
+    elif kind == "prompt":
+        contents.bodies[f"prompt {entry['name']}"] = {"messages": entry["messages"]}
+    else:
+        member = "blob" if entry.get("text") is None else "text"
+        contents.bodies[f"resource {entry['uri']}"] = {member: entry[member]}
+
+
+def _render(prompt: Item, arguments: JsonObject) -> JsonObject:
+    declared = prompt.definition.get("arguments", [])
+    values = {}
+    for argument in declared:
+        value = arguments.get(name := argument["name"])
+        if value is None and argument.get("required"):
+            raise RpcError(INVALID_PARAMS, f"The prompt {prompt.name} needs the argument {name}")
+        value = argument.get("default", "") if value is None else value
+        values[name] = value if isinstance(value, str) else jsontext.to_text(value)
+    described = {k: v for k, v in prompt.definition.items() if k == "description"}
+    return described | {"messages": _substitute(prompt.body["messages"], values)}
+
+
+def _substitute(template: Any, values: dict[str, str]) -> Any:
+    """In one pass, so that a value is never read as a template. Other braces stay as they are."""
+    if isinstance(template, str):
+        return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
+    if isinstance(template, list):
+        return [_substitute(part, values) for part in template]
+    if isinstance(template, dict):
+        return {key: _substitute(part, values) for key, part in template.items()}
+    return template
+
+
+def entry_faults(kind: str, entries: list[Any], *, has_base_url: bool) -> list[str]:
+    if len(entries) > limits.TOOLS_PER_BUNDLE:
+        return [f"There are more than the limit of {limits.TOOLS_PER_BUNDLE:,}."]
+    found = []
+    names: Counter[str | None] = Counter()
+    for position, entry in enumerate(entries, 1):
+        name = definitions.identifier(kind, entry)
+        names[name] += 1
+        entry = _completed(entry, kind) if isinstance(entry, dict) else entry
+        faults = definitions.faults(kind, entry)
+        if isinstance(entry, dict):
+            faults += _body_faults(kind, entry, has_base_url)
+        if name and names[name] == 2:
+            faults.append("it is there twice")
+        found += [f"{(name or f'item {position}')[:100]}: {fault}." for fault in faults]
+    return found
+
+
+def _body_faults(kind: str, entry: JsonObject, has_base_url: bool) -> list[str]:
+    if kind == "prompt":
+        return _message_faults(entry.get("messages"))
+    if kind == "resource":
+        return _resource_faults(entry)
+    if not isinstance(endpoint := entry.get("endpoint"), str) or not endpoint:
+        return ["endpoint is missing"]
+    is_path = has_base_url and endpoint.startswith("/") and not endpoint.startswith("//")
+    if problem := addresses.url_problem(f"http://host{endpoint}" if is_path else endpoint):
+        return [f"endpoint: {problem} A path needs the bundle's baseUrl"]
+    return []
+
+
+def _message_faults(messages: Any) -> list[str]:
+    if not isinstance(messages, list) or not messages:
+        return ["messages must be a list of at least one message"]
+    found = []
+    for position, message in enumerate(messages, 1):
+        if as_object(message).get("role") not in ("user", "assistant"):
+            found.append(f"the role of message {position} must be user or assistant")
+            continue
+        try:
+            PromptMessage.model_validate(message, strict=True, by_name=False)
+        except ValidationError:
+            found.append(f"the content of message {position} must be text or an MCP content block")
+    return found
+
+
+def _resource_faults(entry: JsonObject) -> list[str]:
+    found = []
+    uri, text, blob = entry.get("uri"), entry.get("text"), entry.get("blob")
+    if isinstance(uri, str) and not (_URI.fullmatch(uri) and uri.isprintable()):
+        found.append("uri needs a scheme and no spaces, as in docs://guide")
+    if (text is None) == (blob is None) or not isinstance(blob if text is None else text, str):
+        found.append("it needs either text or blob, as a string")
+    elif isinstance(blob, str):
+        try:
+            b64decode(blob, validate=True)
+        except ValueError:
+            found.append("blob is not base64")
+    return found

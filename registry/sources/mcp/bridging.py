@@ -1,0 +1,67 @@
+"""Serving a client of one era from a server of the other."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+
+from mcp_types import INVALID_PARAMS
+
+from registry import protocol
+from registry.failures import InvalidReply
+from registry.jsontext import JsonObject
+from registry.protocol import Era, RpcError, as_object
+from registry.sources.base import Peer
+
+Send = Callable[[JsonObject], Awaitable[JsonObject]]
+
+MOST_ROUNDS = 100
+# A server that asks nothing but wants a retry is busy. It is not hammered.
+RETRY_SECONDS = 0.25
+
+_RETRY_PARAMS = ("inputResponses", "requestState")
+
+
+async def across_eras(
+    send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
+) -> JsonObject:
+    if peer.era == server_era:
+        return await send(params)
+    params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
+    try:
+        return await (_ask_live(send, params, peer) if server_era == "modern" else send(params))
+    except RpcError as error:
+        codes = {"legacy": protocol.RESOURCE_NOT_FOUND, "modern": INVALID_PARAMS}
+        if method == "resources/read" and error.code == codes[server_era]:
+            raise RpcError.relayed(error.error | {"code": codes[peer.era]}) from None
+        raise
+
+
+async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
+    """Turn each input_required result into live requests, and retry with their answers."""
+    retry: JsonObject = {}
+    for _ in range(MOST_ROUNDS):
+        result = await send(params | retry)
+        if result.get("resultType") != "input_required":
+            return result
+        retry = {"requestState": result["requestState"]} if "requestState" in result else {}
+        if questions := as_object(result.get("inputRequests")):
+            with peer.waiting():
+                retry["inputResponses"] = {
+                    key: await _ask(as_object(question), peer)
+                    for key, question in questions.items()
+                }
+        elif retry:
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            raise InvalidReply("it asked for input without saying which")
+    raise InvalidReply(f"it still asked for input after {MOST_ROUNDS} rounds")
+
+
+async def _ask(question: JsonObject, peer: Peer) -> JsonObject:
+    method, params = question.get("method"), as_object(question.get("params"))
+    if not isinstance(method, str):
+        raise InvalidReply("it asked a question that has no method")
+    if params.get("mode") == "url":
+        # The legacy era requires it.
+        params = {"elicitationId": secrets.token_hex(8), **params}
+    return await peer.ask(method, params)

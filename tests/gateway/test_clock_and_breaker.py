@@ -1,0 +1,61 @@
+import asyncio
+
+import pytest
+
+from gateway.callpath import breaker
+from gateway.callpath.clock import Clock
+from registry.failures import HttpRefusal, Overloaded, TimedOut, Unreachable
+
+
+@pytest.fixture
+async def advance(monkeypatch):
+    """Moves the event loop's clock, so that nothing really waits."""
+    loop = asyncio.get_running_loop()
+    now = [loop.time()]
+    monkeypatch.setattr(loop, "time", lambda: now[0])
+
+    async def advance(seconds):
+        now[0] += seconds
+        for _ in range(3):
+            await asyncio.sleep(0)
+
+    return advance
+
+
+async def test_progress_restarts_the_clock_and_a_question_pauses_it(advance):
+    clock, reached = Clock(30), []
+    with pytest.raises(TimedOut, match="30 s"):  # noqa: PT012
+        async with clock.running():
+            await advance(29)
+            clock.restart()
+            await advance(29)
+            with clock.paused():
+                await advance(200)
+            await advance(29)
+            reached.append("the last second")
+            await advance(2)
+    assert reached == ["the last second"]
+
+
+async def test_no_call_outlasts_ten_minutes(advance):
+    clock = Clock(30)
+    with pytest.raises(TimedOut, match="600 s"):  # noqa: PT012
+        async with clock.running():
+            with clock.paused():
+                await advance(601)
+
+
+def test_the_breaker_lets_one_call_through_after_each_pause(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(breaker.time, "monotonic", lambda: now[0])
+    circuit = breaker.Breaker()
+    for failure in [HttpRefusal(413)] * 9 + [Unreachable("refused")] * breaker.FAILURES_TO_OPEN:
+        circuit.admit()
+        circuit.note_failure(failure)
+    for _ in range(2):
+        with pytest.raises(Overloaded, match=r"keeps failing \(refused\)"):
+            circuit.admit()
+        now[0] += breaker.PAUSE_SECONDS
+        circuit.admit()
+    circuit.note_answer()
+    assert not circuit.is_open

@@ -1,0 +1,139 @@
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
+
+from registry import activity
+from registry.activity import LogStream
+from tests.support.waiting import PATIENCE, eventually
+
+
+def messages(portal, key="admin", query=""):
+    return "\n".join(
+        f"{e['level']} {e['category']} {e['message']}"
+        for e in portal.ok("GET", f"/api/logs{query}", key=key)
+    )
+
+
+def socket(portal, query="", **headers):
+    return connect(
+        f"{portal.url.replace('http', 'ws')}/ws/logs{query}", additional_headers=headers, proxy=None
+    )
+
+
+def receive_until(connection, words):
+    entries = []
+    while not entries or words not in entries[-1]["message"]:
+        entries.append(json.loads(connection.recv(PATIENCE)))
+    return entries
+
+
+def test_it_tells_of_keys_clients_calls_syncs_and_health(portal, upstream, era):
+    assert portal.ok("DELETE", "/api/logs") == {"success": True}
+    portal.add_bundle("up", **upstream.bundle)
+    portal.create_bundle("absent", command="no-such-program")
+    portal.api("POST", "/mcp", key="twk_wrong")
+    portal.agent(era=era, key=portal.new_key("bundle:up")).call("up__echo", password="hunter2")
+    # The last of the worker's entries, which in production come from another process.
+    eventually(lambda: "'absent' is down" in messages(portal))
+    log = messages(portal)
+    for expected in [
+        "WARN auth Authentication failed at /mcp",
+        "INFO auth Key 'agent' authenticated",
+        "INFO connection Client .* connected to /mcp",
+        r'INFO call tools/call up__echo started by agent with {"password":"\[REDACTED\]"}',
+        r"INFO call tools/call up__echo succeeded after \d+ ms",
+        r"INFO sync Sync \d+ of bundle 'up' ended: published",
+        "ERROR health Bundle 'absent' is down. The command 'no-such-program' was not found",
+    ]:
+        assert re.search(expected, log), log
+    assert "INFO" not in messages(portal, query="?level=warn")
+    assert portal.api("GET", "/api/logs?level=loud").status_code == 400
+
+
+def test_a_caller_sees_only_its_own_entries_and_its_bundles(portal, upstream, manifest):
+    portal.add_bundle("hidden", **upstream.bundle)
+    portal.add_bundle("shop", url=manifest.url)
+    key = portal.new_key("bundle:shop")
+    portal.agent().call("shop__echo", by="the admin")
+    portal.agent(key=key).call("shop__echo", by="the key")
+    manifest.stop()
+    portal.sync("shop")
+    log = eventually(lambda: "'shop' is down" in (seen := messages(portal, key)) and seen)
+    assert "the key" in log
+    assert not re.search("the admin|hidden|127.0.0.1|root", log)
+    with socket(portal, Authorization=f"Bearer {key}") as connection:
+        assert not re.search("the admin|hidden", str(receive_until(connection, "the key")))
+    assert portal.api("DELETE", "/api/logs", key=key).status_code == 403
+    assert portal.api("GET", "/api/logs", key=None).status_code == 401
+
+
+def test_the_socket_sends_the_backlog_then_each_new_entry(portal, upstream):
+    portal.add_bundle("up", **upstream.bundle)
+    portal.agent().call("up__echo", when="before")
+    with (
+        portal.signed_in() as browser,
+        socket(portal, Cookie=f"sessionid={browser.cookies['sessionid']}") as connection,
+    ):
+        entries = receive_until(connection, '"when":"before"')
+        portal.agent().call("up__echo", when="after")
+        entries += receive_until(connection, '"when":"after"')
+    ids = [entry["id"] for entry in entries]
+    assert (ids, list(entries[0])) == (
+        sorted(set(ids)),
+        ["id", "timestamp", "level", "category", "message"],
+    )
+    with socket(
+        portal, f"?after={ids[-2]}", Authorization=f"Bearer {portal.admin_key}"
+    ) as connection:
+        assert json.loads(connection.recv(PATIENCE)) == entries[-1]
+
+
+def test_the_socket_refuses_strangers_and_drops_a_revoked_key(portal):
+    key = portal.ok("POST", "keys", {"name": "brief"})
+    own = {"Authorization": f"Bearer {key['key']}"}
+    for headers in (
+        {},
+        {"Authorization": "Bearer twk_wrong"},
+        own | {"Origin": "http://evil.example"},
+    ):
+        with pytest.raises(InvalidStatus, match="403"), socket(portal, **headers):
+            pass
+    with socket(portal, **own) as connection:
+        portal.ok("DELETE", f"keys/{key['id']}")
+        with pytest.raises(ConnectionClosed, match="4401"):
+            receive_until(connection, "never")
+
+
+def test_the_system_resources_show_live_state(portal, upstream):
+    def read(uri):
+        return json.loads(agent.result("resources/read", {"uri": uri})["contents"][0]["text"])
+
+    portal.add_bundle("up", **upstream.bundle)
+    agent = portal.agent(era="legacy")
+    listed = [resource["uri"] for resource in agent.result("resources/list")["resources"]]
+    assert listed == ["router://status", "router://database", "logs://recent"]
+    before = read("router://status")
+    portal.agent(era="legacy").call("up__echo")
+    status = read("router://status")
+    assert status["activeSessions"] == before["activeSessions"] + 1
+    assert (status["bundles"][0]["health"], status["connectionPools"][0]["open"]) == ("healthy", 1)
+    database = read("router://database")
+    assert database["engine"] == ("postgresql" if portal.is_production else "sqlite")
+    assert (database["counts"]["tools"], database["bundles"][0]["url"]) == (1, upstream.url)
+    assert any("up__echo succeeded" in entry["message"] for entry in read("logs://recent"))
+
+
+def test_many_threads_write_and_a_slow_reader_loses_only_old_lines():
+    stream = LogStream()
+    stream.write("INFO", "call", "first")
+    [first] = stream.after()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: stream.write("INFO", "call", f"line\n{n}"), range(5000)))
+    entries = stream.after(first.id)
+    ids = [entry.id for entry in entries]
+    assert (len(entries), ids) == (activity.MOST_ENTRIES, sorted(set(ids)))
+    assert "line 4999" in {entry.message for entry in entries}
