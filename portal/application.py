@@ -5,7 +5,7 @@ import contextvars
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
-from django.db import connection
+from django.db import connection, transaction
 from starlette.types import Receive, Scope, Send
 
 from gateway.endpoint.app import is_own_path
@@ -16,6 +16,7 @@ from portal.celery import start_embedded_worker
 from portal.front import PublicAddress, WholeBody
 from registry.lifecycle import stopping
 from registry.live import live
+from registry.models import PortalState
 
 
 class Portal:
@@ -71,6 +72,13 @@ class Portal:
         await receive()
         await self.close()
         await send({"type": "lifespan.shutdown.complete"})
+
+
+@transaction.atomic
+def remember_public_url() -> None:
+    if PortalState.lock().public_url != settings.PUBLIC_URL:
+        PortalState.objects.update(public_url=settings.PUBLIC_URL)
+        PortalState.note_change()
 
 
 def _start_threads() -> None:

@@ -1,9 +1,40 @@
-"""For `manage.py runserver` and any ASGI server. Unlike `toolwharf serve`, it does not migrate."""
+"""For `manage.py runserver` and any other ASGI server. `toolwharf serve` does not use it."""
 
-from portal.startup import set_up_django
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
-set_up_django()
+from starlette.types import Receive, Scope, Send
 
-from portal.application import Portal  # noqa: E402
+from portal.startup import open_database
 
-application = Portal()
+# In a thread, since a server may import this module from its event loop.
+with ThreadPoolExecutor() as _pool:
+    _pool.submit(open_database).result()
+
+from channels.db import DatabaseSyncToAsync
+from django.conf import settings
+
+from portal.application import Portal, remember_public_url
+from portal.binding import url_of
+
+
+class Hosted:
+    """Learns its address from the first request, since the server does not tell it before."""
+
+    def __init__(self) -> None:
+        self._portal = Portal()
+        self._is_address_known = False
+        self._learning = asyncio.Lock()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not self._is_address_known and scope["type"] != "lifespan":
+            async with self._learning:
+                host, port = scope.get("server") or ("", None)
+                if settings.IS_LOCAL and port:
+                    settings.PUBLIC_URL = url_of(host, port)
+                await DatabaseSyncToAsync(remember_public_url, thread_sensitive=False)()
+                self._is_address_known = True
+        await self._portal(scope, receive, send)
+
+
+application = Hosted()

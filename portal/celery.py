@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from celery import Celery
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
@@ -25,7 +25,6 @@ sys.path[:] = _import_path
 app.set_default()
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.imports = ["registry.tasks", "gateway.tasks"]
-app.conf.beat_scheduler = "celery.beat:Scheduler"
 app.conf.beat_schedule = {
     # A periodic message that finds no free worker in time is dropped, not piled up.
     task: {"task": task, "schedule": seconds, "options": {"expires": 5 * seconds}}
@@ -48,7 +47,8 @@ WORKER_OPTIONS: dict[str, Any] = {
 
 def start_beat() -> None:
     """Several may run at once: what they start is decided in the database."""
-    beat = Service(app=app, max_interval=TICK_SECONDS)
+    # The default scheduler writes a file to the working directory.
+    beat = Service(app=app, max_interval=TICK_SECONDS, scheduler_cls=Scheduler)
     threading.Thread(target=beat.start, name="beat", daemon=True).start()
     for task in ("registry.prune", "gateway.prune"):
         app.send_task(task)

@@ -42,7 +42,7 @@ def serve(
     startup.open_database()
     from portal.serve import serve
 
-    serve(listener, binding.url_of(host, listener), server=server, with_demo=demo)
+    serve(listener, binding.url_of(host, listener.getsockname()[1]), server=server, with_demo=demo)
 
 
 @app.command()

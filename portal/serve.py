@@ -1,19 +1,20 @@
 """`toolwharf serve`, from a bound socket to a running portal."""
 
+import atexit
 import os
 import socket
 import threading
 import time
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 
 from portal import servers, signin
-from portal.application import Portal
+from portal.application import Portal, remember_public_url
 from portal.seed import seed_from_environment
 from portal.startup import one_process_at_a_time
 from registry.lifecycle import stopping
-from registry.models import Bundle, PortalState, SyncJob
+from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
 from registry.sync.scheduling import resume_after_restart
 
@@ -28,7 +29,7 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
         resume_after_restart()
     lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]
     with one_process_at_a_time():
-        _remember_public_url()
+        remember_public_url()
         bundles = seed_from_environment(os.environ)
         if with_demo:
             # Imported here, so that a portal without it does not load the sample servers.
@@ -44,13 +45,9 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
     connection.close()
     run = servers.run_daphne if server == "daphne" else servers.run_uvicorn
     run(Portal(), listener, lambda: print("\n".join(lines), flush=True))
-
-
-@transaction.atomic
-def _remember_public_url() -> None:
-    if PortalState.lock().public_url != settings.PUBLIC_URL:
-        PortalState.objects.update(public_url=settings.PUBLIC_URL)
-        PortalState.note_change()
+    # This runs once the worker's threads have ended. Tearing the interpreter down under the
+    # threads that remain, in uvloop or onnxruntime, could crash it.
+    atexit.register(servers.exit_now)
 
 
 def _sync_briefly(bundles: list[Bundle]) -> None:

@@ -16,18 +16,18 @@ from portal.application import Portal
 from registry.outbound.process import kill_all
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
-GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGTERM: 25}
+GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}
 # After the grace period, for ending children and writing the last records.
 CLOSING_SECONDS = 3
 
 
+def exit_now() -> None:
+    kill_all()
+    os._exit(0)
+
+
 def exit_after(seconds: float) -> None:
     """A thread that is stuck in a system call would otherwise keep the process alive."""
-
-    def exit_now() -> None:
-        kill_all()
-        os._exit(0)
-
     timer = threading.Timer(seconds, exit_now)
     timer.daemon = True
     timer.start()
@@ -51,7 +51,9 @@ class Supervisor:
 
     async def run(self, on_ready: Callable[[], None], stop_listening: Callable[[], object]) -> None:
         for signum in GRACE_SECONDS:
-            asyncio.get_running_loop().add_signal_handler(signum, self._on_signal, signum)
+            is_under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
+            if not is_under_nohup:
+                asyncio.get_running_loop().add_signal_handler(signum, self._on_signal, signum)
         await self._portal.start()
         on_ready()
         await self._signalled.wait()

@@ -44,7 +44,12 @@ def _map_secrets(url: str, replace: Callable[[str, str], str]) -> str:
     for pair in parts.query.split("&"):
         name, _, value = pair.partition("=")
         names.append(name)
-        pairs.append(f"{name}={replace(f'?{name}#{names.count(name)}', value)}" if value else pair)
+        if value:
+            pair = f"{name}={replace(f'?{name}#{names.count(name)}', value)}"
+        elif len(pair) >= len(MASK) and "=" not in pair:
+            # A long word with no name is a token, not a flag.
+            pair = replace(f"?{len(names)}", pair)
+        pairs.append(pair)
     return urlunsplit(parts._replace(netloc=host, query="&".join(pairs)))
 
 

@@ -4,6 +4,8 @@ MIB = 1024 * 1024
 
 REQUEST_BYTES = 8 * MIB
 UPSTREAM_BYTES = 32 * MIB
+# All entries of a custom bundle. They must fit in a request, so that it can still be edited.
+CUSTOM_BYTES = 7 * MIB
 JSON_DEPTH = 100
 TOOLS_PER_BUNDLE = 20_000
 PAGES_PER_LIST = 1_000

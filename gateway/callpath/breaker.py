@@ -20,20 +20,25 @@ class Breaker:
     def is_open(self) -> bool:
         return self._failures >= FAILURES_TO_OPEN
 
-    def admit(self) -> None:
+    def admit(self) -> int:
+        """Returns a ticket for note_failure()."""
         if not self.is_open:
-            return
+            return self._failures
         if (wait := self._next_try - time.monotonic()) > 0:
             raise Overloaded(
                 f"it keeps failing ({self._last_cause}), so this call was not sent; "
                 f"retry in {math.ceil(wait)} s"
             )
         self._next_try = time.monotonic() + PAUSE_SECONDS
+        return self._failures
 
     def note_answer(self) -> None:
         self._failures = 0
 
-    def note_failure(self, failure: UpstreamFailure) -> None:
+    def note_failure(self, failure: UpstreamFailure, ticket: int) -> None:
+        if ticket < self._failures:
+            # Calls that were in flight together, as when one process crashes, count once.
+            return
         # What one caller's input can cause must not lock the others out.
         is_about_the_request = isinstance(failure, HttpRefusal) and failure.status in (
             400,

@@ -60,6 +60,15 @@ class Subscriptions:
         for uri in [uri for uri in self._kept if catalog.resources.locate(uri) is None]:
             self.remove(uri)
 
+    def pause(self) -> None:
+        """Lets go of the upstream connections, for a client that is not there to be told."""
+        for subscription in self._kept.values():
+            subscription.pause()
+
+    def resume(self) -> None:
+        for subscription in self._kept.values():
+            subscription.resume()
+
     def close(self) -> None:
         for uri in list(self._kept):
             self.remove(uri)
@@ -91,6 +100,15 @@ class _Subscription:
         self.outcome: asyncio.Future[RpcError | UpstreamFailure | None] = asyncio.Future()
         self.task = asyncio.create_task(self._keep())
 
+    def pause(self) -> None:
+        if self.outcome.done():
+            self.task.cancel()
+
+    def resume(self) -> None:
+        if self.task.done() or self.task.cancelling():
+            self._pause = 0.05
+            self.task = asyncio.create_task(self._renew())
+
     async def _keep(self) -> None:
         refusal: RpcError | UpstreamFailure = RpcError(
             INTERNAL_ERROR, "The subscription ended at once"
@@ -102,6 +120,9 @@ class _Subscription:
         finally:
             if not self.outcome.done():
                 self.outcome.set_result(refusal)
+        await self._renew()
+
+    async def _renew(self) -> None:
         while self.outcome.result() is None:
             await asyncio.sleep(self._pause)
             self._pause = min(2 * self._pause, LONGEST_RETRY_SECONDS)

@@ -36,20 +36,20 @@ class Upstream(Observer):
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
-        self.breaker.admit()
+        ticket = self.breaker.admit()
         await self._take_place()
         try:
             result = await self._timed(method, params, peer, item)
         except RpcError:
-            self._note(None)
+            self._note(None, ticket)
             raise
         except UpstreamFailure as failure:
-            self._note(failure)
+            self._note(failure, ticket)
             raise
         finally:
             if self._places:
                 self._places.release()
-        self._note(None)
+        self._note(None, ticket)
         return result
 
     def expects_announcements(self) -> bool:
@@ -91,10 +91,10 @@ class Upstream(Observer):
         async with clock.running():
             return await self.source.request(method, params, timed_peer, item)
 
-    def _note(self, failure: UpstreamFailure | None) -> None:
+    def _note(self, failure: UpstreamFailure | None, ticket: int) -> None:
         was_open = self.breaker.is_open
         if failure:
-            self.breaker.note_failure(failure)
+            self.breaker.note_failure(failure, ticket)
         else:
             self.breaker.note_answer()
         if was_open != self.breaker.is_open:

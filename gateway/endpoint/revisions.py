@@ -64,10 +64,24 @@ def _for_modern(method: str, result: JsonObject) -> JsonObject:
 
 
 def _legacy_tool(tool: JsonObject, revision: str) -> JsonObject:
-    schema = tool.get("outputSchema")
-    if schema is None or (schema.get("type") == "object" and revision >= WITH_STRUCTURE):
+    tool = tool | {"inputSchema": _legacy_schema(tool["inputSchema"])}
+    if (schema := tool.get("outputSchema")) is None:
         return tool
+    if schema.get("type") == "object" and revision >= WITH_STRUCTURE:
+        return tool | {"outputSchema": _legacy_schema(schema)}
     return {name: value for name, value in tool.items() if name != "outputSchema"}
+
+
+def _legacy_schema(schema: JsonObject) -> JsonObject:
+    """Legacy clients reject a whole list in which a property's schema is true or false."""
+    properties = as_object(schema.get("properties"))
+    if not any(isinstance(inner, bool) for inner in properties.values()):
+        return schema
+    spelled_out: JsonObject = {
+        name: ({} if inner else {"not": {}}) if isinstance(inner, bool) else inner
+        for name, inner in properties.items()
+    }
+    return schema | {"properties": spelled_out}
 
 
 def _fit_tool_result(result: JsonObject, revision: str) -> None:

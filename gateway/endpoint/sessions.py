@@ -22,6 +22,8 @@ from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
 
 IDLE_SECONDS = 4 * 3600
+# A client with no stream and no request for this long has most likely gone without a word.
+ABSENT_SECONDS = 3
 # Clients seldom end their sessions. Past this, a caller's least recently used one goes.
 MOST_PER_CALLER = 2000
 # What waits for a client that has no stream open at the moment.
@@ -60,6 +62,7 @@ class Session(Follower):
         for message in self._held:
             self._stream.put(message)
         self._held.clear()
+        self.subscriptions.resume()
         return self._stream
 
     def close_stream(self) -> None:
@@ -180,3 +183,5 @@ class Sessions:
                 session.last_used = now
             elif now - session.last_used > IDLE_SECONDS:
                 session.end()
+            elif now - session.last_used > ABSENT_SECONDS:
+                session.subscriptions.pause()

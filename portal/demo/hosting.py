@@ -24,4 +24,4 @@ def host(app: ASGIApp, preferred_port: int) -> str:
     settings.ADDRESS_POLICY = replace(policy, sockets=policy.sockets | {listener.getsockname()})
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
     threading.Thread(target=server.run, args=[[listener]], name="demo", daemon=True).start()
-    return binding.url_of(HOST, listener)
+    return binding.url_of(*listener.getsockname())

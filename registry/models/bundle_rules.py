@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 from yarl import URL
 
-from registry import addresses
+from registry import addresses, jsontext, limits
 from registry.jsontext import storable
 from registry.outbound.guard import AddressRefused, is_numeric
 from registry.sources.custom import entry_faults
@@ -120,6 +120,13 @@ def _command_faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
 
 
 def _custom_faults(bundle: "Bundle") -> Faults:
+    entries = [bundle.custom_tools, bundle.custom_prompts, bundle.custom_resources]
+    if len(jsontext.encode(entries)) > limits.CUSTOM_BYTES:
+        size = limits.CUSTOM_BYTES // limits.MIB
+        yield (
+            "custom_resources",
+            f"Together the entries are over the limit of {size} MiB, with blobs as base64.",
+        )
     for kind in ("tool", "prompt", "resource"):
         field = f"custom_{kind}s"
         faults = entry_faults(kind, getattr(bundle, field), has_base_url=bool(bundle.base_url))

@@ -1,6 +1,7 @@
 """Checks on what an upstream lists. One bad definition would make a client reject a whole list."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import mcp_types
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from registry import limits
 from registry.jsontext import JsonObject, storable
 from registry.redaction import Redactor
+from registry.schemas import loose_references, schema_fault
 from registry.sources.base import Problem
 
 LONGEST_NAME = 500
@@ -30,8 +32,15 @@ _STANDARD_MEMBERS = {
 }
 
 
-def without_secrets(definitions: list[JsonObject], redactor: Redactor) -> list[JsonObject]:
-    return list(redactor.reply(definitions, identifiers=_IDENTIFIERS))
+def without_secrets(
+    definitions: list[JsonObject], redactor: Redactor, problems: list[Problem]
+) -> list[JsonObject]:
+    redacted = list(redactor.reply(definitions, identifiers=_IDENTIFIERS))
+    for before, after in zip(definitions, redacted, strict=True):
+        if before != after:
+            message = f"The definition of {after['name']} held a secret, now redacted."
+            problems.append(Problem("warning", message))
+    return redacted
 
 
 def identifier(kind: str, entry: Any) -> str | None:
@@ -105,7 +114,24 @@ def mended(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObject:
         entry["inputSchema"] = {"type": "object", **schema}
         message = "inputSchema has no type; it is served with the type 'object'."
         problems.append(Problem("warning", message, entry["name"]))
+    if fault := _output_schema_fault(entry.get("outputSchema")):
+        message = (
+            f"outputSchema is not valid ({fault}). Some clients reject the whole list for that."
+        )
+        problems.append(Problem("warning", message, entry["name"]))
     return entry
+
+
+def _output_schema_fault(schema: JsonObject | None) -> str | None:
+    if schema is None:
+        return None
+    if fault := schema_fault(schema):
+        return fault
+    # Older dialects allow shapes that the search for references does not expect.
+    with suppress(AttributeError, TypeError, ValueError):
+        for reference in loose_references(schema):
+            return f"the $ref {reference[:100]} leads outside it, or nowhere"
+    return None
 
 
 def usable(kind: str, entries: Iterable[Any], problems: list[Problem]) -> list[JsonObject]:

@@ -103,12 +103,20 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
             if isinstance(endpoint := definition.pop("endpoint", None), str):
                 contents.endpoints[name] = endpoint
             contents.tools.append(definition)
+            if tool["_meta"].get("timeoutMillis") is not None and own_timeout(tool) is None:
+                problems.append(
+                    Problem(
+                        "warning",
+                        "_meta.timeoutMillis is not a number above 0, and is ignored.",
+                        name,
+                    )
+                )
     problems += [
         Problem("warning", f"endpoints maps {name}, which is not among the tools.", name)
         for name in spec.endpoints
         if name not in names
     ]
-    contents.tools = definitions.without_secrets(contents.tools, spec.redactor)
+    contents.tools = definitions.without_secrets(contents.tools, spec.redactor, problems)
     return contents
 
 
@@ -125,6 +133,8 @@ def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]
         for member in ("annotations", "_meta")
         if not isinstance(tool.get(member), dict)
     ]
+    if not isinstance(as_object(tool.get("_meta")).get("enabled"), bool | None):
+        faults.append("_meta.enabled must be true or false")
     if name is None:
         return faults
     if not name.startswith(spec.prefix):

@@ -65,6 +65,7 @@ class Connection:
         self._peer = peer
         self._redactor = redactor
         self._has_failed = False
+        self._is_greeting = True
         self._ids = count(1)
         self._posts = Background()
         self._exchanges = Exchanges(
@@ -89,6 +90,7 @@ class Connection:
             raise Unreachable(cause + self.transport.diagnosis()) from None
         except OutcomeUnknown as failure:
             raise Unreachable(failure.cause) from None
+        self._is_greeting = False
 
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
@@ -146,7 +148,11 @@ class Connection:
     def deliver(self, message: Any, during: RequestId | None = None) -> None:
         for part in message if isinstance(message, list) else [message]:
             if isinstance(part, dict):
-                for member in part.keys() & {"params", "result", "error"}:
+                # The greeting reaches no caller, and a "secret" may equal its revision.
+                members = (
+                    {"params", "error"} if self._is_greeting else {"params", "result", "error"}
+                )
+                for member in part.keys() & members:
                     part[member] = self._redactor.reply(part[member])
                 self._exchanges.route(part, during)
 
@@ -167,7 +173,9 @@ class Connection:
         self.greeting = await self.request("initialize", params, self._peer.session or Peer())
         revision = self.greeting.get("protocolVersion")
         if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
-            raise InvalidReply(f"it offers the unknown protocol revision {str(revision)[:40]!r}")
+            raise InvalidReply(
+                f"it offers the unknown revision {self._redactor.text(str(revision))[:40]!r}"
+            )
         self.transport.session_opened(str(revision))
         await self.transport.send(protocol.notification("notifications/initialized"), {})
 

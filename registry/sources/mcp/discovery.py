@@ -136,7 +136,7 @@ class Explorer(Observer):
                 return []
             entries = await self._read_pages(connection, method, member)
             usable = definitions.usable(kind, entries, self._problems)
-            return definitions.without_secrets(usable, redactor)
+            return definitions.without_secrets(usable, redactor, self._problems)
 
         return Contents(
             tools=await read("tool", "tools", "tools/list", "tools"),
