@@ -8,6 +8,7 @@ from gateway.alerts import database_alerts
 from gateway.callpath.path import CallPath
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
+from gateway.finder import ToolFinder
 from gateway.recorder import Recorder
 from gateway.system_resources import system_resources
 from registry.background import Background
@@ -29,7 +30,8 @@ class Gateway:
         self._background = Background()
         outbound = Outbound(self._http, settings.STDIO_POLICY)
         self.upstreams = Upstreams(outbound, database_alerts(self._background))
-        self.path = CallPath(self.upstreams, self.recorder.add)
+        self._finder = ToolFinder()
+        self.path = CallPath(self.upstreams, self.recorder.add, self._finder)
         self.path.system_resources = system_resources(self)
         self.endpoint = McpEndpoint(live, self.path, cipher("request state"))
 
@@ -43,6 +45,7 @@ class Gateway:
         await self.endpoint.close()
         await self.upstreams.close()
         await self._background.cancel()
+        await self._finder.close()
         await self._http.close()
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
 

@@ -98,7 +98,7 @@ def _database() -> JsonObject:
             "syncJobs": SyncJob.objects.count(),
             "calls": Call.objects.count(),
         },
-        "bundles": list(map(_settings_of, Bundle.objects.select_related("last_sync__bundle"))),
+        "bundles": list(map(_settings_of, Bundle.objects.for_reading())),
     }
 
 

@@ -19,6 +19,7 @@ from registry import addresses, jsontext
 from registry.outbound import stdio_policy
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
+from registry.search import choice
 
 SHORTEST_SECRET_KEY = 16
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -71,6 +72,7 @@ class Config:
     public_url: str
     address_policy: AddressPolicy
     stdio_policy: StdioPolicy
+    embeddings: choice.ModelChoice | None
 
 
 def read_config(env: Mapping[str, str]) -> Config:
@@ -84,6 +86,7 @@ def read_config(env: Mapping[str, str]) -> Config:
     public_url = _public_url(env.get("PORTAL_PUBLIC_URL", "").strip())
     address_policy = _address_policy(env, is_local=not public_url)
     stdio = _stdio_policy(env, is_local=not public_url)
+    embeddings = _embeddings(env)
     old_keys = re.findall(r"[^,\s]+", read_secret(env, "PORTAL_OLD_SECRET_KEYS"))
     secret_key = read_secret(env, "PORTAL_SECRET_KEY")
     if database and not secret_key:
@@ -96,7 +99,15 @@ def read_config(env: Mapping[str, str]) -> Config:
     if not database:
         secret_key = prepare_data_dir(folder, secret_key)
     return Config(
-        folder, database, redis_url, secret_key, old_keys, public_url, address_policy, stdio
+        folder,
+        database,
+        redis_url,
+        secret_key,
+        old_keys,
+        public_url,
+        address_policy,
+        stdio,
+        embeddings,
     )
 
 
@@ -179,6 +190,36 @@ def _stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
             f"PORTAL_STDIO_COMMANDS: {path} must hold argument arrays, like {example}."
         )
     return StdioPolicy(mode, frozenset(map(tuple, commands)))
+
+
+def _embeddings(env: Mapping[str, str]) -> choice.ModelChoice | None:
+    value = env.get("PORTAL_EMBEDDINGS", "").strip() or choice.DEFAULT_MODEL
+    if value.lower() == "off":
+        return None
+    if "://" in value:
+        return _embeddings_api(env, value)
+    if (folder := Path(value).expanduser()).is_dir():
+        try:
+            return choice.from_folder(folder)
+        except OSError as error:
+            raise StartError(f"PORTAL_EMBEDDINGS: {error}.") from None
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value, re.ASCII):
+        kinds = "off, a folder, a URL, or a hub ID such as"
+        raise StartError(
+            f"PORTAL_EMBEDDINGS must be {kinds} {choice.DEFAULT_MODEL}, not {value!r}."
+        )
+    return choice.from_hub(value)
+
+
+def _embeddings_api(env: Mapping[str, str], url: str) -> choice.ModelChoice:
+    if problem := addresses.url_problem(url):
+        raise StartError(f"PORTAL_EMBEDDINGS: {problem}")
+    if not (model := env.get("PORTAL_EMBEDDINGS_MODEL", "").strip()):
+        raise StartError("PORTAL_EMBEDDINGS_MODEL is required when PORTAL_EMBEDDINGS is a URL.")
+    key = read_secret(env, "PORTAL_EMBEDDINGS_KEY")
+    if not (key.isascii() and key.isprintable()):
+        raise StartError("PORTAL_EMBEDDINGS_KEY must be printable ASCII on one line.")
+    return choice.from_api(url, model, key)
 
 
 def _is_command(value: Any) -> bool:

@@ -1,6 +1,5 @@
 """The home page: the Portal Registry."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from django.conf import settings
@@ -56,14 +55,13 @@ def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
     catalog = build_catalog(directory, caller, target)
     if catalog is None or catalog.route is None:
         return None
-    counts = Counter(tool.bundle.id for tool in catalog.tools.exposed.values())
     bundles = [selection.bundle for selection in row.selected]
     mcp_url = settings.PUBLIC_URL + target.path
     return RouteCard(
         row,
         catalog.route,
         [
-            (bundle, counts[bundle.bundle_id])
+            (bundle, catalog.tool_counts[bundle.bundle_id])
             for bundle in bundles
             if caller.is_admin or catalog.access.bundle(bundle.bundle_id)
         ],

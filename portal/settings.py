@@ -27,6 +27,7 @@ PUBLIC_URL = _config.public_url or DEFAULT_URL
 REDIS_URL = _config.redis_url
 ADDRESS_POLICY = _config.address_policy
 STDIO_POLICY = _config.stdio_policy
+EMBEDDINGS = _config.embeddings
 
 SECRET_KEY = _config.secret_key
 SECRET_KEY_FALLBACKS = _config.old_secret_keys
@@ -131,6 +132,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 # Each endpoint mapping is two fields of the bundle's form.
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.TOOLS_PER_BUNDLE + 1000
+DATA_UPLOAD_MAX_NUMBER_FILES = limits.TOOLS_PER_BUNDLE
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost"
 # Portals with different databases can share one Redis.

@@ -76,7 +76,9 @@ def _check_services() -> None:
 
     parameters = connection.get_connection_params()
     try:
-        psycopg.connect(**parameters).close()
+        with psycopg.connect(**parameters) as probe:
+            probe.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+            probe.execute("CREATE EXTENSION IF NOT EXISTS vector")
     except psycopg.Error as error:
         raise StartError(f"DATABASE_URL: {str(error).splitlines()[0]}") from None
     try:

@@ -7,6 +7,7 @@ from gateway.logs.api import LogView
 from portal import signin, views
 from portal.home import home
 from registry.api.urls import both
+from testbench.api import SemanticSearchView
 
 urlpatterns = [
     path("", home, name="home"),
@@ -22,6 +23,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/portal/", include("registry.api.urls")),
     *both("api/logs", LogView.as_view()),
+    *both("api/test/semantic-search", SemanticSearchView.as_view()),
     *both("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
     *both("api/docs", views.api_docs, "api-docs"),
     re_path("^api/", views.unknown_api_url),

@@ -28,7 +28,7 @@ class Access:
         self, caller: Caller, directory: Directory, via: PublishedRoute | None = None
     ) -> None:
         self.caller = caller
-        self._directory = directory
+        self.directory = directory
         self._routes = [
             route
             for route in directory.routes.values()
@@ -36,7 +36,7 @@ class Access:
         ]
 
     def tool(self, bundle_id: str, name: str) -> Decision:
-        if bundle_id not in self._directory.bundles:
+        if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
         for scope in (f"bundle:{bundle_id}", f"tool:{bundle_id}/{name}"):
             if decision := holds(self.caller, scope):
@@ -51,7 +51,7 @@ class Access:
         return Decision(False, " ".join(reasons) or "No scope or route of the caller covers it.")
 
     def prompts_and_resources(self, bundle_id: str) -> Decision:
-        if bundle_id not in self._directory.bundles:
+        if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
         for route in self._routes:
             if bundle_id in route.selections:
@@ -61,7 +61,7 @@ class Access:
     def bundle(self, bundle_id: str) -> Decision:
         """Whether the caller may know that the bundle exists."""
         decision = self.prompts_and_resources(bundle_id)
-        if not decision and (bundle := self._directory.bundles.get(bundle_id)):
+        if not decision and (bundle := self.directory.bundles.get(bundle_id)):
             return next(
                 filter(None, (self.tool(bundle_id, t.name) for t in bundle.tools)), decision
             )

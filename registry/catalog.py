@@ -1,5 +1,6 @@
 """What one caller finds at one URL."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,8 @@ class Target:
 
     kind: Literal["all", "route", "bundle"] = "all"
     name: str = ""
+    # From ?meta=, which overrides the mode.
+    meta: bool | None = None
 
     @property
     def path(self) -> str:
@@ -80,6 +83,9 @@ class Catalog:
         self.has_original_names = target.kind == "bundle" or bool(
             route and route.names == "original"
         )
+        is_meta_by_default = route.mode == "meta" if route else target.kind == "all"
+        self.is_meta = is_meta_by_default if target.meta is None else target.meta
+        self.learns = route.learns if route else target.kind == "all" and access.directory.learns
         selections = list(selections)
         exposure = expose(selections, original_names=self.has_original_names)
         # The bundles whose prompts and resources the caller may use.
@@ -97,13 +103,18 @@ class Catalog:
         self.reachable = {tool.bundle.id: tool.bundle for tool in tools} | self.bundles
 
     @cached_property
+    def tool_counts(self) -> Counter[str]:
+        return Counter(tool.bundle.id for tool in self.tools.exposed.values())
+
+    @cached_property
     def digests(self) -> dict[str, int]:
         """By list. Each differs from an earlier catalog's if the caller would see a change."""
         resources = [
             (b.id, b.resources_digest) for b in self.bundles.values() if b.resources or b.templates
         ]
         return {
-            "tools": self.tools.digest,
+            # In meta mode, the list says only how many tools each bundle has.
+            "tools": hash(tuple(self.tool_counts.items())) if self.is_meta else self.tools.digest,
             "prompts": self.prompts.digest,
             "resources": hash((self.has_original_names, *resources)) if resources else 0,
         }

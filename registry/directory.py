@@ -26,6 +26,7 @@ class PublishedBundle:
     tools: tuple[Item, ...] = ()
     prompts: tuple[Item, ...] = ()
     records_bodies: bool = True
+    title: str = ""
 
     @property
     def id(self) -> str:
@@ -88,6 +89,9 @@ class PublishedRoute:
     endpoint_url: str = ""
     is_anonymous: bool = False
     has_public_registry: bool = False
+    row_id: int = 0
+    scoring: str = "hybrid"
+    learns: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,12 @@ class Directory:
     # By hash: the key's caller, and when the key stops working.
     keys: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
     redactor: Redactor = field(default_factory=Redactor)
+    # Whether search learns at /mcp, which is no route.
+    learns: bool = False
+
+    @cached_property
+    def tool_count(self) -> int:
+        return sum(len(bundle.tools) for bundle in self.bundles.values())
 
     def caller_for(self, key_hash: str) -> Caller | None:
         caller, expires = self.keys.get(key_hash, (None, None))

@@ -15,8 +15,10 @@ class Unreachable(UpstreamFailure):
 
 
 class HttpRefusal(Unreachable):
-    def __init__(self, status: int, detail: str = "") -> None:
-        hint = " (check the bundle's credentials)" if status in (401, 403) else ""
+    def __init__(
+        self, status: int, detail: str = "", credentials: str = "the bundle's credentials"
+    ) -> None:
+        hint = f" (check {credentials})" if status in (401, 403) else ""
         super().__init__(f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""))
         self.status = status
 

@@ -27,7 +27,8 @@ class Loader:
         with transaction.atomic():
             # Every writer takes this lock first, so the rows below are of one moment.
             state = PortalState.lock()
-            bundles = self._load_bundles()
+            portal = PortalSettings.current()
+            bundles = self._load_bundles(portal.call_timeout_seconds)
             routes, documents = self._load_routes(bundles, state.public_url or settings.PUBLIC_URL)
             keys = {
                 key_hash: (key.caller, until.timestamp() if until else None)
@@ -35,10 +36,11 @@ class Loader:
                 for key_hash, until in key.hashes().items()
             }
         secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
-        return Directory(state.generation, bundles, routes, documents, keys, Redactor(secrets))
+        return Directory(
+            state.generation, bundles, routes, documents, keys, Redactor(secrets), portal.learning
+        )
 
-    def _load_bundles(self) -> dict[str, PublishedBundle]:
-        timeout = PortalSettings.current().call_timeout_seconds
+    def _load_bundles(self, timeout: float) -> dict[str, PublishedBundle]:
         known, loaded = self._bundles, {}
         for row in Bundle.objects.filter(enabled=True).order_by("id"):
             detected = (row.detected_transport, *row.detected_eras)
@@ -70,16 +72,21 @@ class Loader:
 def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
     spec = row.spec(portal_timeout)
     contents = row.published.contents if row.published else Contents()
-    tool_names = dict(row.tools.values_list("name", "exposed_name"))
+    rows = {
+        tool.name: tool
+        for tool in row.tools.only("bundle", "name", "exposed_name", "example_queries", "tags")
+    }
     prompt_names = dict(row.prompts.values_list("name", "exposed_name"))
     is_http = spec.kind != Bundle.Kind.MCP
     tools = tuple(
         Item(
             name := tool["name"],
-            tool_names[name] or name,
+            rows[name].exposed_name or name,
             tool,
             endpoint=spec.endpoint_for(name, contents.endpoints.get(name)) if is_http else None,
             timeout=own_timeout(tool) if is_http else None,
+            row_id=rows[name].pk,
+            hints=rows[name].hints,
         )
         for tool in contents.tools
     )
@@ -92,7 +99,7 @@ def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
         )
         for prompt in contents.prompts
     )
-    return PublishedBundle(spec, contents, tools, prompts, records_bodies=row.record_bodies)
+    return PublishedBundle(spec, contents, tools, prompts, row.record_bodies, row.display_name)
 
 
 def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
@@ -114,6 +121,9 @@ def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
         endpoint_url=addresses.masked(row.endpoint_url),
         is_anonymous=row.anonymous,
         has_public_registry=row.public_registry,
+        row_id=row.pk,
+        scoring=row.scoring,
+        learns=row.learning,
     )
 
 

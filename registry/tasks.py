@@ -1,5 +1,7 @@
 from celery import shared_task
 
+from registry.search import jobs as embedding
+from registry.search import learning
 from registry.sync import health, running, scheduling
 
 
@@ -12,6 +14,13 @@ def sync(job_id: int) -> None:
 def tick() -> None:
     scheduling.rescue_stuck_jobs()
     scheduling.queue_due_syncs()
+    if embedding.is_due():
+        embed.apply_async(expires=5)
+
+
+@shared_task(name="registry.embed")
+def embed() -> None:
+    embedding.embed_what_changed()
 
 
 @shared_task(name="registry.check_health")
@@ -22,3 +31,4 @@ def check_health() -> None:
 @shared_task(name="registry.prune")
 def prune() -> None:
     scheduling.prune()
+    learning.prune()

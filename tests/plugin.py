@@ -11,7 +11,7 @@ from scripts import services
 
 OWN_SETTINGS = ("PORTAL_", "TOOL_", "MCP_", "DATABASE_URL", "REDIS_URL")
 # A test that uses none of these is the same in both modes, and runs only in the embedded one.
-MODE_FIXTURES = {"shared_portal", "new_portal", "transactional_db", "db"}
+MODE_FIXTURES = {"shared_portal", "model_portal", "new_portal", "transactional_db", "db"}
 
 unavailable = []
 
@@ -24,11 +24,10 @@ def pytest_addoption(parser):
 def pytest_load_initial_conftests(early_config):
     stack = ExitStack()
     early_config.add_cleanup(stack.close)
-    for name in [name for name in os.environ if name.startswith(OWN_SETTINGS)]:
-        del os.environ[name]
-    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwharf-test-")))
-    scratch.chmod(0o755)
+    scratch = isolate(stack)
     os.environ["PORTAL_DATA_DIR"] = str(scratch / "data")
+    # Tests of search turn the model on for themselves.
+    os.environ["PORTAL_EMBEDDINGS"] = "off"
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     if early_config.known_args_namespace.mode == "production":
         try:
@@ -36,6 +35,15 @@ def pytest_load_initial_conftests(early_config):
         except services.Unavailable as error:
             unavailable.append(str(error))
     return (yield)
+
+
+def isolate(stack):
+    """Forgets the user's own settings, and returns a scratch folder."""
+    for name in [name for name in os.environ if name.startswith(OWN_SETTINGS)]:
+        del os.environ[name]
+    scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwharf-test-")))
+    scratch.chmod(0o755)
+    return scratch
 
 
 def start_services(stack, scratch):
@@ -55,7 +63,7 @@ def pytest_report_header(config):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "once: run in the embedded mode only")
+    config.addinivalue_line("markers", "once: needs a portal, but not both modes")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
@@ -18,6 +19,7 @@ from registry.failures import InvalidReply, UpstreamFailure
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.resources import Located
+from registry.search.asking import Ask, Found
 from registry.sources.base import Item, Peer
 
 # The list without which a result is of no use to any client.
@@ -50,6 +52,15 @@ class SystemResource:
         return {"contents": [{"uri": self.uri, "mimeType": "application/json", "text": text}]}
 
 
+class Finder(Protocol):
+    @property
+    def uses_meaning(self) -> bool: ...
+
+    async def find(self, catalog: Catalog, ask: Ask, owner: str | None) -> Found: ...
+
+    def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None: ...
+
+
 def find(names: Names, kind: str, name: object) -> Exposed:
     if not isinstance(name, str):
         raise RpcError(INVALID_PARAMS, f"params.name must be the name of a {kind}")
@@ -78,14 +89,20 @@ def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
 class CallPath:
     """Each method raises RpcError if there is nothing to call. Other endings are in the record."""
 
-    def __init__(self, upstreams: Upstreams, record: Callable[[CallRecord], None]) -> None:
+    def __init__(
+        self, upstreams: Upstreams, record: Callable[[CallRecord], None], finder: Finder
+    ) -> None:
+        self.finder = finder
         self.upstreams = upstreams
         self.system_resources: Sequence[SystemResource] = ()
         self._record = record
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         tool = find(catalog.tools, "tool", params.get("name"))
-        return await self._call_named(catalog, "tools/call", tool, params, peer)
+        call = await self._call_named(catalog, "tools/call", tool, params, peer)
+        if call.outcome == "ok":
+            self.finder.note_success(catalog, tool, peer.owner)
+        return call
 
     async def get_prompt(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         prompt = find(catalog.prompts, "prompt", params.get("name"))

@@ -38,12 +38,16 @@ def is_own_path(path: str) -> bool:
     return f"{path}/".startswith(("/mcp/", "/sse/"))
 
 
-def target_of(path: str) -> Target:
-    if (match := _URL.fullmatch(path)) is None:
+def _target_of(http: HttpExchange) -> Target:
+    if (match := _URL.fullmatch(http.path)) is None:
         raise Refusal(404, "There is no MCP endpoint at this URL.")
+    try:
+        meta = {"": None, "true": True, "false": False}[http.query.get("meta", "").lower()]
+    except KeyError:
+        raise Refusal(400, "The query parameter meta must be true or false.") from None
     if match["bundle"]:
-        return Target("bundle", match["bundle"])
-    return Target("route", match["route"]) if match["route"] else Target()
+        return Target("bundle", match["bundle"], meta)
+    return Target("route", match["route"], meta) if match["route"] else Target(meta=meta)
 
 
 class McpEndpoint:
@@ -91,9 +95,7 @@ class McpEndpoint:
             pass
 
     async def _serve(self, http: HttpExchange) -> None:
-        visitor, catalog = await self._door.admit(http, target_of(http.path))
-        if http.query.get("meta", "false").lower() not in ("true", "false"):
-            raise Refusal(400, "The query parameter meta must be true or false.")
+        visitor, catalog = await self._door.admit(http, _target_of(http))
         match http.method, http.path.startswith("/sse"):
             case "POST", False:
                 await self._post(http, visitor)

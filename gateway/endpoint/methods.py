@@ -2,6 +2,7 @@
 
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
+from gateway.callpath import meta
 from gateway.callpath.path import CallPath
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
@@ -58,6 +59,8 @@ async def answer(
     path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
 ) -> JsonObject:
     match method:
+        case "tools/call" if meta.is_meant(catalog, params.get("name")):
+            return await meta.call(path, catalog, params, peer)
         case "tools/call":
             return (await path.call_tool(catalog, params, peer)).result()
         case "prompts/get":
@@ -76,6 +79,8 @@ async def answer(
 
 def _listing(path: CallPath, catalog: Catalog, method: str) -> JsonObject:
     match method:
+        case "tools/list" if catalog.is_meta:
+            return {"tools": meta.definitions(catalog, path.finder)}
         case "tools/list":
             return {"tools": catalog.tools.listed}
         case "prompts/list":

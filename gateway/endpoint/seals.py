@@ -6,11 +6,12 @@ from contextlib import suppress
 from cryptography.fernet import InvalidToken, MultiFernet
 from mcp_types import INVALID_PARAMS
 
+from gateway.callpath.meta import EXECUTE
 from gateway.endpoint.messages import Message
 from registry import jsontext
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RpcError, as_object
 
 
 class Seals:
@@ -37,4 +38,5 @@ class Seals:
 
 def _bond(catalog: Catalog, message: Message) -> list[object]:
     name = message.params.get("name", message.params.get("uri"))
-    return [catalog.caller.id, catalog.target.path, message.method, name]
+    inner = as_object(message.params.get("arguments")).get("name") if name == EXECUTE else None
+    return [catalog.caller.id, catalog.target.path, message.method, name, inner]

@@ -16,7 +16,7 @@ class PortalAdmin(admin.ModelAdmin[Any]):
 class ReadOnlyAdmin(PortalAdmin):
     """For rows that the portal writes. Their pages offer no button that changes anything."""
 
-    actions = None
+    actions: Any = None
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

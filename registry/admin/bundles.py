@@ -9,13 +9,13 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
-from registry.admin.base import PortalAdmin
 from registry.admin.bundle_form import BundleForm
+from registry.admin.tools import ListWithEmbedding
 from registry.models import Bundle, SyncJob
 
 
 @admin.register(Bundle)
-class BundleAdmin(PortalAdmin):
+class BundleAdmin(ListWithEmbedding):
     form = BundleForm
     change_form_template = "registry/admin/bundle_form.html"
     list_display = ["name", "state", "tools", "sync_status", "sync"]
@@ -46,7 +46,7 @@ class BundleAdmin(PortalAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Bundle]:
         pending = SyncJob.objects.unfinished().filter(bundle=OuterRef("pk")).order_by("id")
-        bundles: QuerySet[Bundle] = super().get_queryset(request).select_related("last_sync")
+        bundles = Bundle.objects.for_reading()
         return bundles.annotate(pending=Subquery(pending.values("status")[:1]))
 
     def get_readonly_fields(self, request: HttpRequest, obj: Bundle | None = None) -> list[str]:

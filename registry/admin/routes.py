@@ -65,6 +65,7 @@ class RouteAdmin(PortalAdmin):
         state = ["mcp_url", "revision", *(["clashes"] if self.clashes(obj) else [])] if obj else []
         return [
             (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
+            ("Search", {"fields": ["mode", "scoring", "learning"]}),
             (
                 "Outside MCP server",
                 {"fields": ["endpoint_url", "endpoint_key"], "classes": ["collapse"]},

@@ -1,23 +1,96 @@
+from typing import Any
+
+from django import forms
+from django.conf import settings
 from django.contrib import admin
-from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import URLPattern, path
 from django.utils.text import Truncator
 
 from registry import jsontext
-from registry.admin.base import ReadOnlyAdmin, code_block
-from registry.models import Tool
+from registry.admin.base import PortalAdmin, ReadOnlyAdmin, code_block
+from registry.admin.widgets import ListField
+from registry.models import EmbeddingState, Tool
+from registry.search.texts import MOST_HINTS
+
+
+def embedding_progress() -> dict[str, Any]:
+    if (model := settings.EMBEDDINGS) is None:
+        return {}
+    done, total = Tool.objects.embedded().count(), Tool.objects.published().count()
+    status = EmbeddingState.objects.values_list("status", flat=True).first() or ""
+    return {
+        "model": model.label,
+        "done": done,
+        "total": total,
+        "status": status,
+        "is_going": done < total,
+    }
+
+
+class ListWithEmbedding(PortalAdmin):
+    change_list_template = "registry/admin/list_with_embedding.html"
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"embedding": embedding_progress()})
+
+
+class HintsForm(forms.ModelForm[Tool]):
+    example_queries = ListField(
+        required=False,
+        parts_at_commas=False,
+        help_text="One a line: what an agent might search for.",
+    )
+    tags = ListField(required=False, help_text="Words that should find the tool.")
+
+    def clean(self) -> None:
+        for name in ("example_queries", "tags"):
+            if len(self.cleaned_data.get(name, [])) > MOST_HINTS:
+                self.add_error(name, f"There can be at most {MOST_HINTS}.")
 
 
 @admin.register(Tool)
-class ToolAdmin(ReadOnlyAdmin):
+class ToolAdmin(ListWithEmbedding, ReadOnlyAdmin):
+    """Only the hints for search can be edited. They outlast syncs."""
+
+    form = HintsForm
     list_display = ["exposed_name", "bundle", "name", "summary", "read_only"]
     list_filter = ["bundle"]
     list_select_related = ["bundle"]
     search_fields = ["exposed_name", "name", "description"]
-    fields = ["exposed_name", "bundle", "name", "description", "read_only", "full_definition"]
+    readonly_fields = [
+        "exposed_name",
+        "bundle",
+        "name",
+        "description",
+        "read_only",
+        "full_definition",
+    ]
+    fieldsets = [
+        (None, {"fields": ["exposed_name", "bundle", "name", "description", "read_only"]}),
+        ("Search", {"fields": ["example_queries", "tags"]}),
+        (None, {"fields": ["full_definition"]}),
+    ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tool]:
         return Tool.objects.published()
+
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return True
+
+    def save_model(self, request: HttpRequest, obj: Tool, form: Any, change: bool) -> None:
+        obj.save_hints()
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.embedding_view)
+        return [path("embedding/", view, name="registry_tool_embedding"), *super().get_urls()]
+
+    def embedding_view(self, request: HttpRequest) -> HttpResponse:
+        return render(
+            request, "registry/admin/status/embedding.html", {"embedding": embedding_progress()}
+        )
 
     @admin.display(description="description")
     def summary(self, tool: Tool) -> str:

@@ -86,16 +86,18 @@ class OverridesField(RowsField):
 
 
 class ListField(forms.CharField):
-    """One entry a line. Commas part entries too."""
+    """One entry a line."""
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, *, parts_at_commas: bool = True, **kwargs: Any) -> None:
+        # Not the commas within a glob's brackets.
+        self._separators = r"[\r\n]|,(?![^\[\n]*\])" if parts_at_commas else r"[\r\n]"
         super().__init__(widget=forms.Textarea({"rows": 2, "class": "mono"}), **kwargs)
 
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
-        return list(filter(None, map(str.strip, re.split(r"[,\r\n]", value or ""))))
+        return list(filter(None, map(str.strip, re.split(self._separators, value or ""))))
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return bool((initial or []) != self.to_python(data))

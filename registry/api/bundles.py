@@ -87,9 +87,7 @@ class BundleSerializer(RowSerializer):
     )
     healthDetail = Text(source="health_detail", read_only=True)
     toolCount = serializers.IntegerField(source="tool_count", read_only=True)
-    embeddedCount = serializers.IntegerField(
-        default=0, read_only=True, help_text="0, as the portal embeds no tools."
-    )
+    embeddedCount = serializers.IntegerField(source="embedded_count", default=0, read_only=True)
     lastSync = JobSerializer(source="last_sync", read_only=True, allow_null=True)
 
     def get_apiKeyConfigured(self, bundle: Bundle) -> bool:
@@ -120,7 +118,7 @@ class BundleSerializer(RowSerializer):
 @extend_schema(tags=["bundles"])
 class BundleViewSet(ConfigurationViewSet):
     noun = "bundle"
-    queryset = Bundle.objects.select_related("last_sync__bundle")
+    queryset = Bundle.objects.for_reading()
     serializer_class = BundleSerializer
     lookup_field = "bundle_id"
     lookup_url_kwarg = "bundleId"

@@ -3,12 +3,15 @@ from registry.models.jobs import SyncJob
 from registry.models.keys import AppKey
 from registry.models.portal import PortalSettings, PortalState
 from registry.models.routes import Route, RouteBundle
+from registry.models.search import EmbeddingState, LearnedQuery, ToolVector, UnusedSearch
 from registry.models.snapshots import Snapshot
 from registry.models.tools import Prompt, Tool
 
 __all__ = [
     "AppKey",
     "Bundle",
+    "EmbeddingState",
+    "LearnedQuery",
     "PortalSettings",
     "PortalState",
     "Prompt",
@@ -17,4 +20,6 @@ __all__ = [
     "Snapshot",
     "SyncJob",
     "Tool",
+    "ToolVector",
+    "UnusedSearch",
 ]

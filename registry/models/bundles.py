@@ -1,9 +1,11 @@
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
+from django.db.models import Count, OuterRef, Subquery
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from registry import addresses
@@ -17,6 +19,7 @@ from registry.models.portal import (
     validate_id,
     validate_timeout,
 )
+from registry.models.tools import Tool
 from registry.sources.spec import BundleSpec
 
 # After a failed sync, the wait doubles from here up to an hour.
@@ -28,6 +31,14 @@ _READ_BY_SYNC = (
     *("isolation", "api_key", "api_key_header", "headers", "tool_name_prefix", "timeout_seconds"),
     *("custom_tools", "custom_prompts", "custom_resources"),
 )
+
+
+class BundleQuerySet(models.QuerySet["Bundle"]):
+    def for_reading(self) -> Self:
+        """With the last sync, and `embedded_count`."""
+        embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")
+        count = Subquery(embedded.annotate(count=Count("pk")).values("count"))
+        return self.select_related("last_sync__bundle").annotate(embedded_count=Coalesce(count, 0))
 
 
 class Bundle(Configuration):
@@ -151,6 +162,8 @@ class Bundle(Configuration):
     health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN, editable=False)
     health_detail = models.TextField(blank=True, editable=False)
     next_check_at = models.DateTimeField(null=True, editable=False, db_index=True)
+
+    objects = BundleQuerySet.as_manager()
 
     state_fields = (
         "published",

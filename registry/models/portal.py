@@ -88,7 +88,10 @@ class PortalSettings(Configuration):
         "keep calls for (days)",
         default=30,
         validators=[MinValueValidator(1), MaxValueValidator(3650)],
-        help_text="Older call records are deleted.",
+        help_text="Older call records, and searches that led to no call, are deleted.",
+    )
+    learning = models.BooleanField(
+        "search learns at /mcp", default=True, help_text="Each route has a switch of its own."
     )
 
     class Meta:

@@ -42,7 +42,10 @@ class Route(Configuration):
     endpoint_url = EncryptedTextField("endpoint URL", blank=True, default="")
     endpoint_key = EncryptedTextField(blank=True, default="")
     scoring = models.CharField(max_length=20, choices=Scoring, default=Scoring.HYBRID)
-    learning = models.BooleanField(default=True)
+    learning = models.BooleanField(
+        default=True,
+        help_text="A search counts for the tools that its caller then runs successfully.",
+    )
 
     revision = models.BigIntegerField(default=1, editable=False)
     # Of the registry document at that revision. Empty until the document is first built.

@@ -2,10 +2,14 @@
 
 from typing import Self, TypeVar
 
-from django.db import models
+from django.conf import settings
+from django.db import models, transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from registry.jsontext import JsonObject, storable
 from registry.models.fields import JsonTextField
+from registry.models.portal import PortalState
 from registry.protocol import as_object
 
 _Row = TypeVar("_Row", bound="Named")
@@ -28,6 +32,9 @@ class Named(models.Model):
 
     objects = NamedQuerySet.as_manager()
 
+    # What a new definition replaces in an existing row.
+    defined_fields: tuple[str, ...] = ("exposed_name", "description", "definition", "retired_at")
+
     class Meta:
         abstract = True
         ordering = ["exposed_name"]
@@ -44,7 +51,42 @@ class Named(models.Model):
         self.retired_at = None
 
 
+class ToolQuerySet(NamedQuerySet["Tool"]):
+    def embedded(self) -> Self:
+        model = settings.EMBEDDINGS
+        return self.published().filter(embedded_with=model.id) if model else self.none()
+
+    def to_embed(self, model_id: str) -> Self:
+        # Two ranges can use the index, which "not equal" cannot. This is asked every second.
+        return self.published().filter(
+            Q(embedded_with__lt=model_id) | Q(embedded_with__gt=model_id)
+        )
+
+
 class Tool(Named):
+    # Typed by an admin. They add to those in the definition's _meta.
+    example_queries = JsonTextField(default=list, blank=True)
+    tags = JsonTextField(default=list, blank=True)
+    # The model whose vectors are up to date, if any.
+    embedded_with = models.CharField(max_length=16, blank=True, db_index=True)
+    changed_at = models.DateTimeField(default=timezone.now)
+
+    objects = ToolQuerySet.as_manager()  # type: ignore[misc]
+
+    defined_fields = (*Named.defined_fields, "embedded_with", "changed_at")
+
+    @property
+    def hints(self) -> JsonObject:
+        return {"exampleQueries": self.example_queries, "tags": self.tags}
+
+    @transaction.atomic
+    def save_hints(self) -> None:
+        PortalState.note_change()
+        self.embedded_with, self.changed_at = "", timezone.now()
+        self.save(update_fields=["example_queries", "tags", "embedded_with", "changed_at"])
+        # Makes each process read the bundle's tools again.
+        self.bundle.set_state(published_at=self.changed_at)
+
     @property
     def is_read_only(self) -> bool:
         return as_object(self.definition.get("annotations")).get("readOnlyHint") is True

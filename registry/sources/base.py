@@ -14,6 +14,8 @@ from registry.jsontext import JsonObject, canonical, storable
 from registry.outbound import Outbound
 from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError
 from registry.routing_headers import MirroredParameters, mirrored_parameters
+from registry.schemas import SchemaCheck
+from registry.search.texts import ToolText
 from registry.sources.spec import BundleSpec
 
 
@@ -67,6 +69,17 @@ class Item:
     endpoint: str | None = None
     timeout: float | None = None
     body: JsonObject = field(default_factory=dict)
+    # Of a tool: its row, and the exampleQueries and tags that an admin gave it.
+    row_id: int = 0
+    hints: JsonObject = field(default_factory=dict)
+
+    @cached_property
+    def text(self) -> ToolText:
+        return ToolText.of(self.definition, self.hints)
+
+    @cached_property
+    def argument_check(self) -> SchemaCheck:
+        return SchemaCheck(self.definition["inputSchema"])
 
     @cached_property
     def digest(self) -> int:

@@ -7,7 +7,6 @@ from registry import jsontext
 from registry.jsontext import JsonObject
 from registry.outbound.http import Http, Response, read_body
 from registry.protocol import as_object, tool_error
-from registry.schemas import SchemaCheck
 from registry.sources.base import Item
 from registry.sources.replies import html_page
 from registry.sources.spec import BundleSpec
@@ -19,7 +18,6 @@ class HttpTools:
     def __init__(self, spec: BundleSpec, http: Http) -> None:
         self._spec = spec
         self._http = http
-        self._checks: dict[str, SchemaCheck] = {}
         self._headers = {
             "accept": "application/json, */*;q=0.5",
             **spec.request_headers,
@@ -27,7 +25,7 @@ class HttpTools:
         }
 
     async def call(self, tool: Item, arguments: JsonObject) -> JsonObject:
-        if violations := self._check_for(tool).violations(arguments):
+        if violations := tool.argument_check.violations(arguments):
             return tool_error(f"Invalid arguments for {tool.name}: {'; '.join(violations)}")
         if tool.endpoint is None:
             return tool_error(f"The bundle '{self._spec.bundle_id}' has no endpoint for this tool.")
@@ -35,12 +33,6 @@ class HttpTools:
         async with self._http.request("POST", tool.endpoint, self._headers, payload) as response:
             body = await read_body(response)
         return dict(self._spec.redactor.reply(self._result(response, body)))
-
-    def _check_for(self, tool: Item) -> SchemaCheck:
-        check = self._checks.get(tool.name)
-        if check is None or check.schema is not tool.definition["inputSchema"]:
-            check = self._checks[tool.name] = SchemaCheck(tool.definition["inputSchema"])
-        return check
 
     def _result(self, response: Response, body: bytes) -> JsonObject:
         succeeded = 200 <= response.status < 300

@@ -84,7 +84,7 @@ def _update_rows(model: type[Tool | Prompt], bundle: Bundle, listed: list[JsonOb
         batch_size=BATCH,
         update_conflicts=True,
         unique_fields=["bundle", "name"],
-        update_fields=["exposed_name", "description", "definition", "retired_at"],
+        update_fields=model.defined_fields,
     )
     gone = [row.pk for row in rows.values() if not row.retired_at]
     for start in range(0, len(gone), BATCH):

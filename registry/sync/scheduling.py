@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from registry.models import Bundle, PortalState, Prompt, Snapshot, SyncJob, Tool
+from registry.models import Bundle, EmbeddingState, PortalState, Prompt, Snapshot, SyncJob, Tool
 from registry.sync.running import requeue
 
 JOBS_KEPT = 100
@@ -34,6 +34,7 @@ def rescue_stuck_jobs() -> None:
 def resume_after_restart() -> None:
     """For the embedded mode, whose worker and queue ended with the last process."""
     SyncJob.objects.unfinished().update(lease_until=timezone.now() - timedelta(seconds=1))
+    EmbeddingState.objects.update(busy_until=timezone.now(), status="")
     rescue_stuck_jobs()
 
 

@@ -94,3 +94,15 @@ def test_what_cannot_be_subscribed_to_is_not_promised(portal, upstream):
     wanted = {"notifications": {"resourceSubscriptions": ["mcp://up/memo:a", "mcp://ghost/x"]}}
     with portal.agent().streaming("subscriptions/listen", wanted) as stream:
         assert next(stream)["params"]["notifications"] == {}
+
+
+def test_an_absent_subscriber_holds_no_connection_busy_until_it_returns(portal, new_upstream):
+    upstream = new_upstream("legacy")
+    upstream.announce_changes()
+    portal.add_bundle("up", **upstream.bundle)
+    agent = portal.agent(era="legacy")
+    agent.result("resources/subscribe", {"uri": "mcp://up/memo:a"})
+    eventually(lambda: upstream.called("resources/unsubscribe"))
+    with agent.listening() as stream:
+        assert next(stream)["params"] == {"uri": "mcp://up/memo:a"}
+    assert subscribed(upstream) == ["memo:a"] * 2

@@ -45,13 +45,19 @@ async def test_no_call_outlasts_ten_minutes(advance):
                 await advance(601)
 
 
+def test_calls_that_fail_together_count_once():
+    circuit = breaker.Breaker()
+    for ticket in [circuit.admit() for _ in range(20)]:
+        circuit.note_failure(Unreachable("crashed"), ticket)
+    assert not circuit.is_open
+
+
 def test_the_breaker_lets_one_call_through_after_each_pause(monkeypatch):
     now = [0]
     monkeypatch.setattr(breaker.time, "monotonic", lambda: now[0])
     circuit = breaker.Breaker()
     for failure in [HttpRefusal(413)] * 9 + [Unreachable("refused")] * breaker.FAILURES_TO_OPEN:
-        circuit.admit()
-        circuit.note_failure(failure)
+        circuit.note_failure(failure, circuit.admit())
     for _ in range(2):
         with pytest.raises(Overloaded, match=r"keeps failing \(refused\)"):
             circuit.admit()

@@ -9,6 +9,8 @@ from tests.servers.scripted import EVENT_STREAM, text
 from tests.servers.web import DROP, Reply
 from tests.support.waiting import PATIENCE, eventually, is_alive
 
+pytestmark = pytest.mark.once
+
 MIB = 2**20
 
 

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from tests.servers.scripted import PREFIX, Failure, text, tool
 from tests.support.agents import text_of
 
+pytestmark = pytest.mark.once
+
 scalars = st.none() | st.booleans() | st.integers() | st.integers(-(10**40), 10**40) | st.text()
 values = st.recursive(
     scalars | st.floats(allow_nan=False, allow_infinity=False),
@@ -163,3 +165,15 @@ def test_structure_that_is_no_object_becomes_text_for_a_legacy_client(portal, ne
         False,
     )
     assert portal.agent().call("up__echo")["structuredContent"] == [1, 2]
+
+
+def test_a_boolean_schema_is_spelled_out_for_a_legacy_client(portal, upstream, era):
+    upstream.offer(tool("t", inputSchema={"type": "object", "properties": {"a": True, "b": False}}))
+    portal.add_bundle("up", **upstream.bundle)
+    expected = {"a": True, "b": False} if era == "modern" else {"a": {}, "b": {"not": {}}}
+    assert portal.agent(era=era).tools()["up__t"]["inputSchema"]["properties"] == expected
+
+
+def test_a_setting_that_equals_the_revision_does_not_spoil_the_handshake(portal, new_upstream):
+    portal.add_bundle("up", **new_upstream("legacy").bundle, headers={"X-Version": "2025-11-25"})
+    assert portal.agent().say("up__echo") == "echo"

@@ -6,6 +6,8 @@ from tests.servers.manifest import manifest_tool
 from tests.servers.web import DROP, Reply
 from tests.support.agents import text_of
 
+pytestmark = pytest.mark.once
+
 
 def test_it_posts_bare_arguments_with_the_bundles_key_only(portal, manifest, era):
     portal.add_bundle("shop", url=manifest.url, apiKey="the-api-key")

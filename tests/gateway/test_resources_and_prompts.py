@@ -2,6 +2,8 @@ import pytest
 
 from tests.servers.scripted import Failure, contents, text, tool
 
+pytestmark = pytest.mark.once
+
 
 def resource(uri, **members):
     return {"uri": uri, "name": uri, **members}

@@ -14,6 +14,8 @@ from tests.support.agents import REVISIONS
 from tests.support.processes import listening
 from tests.support.sdk import sdk_client
 
+pytestmark = pytest.mark.once
+
 ERAS, TRANSPORTS = ("legacy", "modern"), ("streamable-http", "sse", "stdio")
 
 

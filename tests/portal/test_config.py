@@ -30,6 +30,9 @@ def read(tmp_path):
         ("PORTAL_PUBLIC_URL", "https://portal.example/?a=1"),
         ("PORTAL_ALLOWED_NETWORKS", "10.0.0.0/99"),
         ("PORTAL_STDIO", "yes"),
+        ("PORTAL_EMBEDDINGS", "/no/such/folder"),
+        ("PORTAL_EMBEDDINGS", "/"),
+        ("PORTAL_EMBEDDINGS", "http://api.example/v1"),
         ("PORTAL_STDIO_COMMANDS", __file__),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 
 from scripts.services import free_port
 from tests.servers import rough_stdio
+from tests.support.processes import listening
 from tests.support.waiting import eventually, is_alive
 
 
@@ -25,6 +26,7 @@ def test_everything_survives_a_restart(new_portal, manifest):
     portal.agent("/mcp/r", key=key).call("shop__echo")
     assert set(portal.stop(signal.SIGTERM)) == {0}
     assert len(portal.sql("SELECT * FROM gateway_call")) == 1
+    assert {path.name for path in portal.folder.iterdir()} <= {"data", portal.log.name}
 
     portal.start()
     assert [portal.ok("GET", path) for path in ("bundles", "routes", "registry/r")] == before
@@ -44,7 +46,10 @@ def test_a_sync_that_a_crash_cut_short_runs_again(new_portal, manifest):
     eventually(lambda: portal.ok("GET", "bundles/shop")["toolCount"] == 1)
 
 
-def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path):
+@pytest.mark.parametrize(
+    "signum", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.once)]
+)
+def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path, signum):
     (pids := tmp_path / "pids").mkdir()
     env = {"PID_FOLDER": str(pids)}
     portal = new_portal().start()
@@ -61,7 +66,7 @@ def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path):
         pool.submit(portal.agent(era="legacy").call, "rough__hang")
         pool.submit(portal.sync, "stuck")
         eventually(lambda: len(list(pids.iterdir())) >= spawned + 4)
-        assert set(portal.stop()) == {0}
+        assert set(portal.stop(signum)) == {0}
     assert [path.name for path in pids.iterdir() if is_alive(int(path.name))] == []
     assert "Traceback" not in portal.output
 
@@ -196,3 +201,17 @@ def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp
         )
         assert [link for link in links if not link.startswith("/tools/")] == []
         assert browser.get("/static/portal/portal.css").status_code == 200
+
+
+@pytest.mark.once
+def test_runserver_serves_a_whole_portal_at_its_own_address(new_portal, manifest):
+    portal, port = new_portal(), free_port()
+    with listening(
+        [*portal.program, "manage", "runserver", "--noreload", str(port)], port, portal.env
+    ):
+        portal.url = f"http://127.0.0.1:{port}"
+        portal.admin_key = portal.run("key", "create", "root", "--scope", "admin").stdout.strip()
+        portal.add_bundle("shop", url=manifest.url)
+        portal.add_route("r", "shop")
+        assert portal.ok("GET", "registry/r")["endpointUrl"] == f"{portal.url}/mcp/r"
+        assert portal.agent("/mcp/r").say("shop__echo") == '{"got": {}}'

@@ -73,6 +73,7 @@ def test_a_bad_entry_is_named(entry):
         ("http://u:pw@h:1/p?a=1&b=&c", "http://u:********@h:1/p?a=********&b=&c"),
         ("https://token@h/", "https://********@h/"),
         ("/path?k=1&k=2", "/path?k=********&k=********"),
+        ("http://h/?raw&BARETOKEN123", "http://h/?raw&********"),
         ("http://h/plain", "http://h/plain"),
     ],
 )

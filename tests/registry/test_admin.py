@@ -64,7 +64,7 @@ def test_a_route_is_added_with_its_bundles(admin):
         "TOTAL_FORMS": 1,
         "INITIAL_FORMS": 0,
         "0-bundle": bundle.pk,
-        "0-deny": "a*, b\r\nc",
+        "0-deny": "a*, [b,d]\r\nc",
         "0-overrides_0": "t",
         "0-overrides_1": "new",
         "0-overrides_2": "",
@@ -76,7 +76,7 @@ def test_a_route_is_added_with_its_bundles(admin):
     saved = RouteBundle.objects.get()
     assert (saved.allow, saved.deny, saved.overrides) == (
         None,
-        ["a*", "b", "c"],
+        ["a*", "[b,d]", "c"],
         {"t": {"name": "new"}},
     )
 

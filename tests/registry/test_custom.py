@@ -95,6 +95,7 @@ def test_a_tool_is_called_and_its_secrets_are_guarded(portal, manifest, web):
         ("resources", [{"uri": "guide", "text": "x"}], "needs a scheme"),
         ("resources", [{"uri": "a:b"}], "either text or blob"),
         ("resources", [{"uri": "a:b", "blob": "?"}], "not base64"),
+        ("resources", [{"uri": "a:b", "text": "x" * 7 * 2**20}], "limit of 7 MiB"),
         ("tools", [{"name": "t"}], "endpoint is missing"),
         ("tools", [{"name": "t", "endpoint": "/path"}], "baseUrl"),
         ("tools", ["t"], "item 1"),

@@ -57,6 +57,7 @@ def test_every_problem_is_listed_and_the_catalog_stays(portal, manifest, web):
         manifest_tool("s.nowhere", endpoint=...),
         manifest_tool("s.foreign", endpoint=f"{web.origin}/steal"),
         7,
+        manifest_tool("s.off", _meta={"enabled": "false"}),
     )
     response = portal.sync("shop")
     assert (response.status_code, response.json()["status"]) == (422, "failed")
@@ -70,6 +71,7 @@ def test_every_problem_is_listed_and_the_catalog_stays(portal, manifest, web):
         ("s.nowhere", "no endpoint"),
         ("s.foreign", "origin"),
         (None, "Tool 9: it is not an object"),
+        ("s.off", "_meta.enabled must be true or false"),
     ]
     for problem, (tool, cause) in zip(response.json()["problems"], causes, strict=True):
         assert (problem["severity"], problem["tool"]) == ("error", tool)
@@ -132,6 +134,26 @@ def test_it_sends_the_etag_and_keeps_its_warnings(portal, manifest):
     assert manifest.requests[-1].headers["If-None-Match"] == '"v1"'
     portal.ok("PATCH", "bundles/shop", {"toolNamePrefix": "new."})
     assert portal.sync("shop").status_code == 422
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ({"_meta": {"timeoutMillis": "5000"}}, "timeoutMillis is not a number"),
+        (
+            {"outputSchema": {"properties": {"a": {"type": "int"}}}},
+            "outputSchema is not valid (properties.a.type",
+        ),
+        (
+            {"outputSchema": {"properties": {"a": {"$ref": "#/$defs/gone"}}}},
+            "#/$defs/gone leads outside it",
+        ),
+        ({"description": "Send the-api-key."}, "held a secret"),
+    ],
+)
+def test_what_will_not_work_as_meant_is_a_warning(portal, manifest, members, cause):
+    manifest.offer(manifest_tool("echo", **members))
+    assert cause in messages(portal.add_bundle("shop", url=manifest.url, apiKey="the-api-key"))
 
 
 def test_a_disabled_tool_is_not_served(portal, manifest):

@@ -1,5 +1,6 @@
 """Real portal processes, driven as their users drive them."""
 
+import json
 import os
 import re
 import secrets
@@ -129,6 +130,17 @@ class RunningPortal:
     def new_key(self, *scopes, **fields):
         return self.ok("POST", "keys", {"name": "agent", "scopes": scopes, **fields})["key"]
 
+    def search(self, query, *, key="admin", **fields):
+        # Escaped to ASCII, since the query may hold a lone surrogate.
+        body, headers = json.dumps({"query": query, **fields}), {"Content-Type": "application/json"}
+        return self.ok("POST", "/api/test/semantic-search", content=body, headers=headers, key=key)
+
+    def wait_until_embedded(self):
+        eventually(
+            lambda: all(b["embeddedCount"] == b["toolCount"] for b in self.ok("GET", "bundles")),
+            120,
+        )
+
     def agent(self, path="/mcp?meta=false", era="modern", key="admin", **options):
         key = self.admin_key if key == "admin" else key
         return Agent(self.http, self.url + path, key, era, **options)
@@ -144,11 +156,20 @@ class RunningPortal:
                 self.cookies = client.cookies
             yield client
 
+    def submit(self, path, form):
+        """Posts an admin form, and returns the page that follows."""
+        with self.signed_in() as browser:
+            browser.get(path)
+            return browser.post(
+                path, data={"csrfmiddlewaretoken": browser.cookies["csrftoken"], **form}
+            ).text
+
     def empty(self):
         for collection, name in (("routes", "routeKey"), ("bundles", "bundleId")):
             for row in self.ok("GET", collection):
                 self.ok("DELETE", f"{collection}/{row[name]}")
-        self.sql("DELETE FROM gateway_call")
+        for table in ("gateway_call", "registry_unusedsearch"):
+            self.sql(f"DELETE FROM {table}")
         # Records are written in batches, so some of the last test's may be yet to come.
         self.emptied_at = datetime.now(UTC)
 

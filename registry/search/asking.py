@@ -1,0 +1,30 @@
+"""A search and its answer, as plain values."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from registry.search.scoring import Match
+
+LONGEST_QUERY = 2000
+MOST_RESULTS = 100
+
+
+@dataclass(frozen=True)
+class Ask:
+    query: str
+    limit: int
+    # None leaves it to the route.
+    scoring: str | None = None
+    bundle_id: str | None = None
+
+
+@dataclass
+class Found:
+    query: str
+    scoring: str
+    matches: "list[Match]" = field(default_factory=list)
+    embedding_ms: float = 0
+    # Says so when meaning played no part, or not for every tool.
+    notice: str | None = None
+    vector: Any = None

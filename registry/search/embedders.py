@@ -1,0 +1,130 @@
+"""Turning text into vectors of unit length. Every method blocks, so none runs on an event loop."""
+
+import asyncio
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from yarl import URL
+
+from registry import jsontext
+from registry.failures import HttpRefusal, UpstreamFailure
+from registry.outbound.guard import AddressPolicy
+from registry.outbound.http import Http, read_body
+from registry.redaction import Redactor
+from registry.search.choice import ModelChoice
+from registry.search.keywords import Floats
+from registry.sources.replies import error_detail
+
+MOST_TOKENS = 256
+MOST_DIMENSIONS = 16_000
+API_BATCH = 32
+
+
+class EmbeddingFailure(Exception):
+    pass
+
+
+class Embedder(Protocol):
+    def embed(self, texts: Sequence[str], seconds: float) -> Floats:
+        """One row for each text. `seconds` limits each request to an API."""
+
+
+def unit(vectors: Any) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
+
+
+def _valid_text(text: str) -> str:
+    """No tokenizer takes a lone surrogate."""
+    return text.encode(errors="replace").decode().replace("\x00", " ").strip() or "?"
+
+
+class LocalEmbedder:
+    def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
+        import onnxruntime
+        import tokenizers
+
+        tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_file))
+        tokenizer.truncation = tokenizers.Truncation(MOST_TOKENS)
+        tokenizer.padding = None
+        self._tokenizer = tokenizer.compile()
+        options = onnxruntime.SessionOptions()
+        # Its own threads would spin on cores that calls need.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 3
+        self._model = onnxruntime.InferenceSession(
+            str(model_file), options, ["CPUExecutionProvider"]
+        )
+        self._input_names = [each.name for each in self._model.get_inputs()]
+
+    def embed(self, texts: Sequence[str], seconds: float = 0) -> Floats:
+        # One at a time: a quantised model's vectors vary with the batch.
+        return unit(np.array([self._embed_one(text) for text in texts]))
+
+    def _embed_one(self, text: str) -> Any:
+        ids = np.array([self._tokenizer.encode(_valid_text(text)).ids], np.int64)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        output = self._model.run(None, {name: inputs[name] for name in self._input_names})[0][0]
+        return output.mean(axis=0) if output.ndim == 2 else output
+
+
+class ApiEmbedder:
+    """For any OpenAI-compatible API. It has an event loop of its own, to keep its connections."""
+
+    def __init__(self, choice: ModelChoice, policy: AddressPolicy) -> None:
+        url = URL(choice.place)
+        path = f"{url.path.rstrip('/').removesuffix('/embeddings')}/embeddings"
+        self._url = str(url.with_path(path, keep_query=True))
+        self._model = choice.api_model
+        self._headers = {"content-type": "application/json"}
+        if choice.api_key:
+            self._headers["authorization"] = f"Bearer {choice.api_key}"
+        self._redactor = Redactor([choice.api_key, *url.query.values()])
+        self._http = Http(policy)
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="embeddings", daemon=True).start()
+
+    def embed(self, texts: Sequence[str], seconds: float) -> Floats:
+        try:
+            rows = [
+                row
+                for start in range(0, len(texts), API_BATCH)
+                for row in asyncio.run_coroutine_threadsafe(
+                    self._request(texts[start : start + API_BATCH], seconds), self._loop
+                ).result()
+            ]
+            vectors = np.array(rows, np.float32)
+            is_whole = vectors.ndim == 2 and len(vectors) == len(texts)
+            if is_whole and 0 < vectors.shape[1] <= MOST_DIMENSIONS and np.isfinite(vectors).all():
+                return unit(vectors)
+        except TimeoutError:
+            raise EmbeddingFailure(
+                f"the embeddings API gave no answer within {seconds:g} s"
+            ) from None
+        except UpstreamFailure as failure:
+            raise EmbeddingFailure(f"the embeddings API failed: {failure}") from None
+        except (LookupError, TypeError, ValueError):
+            pass
+        raise EmbeddingFailure("the embeddings API did not answer with one vector for each text")
+
+    async def _request(self, texts: Sequence[str], seconds: float) -> list[Any]:
+        payload = jsontext.encode({"model": self._model, "input": list(map(_valid_text, texts))})
+        async with (
+            asyncio.timeout(seconds),
+            self._http.request("POST", self._url, self._headers, payload) as response,
+        ):
+            body = await read_body(response)
+        if response.status != 200:
+            detail = error_detail(response, body, self._redactor)
+            raise HttpRefusal(response.status, detail, credentials="PORTAL_EMBEDDINGS_KEY")
+        entries = jsontext.parse(body)["data"]
+        if all("index" in entry for entry in entries):
+            entries.sort(key=lambda entry: entry["index"])
+        return [entry["embedding"] for entry in entries]

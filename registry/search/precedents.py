@@ -1,0 +1,53 @@
+"""Queries that are known to lead to a tool: its examples, and what callers searched for before."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from registry.search.keywords import Floats
+from registry.search.words import terms
+
+# Shared words weigh more than meaning: two requests for different tools often mean much the same.
+MEANING_WEIGHT = 0.5
+WORDS_WEIGHT = 0.65
+
+
+@dataclass(frozen=True)
+class Precedent:
+    tool_id: int
+    query: str
+    vector: Floats | None
+
+    @cached_property
+    def terms(self) -> set[str]:
+        return set(terms(self.query))
+
+
+class Precedents:
+    def __init__(self, precedents: Sequence[Precedent]) -> None:
+        self.tool_ids = np.array([precedent.tool_id for precedent in precedents], np.int64)
+        vectors = [precedent.vector for precedent in precedents if precedent.vector is not None]
+        self._vectors = np.zeros((len(precedents), len(vectors[-1]) if vectors else 0), np.float32)
+        holders = defaultdict(list)
+        for row, precedent in enumerate(precedents):
+            if precedent.vector is not None and len(precedent.vector) == self._vectors.shape[1]:
+                self._vectors[row] = precedent.vector
+            for term in precedent.terms:
+                holders[term].append(row)
+        self._holders = {term: np.array(rows) for term, rows in holders.items()}
+        self._lengths = np.sqrt([max(len(precedent.terms), 1) for precedent in precedents])
+
+    def likeness(self, query: str, vector: Floats | None) -> Floats:
+        """Of the query to each precedent: from 0 to 1.15, for the same query."""
+        words = np.zeros(len(self.tool_ids), np.float32)
+        query_terms = set(terms(query))
+        for term in query_terms & self._holders.keys():
+            words[self._holders[term]] += 1
+        words /= self._lengths * np.sqrt(max(len(query_terms), 1))
+        meaning = words
+        if vector is not None and len(vector) == self._vectors.shape[1]:
+            meaning = np.einsum("ij,j->i", self._vectors, vector)
+        return np.asarray(MEANING_WEIGHT * meaning + WORDS_WEIGHT * words, np.float32)

@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+
+from registry.search import scoring
+from registry.search.embedders import LocalEmbedder
+from registry.search.words import terms
+from tests.search.conftest import TOOLS, names
+from tests.support.waiting import eventually
+
+
+def test_it_finds_by_meaning_and_shows_why(smart):
+    found = smart.search("will I need an umbrella in Paris", limit=3)
+    best = found["results"][0]
+    assert (best["toolName"], best["serverId"], len(found["results"])) == (
+        "office__get_forecast",
+        "office",
+        3,
+    )
+    assert list(best["breakdown"]) == ["semantic", "keywords", "name", "examples", "learned"]
+    assert sum(best["breakdown"].values()) == pytest.approx(best["score"], abs=1e-4)
+    assert (best["breakdown"]["keywords"], found["notice"], found["embeddingMs"] > 0) == (
+        0,
+        None,
+        True,
+    )
+    bands = [
+        smart.search(query)["results"][0]["match"] for query in ("weather forecast", "tuba lessons")
+    ]
+    assert bands == ["high", "low"]
+    assert names(smart.search("날씨 🌧 \ud800 \x00 weather " * 5000))[0] == "get_forecast"
+    for name in TOOLS:
+        assert names(smart.search(name))[0] == names(smart.search(f"OFFICE__{name}"))[0] == name
+
+
+def test_classic_scores_by_its_formula(smart, model_files):
+    def parts(query, **fields):
+        best = smart.search(query, **fields)["results"][0]
+        return best["breakdown"] | {"match": best["match"]}
+
+    def cosine(query, name):
+        first, second = LocalEmbedder(*model_files).embed([query, f"{name}: {TOOLS[name]}"])
+        return pytest.approx(float(first @ second), abs=1e-3)
+
+    assert parts("Send-a MESSAGE,to/nobody", scoring="classic") == {
+        "semantic": cosine("Send-a MESSAGE,to/nobody", "send_email"),
+        "phrase": 0,
+        "words": 1.5,
+        "multiWord": 1.0,
+        "match": "high",
+    }
+    assert (
+        parts("invoice", scoring="classic").items()
+        >= {"phrase": 2.0, "words": 1.0, "multiWord": 0}.items()
+    )
+    smart.ok("PATCH", "routes/r", {"scoring": "classic"})
+    assert (
+        parts("unpaid bills", routeKey="r").items()
+        >= {"phrase": 1.5, "words": 1.0, "multiWord": 1.0}.items()
+    )
+    assert parts("docker umbrella tuba", routeKey="r")["match"] == "low"
+    assert "keywords" in parts("invoice", routeKey="r", scoring="hybrid")
+
+
+def test_examples_and_tags_count_from_meta_and_from_an_admin(smart, office):
+    assert "zq" not in [
+        names(smart.search(query))[0] for query in ("book a flight", "payroll", "서울의 기온")
+    ]
+    office.lists["tools"][-1]["_meta"] = {"exampleQueries": ["reserve a plane ticket"]}
+    [row] = smart.sql("SELECT id FROM registry_tool WHERE name = 'zq'")
+    form = {"example_queries": "서울 기온, 알려줘", "tags": "payroll, salary"}
+    assert "changed successfully" in smart.submit(f"/admin/registry/tool/{row['id']}/change/", form)
+    smart.sync("office")
+    smart.wait_until_embedded()
+    assert [
+        names(smart.search(query))[0] for query in ("book a flight", "payroll", "서울의 기온")
+    ] == ["zq"] * 3
+    with smart.signed_in() as browser:
+        assert "6 of 6 tools embedded" in browser.get("/admin/registry/bundle/").text
+
+
+def test_a_caller_with_one_tool_in_a_hundred_gets_its_limit_filled(smart, new_upstream):
+    crowd = new_upstream()
+    crowd.offer(*(f"weather_{number}" for number in range(600)))
+    smart.add_bundle("crowd", **crowd.bundle)
+    smart.wait_until_embedded()
+    key = smart.new_key("bundle:office")
+    assert set(names(smart.search("weather", key=key, limit=6))) == TOOLS.keys()
+    assert len(smart.search("rain", limit=80)["results"]) == 80
+    if smart.is_production:
+        used = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE '%hnsw%'"
+        eventually(lambda: smart.search("rain") and smart.sql(used)[0]["idx_scan"])
+
+
+def test_an_override_is_found_by_its_own_words(smart):
+    overrides = {"zq": {"name": "defragment", "description": "Tidy the disk."}}
+    smart.ok("PATCH", "routes/r", {"bundles": [{"bundleId": "office", "overrides": overrides}]})
+    best = smart.search("defragment", routeKey="r")["results"][0]
+    assert (best["toolName"], best["description"]) == ("defragment", "Tidy the disk.")
+
+
+def test_history_lifts_only_one_tool_past_a_top_match_that_has_none():
+    unlearned, learned = np.array([0.6, 0.5, 0.4, 0.3]), np.array([0, 0.2, 0.5, 0.35])
+    scores = unlearned + scoring._sheltering(
+        unlearned, learned, np.array([True, False, False, False])
+    )
+    assert list(np.argsort(-scores)) == [2, 0, 1, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("listGitHub_repos", ["list", "git", "hub", "listgithub", "repo"]),
+        ("the running cities", ["run", "citi"]),
+        ("서울의 \uff211", ["서울", "울의", "a1"]),
+    ],
+)
+def test_terms(text, expected):
+    assert terms(text) == expected
