@@ -1,5 +1,6 @@
 """The Celery app, its schedule, and a worker that runs in threads."""
 
+import atexit
 import os
 import sys
 import threading
@@ -11,7 +12,7 @@ from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
-from registry.lifecycle import stopping
+from registry.lifecycle import exit_now, stopping
 
 # Syncs wait on networks and children, so threads serve them well.
 WORKER_THREADS = 8
@@ -72,3 +73,5 @@ def run_worker(*, with_beat: bool) -> None:
     if with_beat:
         start_beat()
     worker.start()
+    if not worker.exitcode:
+        atexit.register(exit_now)

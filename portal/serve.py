@@ -13,7 +13,7 @@ from portal import servers, signin
 from portal.application import Portal, remember_public_url
 from portal.seed import seed_from_environment
 from portal.startup import one_process_at_a_time
-from registry.lifecycle import stopping
+from registry.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
 from registry.sync.scheduling import resume_after_restart
@@ -45,9 +45,8 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
     connection.close()
     run = servers.run_daphne if server == "daphne" else servers.run_uvicorn
     run(Portal(), listener, lambda: print("\n".join(lines), flush=True))
-    # This runs once the worker's threads have ended. Tearing the interpreter down under the
-    # threads that remain, in uvloop or onnxruntime, could crash it.
-    atexit.register(servers.exit_now)
+    # This runs once the worker's threads have ended.
+    atexit.register(exit_now)
 
 
 def _sync_briefly(bundles: list[Bundle]) -> None:

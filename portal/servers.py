@@ -1,7 +1,6 @@
 """Running the portal on uvicorn or daphne, and stopping it in good order."""
 
 import asyncio
-import os
 import signal
 import socket
 import threading
@@ -13,17 +12,12 @@ import uvicorn
 from starlette.types import Receive, Scope, Send
 
 from portal.application import Portal
-from registry.outbound.process import kill_all
+from registry.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
 GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}
 # After the grace period, for ending children and writing the last records.
 CLOSING_SECONDS = 3
-
-
-def exit_now() -> None:
-    kill_all()
-    os._exit(0)
 
 
 def exit_after(seconds: float) -> None:

@@ -21,6 +21,8 @@ from registry.sources.replies import error_detail
 MOST_TOKENS = 256
 MOST_DIMENSIONS = 16_000
 API_BATCH = 32
+# About what the local model reads. Some APIs refuse a text that is over their model's limit.
+API_CHARACTERS = 1000
 
 
 class EmbeddingFailure(Exception):
@@ -115,7 +117,8 @@ class ApiEmbedder:
         raise EmbeddingFailure("the embeddings API did not answer with one vector for each text")
 
     async def _request(self, texts: Sequence[str], seconds: float) -> list[Any]:
-        payload = jsontext.encode({"model": self._model, "input": list(map(_valid_text, texts))})
+        inputs = [_valid_text(text[:API_CHARACTERS]) for text in texts]
+        payload = jsontext.encode({"model": self._model, "input": inputs})
         async with (
             asyncio.timeout(seconds),
             self._http.request("POST", self._url, self._headers, payload) as response,
