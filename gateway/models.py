@@ -4,10 +4,18 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
+from registry.access import Access
 from registry.models import PortalSettings
 
 
 class CallQuerySet(models.QuerySet["Call"]):
+    def listed_for(self, access: Access) -> Self:
+        return self.all() if access.every_call() else self.filter(caller_id=access.caller.id)
+
+    def open_to(self, access: Access) -> Self:
+        shared = self.filter(is_shared=True) if access.shared_calls() else self.none()
+        return self.all() if access.every_call() else self.listed_for(access) | shared
+
     def past_retention(self) -> Self:
         kept_for = timedelta(days=PortalSettings.current().call_retention_days)
         return self.filter(started_at__lt=timezone.now() - kept_for)
@@ -41,11 +49,14 @@ class Call(models.Model):
     reply = models.TextField(blank=True)
     # Whether the arguments are stored exactly as they were sent.
     replayable = models.BooleanField()
+    # Whether any signed-in user who has its link may open it.
+    is_shared = models.BooleanField(default=False)
 
     objects = CallQuerySet.as_manager()
 
     class Meta:
         ordering = ["-started_at"]
+        indexes = [models.Index(fields=["caller_id", "started_at"])]
 
     def __str__(self) -> str:
         return self.exposed_name

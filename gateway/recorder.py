@@ -4,22 +4,19 @@ import logging
 import threading
 from collections import deque
 from itertools import islice
-from typing import Any
 
 from django.db import Error, connection
 
+from gateway.bodies import has_gap, stored_body
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
-from registry import jsontext
 from registry.jsontext import storable
 from registry.models import AppKey
 from registry.protocol import RpcError
-from registry.redaction import Redactor
 
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.25
-BODY_CHARACTERS = 64 * 1024
 NAME_CHARACTERS = 2000
 # While the database is down, the oldest records past this are dropped.
 MOST_BUFFERED = 50_000
@@ -33,6 +30,7 @@ class Recorder:
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
         self._is_failing = False
+        self._flushing = threading.Lock()
 
     def add(self, call: CallRecord) -> None:
         self._ended.append(call)
@@ -47,6 +45,11 @@ class Recorder:
             self._thread.join(seconds)
 
     def flush(self) -> None:
+        """Whoever is about to read the history calls this too."""
+        with self._flushing:
+            self._flush()
+
+    def _flush(self) -> None:
         for _ in range(len(self._ended)):
             self._unwritten.append(_row(self._ended.popleft()))
         try:
@@ -83,7 +86,7 @@ def _write(calls: list[Call]) -> None:
 
 
 def _row(call: CallRecord) -> Call:
-    redactor = call.bundle.spec.redactor
+    redactor = call.redactor
     row = Call(
         id=call.id,
         started_at=call.started_at,
@@ -99,20 +102,13 @@ def _row(call: CallRecord) -> Call:
         replayable=False,
     )
     if call.bundle.records_bodies:
-        row.arguments, row.replayable = _body(call.arguments, redactor)
+        row.arguments, is_whole = stored_body(call.arguments, redactor)
+        # A marker that arrived as such is most likely a copy of a record.
+        row.replayable = (
+            is_whole and row.name == call.name and not has_gap(row.arguments + row.name)
+        )
     # The portal's own account of a failure holds nothing of the caller's.
     if call.reply is not None and (call.bundle.records_bodies or call.failure):
         reply = call.reply.error if isinstance(call.reply, RpcError) else call.reply
-        row.reply, _ = _body(reply, redactor)
+        row.reply, _ = stored_body(reply, redactor)
     return row
-
-
-def _body(value: Any, redactor: Redactor) -> tuple[str, bool]:
-    """The text to store, and whether it is whole."""
-    text = jsontext.to_text(value)
-    if len(text) <= BODY_CHARACTERS:
-        redacted = redactor.record(value)
-        return (text, True) if redacted == value else (jsontext.to_text(redacted), False)
-    # Redacted with a margin, so that the cut cannot leave half a secret behind.
-    kept = redactor.text(text[: 2 * BODY_CHARACTERS])[:BODY_CHARACTERS]
-    return f"{kept}… [cut from {len(text):,} characters]", False

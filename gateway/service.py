@@ -16,6 +16,7 @@ from registry.encryption import cipher
 from registry.live import LiveDirectory
 from registry.outbound import Outbound
 from registry.outbound.http import Http
+from registry.sources import open_source
 
 FLUSH_AT_EXIT_SECONDS = 10
 
@@ -28,8 +29,11 @@ class Gateway:
         self._http = Http(settings.ADDRESS_POLICY)
         self.recorder = Recorder()
         self._background = Background()
-        outbound = Outbound(self._http, settings.STDIO_POLICY)
-        self.upstreams = Upstreams(outbound, database_alerts(self._background))
+        self.outbound = Outbound(self._http, settings.STDIO_POLICY)
+        self.upstreams = Upstreams(
+            lambda spec, observer: open_source(spec, self.outbound, observer),
+            database_alerts(self._background),
+        )
         self._finder = ToolFinder()
         self.path = CallPath(self.upstreams, self.recorder.add, self._finder)
         self.path.system_resources = system_resources(self)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from registry.callers import Caller
+from registry.callers import ADMIN, Caller
 from registry.directory import Directory, PublishedRoute
 
 
@@ -78,6 +78,21 @@ class Access:
             ):
                 return Decision(True, f"The caller may use part of its bundle {bundle_id}.")
         return Decision(False, "The caller may use nothing that the route exposes.")
+
+    def every_call(self) -> Decision:
+        """Whether the caller's history has other callers' calls too."""
+        return holds(self.caller, ADMIN)
+
+    def shared_calls(self) -> Decision:
+        if self.caller.id.startswith("user:"):
+            return Decision(True, "A shared call opens for every signed-in user.")
+        return Decision(False, "A shared call opens only for signed-in users.")
+
+    def connections(self) -> Decision:
+        """Whether the caller may connect the bench to servers that are not registered."""
+        if self.caller.is_admin:
+            return Decision(True, "The caller is an admin.")
+        return Decision(False, "Only admins may connect to servers that are not registered.")
 
     def registry_document(self, route: PublishedRoute) -> Decision:
         if route.has_public_registry:

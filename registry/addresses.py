@@ -59,8 +59,8 @@ def _secret_parts(url: str) -> dict[str, str]:
     return found
 
 
-def masked(url: str) -> str:
-    return _map_secrets(url, lambda slot, value: MASK)
+def masked(url: str, hide: Callable[[str], str] = lambda value: MASK) -> str:
+    return _map_secrets(url, lambda slot, value: hide(value))
 
 
 def has_mask(url: str) -> bool:

@@ -67,6 +67,11 @@ class Names:
             return [entry]
         return self._by_original.get(name, [])
 
+    def in_bundle(self, bundle_id: str, name: str) -> Exposed | None:
+        """By its original name, or else by its exposed one."""
+        found = [*self._by_original.get(name, []), *self.matches(name)]
+        return next((entry for entry in found if entry.bundle.id == bundle_id), None)
+
 
 class Catalog:
     def __init__(

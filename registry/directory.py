@@ -32,6 +32,11 @@ class PublishedBundle:
     def id(self) -> str:
         return self.spec.bundle_id
 
+    @property
+    def label(self) -> str:
+        """To start a sentence with. No bundle's ID has a colon, but a bench connection's does."""
+        return "The server" if ":" in self.id else f"The bundle '{self.id}'"
+
     @cached_property
     def resources(self) -> dict[str, Item]:
         bodies = self.contents.bodies

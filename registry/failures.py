@@ -3,11 +3,18 @@
 Each message is a clause that can follow "The bundle 'x' failed: ".
 """
 
+from typing import Literal
+
 from registry import limits
+
+Step = Literal["address", "connect", "TLS", "authentication", "handshake", "version", "command"]
 
 
 class UpstreamFailure(Exception):
-    pass
+    def __init__(self, cause: str, step: Step = "handshake") -> None:
+        super().__init__(cause)
+        # Where an attempt to connect ends with this failure.
+        self.step = step
 
 
 class Unreachable(UpstreamFailure):
@@ -15,11 +22,13 @@ class Unreachable(UpstreamFailure):
 
 
 class HttpRefusal(Unreachable):
-    def __init__(
-        self, status: int, detail: str = "", credentials: str = "the bundle's credentials"
-    ) -> None:
-        hint = f" (check {credentials})" if status in (401, 403) else ""
-        super().__init__(f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""))
+    def __init__(self, status: int, detail: str = "", credentials: str = "the credentials") -> None:
+        is_denied = status in (401, 403)
+        hint = f" (check {credentials})" if is_denied else ""
+        super().__init__(
+            f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""),
+            "authentication" if is_denied else "handshake",
+        )
         self.status = status
 
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from registry import limits
 
 JsonObject = dict[str, Any]
+JsonPath = tuple[str | int, ...]
 
 
 class InvalidJson(ValueError):

@@ -7,11 +7,13 @@ from registry import jsontext
 MEDIA_TYPE = "application/problem+json"
 
 
-def document(status: int, detail: str, errors: dict[str, list[str]] | None = None) -> bytes:
+def document(
+    status: int, detail: str, errors: dict[str, list[str]] | None = None, **extensions: object
+) -> bytes:
     problem = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": detail,
     }
-    return jsontext.encode(problem | ({"errors": errors} if errors else {}))
+    return jsontext.encode(problem | ({"errors": errors} if errors else {}) | extensions)

@@ -96,6 +96,12 @@ class Redactor:
             text = pattern.sub(rf"\1{REDACTED}", text)
         return text
 
+    def known(self, value: Any) -> Any:
+        """As reply(), but with short secrets too. For what the portal's own pages show."""
+        if not self._in_records:
+            return value
+        return _map_strings(value, lambda text: _replace(text, self._in_records), frozenset())
+
     def record(self, value: Any) -> Any:
         """As text(), for JSON. A member with a name like "password" loses its value."""
         if isinstance(value, dict):
@@ -107,4 +113,6 @@ class Redactor:
             }
         if isinstance(value, list):
             return [self.record(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.text(value)
+        return REDACTED if type(value) in (int, float) and str(value) in self._in_records else value

@@ -14,7 +14,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from registry.jsontext import JsonObject, canonical
+from registry.jsontext import JsonObject, JsonPath, canonical
 
 MOST_VIOLATIONS = 10
 # A check runs on the event loop. What it cannot decide in this time is left to the upstream.
@@ -134,6 +134,9 @@ class SchemaCheck:
         self._validator = dialect(unstated, registry=registry)
 
     def violations(self, value: Any) -> list[str]:
+        return [message for _, message in self.placed_violations(value)]
+
+    def placed_violations(self, value: Any) -> list[tuple[JsonPath, str]]:
         _deadline.set(time.monotonic() + CHECK_SECONDS)
         found = []
         # A $ref may lead nowhere, in circles, or to something that is no schema.
@@ -147,10 +150,21 @@ class SchemaCheck:
         )
         with suppress(TimeoutError, *broken):
             for error in self._validator.iter_errors(value):
-                found.append(_describe(error))
+                found.append((_place(error), _describe(error)))
                 if len(found) == MOST_VIOLATIONS:
                     break
         return found
+
+
+def _place(error: ValidationError) -> JsonPath:
+    """A missing member's place is where it should be."""
+    names = error.validator_value if error.validator == "required" else None
+    missing = [
+        name
+        for name in (names if isinstance(names, list) else ())
+        if error.message.startswith(f"{name!r} ")
+    ]
+    return (*error.absolute_path, *missing[:1])
 
 
 def _describe(error: ValidationError | SchemaError) -> str:

@@ -38,5 +38,5 @@ def _write(level: Level, call: CallRecord, news: str) -> None:
         f"{call.method} {call.exposed_name} {news}",
         caller_id=call.caller.id,
         bundle_id=call.bundle.id,
-        redactor=call.bundle.spec.redactor,
+        redactor=call.redactor,
     )

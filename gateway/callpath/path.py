@@ -83,7 +83,7 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
 
 
 def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
-    return f"The bundle '{bundle.id}' failed: {bundle.spec.redactor.text(str(failure))}."
+    return f"{bundle.label} failed: {bundle.spec.redactor.text(str(failure))}."
 
 
 class CallPath:
@@ -161,6 +161,7 @@ class CallPath:
     async def _run(
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
+        call.secrets = peer.secrets
         narration.log_start(call)
         started = time.perf_counter()
         try:

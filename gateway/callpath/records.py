@@ -10,6 +10,7 @@ from registry.directory import PublishedBundle
 from registry.failures import TimedOut, UpstreamFailure
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError
+from registry.redaction import Redactor
 
 Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
 
@@ -31,6 +32,13 @@ class CallRecord:
     reply: JsonObject | RpcError | None = None
     # Set if the upstream gave no answer.
     failure: UpstreamFailure | None = None
+    # The caller's, beside the bundle's own.
+    secrets: frozenset[str] = frozenset()
+
+    @property
+    def redactor(self) -> Redactor:
+        own = self.bundle.spec.redactor
+        return Redactor(own.secrets | self.secrets) if self.secrets else own
 
     @property
     def outcome(self) -> Outcome:

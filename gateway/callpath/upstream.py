@@ -10,10 +10,11 @@ from registry.activity import Level, log
 from registry.directory import PublishedBundle
 from registry.failures import Overloaded, UpstreamFailure
 from registry.jsontext import JsonObject
-from registry.outbound import Outbound
 from registry.protocol import RpcError
-from registry.sources import open_source
-from registry.sources.base import Item, Observer, Peer
+from registry.sources.base import Item, Observer, Peer, Source
+from registry.sources.spec import BundleSpec
+
+Opener = Callable[[BundleSpec, Observer], Source]
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,9 @@ class Alerts:
 
 
 class Upstream(Observer):
-    def __init__(self, bundle: PublishedBundle, outbound: Outbound, alerts: Alerts) -> None:
+    def __init__(self, bundle: PublishedBundle, open_source: Opener, alerts: Alerts) -> None:
         self.bundle = bundle
-        self.source = open_source(bundle.spec, outbound, self)
+        self.source = open_source(bundle.spec, self)
         self.breaker = Breaker()
         self.calls = 0
         self._alerts = alerts

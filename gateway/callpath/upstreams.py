@@ -4,19 +4,18 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from gateway.callpath.upstream import Alerts, Upstream
+from gateway.callpath.upstream import Alerts, Opener, Upstream
 from registry.background import Background
 from registry.directory import Directory, PublishedBundle
 from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
-from registry.outbound import Outbound
 
 RECONNECT_SECONDS = 10
 
 
 class Upstreams:
-    def __init__(self, outbound: Outbound, alerts: Alerts | None = None) -> None:
-        self._outbound = outbound
+    def __init__(self, open_source: Opener, alerts: Alerts | None = None) -> None:
+        self._open_source = open_source
         self._alerts = alerts or Alerts()
         self.open: dict[str, Upstream] = {}
         self._retiring: set[Upstream] = set()
@@ -28,7 +27,7 @@ class Upstreams:
         upstream = self.open.get(bundle.id)
         if upstream is None or not _serves(upstream, bundle):
             self._retire(bundle.id)
-            upstream = self.open[bundle.id] = Upstream(bundle, self._outbound, self._alerts)
+            upstream = self.open[bundle.id] = Upstream(bundle, self._open_source, self._alerts)
         upstream.bundle = bundle
         return upstream
 

@@ -9,6 +9,9 @@ from registry.callers import ANONYMOUS, KEY_NEEDED, KEY_REFUSED, Caller, present
 from registry.catalog import Catalog, Catalogs, Target
 from registry.directory import Directory, hash_key
 
+# A member of the ASGI scope, which no request from the network can have.
+USER = "toolwharf.user"
+
 
 class Directories(Protocol):
     @property
@@ -24,6 +27,8 @@ class Visitor:
 
     key_hash: str | None
     target: Target
+    # A signed-in user, whose request was made inside the portal.
+    user: Caller | None = None
 
 
 class Door:
@@ -33,7 +38,7 @@ class Door:
 
     async def admit(self, http: HttpExchange, target: Target) -> tuple[Visitor, Catalog]:
         key = presented_key(http.headers)
-        visitor = Visitor(None if key is None else hash_key(key), target)
+        visitor = Visitor(None if key is None else hash_key(key), target, http.scope.get(USER))
         try:
             catalog = self.catalog_for(visitor)
         except Refusal:
@@ -59,6 +64,8 @@ def _caller(directory: Directory, visitor: Visitor) -> Caller:
         if caller := directory.caller_for(visitor.key_hash):
             return caller
         raise Refusal(401, KEY_REFUSED, {"www-authenticate": 'Bearer error="invalid_token"'})
+    if visitor.user:
+        return visitor.user
     route = directory.routes.get(visitor.target.route_key)
     if route and route.is_anonymous:
         return ANONYMOUS

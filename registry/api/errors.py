@@ -16,8 +16,10 @@ class Conflict(exceptions.APIException):
     status_code = 409
 
 
-def problem(status: int, detail: str, errors: dict[str, list[str]] | None = None) -> HttpResponse:
-    body = problems.document(status, detail, errors)
+def problem(
+    status: int, detail: str, errors: dict[str, list[str]] | None = None, **extensions: object
+) -> HttpResponse:
+    body = problems.document(status, detail, errors, **extensions)
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
     return HttpResponse(body, status=status, content_type=problems.MEDIA_TYPE, headers=headers)
 

@@ -1,11 +1,10 @@
 """Lines and server-sent events, read with a size limit."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass
 
 from registry import limits
 from registry.failures import ReplyTooLarge
-from registry.outbound.http import Response
 
 
 class Lines:
@@ -40,10 +39,10 @@ class Event:
     retry_ms: int | None = None
 
 
-async def read_events(response: Response) -> AsyncIterator[Event]:
+async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
     lines = Lines()
     event, data = Event(), bytearray()
-    async for chunk in response.content.iter_any():
+    async for chunk in chunks:
         for line in lines.feed(chunk):
             field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
             value = value.removeprefix(b" ")

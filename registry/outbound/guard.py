@@ -17,7 +17,8 @@ _METADATA = {ip_address("fd00:ec2::254"), ip_address("100.100.100.200")}
 
 
 class AddressRefused(Unreachable):
-    pass
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "address")
 
 
 def is_numeric(host: str) -> bool:

@@ -82,13 +82,14 @@ class Http:
             async with response:
                 yield response
         except aiohttp.ClientConnectorError as error:
-            raise Unreachable(_describe(error)) from error
+            raise _unreachable(error) from error
         except aiohttp.ConnectionTimeoutError as error:
-            raise Unreachable(f"it accepted no connection within {CONNECT_SECONDS} s") from error
+            cause = f"it accepted no connection within {CONNECT_SECONDS} s"
+            raise Unreachable(cause, "connect") from error
         except aiohttp.ClientHttpProxyError as error:
-            raise Unreachable(f"the proxy answered HTTP {error.status}") from error
+            raise Unreachable(f"the proxy answered HTTP {error.status}", "connect") from error
         except aiohttp.InvalidURL as error:
-            raise Unreachable("its URL is not valid") from error
+            raise Unreachable("its URL is not valid", "address") from error
         except aiohttp.ClientResponseError as error:
             raise InvalidReply("its reply is not valid HTTP") from error
         except aiohttp.ClientError as error:
@@ -168,16 +169,17 @@ def _redirect_target(url: URL, location: str) -> URL:
     raise InvalidReply("it redirected to something that is not an HTTP URL")
 
 
-def _describe(error: aiohttp.ClientConnectorError) -> str:
+def _unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
     place = f"{error.host}:{error.port}"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return f"the name {error.host} could not be resolved"
+        return Unreachable(f"the name {error.host} could not be resolved", "address")
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"the TLS certificate of {place} is not trusted ({error.certificate_error})"
+        cause = f"the TLS certificate of {place} is not trusted ({error.certificate_error})"
+        return Unreachable(cause, "TLS")
     if isinstance(error, aiohttp.ClientSSLError):
-        return f"the TLS handshake with {place} failed ({error.os_error})"
+        return Unreachable(f"the TLS handshake with {place} failed ({error.os_error})", "TLS")
     reason = os.strerror(error.errno) if error.errno else str(error.os_error)
-    return f"could not connect to {place} ({reason})"
+    return Unreachable(f"could not connect to {place} ({reason})", "connect")
 
 
 async def read_body(response: Response) -> bytes:

@@ -46,7 +46,7 @@ class Child(asyncio.SubprocessProtocol):
         self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy
     ) -> None:
         if refusal := policy.command_refusal(command) or policy.env_refusal(env):
-            raise Unreachable(refusal)
+            raise Unreachable(refusal, "command")
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
         try:
             await asyncio.get_running_loop().subprocess_exec(
@@ -54,10 +54,11 @@ class Child(asyncio.SubprocessProtocol):
             )
         except FileNotFoundError:
             raise Unreachable(
-                f"the command {os.path.basename(command[0])!r} was not found"
+                f"the command {os.path.basename(command[0])!r} was not found", "command"
             ) from None
         except OSError as error:
-            raise Unreachable(f"its command could not be started ({error.strerror})") from None
+            cause = f"its command could not be started ({error.strerror})"
+            raise Unreachable(cause, "command") from None
 
     @property
     def exit_code(self) -> int | None:

@@ -93,7 +93,7 @@ def test_a_manifest_is_read_whatever_its_mark_and_type(portal, manifest, encodin
     ("reply", "status", "cause"),
     [
         (Reply(LOGIN_PAGE), 422, "an HTML login page in place of the manifest"),
-        (Reply(LOGIN_PAGE, 401), 502, "HTTP 401 (check the bundle's credentials): an HTML login"),
+        (Reply(LOGIN_PAGE, 401), 502, "HTTP 401 (check the credentials): an HTML login"),
         (Reply(b'{"tools": [}'), 422, "line 1, column 12"),
         (Reply(b""), 422, "empty"),
         (Reply([]), 422, "not a JSON object"),

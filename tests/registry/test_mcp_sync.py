@@ -145,7 +145,7 @@ def test_a_command_that_does_not_work_says_why(portal, command, cause):
     ("reply", "cause"),
     [
         (Reply(b"<html><h1>Sign in</h1></html>"), "HTML login page"),
-        (Reply(b"", 401), "HTTP 401 (check the bundle's credentials)"),
+        (Reply(b"", 401), "HTTP 401 (check the credentials)"),
         (Reply(b"", 404), "HTTP 404"),
         (Reply({"hello": 1}), "not a JSON-RPC response"),
     ],

@@ -1,9 +1,10 @@
 """One conversation with an MCP server, in one era."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count
-from typing import Any
+from itertools import count, filterfalse
+from typing import Any, Protocol
 
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
@@ -18,6 +19,7 @@ from registry.failures import (
 )
 from registry.jsontext import JsonObject
 from registry.outbound import Outbound
+from registry.outbound.http import Response
 from registry.protocol import Era, RequestId, RpcError, as_object
 from registry.redaction import Redactor
 from registry.routing_headers import routing_headers
@@ -36,6 +38,16 @@ TRANSPORTS: dict[str, type[Transport]] = {
 }
 # For a notification or an answer, which the server has only to accept.
 POST_SECONDS = 5
+
+
+class Tap(Protocol):
+    """Sees what passes on a connection."""
+
+    def sent(self, message: JsonObject) -> None: ...
+
+    def answered(self, request_id: RequestId | None, response: Response) -> None: ...
+
+    def received(self, message: Any) -> None: ...
 
 
 class Connection:
@@ -57,14 +69,15 @@ class Connection:
         # The result of initialize or server/discover.
         self.greeting: JsonObject = {}
         self.lost = asyncio.Event()
+        self.failure: UpstreamFailure | None = None
         # The legacy era's subscriptions. A modern one is a request of its own.
         self.watches: list[Watch] = []
         # Ends with the connection.
         self.background = Background()
+        self.taps: list[Tap] = []
         self._observer = observer
         self._peer = peer
         self._redactor = redactor
-        self._has_failed = False
         self._is_greeting = True
         self._ids = count(1)
         self._posts = Background()
@@ -97,7 +110,8 @@ class Connection:
     ) -> JsonObject:
         if self.lost.is_set():
             raise ConnectionLost("the connection had closed")
-        request_id = next(self._ids)
+        # A request that was sent as it is may have taken the next ID.
+        request_id = next(filterfalse(self.is_waiting_for, self._ids))
         meta = dict(as_object(params.get("_meta")))
         exchange = Exchange(method, peer, meta.get("progressToken"))
         if exchange.progress_token is not None:
@@ -105,15 +119,21 @@ class Connection:
             meta["progressToken"] = request_id
         headers = {}
         if self.era == "modern":
-            meta |= _envelope(peer)
+            meta |= envelope(peer)
             headers = routing_headers(method, params, item.mirrored_parameters if item else {})
         message = protocol.request(request_id, method, params | ({"_meta": meta} if meta else {}))
-        self._exchanges.begin(request_id, exchange)
+        return await self.exchange(message, headers, exchange)
+
+    async def exchange(
+        self, message: JsonObject, headers: Mapping[str, str], exchange: Exchange
+    ) -> JsonObject:
+        """Sends a request as it is, and returns its result."""
+        self._exchanges.begin(request_id := message["id"], exchange)
         try:
-            await self.transport.send(message, headers)
+            await self.send(message, headers)
             outcome = await exchange.outcome
         except asyncio.CancelledError:
-            self._cancel(request_id, method, exchange)
+            self._cancel(request_id, exchange)
             raise
         except ConnectionLost:
             self.lost.set()
@@ -124,9 +144,17 @@ class Connection:
             raise outcome
         return outcome
 
+    async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
+        for tap in self.taps:
+            tap.sent(message)
+        await self.transport.send(message, headers)
+
+    def is_waiting_for(self, request_id: RequestId) -> bool:
+        return request_id in self._exchanges
+
     def post(self, message: JsonObject) -> None:
         """Send a message that gets no response, without waiting."""
-        if not self._has_failed:
+        if not self.failure:
             self._posts.start(self._post(message))
 
     def post_request(self, method: str, params: JsonObject) -> None:
@@ -146,6 +174,8 @@ class Connection:
             await self.transport.close()
 
     def deliver(self, message: Any, during: RequestId | None = None) -> None:
+        for tap in self.taps:
+            tap.received(message)
         for part in message if isinstance(message, list) else [message]:
             if isinstance(part, dict):
                 # The greeting reaches no caller, and a "secret" may equal its revision.
@@ -157,12 +187,16 @@ class Connection:
                 self._exchanges.route(part, during)
 
     def lose(self, failure: UpstreamFailure) -> None:
-        self._has_failed = True
+        self.failure = self.failure or failure
         self.lost.set()
         self._exchanges.fail(failure)
 
     def warn(self, message: str) -> None:
         self._observer.warn(message)
+
+    def note_status(self, request_id: RequestId | None, response: Response) -> None:
+        for tap in self.taps:
+            tap.answered(request_id, response)
 
     async def _initialize(self) -> None:
         params = {
@@ -174,7 +208,8 @@ class Connection:
         revision = self.greeting.get("protocolVersion")
         if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
             raise InvalidReply(
-                f"it offers the unknown revision {self._redactor.text(str(revision))[:40]!r}"
+                f"it offers the unknown revision {self._redactor.text(str(revision))[:40]!r}",
+                "version",
             )
         self.transport.session_opened(str(revision))
         await self.transport.send(protocol.notification("notifications/initialized"), {})
@@ -183,16 +218,17 @@ class Connection:
         self.greeting = await self.request("server/discover", {}, self._peer)
         revisions = self.greeting.get("supportedVersions")
         if not isinstance(revisions, list) or protocol.MODERN not in revisions:
-            raise InvalidReply(f"it does not support the protocol revision {protocol.MODERN}")
+            cause = f"it does not support the protocol revision {protocol.MODERN}"
+            raise InvalidReply(cause, "version")
 
     async def _post(self, message: JsonObject) -> None:
         with suppress(UpstreamFailure, TimeoutError):
-            await asyncio.wait_for(self.transport.send(message, {}), POST_SECONDS)
+            await asyncio.wait_for(self.send(message, {}), POST_SECONDS)
 
-    def _cancel(self, request_id: int, method: str, exchange: Exchange) -> None:
+    def _cancel(self, request_id: RequestId, exchange: Exchange) -> None:
         closing_the_stream_says_so = self.era == "modern" and self.transport.has_reply_streams
         is_answered = exchange.outcome.done() and not exchange.outcome.cancelled()
-        if method != "initialize" and not closing_the_stream_says_so and not is_answered:
+        if exchange.method != "initialize" and not closing_the_stream_says_so and not is_answered:
             self.post(protocol.notification("notifications/cancelled", {"requestId": request_id}))
 
     def _announce(self, method: str, params: JsonObject) -> None:
@@ -205,13 +241,13 @@ class Connection:
                 watch.on_update(params)
 
 
-def _envelope(peer: Peer) -> JsonObject:
-    envelope = {
+def envelope(peer: Peer) -> JsonObject:
+    keys = {
         protocol.VERSION_KEY: protocol.MODERN,
         protocol.CAPABILITIES_KEY: peer.capabilities,
         protocol.CLIENT_INFO_KEY: protocol.IDENTITY,
     }
-    return envelope | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
+    return keys | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
 
 
 def describe(error: RpcError) -> str:

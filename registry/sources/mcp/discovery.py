@@ -5,7 +5,7 @@ import time
 from contextlib import AsyncExitStack
 from typing import Any
 
-from mcp_types import METHOD_NOT_FOUND
+from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
 from registry import limits
 from registry.failures import (
@@ -34,7 +34,7 @@ MOST_ENTRIES = 100_000
 async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
     if method == "roots/list":
         return {"roots": []}
-    raise RpcError(METHOD_NOT_FOUND, "No user is present during a sync")
+    raise RpcError(METHOD_NOT_FOUND, "No user is there to answer outside a call")
 
 
 class Explorer(Observer):
@@ -43,8 +43,9 @@ class Explorer(Observer):
     def __init__(self, spec: BundleSpec, outbound: Outbound) -> None:
         self._spec = spec
         self._outbound = outbound
-        self._problems: list[Problem] = []
-        self._closing = AsyncExitStack()
+        self.problems: list[Problem] = []
+        # Every one that was tried, the failed ones too.
+        self.connections: list[Connection] = []
         self._peer = Peer(
             capabilities={} if spec.isolation == "shared" else EVERY_CAPABILITY,
             ask=_answer_without_a_user,
@@ -52,22 +53,32 @@ class Explorer(Observer):
         )
 
     def warn(self, message: str) -> None:
-        if (problem := Problem("warning", message)) not in self._problems:
-            self._problems.append(problem)
+        if (problem := Problem("warning", message)) not in self.problems:
+            self.problems.append(problem)
 
     async def discover(self) -> Discovery:
-        async with self._closing:
-            transport, connections = await self._connect()
+        try:
+            transport, connections = await self.connect()
             # The modern lists say the most, and can be downgraded for a legacy client.
-            contents = await self._read_contents(connections[-1])
+            contents = await self.read_contents(connections[-1])
+        finally:
+            await self.close()
         # A server may state a capability in one era only.
         for name, value in connections[0].capabilities.items():
             stated = contents.capabilities.setdefault(name, {})
             stated |= {flag: True for flag, is_on in as_object(value).items() if is_on is True}
         eras = tuple(connection.era for connection in connections)
-        return Discovery(contents, self._problems, transport=transport, eras=eras)
+        return Discovery(contents, self.problems, transport=transport, eras=eras)
 
-    async def _connect(self) -> tuple[str, list[Connection]]:
+    async def close(self, *, keep: Connection | None = None) -> None:
+        async with AsyncExitStack() as closing:
+            for connection in self.connections:
+                if connection is not keep:
+                    closing.push_async_callback(connection.close)
+            self.connections = [keep] if keep else []
+
+    async def connect(self) -> tuple[str, list[Connection]]:
+        """The transport, and a connection for each era that works, the oldest first."""
         if self._spec.command:
             return "stdio", await self._open_eras("stdio")
         if self._spec.transport != "auto":
@@ -84,7 +95,7 @@ class Explorer(Observer):
                 raise (second if is_sse_only else first) from None
 
     async def _open_eras(self, transport: str) -> list[Connection]:
-        """A connection for each era that works, since a process sticks to its first."""
+        """Each on a connection of its own, since a process sticks to its first era."""
         seconds = self._spec.timeout
         if self._spec.era != "auto":
             era: Era = "modern" if self._spec.era == "modern" else "legacy"
@@ -118,14 +129,18 @@ class Explorer(Observer):
             # The lists are redacted with more care than a reply, once they are whole.
             redactor=Redactor(),
         )
-        self._closing.push_async_callback(connection.close)
+        self.connections.append(connection)
         try:
             await connection.open(seconds)
         except RpcError as error:
-            raise InvalidReply(f"it refused the {era} handshake with {describe(error)}") from None
+            is_version = (
+                error.code == UNSUPPORTED_PROTOCOL_VERSION or "version" in str(error).lower()
+            )
+            cause = f"it refused the {era} handshake with {describe(error)}"
+            raise InvalidReply(cause, "version" if is_version else "handshake") from None
         return connection
 
-    async def _read_contents(self, connection: Connection) -> Contents:
+    async def read_contents(self, connection: Connection) -> Contents:
         instructions = connection.greeting.get("instructions")
         redactor = self._spec.redactor
 
@@ -135,8 +150,8 @@ class Explorer(Observer):
             if not is_offered and (connection.capabilities or kind != "tool"):
                 return []
             entries = await self._read_pages(connection, method, member)
-            usable = definitions.usable(kind, entries, self._problems)
-            return definitions.without_secrets(usable, redactor, self._problems)
+            usable = definitions.usable(kind, entries, self.problems)
+            return definitions.without_secrets(usable, redactor, self.problems)
 
         return Contents(
             tools=await read("tool", "tools", "tools/list", "tools"),

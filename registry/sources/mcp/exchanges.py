@@ -53,6 +53,9 @@ class Exchanges:
         self._questions: dict[RequestId, _Question] = {}
         self._background = Background()
 
+    def __contains__(self, request_id: RequestId) -> bool:
+        return request_id in self._open
+
     def begin(self, request_id: RequestId, exchange: Exchange) -> None:
         self._open[request_id] = exchange
 

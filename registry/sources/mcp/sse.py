@@ -32,6 +32,7 @@ class SseTransport(Transport):
             {**self.spec.request_headers, "content-type": "application/json"},
             jsontext.encode(message),
         ) as response:
+            self.receiver.note_status(message.get("id") if "method" in message else None, response)
             body = await read_body(response)
         if response.status == 404:
             raise ConnectionLost("it no longer knows the session")
@@ -60,7 +61,7 @@ class SseTransport(Transport):
             if response.content_type != "text/event-stream":
                 found = html_page(response, await read_body(response)) or response.content_type
                 raise InvalidReply(f"it served {found} in place of an event stream")
-            async for event in read_events(response):
+            async for event in read_events(response.content.iter_any()):
                 if event.name == "endpoint" and not self._endpoint.done():
                     self._endpoint.set_result(self._own_url(event.data.decode(errors="replace")))
                 elif event.name == "message" and event.data:

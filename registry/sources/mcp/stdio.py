@@ -14,6 +14,7 @@ from registry.sources.replies import excerpt
 from registry.sources.spec import BundleSpec
 
 STDERR_EXCERPT = 500
+STDERR_CLAUSE = "; its stderr ends with: "
 
 
 class StdioTransport(Transport):
@@ -34,12 +35,14 @@ class StdioTransport(Transport):
             await self._child.wait_for_last_words()
             raise ConnectionLost(self._cause_of_end())
 
+    @property
+    def stderr(self) -> str:
+        return self.spec.redactor.text(self._child.stderr_tail.decode(errors="replace"))
+
     def diagnosis(self) -> str:
-        # Redacted before the cut, which could leave half a secret.
-        stderr = self.spec.redactor.text(self._child.stderr_tail.decode(errors="replace"))
-        stderr = " ".join(stderr.split())[-STDERR_EXCERPT:]
+        stderr = " ".join(self.stderr.split())[-STDERR_EXCERPT:]
         return (f"; it wrote text that is not JSON: {self._noise}" if self._noise else "") + (
-            f"; its stderr ends with: {stderr}" if stderr else ""
+            STDERR_CLAUSE + stderr if stderr else ""
         )
 
     async def close(self) -> None:

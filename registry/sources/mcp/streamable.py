@@ -69,6 +69,7 @@ class StreamableTransport(Transport):
         async with self.outbound.http.request(
             "POST", self.spec.url, {**self._headers, **headers}, jsontext.encode(message)
         ) as response:
+            self.receiver.note_status(request_id, response)
             if response.status >= 300:
                 self._read_refusal(response, await read_body(response), request_id)
                 return
@@ -148,7 +149,7 @@ class StreamableTransport(Transport):
     async def _read_events(
         self, response: Response, position: _Position, request_id: RequestId | None
     ) -> bool:
-        async for event in read_events(response):
+        async for event in read_events(response.content.iter_any()):
             position.event_id = event.id or position.event_id
             if event.retry_ms is not None:
                 position.retry_seconds = max(event.retry_ms / 1000, 0.05)

@@ -8,6 +8,7 @@ from registry.background import Background
 from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
 from registry.outbound import Outbound
+from registry.outbound.http import Response
 from registry.protocol import RequestId
 from registry.sources.spec import BundleSpec
 
@@ -20,6 +21,9 @@ class Receiver(Protocol):
         """Nothing more will arrive."""
 
     def warn(self, message: str) -> None: ...
+
+    def note_status(self, request_id: RequestId | None, response: Response) -> None:
+        """The head of the HTTP reply to a message."""
 
 
 class Transport(ABC):
@@ -43,6 +47,11 @@ class Transport(ABC):
 
     async def listen(self) -> None:  # noqa: B027
         """Start to receive the messages that belong to no request."""
+
+    @property
+    def stderr(self) -> str:
+        """The end of it, redacted, if the server is a process."""
+        return ""
 
     def diagnosis(self) -> str:
         """What may explain a failure, as a clause that starts with "; "."""
