@@ -17,11 +17,13 @@ from portal.front import PublicAddress, WholeBody
 from registry.lifecycle import stopping
 from registry.live import live
 from registry.models import PortalState
+from testbench.service import BENCH, Bench
 
 
 class Portal:
     def __init__(self) -> None:
         self.gateway = Gateway(live)
+        self._bench = Bench(self.gateway)
         self._django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
         self._front = PublicAddress(self._route, settings.PUBLIC_URL, is_local=settings.IS_LOCAL)
         self._starting: asyncio.Task[None] | None = None
@@ -47,12 +49,14 @@ class Portal:
 
     async def close(self) -> None:
         self.begin_shutdown()
+        await self._bench.close()
         await self.gateway.close()
         live.stop_polling()
 
     async def _start(self) -> None:
         await asyncio.to_thread(_start_threads)
         self.gateway.start()
+        self._bench.start()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
@@ -63,7 +67,7 @@ class Portal:
         elif is_own_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
-            await self._django(scope, receive, send)
+            await self._django({**scope, BENCH: self._bench}, receive, send)
 
     async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()

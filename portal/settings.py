@@ -45,6 +45,7 @@ INSTALLED_APPS = [
     *(["daphne"] if "runserver" in sys.argv else []),
     "portal.apps.PortalConfig",
     "portal.apps.PortalAdminConfig",
+    "testbench",
     "gateway",
     "registry",
     "django.contrib.auth",
@@ -100,6 +101,7 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
         "img-src": [SELF, "data:"],
+        "media-src": [SELF, "data:"],
         "object-src": [NONE],
         "base-uri": [NONE],
         "form-action": [SELF],

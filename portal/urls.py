@@ -7,7 +7,6 @@ from gateway.logs.api import LogView
 from portal import signin, views
 from portal.home import home
 from registry.api.urls import both
-from testbench.api import SemanticSearchView
 
 urlpatterns = [
     path("", home, name="home"),
@@ -21,9 +20,10 @@ urlpatterns = [
     path("login/<str:token>", signin.follow_link),
     path("logout", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
+    path("", include("testbench.pages.urls")),
     path("api/portal/", include("registry.api.urls")),
     *both("api/logs", LogView.as_view()),
-    *both("api/test/semantic-search", SemanticSearchView.as_view()),
+    path("api/", include("testbench.api.urls")),
     *both("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
     *both("api/docs", views.api_docs, "api-docs"),
     re_path("^api/", views.unknown_api_url),

@@ -94,6 +94,10 @@ class Access:
             return Decision(True, "The caller is an admin.")
         return Decision(False, "Only admins may connect to servers that are not registered.")
 
+    def outside_server(self, route: PublishedRoute) -> Decision:
+        """It serves all of the route, and cannot tell one of the portal's callers from another."""
+        return holds(self.caller, f"route:{route.key}")
+
     def registry_document(self, route: PublishedRoute) -> Decision:
         if route.has_public_registry:
             return Decision(True, "The route's registry document is public.")

@@ -1,1 +1,1 @@
-"""The home of the Test Bench. It may use the gateway and the registry."""
+"""The Test Bench: its pages and its API. It may use the gateway and the registry."""

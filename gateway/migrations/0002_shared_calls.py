@@ -4,19 +4,20 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('gateway', '0001_initial'),
+        ("gateway", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='call',
-            name='is_shared',
+            model_name="call",
+            name="is_shared",
             field=models.BooleanField(default=False),
         ),
         migrations.AddIndex(
-            model_name='call',
-            index=models.Index(fields=['caller_id', 'started_at'], name='gateway_cal_caller__025a05_idx'),
+            model_name="call",
+            index=models.Index(
+                fields=["caller_id", "started_at"], name="gateway_cal_caller__025a05_idx"
+            ),
         ),
     ]

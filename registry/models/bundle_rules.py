@@ -10,6 +10,7 @@ from yarl import URL
 from registry import addresses, jsontext, limits
 from registry.jsontext import storable
 from registry.outbound.guard import AddressRefused, is_numeric
+from registry.outbound.http import HEADER_NAME
 from registry.sources.custom import entry_faults
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ _FORM_NAMES = {
     "custom": "a bundle of kind custom",
 }
 
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _OWN_HEADERS = re.compile(
     r"content-length|transfer-encoding|connection|upgrade|mcp-(session-id|protocol-version|method"
     r"|name|param-.*)",
@@ -155,7 +155,7 @@ def _header_faults(bundle: "Bundle") -> Faults:
     if bundle.api_key_header:
         names.append(("api_key_header", bundle.api_key_header))
     for field, name in names:
-        if not _HEADER_NAME.fullmatch(name):
+        if not HEADER_NAME.fullmatch(name):
             yield field, f"{name!r} is not a valid header name."
         elif _OWN_HEADERS.fullmatch(name):
             yield field, f"The portal sets the header {name} itself."

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import ssl
 from base64 import b64encode
@@ -22,6 +23,7 @@ from registry.protocol import IDENTITY
 
 Response = aiohttp.ClientResponse
 
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 MOST_REDIRECTS = 5
 CONNECT_SECONDS = 10
 # Node and uvicorn drop an idle socket after 5 s. A POST that races that close cannot be resent.

@@ -122,7 +122,10 @@ async def test_it_reads_events(web):
     )
     http = outbound.Http(LOOPBACK)
     async with http.request("GET", web.origin, {}) as response:
-        events = [(event.name, event.id, event.data) async for event in read_events(response)]
+        events = [
+            (event.name, event.id, event.data)
+            async for event in read_events(response.content.iter_any())
+        ]
     await http.close()
     assert events == [("message", "7", b"a\nb"), ("x", None, b"c")]
 

@@ -1,35 +1,21 @@
-"""The test API, under /api/test."""
+"""Trying a search."""
 
-from django.http import Http404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from registry.api.permissions import AnyCaller, caller
 from registry.api.serializing import Choice, StrictSerializer, Text
-from registry.catalog import Catalogs, Target
 from registry.jsontext import JsonObject
-from registry.live import live
 from registry.models import Route
 from registry.search.asking import Ask
 from registry.search.scoring import Match
 from registry.search.searcher import current_searcher
-
-_catalogs = Catalogs()
-
-
-class AnyText(serializers.CharField):
-    """Even with NUL or a lone surrogate, since it is searched for and never stored."""
-
-    def __init__(self) -> None:
-        super().__init__(error_messages={"blank": "The query is empty."})
-        self.validators.clear()
+from testbench.api.base import AnyText, BenchView
 
 
 class SearchSerializer(StrictSerializer):
-    query = AnyText()
+    query = AnyText(trim_whitespace=True, error_messages={"blank": "The query is empty."})
     limit = serializers.IntegerField(default=5, min_value=1)
     routeKey = Text(help_text="Without it, everything that the caller may use.")
     scoring = Choice(Route.Scoring.values)
@@ -55,17 +41,12 @@ class FoundSerializer(serializers.Serializer[object]):
     results = MatchSerializer(many=True)
 
 
-class SemanticSearchView(APIView):
-    permission_classes = [AnyCaller]
-
+class SemanticSearchView(BenchView):
     @extend_schema(tags=["test"], request=SearchSerializer, responses=FoundSerializer)
     def post(self, request: Request) -> Response:
         """Ranks as search_tools does, and shows why. Nothing is learned from it."""
         fields = SearchSerializer().run_validation(request.data)
-        route_key = fields.get("routeKey")
-        target = Target("route", route_key) if route_key else Target()
-        if (catalog := _catalogs.get(live.refresh(), caller(request), target)) is None:
-            raise Http404(f"There is no route {route_key!r} for this caller.")
+        catalog = self.catalog(fields.get("routeKey"))
         found = current_searcher().search(
             catalog, Ask(fields["query"], fields["limit"], fields.get("scoring"))
         )

@@ -1,0 +1,1 @@
+"""The test API, under /api/test and /api/calls."""

@@ -1,0 +1,115 @@
+"""The caller's own calls, or for an admin everyone's."""
+
+from django.core.exceptions import ValidationError
+from django.http import Http404
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import (
+    OpenApiParameter,
+    extend_schema,
+    extend_schema_field,
+    inline_serializer,
+)
+from rest_framework import serializers
+from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from gateway.models import Call
+from registry.api.errors import Conflict
+from testbench import history
+from testbench.api.base import AnswerSerializer, BenchView
+from testbench.refusals import Refused
+
+
+class CallSerializer(serializers.Serializer[Call]):
+    """A body is null if none was kept, and a string if it had too many values to stay JSON."""
+
+    id = serializers.UUIDField()
+    startedAt = serializers.DateTimeField(source="started_at")
+    callerId = serializers.CharField(source="caller_id")
+    callerName = serializers.CharField(source="caller_name")
+    routeKey = serializers.SerializerMethodField()
+    serverId = serializers.CharField(source="bundle_id")
+    method = serializers.CharField()
+    name = serializers.CharField(help_text="The name or URI as the upstream knows it.")
+    exposedName = serializers.CharField(source="exposed_name")
+    outcome = serializers.ChoiceField(Call.Outcome.values)
+    durationMs = serializers.FloatField(source="duration_ms")
+    replayable = serializers.BooleanField()
+    arguments = serializers.SerializerMethodField()
+    result = serializers.SerializerMethodField()
+    error = serializers.SerializerMethodField()
+
+    def get_routeKey(self, call: Call) -> str | None:
+        return call.route_key or None
+
+    @extend_schema_field(OpenApiTypes.ANY)
+    def get_arguments(self, call: Call) -> object:
+        return history.body_of(call.arguments)
+
+    @extend_schema_field(OpenApiTypes.ANY)
+    def get_result(self, call: Call) -> object:
+        return history.body_of(call.reply) if history.reply_member(call) == "result" else None
+
+    @extend_schema_field(OpenApiTypes.ANY)
+    def get_error(self, call: Call) -> object:
+        return history.body_of(call.reply) if history.reply_member(call) == "error" else None
+
+
+class _Pages(CursorPagination):
+    """By cursor, so that new calls do not shift the pages."""
+
+    ordering = "-started_at"
+    page_size = 50
+    page_size_query_param = "limit"
+    max_page_size = 200
+
+
+_PAGE = {
+    "next": serializers.URLField(allow_null=True),
+    "previous": serializers.URLField(allow_null=True),
+    "results": CallSerializer(many=True),
+}
+
+
+class CallListView(BenchView):
+    @extend_schema(
+        tags=["calls"],
+        operation_id="calls_list",
+        parameters=[*map(OpenApiParameter, history.FILTERS), OpenApiParameter("limit", int)],
+        responses=inline_serializer("CallPage", _PAGE),
+    )
+    def get(self, request: Request) -> Response:
+        """Newest first. q searches the names of the tool, the server and the caller."""
+        calls, pages = history.listed_calls(self.bench, self.access, request.query_params), _Pages()
+        try:
+            page = pages.paginate_queryset(calls, request)
+        except ValidationError:
+            raise Http404("Invalid cursor") from None
+        return pages.get_paginated_response([CallSerializer(call).data for call in page or ()])
+
+
+class _OneCallView(BenchView):
+    def find(self, call_id: str) -> Call:
+        if call := history.find_call(self.bench, self.access, call_id):
+            return call
+        raise Http404(f"There is no call {call_id[:100]!r} for this caller.")
+
+
+class CallView(_OneCallView):
+    @extend_schema(tags=["calls"], responses=CallSerializer)
+    def get(self, request: Request, id: str) -> Response:
+        return Response(CallSerializer(self.find(id)).data)
+
+
+class ReplayView(_OneCallView):
+    @extend_schema(tags=["calls"], request=None, responses=AnswerSerializer)
+    def post(self, request: Request, id: str) -> HttpResponseBase:
+        """Runs with the replayer's rights. 409 if the call is not replayable."""
+        call = self.find(id)
+        try:
+            replay = history.Replay.of(self.bench, self.access, call)
+        except Refused as refusal:
+            raise Conflict(str(refusal)) from None
+        return self.answer(replay.path, replay.catalog, call.method, replay.params)

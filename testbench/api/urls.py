@@ -1,0 +1,19 @@
+from registry.api.urls import both
+from testbench.api.calls import PromptView, ResourceView, ToolView
+from testbench.api.history import CallListView, CallView, ReplayView
+from testbench.api.lists import PromptListView, ResourceListView, ToolListView
+from testbench.api.search import SemanticSearchView
+
+urlpatterns = [
+    *both("test/call", ToolView.as_view()),
+    *both("test/call-tool", ToolView.as_view()),
+    *both("test/resources/read", ResourceView.as_view()),
+    *both("test/prompts/get", PromptView.as_view()),
+    *both("test/tools", ToolListView.as_view()),
+    *both("test/prompts", PromptListView.as_view()),
+    *both("test/resources", ResourceListView.as_view()),
+    *both("test/semantic-search", SemanticSearchView.as_view()),
+    *both("calls", CallListView.as_view()),
+    *both("calls/<str:id>", CallView.as_view()),
+    *both("calls/<str:id>/replay", ReplayView.as_view()),
+]

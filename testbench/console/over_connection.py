@@ -1,0 +1,57 @@
+"""Sending a payload on a connection that is already open, whatever its transport."""
+
+from contextlib import suppress
+from typing import Any
+
+from registry import protocol
+from registry.jsontext import JsonObject
+from registry.outbound.http import Response
+from registry.protocol import RequestId, RpcError
+from registry.sources.mcp.exchanges import Exchange
+from testbench.connections import LiveConnection
+from testbench.console.payloads import Payload
+from testbench.console.recording import Recording, title_of
+from testbench.refusals import Refused
+from testbench.runs import Run
+
+
+class _Tap:
+    def __init__(self, recording: Recording, request_id: RequestId | None) -> None:
+        self._recording = recording
+        self._request_id = request_id
+
+    def sent(self, message: JsonObject) -> None:
+        self._recording.note_message(message, is_sent=True)
+
+    def answered(self, request_id: RequestId | None, response: Response) -> None:
+        if request_id == self._request_id:
+            headers = response.request_info.headers
+            self._recording.note_request({name.lower(): headers[name] for name in headers})
+            self._recording.note_status(response.status, response.headers.items())
+
+    def received(self, message: Any) -> None:
+        self._recording.note_message(message)
+
+
+async def send_over_connection(run: Run, held: LiveConnection, payload: Payload) -> None:
+    message, connection = payload.message, held.source.connection
+    if not isinstance(message, dict):
+        raise Refused("On a connection, the payload must be one JSON object.")
+    request_id = message.get("id") if "method" in message else None
+    if request_id is not None and not protocol.is_id(request_id):
+        raise Refused("On a connection, the id must be a string or an integer.")
+    if request_id is not None and connection.is_waiting_for(request_id):
+        raise Refused(f"A request with the id {request_id!r} is still open on this connection.")
+    headers = payload.headers(held.catalog) if payload.revision == protocol.MODERN else {}
+    connection.taps.append(tap := _Tap(Recording(run, title_of(message)), request_id))
+    try:
+        if request_id is None:
+            await connection.send(message, headers)
+            return
+        # An error is a frame like any other.
+        with suppress(RpcError):
+            await connection.exchange(
+                message, headers, Exchange(str(payload.method), run.peer, None)
+            )
+    finally:
+        connection.taps.remove(tap)

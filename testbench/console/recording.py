@@ -1,0 +1,58 @@
+"""Writing a run's transcript, redacted and within its limits."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from registry import jsontext, limits
+from testbench.console.transcript import Frame, Step
+from testbench.runs import Run
+
+MOST_FRAMES = 500
+
+
+def title_of(message: Any) -> str:
+    method = message.get("method", "response") if isinstance(message, dict) else None
+    return (
+        method[:200] if isinstance(method, str) else "batch" * isinstance(message, list) or "POST"
+    )
+
+
+class Recording:
+    def __init__(self, run: Run, title: str, *, is_added: bool = False) -> None:
+        self._run = run
+        self.step = Step(run.redactor.known(title), is_added)
+        run.steps = [*run.steps, self.step]
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.step.frames) >= MOST_FRAMES or self._run.size > limits.UPSTREAM_BYTES
+
+    def note_request(self, headers: Mapping[str, str]) -> None:
+        self.step.request_headers = self._run.redactor.record(dict(headers))
+
+    def note_status(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
+        hide = self._run.redactor.record
+        self.step.status = status
+        self.step.response_headers = [hide({name: value}).popitem() for name, value in headers]
+        self._run.note_change()
+
+    def note_bytes(self, raw: bytes, *, is_sent: bool = False) -> Any:
+        """Returns the message, if it is JSON."""
+        try:
+            message = jsontext.parse(raw)
+        except jsontext.InvalidJson:
+            self._add(Frame(is_sent, self._run.redactor.known(raw.decode(errors="replace")), False))
+            return None
+        self.note_message(message, is_sent=is_sent)
+        return message
+
+    def note_message(self, message: Any, *, is_sent: bool = False) -> None:
+        # A copy, since the connection goes on to change what it delivers.
+        copy = jsontext.parse(jsontext.encode(message))
+        self._add(Frame(is_sent, self._run.redactor.known(copy)))
+
+    def _add(self, frame: Frame) -> None:
+        if not self.is_full:
+            self._run.size += len(jsontext.encode(frame.message))
+            self.step.frames = [*self.step.frames, frame]
+            self._run.note_change()

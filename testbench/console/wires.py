@@ -1,0 +1,99 @@
+"""The two ways to an MCP URL: into this process's own endpoint, and out to another server."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Protocol
+
+from starlette.types import ASGIApp, Message
+
+from gateway.endpoint.visitors import USER
+from registry.callers import Caller
+from registry.outbound.http import Http
+
+# How long the endpoint gets to notice that its client has gone.
+GOODBYE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    # With names in lower case.
+    headers: list[tuple[str, str]]
+    chunks: AsyncIterator[bytes]
+
+    def header(self, name: str) -> str:
+        return dict(self.headers).get(name, "")
+
+
+class Wire(Protocol):
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """Those that go with every request, with names in lower case."""
+
+    def request(
+        self, method: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> AbstractAsyncContextManager[Reply]: ...
+
+
+@dataclass(frozen=True, repr=False)
+class OutsideWire:
+    http: Http
+    url: str
+    headers: Mapping[str, str]
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        async with self.http.request(method, self.url, headers, body or None) as response:
+            pairs = [(name.lower(), value) for name, value in response.headers.items()]
+            yield Reply(response.status, pairs, response.content.iter_any())
+
+
+@dataclass(frozen=True)
+class InsideWire:
+    """The user needs no key, and the portal need not be able to reach its own public URL."""
+
+    endpoint: ASGIApp
+    path: str
+    query: str
+    user: Caller
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return {}
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> AsyncIterator[Reply]:
+        scope = {
+            "type": "http",
+            "method": method,
+            "path": self.path,
+            "query_string": self.query.encode(),
+            "headers": [(name.encode(), value.encode()) for name, value in headers.items()],
+            USER: self.user,
+        }
+        inward: asyncio.Queue[Message] = asyncio.Queue()
+        outward: asyncio.Queue[Message | None] = asyncio.Queue()
+        inward.put_nowait({"type": "http.request", "body": body})
+        serving = asyncio.ensure_future(self.endpoint(scope, inward.get, outward.put))
+        serving.add_done_callback(lambda task: outward.put_nowait(None))
+
+        async def chunks() -> AsyncIterator[bytes]:
+            while event := await outward.get():
+                yield event.get("body", b"")
+            serving.result()
+
+        try:
+            if (start := await outward.get()) is None:
+                raise serving.exception() or RuntimeError("The endpoint did not answer")
+            pairs = [(name.decode(), value.decode()) for name, value in start["headers"]]
+            yield Reply(start["status"], pairs, chunks())
+        finally:
+            inward.put_nowait({"type": "http.disconnect"})
+            await asyncio.wait([serving], timeout=GOODBYE_SECONDS)
+            serving.cancel()

@@ -1,0 +1,64 @@
+import re
+from collections.abc import Iterator
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from registry.addresses import MASK
+from registry.jsontext import storable
+from registry.models.fields import EncryptedJsonField, JsonTextField
+from registry.redaction import SHORTEST_IN_RECORDS
+from testbench.variables import NAME, Variables
+
+
+class Environment(models.Model):
+    """Named values for {{variables}}."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100)
+    plain = JsonTextField(default=dict, blank=True)
+    secret = EncryptedJsonField(default=dict, blank=True)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "name"],
+                name="one_environment_of_a_name",
+                violation_error_message="You already have an environment of that name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        """Also puts the stored secrets back behind their masks."""
+        stored = Environment.objects.filter(pk=self.pk).first()
+        known = stored.secret if stored else {}
+        self.secret = {
+            name: known.get(name, MASK) if value == MASK else value
+            for name, value in self.secret.items()
+        }
+        if faults := list(self._faults()):
+            raise ValidationError(faults)
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.plain, self.secret, f"in the environment {self.name!r}")
+
+    def _faults(self) -> Iterator[str]:
+        for name, value in (self.plain | self.secret).items():
+            if not re.fullmatch(NAME, name):
+                yield (
+                    f"{storable(name)!r} is not a variable name. Start with a letter or _, and go "
+                    "on with letters, digits and _ . -"
+                )
+            elif value == MASK:
+                yield f"{name}: type its value. A stored secret cannot be shown or renamed."
+            elif name in self.secret and len(value) < SHORTEST_IN_RECORDS:
+                yield (
+                    f"{name}: a secret needs {SHORTEST_IN_RECORDS} characters or more, or it "
+                    "could not be kept out of logs."
+                )

@@ -1,0 +1,1 @@
+"""The pages under /bench/. A GET never runs anything on a server."""

@@ -1,0 +1,85 @@
+"""The Console panel."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
+
+from registry import protocol
+from registry.directory import PublishedRoute
+from registry.models import Route
+from registry.sources.spec import BundleSpec
+from testbench.console import payloads
+from testbench.console.over_connection import send_over_connection
+from testbench.console.over_http import HttpConsole
+from testbench.console.wires import InsideWire, OutsideWire
+from testbench.pages.panes import render_panel
+from testbench.pages.runs import start_run
+from testbench.pages.visits import Visit, bench_view
+from testbench.refusals import Refused
+
+REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
+MODES = {"": "Its own", "true": "Meta", "false": "Full"}
+
+
+@bench_view("GET")
+def console(visit: Visit) -> HttpResponse:
+    context = {
+        "presets": payloads.PRESETS[:4] if visit.tab else payloads.PRESETS,
+        "revisions": REVISIONS,
+        "modes": MODES,
+        "payload": payloads.preset("Tools/List", protocol.MODERN, None),
+        "gateway_url": settings.PUBLIC_URL + visit.target.path,
+        "outside": _route_served_outside(visit),
+    }
+    return render_panel(visit, "console", context, is_found=bool(visit.tab or visit.catalog))
+
+
+@bench_view("POST")
+def preset(visit: Visit) -> HttpResponse:
+    text = payloads.preset(visit.form.get("preset", ""), _revision(visit), visit.catalog)
+    return visit.render("payload", {"payload": text})
+
+
+@bench_view("POST")
+def send(visit: Visit) -> HttpResponse:
+    catalog, text = visit.needed_catalog(), visit.form.get("payload", "").replace("\r\n", "\n")
+    if "exact" in visit.form:
+        payload = payloads.exact(text, _revision(visit))
+    else:
+        payload = payloads.completed(text, _revision(visit), visit.variables)
+    if held := visit.connection:
+        title = held.identity.get("name") or "The server"
+        return start_run(visit, title, lambda run: send_over_connection(run, held, payload))
+    headers = payloads.typed_headers(visit.form.get("headers", "").splitlines(), visit.variables)
+    wire: InsideWire | OutsideWire
+    if (route := _route_served_outside(visit)) and visit.form.get("to") != "gateway":
+        spec = _outside_server(route)
+        wire = OutsideWire(visit.bench.gateway.outbound.http, spec.url, spec.request_headers)
+        title, secrets = route.endpoint_url, frozenset(spec.redactor.secrets)
+    else:
+        mode = visit.form.get("meta", "")
+        query = f"meta={mode}" if mode and mode in MODES else ""
+        wire = InsideWire(visit.bench.gateway.endpoint, visit.target.path, query, visit.caller)
+        title, secrets = f"{visit.target.path}?{query}".removesuffix("?"), frozenset()
+    return start_run(
+        visit, title, lambda run: HttpConsole(run, wire, headers).send(payload, catalog), secrets
+    )
+
+
+def _revision(visit: Visit) -> str:
+    if visit.connection and visit.connection.state == "connected":
+        return visit.connection.source.revision
+    chosen = visit.form.get("revision", "")
+    return chosen if chosen in REVISIONS else protocol.MODERN
+
+
+def _route_served_outside(visit: Visit) -> PublishedRoute | None:
+    route = visit.catalog.route if visit.catalog else None
+    return route if route and route.endpoint_url and visit.access.outside_server(route) else None
+
+
+def _outside_server(route: PublishedRoute) -> BundleSpec:
+    row = Route.objects.filter(route_key=route.key).first()
+    if row is None or not row.endpoint_url:
+        raise Refused("The route has changed. Reload the page.")
+    return BundleSpec(route.key, "mcp", url=row.endpoint_url, api_key=row.endpoint_key)

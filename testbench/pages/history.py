@@ -1,0 +1,135 @@
+"""The History panel."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpResponse
+
+from gateway.models import Call
+from registry.protocol import RpcError
+from testbench import history
+from testbench.calling import CALL, perform
+from testbench.comparing import compare
+from testbench.models.tabs import SERVER_PREFIX
+from testbench.pages.panes import render_panel
+from testbench.pages.runs import start_run
+from testbench.pages.visits import Visit, bench_view, row_number
+from testbench.refusals import Refused
+from testbench.results import render_result
+from testbench.runs import Run
+from testbench.subjects import METHODS, Subject
+from testbench.templatetags.bench import bench_url
+
+PAGE = 50
+NO_SUCH_CALL = "There is no such call, or it was not shared with you."
+
+
+@bench_view("GET")
+def calls(visit: Visit) -> HttpResponse:
+    filters = {name: visit.query.get(name, "") for name in ("q", "outcome", "method", "mine")}
+    wanted = {
+        **filters,
+        "serverId": visit.tab.server_id if visit.tab else visit.place.get("server"),
+        "routeKey": visit.place.get("route"),
+        "callerId": filters["mine"] and visit.caller.id,
+    }
+    start = row_number(visit.query.get("start"))
+    listed = history.listed_calls(visit.bench, visit.access, wanted).defer("arguments", "reply")
+    rows = list(listed[start : start + PAGE + 1])
+    ids = visit.query.getlist("call")[:2]
+    chosen = [history.find_call(visit.bench, visit.access, call_id) for call_id in ids]
+    context = {
+        "filters": filters,
+        "filtered": visit.place | filters,
+        "outcomes": Call.Outcome.choices,
+        "methods": METHODS.values(),
+        "rows": rows[:PAGE],
+        "start": start,
+        "newer": max(0, start - PAGE),
+        "older": start + PAGE if len(rows) > PAGE else 0,
+    }
+    match chosen:
+        case [Call() as call]:
+            context |= _detail(visit, call)
+        case [Call() as first, Call() as second]:
+            context |= _comparison(*sorted((first, second), key=lambda call: call.started_at))
+        case [_, *_]:
+            context["missing"] = NO_SUCH_CALL
+    return render_panel(visit, "history", context, is_found="missing" not in context)
+
+
+def _place_of(call: Call) -> dict[str, str]:
+    number = call.bundle_id.removeprefix(SERVER_PREFIX)
+    return {"server": call.bundle_id} if number == call.bundle_id else {"tab": number}
+
+
+def _detail(visit: Visit, call: Call) -> dict[str, Any]:
+    panel = next(panel for panel, method in METHODS.items() if method == call.method)
+    reply, is_error = history.body_of(call.reply), history.reply_member(call) == "error"
+    return {
+        **_sharing(visit, call),
+        "call_place": _place_of(call),
+        "arguments": history.body_of(call.arguments),
+        "response": reply,
+        "error": reply if is_error else None,
+        "rendering": None if is_error or reply is None else render_result(call.method, reply),
+        "is_within_reach": not call.bundle_id.startswith(SERVER_PREFIX)
+        or any(tab.server_id == call.bundle_id for tab in visit.tabs),
+        "rerun_url": bench_url(panel, {**_place_of(call), "name": call.name, "from": call.pk}),
+    }
+
+
+def _sharing(visit: Visit, call: Call) -> dict[str, Any]:
+    in_portal = bench_url("history", call=call.pk).removeprefix(settings.FORCE_SCRIPT_NAME or "")
+    return {
+        "call": call,
+        "link": settings.PUBLIC_URL + in_portal,
+        "may_share": Call.objects.listed_for(visit.access).filter(pk=call.pk).exists(),
+    }
+
+
+def _comparison(earlier: Call, later: Call) -> dict[str, Any]:
+    def differences(member: str) -> object:
+        stored = [getattr(call, member) for call in (earlier, later)]
+        return compare(*map(history.body_of, stored)) if all(stored) else None
+
+    return {
+        "compared": (earlier, later),
+        "differences": {"Arguments": differences("arguments"), "Result": differences("reply")},
+    }
+
+
+def _named_call(visit: Visit) -> Call:
+    if call := history.find_call(visit.bench, visit.access, visit.query.get("call")):
+        return call
+    raise Refused(NO_SUCH_CALL)
+
+
+@bench_view("POST")
+def replay(visit: Visit) -> HttpResponse:
+    call = _named_call(visit)
+    try:
+        again = history.Replay.of(visit.bench, visit.access, call)
+    except RpcError as error:
+        raise Refused(str(error)) from None
+    tools = again.catalog.tools.matches(again.params["name"]) if call.method == CALL else []
+    subject = Subject(call.method, call.name, tools[0].definition if tools else {})
+    if subject.is_destructive and "confirmed" not in visit.form:
+        return visit.render("verdict", {"subject": subject, "asked": "destructive"})
+
+    async def work(run: Run) -> None:
+        run.replays = call.pk
+        params = again.params | {"_meta": {"progressToken": str(run.id)}}
+        run.answer = await perform(again.path, again.catalog, call.method, params, run.peer)
+
+    return start_run(visit, f"Replay of {call.name}", work, again.secrets)
+
+
+@bench_view("POST")
+def share(visit: Visit) -> HttpResponse:
+    call = _named_call(visit)
+    own = Call.objects.listed_for(visit.access).filter(pk=call.pk)
+    call.is_shared = visit.form.get("shared") == "yes"
+    if not own.update(is_shared=call.is_shared):
+        raise Refused("Only whoever made the call, or an admin, can share it.")
+    return visit.render("history/sharing", _sharing(visit, call))

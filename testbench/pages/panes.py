@@ -1,0 +1,106 @@
+"""The frame around each panel: the tabs, the connection bar, and the list of panels."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import HttpResponse, HttpResponseRedirect
+
+from registry.catalog import Target
+from testbench.connections import LiveConnection
+from testbench.models import SavedConnection, Tab
+from testbench.pages.visits import Visit
+from testbench.templatetags.bench import bench_url
+
+PANELS = {
+    "tools": "Tools",
+    "resources": "Resources",
+    "prompts": "Prompts",
+    "router": "Semantic Router",
+    "console": "Console",
+    "logs": "Logs",
+    "history": "History",
+    "variables": "Variables",
+}
+
+
+@dataclass(frozen=True)
+class TabState:
+    tab: Tab
+    connection: LiveConnection | None
+
+    @property
+    def state(self) -> str:
+        return self.connection.state if self.connection else "closed"
+
+    @property
+    def version(self) -> str:
+        return str(self.connection.version if self.connection else 0)
+
+    @property
+    def title(self) -> str:
+        stated = self.connection.identity if self.connection and self.state == "connected" else {}
+        return self.tab.name or stated.get("name") or str(self.tab)
+
+
+def tab_states(visit: Visit) -> list[TabState]:
+    find = visit.bench.connections.find
+    return [TabState(tab, find(visit.caller, tab.server_id)) for tab in visit.tabs]
+
+
+def bar_context(visit: Visit) -> dict[str, Any]:
+    if visit.tab is None:
+        return {}
+    return {
+        "here": TabState(visit.tab, visit.connection),
+        "settings": visit.tab.masked,
+        "transports": Tab.Transport.choices,
+        "eras": Tab.Era.choices,
+    }
+
+
+def render_panel(
+    visit: Visit, panel: str, context: Mapping[str, Any] | None = None, *, is_found: bool = True
+) -> HttpResponse:
+    if "tab" in visit.place and visit.tab is None:
+        return HttpResponseRedirect(bench_url(panel))
+    in_tab = {"tab": visit.tab.pk} if visit.tab else {}
+    # History starts from every call, not from those of the server that happens to be chosen.
+    places = dict.fromkeys(PANELS, visit.place) | {"history": in_tab}
+    frame = {
+        # First, since a connection may change meanwhile, and its version must not be ahead.
+        **bar_context(visit),
+        "panel": panel,
+        "panel_title": PANELS[panel],
+        "panels": [(key, title, bench_url(key, places[key])) for key, title in PANELS.items()],
+        "tab_states": tab_states(visit),
+        "saved": SavedConnection.objects.filter(user=visit.user),
+        "choices": _choices(visit),
+        "resumes": bench_url(panel, places[panel]),
+    }
+    response = visit.render(f"panels/{panel}", {**frame, **(context or {})})
+    if not is_found and not visit.is_partial:
+        response.status_code = 404
+    return response
+
+
+def _choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
+    everything = visit.catalog_at(Target())
+    routes = visit.access.directory.routes
+    return {
+        "Servers": [
+            {"server": name} for name in sorted(everything.reachable if everything else ())
+        ],
+        "Routes": [
+            {"route": key}
+            for key, route in sorted(routes.items())
+            if route.is_anonymous or visit.access.route(route)
+        ],
+    }
+
+
+def go_to(url: str = "", news: str = "") -> HttpResponse:
+    """Has the pane that asked load the URL, or itself again."""
+    event = {"bench:go": {"url": url, "news": news}}
+    return HttpResponse(status=204, headers={"HX-Trigger": json.dumps(event)})

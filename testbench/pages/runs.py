@@ -1,0 +1,121 @@
+"""Watching a run, cancelling it, and answering its questions."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+
+from registry import jsontext
+from registry.lifecycle import release_connection
+from registry.protocol import RpcError
+from testbench.arguments import prepare
+from testbench.calling import GET
+from testbench.forms.editor import Editor
+from testbench.forms.values import untouched
+from testbench.pages.visits import Visit, bench_view, row_number
+from testbench.questions import ACTIONS
+from testbench.refusals import Refused
+from testbench.results import render_result
+from testbench.runs import Run, Work
+
+# Most calls end within this, and are never shown as running.
+AT_ONCE_SECONDS = 0.25
+# Short, since a shutdown waits for it.
+POLL_SECONDS = 2
+
+GONE = "This result is no longer kept. History has the call."
+
+
+def start_run(
+    visit: Visit,
+    title: str,
+    work: Work,
+    secrets: frozenset[str] = frozenset(),
+) -> HttpResponse:
+    run = Run(visit.caller.id, title, visit.place, visit.secrets | secrets)
+    visit.bench.wait(visit.bench.runs.start(run, work))
+    run.wait(lambda: run.questions, AT_ONCE_SECONDS)
+    response = visit.render("runs/run", _context(run))
+    response["HX-Retarget"] = "next .outcome"
+    return response
+
+
+def _find(visit: Visit, run_id: UUID) -> Run:
+    if run := visit.bench.runs.find(visit.caller.id, run_id):
+        return run
+    raise Refused(GONE)
+
+
+@bench_view("GET")
+def watch(visit: Visit, run_id: UUID) -> HttpResponse:
+    """With `seen`, it first waits for a change."""
+    run = _find(visit, run_id)
+    if "seen" in visit.query:
+        release_connection()
+        run.wait(lambda: run.version != row_number(visit.query["seen"]), POLL_SECONDS)
+    return visit.render("runs/run", _context(run))
+
+
+@bench_view("POST")
+def cancel(visit: Visit, run_id: UUID) -> HttpResponse:
+    visit.bench.wait(visit.bench.runs.cancel(_find(visit, run_id)))
+    return HttpResponse(status=204)
+
+
+@bench_view("POST")
+def answer(visit: Visit, run_id: UUID) -> HttpResponse:
+    run, action = _find(visit, run_id), visit.form.get("action", "accept")
+    question = next((q for q in run.questions if q.id == visit.query.get("question")), None)
+    if question is None or action not in ACTIONS:
+        raise Refused("The server no longer waits for this answer.")
+    content = {}
+    if action == "accept" and not question.is_by_url:
+        editor = Editor.posted(question.shape, dict(visit.form.lists()))
+        arguments = prepare(editor, question.schema, visit.variables)
+        if arguments.faults or (arguments.violations and "confirmed" not in visit.form):
+            return visit.render("verdict", {"arguments": arguments, "asked": "violations"})
+        content = arguments.value
+    visit.bench.wait(visit.bench.runs.settle(question, action, content))
+    return HttpResponse(status=204)
+
+
+@bench_view("GET")
+def download(visit: Visit, run_id: UUID) -> HttpResponse:
+    run = visit.bench.runs.find(visit.caller.id, run_id)
+    if run is None or run.answer is None:
+        return HttpResponse(GONE, status=404, content_type="text/plain")
+    body = jsontext.encode(run.redactor.known(run.answer.response))
+    headers = {"Content-Disposition": 'attachment; filename="response.json"'}
+    return HttpResponse(body, content_type="application/json", headers=headers)
+
+
+def _context(run: Run) -> dict[str, Any]:
+    # The loop goes on meanwhile, so what is read first decides what the page asks for next.
+    version, has_ended, questions = run.version, run.has_ended, run.questions
+    context = {
+        "run": run,
+        "place": run.place,
+        "version": version,
+        "has_ended": has_ended,
+        "phase": "ended" if has_ended else questions[0].id if questions else "running",
+        "notices": list(run.notices.copy()),
+        "progress": _progress(run),
+    }
+    if questions and not has_ended:
+        question = questions[0]
+        value = untouched(question.shape, with_defaults=True)
+        context |= {"question": question, "editor": Editor(question.shape, value)}
+        context["asked"] = render_result(GET, question.params) if question.is_sampling else None
+    if has_ended and (answer := run.answer):
+        response = context["response"] = run.redactor.known(answer.response)
+        if isinstance(answer.reply, RpcError):
+            context["error"] = response.get("error")
+        else:
+            context["rendering"] = render_result(answer.method, response.get("result"))
+    return context
+
+
+def _progress(run: Run) -> dict[str, Any]:
+    stated = run.progress
+    numbers = {k: stated[k] for k in ("progress", "total") if type(stated.get(k)) in (int, float)}
+    return numbers | {"message": str(stated.get("message") or "")[:500]}

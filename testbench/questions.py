@@ -1,0 +1,64 @@
+"""What a server asks in mid-call, as a form for the user, and the answer that it gets."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from registry import addresses
+from registry.jsontext import JsonObject
+from registry.protocol import RpcError, as_object
+from testbench.forms.shapes import Shape, shape_of
+
+ELICITATION, SAMPLING = "elicitation/create", "sampling/createMessage"
+ACTIONS = ("accept", "decline", "cancel")
+# The code that the specification shows for a sampling request that the user rejects.
+REJECTED = -1
+
+_MODEL_REPLY = {
+    "properties": {"reply": {"type": "string", "description": "What the model answers."}},
+    "required": ["reply"],
+}
+
+
+@dataclass(eq=False)
+class Question:
+    method: str
+    params: JsonObject
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    answer: asyncio.Future[JsonObject | RpcError] = field(default_factory=asyncio.Future)
+
+    @property
+    def is_sampling(self) -> bool:
+        return self.method == SAMPLING
+
+    @property
+    def schema(self) -> JsonObject:
+        return _MODEL_REPLY if self.is_sampling else as_object(self.params.get("requestedSchema"))
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.schema)
+
+    @property
+    def is_by_url(self) -> bool:
+        return self.params.get("mode") == "url"
+
+    @property
+    def link(self) -> str:
+        """Only an HTTP URL may become a link."""
+        url = self.params.get("url")
+        return url if isinstance(url, str) and not addresses.url_problem(url) else ""
+
+    def settle(self, action: str, content: JsonObject) -> None:
+        if not self.answer.done():
+            self.answer.set_result(self._result(action, content))
+
+    def _result(self, action: str, content: JsonObject) -> JsonObject | RpcError:
+        if not self.is_sampling:
+            has_content = action == "accept" and not self.is_by_url
+            return {"action": action} | ({"content": content} if has_content else {})
+        if action != "accept":
+            return RpcError(REJECTED, "The user rejected the sampling request")
+        text = {"type": "text", "text": content.get("reply", "")}
+        return {"role": "assistant", "content": text, "model": "user", "stopReason": "endTurn"}

@@ -1,0 +1,2 @@
+class Refused(Exception):
+    """What the user asked for is not done. The message is for them, and says why."""

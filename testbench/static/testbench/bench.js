@@ -1,0 +1,10 @@
+import "./drafts.js";
+import "./fields.js";
+import "./panes.js";
+import "./runs.js";
+import "./suggestions.js";
+import "./tabs.js";
+import "./terminal.js";
+import { start } from "./page.js";
+
+start();

@@ -1,0 +1,74 @@
+// Sending a form, what the server has to say against it, and watching the run that follows.
+
+import { elementOf, memory, on, pause, replace, request, root, whenShown } from "./page.js";
+
+const resultKey = (outcome) => `result ${outcome.dataset.remembers}`;
+
+async function watch(run) {
+  while (run.isConnected && run.dataset.phase !== "ended") {
+    const fresh = await elementOf(await request(`${run.dataset.run}?seen=${run.dataset.version}`));
+    if (fresh && run.isConnected && fresh.dataset.phase !== run.dataset.phase) return replace(run, fresh);
+    if (fresh && run.isConnected && fresh.dataset.version !== run.dataset.version) {
+      // Only this part, so that a half-typed answer and the Cancel button stay as they are.
+      replace(run.querySelector(".live"), fresh.querySelector(".live"));
+      run.dataset.version = fresh.dataset.version;
+    }
+    await pause(fresh ? 50 : 2000);
+  }
+}
+
+whenShown(".run", (run) => {
+  const outcome = run.closest("[data-remembers]");
+  if (outcome) memory.set(resultKey(outcome), run.dataset.run);
+  run.querySelector(".question .control > :not([type=hidden])")?.focus();
+  watch(run);
+});
+
+whenShown("[data-remembers]", async (outcome) => {
+  const url = memory.get(resultKey(outcome));
+  const run = url && (await elementOf(await request(url)));
+  if (run?.matches(".run") && !outcome.querySelector(".run")) replace(outcome.firstElementChild, run);
+});
+
+// In a narrow pane the result is below the form.
+on("htmx:afterSettle", ".outcome", (outcome, { target }) => {
+  if (target === outcome) outcome.querySelector("header")?.scrollIntoView({ block: "nearest" });
+});
+
+function clearVerdict(form) {
+  form.nextElementSibling?.replaceChildren();
+  for (const mark of form.querySelectorAll(".fault")) mark.remove();
+}
+
+on("htmx:beforeRequest", "form[data-runs]", clearVerdict);
+on("click", "[data-dismiss]", (button) => clearVerdict(button.closest(".verdict").previousElementSibling));
+
+whenShown(".verdict > .notice", (notice) => {
+  const form = notice.parentElement.previousElementSibling;
+  const headers = [...form.querySelectorAll("[data-header]:enabled")];
+  for (const fault of notice.querySelectorAll("[data-position]:not([data-position=''])")) {
+    const mark = Object.assign(document.createElement("p"), { className: "fault", textContent: fault.textContent });
+    headers[fault.dataset.position]?.parentElement.append(mark);
+  }
+  notice.scrollIntoView({ block: "nearest" });
+});
+
+on("click", "[data-confirms]", (button) => {
+  const form = button.closest(".verdict").previousElementSibling;
+  const consent = Object.assign(document.createElement("input"), { type: "hidden", name: "confirmed", value: button.dataset.confirms });
+  form.append(consent);
+  form.requestSubmit();
+  consent.remove();
+});
+
+whenShown("[data-copies-itself]", (copyable) => {
+  copyable.querySelector("[data-copy]").click();
+  copyable.scrollIntoView({ block: "nearest" });
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  const form = event.target.closest("form[data-runs], form[data-keeps]") ?? (event.target.closest(".slot") ?? root).querySelector("form[data-runs]");
+  event.preventDefault();
+  if (!form?.inert) form?.querySelector("[type=submit]")?.click();
+});
