@@ -50,7 +50,7 @@ class ToolFinder:
             "search",
             message,
             caller_id=catalog.caller.id,
-            redactor=catalog.access.directory.redactor,
+            redactor=catalog.redactor,
         )
         return found
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 ADMIN = "admin"
 
@@ -39,6 +40,11 @@ class Caller:
     name: str
     scopes: tuple[str, ...] = ()
     rate_limit: int | None = None
+    # Values that its requests may hold, and that must reach no log or record.
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)
+
+    def with_secrets(self, secrets: frozenset[str]) -> Self:
+        return replace(self, secrets=self.secrets | secrets)
 
     @property
     def is_admin(self) -> bool:

@@ -11,6 +11,7 @@ from registry.callers import Caller
 from registry.directory import Directory, PublishedRoute, Selection
 from registry.exposure import Exposed, expose
 from registry.jsontext import JsonObject
+from registry.redaction import Redactor
 from registry.resources import Resources, UriNaming
 
 MOST_CACHED = 512
@@ -106,6 +107,10 @@ class Catalog:
         self.resources = Resources(self.bundles, exposure.uris)
         # Those of which the caller may use anything.
         self.reachable = {tool.bundle.id: tool.bundle for tool in tools} | self.bundles
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return self.access.directory.redactor.including(self.caller.secrets)
 
     @cached_property
     def tool_counts(self) -> Counter[str]:

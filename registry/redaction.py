@@ -80,6 +80,9 @@ class Redactor:
         self._in_replies = _longest_first(self.secrets, SHORTEST_IN_REPLIES)
         self._in_records = _longest_first(self.secrets, SHORTEST_IN_RECORDS)
 
+    def including(self, secrets: frozenset[str]) -> "Redactor":
+        return Redactor(self.secrets | secrets) if secrets else self
+
     def reply(self, value: Any, *, identifiers: frozenset[str] = frozenset()) -> Any:
         """For live traffic: known values only, since a pattern could spoil a real answer.
 

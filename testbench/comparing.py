@@ -8,8 +8,11 @@ from itertools import zip_longest
 from typing import Any
 
 from registry import jsontext
+from registry.protocol import SERVER_INFO_KEY, as_object
 
 CONTEXT_LINES = 4
+
+_STAMPS = ("resultType", "ttlMs", "cacheScope", "_meta")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,15 @@ def compare(left: Any, right: Any) -> list[list[Row]]:
         ours, theirs = ([jsontext.canonical(value)] for value in (left, right))
     groups = SequenceMatcher(None, ours, theirs).get_grouped_opcodes(CONTEXT_LINES)
     return [list(_rows(group, ours, theirs)) for group in groups]
+
+
+def without_era(result: Any) -> Any:
+    """The modern era stamps every result, which says nothing about the tool."""
+    if not isinstance(result, dict) or result.get("resultType") != "complete":
+        return result
+    meta = {k: v for k, v in as_object(result.get("_meta")).items() if k != SERVER_INFO_KEY}
+    rest = {name: value for name, value in result.items() if name not in _STAMPS}
+    return rest | ({"_meta": meta} if meta else {})
 
 
 def _rows(group: list[Any], ours: list[str], theirs: list[str]) -> Iterator[Row]:

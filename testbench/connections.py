@@ -45,13 +45,11 @@ class Failure:
 
 
 class LiveConnection:
-    def __init__(
-        self, caller: Caller, source: HeldSource, path: CallPath, secrets: frozenset[str]
-    ) -> None:
+    def __init__(self, caller: Caller, source: HeldSource, path: CallPath) -> None:
         self.caller = caller
         self.source = source
         self.path = path
-        self.secrets = secrets | source.spec.redactor.secrets
+        self.secrets = caller.secrets | source.spec.redactor.secrets
         self.state: State = "connecting"
         self.failure: Failure | None = None
         self.problems: list[Problem] = []
@@ -66,10 +64,10 @@ class LiveConnection:
     def is_open(self) -> bool:
         return self.state in ("connecting", "connected")
 
-    @property
-    def catalog(self) -> Catalog | None:
+    def catalog_for(self, caller: Caller) -> Catalog | None:
+        """The caller as it is now, since its rights and its secrets may have changed."""
         target = Target("bundle", self.source.spec.bundle_id)
-        return self._catalogs.get(self._directory, self.caller, target)
+        return self._catalogs.get(self._directory, caller.with_secrets(self.secrets), target)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -168,7 +166,7 @@ class Connections:
         connection.seen_at = time.monotonic()
         return connection
 
-    async def open(self, caller: Caller, spec: BundleSpec, secrets: frozenset[str]) -> None:
+    async def open(self, caller: Caller, spec: BundleSpec) -> None:
         while spec.bundle_id in self._all:
             await self.close(spec.bundle_id)
         own = [each for each in self._all.values() if each.caller.id == caller.id and each.is_open]
@@ -176,7 +174,7 @@ class Connections:
             raise Refused(f"You have {MOST_OPEN} connections open, which is the limit.")
         source = HeldSource(spec, self._outbound)
         path = self._path_over(Upstreams(lambda spec, observer: source))
-        connection = self._all[spec.bundle_id] = LiveConnection(caller, source, path, secrets)
+        connection = self._all[spec.bundle_id] = LiveConnection(caller, source, path)
         self._holding[connection] = task = self._background.start(connection.hold())
         task.add_done_callback(lambda task: self._holding.pop(connection))
 

@@ -70,21 +70,20 @@ class Replay:
     path: CallPath
     catalog: Catalog
     params: JsonObject
-    secrets: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, bench: Bench, access: Access, call: Call) -> "Replay":
         if not call.replayable:
             raise Refused(NOT_REPLAYABLE)
-        path, secrets = bench.gateway.path, frozenset[str]()
+        path = bench.gateway.path
         if not call.bundle_id.startswith(SERVER_PREFIX):
             catalog = bench.catalogs.get(access.directory, access.caller, Target())
         elif connection := bench.connections.find(access.caller, call.bundle_id):
-            path, catalog, secrets = connection.path, connection.catalog, connection.secrets
+            path, catalog = connection.path, connection.catalog_for(access.caller)
         else:
             catalog = None
         if catalog is None:
             raise UnknownName("This call was made on a connection that you do not have open.")
         arguments = as_object(body_of(call.arguments))
         params = params_for(catalog, call.method, call.name, arguments, call.bundle_id)
-        return cls(path, catalog, params, secrets)
+        return cls(path, catalog, params)

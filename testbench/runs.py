@@ -68,7 +68,6 @@ class Run:
             log_level="debug",
             notify=self._notify,
             ask=self.ask,
-            secrets=frozenset(self.redactor.secrets),
         )
 
     def note_change(self) -> None:

@@ -19,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest_plugins = ["tests.support.node"]
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():

@@ -161,7 +161,6 @@ class CallPath:
     async def _run(
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
-        call.secrets = peer.secrets
         narration.log_start(call)
         started = time.perf_counter()
         try:

@@ -32,13 +32,10 @@ class CallRecord:
     reply: JsonObject | RpcError | None = None
     # Set if the upstream gave no answer.
     failure: UpstreamFailure | None = None
-    # The caller's, beside the bundle's own.
-    secrets: frozenset[str] = frozenset()
 
     @property
     def redactor(self) -> Redactor:
-        own = self.bundle.spec.redactor
-        return Redactor(own.secrets | self.secrets) if self.secrets else own
+        return self.bundle.spec.redactor.including(self.caller.secrets)
 
     @property
     def outcome(self) -> Outcome:

@@ -62,7 +62,7 @@ class Door:
 def _caller(directory: Directory, visitor: Visitor) -> Caller:
     if visitor.key_hash is not None:
         if caller := directory.caller_for(visitor.key_hash):
-            return caller
+            return caller.with_secrets(visitor.user.secrets) if visitor.user else caller
         raise Refusal(401, KEY_REFUSED, {"www-authenticate": 'Bearer error="invalid_token"'})
     if visitor.user:
         return visitor.user

@@ -45,7 +45,7 @@ class Search:
             "route_id": catalog.route.row_id if catalog.route else None,
             "caller_id": catalog.caller.id,
             "caller_name": catalog.caller.name,
-            "query": storable(catalog.access.directory.redactor.text(self.found.query)),
+            "query": storable(catalog.redactor.text(self.found.query)),
         }
 
 

@@ -114,8 +114,6 @@ class Peer:
     waiting: Callable[[], AbstractContextManager[None]] = nullcontext
     # Takes the messages that belong to no request, if the client has a session.
     session: "Peer | None" = None
-    # Values in the request that must reach no log or record.
-    secrets: frozenset[str] = frozenset()
 
     @property
     def era(self) -> Era:

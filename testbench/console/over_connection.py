@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from registry import protocol
+from registry.catalog import Catalog
 from registry.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import RequestId, RpcError
@@ -33,7 +34,9 @@ class _Tap:
         self._recording.note_message(message)
 
 
-async def send_over_connection(run: Run, held: LiveConnection, payload: Payload) -> None:
+async def send_over_connection(
+    run: Run, held: LiveConnection, payload: Payload, catalog: Catalog
+) -> None:
     message, connection = payload.message, held.source.connection
     if not isinstance(message, dict):
         raise Refused("On a connection, the payload must be one JSON object.")
@@ -42,7 +45,7 @@ async def send_over_connection(run: Run, held: LiveConnection, payload: Payload)
         raise Refused("On a connection, the id must be a string or an integer.")
     if request_id is not None and connection.is_waiting_for(request_id):
         raise Refused(f"A request with the id {request_id!r} is still open on this connection.")
-    headers = payload.headers(held.catalog) if payload.revision == protocol.MODERN else {}
+    headers = payload.headers(catalog) if payload.revision == protocol.MODERN else {}
     connection.taps.append(tap := _Tap(Recording(run, title_of(message)), request_id))
     try:
         if request_id is None:

@@ -15,10 +15,10 @@ from registry.routing_headers import routing_headers
 from registry.sources.base import Peer
 from registry.sources.mcp.connection import envelope
 from registry.sources.mcp.discovery import EVERY_CAPABILITY
-from testbench.forms.shapes import shape_of
+from testbench.forms.shapes import Shape, shape_of
 from testbench.forms.values import skeleton
 from testbench.refusals import Refused
-from testbench.variables import Variables
+from testbench.variables import Variables, escaped
 
 PRESETS = ("Initialize", "Discover", "Tools/List", "Tools/Call", SEARCH, EXECUTE)
 
@@ -142,4 +142,13 @@ def _sample_call(catalog: Catalog | None) -> JsonObject:
     harmless = (tool for tool in tools if as_object(tool.get("annotations")).get("readOnlyHint"))
     if (tool := next(harmless, None)) is None:
         return {"name": "", "arguments": {}}
-    return {"name": tool["name"], "arguments": skeleton(shape_of(tool["inputSchema"]))}
+    shape = shape_of(tool["inputSchema"])
+    required = {
+        name: _example(each) for name, each in shape.members.items() if shape.requires(name)
+    }
+    return {"name": tool["name"], "arguments": escaped(required)}
+
+
+def _example(shape: Shape) -> Any:
+    examples = shape.schema.get("examples")
+    return examples[0] if isinstance(examples, list) and examples else skeleton(shape)

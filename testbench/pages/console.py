@@ -18,7 +18,7 @@ from testbench.pages.visits import Visit, bench_view
 from testbench.refusals import Refused
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
-MODES = {"": "Its own", "true": "Meta", "false": "Full"}
+MODES = {"": "Default", "true": "Meta", "false": "Full"}
 
 
 @bench_view("GET")
@@ -49,7 +49,9 @@ def send(visit: Visit) -> HttpResponse:
         payload = payloads.completed(text, _revision(visit), visit.variables)
     if held := visit.connection:
         title = held.identity.get("name") or "The server"
-        return start_run(visit, title, lambda run: send_over_connection(run, held, payload))
+        return start_run(
+            visit, title, lambda run: send_over_connection(run, held, payload, catalog)
+        )
     headers = payloads.typed_headers(visit.form.get("headers", "").splitlines(), visit.variables)
     wire: InsideWire | OutsideWire
     if (route := _route_served_outside(visit)) and visit.form.get("to") != "gateway":

@@ -9,7 +9,7 @@ from gateway.models import Call
 from registry.protocol import RpcError
 from testbench import history
 from testbench.calling import CALL, perform
-from testbench.comparing import compare
+from testbench.comparing import compare, without_era
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
@@ -89,14 +89,15 @@ def _sharing(visit: Visit, call: Call) -> dict[str, Any]:
 
 
 def _comparison(earlier: Call, later: Call) -> dict[str, Any]:
-    def differences(member: str) -> object:
-        stored = [getattr(call, member) for call in (earlier, later)]
-        return compare(*map(history.body_of, stored)) if all(stored) else None
-
-    return {
-        "compared": (earlier, later),
-        "differences": {"Arguments": differences("arguments"), "Result": differences("reply")},
-    }
+    differences: dict[str, object] = {"Arguments": None, "Result": None}
+    if earlier.arguments and later.arguments:
+        differences["Arguments"] = compare(
+            *map(history.body_of, (earlier.arguments, later.arguments))
+        )
+    if earlier.reply and later.reply:
+        results = map(history.body_of, (earlier.reply, later.reply))
+        differences["Result"] = compare(*map(without_era, results))
+    return {"compared": (earlier, later), "differences": differences}
 
 
 def _named_call(visit: Visit) -> Call:
@@ -122,7 +123,7 @@ def replay(visit: Visit) -> HttpResponse:
         params = again.params | {"_meta": {"progressToken": str(run.id)}}
         run.answer = await perform(again.path, again.catalog, call.method, params, run.peer)
 
-    return start_run(visit, f"Replay of {call.name}", work, again.secrets)
+    return start_run(visit, f"Replay of {call.name}", work, again.catalog.caller.secrets)
 
 
 @bench_view("POST")

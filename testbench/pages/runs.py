@@ -32,7 +32,8 @@ def start_run(
     work: Work,
     secrets: frozenset[str] = frozenset(),
 ) -> HttpResponse:
-    run = Run(visit.caller.id, title, visit.place, visit.secrets | secrets)
+    caller = visit.needed_catalog().caller if visit.tab else visit.caller
+    run = Run(caller.id, title, visit.place, caller.secrets | secrets)
     visit.bench.wait(visit.bench.runs.start(run, work))
     run.wait(lambda: run.questions, AT_ONCE_SECONDS)
     response = visit.render("runs/run", _context(run))

@@ -84,7 +84,7 @@ def connect(visit: Visit) -> HttpResponse:
         visit, f"Failed at the step {'command' if tab.is_stdio else 'address'}. "
     ):
         spec = tab.as_bundle(tab.server_id, visit.variables).spec()
-    visit.bench.wait(visit.bench.connections.open(visit.caller, spec, visit.variables.secrets))
+    visit.bench.wait(visit.bench.connections.open(visit.caller, spec))
     return go_to()
 
 

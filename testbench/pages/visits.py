@@ -39,9 +39,9 @@ class Visit:
     def __init__(self, request: HttpRequest, user: User, caller: Caller) -> None:
         self.request = request
         self.user = user
-        self.caller = caller
+        self.caller = caller.with_secrets(self.variables.secrets)
         self.bench = bench_of(request)
-        self.access = Access(caller, live.refresh())
+        self.access = Access(self.caller, live.refresh())
         self.query = request.GET
         self.form = request.POST
         named = [kind for kind in ("tab", "route", "server") if self.query.get(kind)]
@@ -72,7 +72,7 @@ class Visit:
     @cached_property
     def catalog(self) -> Catalog | None:
         if "tab" in self.place:
-            return self.connection.catalog if self.connection else None
+            return self.connection.catalog_for(self.caller) if self.connection else None
         return self.catalog_at(self.target)
 
     @property
@@ -91,10 +91,6 @@ class Visit:
     @property
     def variables(self) -> Variables:
         return self.environment.variables if self.environment else Variables()
-
-    @property
-    def secrets(self) -> frozenset[str]:
-        return self.variables.secrets | (self.connection.secrets if self.connection else set())
 
     def catalog_at(self, target: Target) -> Catalog | None:
         return self.bench.catalogs.get(self.access.directory, self.caller, target)

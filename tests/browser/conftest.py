@@ -1,8 +1,10 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.bench import admin_bench
 from tests.support.waiting import PATIENCE, missing
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -23,12 +25,11 @@ def browser(shared_portal):
         yield browser, page.context.storage_state()
 
 
-@pytest.fixture
-def page(browser, portal):
+@contextmanager
+def watched_page(browser, url, signed_in):
     """Fails its test on any console error, which includes CSP violations."""
-    browser, signed_in = browser
     context = browser.new_context(
-        base_url=portal.url,
+        base_url=url,
         storage_state=signed_in,
         viewport={"width": 1360, "height": 860},
         permissions=["clipboard-read", "clipboard-write"],
@@ -39,3 +40,17 @@ def page(browser, portal):
     yield page
     context.close()
     assert errors == []
+
+
+@pytest.fixture
+def page(browser, portal):
+    with watched_page(browser[0], portal.url, browser[1]) as page:
+        yield page
+
+
+@pytest.fixture
+def bench(page, portal):
+    """The page, for a test whose tabs and environments must be gone afterwards."""
+    with admin_bench(portal):
+        yield page
+        page.goto("about:blank")

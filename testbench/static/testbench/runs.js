@@ -1,6 +1,7 @@
 // Sending a form, what the server has to say against it, and watching the run that follows.
 
 import { elementOf, memory, on, pause, replace, request, root, whenShown } from "./page.js";
+import { indexOf, reload } from "./panes.js";
 
 const resultKey = (outcome) => `result ${outcome.dataset.remembers}`;
 
@@ -30,9 +31,11 @@ whenShown("[data-remembers]", async (outcome) => {
   if (run?.matches(".run") && !outcome.querySelector(".run")) replace(outcome.firstElementChild, run);
 });
 
+whenShown("[data-panel=history] .run[data-phase=ended]", (replay) => reload(indexOf(replay), ".calls"));
+
 // In a narrow pane the result is below the form.
 on("htmx:afterSettle", ".outcome", (outcome, { target }) => {
-  if (target === outcome) outcome.querySelector("header")?.scrollIntoView({ block: "nearest" });
+  if (target === outcome) outcome.firstElementChild?.scrollIntoView({ block: "nearest" });
 });
 
 function clearVerdict(form) {

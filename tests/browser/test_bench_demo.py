@@ -1,0 +1,134 @@
+"""Each panel, on the sample servers."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.conftest import watched_page
+from tests.support.bench import choose, field, follow, press, rendered
+from tests.support.portals import ROOT, RunningPortal, storage
+
+
+@pytest.fixture(scope="module")
+def demo(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with storage(folder) as env, RunningPortal(folder, env) as portal:
+        portal.start("--demo")
+        page = browser[0].new_page()
+        page.goto(re.search(r"\S+/login/\S+", portal.greeting)[0])
+        signed_in = page.context.storage_state()
+        page.close()
+        yield portal, signed_in
+    assert "Traceback" not in portal.output
+
+
+@pytest.fixture
+def page(browser, demo):
+    with watched_page(browser[0], demo[0].url, demo[1]) as page:
+        page.goto("/")
+        follow(page, "Test Bench")
+        expect(page.locator("[data-link]")).to_have_text("live")
+        yield page
+
+
+def test_tools(page, demo):
+    page.get_by_label("Filter tools").fill("weather")
+    expect(page.locator(".entries a")).to_have_count(1)
+    page.keyboard.press("Enter")
+    field(page, "city").fill("Seoul")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".run > header")).to_contain_text(re.compile(r"OK\s+[\d.]+ m?s"))
+    expect(rendered(page).locator(".s2").first).to_have_text('"Seoul"')
+    page.get_by_role("tab", name="Raw").click()
+    expect(page.get_by_role("tabpanel", name="Raw")).to_contain_text('"jsonrpc": "2.0"')
+    page.get_by_text("Schema", exact=True).click()
+    expect(page.locator(".definition pre")).to_contain_text('"inputSchema"')
+    press(page, "Copy as cURL")
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    command = page.evaluate("navigator.clipboard.readText()")
+    answer = subprocess.check_output(
+        command, shell=True, env=os.environ | {"KEY": demo[0].admin_key}
+    )
+    assert json.loads(answer)["result"]["structuredContent"]["city"] == "Seoul"
+
+    field(page, "Server or route").select_option(label="docker")
+    choose(page, "stop_container")
+    assert page.url.endswith("/bench/tools?server=docker&name=stop_container")
+    field(page, "container_id").fill("nothing")
+    press(page, "Run")
+    expect(page.get_by_role("alert")).to_contain_text("marked destructive")
+    assert demo[0].ok("GET", "/api/calls?q=stop_container")["results"] == []
+    press(page, "Run it")
+    expect(page.locator(".result.failed")).to_contain_text("There is no container")
+
+
+def test_resources_and_prompts(page):
+    follow(page, "Resources")
+    field(page, "uri").fill("router://status")
+    press(page, "Read")
+    expect(rendered(page)).to_contain_text("activeSessions")
+    field(page, "Server or route").select_option(label="docker")
+    choose(page, "docker://containers/status")
+    press(page, "Read")
+    expect(rendered(page)).to_contain_text(
+        re.compile(r"application/json\s+\d+\sbytes.*nginx", re.S)
+    )
+
+    page.goto("/bench/prompts")
+    choose(page, "notes-rag__summarize_architecture")
+    field(page, "topic").fill("gateway")
+    press(page, "Get prompt")
+    expect(page.locator(".message")).to_contain_text("user Summarise the architecture of gateway")
+
+
+def test_the_semantic_router(page):
+    follow(page, "Semantic Router")
+    field(page, "Query").fill("delivery status of an order")
+    field(page, "Server or route").select_option(label="business")
+    expect(page.locator(".rankings section")).to_have_count(2)
+    page.get_by_label("Limit").fill("1")
+    press(page, "Search")
+    for scoring, bars in (("Hybrid", 5), ("Classic", 4)):
+        ranking = page.get_by_role("region", name=f"{scoring} scoring")
+        expect(ranking.get_by_role("progressbar")).to_have_count(bars)
+        expect(ranking).to_contain_text(
+            re.compile(r"embedding.*business__order_status.*High", re.S)
+        )
+    ranking.get_by_role("link").click()
+    expect(field(page, "orderId")).to_be_visible()
+
+
+def test_each_preset_of_the_console(page):
+    follow(page, "Console")
+    for preset, typed, reply in [
+        ("Initialize", "initialize", "mcp-session-id"),
+        ("Discover", "server/discover", "supportedVersions"),
+        ("Tools/List", "tools/list", '"name": "execute_tool"'),
+        ("search_tools", "search_tools", "external__weather_lookup"),
+        ("Tools/Call", '"tools/call",\n  "params": {\n    "name": "[be]', '"content"'),
+        ("execute_tool", "execute_tool", '"name": "execute_tool"'),
+    ]:
+        press(page, preset)
+        expect(field(page, "Payload")).to_have_value(re.compile(typed.replace("\n", r"\n")))
+        with page.expect_response("**/console/send"):
+            press(page, "Send")
+        expect(page.locator(".run[data-phase=ended]")).to_contain_text(reply)
+        expect(page.locator(".step .badge")).to_have_text("HTTP 200")
+    page.reload()
+    expect(field(page, "Payload")).to_have_value(re.compile("execute_tool"))
+
+
+def test_the_manuals_commands_work(demo):
+    manual = (ROOT / "docs/test-bench.md").read_text()
+    [script] = re.findall(r"```sh\n(.*?)```", manual, re.S)
+    script = script.replace("http://127.0.0.1:8080", demo[0].url).replace("-sS", "-fsS -w '\\n'")
+    script = script.replace(".venv/bin/toolwharf", demo[0].program[0])
+    output = subprocess.check_output(["sh", "-ec", script], env=demo[0].env, text=True)
+    answers = list(map(json.loads, output.splitlines()))
+    assert len(answers) == script.count("\ncurl ") >= 11
+    assert all(answers)
+    assert not re.search(r'"isError":true|"error":\{', output)

@@ -1,0 +1,91 @@
+import json
+import re
+from itertools import count
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers.scripted import text, tool
+from tests.support.bench import choose, field, follow, press, rendered
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture
+def shop(portal, upstream):
+    properties = {name: {"type": "string"} for name in ("user", "password", "note")}
+    upstream.offer(tool("login", inputSchema={"type": "object", "properties": properties}), "other")
+    numbers = count(1)
+    upstream.on_call(lambda call: text(json.dumps({"same": True, "turn": next(numbers)})))
+    portal.add_bundle("shop", **upstream.bundle)
+    return upstream
+
+
+def test_an_agents_call_is_found_replayed_compared_and_shared(page, portal, shop):
+    agent = portal.agent(key=portal.new_key("bundle:shop"))
+    agent.say("shop__login", user="a")
+    agent.say("shop__other")
+    page.goto("/bench/history?server=shop")
+    page.get_by_label("Filter calls").fill("agent login")
+    expect(page.locator(".calls li")).to_have_count(1)
+    choose(page, "login")
+    press(page, "Replay")
+    follow(page, "Compare with the original")
+    expect(page.locator("del")).to_have_text(['"turn": 1'])
+    expect(page.locator("ins")).to_have_text(['"turn": 3'])
+
+    for box in page.get_by_label("Compare shop__").all()[:2]:
+        box.check()
+    press(page, "Compare")
+    expect(page.locator("del").last).to_have_text('"turn": 2')
+    follow(page.locator(".sides"), "other")
+    press(page, "Share by link")
+    page.goto(page.locator(".sharing code").inner_text())
+    expect(page.locator(".subject")).to_contain_text('"turn": 2')
+    assert len(shop.called()) == 3
+
+
+def test_a_rerun_asks_again_for_what_was_redacted_or_cut(page, portal, shop):
+    portal.agent().say(
+        "shop__login", user="{{not a}} {{variable}}", password="hunter22", note="x" * 70_000
+    )
+    page.goto("/bench/history?server=shop")
+    choose(page, "login")
+    expect(page.get_by_role("button", name="Replay")).to_have_count(0)
+    follow(page, "Edit and rerun")
+    expect(field(page, "password")).to_have_value("")
+    for name, typed, faults in [("password", "hunter23", 2), ("note", "short", 1)]:
+        press(page, "Run")
+        expect(page.locator(".verdict li")).to_have_count(faults)
+        field(page, name).fill(typed)
+    assert len(shop.called()) == 1
+    press(page, "Run")
+    expect(rendered(page)).to_contain_text('"turn": 2')
+    assert shop.called()[1].arguments == {
+        "user": "{{not a}} {{variable}}",
+        "password": "hunter23",
+        "note": "short",
+    }
+
+
+def test_the_chosen_environment_fills_the_variables(bench, shop):
+    page = bench
+    page.goto("/bench/variables")
+    for name, kind in (("staging", "plain"), ("production", "secret")):
+        follow(page, "+ New environment")
+        expect(page).to_have_url(re.compile("environment=new"))
+        field(page, "Name").fill(name)
+        field(page, "Variable").fill("who")
+        field(page, "Value").fill(f"{name}-user")
+        field(page, "Kind").select_option(kind)
+        press(page, "Save environment")
+        expect(page.locator(".subject h2")).to_have_text(name)
+    expect(field(page, "Value")).to_have_value("********")
+    page.goto("/bench/tools?name=shop__login")
+    field(page, "user").fill("{{who}}")
+    for turn, name in enumerate(("production", "staging"), start=1):
+        with page.expect_response("**/choose"):
+            field(page, "Environment").select_option(label=name)
+        press(page, "Run")
+        expect(rendered(page)).to_contain_text(f'"turn": {turn}')
+        assert shop.called()[-1].arguments == {"user": f"{name}-user"}

@@ -1,0 +1,129 @@
+"""The bench's pages over plain HTTP, and in a browser."""
+
+import html
+import json
+import re
+from contextlib import contextmanager
+
+import httpx2
+from playwright.sync_api import expect
+
+from tests.support.waiting import eventually
+
+PASSWORD = "a password for tests"
+
+
+class BenchClient:
+    def __init__(self, client):
+        self.client = client
+        client.get("/bench/")
+
+    def get(self, path, **query):
+        return self.client.get(f"/bench/{path}", params=query or None)
+
+    def post(self, path, form=None, **query):
+        headers = {"X-CSRFToken": self.client.cookies["csrftoken"], "HX-Request": "true"}
+        response = self.client.post(f"/bench/{path}", params=query, data=form, headers=headers)
+        assert response.is_success, response.text
+        return response
+
+    def ended(self, response):
+        """The page of the run that a request started, once it has ended. Else the answer itself."""
+        if (run := re.search(r'data-run="([^"]+)"', response.text)) is None:
+            return response.text
+        return eventually(
+            lambda: 'data-phase="ended"' in (page := self.client.get(run[1]).text) and page
+        )
+
+    def send(self, name, arguments, confirmed="", panel="tools", **query):
+        form = {"raw": json.dumps(arguments), "confirmed": confirmed}
+        return text_in(self.ended(self.post("form/send", form, panel=panel, name=name, **query)))
+
+    def console(self, payload, form=None, **query):
+        payload = payload if isinstance(payload, str) else json.dumps(payload)
+        response = self.post("console/send", {"payload": payload, **(form or {})}, **query)
+        return text_in(self.ended(response))
+
+    def curl(self, name, arguments, panel="tools", **query):
+        form = {"raw": json.dumps(arguments)}
+        page = self.post("form/curl", form, panel=panel, name=name, **query).text
+        return html.unescape(re.search(r"<code>(.*?)</code>", page, re.DOTALL)[1])
+
+    def set_variables(self, plain=None, secret=None, name="test", **query):
+        rows = [(*pair, "plain") for pair in (plain or {}).items()]
+        rows += [(*pair, "secret") for pair in (secret or {}).items()]
+        columns = zip(
+            ("variable", "value", "kind"), map(list, zip(*rows, strict=True)), strict=True
+        )
+        return self.post("variables/save", {"name": name, **dict(columns)}, **query)
+
+    def new_tab(self, **query):
+        return re.search(r"tab=(\d+)", self.post("tabs/new", **query).headers["HX-Trigger"])[1]
+
+    def states(self):
+        return {tab: each["state"] for tab, each in self.get("tabs/states").json().items()}
+
+    def connect(self, tab=None, **settings):
+        """Returns the tab and the text of its page, once it has connected or failed."""
+        tab = tab or self.new_tab()
+        transport = "stdio" if "command" in settings else "streamable-http"
+        form = {name.replace("_", "-"): value for name, value in settings.items()}
+        if refusal := self.post("tabs/connect", {"transport": transport, **form}, tab=tab).text:
+            return tab, text_in(refusal)
+        eventually(lambda: self.states()[tab] != "connecting")
+        return tab, text_in(self.get("tools", tab=tab).text)
+
+
+def text_in(page):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
+
+
+@contextmanager
+def admin_bench(portal):
+    with portal.signed_in() as client:
+        bench = BenchClient(client)
+        yield bench
+        for tab in bench.states():
+            bench.post("tabs/close", tab=tab)
+    for table in ("environment", "savedconnection"):
+        portal.sql(f"DELETE FROM testbench_{table}")
+
+
+@contextmanager
+def user_bench(portal, username):
+    """For a new user who is no admin."""
+    passwords = {"password1": PASSWORD, "password2": PASSWORD, "usable_password": "true"}
+    portal.submit("/admin/auth/user/add/", {"username": username, **passwords})
+    with httpx2.Client(base_url=portal.url, follow_redirects=True, trust_env=False) as client:
+        client.get("/login")
+        token = client.cookies["csrftoken"]
+        form = {"username": username, "password": PASSWORD, "csrfmiddlewaretoken": token}
+        assert "Sign out" in client.post("/login", data=form).text
+        yield BenchClient(client)
+
+
+def field(scope, label):
+    return scope.get_by_label(label, exact=True)
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(scope, name):
+    scope.get_by_role("link", name=name, exact=True).click()
+
+
+def choose(scope, name):
+    """In a panel's list."""
+    scope.locator(".entries a").filter(has=page_of(scope).get_by_text(name, exact=True)).click()
+    expect(scope.locator(".subject h2")).to_have_text(name)
+    expect(scope.locator(".subject form[inert]")).to_have_count(0)
+
+
+def page_of(scope):
+    return getattr(scope, "page", scope)
+
+
+def rendered(scope):
+    return scope.locator(".run").get_by_role("tabpanel", name="Rendered")
