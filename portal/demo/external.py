@@ -38,7 +38,7 @@ def server(api_key: str) -> Starlette:
             "Weather lookup",
             "Get the current weather in a city: temperature, humidity and sky.",
             "/tools/weather-lookup",
-            {"city": text("The city's name, such as Seoul.", minLength=1)},
+            {"city": text("The city's name.", minLength=1, examples=["Seoul"])},
             ["city"],
             _weather,
             ["weather in Seoul", "is it raining today", "서울 날씨 알려줘"],

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,15 @@ from registry.search.keywords import Floats, KeywordIndex
 from registry.search.precedents import Precedents
 
 Positions = NDArray[np.intp]
+
+
+class Evidence(NamedTuple):
+    """What precedents say of each tool."""
+
+    # Of the query to the tool's closest one. NaN for a tool that has none.
+    likeness: Floats
+    # How many it has, and at least 1.
+    number: Floats
 
 
 class ToolIndex:
@@ -47,9 +56,9 @@ class ToolIndex:
         np.fmax.at(spread, positions[is_here], np.asarray(values, np.float32)[is_here])
         return spread
 
-    def likeness(self, precedents: Precedents, query: str, vector: Floats | None) -> Floats:
-        """To each tool's closest precedent. NaN for a tool that has none."""
-        return self.spread(precedents.tool_ids, precedents.likeness(query, vector), np.nan)
+    def evidence(self, precedents: Precedents, query: str, vector: Floats | None) -> Evidence:
+        likeness = self.spread(precedents.tool_ids, precedents.likeness(query, vector), np.nan)
+        return Evidence(likeness, self.spread(*precedents.counts, 1))
 
     def naming(self, query: str) -> Floats:
         """From 2 for the tool that is called by this very name, to 1 for a near spelling."""

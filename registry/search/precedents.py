@@ -10,9 +10,9 @@ import numpy as np
 from registry.search.keywords import Floats
 from registry.search.words import terms
 
-# Shared words weigh more than meaning: two requests for different tools often mean much the same.
-MEANING_WEIGHT = 0.5
-WORDS_WEIGHT = 0.65
+# Shared words count too: two requests for different tools often mean much the same.
+MEANING_WEIGHT = 0.55
+WORDS_WEIGHT = 0.35
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Precedent:
 class Precedents:
     def __init__(self, precedents: Sequence[Precedent]) -> None:
         self.tool_ids = np.array([precedent.tool_id for precedent in precedents], np.int64)
+        self.counts = np.unique(self.tool_ids, return_counts=True)
         vectors = [precedent.vector for precedent in precedents if precedent.vector is not None]
         self._vectors = np.zeros((len(precedents), len(vectors[-1]) if vectors else 0), np.float32)
         holders = defaultdict(list)
@@ -41,7 +42,7 @@ class Precedents:
         self._lengths = np.sqrt([max(len(precedent.terms), 1) for precedent in precedents])
 
     def likeness(self, query: str, vector: Floats | None) -> Floats:
-        """Of the query to each precedent: from 0 to 1.15, for the same query."""
+        """Of the query to each precedent: from 0 to 0.9, for the same query."""
         words = np.zeros(len(self.tool_ids), np.float32)
         query_terms = set(terms(query))
         for term in query_terms & self._holders.keys():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from registry.exposure import Exposed
-from registry.search.index import Positions, ToolIndex
+from registry.search.index import Evidence, Positions, ToolIndex
 from registry.search.keywords import Floats
 
 # Cosines by position, NaN where unknown. It has at least those asked for, and the nearest so many.
@@ -17,10 +17,16 @@ SEMANTIC_WEIGHT = 0.875
 KEYWORD_WEIGHT = 0.125
 # Outweighs every other part together.
 NAME_WEIGHT = 4
-PRECEDENT_WEIGHT = 0.6
-PRECEDENT_FLOOR = 0.1
-SHELTERED_PLACES = 3
+EXAMPLE_WEIGHT = 0.75
+EXAMPLE_FLOOR = 0.1
 CANDIDATES = 50
+
+LESSON_FLOOR = 0.16
+USE_WEIGHT = 0.06
+OWN_COSINE_WEIGHT = 0.6
+CLARITY_WEIGHT = 0.5
+AGAINST_WEIGHT = 0.125
+SHELTER_MARGIN = 0.3
 
 # The scores from which a match is high, and moderate.
 HYBRID_BANDS = (0.55, 0.4)
@@ -62,12 +68,12 @@ def hybrid(
     query: str,
     limit: int,
     cosines: Cosines | None,
-    likeness: dict[str, Floats],
+    examples: Evidence,
+    history: Evidence,
 ) -> list[Match]:
-    """`likeness` is to each tool's "examples" and to what was "learned" for it."""
     count = max(CANDIDATES, limit)
     keywords, naming = index.keywords.scores(query), index.naming(query)
-    signals = (keywords, naming, *likeness.values())
+    signals = (keywords, naming, examples.likeness, history.likeness)
     picked = np.unique(
         np.concatenate([_best_above_zero(signal, among, count) for signal in signals])
     )
@@ -78,19 +84,17 @@ def hybrid(
         picked = np.union1d(picked, _best(known, among[~np.isnan(known[among])], count))
         cosine, parts = _blend(known[picked], keywords[picked])
     parts = {"semantic": SEMANTIC_WEIGHT * cosine, **parts, "name": NAME_WEIGHT * naming[picked]}
-    # A precedent counts as far as it says more than the tool's own description does.
-    lifts = {
-        name: np.nan_to_num(
-            PRECEDENT_WEIGHT * np.maximum(each[picked] - PRECEDENT_FLOOR - cosine / 2, 0)
-        )
-        for name, each in likeness.items()
-    }
-    parts["examples"] = lifts["examples"]
+    # An example counts as far as it says more than the tool's own description does.
+    surplus = examples.likeness[picked] - EXAMPLE_FLOOR - cosine / 2
+    parts["examples"] = np.nan_to_num(EXAMPLE_WEIGHT * np.maximum(surplus, 0))
     unlearned = np.sum(list(parts.values()), axis=0)
-    learned = np.maximum(lifts["learned"] - lifts["examples"], 0)
-    parts["learned"] = _sheltering(unlearned, learned, np.isnan(likeness["learned"][picked]))
+    likeness, number = history.likeness[picked], history.number[picked]
+    lesson = _lesson(likeness, number, cosine, unlearned)
+    # What an example has said does not count twice.
+    lesson = np.where(lesson > 0, np.maximum(lesson - parts["examples"], 0), lesson)
+    parts["learned"] = _sheltering(unlearned, lesson, np.isnan(likeness))
     scores = unlearned + parts["learned"]
-    is_match = np.flatnonzero((scores > 0) | (cosines is not None))
+    is_match = np.flatnonzero((np.maximum(scores, unlearned) > 0) | (cosines is not None))
     bands = KEYWORD_BANDS if cosines is None else HYBRID_BANDS
     return [
         Match(
@@ -112,18 +116,25 @@ def _blend(cosine: Floats, keywords: Floats) -> tuple[Floats, dict[str, Floats]]
     }
 
 
-def _sheltering(unlearned: Floats, learned: Floats, has_no_history: Floats) -> Floats:
-    """History lifts only one tool past a top match that has none, so new tools stay findable."""
-    scores = unlearned + learned
-    for sheltered in np.argsort(-unlearned, kind="stable")[:SHELTERED_PLACES]:
-        if has_no_history[sheltered]:
-            bar = unlearned[sheltered]
-            passing = np.flatnonzero((scores > bar) & (unlearned < bar))
-            held_back = passing[np.argsort(-scores[passing], kind="stable")][1:]
-            # Just under the bar, and still in their order.
-            just_under = bar - 1e-4 * np.arange(1, len(held_back) + 1)
-            scores[held_back] = np.maximum(just_under, unlearned[held_back])
-    return np.maximum(scores - unlearned, 0)
+def _lesson(likeness: Floats, number: Floats, cosine: Floats, unlearned: Floats) -> Floats:
+    """History says most where descriptions say least. About other things, it counts against."""
+    clarity = min(unlearned.max(initial=0), 1) - 0.5
+    lesson = likeness + USE_WEIGHT * np.log(number) - LESSON_FLOOR
+    lesson -= OWN_COSINE_WEIGHT * cosine + CLARITY_WEIGHT * clarity
+    lesson = np.where(lesson > 0, lesson * (likeness > 0), AGAINST_WEIGHT * lesson)
+    return np.asarray(np.nan_to_num(lesson), np.float32)
+
+
+def _sheltering(unlearned: Floats, lesson: Floats, has_no_history: Floats) -> Floats:
+    """Only a clear lesson passes a best match that has no history, so new tools stay findable."""
+    scores = unlearned + lesson
+    if len(scores) and has_no_history[best := np.argmax(unlearned)]:
+        bar = unlearned[best]
+        close = np.flatnonzero((scores > bar) & (scores < bar + SHELTER_MARGIN))
+        held_back = close[np.argsort(-scores[close], kind="stable")]
+        # Just under the bar, and still in their order.
+        scores[held_back] = bar - 1e-4 * np.arange(1, len(held_back) + 1)
+    return scores - unlearned
 
 
 def classic(

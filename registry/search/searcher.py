@@ -117,11 +117,8 @@ class Searcher:
             # An admin's deletion raises the directory's generation.
             version = (newest.lesson_id, catalog.access.directory.generation)
             learned = self._recall.learned(catalog.route.row_id if catalog.route else None, version)
-        likeness = {
-            "examples": index.likeness(examples, found.query, found.vector),
-            "learned": index.likeness(learned, found.query, found.vector),
-        }
-        return scoring.hybrid(index, among, found.query, limit, by_meaning, likeness)
+        evidence = [index.evidence(each, found.query, found.vector) for each in (examples, learned)]
+        return scoring.hybrid(index, among, found.query, limit, by_meaning, *evidence)
 
     def _index_of(self, catalog: Catalog) -> ToolIndex:
         """Callers who see the same tools share one, and it outlasts unrelated changes."""

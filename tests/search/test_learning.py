@@ -2,7 +2,7 @@ import pytest
 
 from registry.search import learning
 from tests.search.conftest import names
-from tests.servers.scripted import text
+from tests.servers.scripted import text, tool
 from tests.support.waiting import eventually
 
 QUERY = "pay the quarterly taxes"
@@ -97,3 +97,18 @@ def test_history_is_capped_for_each_caller_and_each_tool(portal, agent):
         for number in range(8):
             use(other, f"{caller} {number}")
     assert len(stored(portal)) == learning.MOST_PER_TOOL
+
+
+def test_history_for_one_tool_does_not_bury_its_near_twin(smart, new_upstream):
+    twins = new_upstream()
+    described = {name: f"Add a comment to a ticket in {name}." for name in ("Jira", "Asana")}
+    twins.offer(*(tool(f"{name}_comment", description=about) for name, about in described.items()))
+    smart.add_bundle("twins", **twins.bundle)
+    smart.add_route("t", "twins")
+    smart.wait_until_embedded()
+    agent = smart.agent("/mcp/t")
+    use(agent, "leave a note on that Jira ticket", "Jira_comment")
+    agent.call("search_tools", query="the lesson is stored before this is answered")
+    found = smart.search("leave a note on that Asana ticket", routeKey="t")
+    assert names(found) == ["Asana_comment", "Jira_comment"]
+    assert found["results"][1]["breakdown"]["learned"] > 0

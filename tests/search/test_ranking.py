@@ -98,8 +98,8 @@ def test_an_override_is_found_by_its_own_words(smart):
     assert (best["toolName"], best["description"]) == ("defragment", "Tidy the disk.")
 
 
-def test_history_lifts_only_one_tool_past_a_top_match_that_has_none():
-    unlearned, learned = np.array([0.6, 0.5, 0.4, 0.3]), np.array([0, 0.2, 0.5, 0.35])
+def test_only_a_clear_lesson_passes_a_best_match_that_has_no_history():
+    unlearned, learned = np.array([0.6, 0.5, 0.4, 0.3]), np.array([0, 0.2, 0.6, 0.35])
     scores = unlearned + scoring._sheltering(
         unlearned, learned, np.array([True, False, False, False])
     )
