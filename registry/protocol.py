@@ -3,16 +3,17 @@
 from importlib.metadata import version
 from typing import Any, Literal, Self, TypeGuard
 
-from mcp_types import INVALID_PARAMS
-from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
-
 from registry.jsontext import JsonObject
 
 Era = Literal["legacy", "modern"]
 RequestId = str | int
 
-LATEST_LEGACY = LATEST_HANDSHAKE_VERSION
-MODERN = LATEST_MODERN_VERSION
+# Not imported from the SDK, whose types take longer to load than the checker takes to run.
+LEGACY_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+LATEST_LEGACY = LEGACY_REVISIONS[-1]
+MODERN = "2026-07-28"
+METHOD_NOT_FOUND, INVALID_PARAMS, RESOURCE_NOT_FOUND = -32601, -32602, -32002
+
 IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -25,10 +26,19 @@ ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_L
 
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
-RESOURCE_NOT_FOUND = -32002
-
 # The requests that reach a tool, prompt or resource. Only these may ask the client something.
 CALLS = frozenset({"tools/call", "prompts/get", "resources/read"})
+
+# Each list's method, and the member of its result that holds the entries.
+LISTS = {
+    "tools/list": "tools",
+    "prompts/list": "prompts",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+}
+
+# Some servers list more tools to a more capable client.
+EVERY_CAPABILITY: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 
 # What a server may ask its client, and the capability that the client needs for it.
 QUESTIONS = {
@@ -74,6 +84,16 @@ def as_object(value: Any) -> JsonObject:
 
 def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObject:
     return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
+
+
+def hello(revision: str, capabilities: JsonObject) -> JsonObject:
+    """The params of initialize."""
+    return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": IDENTITY}
+
+
+def envelope(capabilities: JsonObject) -> JsonObject:
+    """What a modern request has in its _meta."""
+    return {VERSION_KEY: MODERN, CAPABILITIES_KEY: capabilities, CLIENT_INFO_KEY: IDENTITY}
 
 
 def notification(method: str, params: JsonObject | None = None) -> JsonObject:

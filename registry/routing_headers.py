@@ -3,11 +3,9 @@
 The SDK is imported on first use: it takes a second, which most commands need not spend.
 """
 
-from mcp_types import INVALID_PARAMS
-
 from registry import protocol
 from registry.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import INVALID_PARAMS, RpcError, as_object
 
 MirroredParameters = dict[tuple[str, ...], str]
 

@@ -113,7 +113,7 @@ def schema_fault(schema: JsonObject) -> str | None:
     try:
         _dialect_of(schema).check_schema(schema, format_checker=None)
     except SchemaError as error:
-        return _describe(error)
+        return describe(error)
     except RecursionError:
         return "it is nested too deeply"
     return None
@@ -150,7 +150,7 @@ class SchemaCheck:
         )
         with suppress(TimeoutError, *broken):
             for error in self._validator.iter_errors(value):
-                found.append((_place(error), _describe(error)))
+                found.append((_place(error), describe(error)))
                 if len(found) == MOST_VIOLATIONS:
                     break
         return found
@@ -167,7 +167,7 @@ def _place(error: ValidationError) -> JsonPath:
     return (*error.absolute_path, *missing[:1])
 
 
-def _describe(error: ValidationError | SchemaError) -> str:
+def describe(error: ValidationError | SchemaError) -> str:
     message = error.message
     if len(message) > 300:
         message = f"{message[:150]}…{message[-150:]}"

@@ -17,15 +17,12 @@ _ACCEPT = {"Accept": "application/json, text/event-stream"}
 
 class Script:
     def __init__(self) -> None:
-        self._mark = secrets.token_hex(8)
-        self._names: list[str] = []
+        self._marks: dict[str, str] = {}
 
     def variable(self, name: str) -> str:
-        """Text that becomes the shell variable, wherever it ends up."""
+        """Digits that become the shell variable, so that they can stand for a number too."""
         name = re.sub(r"\W", "_", name, flags=re.ASCII).upper()
-        if name not in self._names:
-            self._names.append(name)
-        return f"{self._mark}{name}{self._mark}"
+        return self._marks.setdefault(name, str(10**30 + secrets.randbelow(10**30)))
 
     def without_secrets(self, variables: Variables) -> Variables:
         marks = {name: self.variable(f"secret_{name}") for name in variables.secret}
@@ -66,7 +63,7 @@ class Script:
 
     def needed(self, command: str) -> list[str]:
         """The variables that the user must set."""
-        return [name for name in self._names if f'"${name}"' in command and name != "SESSION"]
+        return [name for name in self._marks if f'"${name}"' in command and name != "SESSION"]
 
     def _curl(self, url: str, headers: Mapping[str, str], body: JsonObject) -> str:
         headers = {**headers, "Content-Type": "application/json"}
@@ -76,7 +73,10 @@ class Script:
         return " \\\n  ".join([*lines, f"-d {self._quote(jsontext.to_text(body))}"])
 
     def _quote(self, text: str) -> str:
-        pieces = enumerate(text.split(self._mark))
+        names = {mark: name for name, mark in self._marks.items()}
+        pieces = re.split(f"({'|'.join(names)})", text) if names else [text]
         return "".join(
-            f'"${piece}"' if n % 2 else piece and shlex.quote(piece) for n, piece in pieces
+            f'"${names[piece]}"' if piece in names else shlex.quote(piece)
+            for piece in pieces
+            if piece
         )

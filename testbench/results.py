@@ -1,9 +1,11 @@
 """A result as blocks to show. Whatever a server sent stays text, an image or a sound."""
 
 import base64
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from registry import jsontext
@@ -11,7 +13,7 @@ from registry.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.calling import GET, READ
 
-Kind = Literal["text", "json", "image", "audio", "link", "binary"]
+Kind = Literal["text", "json", "json text", "image", "audio", "link", "binary"]
 
 MOST_BLOCKS = 200
 
@@ -113,8 +115,15 @@ def _resource(entry: Any) -> Block:
 def _text(text: str) -> Block:
     if text.lstrip().startswith(("{", "[")):
         with suppress(jsontext.InvalidJson):
-            return Block("json", jsontext.parse(text))
+            value = jsontext.parse(text)
+            return Block("json", value) if _is_faithful(text, value) else Block("json text", text)
     return Block("text", text)
+
+
+def _is_faithful(text: str, value: Any) -> bool:
+    """Indenting it anew would lose a repeated key, or the digits of 1.10."""
+    literally = partial(json.loads, parse_float=str, parse_int=str, object_pairs_hook=tuple)
+    return bool(literally(text) == literally(json.dumps(value)))
 
 
 def _binary(data: str, mime_type: str) -> Block:

@@ -14,10 +14,9 @@ from registry import jsontext, limits
 from registry.background import Background
 from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import EVERY_CAPABILITY, RpcError
 from registry.redaction import Redactor
 from registry.sources.base import Peer
-from registry.sources.mcp.discovery import EVERY_CAPABILITY
 from testbench.calling import Answer
 from testbench.console.transcript import Step
 from testbench.questions import ELICITATION, SAMPLING, Question

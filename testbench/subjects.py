@@ -131,7 +131,7 @@ def _prompt_schema(arguments: Any) -> JsonObject:
     return {
         "properties": properties,
         "required": required,
-        "additionalProperties": {"type": "string"},
+        "additionalProperties": {"type": "string"} if properties else {},
     }
 
 

@@ -32,7 +32,13 @@ def kill_all() -> None:
 
 
 class Child(asyncio.SubprocessProtocol):
-    def __init__(self, on_output: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        on_output: Callable[[bytes], None],
+        on_end: Callable[[], None],
+        on_stderr: Callable[[bytes], None] = lambda data: None,
+    ) -> None:
+        self._on_stderr = on_stderr
         self._on_output = on_output
         self._on_end = on_end
         self._transport: asyncio.SubprocessTransport | None = None
@@ -41,6 +47,7 @@ class Child(asyncio.SubprocessProtocol):
         self._drained = asyncio.Event()
         self.stderr_tail = b""
         self.stderr_bytes = 0
+        self.was_killed = False
 
     async def start(
         self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy
@@ -83,6 +90,7 @@ class Child(asyncio.SubprocessProtocol):
             if stdin := self._stdin():
                 stdin.close()
             await _within_grace(self._exited)
+            self.was_killed = not self._exited.is_set()
             _signal_group(self._group, signal.SIGTERM)
             await _within_grace(self._drained)
         finally:
@@ -104,6 +112,7 @@ class Child(asyncio.SubprocessProtocol):
         if fd == 1:
             self._on_output(data)
         else:
+            self._on_stderr(data)
             self.stderr_bytes += len(data)
             self.stderr_tail = (self.stderr_tail + data)[-STDERR_TAIL_BYTES:]
 

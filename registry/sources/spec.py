@@ -38,6 +38,8 @@ class BundleSpec:
     max_concurrency: int | None = None
     # The entries of a custom bundle, by "tool", "prompt" and "resource".
     custom: Mapping[str, list[JsonObject]] = field(default_factory=dict)
+    # Values in the URL, the headers or the environment that are known to be no secrets.
+    plain_values: frozenset[str] = frozenset()
     # What the last sync found out, where the configuration says "auto".
     detected_transport: str = ""
     detected_eras: tuple[Era, ...] = ()
@@ -63,7 +65,7 @@ class BundleSpec:
             secrets |= addresses.secrets_in(url)
             if "@" in urlsplit(url).netloc:
                 secrets.add(basic_credentials(URL(url)))
-        return Redactor(secrets)
+        return Redactor(secrets - self.plain_values - {"false"})
 
     def endpoint_url(self, endpoint: str) -> str:
         """A path is appended to baseUrl, or else resolved against the manifest's URL."""

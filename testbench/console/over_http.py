@@ -5,18 +5,23 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from gateway.endpoint.http import EVENT_STREAM, JSON
-from gateway.endpoint.legacy_http import SESSION_HEADER
 from registry import jsontext, limits, protocol
 from registry.background import Background
 from registry.catalog import Catalog
-from registry.failures import ReplyTooLarge, UpstreamFailure
+from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
 from registry.outbound.framing import read_events
 from registry.protocol import RpcError, as_object
 from testbench.console.payloads import Payload, hello
 from testbench.console.recording import MOST_FRAMES, Recording, title_of
-from testbench.console.wires import GOODBYE_SECONDS, Reply, Wire
+from testbench.raw.wires import (
+    EVENT_STREAM,
+    GOODBYE_SECONDS,
+    POST_HEADERS,
+    SESSION_HEADER,
+    Reply,
+    Wire,
+)
 from testbench.refusals import Refused
 from testbench.runs import Run
 
@@ -68,20 +73,15 @@ class HttpConsole:
         self, recording: Recording, body: bytes, headers: Mapping[str, str]
     ) -> tuple[Reply, Any]:
         """Returns the reply with its last message."""
-        usual = {"content-type": JSON, "accept": f"{JSON}, {EVENT_STREAM}"}
-        headers = {**usual, **self._wire.headers, **headers, **self._typed_headers}
+        headers = {**POST_HEADERS, **self._wire.headers, **headers, **self._typed_headers}
         recording.note_request(headers)
         recording.note_bytes(body, is_sent=True)
         async with self._wire.request("POST", headers, body) as reply:
             recording.note_status(reply.status, reply.headers)
-            if reply.header("content-type").lower().startswith(EVENT_STREAM):
+            if reply.media_type == EVENT_STREAM:
                 return reply, await self._read_stream(recording, reply)
-            whole = bytearray()
-            async for chunk in reply.chunks:
-                whole += chunk
-                if len(whole) > limits.UPSTREAM_BYTES:
-                    raise ReplyTooLarge
-            return reply, recording.note_bytes(bytes(whole)) if whole else None
+            whole = await reply.read()
+            return reply, recording.note_bytes(whole) if whole else None
 
     async def _read_stream(self, recording: Recording, reply: Reply) -> Any:
         message = None

@@ -10,19 +10,14 @@ from registry import jsontext, protocol
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
-from registry.protocol import as_object
+from registry.protocol import EVERY_CAPABILITY, as_object
 from registry.routing_headers import routing_headers
-from registry.sources.base import Peer
-from registry.sources.mcp.connection import envelope
-from registry.sources.mcp.discovery import EVERY_CAPABILITY
 from testbench.forms.shapes import Shape, shape_of
 from testbench.forms.values import skeleton
 from testbench.refusals import Refused
 from testbench.variables import Variables, escaped
 
 PRESETS = ("Initialize", "Discover", "Tools/List", "Tools/Call", SEARCH, EXECUTE)
-
-_CLIENT = Peer(capabilities=EVERY_CAPABILITY)
 
 
 @dataclass(frozen=True)
@@ -98,16 +93,16 @@ def _complete(message: Any, number: int, revision: str) -> Any:
     if method == "initialize":
         return message | {"params": hello(revision) | params}
     if revision == protocol.MODERN and is_request:
-        return message | {"params": params | {"_meta": envelope(_CLIENT) | params.get("_meta", {})}}
+        return message | {
+            "params": params
+            | {"_meta": protocol.envelope(EVERY_CAPABILITY) | params.get("_meta", {})}
+        }
     return message
 
 
 def hello(revision: str) -> JsonObject:
-    return {
-        "protocolVersion": protocol.LATEST_LEGACY if revision == protocol.MODERN else revision,
-        "capabilities": EVERY_CAPABILITY,
-        "clientInfo": protocol.IDENTITY,
-    }
+    legacy = protocol.LATEST_LEGACY if revision == protocol.MODERN else revision
+    return protocol.hello(legacy, EVERY_CAPABILITY)
 
 
 def typed_headers(lines: Iterable[str], variables: Variables) -> dict[str, str]:

@@ -62,7 +62,10 @@ def shape_of(schema: JsonObject) -> Shape:
     is_usable = all(each.kind == "object" for each in shape.inner or [shape])
     if is_usable and shape.kind != "array":
         return replace(shape, is_nullable=False)
-    return Shape("object", shape.schema)
+    is_free_form = any(
+        as_object(shape.schema.get(name)) for name in ("additionalProperties", "patternProperties")
+    )
+    return Shape("json" if is_free_form else "object", shape.schema | {"type": "object"})
 
 
 class _Opaque(Exception):

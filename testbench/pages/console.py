@@ -11,7 +11,8 @@ from registry.sources.spec import BundleSpec
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
-from testbench.console.wires import InsideWire, OutsideWire
+from testbench.raw.inside import InsideWire
+from testbench.raw.wires import OutsideWire
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view

@@ -13,7 +13,7 @@ from testbench.calling import GET
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.questions import ACTIONS
+from testbench.questions import ACTIONS, Question
 from testbench.refusals import Refused
 from testbench.results import render_result
 from testbench.runs import Run, Work
@@ -37,7 +37,7 @@ def start_run(
     visit.bench.wait(visit.bench.runs.start(run, work))
     run.wait(lambda: run.questions, AT_ONCE_SECONDS)
     response = visit.render("runs/run", _context(run))
-    response["HX-Retarget"] = "next .outcome"
+    response["HX-Retarget"], response["HX-Reswap"] = "next .outcome", "afterbegin"
     return response
 
 
@@ -63,12 +63,24 @@ def cancel(visit: Visit, run_id: UUID) -> HttpResponse:
     return HttpResponse(status=204)
 
 
+def _question(visit: Visit, run_id: UUID) -> Question:
+    for question in _find(visit, run_id).questions:
+        if question.id == visit.query.get("question"):
+            return question
+    raise Refused("The server no longer waits for this answer.")
+
+
+@bench_view("POST")
+def redraw(visit: Visit, run_id: UUID) -> HttpResponse:
+    editor = Editor.posted(_question(visit, run_id).shape, dict(visit.form.lists()))
+    return visit.render("editor", {"editor": editor})
+
+
 @bench_view("POST")
 def answer(visit: Visit, run_id: UUID) -> HttpResponse:
-    run, action = _find(visit, run_id), visit.form.get("action", "accept")
-    question = next((q for q in run.questions if q.id == visit.query.get("question")), None)
-    if question is None or action not in ACTIONS:
-        raise Refused("The server no longer waits for this answer.")
+    question, action = _question(visit, run_id), visit.form.get("action", "accept")
+    if action not in ACTIONS:
+        raise Refused("That is no answer to a question.")
     content = {}
     if action == "accept" and not question.is_by_url:
         editor = Editor.posted(question.shape, dict(visit.form.lists()))

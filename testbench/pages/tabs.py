@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import count
 
 from django.core.exceptions import ValidationError
@@ -84,6 +85,7 @@ def connect(visit: Visit) -> HttpResponse:
         visit, f"Failed at the step {'command' if tab.is_stdio else 'address'}. "
     ):
         spec = tab.as_bundle(tab.server_id, visit.variables).spec()
+    spec = replace(spec, plain_values=frozenset(visit.variables.plain.values()))
     visit.bench.wait(visit.bench.connections.open(visit.caller, spec))
     return go_to()
 

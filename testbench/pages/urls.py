@@ -38,6 +38,7 @@ urlpatterns = [
     path("bench/history/share", history.share, name="share"),
     path("bench/runs/<uuid:run_id>", runs.watch, name="run"),
     path("bench/runs/<uuid:run_id>/cancel", runs.cancel, name="cancel"),
+    path("bench/runs/<uuid:run_id>/redraw", runs.redraw, name="redraw"),
     path("bench/runs/<uuid:run_id>/answer", runs.answer, name="answer"),
     path("bench/runs/<uuid:run_id>/response", runs.download, name="download"),
     path("bench/variables/save", environments.save, name="environment-save"),

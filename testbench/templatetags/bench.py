@@ -37,7 +37,11 @@ def as_text(text: str) -> SafeString:
 
 @register.filter
 def as_json(value: Any) -> SafeString:
-    text = to_indented_text(value)
+    return highlighted(to_indented_text(value))
+
+
+@register.filter
+def highlighted(text: str) -> SafeString:
     if len(text) > HIGHLIGHTED_CHARACTERS:
         return as_text(text)
     return mark_safe(highlight(text, JsonLexer(), HtmlFormatter(nowrap=True)).rstrip("\n"))

@@ -187,3 +187,39 @@ def test_what_was_typed_survives_a_switch_of_tool_a_reload_and_back(form):
     assert form.upstream.called() == []
     press(page, "Reset")
     expect(field(page, "item")).to_have_count(0)
+
+
+def test_keys_in_the_filter_open_what_it_finds_and_run_nothing(form):
+    page = form.open({"a": TEXT})
+    page.get_by_label("Filter tools").press_sequentially("other")
+    page.keyboard.press("Control+Enter")
+    page.keyboard.press("Enter")
+    expect(page.locator(".subject h2")).to_have_text("other")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("switch", name="Raw JSON")).to_be_focused()
+    assert form.upstream.called() == []
+
+
+def test_a_call_in_flight_stays_in_sight_until_it_is_cancelled(form):
+    page, running = form.open({}), form.page.locator("[data-phase=running]")
+    form.upstream.on_call(form.upstream.hang)
+    press(page, "Run")
+    choose(page, "other")
+    expect(running).to_have_count(1)
+    press(page, "Run")
+    expect(running).to_have_count(2)
+    page.reload()
+    for left in (1, 0):
+        press(running.last, "Cancel")
+        expect(running).to_have_count(left)
+
+
+def test_two_panes_on_one_tool_each_keep_what_was_typed(form):
+    page = form.open({"a": TEXT})
+    press(page, "Side by side")
+    for number, typed in enumerate(("left", "right")):
+        field(page.locator(".slot").nth(number), "a").fill(typed)
+    page.reload()
+    for number, typed in enumerate(("left", "right")):
+        expect(field(page.locator(".slot").nth(number), "a")).to_have_value(typed)

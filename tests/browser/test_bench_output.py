@@ -73,6 +73,8 @@ def test_a_modern_servers_question_is_a_form_in_tools_and_in_the_console(
     page.goto("/bench/tools?server=s&name=echo")
     press(page, "Run")
     field(page, "age").fill("7")
+    page.reload()
+    expect(field(page, "age")).to_have_value("7")
     press(page, "Accept")
     press(page, "Send anyway")
     expect(rendered(page)).to_contain_text("You are 7")

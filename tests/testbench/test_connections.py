@@ -155,3 +155,12 @@ def test_the_curl_command_reaches_the_server_itself(bench, one_era_upstream):
     subprocess.run(command, shell=True, check=True, env=os.environ | {"HEADER_X_KEY": SECRET})
     [call] = one_era_upstream.called()
     assert (call.arguments, call.http.headers["X-Key"]) == ({"a": "it's"}, SECRET)
+
+
+@pytest.mark.once
+def test_a_value_from_a_plain_variable_is_no_secret(bench):
+    bench.set_variables({"mode": "production"})
+    rows = {"env_name": ["MODE", "TOKEN", "VERBOSE"], "env_value": ["{{mode}}", SECRET, "false"]}
+    tab, _ = bench.connect(command=rough(), era="legacy", **rows)
+    shown = bench.send("environment", {}, tab=tab)
+    assert '"MODE": "production", "TOKEN": "[REDACTED]", "VERBOSE": "false"' in shown

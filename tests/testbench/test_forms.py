@@ -127,6 +127,12 @@ def test_a_schema_gets_the_field_that_can_hold_it(schema, kind, is_nullable):
     assert (shape.kind, shape.is_nullable) == (kind, is_nullable)
 
 
+def test_arguments_that_are_all_free_form_get_a_json_editor():
+    shape = shape_of({"additionalProperties": {"type": "string"}})
+    assert (shape.kind, untouched(shape)) == ("json", {})
+    assert through_the_page(Editor(shape, {"a": "b"})).value == {"a": "b"}
+
+
 def test_references_that_multiply_give_a_form_of_bounded_size():
     def level(number):
         return {"properties": {f"p{n}": {"$ref": f"#/$defs/{number + 1}"} for n in range(10)}}

@@ -96,13 +96,13 @@ def test_a_secret_is_kept_behind_its_mask_and_cannot_be_turned_plain(portal, ben
 @pytest.mark.once
 def test_the_curl_command_makes_the_same_call(portal, bench, shop):
     portal.add_route("r", {"bundleId": "shop", "overrides": {"echo": {"name": "renamed"}}})
-    bench.set_variables(secret={"pin": SECRET})
+    bench.set_variables(secret={"pin": SECRET, "code": "48151623"})
     hard = 'it\'s $(false) `false` "é"\n\\'
-    command = bench.curl("renamed", {"n": 2**53 + 1, "a": hard, "b": "{{pin}}!"}, route="r")
+    command = bench.curl("renamed", {"n": "{{code}}", "a": hard, "b": "{{pin}}!"}, route="r")
     assert SECRET not in command
-    env = os.environ | {"KEY": portal.admin_key, "SECRET_PIN": SECRET}
+    env = os.environ | {"KEY": portal.admin_key, "SECRET_PIN": SECRET, "SECRET_CODE": "48151623"}
     assert "result" in json.loads(subprocess.check_output(command, shell=True, env=env))
-    assert shop.called()[0].arguments == {"n": 2**53 + 1, "a": hard, "b": f"{SECRET}!"}
+    assert shop.called()[0].arguments == {"n": 48151623, "a": hard, "b": f"{SECRET}!"}
 
 
 def test_a_user_who_is_no_admin_sees_only_what_is_shared(portal, bench, shop, outsider):
@@ -128,3 +128,10 @@ def test_a_user_who_is_no_admin_sees_only_what_is_shared(portal, bench, shop, ou
     bench.post("history/share", {"shared": "no"}, call=call_id)
     assert outsider.get("history", call=call_id).status_code == 404
     assert len(shop.called()) == 1
+
+
+@pytest.mark.once
+def test_json_in_a_text_is_shown_with_its_own_digits_and_keys(bench, shop):
+    for written in ('{"price":1.10}', '{"x":1,"x":2}'):
+        shop.on_call(lambda call, written=written: text(written))
+        assert f"Raw {written}" in bench.send("shop__echo", {})

@@ -119,7 +119,7 @@ class Connection:
             meta["progressToken"] = request_id
         headers = {}
         if self.era == "modern":
-            meta |= envelope(peer)
+            meta |= _envelope(peer)
             headers = routing_headers(method, params, item.mirrored_parameters if item else {})
         message = protocol.request(request_id, method, params | ({"_meta": meta} if meta else {}))
         return await self.exchange(message, headers, exchange)
@@ -199,11 +199,7 @@ class Connection:
             tap.answered(request_id, response)
 
     async def _initialize(self) -> None:
-        params = {
-            "protocolVersion": protocol.LATEST_LEGACY,
-            "capabilities": self._peer.capabilities,
-            "clientInfo": protocol.IDENTITY,
-        }
+        params = protocol.hello(protocol.LATEST_LEGACY, self._peer.capabilities)
         self.greeting = await self.request("initialize", params, self._peer.session or Peer())
         revision = self.greeting.get("protocolVersion")
         if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
@@ -241,12 +237,8 @@ class Connection:
                 watch.on_update(params)
 
 
-def envelope(peer: Peer) -> JsonObject:
-    keys = {
-        protocol.VERSION_KEY: protocol.MODERN,
-        protocol.CAPABILITIES_KEY: peer.capabilities,
-        protocol.CLIENT_INFO_KEY: protocol.IDENTITY,
-    }
+def _envelope(peer: Peer) -> JsonObject:
+    keys = protocol.envelope(peer.capabilities)
     return keys | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
 
 

@@ -17,15 +17,13 @@ from registry.failures import (
 )
 from registry.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import Era, RpcError, as_object
+from registry.protocol import EVERY_CAPABILITY, Era, RpcError, as_object
 from registry.redaction import Redactor
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Observer, Peer, Problem
 from registry.sources.mcp.connection import Connection, describe
 from registry.sources.spec import BundleSpec
 
-# Some servers list more tools to a more capable client.
-EVERY_CAPABILITY: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 # A legacy server may ignore server/discover. This is on top of the time that its handshake took.
 PROBE_SECONDS = 2
 MOST_ENTRIES = 100_000

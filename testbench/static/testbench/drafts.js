@@ -1,9 +1,9 @@
 // What is typed into a form survives a reload, and a switch to another tool.
 
 import { elementOf, memory, on, replace, request, whenShown } from "./page.js";
-import { indexOf, reload } from "./panes.js";
+import { indexOf, reload, sideOf } from "./panes.js";
 
-const keyOf = (form) => `draft ${form.dataset.draft}`;
+const keyOf = (form) => `draft ${form.dataset.draft}${sideOf(form)}`;
 
 function save(form) {
   memory.set(keyOf(form), new URLSearchParams(new FormData(form)).toString());

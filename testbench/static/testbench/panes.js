@@ -1,6 +1,6 @@
 // Moving about. The address is the left pane's URL, with the right one's as `beside`.
 
-import { UNREACHABLE, elementOf, memory, on, replace, request, root, toast } from "./page.js";
+import { UNREACHABLE, elementOf, memory, on, pause, replace, request, root, toast, whenShown } from "./page.js";
 
 const panelPaths = [...root.querySelectorAll(".panel-links a")].map((link) => link.pathname);
 const urls = [];
@@ -8,6 +8,12 @@ const latest = [];
 
 export const slots = () => [...root.children];
 export const indexOf = (element) => slots().indexOf(element.closest(".slot"));
+
+/** Ends a key of the memory, so that two panes on one tab do not share what is typed. */
+export function sideOf(element) {
+  const [left, right] = slots().map((slot) => slot.querySelector(".strip")?.dataset.tab);
+  return indexOf(element) === 1 && left === right ? " beside" : "";
+}
 
 /** Null for anything but a panel, so that a link cannot put another page into a pane. */
 function panelUrl(text) {
@@ -38,6 +44,8 @@ export async function load(index, url = urls[index], { part, how = "replaceState
   slots()[index].ariaBusy = true;
   const response = await request(url);
   const fresh = await elementOf(response);
+  // The answer to a form needs the form's place to land in.
+  while (slots()[index]?.querySelector("form.htmx-request")) await pause(20);
   const slot = slots()[index];
   if (latest[index] !== ticket || !slot) return;
   slot.ariaBusy = null;
@@ -51,6 +59,7 @@ export async function load(index, url = urls[index], { part, how = "replaceState
   }
   note(index, panelUrl(response.url));
   writeAddress(how);
+  return true;
 }
 
 /** Draws a pane again, without undoing a move that is under way. */
@@ -76,15 +85,15 @@ function urlOf(form) {
   return url.pathname + url.search;
 }
 
-on("click", ".slot a[href]", (link, event) => {
+on("click", ".slot a[href]", async (link, event) => {
   const url = panelUrl(link.href);
   if (!url || link.target || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const list = link.closest(".entries");
-  list?.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  if (list) link.ariaCurrent = true;
   const resumed = link.dataset.resume && !link.ariaCurrent && memory.get(`resume ${link.dataset.resume}`);
-  go(link, resumed || url, link.dataset.part);
+  const list = link.closest(".entries");
+  if (!(await go(link, resumed || url, link.dataset.part)) || !list) return;
+  list.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  link.ariaCurrent = true;
 });
 
 on("change", "select[data-go]", async (select) => {
@@ -134,11 +143,32 @@ on("keydown", ".chooser", (chooser, event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   const stops = [...chooser.querySelectorAll("[type=search], .entries a")];
   const place = stops.indexOf(event.target);
-  if (event.key === "Enter" && event.target.name === "filter") stops[1]?.click();
   if (!step || place < 0) return;
   event.preventDefault();
   stops[place + step]?.focus();
 });
+
+// Arrow keys move within a list, so Tab may leave it.
+on("keydown", ".chooser > .entries", (list, event) => {
+  const first = list.closest(".browser").querySelector(".subject :is(button, textarea, select, input:not([type=hidden]))");
+  if (event.key !== "Tab" || event.shiftKey || !first) return;
+  event.preventDefault();
+  first.focus();
+});
+
+on("htmx:afterRequest", "[name=filter]", (filter, { detail }) => {
+  filter.dataset.listed = detail.requestConfig.parameters.filter;
+});
+
+on("keydown", "[name=filter]", async (filter, { key, ctrlKey, metaKey }) => {
+  if (key !== "Enter" || ctrlKey || metaKey) return;
+  while (filter.isConnected && (filter.dataset.listed ?? filter.defaultValue) !== filter.value) await pause(20);
+  filter.parentElement.querySelector(".entries a")?.click();
+});
+
+const showCurrentTab = (strip) => strip.querySelector("[aria-current]")?.parentElement.scrollIntoView({ block: "nearest" });
+const strips = new ResizeObserver((entries) => entries.forEach(({ target }) => (target.isConnected ? showCurrentTab(target) : strips.unobserve(target))));
+whenShown(".strip nav", (strip) => strips.observe(strip));
 
 addEventListener("popstate", followAddress);
 note(0, panelUrl(location.href));

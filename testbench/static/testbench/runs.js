@@ -1,9 +1,9 @@
 // Sending a form, what the server has to say against it, and watching the run that follows.
 
 import { elementOf, memory, on, pause, replace, request, root, whenShown } from "./page.js";
-import { indexOf, reload } from "./panes.js";
+import { indexOf, reload, sideOf } from "./panes.js";
 
-const resultKey = (outcome) => `result ${outcome.dataset.remembers}`;
+const resultKey = (outcome) => `result ${outcome.dataset.remembers}${sideOf(outcome)}`;
 
 async function watch(run) {
   while (run.isConnected && run.dataset.phase !== "ended") {
@@ -19,16 +19,23 @@ async function watch(run) {
 }
 
 whenShown(".run", (run) => {
-  const outcome = run.closest("[data-remembers]");
-  if (outcome) memory.set(resultKey(outcome), run.dataset.run);
+  const outcome = run.parentElement;
+  // A new run takes the place of those that have ended. One that has not can still be cancelled.
+  if (run === outcome.firstElementChild) {
+    for (const earlier of outcome.querySelectorAll(".run ~ :is(.empty, [data-phase=ended])")) earlier.remove();
+  }
+  if (outcome.dataset.remembers) memory.set(resultKey(outcome), [...outcome.children].map((each) => each.dataset.run).join(" "));
   run.querySelector(".question .control > :not([type=hidden])")?.focus();
   watch(run);
 });
 
 whenShown("[data-remembers]", async (outcome) => {
-  const url = memory.get(resultKey(outcome));
-  const run = url && (await elementOf(await request(url)));
-  if (run?.matches(".run") && !outcome.querySelector(".run")) replace(outcome.firstElementChild, run);
+  const urls = memory.get(resultKey(outcome))?.split(" ").filter(Boolean) ?? [];
+  const runs = await Promise.all(urls.map(async (url) => elementOf(await request(url))));
+  if (!outcome.isConnected || outcome.querySelector(".run")) return;
+  for (const run of runs.filter((each) => each?.matches(".run")).reverse()) {
+    replace(outcome.insertAdjacentElement("afterbegin", document.createElement("div")), run);
+  }
 });
 
 whenShown("[data-panel=history] .run[data-phase=ended]", (replay) => reload(indexOf(replay), ".calls"));
@@ -44,6 +51,7 @@ function clearVerdict(form) {
 }
 
 on("htmx:beforeRequest", "form[data-runs]", clearVerdict);
+on("input", "form[data-runs]", (form) => form.parentElement.querySelector(":scope > .verdict > [role=alert]")?.remove());
 on("click", "[data-dismiss]", (button) => clearVerdict(button.closest(".verdict").previousElementSibling));
 
 whenShown(".verdict > .notice", (notice) => {
@@ -62,6 +70,7 @@ on("click", "[data-confirms]", (button) => {
   form.append(consent);
   form.requestSubmit();
   consent.remove();
+  form.querySelector("[type=submit]").focus();
 });
 
 whenShown("[data-copies-itself]", (copyable) => {
@@ -71,6 +80,7 @@ whenShown("[data-copies-itself]", (copyable) => {
 
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  if (event.target.closest(".terminal, [name=filter]")) return;
   const form = event.target.closest("form[data-runs], form[data-keeps]") ?? (event.target.closest(".slot") ?? root).querySelector("form[data-runs]");
   event.preventDefault();
   if (!form?.inert) form?.querySelector("[type=submit]")?.click();

@@ -38,9 +38,15 @@ whenShown(".bar", (bar) => {
   if (!address.value && !bar.querySelector("[name=command]").value) address.focus();
 });
 
-on("change", "form[data-keeps]", (form) => {
+function keep(form) {
+  if (!form.dataset.isEdited) return;
+  delete form.dataset.isEdited;
   request(form.dataset.keeps, { method: "POST", body: new URLSearchParams(new FormData(form)), keepalive: true });
-});
+}
+
+on("input", "form[data-keeps]", (form) => (form.dataset.isEdited = true));
+on("change", "form[data-keeps]", keep);
+addEventListener("beforeunload", () => root.querySelectorAll("form[data-keeps]").forEach(keep));
 
 on("change", ".strip [name=environment]", ({ value }) => {
   for (const select of root.querySelectorAll(".strip [name=environment]")) select.value = value;

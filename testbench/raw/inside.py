@@ -1,55 +1,15 @@
-"""The two ways to an MCP URL: into this process's own endpoint, and out to another server."""
+"""The wire into an MCP endpoint of this process."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Protocol
 
 from starlette.types import ASGIApp, Message
 
 from gateway.endpoint.visitors import USER
 from registry.callers import Caller
-from registry.outbound.http import Http
-
-# How long the endpoint gets to notice that its client has gone.
-GOODBYE_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    # With names in lower case.
-    headers: list[tuple[str, str]]
-    chunks: AsyncIterator[bytes]
-
-    def header(self, name: str) -> str:
-        return dict(self.headers).get(name, "")
-
-
-class Wire(Protocol):
-    @property
-    def headers(self) -> Mapping[str, str]:
-        """Those that go with every request, with names in lower case."""
-
-    def request(
-        self, method: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> AbstractAsyncContextManager[Reply]: ...
-
-
-@dataclass(frozen=True, repr=False)
-class OutsideWire:
-    http: Http
-    url: str
-    headers: Mapping[str, str]
-
-    @asynccontextmanager
-    async def request(
-        self, method: str, headers: Mapping[str, str], body: bytes = b""
-    ) -> AsyncIterator[Reply]:
-        async with self.http.request(method, self.url, headers, body or None) as response:
-            pairs = [(name.lower(), value) for name, value in response.headers.items()]
-            yield Reply(response.status, pairs, response.content.iter_any())
+from testbench.raw.wires import GOODBYE_SECONDS, Reply
 
 
 @dataclass(frozen=True)

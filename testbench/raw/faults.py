@@ -1,0 +1,14 @@
+"""What a server does wrong, by the name of the rule or the diagnosis."""
+
+from registry.failures import ReplyTooLarge, UpstreamFailure, sentence
+
+
+class Fault(Exception):
+    def __init__(self, rule: str, detail: str) -> None:
+        super().__init__(detail)
+        self.rule = rule
+
+
+def fault_of(failure: UpstreamFailure) -> Fault:
+    rule = "process-start" if failure.step == "command" else "unreachable"
+    return Fault("flood" if isinstance(failure, ReplyTooLarge) else rule, sentence(failure))
