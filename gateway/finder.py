@@ -25,7 +25,8 @@ LESSON_SECONDS = 1
 
 
 class ToolFinder:
-    def __init__(self) -> None:
+    def __init__(self, *, learns: bool = True) -> None:
+        self._learns = learns
         self.uses_meaning = settings.EMBEDDINGS is not None
         self._searching = ThreadPoolExecutor(SEARCH_THREADS, "search")
         # One thread, so that a search is stored before the call that follows it.
@@ -39,9 +40,9 @@ class ToolFinder:
             await asyncio.wait([self._last_lesson], timeout=LESSON_SECONDS)
         loop = asyncio.get_running_loop()
         found = await loop.run_in_executor(self._searching, current_searcher().search, catalog, ask)
-        search = learning.Search(catalog, owner, found)
-        self._recent.add(search)
-        self._store(partial(learning.store_search, search))
+        if self._learns:
+            self._recent.add(search := learning.Search(catalog, owner, found))
+            self._store(partial(learning.store_search, search))
         message = (
             f"search_tools by {catalog.caller.name} found {len(found.matches)} for: {found.query}"
         )

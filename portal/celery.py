@@ -25,12 +25,13 @@ app = Celery("toolwharf", set_as_current=False)
 sys.path[:] = _import_path
 app.set_default()
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.conf.imports = ["registry.tasks", "gateway.tasks"]
+app.conf.imports = ["registry.tasks", "gateway.tasks", "testbench.tasks"]
 app.conf.beat_schedule = {
     # A periodic message that finds no free worker in time is dropped, not piled up.
     task: {"task": task, "schedule": seconds, "options": {"expires": 5 * seconds}}
     for task, seconds in [
         ("registry.tick", TICK_SECONDS),
+        ("testbench.tick", TICK_SECONDS),
         ("registry.check_health", 2 * TICK_SECONDS),
         ("registry.prune", PRUNE_SECONDS),
         ("gateway.prune", PRUNE_SECONDS),

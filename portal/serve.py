@@ -17,6 +17,7 @@ from registry.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
 from registry.sync.scheduling import resume_after_restart
+from testbench.models import SuiteRun
 
 # A bundle that a start creates should have its tools by the first request, if its server is quick.
 FIRST_SYNC_SECONDS = 5
@@ -27,6 +28,7 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
         settings.PUBLIC_URL = bound_url
     if settings.IS_EMBEDDED:
         resume_after_restart()
+        SuiteRun.objects.expire_leases()
     lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]
     with one_process_at_a_time():
         remember_public_url()

@@ -180,6 +180,7 @@ REST_FRAMEWORK = {
     "DEFAULT_RENDERER_CLASSES": ["registry.api.formats.JsonRenderer"],
     "DEFAULT_CONTENT_NEGOTIATION_CLASS": "registry.api.formats.AlwaysJson",
     "DEFAULT_SCHEMA_CLASS": "registry.api.schema.Schema",
+    "URL_FORMAT_OVERRIDE": None,
     "EXCEPTION_HANDLER": "registry.api.errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {

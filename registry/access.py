@@ -94,9 +94,9 @@ class Access:
             return Decision(True, "The caller is an admin.")
         return Decision(False, "Only admins may connect to servers that are not registered.")
 
-    def outside_server(self, route: PublishedRoute) -> Decision:
-        """It serves all of the route, and cannot tell one of the portal's callers from another."""
-        return holds(self.caller, f"route:{route.key}")
+    def whole(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
+        """For checks, suites and outside servers, which reach all of a bundle or a route."""
+        return holds(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
 
     def registry_document(self, route: PublishedRoute) -> Decision:
         if route.has_public_registry:

@@ -16,7 +16,7 @@ from registry.jsontext import JsonObject, storable
 from registry.redaction import Redactor
 
 Level = Literal["INFO", "WARN", "ERROR"]
-Category = Literal["auth", "connection", "call", "sync", "health", "upstream", "search"]
+Category = Literal["auth", "connection", "call", "sync", "health", "upstream", "search", "suite"]
 
 LEVELS: tuple[Level, ...] = ("INFO", "WARN", "ERROR")
 MOST_ENTRIES = 2000

@@ -9,12 +9,22 @@ from django.http import HttpRequest
 from registry.activity import log
 from registry.callers import ADMIN, Caller, presented_key
 from registry.live import live
+from registry.models import AppKey
 
 
 def caller_of_user(user: AbstractBaseUser | AnonymousUser) -> Caller | None:
     if not isinstance(user, User) or not user.is_active:
         return None
     return Caller(f"user:{user.pk}", user.username, (ADMIN,) if user.is_superuser else ())
+
+
+def caller_by_id(caller_id: str) -> Caller | None:
+    """As it is now, for work that it asked for earlier. None if it can no longer sign in."""
+    kind, _, number = caller_id.partition(":")
+    if kind == "key" and (key := AppKey.objects.filter(pk=number).first()):
+        return None if key.is_expired else key.caller
+    user = User.objects.filter(pk=number).first() if kind == "user" else None
+    return caller_of_user(user) if user else None
 
 
 @receiver(user_logged_in)

@@ -55,12 +55,19 @@ def parse(raw: bytes | str) -> Any:
 
 
 def parse_file(raw: bytes) -> Any:
+    return parse(decode_file(raw))
+
+
+def decode_file(raw: bytes) -> str:
     """Read a document as people save it: UTF-8, -16 or -32, with or without a byte-order mark."""
     encoding = detect_encoding(raw)
     try:
-        return parse(raw.decode(encoding))
+        return raw.decode(encoding)
     except UnicodeDecodeError as error:
-        raise InvalidJson(f"not valid {encoding.upper()} (at byte {error.start})") from None
+        line = raw[: error.start].count(b"\n") + 1
+        raise InvalidJson(
+            f"not valid {encoding.upper()} (at byte {error.start}, line {line})"
+        ) from None
 
 
 def _is_too_deep(value: Any) -> bool:

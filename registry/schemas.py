@@ -136,6 +136,13 @@ class SchemaCheck:
     def violations(self, value: Any) -> list[str]:
         return [message for _, message in self.placed_violations(value)]
 
+    def decided_violations(self, value: Any) -> list[str]:
+        """For a verdict, which may not rest on a check that was given up. Raises TimeoutError."""
+        found = self.violations(value)
+        if not found and time.monotonic() > _deadline.get():
+            raise TimeoutError
+        return found
+
     def placed_violations(self, value: Any) -> list[tuple[JsonPath, str]]:
         _deadline.set(time.monotonic() + CHECK_SECONDS)
         found = []

@@ -3,13 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Literal, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from registry.jsontext import JsonObject
 
 Status = Literal["pass", "fail", "warn", "skip"]
+
+LONGEST_VALUE = 1000
+MOST_SHOWN = 20
 
 # What a terminal would obey, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -35,14 +38,24 @@ class Result:
         mismatches = [Mismatch(**each) for each in stored.get("mismatches", [])]
         return cls(**{**stored, "mismatches": mismatches})
 
-    def through(self, change: Callable[[str], str]) -> Self:
-        """With each of its texts changed, such as by a redactor."""
-        mismatches = [Mismatch(*map(change, asdict(each).values())) for each in self.mismatches]
-        return replace(self, detail=change(self.detail), mismatches=mismatches)
+    def redacted(self, hide: Callable[[str], str]) -> Self:
+        """Long values are cut only now, so that no cut leaves half a secret."""
+
+        def shown(text: str) -> str:
+            text = hide(text)
+            return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+
+        mismatches = [Mismatch(*map(shown, astuple(each))) for each in self.mismatches[:MOST_SHOWN]]
+        return replace(self, detail=hide(self.detail), mismatches=mismatches)
+
+    @property
+    def whole_detail(self) -> str:
+        found = [f"{m.what}: expected {m.expected}, got {m.actual}" for m in self.mismatches]
+        return "\n".join(filter(None, (self.detail, *found)))
 
     @property
     def line(self) -> str:
-        detail = printable(self.detail).replace("\n", "\n      ")
+        detail = printable(self.whole_detail).replace("\n", "\n      ")
         name = printable(" ".join(self.name.split()))
         return f"{self.status.upper()}  {name}{': ' * bool(detail)}{detail}"
 
@@ -70,7 +83,9 @@ class Report:
         return f"Total: {self.passed}/{self.passed + self.failed} tests passed"
 
     def as_json(self) -> JsonObject:
-        results = [{"name": r.name, "status": r.status, "detail": r.detail} for r in self.results]
+        results = [
+            {"name": r.name, "status": r.status, "detail": r.whole_detail} for r in self.results
+        ]
         return {"passed": self.passed, "failed": self.failed, "results": results}
 
     def as_junit(self, name: str) -> bytes:
@@ -83,7 +98,7 @@ class Report:
             about = {"name": printable(result.name), "time": f"{result.seconds:.3f}"}
             case, detail = (
                 SubElement(suite, "testcase", about, classname=name),
-                printable(result.detail),
+                printable(result.whole_detail),
             )
             if tag := {"fail": "failure", "skip": "skipped"}.get(result.status):
                 SubElement(case, tag, message=detail.partition("\n")[0]).text = detail

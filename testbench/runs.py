@@ -21,6 +21,7 @@ from testbench.calling import Answer
 from testbench.console.transcript import Step
 from testbench.questions import ELICITATION, SAMPLING, Question
 from testbench.refusals import Refused
+from testbench.reports import Result
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +47,8 @@ class Run:
         self.progress: JsonObject = {}
         self.notices: deque[JsonObject] = deque(maxlen=MOST_NOTICES)
         self.questions: list[Question] = []
-        # A call has an answer, and the console has steps.
+        # A call has an answer, the console has steps, and a check has results.
+        self.results: list[Result] = []
         self.answer: Answer | None = None
         self.steps: list[Step] = []
         # The call that it repeats.
@@ -121,6 +123,13 @@ class Runs:
     def find(self, owner: str, run_id: uuid.UUID) -> Run | None:
         run = self._runs.get(run_id)
         return run if run and run.owner == owner else None
+
+    def find_by_call(self, owner: str, call_id: uuid.UUID) -> Run | None:
+        for run in list(self._runs.values()):
+            call = run.answer.call if run.answer and run.owner == owner else None
+            if call and call.id == call_id:
+                return run
+        return None
 
     async def start(self, run: Run, work: Work) -> None:
         if sum(other.owner == run.owner for other in self._tasks) >= MOST_RUNNING:

@@ -55,7 +55,7 @@ class Variables:
                     return jsontext.parse(resolved)
             return resolved
 
-        return _map_strings(value, resolve)
+        return map_strings(value, resolve)
 
     def _value(self, name: str) -> str:
         if name in _BUILT_IN:
@@ -69,12 +69,12 @@ class Variables:
 
 def escaped(value: Any) -> Any:
     """What resolves to the value itself."""
-    return _map_strings(value, lambda text, path: REFERENCE.sub(r"\1\\\2", text))
+    return map_strings(value, lambda text, path: REFERENCE.sub(r"\1\\\2", text))
 
 
-def _map_strings(value: Any, change: Callable[[str, JsonPath], Any], path: JsonPath = ()) -> Any:
+def map_strings(value: Any, change: Callable[[str, JsonPath], Any], path: JsonPath = ()) -> Any:
     if isinstance(value, dict):
-        return {key: _map_strings(inner, change, (*path, key)) for key, inner in value.items()}
+        return {key: map_strings(inner, change, (*path, key)) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_map_strings(inner, change, (*path, n)) for n, inner in enumerate(value)]
+        return [map_strings(inner, change, (*path, n)) for n, inner in enumerate(value)]
     return change(value, path) if isinstance(value, str) else value

@@ -30,21 +30,21 @@ def both(route: str, view: Callable[..., Any], name: str | None = None) -> list[
     return [path(route, view, name=name), path(f"{route}/", view)]
 
 
-_COLLECTION: dict[Any, Any] = {"get": "list", "post": "create"}
+COLLECTION: dict[Any, Any] = {"get": "list", "post": "create"}
 _READ_OR_DELETE: dict[Any, Any] = {"get": "retrieve", "delete": "destroy"}
-_ROW = _READ_OR_DELETE | {"put": "update", "patch": "partial_update"}
+ROW = _READ_OR_DELETE | {"put": "update", "patch": "partial_update"}
 
 urlpatterns = [
-    *both("bundles", BundleViewSet.as_view(_COLLECTION)),
-    *both("bundles/<id:bundleId>", BundleViewSet.as_view(_ROW)),
+    *both("bundles", BundleViewSet.as_view(COLLECTION)),
+    *both("bundles/<id:bundleId>", BundleViewSet.as_view(ROW)),
     *both("bundles/<id:bundleId>/sync", SyncView.as_view()),
     *both("bundles/<id:bundleId>/snapshots", SnapshotsView.as_view()),
     *both("bundles/<id:bundleId>/snapshots/<number:id>/publish", PublishView.as_view()),
     *both("bundles/<id:bundleId>/snapshots/<number:id>/reject", RejectView.as_view()),
     *both("jobs/<number:id>", JobView.as_view()),
-    *both("routes", RouteViewSet.as_view(_COLLECTION)),
-    *both("routes/<id:routeKey>", RouteViewSet.as_view(_ROW)),
-    *both("keys", KeyViewSet.as_view(_COLLECTION)),
+    *both("routes", RouteViewSet.as_view(COLLECTION)),
+    *both("routes/<id:routeKey>", RouteViewSet.as_view(ROW)),
+    *both("keys", KeyViewSet.as_view(COLLECTION)),
     *both("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
     *both("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),
     *both("registry/<id:routeKey>", DocumentView.as_view(), name="registry-document"),

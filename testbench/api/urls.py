@@ -1,8 +1,9 @@
-from registry.api.urls import both
+from registry.api.urls import COLLECTION, ROW, both
 from testbench.api.calls import PromptView, ResourceView, ToolView
 from testbench.api.history import CallListView, CallView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.search import SemanticSearchView
+from testbench.api.suites import RunView, StartView, SuiteViewSet
 
 urlpatterns = [
     *both("test/call", ToolView.as_view()),
@@ -16,4 +17,8 @@ urlpatterns = [
     *both("calls", CallListView.as_view()),
     *both("calls/<str:id>", CallView.as_view()),
     *both("calls/<str:id>/replay", ReplayView.as_view()),
+    *both("suites", SuiteViewSet.as_view(COLLECTION)),
+    *both("suites/<number:id>", SuiteViewSet.as_view(ROW)),
+    *both("suites/<number:id>/runs", StartView.as_view()),
+    *both("runs/<number:id>", RunView.as_view()),
 ]

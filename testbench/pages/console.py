@@ -11,11 +11,11 @@ from registry.sources.spec import BundleSpec
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
-from testbench.raw.inside import InsideWire
-from testbench.raw.wires import OutsideWire
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view
+from testbench.raw.inside import InsideWire
+from testbench.raw.wires import OutsideWire
 from testbench.refusals import Refused
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
@@ -78,7 +78,9 @@ def _revision(visit: Visit) -> str:
 
 def _route_served_outside(visit: Visit) -> PublishedRoute | None:
     route = visit.catalog.route if visit.catalog else None
-    return route if route and route.endpoint_url and visit.access.outside_server(route) else None
+    return (
+        route if route and route.endpoint_url and visit.access.whole(route_key=route.key) else None
+    )
 
 
 def _outside_server(route: PublishedRoute) -> BundleSpec:

@@ -101,7 +101,7 @@ def curl(visit: Visit) -> HttpResponse:
             command = script.for_api(settings.PUBLIC_URL, subject.method, body)
     except RpcError as error:
         raise Refused(str(error)) from None
-    return visit.render("curl", {"command": command, "needed": script.needed(command)})
+    return visit.render("snippet", {"snippet": command, "needed": script.needed(command)})
 
 
 def _api_body(visit: Visit, method: str, params: JsonObject) -> JsonObject:

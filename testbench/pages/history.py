@@ -11,6 +11,7 @@ from testbench import history
 from testbench.calling import CALL, perform
 from testbench.comparing import compare, without_era
 from testbench.models.tabs import SERVER_PREFIX
+from testbench.pages import saving
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view, row_number
@@ -49,6 +50,8 @@ def calls(visit: Visit) -> HttpResponse:
         "older": start + PAGE if len(rows) > PAGE else 0,
     }
     match chosen:
+        case [Call() as call] if "test" in visit.query:
+            context |= {"call": call, "proposal": saving.proposal(visit, call)}
         case [Call() as call]:
             context |= _detail(visit, call)
         case [Call() as first, Call() as second]:

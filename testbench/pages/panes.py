@@ -20,6 +20,8 @@ PANELS = {
     "router": "Semantic Router",
     "console": "Console",
     "logs": "Logs",
+    "checks": "Checks",
+    "suites": "Suites",
     "history": "History",
     "variables": "Variables",
 }
@@ -66,8 +68,8 @@ def render_panel(
     if "tab" in visit.place and visit.tab is None:
         return HttpResponseRedirect(bench_url(panel))
     in_tab = {"tab": visit.tab.pk} if visit.tab else {}
-    # History starts from every call, not from those of the server that happens to be chosen.
-    places = dict.fromkeys(PANELS, visit.place) | {"history": in_tab}
+    # These two start from everything, not from the server that happens to be chosen.
+    places = dict.fromkeys(PANELS, visit.place) | {"history": in_tab, "suites": in_tab}
     frame = {
         # First, since a connection may change meanwhile, and its version must not be ahead.
         **bar_context(visit),

@@ -15,6 +15,7 @@ from testbench.forms.values import untouched
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.questions import ACTIONS, Question
 from testbench.refusals import Refused
+from testbench.reports import Report
 from testbench.results import render_result
 from testbench.runs import Run, Work
 
@@ -32,7 +33,7 @@ def start_run(
     work: Work,
     secrets: frozenset[str] = frozenset(),
 ) -> HttpResponse:
-    caller = visit.needed_catalog().caller if visit.tab else visit.caller
+    caller = visit.catalog.caller if visit.tab and visit.catalog else visit.caller
     run = Run(caller.id, title, visit.place, caller.secrets | secrets)
     visit.bench.wait(visit.bench.runs.start(run, work))
     run.wait(lambda: run.questions, AT_ONCE_SECONDS)
@@ -111,6 +112,7 @@ def _context(run: Run) -> dict[str, Any]:
         "version": version,
         "has_ended": has_ended,
         "phase": "ended" if has_ended else questions[0].id if questions else "running",
+        "report": Report(run.results) if run.results else None,
         "notices": list(run.notices.copy()),
         "progress": _progress(run),
     }

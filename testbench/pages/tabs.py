@@ -13,6 +13,7 @@ from django.http import HttpResponse, JsonResponse
 from registry.history import Author
 from registry.jsontext import storable
 from registry.models import Bundle, PortalState
+from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
 from testbench.pages.panes import TabState, go_to, tab_states
 from testbench.pages.rows import check_names, posted_rows
@@ -78,15 +79,17 @@ def keep(visit: Visit) -> HttpResponse:
     return HttpResponse(status=204)
 
 
+def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
+    step = "command" if tab.is_stdio else "address"
+    with _refusing_invalid(visit, f"Failed at the step {step}. "):
+        spec = tab.as_bundle(tab.server_id, visit.variables).spec()
+    return replace(spec, plain_values=frozenset(visit.variables.plain.values()))
+
+
 @bench_view("POST")
 def connect(visit: Visit) -> HttpResponse:
     _store_settings(visit, tab := _tab(visit))
-    with _refusing_invalid(
-        visit, f"Failed at the step {'command' if tab.is_stdio else 'address'}. "
-    ):
-        spec = tab.as_bundle(tab.server_id, visit.variables).spec()
-    spec = replace(spec, plain_values=frozenset(visit.variables.plain.values()))
-    visit.bench.wait(visit.bench.connections.open(visit.caller, spec))
+    visit.bench.wait(visit.bench.connections.open(visit.caller, connection_spec(visit, tab)))
     return go_to()
 
 

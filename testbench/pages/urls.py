@@ -5,6 +5,7 @@ from django.urls import path
 from registry.api.urls import both
 from testbench.pages import (
     browsing,
+    checks,
     console,
     environments,
     forms,
@@ -12,6 +13,8 @@ from testbench.pages import (
     logs,
     router,
     runs,
+    saving,
+    suites,
     tabs,
 )
 
@@ -25,6 +28,8 @@ urlpatterns = [
     *both("bench/router", router.router, "router"),
     *both("bench/console", console.console, "console"),
     *both("bench/logs", logs.logs, "logs"),
+    *both("bench/checks", checks.checks, "checks"),
+    *both("bench/suites", suites.suites, "suites"),
     *both("bench/history", history.calls, "history"),
     *both("bench/variables", environments.variables, "variables"),
     path("bench/entries", browsing.entries, name="entries"),
@@ -34,6 +39,14 @@ urlpatterns = [
     path("bench/form/curl", forms.curl, name="curl"),
     path("bench/console/preset", console.preset, name="preset"),
     path("bench/console/send", console.send, name="console-send"),
+    path("bench/checks/start", checks.start, name="check"),
+    path("bench/suites/save", suites.save, name="suite-save"),
+    path("bench/suites/delete", suites.delete, name="suite-delete"),
+    path("bench/suites/export", suites.export, name="suite-export"),
+    path("bench/suites/start", suites.start, name="suite-start"),
+    path("bench/suites/runs/<number:run_id>", suites.watch, name="suite-run"),
+    path("bench/suites/runs/<number:run_id>/cancel", suites.cancel, name="suite-cancel"),
+    path("bench/history/save-as-test", saving.save, name="save-as-test"),
     path("bench/history/replay", history.replay, name="replay"),
     path("bench/history/share", history.share, name="share"),
     path("bench/runs/<uuid:run_id>", runs.watch, name="run"),

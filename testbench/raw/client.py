@@ -130,7 +130,8 @@ class Client:
                 own_headers = _routing(method, params, mirrored or {})
         request_id = next(self._ids) if request_id is None else request_id
         message = protocol.request(request_id, method, params)
-        self._waiting, self._frames = (request_id, answer := asyncio.Future()), 0
+        answer: asyncio.Future[JsonObject | Fault] = asyncio.Future()
+        self._waiting, self._frames = (request_id, answer), 0
         seconds, started = seconds or self.seconds, time.monotonic()
         try:
             async with asyncio.timeout(seconds):
@@ -296,14 +297,18 @@ def _error_in(body: bytes) -> JsonObject | None:
     return None
 
 
+def _gist(body: bytes) -> str:
+    text = body.decode(errors="replace")
+    with suppress(jsontext.InvalidJson):
+        said = as_object(jsontext.parse(text))
+        text = as_object(said.get("error")).get("message") or said.get("detail") or text
+    return quoted(text) if text else ""
+
+
 def _refusal(method: str, head: Head) -> Fault:
     is_page = head.media_type == "text/html"
-    said = (
-        "an HTML page"
-        if is_page
-        else head.body and quoted(head.body[:999].decode(errors="replace"))
-    )
-    detail = f"It answered {method} with HTTP {head.status}" + (f" and {said!s}." if said else ".")
+    said = "an HTML page" if is_page else _gist(head.body)
+    detail = f"It answered {method} with HTTP {head.status}" + (f" and {said}." if said else ".")
     if head.status in (401, 403):
         return Fault("credentials", detail)
     if head.status in (404, 405) or (is_page and head.status < 500):

@@ -74,6 +74,7 @@ class Dialler:
 
     async def close(self) -> None:
         await asyncio.gather(*(client.close() for client in self.clients))
+        self.clients.clear()
 
     async def legacy(self, params: JsonObject | None = None) -> tuple[Client, Reply]:
         """Sends initialize, by whichever transport takes it. The reply may be an error."""

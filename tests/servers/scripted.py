@@ -143,7 +143,10 @@ class ScriptedMcp(WebServer):
             return Reply()
         if request.method == "GET":
             return self.handlers.get("GET", lambda request: Reply(b"", 405))(request)
-        message = request.json
+        try:
+            message = request.json
+        except ValueError:
+            return Reply(b"", 400)
         if "id" not in message or "method" not in message:
             (self.notices.append if "method" in message else self.answers.put)(message)
             return Reply(b"", 202)

@@ -11,7 +11,18 @@ from tests.servers.scripted import text, tool
 from tests.support.bench import text_in
 
 SECRET = "s3cr3t-value-of-mine"
-PANELS = ("tools", "resources", "prompts", "router", "console", "logs", "history", "variables")
+PANELS = (
+    "tools",
+    "resources",
+    "prompts",
+    "router",
+    "console",
+    "logs",
+    "checks",
+    "suites",
+    "history",
+    "variables",
+)
 
 
 @pytest.fixture
@@ -33,7 +44,7 @@ def test_every_page_needs_a_user_and_every_post_its_token(portal, bench):
         assert bench.get(f"{panel}/").status_code == 200
         odd = "\x00<x>"
         names = ("name", "server", "route", "tab", "call", "from", "start", "q", "query", "limit")
-        for name in (*names, "environment", "filter"):
+        for name in (*names, "environment", "filter", "suite"):
             page = bench.get(panel, **{name: odd})
             assert (page.status_code in (200, 404), "<x>" in page.text) == (True, False)
     assert bench.client.post("/bench/tabs/new").status_code == 403

@@ -18,7 +18,7 @@ async function redraw(form, draft) {
 }
 
 function refill(form, draft) {
-  for (const input of form.querySelectorAll("input[name], select[name], textarea[name]")) {
+  for (const input of form.querySelectorAll("input[name]:not([type=file]), select[name], textarea[name]")) {
     if (input.type === "checkbox") input.checked = draft.has(input.name);
     else if (draft.has(input.name)) input.value = draft.get(input.name);
     if (input.value && input.closest("details")) input.closest("details").open = true;

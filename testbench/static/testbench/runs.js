@@ -38,6 +38,9 @@ whenShown("[data-remembers]", async (outcome) => {
   }
 });
 
+whenShown("[data-panel=suites] .run[data-is-news]", async (run) => {
+  for (const part of [".recent", ".entries"]) if (run.isConnected) await reload(indexOf(run), part);
+});
 whenShown("[data-panel=history] .run[data-phase=ended]", (replay) => reload(indexOf(replay), ".calls"));
 
 // In a narrow pane the result is below the form.

@@ -1,0 +1,98 @@
+"""Starting a job on a hosted portal, and waiting for it."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import quote
+
+import typer
+
+from portal.commands import inputs, output
+from portal.config import StartError, read_secret
+from registry import addresses, jsontext
+from registry.failures import UpstreamFailure, sentence
+from registry.jsontext import JsonObject
+from registry.outbound.http import read_body
+from registry.protocol import as_object
+from registry.redaction import Redactor
+from testbench.refusals import Refused
+from testbench.reports import Result, printable
+
+POLL_SECONDS = 0.5
+# Within what proxies allow a quiet request.
+FIRST_WAIT_SECONDS = 10
+
+
+class _Portal:
+    def __init__(self, url: str, seconds: float) -> None:
+        try:
+            key = read_secret(os.environ, "PORTAL_KEY")
+        except StartError as error:
+            raise Refused(str(error)) from None
+        if not (key and key.isascii() and key.isprintable()):
+            raise Refused("Put a key of the portal into PORTAL_KEY.")
+        if problem := addresses.url_problem(url):
+            raise Refused(f"--portal: {problem}")
+        self._url, self._seconds = url.rstrip("/"), seconds
+        self._headers = {"Authorization": f"Bearer {key}"}
+        self._http = inputs.own_http()
+
+    def finished_job(self, start_path: str, read_path: str) -> JsonObject:
+        try:
+            return output.run(self._follow(start_path, read_path))
+        except Refused as refusal:
+            output.fail(str(refusal))
+        except UpstreamFailure as failure:
+            output.fail(f"The portal failed. {sentence(failure)}")
+        except TimeoutError:
+            output.fail(f"It had not ended after {self._seconds:g} s. It goes on in the portal.")
+
+    async def _follow(self, start_path: str, read_path: str) -> JsonObject:
+        try:
+            async with asyncio.timeout(self._seconds):
+                job = await self._request("POST", f"{start_path}?wait={FIRST_WAIT_SECONDS}")
+                while job["status"] in ("queued", "running"):
+                    await asyncio.sleep(POLL_SECONDS)
+                    job = await self._request("GET", f"{read_path}/{job['id']}")
+                return job
+        finally:
+            await self._http.close()
+
+    async def _request(self, method: str, path: str) -> JsonObject:
+        async with self._http.request(method, self._url + path, self._headers) as response:
+            body = await read_body(response)
+        if response.status == 429 and response.headers.get("Retry-After", "").isdigit():
+            await asyncio.sleep(int(response.headers["Retry-After"]))
+            return await self._request(method, path)
+        try:
+            answer = as_object(jsontext.parse(body))
+        except jsontext.InvalidJson:
+            answer = {}
+        if "id" in answer and isinstance(answer.get("status"), str):
+            return answer
+        detail = answer.get("detail", "Is --portal its URL?")
+        raise Refused(f"The portal answered HTTP {response.status}. {detail}")
+
+
+def start_suite(
+    suite_id: int, url: str, seconds: float, junit: Path | None, as_json: bool
+) -> NoReturn:
+    with output.usage():
+        portal, out = _Portal(url, seconds), output.Output(Redactor(), junit, as_json=as_json)
+    run = portal.finished_job(f"/api/suites/{suite_id}/runs", "/api/runs")
+    for result in run["results"]:
+        out.report(Result(result["name"], result["status"], result["detail"]))
+    out.finish(f"Suite {suite_id}")
+
+
+def sync(bundle_id: str, url: str, seconds: float) -> NoReturn:
+    with output.usage():
+        portal = _Portal(url, seconds)
+    path = f"/api/portal/bundles/{quote(bundle_id, safe='', errors='replace')}/sync"
+    job = portal.finished_job(path, "/api/portal/jobs")
+    for problem in job["problems"]:
+        parts = (problem["severity"], problem["tool"], problem["message"])
+        output.say(printable(": ".join(filter(None, parts))), err=True)
+    output.say(f"{bundle_id}: {job['status']}. Tools: {job['toolCount']}.")
+    raise typer.Exit(output.FAILED if job["status"] == "failed" else 0)

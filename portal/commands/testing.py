@@ -1,0 +1,113 @@
+"""The arguments of `check`, `suite` and `sync`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+commands = typer.Typer()
+suites = typer.Typer(help="Regression suites.", no_args_is_help=True)
+commands.add_typer(suites, name="suite")
+
+Target = Annotated[list[str] | None, Argument(help="A URL, or -- COMMAND…", show_default=False)]
+Image = Annotated[str, Option(help="Run this image with `docker run -i --rm`.", metavar="NAME")]
+Header = Annotated[list[str] | None, Option(help="Repeat for more.", metavar="'Name: value'")]
+Env = Annotated[list[str] | None, Option(help="Repeat for more.", metavar="NAME=VALUE")]
+EnvFile = Annotated[list[Path] | None, Option(help="A file of NAME=VALUE lines.", metavar="FILE")]
+Var = Annotated[list[str] | None, Option(help="A suite's {{variable}}.", metavar="NAME=VALUE")]
+Timeout = Annotated[float, Option(help="For each answer.", metavar="SECONDS")]
+Wait = Annotated[float, Option(help="For a server that is starting.", metavar="SECONDS")]
+Junit = Annotated[Path | None, Option(help="Also write JUnit XML.", metavar="FILE")]
+AsJson = Annotated[bool, Option("--json", help="Print only one JSON object.")]
+Debug = Annotated[bool, Option("--debug", help="Show every frame and stderr, on stderr.")]
+Portal = Annotated[str, Option(help="The portal's URL. The key is in PORTAL_KEY.", metavar="URL")]
+Patience = Annotated[float, Option(min=0, help="For the whole job.", metavar="SECONDS")]
+
+
+def _list_rules(is_wanted: bool) -> None:
+    if is_wanted:
+        from testbench.checker.rules import RULES
+
+        for name, rule in RULES.items():
+            typer.echo(f"{name:<22}{rule.level:<11}{rule.fix}")
+        raise typer.Exit
+
+
+@commands.command()
+def check(
+    target: Target = None,
+    call: Annotated[str, Option(help="The one tool to call.", metavar="NAME")] = "",
+    args: Annotated[str, Option(help="Its arguments.", metavar="JSON")] = "",
+    fixtures: Annotated[Path | None, Option(help="Also run this suite.", metavar="FILE")] = None,
+    strict: Annotated[bool, Option("--strict", help="A warning fails.")] = False,
+    ignore: Annotated[list[str] | None, Option(help="Repeat for more.", metavar="RULE")] = None,
+    image: Image = "",
+    header: Header = None,
+    env: Env = None,
+    env_file: EnvFile = None,
+    var: Var = None,
+    timeout: Timeout = 30,
+    wait: Wait = 0,
+    junit: Junit = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+    rules: Annotated[
+        bool, Option("--rules", help="List the rules.", callback=_list_rules, is_eager=True)
+    ] = False,
+) -> None:
+    """Check that a server speaks the protocol. Needs no portal."""
+    from portal.commands import local, output
+
+    with output.usage():
+        options = local.check_options(call, args, ignore or [], strict=strict)
+    lists = header or [], env or [], env_file or [], var or []
+    given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
+    local.execute(given, options, fixtures)
+
+
+@suites.command("run")
+def run_suite(
+    file: Annotated[Path, Argument(help="A suite, in JSON or YAML.", show_default=False)],
+    target: Target = None,
+    var: Var = None,
+    image: Image = "",
+    header: Header = None,
+    env: Env = None,
+    env_file: EnvFile = None,
+    timeout: Timeout = 30,
+    wait: Wait = 0,
+    junit: Junit = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Run a suite file against a server. Needs no portal."""
+    from portal.commands import local
+
+    lists = header or [], env or [], env_file or [], var or []
+    given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
+    local.execute(given, None, file)
+
+
+@suites.command("start")
+def start_suite(
+    suite_id: Annotated[int, Argument(metavar="ID", min=1, help="Its page shows it.")],
+    portal: Portal,
+    timeout: Patience = 1800,
+    junit: Junit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a suite that a portal keeps, and wait for it."""
+    from portal.commands import remote
+
+    remote.start_suite(suite_id, portal, timeout, junit, as_json)
+
+
+@commands.command()
+def sync(
+    bundle: Annotated[str, Argument(help="A bundle's ID.")], portal: Portal, timeout: Patience = 900
+) -> None:
+    """Have a portal sync a bundle, and wait for it."""
+    from portal.commands import remote
+
+    remote.sync(bundle, portal, timeout)

@@ -1,0 +1,92 @@
+"""Every rule by its name, with its level and its fix."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+# A diagnosis is why no grading was possible, so it cannot be ignored.
+Level = Literal["diagnosis", "MUST", "SHOULD", "advice"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    level: Level
+    fix: str
+
+    @property
+    def fails(self) -> bool:
+        return self.level in ("diagnosis", "MUST")
+
+
+_FIXES: dict[Level, dict[str, str]] = {
+    "diagnosis": {
+        "process-start": "Check the command's spelling, the PATH, and that the file is executable.",
+        "process-exit": "Run the command by hand. It must go on reading its input until that ends.",
+        "unreachable": "Check the host and the port. --wait gives a server time to start.",
+        "credentials": "Send credentials, as with --header 'Authorization: Bearer TOKEN'.",
+        "endpoint": "The path or the transport may be wrong. Most servers use /mcp, or /sse.",
+        "timeout": (
+            "Answer every request. On stdio the output may be buffered: end each message with a "
+            "newline and flush it (PYTHONUNBUFFERED=1). Raise --timeout for a slow server."
+        ),
+        "flood": "Send each response once, within 32 MiB, and put logs on stderr.",
+        "no-response": "Answer a POSTed request with its JSON-RPC response.",
+        "handshake": "Answer initialize, or server/discover, with a result.",
+        "version": "Offer a published revision of the protocol.",
+        "tool-call": "Check the tool's name and its arguments.",
+    },
+    "MUST": {
+        "json-only": "Write one JSON message a line or event, and nothing else. Log to stderr.",
+        "jsonrpc": 'Send "jsonrpc": "2.0", and a result object or an error {code, message}.',
+        "id-echo": "Copy the request's id into its response, with its type.",
+        "one-response": "Answer each request exactly once.",
+        "notification-reply": "Send nothing in reply to a message that has no id.",
+        "server-request": (
+            "Ask only for what the client has declared. From 2026-07-28, ask through "
+            "an input_required result."
+        ),
+        "version-negotiation": "Answer an unknown revision with one that you support.",
+        "unsupported-version": "Refuse it with error -32022 and data.supported, and HTTP 400.",
+        "unknown-method": "Answer a method that you do not have with error -32601.",
+        "ping": "Answer ping with an empty result.",
+        "capability": "Declare what you implement, and implement what you declare.",
+        "pagination": "Give a new nextCursor with each page, and none with the last.",
+        "result-shape": "Follow the revision's schema for this result.",
+        "input-schema": 'Give each tool a valid JSON Schema of "type": "object".',
+        "output-schema": "Make outputSchema a valid JSON Schema, before 2026-07-28 of an object.",
+        "structured-content": "Return structuredContent that fits the tool's outputSchema.",
+        "listed-works": "List only the resources and prompts that a client can get.",
+        "http-content-type": "Answer a request as application/json or text/event-stream.",
+        "http-notification": "Accept a notification with HTTP 202 and no body.",
+        "http-session-id": "Use only visible ASCII characters in a session's ID.",
+        "http-session-end": "Answer a request in a session that has ended with HTTP 404.",
+        "http-version-header": "Answer an unsupported MCP-Protocol-Version with HTTP 400.",
+        "http-get": "Answer GET with an event stream, or with HTTP 405.",
+        "http-origin": "Answer an Origin that is not yours with HTTP 403, against DNS rebinding.",
+        "http-header-mismatch": "Refuse headers that differ from the body: HTTP 400, error -32020.",
+        "http-status": "Send error -32601 with HTTP 404.",
+    },
+    "SHOULD": {
+        "server-info": "Put your name and version in _meta, as io.modelcontextprotocol/serverInfo.",
+        "unique-names": "List each name or URI once.",
+        "invalid-cursor": "Answer a cursor that is not yours with error -32602.",
+        "unknown-resource": "Answer it with error -32002, and from 2026-07-28 with -32602.",
+        "unknown-prompt": "Answer it with error -32602.",
+        "structured-text": "Also return the structuredContent as JSON in a text block.",
+        "http-session-required": "Answer a request that lacks its session's ID with HTTP 400.",
+        "http-parse-error": "Answer a body that is not JSON with HTTP 400, or error -32700.",
+    },
+    "advice": {
+        "tool-name": "Model vendors take 1 to 64 of the characters A-Z a-z 0-9 _ and -.",
+        "tool-description": "Say what the tool does and when to use it. Agents choose by that.",
+        "tool-size": "Shorten it. Every agent reads it with every turn.",
+    },
+}
+
+RULES = {name: Rule(level, fix) for level, fixes in _FIXES.items() for name, fix in fixes.items()}
+IGNORABLE = [name for name, rule in RULES.items() if rule.level != "diagnosis"]
+
+
+def explained(rule_name: str, detail: str) -> str:
+    rule = RULES[rule_name]
+    level = "" if rule.level == "diagnosis" else f"{rule.level} "
+    return f"[{level}{rule_name}] {detail}\nFix: {rule.fix}"

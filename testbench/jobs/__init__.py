@@ -1,0 +1,1 @@
+"""What Celery does for the bench: running stored suites."""

@@ -1,0 +1,178 @@
+import logging
+from datetime import datetime, timedelta
+from typing import Self
+
+from celery import current_app
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models, transaction
+from django.db.models import Q
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+
+from registry.access import Access
+from registry.callers import Caller
+from registry.catalog import Target
+from registry.jsontext import storable
+from registry.models import Bundle, PortalState, Route
+from registry.models.fields import JsonTextField
+from registry.models.jobs import LEASE
+from testbench.models.environments import Environment
+from testbench.refusals import Refused
+from testbench.reports import Report, Result
+from testbench.suites.cases import read_cases
+
+logger = logging.getLogger(__name__)
+
+# Fewer than a worker has threads, so that suites never hold up syncs.
+MOST_AT_ONCE = 4
+MOST_QUEUED = 20
+
+
+class SuiteQuerySet(models.QuerySet["Suite"]):
+    def open_to(self, access: Access) -> Self:
+        if access.caller.is_admin:
+            return self.all()
+        directory = access.directory
+        bundles = [name for name in directory.bundles if access.whole(bundle_id=name)]
+        routes = [key for key in directory.routes if access.whole(route_key=key)]
+        return self.filter(Q(bundle__bundle_id__in=bundles) | Q(route__route_key__in=routes))
+
+
+class Suite(models.Model):
+    name = models.CharField(max_length=100)
+    bundle = models.ForeignKey(Bundle, models.CASCADE, null=True, blank=True, related_name="suites")
+    route = models.ForeignKey(Route, models.CASCADE, null=True, blank=True, related_name="suites")
+    # JSON or YAML, as it was typed.
+    source = models.TextField()
+    environment = models.ForeignKey(
+        Environment, models.SET_NULL, null=True, blank=True, related_name="+"
+    )
+    interval_minutes = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(527_040)]
+    )
+    # Scheduled runs have the last editor's rights. Otherwise an edit could borrow another's.
+    editor_id = models.CharField(max_length=64, editable=False)
+    editor_name = models.CharField(max_length=200, editable=False)
+    version = models.PositiveIntegerField(default=0, editable=False)
+    next_run_at = models.DateTimeField(null=True, editable=False, db_index=True)
+
+    objects = SuiteQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name", "pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def clean(self) -> None:
+        errors = {}
+        if (self.bundle is None) == (self.route is None):
+            errors["bundle"] = "A suite belongs to one bundle, or to one route."
+        if storable(self.source) != self.source:
+            errors["source"] = "It cannot contain NUL or broken Unicode."
+        elif self.source:
+            try:
+                read_cases(self.source)
+            except Refused as refusal:
+                errors["source"] = storable(str(refusal))
+        if errors:
+            raise ValidationError(errors)
+
+    def save_by(self, editor: Caller) -> None:
+        self.full_clean(exclude=["editor_id", "editor_name", "next_run_at"])
+        self.editor_id, self.editor_name = editor.id, editor.name
+        self.version += 1
+        self.next_run_at = self.time_of_next_run()
+        self.save()
+
+    def time_of_next_run(self) -> datetime | None:
+        minutes = self.interval_minutes
+        return timezone.now() + timedelta(minutes=minutes) if minutes else None
+
+    @property
+    def target(self) -> Target:
+        if self.route:
+            return Target("route", self.route.route_key)
+        return Target("bundle", self.bundle.bundle_id if self.bundle else "")
+
+
+class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
+    def queued(self) -> Self:
+        return self.filter(status=SuiteRun.Status.QUEUED)
+
+    def running(self) -> Self:
+        return self.filter(status=SuiteRun.Status.RUNNING)
+
+    def unfinished(self) -> Self:
+        return self.filter(finished_at=None)
+
+    def request(self, suite: Suite, caller_id: str, caller_name: str, trigger: str) -> "SuiteRun":
+        with transaction.atomic():
+            PortalState.lock()
+            if not Suite.objects.filter(pk=suite.pk).exists():
+                raise Refused("The suite has been deleted.")
+            if self.queued().filter(suite=suite).count() >= MOST_QUEUED:
+                raise Refused(f"{MOST_QUEUED} runs of this suite are waiting, which is the limit.")
+            run = self.create(
+                suite=suite, caller_id=caller_id, caller_name=caller_name, trigger=trigger
+            )
+            transaction.on_commit(run.dispatch)
+        return run
+
+    def claim(self, run_id: int) -> "SuiteRun | None":
+        """One run of a suite at a time, since its cases may change the server's state."""
+        with transaction.atomic():
+            PortalState.lock()
+            busy = list(self.running().values_list("suite", flat=True))
+            free = self.queued().filter(pk=run_id).exclude(suite__in=busy)
+            if len(busy) >= MOST_AT_ONCE or not free.update(
+                status=SuiteRun.Status.RUNNING, lease_until=timezone.now() + LEASE
+            ):
+                return None
+            return self.select_related("suite").get(pk=run_id)
+
+    def expire_leases(self) -> None:
+        """For the embedded mode, whose worker and queue ended with the last process."""
+        self.unfinished().update(lease_until=timezone.now())
+
+
+class SuiteRun(models.Model):
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        PASSED = "passed"
+        FAILED = "failed"
+
+    suite = models.ForeignKey(Suite, models.CASCADE, related_name="runs")
+    status = models.CharField(max_length=20, choices=Status, default=Status.QUEUED)
+    trigger = models.CharField(max_length=20)
+    # Whose rights it has.
+    caller_id = models.CharField(max_length=64)
+    caller_name = models.CharField(max_length=200)
+    case_count = models.PositiveIntegerField(default=0)
+    results = JsonTextField(default=list, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True, db_index=True)
+    # For a running one, the end of its lease. For a queued one, when to dispatch it again.
+    lease_until = models.DateTimeField(default=timezone.now)
+
+    objects = SuiteRunQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"Run {self.pk} of {self.suite}"
+
+    @property
+    def report(self) -> Report:
+        return Report(list(map(Result.from_stored, self.results)))
+
+    def dispatch(self) -> None:
+        """Tell a worker. The row is the truth, so a lost or doubled message does no harm."""
+        SuiteRun.objects.queued().filter(pk=self.pk).update(lease_until=timezone.now() + LEASE)
+        try:
+            current_app.send_task("testbench.run_suite", [self.pk], retry=False)
+        except OperationalError as error:
+            logger.warning("Run %s waits for the job broker: %s", self.pk, error)

@@ -1,0 +1,1 @@
+"""Regression suites: the file format, and running it against any server."""

@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers import faulty
+from tests.servers.scripted import text
+from tests.support.bench import field, follow, press
+
+
+def test_from_a_call_to_a_green_run_and_to_a_red_one(page, portal, upstream):
+    order = {"status": "shipped", "items": 12, "checkedAt": "2026-01-01T10:00:00Z"}
+    upstream.on_call(lambda call: text(json.dumps(order)))
+    portal.add_bundle("shop", **upstream.bundle)
+    page.goto("/bench/tools?name=shop__echo")
+    press(page, "Run")
+    follow(page, "Save as test")
+    expect(field(page, "Path")).to_have_count(3)
+    field(page, "Operator").nth(1).select_option("exists")
+    field(page, "Value").nth(1).fill("true")
+    press(page, "Save test")
+
+    order |= {"items": 13, "checkedAt": "2026-02-02T11:00:00Z"}
+    press(page, "Run suite")
+    expect(page.locator(".run > header")).to_contain_text("Passed")
+    order["status"] = "lost"
+    press(page, "Run suite")
+    expect(page.locator(".run > header")).to_contain_text("Failed")
+    expect(page.locator(".differences td")).to_have_text(['"shipped"', '"lost"'])
+    for marks in (".recent", ".entries .marks"):
+        expect(page.locator(f"{marks} > .mark-passed + .mark-failed")).to_have_count(1)
+    page.locator(".recent > .mark-passed").click()
+    expect(page.locator(".run")).to_contain_text("Total: 1/1 tests passed")
+
+
+@pytest.mark.once
+def test_a_suite_is_imported_edited_and_exported(page, portal, upstream, tmp_path):
+    source = "# Mine\nlists:\n  request: {method: tools/list}\n  expected_tools: [echo]\n"
+    (tmp_path / "smoke.yaml").write_text(source, encoding="utf-16", newline="\r\n")
+    portal.add_bundle("shop", **upstream.bundle)
+    page.goto("/bench/suites?suite=new")
+    page.get_by_label("Or import a file").set_input_files(tmp_path / "smoke.yaml")
+    press(page, "Save suite")
+    expect(page.locator(".subject h2")).to_have_text("smoke")
+    field(page, "Cases").fill(f"{source}  min_tool: 1\n")
+    press(page, "Save suite")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean min_tools?")
+    field(page, "Cases").fill(f"{source}  min_tools: 1\n")
+    page.get_by_label("Run every").fill("30")
+    press(page, "Save suite")
+    expect(page.locator(".entries")).to_contain_text("every 30 min")
+    with page.expect_download() as download:
+        follow(page, "Export")
+    assert download.value.suggested_filename == "smoke.yaml"
+    assert Path(download.value.path()).read_text() == f"{source}  min_tools: 1\n"
+
+
+@pytest.mark.once
+def test_a_check_calls_the_tool_that_was_picked(page, portal):
+    portal.add_bundle("adder", command=faulty.command("misfit"))
+    page.goto("/bench/checks?server=adder")
+    press(page, "Check")
+    expect(page.locator(".run > header")).to_contain_text("Passed")
+    field(page, "Tool to call").select_option("add")
+    field(page, "Its arguments").fill('{"a": 1}')
+    press(page, "Check")
+    expect(page.locator(".report .fail")).to_contain_text("[MUST structured-content]")

@@ -1,0 +1,171 @@
+"""Servers that each break one rule."""
+
+import re
+
+import pytest
+from mcp_types import version
+
+from registry import protocol
+from registry.outbound.guard import AddressPolicy
+from registry.outbound.http import Http
+from scripts.services import free_port
+from testbench.checker.check import check
+from testbench.checker.grading import Options
+from testbench.checker.rules import RULES
+from testbench.raw.servers import Server
+from testbench.raw.wires import OutsideWire
+from tests.servers import faulty
+from tests.servers.web import Reply
+from tests.support.waiting import is_alive
+
+ON_STDIO = {
+    "banner": "json-only",
+    "no-jsonrpc": "jsonrpc",
+    "text-ids": "id-echo",
+    "constant-id": "id-echo",
+    "twice": "one-response",
+    "answers-notifications": "notification-reply",
+    "asks": "server-request",
+    "any-revision": "version-negotiation",
+    "any-envelope": "unsupported-version",
+    "wrong-code": "unknown-method",
+    "knows-all": "unknown-method",
+    "no-ping": "ping",
+    "no-prompts": "capability",
+    "undeclared": "capability",
+    "no-logging": "capability",
+    "stuck-cursor": "pagination",
+    "page-fails": "pagination",
+    "nameless": "result-shape",
+    "unstamped": "result-shape",
+    "block-without-text": "result-shape",
+    "bad-blob": "result-shape",
+    "system-role": "result-shape",
+    "invalid-input": "input-schema",
+    "array-input": "input-schema",
+    "invalid-output": "output-schema",
+    "misfit": "structured-content",
+    "unstructured": "structured-content",
+    "unreadable": "listed-works",
+    "anonymous": "server-info",
+    "repeated-name": "unique-names",
+    "any-cursor": "invalid-cursor",
+    "missing-resource": "unknown-resource",
+    "missing-prompt": "unknown-prompt",
+    "no-text": "structured-text",
+    "dotted-name": "tool-name",
+    "no-description": "tool-description",
+    "huge-tool": "tool-size",
+    "fails": "tool-call",
+    "crash-on-call": "process-exit",
+    "future legacy-only": "version",
+    "legacy-only modern-only": "handshake",
+    "floods": "flood",
+    "one-line": "flood",
+}
+# These are told by silence, so they are checked with a short time-out.
+SILENCES = {"ignores": "unknown-method", "zero-is-no-id": "id-echo", "buffers": "timeout"}
+OVER_HTTP = {
+    "plain-text": "http-content-type",
+    "accepts-with-200": "http-notification",
+    "answers-notifications": "notification-reply",
+    "spaced-session": "http-session-id",
+    "forgets-badly": "http-session-end",
+    "any-version-header": "http-version-header",
+    "get-is-missing": "http-get",
+    "any-origin": "http-origin",
+    "any-method-header": "http-header-mismatch",
+    "always-200": "http-status",
+    "sessionless": "http-session-required",
+    "chokes": "http-parse-error",
+}
+
+
+@pytest.fixture
+async def over_http():
+    http = Http(AddressPolicy.parse("127.0.0.1"))
+    yield lambda url, **options: Server(OutsideWire(http, url, {}), **options)
+    await http.close()
+
+
+async def results_of(server, **options):
+    results = []
+    await check(server, Options(**{"tool": "add", **options}), results.append)
+    return results
+
+
+def assert_breaks_only(results, rule):
+    details = "\n".join(result.detail for result in results)
+    assert set(re.findall(r"^\[(?:\w+ )?([\w-]+)\]", details, re.MULTILINE)) == {rule}, details
+    assert f"Fix: {RULES[rule].fix}" in details
+    worst = {result.status for result in results} - {"pass", "skip"}
+    assert worst == {"fail" if RULES[rule].fails else "warn"}
+
+
+def test_every_rule_has_a_server_that_breaks_it():
+    others = {"process-start", "unreachable", "credentials", "endpoint", "no-response"}
+    assert {*ON_STDIO.values(), *SILENCES.values(), *OVER_HTTP.values(), *others} == RULES.keys()
+
+
+def test_the_revisions_are_the_sdks():
+    assert (*protocol.LEGACY_REVISIONS, protocol.MODERN) == version.KNOWN_PROTOCOL_VERSIONS
+
+
+@pytest.mark.parametrize(
+    ("faults", "revisions"),
+    [
+        ((), "2025-06-18, 2025-11-25, 2026-07-28"),
+        (("legacy-only",), "2025-06-18, 2025-11-25"),
+        (("modern-only",), "2026-07-28"),
+    ],
+)
+async def test_a_sound_server_passes_and_its_revisions_are_found(web, over_http, faults, revisions):
+    web.routes["/mcp"] = (server := faulty.Faulty(*faults)).serve_http
+    for target in (Server(command=faulty.command(*faults)), over_http(f"{web.origin}/mcp")):
+        results = await results_of(target, is_strict=True)
+        assert [result for result in results if result.status not in ("pass", "skip")] == []
+        assert results[0].detail.startswith("faulty 1.2, over ")
+        assert (results[1].detail, results[-1].detail) == ("2 tools on 2 pages", revisions)
+    assert (server.calls, server.sessions) == (["add"], set())
+
+
+@pytest.mark.parametrize(("faults", "rule"), [*ON_STDIO.items(), *SILENCES.items()])
+async def test_it_names_the_rule_on_stdio(faults, rule, tmp_path):
+    command, env = faulty.command(*faults.split()), {"PID_FOLDER": str(tmp_path)}
+    server = Server(command=command, env=env, seconds=1.5 if faults in SILENCES else 30)
+    assert_breaks_only(await results_of(server), rule)
+    assert not [path for path in tmp_path.iterdir() if is_alive(int(path.name))]
+
+
+@pytest.mark.parametrize(("fault", "rule"), OVER_HTTP.items())
+async def test_it_names_the_rule_over_http(web, over_http, fault, rule):
+    web.routes["/mcp"] = faulty.Faulty(fault).serve_http
+    assert_breaks_only(await results_of(over_http(f"{web.origin}/mcp")), rule)
+
+
+async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
+    page = Reply(b"<html>Hello</html>", 200, {"Content-Type": "text/html"})
+    web.routes |= {"/locked": Reply(b"", 401), "/page": page, "/broken": Reply(b"Oops", 500)}
+    for server, rule in [
+        (Server(command=["no-such-program-here"]), "process-start"),
+        (over_http(f"http://127.0.0.1:{free_port()}/mcp"), "unreachable"),
+        (over_http(f"{web.origin}/locked"), "credentials"),
+        (over_http(f"{web.origin}/elsewhere"), "endpoint"),
+        (over_http(f"{web.origin}/page"), "endpoint"),
+        (over_http(f"{web.origin}/broken"), "no-response"),
+    ]:
+        assert_breaks_only(await results_of(server), rule)
+
+
+async def test_without_a_named_tool_none_is_called(web, over_http):
+    web.routes["/mcp"] = (server := faulty.Faulty()).serve_http
+    results = await results_of(over_http(f"{web.origin}/mcp"), tool="")
+    [step] = [result for result in results if result.name.startswith("Tool call")]
+    assert (step.status, step.detail, server.calls) == ("skip", "No tool was named to call.", [])
+
+
+async def test_it_waits_for_a_server_that_is_starting(web, over_http):
+    refusals, server = [Reply(b"", 503)] * 3, faulty.Faulty()
+    web.routes["/mcp"] = lambda request: refusals.pop() if refusals else server.serve_http(request)
+    results = await results_of(over_http(f"{web.origin}/mcp", start_seconds=30))
+    assert results[-1].detail.endswith("2025-11-25, 2026-07-28")
