@@ -113,3 +113,11 @@ def resource_not_found(uri: str, era: Era) -> RpcError:
 
 def tool_error(text: str) -> JsonObject:
     return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def first_text(result: JsonObject) -> str | None:
+    for member in ("content", "contents"):
+        for block in map(as_object, found if isinstance(found := result.get(member), list) else []):
+            if isinstance(text := as_object(block.get("resource", block)).get("text"), str):
+                return text
+    return None

@@ -66,6 +66,9 @@ class Child(asyncio.SubprocessProtocol):
         except OSError as error:
             cause = f"its command could not be started ({error.strerror})"
             raise Unreachable(cause, "command") from None
+        except UnicodeEncodeError as error:
+            cause = f"its command or environment has text that {error.encoding} cannot hold"
+            raise Unreachable(f"{cause}; use a UTF-8 locale", "command") from None
 
     @property
     def exit_code(self) -> int | None:

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from registry import protocol
 from registry.jsontext import JsonObject
-from registry.protocol import as_object
+from registry.protocol import as_object, first_text
 from registry.routing_headers import mirrored_parameters
 from registry.schemas import SchemaCheck
 from testbench.checker.grading import Examination, Skip
@@ -46,7 +46,7 @@ async def tool_call(exam: Examination) -> str:
     _check_complete(exam, "tools/call", reply)
     if result.get("isError"):
         raise Fault(
-            "tool-call", f"{name} gave isError: {quoted(result.get('content'), 500)}{unlisted}"
+            "tool-call", f"{name} gave isError: {quoted(first_text(result), 500)}{unlisted}"
         )
     _check_structure(exam, tools.get(name, {}).get("outputSchema"), result)
     return f"{name} gave {_count(result, 'content', 'block')}"

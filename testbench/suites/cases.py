@@ -48,7 +48,7 @@ _TEXTS: Kind = (lambda v: type(v) is list and all(map(_is(str), v))), "a list of
 _COUNT: Kind = (lambda v: type(v) is int and v >= 0), "a whole number, 0 or more"
 _CASE: dict[str, Kind] = {
     "request": _OBJECT,
-    "description": _TEXT,
+    "description": _ANYTHING,
     **dict.fromkeys((*FIELD_KEYS, *(f"expected_{kind}" for kind in LIST_KINDS)), _TEXTS),
     **dict.fromkeys((f"min_{kind}" for kind in LIST_KINDS), _COUNT),
     "expected_response_type": (

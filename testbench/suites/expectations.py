@@ -6,7 +6,7 @@ from typing import Any
 import regex
 
 from registry.jsontext import JsonObject
-from registry.protocol import as_object
+from registry.protocol import as_object, first_text
 from registry.schemas import SchemaCheck
 from testbench.raw.client import quoted
 from testbench.refusals import Refused
@@ -50,7 +50,7 @@ def _wrong_ending(expected: bool | int, response: JsonObject) -> Mismatch | None
     if error is not None:
         actual = f"the error {_shown(error)}"
     elif result.get("isError"):
-        actual = f"isError: {_shown(paths.first_text(result) or result)}"
+        actual = f"isError: {_shown(first_text(result) or result)}"
     else:
         actual = f"the result {_shown(response.get('result'))}"
     is_error = error is not None or bool(result.get("isError"))

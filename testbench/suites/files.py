@@ -33,7 +33,7 @@ def _yaml() -> YAML:
 
 
 def is_json(text: str) -> bool:
-    return re.match(r'\s*[{\[]\s*["{}\]]', text) is not None
+    return re.match(r'\s*(/[/*]|[{\[]\s*["{}\]/])', text) is not None
 
 
 def load(text: str) -> Any:

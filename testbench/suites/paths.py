@@ -11,7 +11,7 @@ from jsonpath_rfc9535.function_extensions import Search
 
 from registry import jsontext
 from registry.jsontext import JsonObject
-from registry.protocol import as_object
+from registry.protocol import first_text
 from testbench.refusals import Refused
 
 MOST_MATCHES = 100_000
@@ -59,14 +59,6 @@ def find(path: str, result: JsonObject) -> Found:
     except (JSONPathError, TimeoutError) as error:
         raise Refused(f"{path} could not be followed: {error}.") from None
     return Found(values, query.singular_query())
-
-
-def first_text(result: JsonObject) -> str | None:
-    for member in ("content", "contents"):
-        for block in map(as_object, found if isinstance(found := result.get(member), list) else []):
-            if isinstance(text := as_object(block.get("resource", block)).get("text"), str):
-                return text
-    return None
 
 
 def json_in_text(result: JsonObject) -> Any:

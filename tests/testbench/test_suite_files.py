@@ -86,6 +86,7 @@ def test_a_saved_value_keeps_its_type_and_is_never_a_pattern():
         ("[]", "object of named cases"),
         ('{"a": {\n"request": }}', "line 2, column 12"),
         ('{"a": {}, "a": {}}', '"a" is there 2 times'),
+        ('{\n// Mine\n"a": {}}', "not valid JSON.*line 2"),
         ("a: 1\na: 2", "line 2.*duplicate key"),
         ("a:\n\trequest: 1", "line 2"),
         ("a:\n  request:\n    method: {{m}}", "in quotes"),
