@@ -9,7 +9,7 @@ from django.urls import reverse, reverse_lazy
 
 from registry.authentication import caller_of_user
 
-_APP_ORDER = ["registry", "gateway", "auth", "admin"]
+_APP_ORDER = ["registry", "gateway", "testbench", "auth", "admin"]
 _MODEL_ORDER = ["Bundle", "Route", "AppKey", "Tool", "SyncJob"]
 
 

@@ -1,7 +1,7 @@
 """What one caller finds at one URL."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -92,7 +92,7 @@ class Catalog:
         is_meta_by_default = route.mode == "meta" if route else target.kind == "all"
         self.is_meta = is_meta_by_default if target.meta is None else target.meta
         self.learns = route.learns if route else target.kind == "all" and access.directory.learns
-        selections = list(selections)
+        selections = self._selections = list(selections)
         exposure = expose(selections, original_names=self.has_original_names)
         # The bundles whose prompts and resources the caller may use.
         self.bundles = {
@@ -107,6 +107,18 @@ class Catalog:
         self.resources = Resources(self.bundles, exposure.uris)
         # Those of which the caller may use anything.
         self.reachable = {tool.bundle.id: tool.bundle for tool in tools} | self.bundles
+
+    def at(self, target: Target) -> "Catalog":
+        """The same tools in another mode."""
+        return Catalog(self.access, target, self._selections, self.route)
+
+    def without_tools(self, names: Collection[str]) -> "Catalog":
+        if not names:
+            return self
+        narrowed = self.at(self.target)
+        kept = (tool for name, tool in self.tools.exposed.items() if name not in names)
+        narrowed.tools = Names(kept, self.resources.naming)
+        return narrowed
 
     @cached_property
     def redactor(self) -> Redactor:

@@ -35,11 +35,12 @@ _PATTERNS = [
 
 
 def _spellings(secret: str) -> set[str]:
-    """The forms in which a server tends to echo a value."""
+    """The forms in which a server tends to echo a value. JSON in a text is escaped twice."""
+    in_json = {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
     return {
         secret,
-        json.dumps(secret)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
+        *in_json,
+        *(json.dumps(each, ensure_ascii=False)[1:-1] for each in in_json),
         escape(secret),
         quote(secret, safe="", errors="replace"),
         quote_plus(secret, errors="replace"),

@@ -11,7 +11,9 @@ from registry.protocol import RpcError, as_object
 from testbench.forms.shapes import Shape, shape_of
 
 ELICITATION, SAMPLING = "elicitation/create", "sampling/createMessage"
-ACTIONS = ("accept", "decline", "cancel")
+# The Playground's own question, before a tool that is not read-only runs.
+APPROVAL = "approval"
+ACTIONS = ("accept", "decline", "cancel", "always")
 # The code that the specification shows for a sampling request that the user rejects.
 REJECTED = -1
 
@@ -31,6 +33,14 @@ class Question:
     @property
     def is_sampling(self) -> bool:
         return self.method == SAMPLING
+
+    @property
+    def is_approval(self) -> bool:
+        return self.method == APPROVAL
+
+    @property
+    def has_form(self) -> bool:
+        return not (self.is_by_url or self.is_approval)
 
     @property
     def schema(self) -> JsonObject:
@@ -56,7 +66,7 @@ class Question:
 
     def _result(self, action: str, content: JsonObject) -> JsonObject | RpcError:
         if not self.is_sampling:
-            has_content = action == "accept" and not self.is_by_url
+            has_content = action == "accept" and self.has_form
             return {"action": action} | ({"content": content} if has_content else {})
         if action != "accept":
             return RpcError(REJECTED, "The user rejected the sampling request")

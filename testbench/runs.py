@@ -17,6 +17,7 @@ from registry.jsontext import JsonObject
 from registry.protocol import EVERY_CAPABILITY, RpcError
 from registry.redaction import Redactor
 from registry.sources.base import Peer
+from testbench.agent.turns import Turn
 from testbench.calling import Answer
 from testbench.console.transcript import Step
 from testbench.questions import ELICITATION, SAMPLING, Question
@@ -47,7 +48,9 @@ class Run:
         self.progress: JsonObject = {}
         self.notices: deque[JsonObject] = deque(maxlen=MOST_NOTICES)
         self.questions: list[Question] = []
-        # A call has an answer, the console has steps, and a check has results.
+        self.seconds: float = LONGEST_SECONDS
+        # A call has an answer, the console steps, a check results, and a chat a turn.
+        self.turn: Turn | None = None
         self.results: list[Result] = []
         self.answer: Answer | None = None
         self.steps: list[Step] = []
@@ -85,6 +88,10 @@ class Run:
             return {"roots": []} if method == "roots/list" else {}
         if method not in (ELICITATION, SAMPLING):
             raise RpcError(METHOD_NOT_FOUND, f"The bench cannot answer {method}")
+        return await self.put(method, params)
+
+    async def put(self, method: str, params: JsonObject) -> JsonObject:
+        """Puts a question to the user, and waits for the answer."""
         self.questions = [
             *self.questions,
             question := Question(method, self.redactor.known(params)),
@@ -151,10 +158,10 @@ class Runs:
     async def _run(self, run: Run, work: Work) -> None:
         started = time.perf_counter()
         try:
-            async with asyncio.timeout(LONGEST_SECONDS):
+            async with asyncio.timeout(run.seconds):
                 await work(run)
         except TimeoutError:
-            run.failure = f"It was stopped after the limit of {limits.LONGEST_CALL_SECONDS} s."
+            run.failure = f"It was stopped after the limit of {run.seconds / 60:.0f} minutes."
         except asyncio.CancelledError:
             run.is_cancelled = True
             raise

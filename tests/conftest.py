@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from registry.lifecycle import stopping
 from registry.live import live
 from tests.servers.manifest import ManifestServer
+from tests.servers.models import ScriptedModels
 from tests.servers.scripted import ScriptedMcp
 from tests.servers.web import WebServer
 from tests.support.portals import RunningPortal, storage
@@ -91,3 +92,14 @@ def era(request):
 @pytest.fixture(params=["legacy-server", "modern-server"])
 def one_era_upstream(request, new_upstream):
     return new_upstream(request.param.removesuffix("-server"))
+
+
+@pytest.fixture
+def models(portal):
+    """A provider's server. No request may break the rules of its API."""
+    with ScriptedModels() as server:
+        yield server
+    tables = ("storedturn", "conversation", "systemprompt", "chatmodel", "provider", "plannerrule")
+    for table in tables:
+        portal.sql(f"DELETE FROM testbench_{table}")
+    assert server.broken == []

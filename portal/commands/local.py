@@ -54,6 +54,7 @@ def check_options(call: str, args: str, ignore: list[str], *, strict: bool) -> O
 
 def execute(given: Given, options: Options | None, suite_file: Path | None) -> NoReturn:
     with output.usage():
+        out = output.Output(given.junit, as_json=given.as_json)
         source = inputs.read_text(suite_file) if suite_file else ""
         cases = _cases(suite_file, source) if suite_file else []
         own_env = {k: v for path in given.env_file for k, v in inputs.read_env_file(path).items()}
@@ -61,7 +62,7 @@ def execute(given: Given, options: Options | None, suite_file: Path | None) -> N
         server = _server(given, own_env)
         variables = _variables(given, source, dict(server.env))
         secrets = {*own_env.values(), *variables.secrets, *_secrets_of(given)}
-        out = output.Output(Redactor(secrets), given.junit, as_json=given.as_json)
+        out.redactor = Redactor(secrets)
     server = replace(server, trace=out.trace) if given.debug else server
 
     async def work() -> None:

@@ -57,9 +57,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 class Output:
-    def __init__(self, redactor: Redactor, junit: Path | None, *, as_json: bool) -> None:
+    def __init__(self, junit: Path | None, *, as_json: bool) -> None:
         self.results: list[Result] = []
-        self._redactor = redactor
+        self.redactor = Redactor()
         self._junit = junit
         self._as_json = as_json
         self._traced = 0
@@ -68,7 +68,7 @@ class Output:
             self._write(junit, b"")
 
     def report(self, result: Result) -> None:
-        self.results.append(result := result.redacted(self._redactor.reply))
+        self.results.append(result := result.redacted(self.redactor.reply))
         if not self._as_json:
             status, _, rest = result.line.partition(" ")
             say(f"{typer.style(status, fg=_COLOURS[result.status], bold=True)} {rest}")
@@ -77,13 +77,13 @@ class Output:
         if self._traced < MOST_DEBUG_CHARACTERS:
             self._traced += len(text)
             more = "\n(--debug shows no more)" * (self._traced >= MOST_DEBUG_CHARACTERS)
-            say(f"{label} {printable(self._redactor.reply(text))}{more}", err=True)
+            say(f"{label} {printable(self.redactor.reply(text))}{more}", err=True)
 
-    def finish(self, name: str) -> NoReturn:
+    def finish(self, name: str, junit: bytes = b"") -> NoReturn:
         report = Report(self.results)
         if self._junit:
             with usage():
-                self._write(self._junit, report.as_junit(self._redactor.text(name)))
+                self._write(self._junit, junit or report.as_junit(self.redactor.text(name)))
         say(jsontext.encode_line(report.as_json()).decode() if self._as_json else report.total)
         raise typer.Exit(FAILED if report.failed else 0)
 

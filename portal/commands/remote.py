@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import quote
@@ -15,7 +16,6 @@ from registry.failures import UpstreamFailure, sentence
 from registry.jsontext import JsonObject
 from registry.outbound.http import read_body
 from registry.protocol import as_object
-from registry.redaction import Redactor
 from testbench.refusals import Refused
 from testbench.reports import Result, printable
 
@@ -48,6 +48,23 @@ class _Portal:
         except TimeoutError:
             output.fail(f"It had not ended after {self._seconds:g} s. It goes on in the portal.")
 
+    def read(self, path: str) -> bytes:
+        """Empty if that fails."""
+
+        async def fetch() -> bytes:
+            try:
+                async with (
+                    asyncio.timeout(FIRST_WAIT_SECONDS),
+                    self._http.request("GET", self._url + path, self._headers) as response,
+                ):
+                    return await read_body(response) if response.status == 200 else b""
+            finally:
+                await self._http.close()
+
+        with suppress(UpstreamFailure, TimeoutError):
+            return output.run(fetch())
+        return b""
+
     async def _follow(self, start_path: str, read_path: str) -> JsonObject:
         try:
             async with asyncio.timeout(self._seconds):
@@ -79,11 +96,13 @@ def start_suite(
     suite_id: int, url: str, seconds: float, junit: Path | None, as_json: bool
 ) -> NoReturn:
     with output.usage():
-        portal, out = _Portal(url, seconds), output.Output(Redactor(), junit, as_json=as_json)
+        portal, out = _Portal(url, seconds), output.Output(junit, as_json=as_json)
     run = portal.finished_job(f"/api/suites/{suite_id}/runs", "/api/runs")
     for result in run["results"]:
         out.report(Result(result["name"], result["status"], result["detail"]))
-    out.finish(f"Suite {suite_id}")
+    out.finish(
+        f"Suite {suite_id}", portal.read(f"/api/runs/{run['id']}?format=junit") if junit else b""
+    )
 
 
 def sync(bundle_id: str, url: str, seconds: float) -> NoReturn:

@@ -8,11 +8,13 @@ from django.db import transaction
 
 from portal.demo import business, docker, external, notes
 from portal.demo.hosting import host
+from portal.demo.rules import sample_rules
 from registry.callers import Caller
 from registry.catalog import Target, build_catalog
 from registry.history import Author
 from registry.live import live
 from registry.models import AppKey, Bundle, PortalState, Route, RouteBundle
+from testbench.models import PlannerRule
 
 ROUTES = {"external": "external-tools", "business": "business-tools"}
 SCOPES = (*(f"route:{route_key}" for route_key in ROUTES), "bundle:docker", "bundle:notes-rag")
@@ -46,6 +48,9 @@ def start() -> list[Bundle]:
             bundle.save()
         urls[sample.bundle_id] = sample.url
         registered.append(bundle)
+    if not state.demo.get("hasRules"):
+        PlannerRule.objects.bulk_create(sample_rules(), ignore_conflicts=True)
+        state.demo["hasRules"] = True
     state.save(update_fields=["demo"])
     return registered
 

@@ -98,8 +98,8 @@ class Http:
             raise OutcomeUnknown("the connection dropped before its answer was complete") from error
 
     async def close(self) -> None:
-        for session in self._sessions.values():
-            await session.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
     async def _follow(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None

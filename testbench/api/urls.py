@@ -1,5 +1,6 @@
 from registry.api.urls import COLLECTION, ROW, both
 from testbench.api.calls import PromptView, ResourceView, ToolView
+from testbench.api.chat import ChatView
 from testbench.api.history import CallListView, CallView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.search import SemanticSearchView
@@ -17,6 +18,7 @@ urlpatterns = [
     *both("calls", CallListView.as_view()),
     *both("calls/<str:id>", CallView.as_view()),
     *both("calls/<str:id>/replay", ReplayView.as_view()),
+    *both("agent/chat", ChatView.as_view()),
     *both("suites", SuiteViewSet.as_view(COLLECTION)),
     *both("suites/<number:id>", SuiteViewSet.as_view(ROW)),
     *both("suites/<number:id>/runs", StartView.as_view()),

@@ -3,9 +3,8 @@
 import time
 from collections.abc import Callable, Iterator
 
-from registry import protocol
 from testbench.checker import http, lists, messages, uses
-from testbench.checker.eras import legacy_revisions, open_eras
+from testbench.checker.eras import Eras, legacy_revisions
 from testbench.checker.grading import Examination, Options, Step, graded
 from testbench.raw.channels import StreamableChannel
 from testbench.raw.client import Client
@@ -19,16 +18,21 @@ async def check(server: Server, options: Options, report: Callable[[Result], Non
     dialler, started = Dialler(server, {}), time.monotonic()
     try:
         try:
-            clients = await open_eras(dialler)
+            clients = await (eras := Eras(dialler)).open()
         except Fault as fault:
             noted = {rule: each for c in dialler.clients for rule, each in c.noted.items()}
-            faults = [fault, *(each for each in noted.values() if str(each) not in str(fault))]
+            faults = [*noted.values(), fault]
             report(graded("Handshake", "", faults, options, time.monotonic() - started))
             return
+        revisions = _Revisions(dialler)
         for client in clients:
             suffix = f" ({client.revision})" * (len(clients) > 1)
             await _examine(Examination(client, options), client is clients[0], suffix, report)
-        report(await _revisions(dialler, clients, options))
+            await revisions.add(client)
+        if late := await eras.open_the_lost_one():
+            await _examine(Examination(late, options), False, f" ({late.revision})", report)
+            await revisions.add(late)
+        report(graded("Revisions", ", ".join(sorted(revisions.found)), revisions.faults, options))
     finally:
         await dialler.close()
 
@@ -74,12 +78,14 @@ def _steps(client: Client, is_first: bool) -> Iterator[tuple[str, Step]]:
             yield "HTTP session", http.session
 
 
-async def _revisions(dialler: Dialler, clients: list[Client], options: Options) -> Result:
-    found, faults = set[str](), list[Fault]()
-    for client in clients:
-        if client.is_modern:
-            found.add(protocol.MODERN)
-        else:
-            older, faults = await legacy_revisions(dialler, client)
-            found |= older
-    return graded("Revisions", ", ".join(sorted(found)), faults, options)
+class _Revisions:
+    def __init__(self, dialler: Dialler) -> None:
+        self._dialler = dialler
+        self.found: set[str] = set()
+        self.faults: list[Fault] = []
+
+    async def add(self, client: Client) -> None:
+        self.found.add(client.revision)
+        if not client.is_modern:
+            older, self.faults = await legacy_revisions(self._dialler, client)
+            self.found |= older

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from registry import protocol
+from testbench.checker.grading import PROBE_SECONDS
 from testbench.checker.messages import UNKNOWN_REVISION
 from testbench.raw.channels import StreamableChannel
 from testbench.raw.client import Client, Reply
@@ -17,38 +18,89 @@ SECOND_ERA_SECONDS = 1
 REPEAT_SECONDS = 0.5
 
 
-async def open_eras(dialler: Dialler) -> list[Client]:
-    """The newest first. Both start at once, since a process sticks to its first era."""
-    started = time.monotonic()
-    modern, legacy = asyncio.create_task(dialler.modern()), asyncio.create_task(_legacy(dialler))
-    try:
-        done, pending = await asyncio.wait((modern, legacy), return_when=asyncio.FIRST_COMPLETED)
-        if pending:
-            has_opened = any(task.exception() is None for task in done)
-            patience = SECOND_ERA_SECONDS + (time.monotonic() - started) / 4
-            await asyncio.wait(pending, timeout=patience if has_opened else None)
-    finally:
-        for task in (modern, legacy):
-            task.cancel()
-        outcomes = await asyncio.gather(modern, legacy, return_exceptions=True)
-    for outcome in outcomes:
-        if isinstance(outcome, Exception) and not isinstance(outcome, Fault):
-            raise outcome
-    if opened := [outcome for outcome in outcomes if isinstance(outcome, Client)]:
-        return opened
-    newer, older = (outcome for outcome in outcomes if isinstance(outcome, Fault))
-    if older.rule == "process-exit" and newer.rule != "process-exit":
-        # It may hold a lock or a port, and so bear only one of its processes at a time.
-        await dialler.close()
-        return [await _legacy(dialler)]
-    raise Fault(older.rule, f"{older} {newer}") if older.rule == "handshake" else older
+Opened = Client | Fault
 
 
-async def _legacy(dialler: Dialler) -> Client:
-    client, reply = await dialler.legacy()
-    if reply.is_error:
-        raise refused_handshake(reply)
-    return client
+class Eras:
+    def __init__(self, dialler: Dialler) -> None:
+        self._dialler = dialler
+        # By the era: what was opened, or why nothing was.
+        self._modern: Opened = Fault("timeout", "")
+        self._legacy: Opened = Fault("timeout", "")
+
+    async def open(self) -> list[Client]:
+        """The newest first."""
+        await (self._open_in_turn() if self._dialler.server.wire else self._open_together())
+        newer, older = self._modern, self._legacy
+        if opened := [each for each in (newer, older) if isinstance(each, Client)]:
+            return opened
+        if _has_exited(older) and not _has_exited(newer) and (client := await self._alone(False)):
+            return [client]
+        assert isinstance(older, Fault)
+        raise Fault(older.rule, f"{older} {newer}") if older.rule == "handshake" else older
+
+    async def open_the_lost_one(self) -> Client | None:
+        """A server that holds a lock or a port bears one process at a time. This ends the other."""
+        newer, older = self._modern, self._legacy
+        if self._dialler.server.wire is None and isinstance(newer, Client) and _is_mute(older):
+            return await self._alone(False)
+        if self._dialler.server.wire is None and isinstance(older, Client) and _is_mute(newer):
+            # Most such servers have no modern era, and a second start would only cost time.
+            with suppress(Fault):
+                params = {"_meta": protocol.envelope({})}
+                reply = await older.ask("server/discover", params, seconds=REPEAT_SECONDS)
+                if reply.code not in (protocol.METHOD_NOT_FOUND, protocol.INVALID_PARAMS):
+                    return await self._alone(True)
+        return None
+
+    async def _open_in_turn(self) -> None:
+        self._legacy = await self._attempt(is_modern=False)
+        if isinstance(self._legacy, Client):
+            with suppress(TimeoutError):
+                seconds = PROBE_SECONDS + 3 * self._legacy.latency
+                self._modern = await asyncio.wait_for(self._attempt(is_modern=True), seconds)
+        elif self._legacy.rule not in ("timeout", "unreachable"):
+            self._modern = await self._attempt(is_modern=True)
+
+    async def _open_together(self) -> None:
+        """A process sticks to its first era, and two starts in a row would take too long."""
+        started = time.monotonic()
+        tasks = [asyncio.create_task(self._attempt(is_modern=each)) for each in (True, False)]
+        try:
+            done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if pending:
+                has_opened = any(isinstance(task.result(), Client) for task in done)
+                patience = SECOND_ERA_SECONDS + (time.monotonic() - started) / 4
+                await asyncio.wait(pending, timeout=patience if has_opened else None)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        self._modern, self._legacy = (
+            Fault("timeout", "") if task.cancelled() else task.result() for task in tasks
+        )
+
+    async def _alone(self, is_modern: bool) -> Client | None:
+        await self._dialler.close()
+        opened = await self._attempt(is_modern=is_modern)
+        return opened if isinstance(opened, Client) else None
+
+    async def _attempt(self, *, is_modern: bool) -> Opened:
+        try:
+            if is_modern:
+                return await self._dialler.modern()
+            client, reply = await self._dialler.legacy()
+            return refused_handshake(reply) if reply.is_error else client
+        except Fault as fault:
+            return fault
+
+
+def _has_exited(opened: Opened) -> bool:
+    return isinstance(opened, Fault) and opened.rule == "process-exit"
+
+
+def _is_mute(opened: Opened) -> bool:
+    return isinstance(opened, Fault) and opened.rule in ("process-exit", "timeout")
 
 
 async def legacy_revisions(dialler: Dialler, client: Client) -> tuple[set[str], list[Fault]]:

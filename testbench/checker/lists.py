@@ -6,7 +6,7 @@ from collections import Counter
 
 from registry import jsontext, protocol
 from registry.jsontext import JsonObject
-from registry.schemas import schema_fault
+from registry.schemas import loose_references, schema_fault
 from testbench.checker.grading import Examination, Skip
 from testbench.raw.client import quoted
 from testbench.raw.faults import Fault
@@ -115,6 +115,8 @@ def _check_schema(
         exam.find(rule, f"{whose} is {quoted(schema) if member in tool else 'missing'}.")
     elif fault := schema_fault(schema):
         exam.find(rule, f"{whose} is not a valid schema: {fault}.")
+    elif loose := [each for each in loose_references(schema) if each.startswith("#")]:
+        exam.find(rule, f"{whose} refers to {quoted(loose[0])}, which is not there.")
     elif must_be_object and schema.get("type") != "object":
         exam.find(rule, f'{whose} has the type {quoted(schema.get("type"))}, not "object".')
 

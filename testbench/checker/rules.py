@@ -29,7 +29,7 @@ _FIXES: dict[Level, dict[str, str]] = {
             "newline and flush it (PYTHONUNBUFFERED=1). Raise --timeout for a slow server."
         ),
         "flood": "Send each response once, within 32 MiB, and put logs on stderr.",
-        "no-response": "Answer a POSTed request with its JSON-RPC response.",
+        "no-response": "Answer each request with its JSON-RPC response. Did a handler crash?",
         "handshake": "Answer initialize, or server/discover, with a result.",
         "version": "Offer a published revision of the protocol.",
         "tool-call": "Check the tool's name and its arguments.",

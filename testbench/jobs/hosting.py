@@ -1,8 +1,10 @@
 """A gateway of a worker's own, so that a stored suite meets just what an agent would."""
 
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from django.conf import settings
 
@@ -13,12 +15,16 @@ from gateway.endpoint.app import McpEndpoint
 from gateway.finder import ToolFinder
 from registry import limits
 from registry.callers import Caller
-from registry.catalog import Target
+from registry.catalog import Catalog, Target
 from registry.directory import Directory
 from registry.encryption import cipher
+from registry.failures import UpstreamFailure
+from registry.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Http
+from registry.protocol import RpcError
 from registry.sources import open_source
+from registry.sources.base import Item, Peer
 from testbench.raw.inside import InsideWire
 from testbench.raw.servers import Server
 
@@ -33,6 +39,26 @@ class HeldDirectory:
         return self.current
 
 
+class _WarmingPath(CallPath):
+    """Starts a server's process before its first call, so that max_ms can leave the start out."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.seconds = 0.0
+        self._warm: set[tuple[str, str | None]] = set()
+
+    async def _run(
+        self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
+    ) -> None:
+        if call.bundle.spec.command and (call.bundle.id, peer.owner) not in self._warm:
+            self._warm.add((call.bundle.id, peer.owner))
+            started = time.monotonic()
+            with suppress(RpcError, UpstreamFailure), self.upstreams.use(call.bundle) as upstream:
+                await upstream.request("tools/list", {}, peer, None)
+            self.seconds += time.monotonic() - started
+        await super()._run(catalog, call, params, peer, item)
+
+
 @asynccontextmanager
 async def hosted(
     directories: HeldDirectory, caller: Caller, target: Target, record: Callable[[CallRecord], None]
@@ -40,12 +66,15 @@ async def hosted(
     outbound = Outbound(Http(settings.ADDRESS_POLICY), settings.STDIO_POLICY)
     upstreams = Upstreams(lambda spec, observer: open_source(spec, outbound, observer))
     finder = ToolFinder(learns=False)
-    endpoint = McpEndpoint(directories, CallPath(upstreams, record, finder), cipher("suites"))
+    path = _WarmingPath(upstreams, record, finder)
+    endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Starting the run was the request that counted.
     wire = InsideWire(endpoint, target.path, "", replace(caller, rate_limit=None))
     try:
         # The bundle's own time-out comes first.
-        yield Server(wire, seconds=limits.LONGEST_CALL_SECONDS + 5)
+        yield Server(
+            wire, seconds=limits.LONGEST_CALL_SECONDS + 5, time_starting=lambda: path.seconds
+        )
     finally:
         await endpoint.close()
         await upstreams.close()

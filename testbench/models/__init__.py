@@ -1,5 +1,20 @@
+from testbench.models.conversations import Conversation, StoredTurn, SystemPrompt
 from testbench.models.environments import Environment
+from testbench.models.providers import ChatModel, Provider
+from testbench.models.rules import PlannerRule
 from testbench.models.suites import Suite, SuiteRun
 from testbench.models.tabs import SavedConnection, Tab
 
-__all__ = ["Environment", "SavedConnection", "Suite", "SuiteRun", "Tab"]
+__all__ = [
+    "ChatModel",
+    "Conversation",
+    "Environment",
+    "PlannerRule",
+    "Provider",
+    "SavedConnection",
+    "StoredTurn",
+    "Suite",
+    "SuiteRun",
+    "SystemPrompt",
+    "Tab",
+]

@@ -51,17 +51,19 @@ def chosen_subject(visit: Visit, panel: str) -> Subject | None:
         return None
     method, name = METHODS[panel], visit.query.get("name", "")
     # A name with a lone surrogate cannot be in a URL, but its spelling can.
-    named = (each for each in _subjects(visit, panel) if name in (each.name, storable(each.name)))
+    named = (
+        each for each in listed_subjects(visit, panel) if name in (each.name, storable(each.name))
+    )
     return next(named, Subject(READ, name) if method == READ else None)
 
 
-def _subjects(visit: Visit, panel: str) -> list[Subject]:
+def listed_subjects(visit: Visit, panel: str) -> list[Subject]:
     system = [] if visit.place else visit.path.system_resources
     return list(subjects_of(visit.catalog, METHODS[panel], system)) if visit.catalog else []
 
 
 def _listing(visit: Visit, panel: str) -> dict[str, Any]:
-    everything = _subjects(visit, panel)
+    everything = listed_subjects(visit, panel)
     found = everything
     if words := visit.query.get("filter", "").casefold().split():
         found = [subject for subject in everything if subject.matches(words)]

@@ -4,19 +4,16 @@ from django.conf import settings
 from django.http import HttpResponse
 from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
-from registry import protocol
-from registry.directory import PublishedRoute
-from registry.models import Route
-from registry.sources.spec import BundleSpec
+from registry import addresses, protocol
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
+from testbench.outside import outside_server
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view
 from testbench.raw.inside import InsideWire
 from testbench.raw.wires import OutsideWire
-from testbench.refusals import Refused
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
 MODES = {"": "Default", "true": "Meta", "false": "Full"}
@@ -24,13 +21,14 @@ MODES = {"": "Default", "true": "Meta", "false": "Full"}
 
 @bench_view("GET")
 def console(visit: Visit) -> HttpResponse:
+    outside = outside_server(visit.catalog)
     context = {
         "presets": payloads.PRESETS[:4] if visit.tab else payloads.PRESETS,
         "revisions": REVISIONS,
         "modes": MODES,
         "payload": payloads.preset("Tools/List", protocol.MODERN, None),
         "gateway_url": settings.PUBLIC_URL + visit.target.path,
-        "outside": _route_served_outside(visit),
+        "outside_url": outside and addresses.masked(outside.url),
     }
     return render_panel(visit, "console", context, is_found=bool(visit.tab or visit.catalog))
 
@@ -55,10 +53,9 @@ def send(visit: Visit) -> HttpResponse:
         )
     headers = payloads.typed_headers(visit.form.get("headers", "").splitlines(), visit.variables)
     wire: InsideWire | OutsideWire
-    if (route := _route_served_outside(visit)) and visit.form.get("to") != "gateway":
-        spec = _outside_server(route)
+    if (spec := outside_server(catalog)) and visit.form.get("to") != "gateway":
         wire = OutsideWire(visit.bench.gateway.outbound.http, spec.url, spec.request_headers)
-        title, secrets = route.endpoint_url, frozenset(spec.redactor.secrets)
+        title, secrets = addresses.masked(spec.url), frozenset(spec.redactor.secrets)
     else:
         mode = visit.form.get("meta", "")
         query = f"meta={mode}" if mode and mode in MODES else ""
@@ -74,17 +71,3 @@ def _revision(visit: Visit) -> str:
         return visit.connection.source.revision
     chosen = visit.form.get("revision", "")
     return chosen if chosen in REVISIONS else protocol.MODERN
-
-
-def _route_served_outside(visit: Visit) -> PublishedRoute | None:
-    route = visit.catalog.route if visit.catalog else None
-    return (
-        route if route and route.endpoint_url and visit.access.whole(route_key=route.key) else None
-    )
-
-
-def _outside_server(route: PublishedRoute) -> BundleSpec:
-    row = Route.objects.filter(route_key=route.key).first()
-    if row is None or not row.endpoint_url:
-        raise Refused("The route has changed. Reload the page.")
-    return BundleSpec(route.key, "mcp", url=row.endpoint_url, api_key=row.endpoint_key)

@@ -24,7 +24,7 @@ from testbench.variables import Variables, escaped
 MOST_COMPLETIONS = 100
 
 
-def _posted(visit: Visit) -> tuple[Subject, Editor]:
+def posted_subject(visit: Visit) -> tuple[Subject, Editor]:
     visit.needed_catalog()
     if (subject := chosen_subject(visit, visit.query.get("panel", ""))) is None:
         raise Refused("The server no longer lists this. Reload the page.")
@@ -35,7 +35,7 @@ def _posted(visit: Visit) -> tuple[Subject, Editor]:
 @bench_view("POST")
 def edit(visit: Visit) -> HttpResponse:
     """Draws a draft again, or switches between the form and raw JSON."""
-    subject, editor = _posted(visit)
+    subject, editor = posted_subject(visit)
     context = {
         "subject": subject,
         "editor": editor.switched() if "switch" in visit.form else editor,
@@ -46,7 +46,7 @@ def edit(visit: Visit) -> HttpResponse:
 
 @bench_view("POST")
 def send(visit: Visit) -> HttpResponse:
-    subject, editor = _posted(visit)
+    subject, editor = posted_subject(visit)
     arguments = prepare(editor, subject.schema, visit.variables)
     # "Send anyway" agrees to no more than was shown.
     doubts = {"violations": bool(arguments.violations), "destructive": subject.is_destructive}
@@ -66,7 +66,7 @@ def send(visit: Visit) -> HttpResponse:
 @bench_view("POST")
 def complete(visit: Visit) -> HttpResponse:
     """No suggestion is no error: the user is in the middle of typing."""
-    subject, editor = _posted(visit)
+    subject, editor = posted_subject(visit)
     typed = {key: text for key, text in as_object(editor.value).items() if isinstance(text, str)}
     name = visit.form.get("argument", "")
     params = {
@@ -86,7 +86,7 @@ def complete(visit: Visit) -> HttpResponse:
 
 @bench_view("POST")
 def curl(visit: Visit) -> HttpResponse:
-    subject, editor = _posted(visit)
+    subject, editor = posted_subject(visit)
     script = Script()
     variables = script.without_secrets(visit.variables)
     arguments = prepare(editor, {}, variables)

@@ -20,6 +20,7 @@ PANELS = {
     "router": "Semantic Router",
     "console": "Console",
     "logs": "Logs",
+    "playground": "Playground",
     "checks": "Checks",
     "suites": "Suites",
     "history": "History",

@@ -37,7 +37,7 @@ def start_run(
     run = Run(caller.id, title, visit.place, caller.secrets | secrets)
     visit.bench.wait(visit.bench.runs.start(run, work))
     run.wait(lambda: run.questions, AT_ONCE_SECONDS)
-    response = visit.render("runs/run", _context(run))
+    response = visit.render("runs/run", run_context(run))
     response["HX-Retarget"], response["HX-Reswap"] = "next .outcome", "afterbegin"
     return response
 
@@ -55,7 +55,7 @@ def watch(visit: Visit, run_id: UUID) -> HttpResponse:
     if "seen" in visit.query:
         release_connection()
         run.wait(lambda: run.version != row_number(visit.query["seen"]), POLL_SECONDS)
-    return visit.render("runs/run", _context(run))
+    return visit.render("playground/run" if run.turn else "runs/run", run_context(run))
 
 
 @bench_view("POST")
@@ -80,10 +80,10 @@ def redraw(visit: Visit, run_id: UUID) -> HttpResponse:
 @bench_view("POST")
 def answer(visit: Visit, run_id: UUID) -> HttpResponse:
     question, action = _question(visit, run_id), visit.form.get("action", "accept")
-    if action not in ACTIONS:
+    if action not in ACTIONS or (action == "always" and not question.is_approval):
         raise Refused("That is no answer to a question.")
     content = {}
-    if action == "accept" and not question.is_by_url:
+    if action == "accept" and question.has_form:
         editor = Editor.posted(question.shape, dict(visit.form.lists()))
         arguments = prepare(editor, question.schema, visit.variables)
         if arguments.faults or (arguments.violations and "confirmed" not in visit.form):
@@ -103,7 +103,7 @@ def download(visit: Visit, run_id: UUID) -> HttpResponse:
     return HttpResponse(body, content_type="application/json", headers=headers)
 
 
-def _context(run: Run) -> dict[str, Any]:
+def run_context(run: Run) -> dict[str, Any]:
     # The loop goes on meanwhile, so what is read first decides what the page asks for next.
     version, has_ended, questions = run.version, run.has_ended, run.questions
     context = {

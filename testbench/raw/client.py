@@ -138,8 +138,7 @@ class Client:
                 reply = await self._exchange(message, {**own_headers, **(headers or {})}, answer)
         except TimeoutError:
             self._given_up.append(request_id)
-            noise = self.noted.get("json-only")
-            detail = f"No answer to {method} within {seconds:g} s." + (f" {noise}" if noise else "")
+            detail = f"No answer to {method} within {seconds:g} s."
             raise Fault("timeout", detail + self.channel.diagnosis()) from None
         finally:
             self._waiting = None

@@ -1,6 +1,6 @@
 """What a server does wrong, by the name of the rule or the diagnosis."""
 
-from registry.failures import ReplyTooLarge, UpstreamFailure, sentence
+from registry.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, sentence
 
 
 class Fault(Exception):
@@ -10,5 +10,7 @@ class Fault(Exception):
 
 
 def fault_of(failure: UpstreamFailure) -> Fault:
+    if isinstance(failure, OutcomeUnknown):
+        return Fault("no-response", sentence(failure))
     rule = "process-start" if failure.step == "command" else "unreachable"
     return Fault("flood" if isinstance(failure, ReplyTooLarge) else rule, sentence(failure))

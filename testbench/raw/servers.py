@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -61,6 +61,8 @@ class Server:
     # How much longer it may take to start.
     start_seconds: float = 0
     trace: Trace = lambda label, text: None
+    # The seconds that a gateway has spent so far on starting its upstreams.
+    time_starting: Callable[[], float] = lambda: 0
 
 
 class Dialler:
@@ -73,8 +75,12 @@ class Dialler:
         self._started_by = time.monotonic() + server.start_seconds
 
     async def close(self) -> None:
-        await asyncio.gather(*(client.close() for client in self.clients))
-        self.clients.clear()
+        clients, self.clients = self.clients, []
+        if self.server.wire is None:
+            await asyncio.gather(*(client.close() for client in clients))
+        # In turn, since an HTTP server may bear only one connection at a time.
+        for client in clients if self.server.wire else ():
+            await client.close()
 
     async def legacy(self, params: JsonObject | None = None) -> tuple[Client, Reply]:
         """Sends initialize, by whichever transport takes it. The reply may be an error."""
@@ -91,7 +97,12 @@ class Dialler:
 
     async def modern(self) -> Client:
         client, reply = await self._greet("server/discover", {}, protocol.MODERN)
-        return _discovered(client, reply)
+        try:
+            return _discovered(client, reply)
+        except Fault:
+            # Its process may hold a lock that another is waiting for.
+            await client.close()
+            raise
 
     async def either(self) -> Client:
         """With one process, unless a refused handshake has ended it."""

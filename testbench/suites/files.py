@@ -23,7 +23,8 @@ class _Constructor(SafeConstructor):
     """A date stays text: 2025-11-25 is a revision."""
 
 
-_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+for _kind in ("timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
 
 
 def _yaml() -> YAML:

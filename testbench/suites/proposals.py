@@ -23,8 +23,8 @@ _PASSING_TEXT = re.compile(
     re.IGNORECASE,
 )
 _PASSING_NAME = re.compile(
-    r"(?:^|_)(?:id|uuid|at|time|timestamp|date|duration|elapsed|ms|nonce|cursor)$"
-    r"|[a-z](?:Id|ID|At|Time|Date|Ms|Cursor)$"
+    r"(?i:(?:^|[_ .-])(?:id|uuid|at|time|timestamp|date|duration|elapsed|ms|nonce|cursor))$"
+    r"|[a-z](?:Id|ID|Uuid|UUID|At|Time|Date|Ms|Cursor)$"
 )
 
 

@@ -106,8 +106,10 @@ class _Runner:
 
         params = self._scope.resolve(typed, takes_text)
         mirrored = mirrored_parameters(schema) if has_headers else None
+        before = (time_starting := self.dialler.server.time_starting)()
         reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
-        ms, member = client.latency * 1000, protocol.LISTS.get(method, "")
+        ms = (client.latency - (time_starting() - before)) * 1000
+        member = protocol.LISTS.get(method, "")
         if isinstance(entries := reply.result.get(member), list) and "cursor" not in params:
             async for page in later_pages(client, method, params, reply):
                 entries += more if isinstance(more := page.get(member), list) else []

@@ -122,6 +122,23 @@ def test_each_preset_of_the_console(page):
     expect(field(page, "Payload")).to_have_value(re.compile("execute_tool"))
 
 
+def test_the_playground_answers_by_the_sample_rules(page, demo):
+    follow(page, "Playground")
+    field(page, "Message").fill("서울 날씨 알려줘")
+    page.keyboard.press("Enter")
+    expect(page.locator(".answer")).to_contain_text(
+        re.compile("Rule-based.*weather_lookup.*서울", re.S)
+    )
+    for message, name, arguments in [
+        ("weather in Seoul", "external.weather_lookup", {"city": "Seoul"}),
+        ("달러 환율 알려줘", "external.exchange_rate", {"base": "USD"}),
+    ]:
+        answer = demo[0].ok("POST", "/api/agent/chat", {"message": message, "routeKey": "external"})
+        [call] = answer["toolCalls"]
+        assert (answer["planner"], call["name"], call["arguments"]) == ("rules", name, arguments)
+        assert not call["result"].get("isError")
+
+
 def test_the_manuals_commands_work(demo):
     manual = (ROOT / "docs/test-bench.md").read_text()
     [script] = re.findall(r"```sh\n(.*?)```", manual, re.S)

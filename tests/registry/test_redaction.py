@@ -46,3 +46,8 @@ def test_a_short_value_stays_in_replies():
 def test_a_member_named_like_a_secret_loses_its_value():
     record = Redactor().record({"user": {"apiKey": "abc", "Password": 1234}, "pageToken": "p2"})
     assert record == {"user": {"apiKey": "[REDACTED]", "Password": "[REDACTED]"}, "pageToken": "p2"}
+
+
+def test_a_secret_is_found_in_json_that_is_itself_within_json():
+    twice = json.dumps(json.dumps({"a": 'pä"ssword'}))
+    assert "ssword" not in Redactor(['pä"ssword']).reply(twice)

@@ -1,5 +1,6 @@
 """An MCP server that keeps every rule of both eras but the one that it is told to break."""
 
+import fcntl
 import json
 import os
 import signal
@@ -33,7 +34,10 @@ class Faulty:
             "name": self.pick("add", dotted_name="math.add"),
             "description": self.pick("Adds.", no_description="", huge_tool="x" * 20_000),
             "inputSchema": self.pick(
-                OBJECT, invalid_input=OBJECT | {"required": "a"}, array_input={"type": "array"}
+                OBJECT,
+                invalid_input=OBJECT | {"required": "a"},
+                array_input={"type": "array"},
+                loose_ref=OBJECT | {"properties": {"a": {"$ref": "#/$defs/A"}}},
             ),
             "outputSchema": self.pick(
                 OBJECT | {"required": ["sum"]}, invalid_output={"type": "thing"}
@@ -184,6 +188,11 @@ def main(faults):
     server = Faulty(*faults)
     if folder := os.environ.get("PID_FOLDER"):
         Path(folder, str(os.getpid())).touch()
+    if "locks" in faults or "waits-for-lock" in faults:
+        lock = os.open(os.environ["LOCK"], os.O_CREAT)
+        fcntl.flock(lock, fcntl.LOCK_EX | server.pick(0, locks=fcntl.LOCK_NB))
+    if "slow-start" in faults:
+        threading.Event().wait(1)
     if "exits" in faults:
         print(f"no token in {os.environ.get('TOKEN')}", file=sys.stderr)
         sys.exit(3)

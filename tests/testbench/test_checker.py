@@ -42,6 +42,7 @@ ON_STDIO = {
     "bad-blob": "result-shape",
     "system-role": "result-shape",
     "invalid-input": "input-schema",
+    "loose-ref": "input-schema",
     "array-input": "input-schema",
     "invalid-output": "output-schema",
     "misfit": "structured-content",
@@ -155,6 +156,20 @@ async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
         (over_http(f"{web.origin}/broken"), "no-response"),
     ]:
         assert_breaks_only(await results_of(server), rule)
+
+
+@pytest.mark.parametrize("habit", ["locks", "waits-for-lock"])
+async def test_a_server_that_bears_one_process_is_examined_in_turn(habit, tmp_path):
+    server = Server(command=faulty.command(habit), env={"LOCK": str(tmp_path / "lock")})
+    results = await results_of(server, is_strict=True)
+    assert {result.status for result in results} == {"pass", "skip"}
+    assert results[-1].detail == "2025-06-18, 2025-11-25, 2026-07-28"
+
+
+async def test_output_that_is_never_json_is_named_as_that():
+    server = Server(command=["sh", "-c", "echo \"{'id': 1}\"; cat > /dev/null"], seconds=1)
+    [result] = await results_of(server)
+    assert result.detail.startswith("[MUST json-only]")
 
 
 async def test_without_a_named_tool_none_is_called(web, over_http):

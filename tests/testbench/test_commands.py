@@ -15,7 +15,7 @@ from tests.servers.scripted import text, tool
 from tests.support.portals import TOOLWHARF
 from tests.support.waiting import PATIENCE, eventually, is_alive
 
-SECRET = "s3cr3t-value-of-mine"
+SECRET = 's3cr3t-"välue"'
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ PANELS = (
     "router",
     "console",
     "logs",
+    "playground",
     "checks",
     "suites",
     "history",
@@ -44,7 +45,7 @@ def test_every_page_needs_a_user_and_every_post_its_token(portal, bench):
         assert bench.get(f"{panel}/").status_code == 200
         odd = "\x00<x>"
         names = ("name", "server", "route", "tab", "call", "from", "start", "q", "query", "limit")
-        for name in (*names, "environment", "filter", "suite"):
+        for name in (*names, "environment", "filter", "suite", "conversation", "system"):
             page = bench.get(panel, **{name: odd})
             assert (page.status_code in (200, 404), "<x>" in page.text) == (True, False)
     assert bench.client.post("/bench/tabs/new").status_code == 403

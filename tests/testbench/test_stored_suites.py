@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from tests.servers import faulty
 from tests.servers.scripted import text
 from tests.support.bench import text_in
 from tests.support.portals import TOOLWHARF
@@ -113,6 +114,17 @@ def test_a_dead_upstream_is_not_the_error_that_a_case_expects(portal, shop):
     assert start(portal, suite_id).json()["status"] == "passed"
     shop.stop()
     assert "The bundle 'shop' failed" in start(portal, suite_id).json()["results"][0]["detail"]
+
+
+@pytest.mark.once
+def test_max_ms_leaves_out_the_start_of_a_process(portal):
+    portal.add_bundle("shop", command=faulty.command("slow-start"), era="legacy")
+    request = {"method": "tools/call", "params": {"name": "add"}}
+    suite_id = add_suite(portal, {"quick": {"request": request, "max_ms": 0.0001}})
+    case = ElementTree.fromstring(start(portal, suite_id, "?format=junit").content).find("*/*")
+    counted_ms = float(case.find("failure").text.split()[-2])
+    # The process cannot start in under a second, however fast the machine is.
+    assert float(case.get("time")) * 1000 - counted_ms > 900
 
 
 def test_progress_shows_while_it_runs_and_it_can_be_cancelled(portal, bench, shop):

@@ -118,12 +118,12 @@ def test_aliases_that_multiply_are_refused():
 def test_yaml_has_anchors_and_keeps_text_as_text_and_its_comments_when_a_case_is_added():
     source = (
         "# Mine\n.call: &call {method: initialize}\n"
-        "1:\n  request: {<<: *call, params: {v: 2025-11-25, w: no, n: 9007199254740993}}\n"
+        "1:\n  request: {<<: *call, params: {v: 2025-11-25, w: no, x: =, n: 9007199254740993}}\n"
     )
     added = PING | at("$.a", equals={"date": "2025-11-25", "flag": "true", "lines": "é\n"})
     longer = files.with_case(source, "second", added)
     first, second = read_cases(longer)
-    params = {"v": "2025-11-25", "w": "no", "n": 9007199254740993}
+    params = {"v": "2025-11-25", "w": "no", "x": "=", "n": 9007199254740993}
     assert (first.name, first.body["request"]) == ("1", {"method": "initialize", "params": params})
     assert (longer.startswith(source), second.body) == (True, added)
 

@@ -1,6 +1,7 @@
 import "./drafts.js";
 import "./fields.js";
 import "./panes.js";
+import "./playground.js";
 import "./runs.js";
 import "./suggestions.js";
 import "./tabs.js";

@@ -17,11 +17,16 @@ async function redraw(form, draft) {
   form.inert = false;
 }
 
+// A select and the boxes after it may share a name, and then its value comes first.
+const isNameOfSelect = (box) => Number(box.form.querySelector(`select[name='${box.name}']`) !== null);
+
 function refill(form, draft) {
   for (const input of form.querySelectorAll("input[name]:not([type=file]), select[name], textarea[name]")) {
-    if (input.type === "checkbox") input.checked = draft.has(input.name);
+    if (input.type === "checkbox") input.checked = draft.getAll(input.name).slice(isNameOfSelect(input)).includes(input.value);
     else if (draft.has(input.name)) input.value = draft.get(input.name);
-    if (input.value && input.closest("details")) input.closest("details").open = true;
+    // An option may have gone since.
+    if (input.selectedIndex === -1) input.selectedIndex = 0;
+    if (input.value && input.closest("details:not(.menu)")) input.closest("details").open = true;
   }
 }
 
@@ -37,6 +42,9 @@ on("htmx:afterSettle", "form[data-draft]", (form) => {
   save(form);
   if (document.activeElement === document.body) form.querySelector("[data-refocus]")?.focus();
 });
+
+// It has been sent or stored.
+on("bench:go", "form[data-draft]", (form, { target }) => target === form && memory.forget(keyOf(form)));
 
 on("click", "[data-reset]", (button) => {
   memory.forget(keyOf(button.form));

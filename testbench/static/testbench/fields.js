@@ -16,7 +16,7 @@ on("click", "[data-add-row]", (button) => {
 on("click", "[data-remove-row]", (button) => {
   const rows = button.closest(".rows");
   button.closest(".row").remove();
-  rows.lastElementChild.focus();
+  rows.lastElementChild?.focus();
   const mode = modeOf(rows.parentElement);
   if (!rows.querySelector(".row") && mode?.querySelector("[value=omit]")) mode.value = "omit";
   changed(rows.parentElement);

@@ -21,7 +21,7 @@ async function watch(run) {
 whenShown(".run", (run) => {
   const outcome = run.parentElement;
   // A new run takes the place of those that have ended. One that has not can still be cancelled.
-  if (run === outcome.firstElementChild) {
+  if (outcome.matches(".outcome") && run === outcome.firstElementChild) {
     for (const earlier of outcome.querySelectorAll(".run ~ :is(.empty, [data-phase=ended])")) earlier.remove();
   }
   if (outcome.dataset.remembers) memory.set(resultKey(outcome), [...outcome.children].map((each) => each.dataset.run).join(" "));

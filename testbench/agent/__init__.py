@@ -1,0 +1,1 @@
+"""The agent loop behind the Playground and the chat API."""

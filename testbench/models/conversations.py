@@ -1,0 +1,79 @@
+from django.conf import settings
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.utils import timezone
+
+from registry.models.fields import EncryptedJsonField, JsonTextField
+from testbench.agent.turns import Controls, Turn
+
+
+class SystemPrompt(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100)
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["user", "name"],
+                name="one_system_prompt_of_a_name",
+                violation_error_message="You already have a system prompt of that name.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Conversation(models.Model):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    title = models.CharField(max_length=80, blank=True)
+    # The query that names its tab, route or server.
+    place = JsonTextField(default=dict, blank=True)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    # The controls, as they were at the last turn. Several models answer side by side.
+    model_names = JsonTextField(default=list, blank=True)
+    system_prompt = models.ForeignKey(SystemPrompt, models.SET_NULL, null=True, blank=True)
+    # "true" or "false" overrides the route's mode.
+    meta = models.CharField(max_length=5, blank=True)
+    calls_at_once = models.BooleanField(default=Controls.calls_at_once)
+    temperature = models.FloatField(
+        default=Controls.temperature, validators=[MinValueValidator(0), MaxValueValidator(2)]
+    )
+    context_length = models.PositiveIntegerField(
+        default=Controls.context_length, validators=[MinValueValidator(1), MaxValueValidator(1000)]
+    )
+    switched_off = JsonTextField(default=list, blank=True)
+    # Tools that need no approval any more, by their exposed names.
+    allowed = JsonTextField(default=list, blank=True)
+
+    class Meta:
+        ordering = ["-updated_at"]
+
+    def __str__(self) -> str:
+        return self.title or "New conversation"
+
+    @property
+    def controls(self) -> Controls:
+        system_prompt = self.system_prompt.text if self.system_prompt else ""
+        return Controls(system_prompt, self.calls_at_once, self.temperature, self.context_length)
+
+
+class StoredTurn(models.Model):
+    conversation = models.ForeignKey(Conversation, models.CASCADE, related_name="turns")
+    # Encrypted rather than redacted, since the model must see the same words at the next turn.
+    body = EncryptedJsonField()
+    # The run that is writing it.
+    run_id = models.UUIDField()
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Turn {self.pk}"
+
+    @property
+    def turn(self) -> Turn:
+        return Turn.from_stored(self.body)

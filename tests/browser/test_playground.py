@@ -1,0 +1,226 @@
+import json
+import re
+import threading
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.servers.models import KEY, chunk, refusal, streamed
+from tests.servers.scripted import text, tool
+from tests.support.bench import field, follow, press
+from tests.support.waiting import PATIENCE
+
+
+@pytest.fixture
+def shop(portal, upstream, models):
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}}
+    upstream.offer(
+        tool("get.weather", inputSchema=schema, annotations={"readOnlyHint": True}),
+        "wipe",
+        prompts=[{"name": "brief", "arguments": [{"name": "topic", "required": True}]}],
+        resources=[{"uri": "memo://today", "name": "today"}],
+    )
+    upstream.on_call(lambda call: text(f"Rain in {call.arguments.get('city')}"))
+    message = {"role": "user", "content": {"type": "text", "text": "Brief me"}}
+    upstream.handlers["prompts/get"] = lambda call: {"messages": [message]}
+    portal.add_bundle("shop", **upstream.bundle)
+    return upstream
+
+
+@pytest.fixture
+def chat(page, portal, shop, models):
+    models.register(portal)
+    page.goto("/bench/playground")
+    field(page, "Model").select_option("p/a")
+    return page
+
+
+def say(page, message, *, waits=True):
+    turns = page.locator(".turn").count()
+    field(page, "Message").fill(message)
+    page.keyboard.press("Enter")
+    expect(page.locator(".turn")).to_have_count(turns + 1)
+    if waits:
+        expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    return page.locator(".turn").last
+
+
+def test_a_conversation_with_cards_approval_and_a_switch_of_model(chat, shop, models):
+    page, wipe = chat, [("shop__wipe", {})]
+    models.script([("shop__get_weather", {"city": "Seoul"})], "**Rain** ![i](http://127.0.0.1:1/i)")
+    turn = say(page, "Weather?")
+    expect(turn.locator(".tool-card")).to_contain_text(
+        re.compile(r"get_weather ok \S+ ms.*Seoul.*Rain in Seoul".replace(" ", r"\s+"), re.S)
+    )
+    expect(turn.locator(".markdown strong")).to_have_text("Rain")
+    expect(page.locator(".totals")).to_have_text("In all: 200 tokens in, 20 out, $0.0006")
+
+    field(page, "Model").select_option("p/b")
+    models.script(wipe, wipe, wipe, "Wiped.", model="b")
+    turn = say(page, "Wipe it", waits=False)
+    press(page, "Deny")
+    expect(turn.locator(".tool-card")).to_have_count(2)
+    assert shop.called()[1:] == []
+    page.reload()
+    press(page, "Allow in this conversation")
+    expect(turn).to_contain_text("Wiped.")
+    assert len(shop.called()) == 3
+    assert "Rain in Seoul" in json.dumps(models.asked[-1]["messages"])
+
+    models.script(wipe, "Again.", model="b")
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    expect(say(page, "Once more")).to_contain_text("Again.")
+    page.reload()
+    expect(page.locator(".answer > .facts > strong")).to_have_text(["p/a", "p/b", "p/b"])
+    page.get_by_role("link", name="Open in Tools").first.click()
+    expect(field(page, "city")).to_have_value("Seoul")
+    page.go_back()
+    page.get_by_role("link", name="Save as test").first.click()
+    expect(field(page, "Value")).to_have_value('"Rain in Seoul"')
+
+
+@pytest.mark.once
+def test_a_reply_streams_and_can_be_stopped_and_a_failure_keeps_the_conversation(chat, models):
+    has_hung_up = threading.Event()
+
+    def endless(request):
+        def chunks():
+            yield chunk({"content": "Once upon"})
+            request.wait_for_hang_up()
+            has_hung_up.set()
+
+        return streamed(chunks())
+
+    models.script(endless, refusal(429, "Slow down"), "The end.")
+    turn = say(chat, "A story", waits=False)
+    expect(turn).to_contain_text("Once upon")
+    press(chat, "Stop")
+    expect(turn).to_contain_text("Stopped.")
+    assert has_hung_up.wait(PATIENCE)
+    expect(say(chat, "Go on").get_by_role("alert")).to_contain_text("HTTP 429")
+    expect(say(chat, "Now")).to_contain_text("The end.")
+    assert [m["content"] for m in models.asked[-1]["messages"]] == [
+        "A story",
+        "Once upon",
+        "Go on",
+        "Now",
+    ]
+
+
+@pytest.mark.once
+def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
+    page = chat
+    (tmp_path / "Pirate.md").write_text("Say arr.\n", encoding="utf-16")
+    follow(page, "Library")
+    page.get_by_label("Import an export").set_input_files(tmp_path / "Pirate.md")
+    expect(page.get_by_role("link", name="Pirate")).to_be_visible()
+    field(page, "Name").fill("Terse")
+    field(page, "Text").fill("Be brief.")
+    press(page, "Save prompt")
+    expect(page.get_by_role("link", name="Terse")).to_be_visible()
+    with page.expect_download() as download:
+        follow(page, "Export all")
+    exported = json.loads(Path(download.value.path()).read_text())
+    assert exported == [
+        {"name": "Pirate", "text": "Say arr."},
+        {"name": "Terse", "text": "Be brief."},
+    ]
+    follow(page, "← Back to the conversation")
+
+    field(page, "System prompt").select_option(label="Terse")
+    for number, (button, name) in enumerate(
+        [("+ Prompt", "shop__brief"), ("+ Resource", "mcp://shop/memo://today")]
+    ):
+        press(page, button)
+        field(page, "What to insert").select_option(name)
+        press(page, "Insert")
+        expect(page.locator(".composer .insertion")).to_have_count(number + 1)
+    page.locator(".controls").get_by_text("Tools", exact=True).click()
+    page.get_by_role("switch", name="shop__wipe").uncheck()
+    page.keyboard.press("Escape")
+    page.get_by_label("Temperature").fill("0")
+    page.get_by_label("Context length").fill("1")
+    models.rejected = ("parallel_tool_calls",)
+    models.script([("shop__wipe", {})], "Cannot.", "Yes.")
+    expect(say(page, "Use these")).to_contain_text("rejects several tool calls")
+    system, question = models.asked[0]["messages"]
+    assert (system["content"], models.asked[0]["temperature"]) == ("Be brief.", 0)
+    assert re.search(f"user: Brief me.*{shop.url}.*Use these", question["content"], re.S)
+    assert (models.offered(), shop.called()) == (["shop__get_weather"], [])
+    expect(page.get_by_label("Several tool calls")).not_to_be_checked()
+
+    page.reload()
+    expect(page.locator(".said .insertion")).to_have_count(2)
+    say(page, "Alone")
+    assert [m["content"] for m in models.asked[-1]["messages"]] == ["Be brief.", "Alone"]
+    assert models.offered() == ["shop__get_weather"]
+
+
+@pytest.mark.once
+def test_with_the_option_off_a_call_waits_for_the_one_before_it(chat, shop, models):
+    chat.get_by_label("Several tool calls").uncheck()
+    models.script([("shop__wipe", {}), ("shop__get_weather", {})], "Done.")
+    turn = say(chat, "Both", waits=False)
+    expect(chat.get_by_role("button", name="Allow once")).to_be_visible()
+    expect(turn.locator(".tool-card .badge")).to_have_text(["waiting", "waiting"])
+    press(chat, "Allow once")
+    expect(turn).to_contain_text("Done.")
+    assert [call.params["name"] for call in shop.called()] == ["wipe", "get.weather"]
+    assert models.asked[0]["parallel_tool_calls"] is False
+
+
+@pytest.mark.once
+def test_several_models_answer_side_by_side_and_one_failing_stops_no_other(chat, models):
+    both = threading.Barrier(2, timeout=PATIENCE)
+    chat.get_by_text("Compare", exact=True).last.click()
+    for name in ("p/b", "rules"):
+        chat.get_by_role("checkbox", name=name).check()
+    chat.keyboard.press("Escape")
+    models.script(lambda request: (both.wait(), [("shop__get_weather", {})])[1], "Rain.")
+    models.script(lambda request: (both.wait(), refusal(401, "No"))[1], model="b")
+    columns = say(chat, "weather").locator(".answer")
+    expect(columns).to_contain_text(
+        [re.compile("p/a.*1 call · 200 tokens.*Rain", re.S), "Rule-based planner", "HTTP 401"]
+    )
+
+
+@pytest.mark.once
+def test_it_chats_on_an_open_connection(bench, portal, shop, models):
+    page = bench
+    models.register(portal)
+    page.goto("/bench/")
+    press(page, "+ New")
+    field(page, "URL").fill(shop.url)
+    press(page, "Connect")
+    expect(page.locator(".entries a")).to_have_count(2)
+    follow(page, "Playground")
+    field(page, "Model").select_option("p/a")
+    models.script(
+        lambda request: [(request.json["tools"][0]["function"]["name"], {"city": "Busan"})], "Wet."
+    )
+    expect(say(page, "Weather?").locator(".tool-card")).to_contain_text(
+        re.compile(r"get\.weather.*Rain in Busan", re.S)
+    )
+
+
+@pytest.mark.once
+def test_an_admin_tests_a_provider_and_adds_its_models(page, portal, models):
+    page.goto("/admin/testbench/provider/add/")
+    page.get_by_label("Name:").fill("local")
+    page.get_by_label("Preset").select_option("openai")
+    press(page, "Save and continue editing")
+    expect(page.get_by_label("URL")).to_have_value("https://api.openai.com/v1")
+    page.get_by_label("URL").fill(models.url)
+    for key, shown in (("a-wrong-key", "HTTP 401"), (KEY, "lists 2 models")):
+        page.get_by_label("API key").fill(key)
+        press(page, "Save and continue editing")
+        press(page, "Test")
+        expect(page.locator("#content")).to_contain_text(shown)
+        assert key not in page.content()
+        follow(page, "Back to local")
+    assert KEY not in page.content()
+    press(page, "Test")
+    field(page, "b").check()
+    press(page, "Add the ticked models")
+    expect(page.locator("[name=chat_models-0-name]")).to_have_value("b")
