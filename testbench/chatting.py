@@ -51,7 +51,7 @@ def toolbox_for(
     if outside := outside_server(catalog):
         wire = OutsideWire(bench.gateway.outbound.http, outside.url, outside.request_headers)
         server = Server(wire, seconds=PortalSettings.current().call_timeout_seconds)
-        return OutsideToolbox(path, catalog, switched_off, server), frozenset(
+        return OutsideToolbox(path, catalog, switched_off, server, outside.redactor), frozenset(
             outside.redactor.secrets
         )
     if meta is None and catalog.route is None:

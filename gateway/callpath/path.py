@@ -95,7 +95,7 @@ class CallPath:
         self.finder = finder
         self.upstreams = upstreams
         self.system_resources: Sequence[SystemResource] = ()
-        self._record = record
+        self.record = record
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         tool = find(catalog.tools, "tool", params.get("name"))
@@ -178,7 +178,7 @@ class CallPath:
             )
         finally:
             call.duration_ms = (time.perf_counter() - started) * 1000
-            self._record(call)
+            self.record(call)
             narration.log_end(call)
 
 

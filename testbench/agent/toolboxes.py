@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 from gateway.callpath import meta
 from gateway.callpath.path import CallPath
+from gateway.callpath.records import CallRecord
 from registry import jsontext, protocol
 from registry.catalog import Catalog
 from registry.exposure import Exposed
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
+from registry.redaction import Redactor
 from registry.routing_headers import mirrored_parameters
 from registry.search.asking import Ask
 from registry.sources.base import Peer
@@ -119,10 +121,16 @@ class GatewayToolbox(Toolbox):
 
 class OutsideToolbox(Toolbox):
     def __init__(
-        self, path: CallPath, catalog: Catalog, switched_off: Collection[str], server: Server
+        self,
+        path: CallPath,
+        catalog: Catalog,
+        switched_off: Collection[str],
+        server: Server,
+        redactor: Redactor,
     ) -> None:
         super().__init__(path, catalog, switched_off)
         self._dialler = Dialler(server, {})
+        self._redactor = redactor
         self._idle: list[Client] = []
         entries = (
             catalog.tools.exposed[name] for name in switched_off if name in catalog.tools.exposed
@@ -169,7 +177,20 @@ class OutsideToolbox(Toolbox):
             )
         except Fault as fault:
             result = protocol.tool_error(f"The route's outside server failed. {fault}")
-        return Outcome(result, (time.perf_counter() - started) * 1000)
+        result, ms = self._redactor.reply(result), (time.perf_counter() - started) * 1000
+        return Outcome(result, ms, self._record(name, arguments, result, ms))
+
+    def _record(self, name: str, arguments: JsonObject, result: JsonObject, ms: float) -> str:
+        """If it is one of the route's tools, so that it can be opened and saved as a test."""
+        catalog = self.catalog
+        entry = next((e for e in catalog.tools.exposed.values() if name in _names_of(e)), None)
+        if entry is None:
+            return ""
+        named = CALL, entry.item.name, entry.name, arguments
+        call = CallRecord(catalog.caller, catalog.target.route_key, entry.bundle, *named)
+        call.reply, call.duration_ms = result, ms
+        self._path.record(call)
+        return str(call.id)
 
     async def close(self) -> None:
         await self._dialler.close()

@@ -194,11 +194,14 @@ def test_rules_answer_with_no_model_and_never_guess(portal, shop, models):
 def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, models):
     models.register(portal)
     port = free_port()
+    shop.offer("add", tool("secret", **READS))
+    portal.sync("shop")
     portal.add_route("r", "shop", endpointUrl=f"http://127.0.0.1:{port}/mcp")
     assert "outside server failed" in ask(portal, routeKey="r").json()["detail"]
     with listening([sys.executable, sdk_server.__file__, str(port)], port):
         models.script([("add", {"a": 40, "b": 2}), ("add", {"a": 1, "b": 1})], "Done.", "Part.")
         assert ask(portal, routeKey="r", approve=["add"]).json()["reply"] == "Done."
         assert (models.told(), shop.called()) == (["42", "2"], [])
+        assert [call["exposed_name"] for call in portal.calls("shop", 2)] == ["shop__add"] * 2
         ask(portal, portal.new_key("tool:shop/secret"), routeKey="r")
         assert models.offered() == ["shop__secret"]
