@@ -47,7 +47,7 @@ class LogSocket(AsyncWebsocketConsumer):
             await live.fresh()
         if caller := await self._caller():
             await self.accept()
-            self._background.start(self._stream(caller))
+            self._background.start(self._stream_until_gone(caller))
         else:
             await self.close()
 
@@ -56,6 +56,11 @@ class LogSocket(AsyncWebsocketConsumer):
             return live.current.caller_for(hash_key(self._key))
         user = self.scope["user"]
         return await _caller_now(user.pk) if user and user.is_authenticated else None
+
+    async def _stream_until_gone(self, caller: Caller) -> None:
+        # In ASGI, that is what a send raises once the reader has left.
+        with suppress(OSError):
+            await self._stream(caller)
 
     async def _stream(self, caller: Caller | None) -> None:
         """Reads the log from its own position, so a slow reader only misses what has rolled off."""

@@ -137,7 +137,7 @@ def test_secrets_are_write_only_and_survive_saving_and_registering(portal, bench
     assert "Connected" in bench.connect(second, url="{{base}}/mcp?key=********", **headers)[1]
     page += bench.console("tools/list", tab=second) + bench.curl("echo", {}, tab=second)
     assert "my-shop" in bench.post("tabs/register", tab=second).text
-    eventually(lambda: portal.ok("GET", "bundles/my-shop")["toolCount"])
+    eventually(portal.agent().tools)
     portal.agent().say("my-shop__echo")
     assert {(r.target, r.headers["X-Key"], r.headers["X-Pin"]) for r in upstream.requests} == {
         ("/mcp?key=query-secret", SECRET, "a-secret-variable")
