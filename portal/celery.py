@@ -32,6 +32,7 @@ app.conf.beat_schedule = {
     for task, seconds in [
         ("registry.tick", TICK_SECONDS),
         ("testbench.tick", TICK_SECONDS),
+        ("registry.deliver", TICK_SECONDS),
         ("registry.check_health", 2 * TICK_SECONDS),
         ("registry.prune", PRUNE_SECONDS),
         ("gateway.prune", PRUNE_SECONDS),

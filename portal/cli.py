@@ -1,7 +1,9 @@
 """The `toolwharf` command. Each command imports Django only once its arguments are good."""
 
 import os
+import sys
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -92,6 +94,37 @@ def create_key(
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise typer.BadParameter(messages[0], param_hint=_KEY_OPTIONS[field]) from None
+
+
+@app.command("import")
+def import_file(
+    file: Annotated[Path, typer.Argument(help="An export, or a client's MCP configuration.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+) -> None:
+    """Register the servers in a file. ${env:NAME} is filled from the environment."""
+    from portal.commands.transfer import import_file
+
+    import_file(file, dry_run=dry_run)
+
+
+@app.command()
+def export() -> None:
+    """Print the bundles and routes as YAML, without secrets."""
+    startup.open_database()
+    from registry.transfer.exporting import export
+
+    sys.stdout.buffer.write(export().encode())
+
+
+@app.command()
+def edge(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8081,
+) -> None:
+    """Serve one route's manifest tools, pulled from a portal's registry. Needs no database."""
+    from portal.edge.app import serve
+
+    serve(host, port)
 
 
 @app.command()

@@ -10,6 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from portal.client_configs import ClientConfig, client_configs
+from portal.insight import insight_for
 from registry.access import Access
 from registry.authentication import caller_of
 from registry.callers import Caller
@@ -17,7 +18,7 @@ from registry.catalog import Target, build_catalog
 from registry.directory import Directory, PublishedRoute
 from registry.exposure import clashes_in
 from registry.live import live
-from registry.models import Bundle, Route
+from registry.models import Bundle, Route, Snapshot
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,14 @@ def home(request: HttpRequest) -> HttpResponse:
     access = Access(caller, directory)
     rows = Route.objects.prefetch_related("selections__bundle")
     unrouted = Bundle.objects.filter(selections=None)
+    held = Snapshot.objects.filter(state=Snapshot.State.HELD)
     context = {
         "caller": caller,
         "cards": list(filter(None, (_card(row, directory, caller) for row in rows))),
         "unrouted": [b for b in unrouted if caller.is_admin or access.bundle(b.bundle_id)],
         "public_url": settings.PUBLIC_URL,
+        "held": held.select_related("bundle").defer("definitions") if caller.is_admin else [],
+        "insight": insight_for(access, request.GET.get("period", "")),
     }
     return render(request, "portal/home.html", context)
 

@@ -4,12 +4,16 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.logs.api import LogView
-from portal import signin, views
+from portal import importing, review, signin, views, why
 from portal.home import home
 from registry.api.urls import both
 
 urlpatterns = [
     path("", home, name="home"),
+    *both("review/<str:bundle_id>", review.review, "review"),
+    path("review/<str:bundle_id>/<int:snapshot_id>", review.review, name="snapshot"),
+    *both("import", importing.import_page, "import"),
+    *both("why", why.why, "why"),
     *both("health", views.health),
     *both("ready", views.ready),
     *both(

@@ -1,14 +1,20 @@
 """What changed between two snapshots, field by field, and whether it can break a caller."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import regex
 
 from registry import addresses
 from registry.jsontext import JsonObject, canonical
 from registry.sources.base import Contents
 
 Path = tuple[str, ...]
+
+# Those that a model reads and a person does not see. The selector that ends an emoji is none.
+INVISIBLE = regex.compile(r"(?!\ufe0f)[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Co}\x7f-\x9f]")
 
 _ABSENT: Any = object()
 _SETS = ("required", "enum", "type")
@@ -32,12 +38,23 @@ class Change:
             return "added"
         return "removed" if self.after is _ABSENT else "changed"
 
+    @property
+    def flags(self) -> list[str]:
+        """What a reviewer should look at, though no call need fail for it."""
+        hidden = sorted(_invisible(self.after) - _invisible(self.before))
+        named = ", ".join(f"U+{ord(each):04X}" for each in hidden[:8])
+        was, now = (_says_read_only(self.path, side) for side in (self.before, self.after))
+        return [f"invisible characters: {named}"] * bool(hidden) + ["no longer read-only"] * (
+            was and not now
+        )
+
     def as_json(self) -> JsonObject:
         return {
             "name": self.name,
             "path": ".".join(self.path),
             "kind": self.kind,
             "breaking": self.breaking,
+            "flags": self.flags,
             "before": None if self.before is _ABSENT else self.before,
             "after": None if self.after is _ABSENT else self.after,
         }
@@ -54,10 +71,23 @@ def compare(old: Contents, new: Contents) -> list[Change]:
     return changes
 
 
+def _invisible(value: Any) -> set[str]:
+    return (
+        set() if value is _ABSENT else set(INVISIBLE.findall(json.dumps(value, ensure_ascii=False)))
+    )
+
+
+def _says_read_only(path: Path, value: Any) -> bool:
+    if path == ("annotations",):
+        return isinstance(value, dict) and value.get("readOnlyHint") is True
+    return path == ("annotations", "readOnlyHint") and value is True
+
+
 def _entries(contents: Contents) -> list[dict[str, JsonObject]]:
     tools = {tool["name"]: tool for tool in contents.tools}
     for name, endpoint in contents.endpoints.items():
         tools[name] = {**tools[name], "endpoint": _masked(endpoint)}
+        tools[name] |= contents.bodies.get(f"tool {name}", {})
     return [
         tools,
         {p["name"]: p | contents.bodies.get(f"prompt {p['name']}", {}) for p in contents.prompts},

@@ -10,7 +10,16 @@ from django.db.models import Prefetch
 from registry import addresses, jsontext
 from registry.directory import Directory, Document, PublishedBundle, PublishedRoute, Selection
 from registry.document import document_content
-from registry.models import AppKey, Bundle, PortalSettings, PortalState, Route, RouteBundle
+from registry.models import (
+    AppKey,
+    Bundle,
+    PortalSettings,
+    PortalState,
+    Route,
+    RouteBundle,
+    Snapshot,
+    Tool,
+)
 from registry.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.manifest import own_timeout
@@ -45,7 +54,7 @@ class Loader:
         for row in Bundle.objects.filter(enabled=True).order_by("id"):
             detected = (row.detected_transport, *row.detected_eras)
             key = (row.pk, row.version, row.published_at, timeout, detected)
-            loaded[key] = known.get(key) or _published(row, timeout)
+            loaded[key] = known.get(key) or as_served(row, row.published, timeout)
         self._bundles = loaded
         return {bundle.id: bundle for bundle in loaded.values()}
 
@@ -69,9 +78,12 @@ class Loader:
         )
 
 
-def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
+def as_served(
+    row: Bundle, snapshot: Snapshot | None, portal_timeout: float | None = None
+) -> PublishedBundle:
+    """A held snapshot's new tools have no exposed names yet, and go by their own."""
     spec = row.spec(portal_timeout)
-    contents = row.published.contents if row.published else Contents()
+    contents = snapshot.contents if snapshot else Contents()
     rows = {
         tool.name: tool
         for tool in row.tools.only("bundle", "name", "exposed_name", "example_queries", "tags")
@@ -81,19 +93,20 @@ def _published(row: Bundle, portal_timeout: float) -> PublishedBundle:
     tools = tuple(
         Item(
             name := tool["name"],
-            rows[name].exposed_name or name,
+            (known := rows.get(name) or Tool()).exposed_name or name,
             tool,
             endpoint=spec.endpoint_for(name, contents.endpoints.get(name)) if is_http else None,
             timeout=own_timeout(tool) if is_http else None,
-            row_id=rows[name].pk,
-            hints=rows[name].hints,
+            body=contents.bodies.get(f"tool {name}", {}),
+            row_id=known.pk or 0,
+            hints=known.hints,
         )
         for tool in contents.tools
     )
     prompts = tuple(
         Item(
             name := prompt["name"],
-            prompt_names[name] or name,
+            prompt_names.get(name) or name,
             prompt,
             body=contents.bodies.get(f"prompt {name}", {}),
         )

@@ -1,5 +1,6 @@
 from celery import shared_task
 
+from registry import deliveries
 from registry.search import jobs as embedding
 from registry.search import learning
 from registry.sync import health, running, scheduling
@@ -28,7 +29,14 @@ def check_health() -> None:
     health.check_due_bundles()
 
 
+@shared_task(name="registry.deliver")
+def deliver() -> None:
+    deliveries.announce_expiring_keys()
+    deliveries.send_due()
+
+
 @shared_task(name="registry.prune")
 def prune() -> None:
+    deliveries.prune()
     scheduling.prune()
     learning.prune()

@@ -4,3 +4,9 @@ from django.apps import AppConfig
 class TestbenchConfig(AppConfig):
     name = "testbench"
     verbose_name = "Test Bench"
+
+    def ready(self) -> None:
+        from registry.sync.publishing import snapshot_held
+        from testbench.jobs.gating import test_candidate
+
+        snapshot_held.connect(test_candidate)

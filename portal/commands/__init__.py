@@ -1,1 +1,1 @@
-"""The commands that need no database. They import what is slow only when they run."""
+"""What the commands do. They import what is slow only when they run."""

@@ -17,6 +17,7 @@ from testbench.refusals import Refused
 from testbench.variables import REFERENCE, Variables
 
 if TYPE_CHECKING:
+    from portal.commands.baseline import Baseline
     from testbench.suites.cases import Case
 
 
@@ -52,9 +53,17 @@ def check_options(call: str, args: str, ignore: list[str], *, strict: bool) -> O
     return Options(call, arguments, strict, ignored)
 
 
-def execute(given: Given, options: Options | None, suite_file: Path | None) -> NoReturn:
+def execute(
+    given: Given,
+    options: Options | None,
+    suite_file: Path | None,
+    baseline_file: Path | None = None,
+    *,
+    updates_baseline: bool = False,
+) -> NoReturn:
     with output.usage():
         out = output.Output(given.junit, as_json=given.as_json)
+        baseline = _baseline(baseline_file, updates=updates_baseline)
         source = inputs.read_text(suite_file) if suite_file else ""
         cases = _cases(suite_file, source) if suite_file else []
         own_env = {k: v for path in given.env_file for k, v in inputs.read_env_file(path).items()}
@@ -68,7 +77,10 @@ def execute(given: Given, options: Options | None, suite_file: Path | None) -> N
     async def work() -> None:
         try:
             if options:
-                await check(server, options, out.report)
+                exam = await check(server, options, out.report)
+                if exam and baseline:
+                    is_sound = all(result.status != "fail" for result in out.results)
+                    out.report(baseline.judge(exam, out.redactor, is_sound=is_sound))
             if cases:
                 from testbench.suites.running import run_suite
 
@@ -80,6 +92,16 @@ def execute(given: Given, options: Options | None, suite_file: Path | None) -> N
     output.run(work())
     where = addresses.masked(given.target[0]) if server.wire else shlex.join(server.command)
     out.finish(given.image or where if options else str(suite_file))
+
+
+def _baseline(path: Path | None, *, updates: bool) -> "Baseline | None":
+    if path is None and updates:
+        raise Refused("--update-baseline needs --baseline.")
+    if path is None:
+        return None
+    from portal.commands.baseline import Baseline
+
+    return Baseline(path, updates=updates)
 
 
 def _cases(path: Path, source: str) -> "list[Case]":

@@ -42,6 +42,12 @@ def check(
     fixtures: Annotated[Path | None, Option(help="Also run this suite.", metavar="FILE")] = None,
     strict: Annotated[bool, Option("--strict", help="A warning fails.")] = False,
     ignore: Annotated[list[str] | None, Option(help="Repeat for more.", metavar="RULE")] = None,
+    baseline: Annotated[
+        Path | None, Option(help="Fail on a breaking change since this file.", metavar="FILE")
+    ] = None,
+    update_baseline: Annotated[
+        bool, Option("--update-baseline", help="Accept the changes, and write the file.")
+    ] = False,
     image: Image = "",
     header: Header = None,
     env: Env = None,
@@ -63,7 +69,7 @@ def check(
         options = local.check_options(call, args, ignore or [], strict=strict)
     lists = header or [], env or [], env_file or [], var or []
     given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
-    local.execute(given, options, fixtures)
+    local.execute(given, options, fixtures, baseline, updates_baseline=update_baseline)
 
 
 @suites.command("run")

@@ -19,9 +19,11 @@ _WRITE_ONLY = "Values are write-only."
 
 
 class BundleForm(MaskingForm):
-    url = url_field("URL", "Of the manifest or the MCP endpoint. Query values are write-only.")
+    url = url_field(
+        "URL", "Of the manifest, document or MCP endpoint. Query values are write-only."
+    )
     base_url = url_field(
-        "Base URL", "Endpoints that are only a path lead here, or else to the manifest's host."
+        "Base URL", "Endpoints that are only a path lead here. Left empty, the document says where."
     )
     endpoints = RowsField(
         ["Tool", "URL or path"],

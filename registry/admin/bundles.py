@@ -38,6 +38,7 @@ class BundleAdmin(ListWithEmbedding):
                     "timeout_seconds",
                     "max_concurrency",
                     "sync_interval_seconds",
+                    "publish",
                     "record_bodies",
                 ]
             },

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import admin
+from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -55,14 +56,26 @@ class SelectionInline(admin.StackedInline[RouteBundle, Route]):
 class RouteAdmin(PortalAdmin):
     form = RouteForm
     inlines = [SelectionInline]
-    list_display = ["route_key", "bundles", "mcp_url", "anonymous", "public_registry", "revision"]
+    list_display = [
+        "route_key",
+        "bundles",
+        "mcp_url",
+        "anonymous",
+        "public_registry",
+        "revision",
+        "last_pull",
+    ]
     search_fields = ["route_key"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Route]:
         return super().get_queryset(request).prefetch_related("selections__bundle")
 
     def get_fieldsets(self, request: HttpRequest, obj: Route | None = None) -> Any:
-        state = ["mcp_url", "revision", *(["clashes"] if self.clashes(obj) else [])] if obj else []
+        state = (
+            ["mcp_url", "revision", "last_pull", *(["clashes"] if self.clashes(obj) else [])]
+            if obj
+            else []
+        )
         return [
             (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
             ("Search", {"fields": ["mode", "scoring", "learning"]}),
@@ -73,7 +86,7 @@ class RouteAdmin(PortalAdmin):
         ]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Route | None = None) -> list[str]:
-        return ["route_key", "mcp_url", "revision", "clashes"] if obj else []
+        return ["route_key", "mcp_url", "revision", "last_pull", "clashes"] if obj else []
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         # Revisions are settled when a directory is loaded.
@@ -82,6 +95,13 @@ class RouteAdmin(PortalAdmin):
 
     def bundles(self, route: Route) -> str:
         return ", ".join(map(str, route.selected))
+
+    @admin.display(description="last pull", ordering="last_pulled_at")
+    def last_pull(self, route: Route) -> str:
+        if route.last_pulled_at is None:
+            return "never"
+        when = naturaltime(route.last_pulled_at)
+        return f"revision {route.last_pulled_revision}, by {route.last_pulled_by}, {when}"
 
     @admin.display(description="MCP URL")
     def mcp_url(self, route: Route) -> str:

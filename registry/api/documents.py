@@ -1,4 +1,7 @@
+from datetime import timedelta
+
 from django.http import Http404, HttpResponse, HttpResponseNotModified
+from django.utils import timezone
 from django.utils.http import parse_etags
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -10,12 +13,15 @@ from registry.access import Access
 from registry.api.permissions import caller, require
 from registry.api.views import wait_parameter, wait_seconds, waiting
 from registry.authentication import caller_of
-from registry.callers import ANONYMOUS, KEY_REFUSED
+from registry.callers import ANONYMOUS, KEY_REFUSED, Caller
 from registry.directory import Directory, Document
 from registry.live import live
+from registry.models import Route
 
 # How soon a waiting request notices that the portal is stopping.
 STEP_SECONDS = 0.5
+# The same pull is noted again only after this long.
+QUIET = timedelta(seconds=10)
 
 
 class DocumentView(APIView):
@@ -42,10 +48,23 @@ class DocumentView(APIView):
                 if request.auth and caller_of(request._request) != request.auth:
                     raise AuthenticationFailed(KEY_REFUSED)
                 document = _document(request, directory, routeKey)
+        _note_pull(request, routeKey, document.revision)
         headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
         if known & {document.etag, "*"}:
             return HttpResponseNotModified(headers=headers)
         return HttpResponse(document.body, content_type="application/json", headers=headers)
+
+
+def _note_pull(request: Request, route_key: str, revision: int) -> None:
+    name = request.auth.name if isinstance(request.auth, Caller) else ANONYMOUS.name
+    who, now = f"{name} at {request.META.get('REMOTE_ADDR', 'an unknown address')}", timezone.now()
+    pull = {"last_pulled_by": who, "last_pulled_revision": revision}
+    stale = Route.objects.filter(route_key=route_key).exclude(
+        **pull, last_pulled_at__gt=now - QUIET
+    )
+    # Asked first, since even an update of no row waits for SQLite's one writer.
+    if stale.exists():
+        stale.update(**pull, last_pulled_at=now)
 
 
 def _document(request: Request, directory: Directory, route_key: str) -> Document:

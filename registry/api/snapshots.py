@@ -9,7 +9,7 @@ from rest_framework.views import APIView
 from registry.api.errors import Conflict
 from registry.api.views import author
 from registry.models import Bundle, PortalState, Snapshot
-from registry.sync.publishing import publish
+from registry.sync.publishing import publish, reject
 
 
 class ChangeSerializer(serializers.Serializer[object]):
@@ -17,6 +17,7 @@ class ChangeSerializer(serializers.Serializer[object]):
     path = serializers.CharField()
     kind = serializers.CharField(help_text="added, removed or changed")
     breaking = serializers.BooleanField()
+    flags = serializers.ListField(child=serializers.CharField(), default=list)
     before = serializers.JSONField(allow_null=True)
     after = serializers.JSONField(allow_null=True)
 
@@ -68,7 +69,6 @@ class RejectView(APIView):
             snapshot = _locked_snapshot(bundleId, id)
             if snapshot.state == Snapshot.State.PUBLISHED:
                 raise Conflict("This snapshot is published. Publish an older one to roll back.")
-            snapshot.state = Snapshot.State.REJECTED
-            snapshot.save(update_fields=["state"])
+            reject(snapshot)
             author(request).changed(snapshot.bundle, f"Rejected snapshot {id}")
         return Response(SnapshotSerializer(snapshot).data)

@@ -7,6 +7,7 @@ from django.urls.converters import IntConverter, StringConverter
 from registry import names
 from registry.api.bundles import BundleViewSet
 from registry.api.documents import DocumentView
+from registry.api.importing import ImportView
 from registry.api.jobs import JobView, SyncView
 from registry.api.keys import KeyViewSet
 from registry.api.routes import RouteViewSet
@@ -42,6 +43,7 @@ urlpatterns = [
     *both("bundles/<id:bundleId>/snapshots/<number:id>/publish", PublishView.as_view()),
     *both("bundles/<id:bundleId>/snapshots/<number:id>/reject", RejectView.as_view()),
     *both("jobs/<number:id>", JobView.as_view()),
+    *both("import", ImportView.as_view()),
     *both("routes", RouteViewSet.as_view(COLLECTION)),
     *both("routes/<id:routeKey>", RouteViewSet.as_view(ROW)),
     *both("keys", KeyViewSet.as_view(COLLECTION)),

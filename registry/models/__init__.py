@@ -6,10 +6,12 @@ from registry.models.routes import Route, RouteBundle
 from registry.models.search import EmbeddingState, LearnedQuery, ToolVector, UnusedSearch
 from registry.models.snapshots import Snapshot
 from registry.models.tools import Prompt, Tool
+from registry.models.webhooks import Delivery, Webhook
 
 __all__ = [
     "AppKey",
     "Bundle",
+    "Delivery",
     "EmbeddingState",
     "LearnedQuery",
     "PortalSettings",
@@ -22,4 +24,5 @@ __all__ = [
     "Tool",
     "ToolVector",
     "UnusedSearch",
+    "Webhook",
 ]

@@ -24,6 +24,7 @@ _MCP_FIELDS = ("transport", "era", "isolation")
 # The fields that each form of bundle uses, beyond those that all have.
 FIELDS_OF = {
     "manifest": ("url", *_CREDENTIALS, "base_url", "endpoints"),
+    "openapi": ("url", *_CREDENTIALS, "base_url"),
     "mcp": ("url", *_CREDENTIALS, *_MCP_FIELDS),
     "stdio": (*_MCP_FIELDS, "command", "env"),
     "custom": (*_CREDENTIALS, "base_url", "custom_tools", "custom_prompts", "custom_resources"),
@@ -31,6 +32,7 @@ FIELDS_OF = {
 VARYING_FIELDS = tuple(dict.fromkeys(name for fields in FIELDS_OF.values() for name in fields))
 _FORM_NAMES = {
     "manifest": "a bundle of kind manifest",
+    "openapi": "a bundle of kind openapi",
     "mcp": "an MCP server that is reached by URL",
     "stdio": "an MCP server that is run as a command",
     "custom": "a bundle of kind custom",

@@ -29,7 +29,7 @@ LONGEST_BACK_OFF_SECONDS = 3600
 _READ_BY_SYNC = (
     *("kind", "enabled", "url", "base_url", "endpoints", "transport", "command", "env", "era"),
     *("isolation", "api_key", "api_key_header", "headers", "tool_name_prefix", "timeout_seconds"),
-    *("custom_tools", "custom_prompts", "custom_resources"),
+    *("custom_tools", "custom_prompts", "custom_resources", "publish"),
 )
 
 
@@ -45,6 +45,7 @@ class Bundle(Configuration):
     class Kind(models.TextChoices):
         MANIFEST = "manifest", "HTTP tool server with a manifest"
         MCP = "mcp", "MCP server"
+        OPENAPI = "openapi", "HTTP API with an OpenAPI document"
         CUSTOM = "custom", "Custom: defined here"
 
     class Transport(models.TextChoices):
@@ -64,6 +65,8 @@ class Bundle(Configuration):
 
     class Publish(models.TextChoices):
         AUTO = "auto", "At once"
+        REVIEW = "review", "After an admin's review"
+        TESTED = "tested", "If nothing breaks and its suites pass, else after review"
 
     class Health(models.TextChoices):
         UNKNOWN = "unknown"
@@ -139,7 +142,9 @@ class Bundle(Configuration):
         validators=[MaxValueValidator(365 * 86_400)],
         help_text="Empty or 0 syncs only on request.",
     )
-    publish = models.CharField(max_length=20, choices=Publish, default=Publish.AUTO)
+    publish = models.CharField(
+        "publish a change", max_length=20, choices=Publish, default=Publish.AUTO
+    )
     record_bodies = models.BooleanField(
         default=True, help_text="Keep each call's arguments and result, redacted and size-capped."
     )

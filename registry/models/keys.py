@@ -32,6 +32,8 @@ class AppKey(Configuration):
     )
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     last_used_at = models.DateTimeField("last call", null=True, editable=False)
+    # The expiry of which webhooks have been told.
+    announced_expiry = models.DateTimeField(null=True, editable=False)
     # The key's first characters, by which people tell keys apart.
     hint = models.CharField("starts with", max_length=12, editable=False)
     hash = models.CharField(max_length=64, unique=True, editable=False)
@@ -40,7 +42,7 @@ class AppKey(Configuration):
 
     # An edit that was loaded before a rotation must not bring the old key back.
     _secret_fields = ("hint", "hash", "previous_hash", "previous_until")
-    state_fields = ("last_used_at", *_secret_fields)
+    state_fields = ("last_used_at", "announced_expiry", *_secret_fields)
 
     class Meta:
         ordering = ["-id"]

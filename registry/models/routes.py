@@ -51,7 +51,14 @@ class Route(Configuration):
     # Of the registry document at that revision. Empty until the document is first built.
     document_digest = models.CharField(max_length=64, blank=True, editable=False)
 
-    state_fields = ("revision", "document_digest")
+    last_pulled_at = models.DateTimeField(null=True, editable=False)
+    last_pulled_by = models.CharField(max_length=300, blank=True, editable=False)
+    last_pulled_revision = models.BigIntegerField(null=True, editable=False)
+
+    state_fields = (
+        *("revision", "document_digest"),
+        *("last_pulled_at", "last_pulled_by", "last_pulled_revision"),
+    )
 
     class Meta:
         ordering = ["route_key"]

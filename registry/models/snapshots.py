@@ -28,6 +28,7 @@ class Snapshot(models.Model):
 
     class State(models.TextChoices):
         PUBLISHED = "published"
+        HELD = "held"
         SUPERSEDED = "superseded"
         REJECTED = "rejected"
 
@@ -45,6 +46,10 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return f"Snapshot {self.pk}"
+
+    @property
+    def is_breaking(self) -> bool:
+        return any(change["breaking"] for change in self.changes)
 
     @property
     def contents(self) -> Contents:

@@ -5,11 +5,13 @@ from registry.sources.base import Observer, Source
 from registry.sources.custom import CustomSource
 from registry.sources.manifest import ManifestSource
 from registry.sources.mcp import McpSource
+from registry.sources.openapi.source import OpenApiSource
 from registry.sources.spec import BundleSpec
 
 _KINDS: dict[str, type[Source]] = {
     "manifest": ManifestSource,
     "mcp": McpSource,
+    "openapi": OpenApiSource,
     "custom": CustomSource,
 }
 

@@ -14,6 +14,14 @@ from registry.sources.spec import BundleSpec
 LONGEST_ERROR = 4000
 
 
+# The method, the URL, the headers and the body.
+Request = tuple[str, str, dict[str, str], bytes | None]
+
+
+class UnsendableArguments(Exception):
+    pass
+
+
 class HttpTools:
     def __init__(self, spec: BundleSpec, http: Http) -> None:
         self._spec = spec
@@ -29,10 +37,16 @@ class HttpTools:
             return tool_error(f"Invalid arguments for {tool.name}: {'; '.join(violations)}")
         if tool.endpoint is None:
             return tool_error(f"The bundle '{self._spec.bundle_id}' has no endpoint for this tool.")
-        payload = jsontext.encode(arguments)
-        async with self._http.request("POST", tool.endpoint, self._headers, payload) as response:
+        try:
+            request = self._request(tool, tool.endpoint, arguments)
+        except UnsendableArguments as error:
+            return tool_error(f"Invalid arguments for {tool.name}: {error}")
+        async with self._http.request(*request) as response:
             body = await read_body(response)
         return dict(self._spec.redactor.reply(self._result(response, body)))
+
+    def _request(self, tool: Item, endpoint: str, arguments: JsonObject) -> Request:
+        return "POST", endpoint, self._headers, jsontext.encode(arguments)
 
     def _result(self, response: Response, body: bytes) -> JsonObject:
         succeeded = 200 <= response.status < 300

@@ -20,14 +20,22 @@ from registry.sources.spec import BundleSpec
 
 
 class ManifestSource(Source):
+    tools_type = HttpTools
+
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
         super().__init__(spec, outbound, observer)
-        self._tools = HttpTools(spec, outbound.http)
+        self._tools = self.tools_type(spec, outbound.http)
 
     async def discover(self, etag: str = "") -> Discovery:
         response, body = await self._fetch(etag)
         if response.status == 304:
             return Discovery(None, etag=etag)
+        discovery = await self._read(response, body)
+        if (new_etag := response.headers.get("ETag", "")).isprintable():
+            discovery.etag = new_etag
+        return discovery
+
+    async def _read(self, response: Response, body: bytes) -> Discovery:
         try:
             manifest = jsontext.parse_file(body)
         except jsontext.InvalidJson as error:
@@ -35,10 +43,7 @@ class ManifestSource(Source):
                 hint = "check the URL and the API key"
                 raise InvalidReply(f"it served {page} in place of the manifest; {hint}") from None
             raise InvalidReply(f"the manifest is {error if body.strip() else 'empty'}") from None
-        discovery = read_manifest(manifest, self.spec)
-        if (new_etag := response.headers.get("ETag", "")).isprintable():
-            discovery.etag = new_etag
-        return discovery
+        return read_manifest(manifest, self.spec)
 
     async def check(self, etag: str = "") -> None:
         await self._fetch(etag)

@@ -80,6 +80,10 @@ class BundleSpec:
 
     def endpoint_for(self, tool: str, own_endpoint: str | None) -> str | None:
         """Where a tool is called. Its manifest cannot send the API key to a new origin."""
+        if self.kind == "openapi":
+            # With nothing to lose, a document may be kept apart from its API.
+            is_own = own_endpoint and addresses.origin(own_endpoint) in self._own_origins
+            return own_endpoint if is_own or not self.request_headers else None
         try:
             url = self.endpoint_url(self.endpoints.get(tool) or own_endpoint or "")
         except ValueError:

@@ -14,6 +14,7 @@ from registry.activity import Level, log
 from registry.failures import UpstreamFailure, sentence
 from registry.jsontext import storable
 from registry.models import Bundle, PortalState, SyncJob
+from registry.models.webhooks import announce
 from registry.sources.spec import BundleSpec
 from registry.sync.visiting import Interrupted, run_in_steps, visiting
 
@@ -42,6 +43,14 @@ def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
         message = f"Bundle '{bundle.bundle_id}' is {health}."
         log.write(
             _LEVELS.get(health, "WARN"), "health", message, detail=detail, bundle_id=spec.bundle_id
+        )
+    if (is_down := health == Bundle.Health.DOWN) != (bundle.health == Bundle.Health.DOWN):
+        text = f"The bundle '{spec.bundle_id}' " + (
+            f"is down: {detail}" if is_down else "answers again."
+        )
+        page = f"/admin/registry/bundle/{bundle.pk}/change/"
+        announce(
+            "bundle.down" if is_down else "bundle.recovered", text, page, bundleId=spec.bundle_id
         )
     bundle.set_state(health=health, health_detail=detail, next_check_at=_next_check(bundle))
 

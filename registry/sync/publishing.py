@@ -1,32 +1,81 @@
 """Making a snapshot the one that agents see. Callers hold the portal's lock."""
 
+from django.dispatch import Signal
 from django.utils import timezone
 
 from registry import diff, names
 from registry.jsontext import JsonObject, canonical
-from registry.models import Bundle, PortalState, Prompt, Snapshot, Tool
+from registry.models import Bundle, PortalState, Prompt, Snapshot, SyncJob, Tool
 from registry.models.snapshots import digest_of
+from registry.models.webhooks import announce
 from registry.sources.base import Contents
 
 BATCH = 500
 
 
-def publish_if_changed(bundle: Bundle, contents: Contents) -> bool:
-    """Whether a new snapshot was published."""
-    digest = digest_of(contents)
-    known = bundle.snapshots.values_list("digest", "state")
-    newest = known.first()
-    is_published = known.filter(state=Snapshot.State.PUBLISHED, digest=digest).exists()
-    if is_published or newest == (digest, Snapshot.State.REJECTED):
+# Sent with the snapshot, when it is held or should be tested again.
+snapshot_held = Signal()
+
+
+def settle(bundle: Bundle, contents: Contents | None, *, tests_again: bool) -> SyncJob.Status:
+    """Publishes or holds what a sync has found. None is whatever the last sync found."""
+    held = bundle.snapshots.filter(state=Snapshot.State.HELD).first()
+    digest = digest_of(contents) if contents else held.digest if held else None
+    if held and held.digest == digest:
+        return _publish_or_hold(bundle, held, is_new=False, tests_again=tests_again)
+    # The server has moved on from it.
+    bundle.snapshots.filter(state=Snapshot.State.HELD).update(state=Snapshot.State.SUPERSEDED)
+    decided = (Snapshot.State.PUBLISHED, Snapshot.State.REJECTED)
+    known = bundle.snapshots.filter(
+        digest=digest, state__in=decided, pk__gte=bundle.published_id or 0
+    )
+    if contents is None or known.exists():
         rename_for_prefix(bundle)
-        return False
+        return SyncJob.Status.UNCHANGED
     snapshot = Snapshot(bundle=bundle)
     snapshot.contents = contents
     if bundle.published:
         changes = diff.compare(bundle.published.contents, contents)
         snapshot.changes = [change.as_json() for change in changes]
-    publish(bundle, snapshot)
-    return True
+    return _publish_or_hold(bundle, snapshot, is_new=True, tests_again=True)
+
+
+def _publish_or_hold(
+    bundle: Bundle, snapshot: Snapshot, *, is_new: bool, tests_again: bool
+) -> SyncJob.Status:
+    # With no change to show, only an order or a capability differs.
+    published = bundle.published
+    is_harmless = not published or (
+        not snapshot.changes and snapshot.endpoints == published.endpoints
+    )
+    if bundle.publish == Bundle.Publish.AUTO or is_harmless:
+        publish(bundle, snapshot)
+        return SyncJob.Status.PUBLISHED
+    rename_for_prefix(bundle)
+    if is_new:
+        snapshot.state = Snapshot.State.HELD
+        snapshot.save()
+    if tests_again:
+        snapshot_held.send(Snapshot, snapshot=snapshot, is_new=is_new)
+    return SyncJob.Status.HELD
+
+
+def announce_held(snapshot: Snapshot) -> None:
+    bundle_id, count = snapshot.bundle.bundle_id, len(snapshot.changes)
+    kind = "breaking " * snapshot.is_breaking
+    announce(
+        "change.held",
+        f"A {kind}change of the bundle '{bundle_id}' waits for review (differences: {count}).",
+        f"/review/{bundle_id}",
+        bundleId=bundle_id,
+        snapshotId=snapshot.pk,
+        breaking=snapshot.is_breaking,
+    )
+
+
+def reject(snapshot: Snapshot) -> None:
+    snapshot.state = Snapshot.State.REJECTED
+    snapshot.save(update_fields=["state"])
 
 
 def publish(bundle: Bundle, snapshot: Snapshot) -> None:

@@ -9,11 +9,12 @@ from registry import limits
 from registry.activity import Level, log
 from registry.failures import InvalidReply, UpstreamFailure, sentence
 from registry.lifecycle import stopping
-from registry.models import Bundle, PortalState, SyncJob
+from registry.models import Bundle, PortalState, Snapshot, SyncJob
+from registry.models.webhooks import announce
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
 from registry.sync.health import set_health
-from registry.sync.publishing import publish_if_changed
+from registry.sync.publishing import settle
 from registry.sync.visiting import Interrupted, run_in_steps, visiting
 
 logger = logging.getLogger(__name__)
@@ -108,14 +109,14 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
     problems = discovery.problems
     if discovery.contents is None and bundle.last_sync:
         problems = [Problem(**problem) for problem in bundle.last_sync.problems]
-    is_new = discovery.contents is not None and publish_if_changed(bundle, discovery.contents)
+    job.status = settle(bundle, discovery.contents, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
         PortalState.note_change()
     bundle.set_state(etag=discovery.etag, **detected)
     set_health(bundle, Bundle.Health.HEALTHY)
-    job.status = SyncJob.Status.PUBLISHED if is_new else SyncJob.Status.UNCHANGED
-    job.snapshot_id = bundle.published_id
+    held = bundle.snapshots.filter(state=Snapshot.State.HELD).values_list("pk", flat=True)
+    job.snapshot_id = held.first() or bundle.published_id
     _end(job, bundle, problems)
 
 
@@ -131,6 +132,10 @@ def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "
     job.finished_at = timezone.now()
     job.save()
     bundle.set_state(last_sync=job)
+    if failure and not bundle.failed_syncs:
+        text = f"The sync of the bundle '{bundle.bundle_id}' fails: {job.problems[0]['message']}"
+        page = f"/admin/registry/syncjob/{job.pk}/change/"
+        announce("sync.failed", text, page, bundleId=bundle.bundle_id, jobId=job.pk)
     bundle.schedule_next_sync(failed_syncs=bundle.failed_syncs + 1 if failure else 0)
     _log_end(job, bundle)
 

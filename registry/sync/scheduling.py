@@ -50,7 +50,7 @@ def prune() -> None:
 
 def _prune_bundle(bundle: Bundle) -> None:
     jobs = bundle.jobs.exclude(finished_at=None)
-    snapshots = bundle.snapshots.exclude(state=Snapshot.State.PUBLISHED)
+    snapshots = bundle.snapshots.exclude(state__in=(Snapshot.State.PUBLISHED, Snapshot.State.HELD))
     for rows, kept in ((jobs, JOBS_KEPT), (snapshots, SNAPSHOTS_KEPT)):
         for newest_to_go in rows.values_list("pk", flat=True)[kept : kept + 1]:
             rows.filter(pk__lte=newest_to_go).only("pk").delete()

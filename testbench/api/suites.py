@@ -37,6 +37,9 @@ class SuiteSerializer(StrictSerializer):
         required=False, trim_whitespace=False, help_text="A suite file's text, in JSON or YAML."
     )
     cases = serializers.DictField(required=False, write_only=True, help_text="In place of source.")
+    allowDestructive = serializers.BooleanField(
+        source="allows_destructive", required=False, help_text="When it tests a held change."
+    )
     intervalMinutes = serializers.IntegerField(
         source="interval_minutes", required=False, allow_null=True
     )
@@ -51,7 +54,11 @@ class SuiteSerializer(StrictSerializer):
         return self.update(Suite(), validated_data)
 
     def update(self, instance: Suite, validated_data: JsonObject) -> Suite:
-        fields = validated_data if self.partial else {"interval_minutes": None} | validated_data
+        fields: JsonObject = (
+            validated_data
+            if self.partial
+            else {"interval_minutes": None, "allows_destructive": False} | validated_data
+        )
         if "cases" in fields:
             fields["source"] = jsontext.to_indented_text(fields.pop("cases"))
         if fields.keys() & {"bundle", "route"}:

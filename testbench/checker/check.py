@@ -13,8 +13,10 @@ from testbench.raw.servers import Dialler, Server
 from testbench.reports import Result
 
 
-async def check(server: Server, options: Options, report: Callable[[Result], None]) -> None:
-    """A server of both eras is examined in both. Its tool is called once, in the newer."""
+async def check(
+    server: Server, options: Options, report: Callable[[Result], None]
+) -> Examination | None:
+    """A server of both eras is examined in both. The newer, returned, alone calls the tool."""
     dialler, started = Dialler(server, {}), time.monotonic()
     try:
         try:
@@ -23,16 +25,17 @@ async def check(server: Server, options: Options, report: Callable[[Result], Non
             noted = {rule: each for c in dialler.clients for rule, each in c.noted.items()}
             faults = [*noted.values(), fault]
             report(graded("Handshake", "", faults, options, time.monotonic() - started))
-            return
+            return None
         revisions = _Revisions(dialler)
-        for client in clients:
-            suffix = f" ({client.revision})" * (len(clients) > 1)
-            await _examine(Examination(client, options), client is clients[0], suffix, report)
-            await revisions.add(client)
+        for exam in (exams := [Examination(client, options) for client in clients]):
+            suffix = f" ({exam.client.revision})" * (len(exams) > 1)
+            await _examine(exam, exam is exams[0], suffix, report)
+            await revisions.add(exam.client)
         if late := await eras.open_the_lost_one():
             await _examine(Examination(late, options), False, f" ({late.revision})", report)
             await revisions.add(late)
         report(graded("Revisions", ", ".join(sorted(revisions.found)), revisions.faults, options))
+        return exams[0]
     finally:
         await dialler.close()
 

@@ -13,11 +13,15 @@ from registry.activity import Level, log
 from registry.authentication import caller_by_id
 from registry.callers import Caller
 from registry.catalog import build_catalog
+from registry.directory import Directory
 from registry.lifecycle import stopping
 from registry.live import live
+from registry.loading import as_served
 from registry.models import PortalState
 from registry.models.jobs import LEASE
+from registry.models.webhooks import announce
 from registry.sync.visiting import Interrupted, run_in_steps
+from testbench.jobs import gating
 from testbench.jobs.hosting import HeldDirectory, hosted
 from testbench.models import SuiteRun
 from testbench.refusals import Refused
@@ -66,6 +70,11 @@ def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
         for newest_to_go in ended.values_list("pk", flat=True)[RUNS_KEPT : RUNS_KEPT + 1]:
             ended.filter(pk__lte=newest_to_go).delete()
         message = f"{run} {run.status}. {run.report.total}."
+        if run.snapshot_id:
+            gating.decide(run.snapshot_id)
+        elif has_failed and run.trigger == "schedule":
+            page = f"/bench/suites?suite={run.suite_id}&run={run.pk}"
+            announce("suite.failed", message, page, suiteId=run.suite_id, runId=run.pk)
     level: Level = "WARN" if has_failed else "INFO"
     log.write(level, "suite", message, caller_id=run.caller_id)
 
@@ -74,7 +83,8 @@ class _Execution:
     def __init__(self, run: SuiteRun, results: list[Result]) -> None:
         self._run, self._results = run, results
         self._recorder = Recorder()
-        self._directories = HeldDirectory(live.refresh())
+        self._candidate = as_served(run.snapshot.bundle, run.snapshot) if run.snapshot else None
+        self._directories = HeldDirectory(self._directory())
         self._cases = read_cases(run.suite.source)
         self._target = run.suite.target
         environment = run.suite.environment
@@ -82,6 +92,7 @@ class _Execution:
         self._caller = self._checked_caller()
         self._redactor = self._directories.current.redactor.including(self._variables.secrets)
         self._failures: list[str] = []
+        self._spared = gating.spared_tools(run)
 
     def run(self) -> None:
         try:
@@ -89,6 +100,12 @@ class _Execution:
                 run_in_steps(self._run_cases(), self._keep_up)
         finally:
             self._recorder.flush()
+
+    def _directory(self) -> Directory:
+        directory, candidate = live.refresh(), self._candidate
+        if candidate is None or candidate.id not in directory.bundles:
+            return directory
+        return replace(directory, bundles={**directory.bundles, candidate.id: candidate})
 
     def _checked_caller(self) -> Caller:
         if (caller := caller_by_id(self._run.caller_id)) is None:
@@ -104,7 +121,7 @@ class _Execution:
     async def _run_cases(self) -> None:
         caller = self._caller.with_secrets(self._variables.secrets)
         async with hosted(self._directories, caller, self._target, self._record) as server:
-            await run_suite(server, self._cases, self._variables, self._report)
+            await run_suite(server, self._cases, self._variables, self._report, self._spared)
 
     def _record(self, call: CallRecord) -> None:
         self._recorder.add(call)
@@ -121,7 +138,7 @@ class _Execution:
     def _keep_up(self) -> bool:
         """Shows the progress, and tells whether the run is still wanted and allowed."""
         self._recorder.flush()
-        self._directories.current = live.refresh()
+        self._directories.current = self._directory()
         row = SuiteRun.objects.running().filter(pk=self._run.pk)
         is_wanted = row.update(
             results=list(map(asdict, self._results)),

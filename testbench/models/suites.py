@@ -14,7 +14,7 @@ from registry.access import Access
 from registry.callers import Caller
 from registry.catalog import Target
 from registry.jsontext import storable
-from registry.models import Bundle, PortalState, Route
+from registry.models import Bundle, PortalState, Route, Snapshot
 from registry.models.fields import JsonTextField
 from registry.models.jobs import LEASE
 from testbench.models.environments import Environment
@@ -51,7 +51,8 @@ class Suite(models.Model):
     interval_minutes = models.PositiveIntegerField(
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(527_040)]
     )
-    # Scheduled runs have the last editor's rights. Otherwise an edit could borrow another's.
+    allows_destructive = models.BooleanField(default=False)
+    # Runs that nobody starts have the last editor's rights, or an edit could borrow another's.
     editor_id = models.CharField(max_length=64, editable=False)
     editor_name = models.CharField(max_length=200, editable=False)
     version = models.PositiveIntegerField(default=0, editable=False)
@@ -107,15 +108,26 @@ class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
     def unfinished(self) -> Self:
         return self.filter(finished_at=None)
 
-    def request(self, suite: Suite, caller_id: str, caller_name: str, trigger: str) -> "SuiteRun":
+    def request(
+        self,
+        suite: Suite,
+        caller_id: str,
+        caller_name: str,
+        trigger: str,
+        snapshot: Snapshot | None = None,
+    ) -> "SuiteRun":
         with transaction.atomic():
             PortalState.lock()
             if not Suite.objects.filter(pk=suite.pk).exists():
                 raise Refused("The suite has been deleted.")
-            if self.queued().filter(suite=suite).count() >= MOST_QUEUED:
+            if not snapshot and self.queued().filter(suite=suite).count() >= MOST_QUEUED:
                 raise Refused(f"{MOST_QUEUED} runs of this suite are waiting, which is the limit.")
             run = self.create(
-                suite=suite, caller_id=caller_id, caller_name=caller_name, trigger=trigger
+                suite=suite,
+                caller_id=caller_id,
+                caller_name=caller_name,
+                trigger=trigger,
+                snapshot=snapshot,
             )
             transaction.on_commit(run.dispatch)
         return run
@@ -147,6 +159,8 @@ class SuiteRun(models.Model):
     suite = models.ForeignKey(Suite, models.CASCADE, related_name="runs")
     status = models.CharField(max_length=20, choices=Status, default=Status.QUEUED)
     trigger = models.CharField(max_length=20)
+    # The held change that it tests, in place of what is published.
+    snapshot = models.ForeignKey(Snapshot, models.CASCADE, null=True, related_name="suite_runs")
     # Whose rights it has.
     caller_id = models.CharField(max_length=64)
     caller_name = models.CharField(max_length=200)

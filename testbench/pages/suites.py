@@ -117,6 +117,7 @@ def save(visit: Visit) -> HttpResponse:
                 suite.source = jsontext.decode_file(upload.read()).replace("\r\n", "\n")
             except jsontext.InvalidJson as error:
                 raise Refused(f"{upload.name} is {error}. Save it as UTF-8.") from None
+        suite.allows_destructive = "destructive" in form
         suite.interval_minutes = form.get("interval", "").strip() or None
         if form.get("environment") != str(suite.environment_id):
             own = (each for each in visit.environments if str(each.pk) == form.get("environment"))

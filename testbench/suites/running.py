@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from registry import protocol
@@ -28,9 +28,13 @@ MOST_SILENCES = 2
 
 
 async def run_suite(
-    server: Server, cases: Sequence[Case], variables: Variables, report: Callable[[Result], None]
+    server: Server,
+    cases: Sequence[Case],
+    variables: Variables,
+    report: Callable[[Result], None],
+    spared_tools: Collection[str] = (),
 ) -> None:
-    runner = _Runner(Dialler(server, EVERY_CAPABILITY), Scope(variables))
+    runner = _Runner(Dialler(server, EVERY_CAPABILITY), Scope(variables), spared_tools)
     try:
         for case in cases:
             report(await runner.run(case))
@@ -39,7 +43,8 @@ async def run_suite(
 
 
 class _Runner:
-    def __init__(self, dialler: Dialler, scope: Scope) -> None:
+    def __init__(self, dialler: Dialler, scope: Scope, spared_tools: Collection[str]) -> None:
+        self._spared_tools = spared_tools
         self.dialler = dialler
         self._scope = scope
         self._client: Client | None = None
@@ -66,6 +71,13 @@ class _Runner:
     async def _run(self, case: Case) -> Result:
         request = case.body["request"]
         typed = request.get("params") or {}
+        if (
+            case.method == "tools/call"
+            and str(self._scope.resolve(typed.get("name"))) in self._spared_tools
+        ):
+            return Result(
+                case.name, "skip", "The tool is destructive, and the suite has not opted in."
+            )
         if case.method == "initialize":
             params, self._client = self._scope.resolve(typed), None
             await self.dialler.close()

@@ -15,6 +15,7 @@ FORM = {
     "kind": "manifest",
     "transport": "auto",
     "era": "auto",
+    "publish": "auto",
     "isolation": "caller",
 }
 

@@ -46,7 +46,7 @@ def test_it_creates_with_defaults_and_syncs(portal, manifest):
         ({"url": "http://a b/"}, "url", "spaces"),
         ({"url": 7}, "url", "string"),
         ({"kind": "grpc"}, "kind", "manifest"),
-        ({"publish": "review"}, "publish", "auto"),
+        ({"publish": "never"}, "publish", "never"),
         ({"timeoutSeconds": 0}, "timeoutSeconds", "0.1"),
         ({"timeoutSeconds": True}, "timeoutSeconds", "number"),
         ({"syncIntervalSeconds": -1}, "syncIntervalSeconds", "0"),

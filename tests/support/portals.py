@@ -61,10 +61,10 @@ class RunningPortal:
     def output(self):
         return self.log.read_text()
 
-    def run(self, *arguments):
+    def run(self, *arguments, **variables):
         command = [*self.program, *arguments]
         return subprocess.run(
-            command, env=self.env, cwd=self.folder, capture_output=True, text=True
+            command, env=self.env | variables, cwd=self.folder, capture_output=True, text=True
         )
 
     def spawn(self, *command):

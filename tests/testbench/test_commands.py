@@ -173,3 +173,21 @@ def test_a_suite_may_shake_hands_itself_and_a_crash_fails_the_rest(toolwharf, tm
     assert [result["status"] for result in results] == ["pass", "pass", "fail", "fail"]
     assert "the adder overflowed" in results[2]["detail"]
     assert (ran.returncode, ran.stderr.count("notifications/initialized")) == (1, 1)
+
+
+def test_a_baseline_fails_a_check_on_a_breaking_change_alone(toolwharf, tmp_path):
+    def check(*options, fault="legacy-only"):
+        server = faulty.command("legacy-only", fault)
+        ran = toolwharf("check", "--baseline", "known.json", *options, "--", *server)
+        return ran.returncode, ran.stdout + ran.stderr
+
+    assert "commit it" in check()[1]
+    status, said = check(fault="no-description")
+    assert (status, "Changes: 1, breaking: 0" in said) == (0, True)
+    status, said = check(fault="dotted-name")
+    assert (status, "add removed [breaking]" in said) == (1, True)
+    check("--update-baseline", fault="dotted-name")
+    assert "Nothing has changed" in check(fault="dotted-name")[1]
+    (tmp_path / "known.json").write_text("{")
+    status, said = check()
+    assert (status, "line 1, column 2" in said) == (2, True)

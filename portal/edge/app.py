@@ -1,0 +1,146 @@
+"""The gateway's endpoint and call path, with a pulled route in place of a database."""
+
+import asyncio
+import logging
+import os
+import socket
+
+import uvicorn
+from cryptography.fernet import Fernet, MultiFernet
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from gateway.callpath.path import CallPath
+from gateway.callpath.records import CallRecord
+from gateway.callpath.upstreams import Upstreams
+from gateway.endpoint.app import McpEndpoint
+from gateway.endpoint.http import HttpExchange, Refusal
+from portal import binding
+from portal.commands.inputs import own_http
+from portal.config import StartError
+from portal.edge.pulling import ROUTE, Puller, logger
+from portal.edge.settings import EdgeSettings
+from portal.front import PublicAddress
+from registry import jsontext
+from registry.background import Background
+from registry.catalog import Catalog
+from registry.exposure import Exposed
+from registry.failures import HttpRefusal, InvalidReply, UpstreamFailure
+from registry.outbound import Outbound
+from registry.outbound.stdio_policy import StdioPolicy
+from registry.search import scoring
+from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found
+from registry.search.index import ToolIndex
+from registry.search.precedents import Precedents
+from registry.sources import open_source
+
+GRACE_SECONDS = 3
+_KEY_HEADERS = (b"authorization", b"x-api-key")
+
+
+class _KeywordFinder:
+    uses_meaning = False
+
+    async def find(self, catalog: Catalog, ask: Ask, owner: str | None) -> Found:
+        return await asyncio.to_thread(self._search, catalog, ask)
+
+    def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None:
+        pass
+
+    def _search(self, catalog: Catalog, ask: Ask) -> Found:
+        found = Found(ask.query[:LONGEST_QUERY], "hybrid")
+        if catalog.tools.exposed:
+            index = ToolIndex(catalog.tools.exposed.values())
+            among = index.of_bundle[ask.bundle_id] if ask.bundle_id else index.everything
+            nothing, limit = index.evidence(Precedents([]), "", None), min(ask.limit, MOST_RESULTS)
+            found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)
+        return found
+
+
+def _log_call(call: CallRecord) -> None:
+    logger.info("%s: %s in %.0f ms.", call.exposed_name, call.outcome, call.duration_ms)
+
+
+class Edge:
+    def __init__(self, settings: EdgeSettings) -> None:
+        self._settings = settings
+        self._outbound = Outbound(own_http(), StdioPolicy("off"))
+        self._puller = Puller(settings, self._outbound.http)
+        self._upstreams = Upstreams(
+            lambda spec, observer: open_source(spec, self._outbound, observer)
+        )
+        path = CallPath(self._upstreams, _log_call, _KeywordFinder())
+        self._endpoint = McpEndpoint(
+            self._puller, path, MultiFernet([Fernet(Fernet.generate_key())])
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        http, puller = HttpExchange(scope, receive, send), self._puller
+        path = http.path.rstrip("/")
+        if path not in ("/mcp", "/health", "/ready"):
+            await http.refuse(Refusal(404, "The MCP endpoint is at /mcp."))
+        elif path != "/health" and puller.revision is None:
+            await http.refuse(Refusal(503, "The portal has not answered yet."))
+        elif path != "/mcp":
+            await http.respond(200, jsontext.encode({"revision": puller.revision}))
+        else:
+            # With no key of its own, it has no opinion on whatever key a client sends.
+            dropped = () if self._settings.own_key else _KEY_HEADERS
+            headers = [pair for pair in scope["headers"] if pair[0] not in dropped]
+            await self._endpoint(
+                {**scope, "path": f"/mcp/{ROUTE}", "headers": headers}, receive, send
+            )
+
+    async def run(self, listener: socket.socket, url: str, *, is_local: bool) -> None:
+        background = Background()
+        try:
+            await self._pull_first()
+            self._endpoint.start()
+            background.start(self._puller.follow(self._follow_change))
+            # Off loopback its names are unknown, and its key keeps browsers out.
+            app: ASGIApp = PublicAddress(self, url, is_local=True) if is_local else self
+            config = uvicorn.Config(
+                app,
+                interface="asgi3",
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                access_log=False,
+                timeout_graceful_shutdown=GRACE_SECONDS,
+            )
+            server = uvicorn.Server(config)
+            background.start(self._drain_at_exit(server))
+            print(f"The edge is running at {url}/\nIts MCP endpoint is {url}/mcp", flush=True)
+            await server.serve([listener])
+        finally:
+            await background.cancel()
+            await self._endpoint.close()
+            await self._outbound.http.close()
+
+    async def _pull_first(self) -> None:
+        """A wrong setting stops the start. A portal that is down does not."""
+        try:
+            await self._puller.pull()
+        except UpstreamFailure as failure:
+            is_refusal = isinstance(failure, HttpRefusal) and failure.status in (401, 403, 404)
+            if is_refusal or isinstance(failure, InvalidReply):
+                raise StartError(f"MCP_PORTAL_REGISTRY_URL: {failure}.") from None
+
+    def _follow_change(self) -> None:
+        self._upstreams.follow(self._puller.current)
+        self._endpoint.followers.review()
+
+    async def _drain_at_exit(self, server: uvicorn.Server) -> None:
+        while not server.should_exit:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        self._endpoint.drain()
+
+
+def serve(host: str, port: int) -> None:
+    settings, is_local = EdgeSettings.read(os.environ), binding.is_loopback(host)
+    if not is_local and not settings.own_key:
+        raise StartError(f"Set MCP_EDGE_KEY to serve on {host}, which is not loopback.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logger.setLevel(logging.INFO)
+    listener = binding.listen(host, port)
+    url = binding.url_of(host, listener.getsockname()[1])
+    asyncio.run(Edge(settings).run(listener, url, is_local=is_local))

@@ -1,0 +1,115 @@
+"""Reviewing a bundle's change, and going back to an earlier snapshot."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count, Max
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils import timezone
+
+from gateway.models import Call
+from portal.admin_pages import author, for_admins, page
+from registry import diff, names
+from registry.directory import PublishedBundle, Selection
+from registry.jsontext import JsonObject, storable, to_indented_text
+from registry.models import Bundle, PortalState, Snapshot
+from registry.sync.publishing import publish, reject
+from testbench.jobs import gating
+
+LATELY = timedelta(days=30)
+MOST_CHANGES = 500
+LONGEST_VALUE = 20_000
+
+
+def _snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
+    """Without an ID, the held one, or else the published one."""
+    snapshots = Snapshot.objects.filter(
+        bundle__bundle_id=bundle_id if names.is_legal(bundle_id) else ""
+    )
+    current = snapshots.filter(state__in=(Snapshot.State.HELD, Snapshot.State.PUBLISHED))
+    if snapshot := (snapshots.filter(pk=snapshot_id) if snapshot_id else current).first():
+        return snapshot
+    raise Http404
+
+
+@for_admins
+def review(request: HttpRequest, bundle_id: str, snapshot_id: int | None = None) -> HttpResponse:
+    # A decision names its snapshot, so that it cannot fall on a newer one that nobody has seen.
+    if request.method == "POST" and snapshot_id:
+        _act(request, bundle_id, snapshot_id)
+        return redirect("snapshot", bundle_id, snapshot_id)
+    snapshot = _snapshot(bundle_id, snapshot_id)
+    bundle, changes = snapshot.bundle, snapshot.changes
+    is_older = snapshot.pk < (bundle.published_id or 0)
+    if bundle.published and snapshot.state != Snapshot.State.PUBLISHED:
+        found = diff.compare(bundle.published.contents, snapshot.contents)
+        changes = [change.as_json() for change in found]
+    changes.sort(key=lambda change: (not change["breaking"], not change.get("flags")))
+    changed = {change["name"] for change in changes}
+    runs = gating.latest_runs(snapshot)
+    context = {
+        "bundle": bundle,
+        "snapshot": snapshot,
+        "is_older": is_older,
+        "snapshots": bundle.snapshots.defer("definitions", "endpoints"),
+        "changes": list(map(_shown, changes[:MOST_CHANGES])),
+        "left_out": max(0, len(changes) - MOST_CHANGES),
+        "routes": _routes(bundle, snapshot, changed),
+        "callers": _callers(bundle, changed),
+        "runs": runs,
+        "is_testing": any(run and not run.finished_at for _, run in runs),
+    }
+    return page(request, "review", context)
+
+
+@transaction.atomic
+def _act(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
+    PortalState.lock()
+    snapshot, action = _snapshot(bundle_id, snapshot_id), request.POST.get("action")
+    reviewer = author(request, "on the review page")
+    if action == "publish" and snapshot.state != Snapshot.State.PUBLISHED:
+        publish(snapshot.bundle, snapshot)
+        reviewer.changed(snapshot.bundle, f"Published snapshot {snapshot_id}")
+    elif action == "reject" and snapshot.state == Snapshot.State.HELD:
+        reject(snapshot)
+        reviewer.changed(snapshot.bundle, f"Rejected snapshot {snapshot_id}")
+    elif action == "test" and snapshot.state == Snapshot.State.HELD:
+        gating.test_candidate(snapshot, is_new=False)
+
+
+def _visible(text: str) -> str:
+    return diff.INVISIBLE.sub(lambda found: f"⟦U+{ord(found[0]):04X}⟧", text)
+
+
+def _shown(change: JsonObject) -> JsonObject:
+    def side(value: Any) -> str:
+        text = _visible(value if isinstance(value, str) else to_indented_text(value))
+        more = f"… and {len(text) - LONGEST_VALUE:,} more characters"
+        return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + more
+
+    texts = {name: side(change[name]) for name in ("name", "path", "before", "after")}
+    return change | texts
+
+
+def _routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:
+    """Those that expose something that has changed."""
+    versions = filter(None, (snapshot, bundle.published))
+    tools = {tool["name"] for each in versions for tool in each.contents.tools}
+    affected = []
+    for row in bundle.selections.select_related("route"):
+        allow = None if row.allow is None else tuple(row.allow)
+        selection = Selection(PublishedBundle(bundle.spec()), allow, tuple(row.deny))
+        if changed - tools or any(selection.exclusion(name) is None for name in changed):
+            affected.append(row.route.route_key)
+    return sorted(affected)
+
+
+def _callers(bundle: Bundle, changed: set[str]) -> list[Any]:
+    calls = Call.objects.filter(bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - LATELY)
+    uses = calls.values("caller_id", "caller_name", "name").annotate(
+        count=Count("pk"), last=Max("started_at")
+    )
+    wanted = set(map(storable, changed))
+    return [use for use in uses.order_by("-last")[:10_000] if use["name"] in wanted][:50]

@@ -1,0 +1,74 @@
+"""Why a caller can or cannot see a tool, in the access decision's own words."""
+
+from dataclasses import replace
+
+from django.contrib.auth.models import User
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+
+from portal.admin_pages import for_admins, page
+from registry.access import Access, Decision
+from registry.authentication import caller_by_id
+from registry.callers import ANONYMOUS, Caller
+from registry.history import SYSTEM_USERNAME
+from registry.jsontext import storable
+from registry.live import live
+from registry.models import AppKey, Snapshot, Tool
+
+MOST_SUGGESTED = 2000
+
+
+@for_admins
+def why(request: HttpRequest) -> HttpResponse:
+    users = User.objects.exclude(username=SYSTEM_USERNAME)
+    callers = {f"key:{key.pk}": f"Key {key.name} ({key.hint}…)" for key in AppKey.objects.all()}
+    callers |= {f"user:{user.pk}": f"User {user.username}" for user in users}
+    callers[ANONYMOUS.id] = "Anyone, with no key"
+    caller_id, name = request.GET.get("caller", ""), storable(request.GET.get("tool", "").strip())
+    suggested = Tool.objects.published().values_list("exposed_name", flat=True)[:MOST_SUGGESTED]
+    context: dict[str, object] = {
+        "callers": callers,
+        "caller_id": caller_id,
+        "name": name,
+        "suggested": suggested,
+    }
+    if caller_id in callers and name:
+        caller = ANONYMOUS if caller_id == ANONYMOUS.id else caller_by_id(caller_id)
+        context["findings"] = _findings(caller, name)
+    return page(request, "why", context)
+
+
+def _findings(caller: Caller | None, name: str) -> list[tuple[str, Decision]]:
+    if caller is None:
+        return [("Anywhere", Decision(False, "The key has expired, or the user is not active."))]
+    named = Q(exposed_name=name) | Q(name=name)
+    tools = Tool.objects.published().filter(named).select_related("bundle")[:20]
+    found = [each for tool in tools for each in _places(caller, tool.bundle.bundle_id, tool.name)]
+    return found or [("Anywhere", Decision(False, _why_missing(name)))]
+
+
+def _places(caller: Caller, bundle_id: str, name: str) -> list[tuple[str, Decision]]:
+    directory, tool = live.refresh(), f"{bundle_id}/{name}"
+    places = [(f"{tool} at /mcp", Access(caller, directory).tool(bundle_id, name))]
+    for route in directory.routes.values():
+        if selection := route.selections.get(bundle_id):
+            decision = Access(caller, directory, via=route).tool(bundle_id, name)
+            if exclusion := selection.exclusion(name):
+                decision = replace(
+                    decision, allowed=False, reason=f"This route leaves it out: {exclusion}."
+                )
+            elif decision and route.mode == "meta":
+                decision = replace(
+                    decision, reason=f"{decision.reason} It is found by search_tools."
+                )
+            places.append((f"{tool} at /mcp/{route.key}", decision))
+    return places
+
+
+def _why_missing(name: str) -> str:
+    for snapshot in Snapshot.objects.filter(state=Snapshot.State.HELD).select_related("bundle"):
+        if any(name.endswith(tool["name"]) for tool in snapshot.definitions["tools"]):
+            return f"It is only in a change of the bundle {snapshot.bundle} that waits for review."
+    if gone := Tool.objects.filter(Q(exposed_name=name) | Q(name=name)).first():
+        return f"The published snapshot of the bundle {gone.bundle} does not have it."
+    return "No bundle has a tool of that name."

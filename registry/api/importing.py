@@ -1,0 +1,31 @@
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import exceptions
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from registry.api.views import author
+from registry.transfer.files import UnreadableFile
+from registry.transfer.importing import as_json, import_file
+
+
+class ImportView(APIView):
+    @extend_schema(
+        tags=["import"],
+        parameters=[OpenApiParameter("dryRun", bool, description="Change nothing.")],
+        request={"text/plain": OpenApiTypes.STR},
+        responses=OpenApiTypes.OBJECT,
+    )
+    def post(self, request: Request) -> Response:
+        """The body is the file as it is saved, under any content type."""
+        if (dry_run := request.query_params.get("dryRun", "false").lower()) not in (
+            "true",
+            "false",
+        ):
+            raise exceptions.ValidationError({"dryRun": "This must be true or false."})
+        try:
+            lines = import_file(request.body, {}, author(request), dry_run=dry_run == "true")
+        except UnreadableFile as error:
+            raise exceptions.ParseError(str(error)) from None
+        return Response(as_json(lines))

@@ -1,0 +1,63 @@
+"""A server as Claude, Cursor, Windsurf, Cline and VS Code configure it."""
+
+import shlex
+from typing import Any
+
+from registry.jsontext import JsonObject
+from registry.transfer.entries import BadEntry, Entry, as_text
+
+URL_KEYS = ("url", "serverUrl", "httpUrl")
+
+# Clients say "http" for either HTTP transport, so that is left to detection.
+_TRANSPORTS = {"": "auto", "http": "auto", "streamablehttp": "streamable-http", "sse": "sse"}
+_UNSUPPORTED = {
+    "cwd": "Its cwd is left out: the command runs in the portal's folder.",
+    "envFile": "Its envFile is not read. Add those variables to the bundle.",
+    "disabledTools": "Its disabledTools are left out. Deny them on a route.",
+}
+
+
+def is_server(value: Any) -> bool:
+    return isinstance(value, dict) and any(
+        isinstance(value.get(key), str | list) for key in ("command", *URL_KEYS)
+    )
+
+
+def fill(entry: Entry, server: Any) -> None:
+    if not is_server(server):
+        raise BadEntry("It has neither a command nor a url.")
+    entry.warnings += [warning for key, warning in _UNSUPPORTED.items() if server.get(key)]
+    if isinstance(server.get("disabled"), bool):
+        entry.members["enabled"] = not server["disabled"]
+    if server.get("command"):
+        process = {"transport": "stdio", "command": _command(server), "url": None}
+        entry.members |= process | {"env": _mapping(server, "env")}
+        return
+    stated = str(server.get("type") or server.get("transportType") or server.get("transport") or "")
+    if (transport := _TRANSPORTS.get(stated.lower().replace("-", "").replace("_", ""))) is None:
+        raise BadEntry(f"Its type {stated[:40]!r} is not a transport for a URL.")
+    url = next((server[key] for key in URL_KEYS if server.get(key)), "")
+    entry.members |= {"transport": transport, "url": url, "command": None}
+    entry.members["headers"] = _mapping(server, "headers")
+
+
+def _command(server: JsonObject) -> list[str]:
+    command, arguments = server["command"], server.get("args") or []
+    if not isinstance(arguments, list):
+        raise BadEntry("Its args must be a list.")
+    if isinstance(command, str):
+        # Some clients take a whole command line, but a path may have spaces too.
+        is_line = not arguments and not command.startswith("/") and "\\" not in command
+        try:
+            command = shlex.split(command) if is_line else [command]
+        except ValueError as error:
+            raise BadEntry(f"Its command cannot be split: {error}.") from None
+    words = [as_text(word, "Each argument") for word in (*command, *arguments)]
+    # Windows needs this in front of npx, and no other system has it.
+    return words[2:] if [word.lower() for word in words[:2]] == ["cmd", "/c"] else words
+
+
+def _mapping(server: JsonObject, key: str) -> dict[str, str]:
+    if not isinstance(values := server.get(key) or {}, dict):
+        raise BadEntry(f"Its {key} must be an object.")
+    return {k: as_text(v, f"The value of {k}") for k, v in values.items() if v is not None}

@@ -1,0 +1,62 @@
+import json
+import os
+
+import pytest
+
+from tests.support.portals import RunningPortal
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def edge(tmp_path):
+    """It has no database, and is given no place for one."""
+    env = {"PATH": os.environ["PATH"], "PORTAL_DATA_DIR": str(tmp_path / "unused")}
+    with RunningPortal(tmp_path, env) as running:
+        yield running
+    assert not (tmp_path / "unused").exists()
+    assert "Traceback" not in running.output
+
+
+def test_an_edge_follows_its_route_and_outlives_the_portal(new_portal, edge, manifest, upstream):
+    portal = new_portal().start()
+    manifest.offer("echo", "other")
+    portal.add_bundle("shop", kind="manifest", url=manifest.url, apiKey="key-of-the-portal")
+    portal.add_bundle("up", **upstream.bundle)
+    portal.add_route("till", {"bundleId": "shop", "allow": ["echo"]}, {"bundleId": "up"})
+    edge.env |= {
+        "MCP_PORTAL_REGISTRY_URL": f"{portal.url}/api/portal/registry",
+        "MCP_PORTAL_ROUTE_KEY": "till",
+        "MCP_PORTAL_KEY": portal.new_key("registry:till", name="warehouse"),
+        "MCP_EDGE_KEY": "key-of-the-edge",
+        "TOOL_SERVER_API_KEY": "shared",
+        "TOOL_SERVER_API_KEY_SHOP": "key-of-the-shop",
+    }
+    edge.launch(*edge.program, "edge", "--port", "0")
+    assert "Skipped the bundle up, since its kind is mcp" in edge.output
+    stranger = edge.agent("/mcp", key=portal.admin_key)
+    assert stranger.post(stranger.message("tools/list")).status_code == 401
+    agent = edge.agent("/mcp", "legacy", key="key-of-the-edge")
+    assert list(agent.tools()) == ["shop__echo"]
+    assert json.loads(agent.say("shop__echo", n=1)) == {"got": {"n": 1}}
+    assert "key-of-the-shop" in str(manifest.received("/echo")[-1].headers)
+
+    with agent.listening() as stream:
+        portal.ok("PATCH", "routes/till", {"bundles": [{"bundleId": "shop"}]})
+        assert next(stream)["method"] == "notifications/tools/list_changed"
+    revision = portal.ok("GET", "registry/till", key=edge.env["MCP_PORTAL_KEY"])["revision"]
+    with portal.signed_in() as browser:
+        page = browser.get("/admin/registry/route/").text
+        assert ("warehouse" in page, str(revision) in page) == (True, True)
+
+    portal.stop()
+    eventually(lambda: f"Still at revision {revision}" in edge.output)
+    modern = edge.agent("/mcp", key="key-of-the-edge")
+    assert list(modern.tools()) == ["shop__echo", "shop__other"]
+    assert json.loads(modern.say("shop__other", n=2)) == {"got": {"n": 2}}
+
+
+def test_an_edge_names_the_setting_that_it_lacks(edge):
+    assert "MCP_PORTAL_REGISTRY_URL" in edge.run("edge").stderr
+    edge.env["MCP_PORTAL_REGISTRY_URL"] = "http://127.0.0.1:9/api/portal/registry/till"
+    refused = edge.run("edge", "--host", "0.0.0.0")
+    assert (refused.returncode > 0, "Set MCP_EDGE_KEY" in refused.stderr) == (True, True)

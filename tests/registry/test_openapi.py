@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from tests.servers import fast_api
+from tests.servers.web import Reply
+
+OLDER = """\
+openapi: 3.0.3
+servers: [{url: /v1}]
+paths:
+  /files/{name}:
+    parameters: [{$ref: '#/components/parameters/Name'}]
+    get:
+      operationId: read
+      parameters:
+        - {name: size, in: query, schema: {type: integer, nullable: true}}
+    post:
+      requestBody: {content: {multipart/form-data: {}}}
+    put:
+      requestBody: {$ref: 'other.yaml#/Body'}
+components:
+  parameters:
+    Name: {name: name, in: path, required: true, schema: {type: string}}
+"""
+
+
+def test_the_portals_own_document_becomes_a_working_bundle(portal):
+    source = {"kind": "openapi", "url": f"{portal.url}/api/schema", "apiKey": portal.admin_key}
+    job = portal.add_bundle("self", **source)
+    assert job["problems"] == []
+    agent = portal.agent()
+    agent.say("self__routes_create", routeKey="made", bundles=[{"bundleId": "self"}])
+    assert json.loads(agent.say("self__routes_retrieve", routeKey="made"))["bundles"]
+    assert "204" in agent.say("self__routes_destroy", routeKey="made")
+    assert "404" in agent.complaint("self__routes_retrieve", routeKey="made")
+
+
+def test_a_document_from_fastapi_becomes_a_working_bundle(portal):
+    with fast_api.running() as origin:
+        portal.add_bundle("api", kind="openapi", url=f"{origin}/openapi.json")
+        agent = portal.agent()
+        tools = agent.tools()
+        assert tools["api__find"]["annotations"] == {"readOnlyHint": True}
+        assert tools["api__remove"]["annotations"]["destructiveHint"] is True
+        children = tools["api__save"]["inputSchema"]["$defs"]["Folder"]["properties"]["children"]
+        assert children["items"] == {"$ref": "#/$defs/Folder"}
+
+        folder = {"name": "a", "children": [{"name": "b", "children": []}]}
+        saved = agent.say("api__save", number=7, **folder)
+        assert json.loads(saved) == {"number": 7, "folder": folder}
+        found = agent.say("api__find", tag=["a&b", "é"], **{"x-team": "blue"})
+        assert json.loads(found) == {"tags": ["a&b", "é"], "team": "blue"}
+        assert agent.say("api__remove", number=7) == "Done (HTTP 204)."
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_path_value_stays_one_segment_and_the_unmappable_is_a_warning(portal, web, encoding):
+    web.routes["/api.yaml"] = Reply(OLDER.encode(encoding), headers={"Content-Type": "text/yaml"})
+    web.routes["/v1/files/..%2Fa%20b%3Fc%23%252F"] = Reply({"ok": True})
+    job = portal.add_bundle("api", kind="openapi", url=f"{web.origin}/api.yaml")
+    assert [(each["severity"], each["message"].split(": ")[1]) for each in job["problems"]] == [
+        ("warning", "its body is multipart/form-data."),
+        ("warning", "its $ref other.yaml#/Body is not within the document."),
+    ]
+    agent = portal.agent()
+    size = agent.tools()["api__read"]["inputSchema"]["properties"]["size"]
+    assert size == {"type": ["integer", "null"]}
+    agent.say("api__read", name="../a b?c#%2F", size=3)
+    assert web.requests[-1].target.endswith("?size=3")
+    assert "cannot be '..'" in agent.complaint("api__read", name="..")
+
+
+def test_a_document_of_another_kind_is_named(portal, web):
+    web.routes["/api.json"] = {"swagger": "2.0"}
+    job = portal.create_bundle("api", kind="openapi", url=f"{web.origin}/api.json")
+    assert (job["status"], "Swagger 2" in job["problems"][0]["message"]) == ("failed", True)
