@@ -1,6 +1,6 @@
 """A route's registry document. It holds no secret and no command."""
 
-from registry import addresses
+from registry import addresses, limits
 from registry.directory import PublishedBundle, PublishedRoute
 from registry.exposure import Exposed, expose
 from registry.jsontext import JsonObject
@@ -31,6 +31,7 @@ def _bundle(bundle: PublishedBundle, tools: list[JsonObject]) -> JsonObject:
         "toolNamePrefix": spec.prefix or None,
         "apiKeyConfigured": bool(spec.api_key),
         "apiKeyHeader": spec.api_key_header or default_key_header(spec.kind),
+        **({} if spec.timeout == limits.DEFAULT_CALL_SECONDS else {"timeoutSeconds": spec.timeout}),
         "tools": tools,
     }
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from portal.edge.settings import EdgeSettings
-from registry import addresses, jsontext
+from registry import addresses, jsontext, limits
 from registry.callers import Caller
 from registry.directory import Directory, PublishedBundle, PublishedRoute, Selection, hash_key
 from registry.failures import HttpRefusal, InvalidReply, TimedOut, UpstreamFailure
@@ -130,5 +130,8 @@ class Puller:
                     )
                 )
         key, header = self._settings.key_for(bundle_id), stated["apiKeyHeader"]
-        spec = BundleSpec(bundle_id, "manifest", api_key=key, api_key_header=header)
+        seconds = float(stated.get("timeoutSeconds", limits.DEFAULT_CALL_SECONDS))
+        spec = BundleSpec(
+            bundle_id, "manifest", api_key=key, api_key_header=header, timeout=seconds
+        )
         return PublishedBundle(spec, Contents(capabilities={"tools": {}}), tuple(tools))

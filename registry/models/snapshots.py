@@ -4,13 +4,15 @@ from operator import itemgetter
 from django.db import models
 from django.utils import timezone
 
-from registry import jsontext
+from registry import diff, jsontext
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from registry.sources.base import Contents
 
+_SCHEMAS = {"inputSchema", "outputSchema"}
+
 
 def digest_of(contents: Contents) -> str:
-    """The order of keys, tools, prompts and resources is no change."""
+    """The order of keys, tools, prompts, resources and a schema's sets is no change."""
     ordered = vars(contents) | {
         member: sorted(getattr(contents, member), key=itemgetter(identifier))
         for member, identifier in [
@@ -20,6 +22,10 @@ def digest_of(contents: Contents) -> str:
             ("templates", "uriTemplate"),
         ]
     }
+    ordered["tools"] = [
+        tool | {name: diff.unordered(tool[name]) for name in tool.keys() & _SCHEMAS}
+        for tool in ordered["tools"]
+    ]
     return hashlib.sha256(jsontext.canonical(ordered).encode()).hexdigest()
 
 

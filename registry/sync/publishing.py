@@ -44,11 +44,7 @@ def _publish_or_hold(
     bundle: Bundle, snapshot: Snapshot, *, is_new: bool, tests_again: bool
 ) -> SyncJob.Status:
     # With no change to show, only an order or a capability differs.
-    published = bundle.published
-    is_harmless = not published or (
-        not snapshot.changes and snapshot.endpoints == published.endpoints
-    )
-    if bundle.publish == Bundle.Publish.AUTO or is_harmless:
+    if bundle.publish == Bundle.Publish.AUTO or not bundle.published or not snapshot.changes:
         publish(bundle, snapshot)
         return SyncJob.Status.PUBLISHED
     rename_for_prefix(bundle)

@@ -1,7 +1,10 @@
 """Bundles and routes as YAML for git: in a fixed order, without defaults, and without secrets."""
 
+import hashlib
 import re
+from collections import defaultdict
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from registry import yamltext
@@ -10,21 +13,38 @@ from registry.api.bundles import BundleSerializer
 from registry.api.routes import RouteSerializer
 from registry.jsontext import JsonObject
 from registry.models import Bundle, Route
-from registry.redaction import Redactor
 from registry.transfer import tool_rows
+
+_SECRET_FLAG = re.compile(r"--?(?:[\w-]*[_-])?(?:key|pat|auth|pass)", re.IGNORECASE)
+
+
+class _Placeholders:
+    """One variable for each secret. Where names would clash, none keeps the plain one."""
+
+    def __init__(self) -> None:
+        self._owners: defaultdict[str, set[str]] = defaultdict(set)
+
+    def __call__(self, *parts: object) -> str:
+        name = re.sub(r"\W+", "_", "_".join(map(str, parts)), flags=re.ASCII).upper()
+        self._owners[name].add(owner := ascii(parts))
+        if len(self._owners[name]) > 1:
+            name += f"_{hashlib.sha256(owner.encode()).hexdigest()[:6].upper()}"
+        return f"${{env:{name}}}"
 
 
 def export() -> str:
-    bundles = [_bundle(row) for row in Bundle.objects.order_by("pk")]
-    routes = [_route(row) for row in Route.objects.prefetch_related("selections__bundle")]
-    bundles.sort(key=lambda each: each["bundleId"])
-    routes.sort(key=lambda each: each["routeKey"])
-    return yamltext.dump({"bundles": bundles, "routes": routes})
-
-
-def _placeholder(*parts: object) -> str:
-    name = re.sub(r"\W+", "_", "_".join(map(str, parts)), flags=re.ASCII).upper()
-    return f"${{env:{name}}}"
+    bundles = sorted(Bundle.objects.all(), key=attrgetter("bundle_id"))
+    routes = sorted(
+        Route.objects.prefetch_related("selections__bundle"), key=attrgetter("route_key")
+    )
+    placeholder = _Placeholders()
+    # The first pass finds the clashes.
+    for _ in range(2):
+        document = {
+            "bundles": [_bundle(row, placeholder) for row in bundles],
+            "routes": [_route(row, placeholder) for row in routes],
+        }
+    return yamltext.dump(document)
 
 
 def _writable(serializer: Any, row: Any, blank: Any) -> JsonObject:
@@ -38,11 +58,11 @@ def _writable(serializer: Any, row: Any, blank: Any) -> JsonObject:
     }
 
 
-def _in_urls(members: JsonObject, owner: str) -> JsonObject:
+def _in_urls(members: JsonObject, owner: str, placeholder: _Placeholders) -> JsonObject:
     numbers = count(1)
 
     def unmasked(url: str) -> str:
-        return re.sub(re.escape(MASK), lambda mask: _placeholder(owner, "url", next(numbers)), url)
+        return re.sub(re.escape(MASK), lambda mask: placeholder(owner, "url", next(numbers)), url)
 
     found: JsonObject = {
         k: unmasked(members[k]) for k in ("url", "baseUrl", "endpointUrl") if k in members
@@ -54,36 +74,43 @@ def _in_urls(members: JsonObject, owner: str) -> JsonObject:
     return members | found
 
 
-def _bundle(row: Bundle) -> JsonObject:
+def _bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
     name = row.bundle_id
     members = {"bundleId": name, "kind": row.kind} | _writable(
         BundleSerializer(), row, Bundle(kind=row.kind)
     )
     for member in members.keys() & {"env", "headers"}:
-        members[member] = {key: _placeholder(name, key) for key in sorted(members[member])}
+        members[member] = {key: placeholder(name, key) for key in sorted(members[member])}
     if row.command:
-        members["command"] = _command(row)
+        members["command"] = _command(row, placeholder)
     if row.api_key:
-        members["apiKey"] = _placeholder(name, "api_key")
-    return _in_urls(members, name) | tool_rows.written(row)
+        members["apiKey"] = placeholder(name, "api key")
+    return _in_urls(members, name, placeholder) | tool_rows.written(row)
 
 
-def _command(row: Bundle) -> list[str]:
+def _command(row: Bundle, placeholder: _Placeholders) -> list[str]:
     """People do put tokens into arguments, such as after --api-key."""
-    patterns, words = Redactor(), []
+    redactor, words = row.spec().redactor, []
     for number, word in enumerate(row.command):
         flag = row.command[number - 1] if number else ""
-        said = f"{flag}={word}" if flag.startswith("-") and "=" not in flag else word
-        is_secret = patterns.text(said) != said
-        words.append(_placeholder(row.bundle_id, "argument", number) if is_secret else word)
+        said = (
+            f"{flag}={word}" if flag[:1] == "-" and "=" not in flag and word[:2] != "--" else word
+        )
+        name, has_value, _ = said.partition("=")
+        is_secret = (
+            redactor.text(said) != said
+            or (has_value and _SECRET_FLAG.fullmatch(name))
+            or re.search(r"://(?:[^/]*@|\S*\?.)", word)
+        )
+        words.append(placeholder(row.bundle_id, "argument", number) if is_secret else word)
     return words
 
 
-def _route(row: Route) -> JsonObject:
+def _route(row: Route, placeholder: _Placeholders) -> JsonObject:
     serializer = RouteSerializer()
     selections = serializer.fields["bundles"].to_representation(row.selected)
     del serializer.fields["bundles"]
     members = _writable(serializer, row, Route()) | {"bundles": selections}
     if row.endpoint_key:
-        members["endpointKey"] = _placeholder(row.route_key, "endpoint_key")
-    return _in_urls(members, f"{row.route_key}_endpoint")
+        members["endpointKey"] = placeholder(row.route_key, "endpoint_key")
+    return _in_urls(members, f"{row.route_key}_endpoint", placeholder)

@@ -82,6 +82,8 @@ def _apply(line: Line, values: Mapping[str, str], author: Author) -> None:
     stored = rows.filter(
         **{"bundle_id" if is_bundle else "route_key": storable(entry.name)}
     ).first()
+    if is_bundle and stored and not entry.is_whole and stored.kind != "mcp":
+        raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
     before = stored and _state(stored)
     members = _filled(line, values, stored)
     own = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members and is_bundle}

@@ -40,6 +40,12 @@ def test_an_edge_follows_its_route_and_outlives_the_portal(new_portal, edge, man
     assert json.loads(agent.say("shop__echo", n=1)) == {"got": {"n": 1}}
     assert "key-of-the-shop" in str(manifest.received("/echo")[-1].headers)
 
+    portal.ok("PATCH", "bundles/shop", {"timeoutSeconds": 2})
+    eventually(lambda: edge.output.count("Serving revision") == 2)
+    answering, manifest.routes["/echo"] = manifest.routes["/echo"], manifest.hang
+    assert "2 s" in agent.complaint("shop__echo")
+    manifest.routes["/echo"] = answering
+
     with agent.listening() as stream:
         portal.ok("PATCH", "routes/till", {"bundles": [{"bundleId": "shop"}]})
         assert next(stream)["method"] == "notifications/tools/list_changed"

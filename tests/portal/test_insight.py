@@ -32,8 +32,7 @@ def test_an_admin_learns_why_a_caller_cannot_see_a_tool(portal, upstream):
             asked = {"caller": f"key:{key['id']}", "tool": tool}
             return text_in(browser.get("/why", params=asked).text)
 
-    assert "No scope or route of the caller covers it" in why("shop__echo")
-    assert "This route leaves it out" in why("shop__echo")
+    assert why("shop__echo").count("its deny list has 'echo'. cannot see it") == 2
     assert "waits for review" in why("shop__new")
     assert "No bundle has a tool of that name" in why("nothing\x00")
     assert portal.api("GET", "/why", key=None).status_code == 302

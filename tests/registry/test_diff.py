@@ -1,12 +1,19 @@
 import pytest
 
 from registry.diff import compare
+from registry.models.snapshots import digest_of
 from registry.sources.base import Contents
+
+STRING, NULL = {"type": "string"}, {"type": "null"}
 
 
 def changes(before, after, member="inputSchema"):
     old, new = (Contents(tools=[{"name": "t", member: schema}]) for schema in (before, after))
     return [(".".join(c.path), c.kind, c.breaking) for c in compare(old, new)]
+
+
+def optional(schema):
+    return {"anyOf": [schema, NULL]}
 
 
 def having(**properties):
@@ -30,6 +37,12 @@ def having(**properties):
         (having(a={"minimum": 9}), having(a={"minimum": 5}), False),
         (having(a={"description": "x"}), having(a={"description": "y"}), False),
         (having(), having() | {"additionalProperties": False}, True),
+        (having(a=True), having(a=STRING), True),
+        (having(a={"prefixItems": [NULL]}), having(a={"prefixItems": [STRING]}), True),
+        (having(), having() | {"dependentRequired": {"a": ["b"]}}, True),
+        (having(a={"not": {"enum": [1]}}), having(a={"not": {"enum": [1, 2]}}), True),
+        (having(a=optional({"enum": [1]})), having(a=optional({"enum": [1, 2]})), False),
+        (having(a=optional({"enum": [1, 2]})), having(a=optional({"enum": [1]})), True),
     ],
 )
 def test_what_breaks_a_valid_call(before, after, is_breaking):
@@ -44,6 +57,8 @@ def test_what_breaks_a_valid_call(before, after, is_breaking):
         (having(a={"type": "string"}), having(a={"type": ["string", "null"]}), True),
         (having(a={}) | {"required": ["a"]}, having(a={}), True),
         (having(a={}), having(a={}) | {"required": ["a"]}, False),
+        (having(a={"items": having(b={})}), having(a={}), True),
+        (having(a=STRING), having(a=True), True),
     ],
 )
 def test_what_breaks_a_reader(before, after, is_breaking):
@@ -56,3 +71,29 @@ def test_order_is_no_change():
 
 def test_it_names_the_path():
     assert changes(having(a={}), having()) == [("inputSchema.properties.a", "removed", True)]
+
+
+@pytest.mark.parametrize(("kept", "is_breaking"), [(STRING, False), ({"type": "integer"}, True)])
+def test_a_parameter_may_become_optional(kept, is_breaking):
+    found = changes(having(a=STRING), having(a=optional(kept)))
+    assert any(breaking for *_, breaking in found) == is_breaking
+
+
+def test_a_snapshot_is_the_same_whatever_the_order_of_its_sets():
+    def schema(*values):
+        return having(a=optional({"enum": list(values)})) | {"required": list(values)}
+
+    def digest(*values):
+        return digest_of(Contents(tools=[{"name": "t", "inputSchema": schema(*values)}]))
+
+    assert digest("a", "b") == digest("b", "a") != digest("a", "c")
+    assert changes(schema("a", "b"), schema("b", "a")) == []
+
+
+def test_a_change_behind_an_endpoints_mask_is_listed():
+    old, new = (
+        Contents(tools=[{"name": "t"}], endpoints={"t": f"http://127.0.0.1/?action={action}"})
+        for action in ("read", "delete")
+    )
+    [change] = compare(old, new)
+    assert (change.flags, "delete" in change.after) == (["a masked value differs"], False)

@@ -134,3 +134,21 @@ def test_the_stdio_policy_applies(new_portal, tmp_path):
     (path := tmp_path / "mcp.json").write_text('{"mcpServers": {"a": {"command": "true"}}}')
     imported = new_portal(PORTAL_STDIO="off").run("import", str(path))
     assert (imported.returncode, "stdio" in imported.stdout.lower()) == (1, True)
+
+
+def test_an_export_has_a_variable_of_its_own_for_each_secret(portal):
+    hidden = ["--key", "hidden-1", "--pat=hidden-2", f"{URL}?k=hidden-3", "--opt", "hidden-4"]
+    bundles = {
+        "local": {"command": ["true", "--port", "80", *hidden], "env": {"A": "hidden-4"}},
+        "x-a": {"url": URL, "apiKey": "hidden-5", "headers": {"Api-Key": "hidden-6"}},
+        "x_a": {"url": URL, "apiKey": "hidden-7"},
+    }
+    for bundle_id, fields in bundles.items():
+        portal.ok("POST", "bundles", {"bundleId": bundle_id, "enabled": False, **fields})
+    exported = portal.run("export").stdout
+    assert ("hidden" in exported, "'80'" in exported) == (False, True)
+    assert len(set(re.findall(r"\$\{env:\w+\}", exported))) == 8
+    assert send(portal, exported).json()["updated"] == []
+
+    [problem] = send(portal, {"mcpServers": {"x_a": {"url": URL}}}).json()["problems"]
+    assert "kind manifest has that ID" in problem["message"]

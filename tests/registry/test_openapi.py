@@ -75,3 +75,30 @@ def test_a_document_of_another_kind_is_named(portal, web):
     web.routes["/api.json"] = {"swagger": "2.0"}
     job = portal.create_bundle("api", kind="openapi", url=f"{web.origin}/api.json")
     assert (job["status"], "Swagger 2" in job["problems"][0]["message"]) == ("failed", True)
+
+
+def test_awkward_operations_are_still_mapped(portal, web, manifest):
+    def posting(name, schema, media_type="application/json"):
+        body = {"required": True, "content": {media_type: {"schema": schema}}}
+        return {"post": {"operationId": name, "requestBody": body}}
+
+    base = {"properties": {"id": {"$ref": "#/Id"}, "name": {}}}
+    required, form = (
+        {"required": ["id", "name"]},
+        "application/x-www-form-urlencoded; charset=utf-8",
+    )
+    paths = {
+        "/a b?action=add": posting("add", base | required, form),
+        "/new": posting("new", {"allOf": [{"$ref": "#/Base"}, required]}),
+        "/away": {"get": {"servers": [{"url": manifest.origin}]}},
+    }
+    document = {"openapi": "3.1.0", "paths": paths, "Base": base, "Id": {"readOnly": True}}
+    web.routes |= {"/api.json": document, "/a%20b": {}, "/new": {}}
+    job = portal.add_bundle("api", kind="openapi", url=f"{web.origin}/api.json", apiKey="k" * 9)
+    [problem] = job["problems"]
+    assert "where the credentials are not sent" in problem["message"]
+    portal.agent().say("api__add", name="x y")
+    [sent] = web.received("/a%20b")
+    assert (sent.target, sent.body) == ("/a%20b?action=add", b"name=x+y")
+    portal.agent().say("api__new", body={"name": "x"})
+    assert web.received("/new")[0].json == {"name": "x"}

@@ -102,7 +102,7 @@ class Operation:
         content, is_required = as_object(body.get("content")), body.get("required") is True
         usable = [
             *filter(is_json, content),
-            *(t for t in content if t == FORM or t.startswith("text/")),
+            *(t for t in content if t.startswith((FORM, "text/"))),
         ]
         if not usable:
             raise Unmappable(f"its body is {', '.join(content)[:100] or 'of no type'}")

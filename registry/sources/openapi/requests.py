@@ -96,7 +96,7 @@ def _body(recipe: JsonObject, rest: JsonObject) -> bytes | None:
     value = rest[argument] if argument else rest
     if is_json(recipe["type"]):
         return jsontext.encode(value)
-    if recipe["type"] == FORM and isinstance(value, dict):
+    if recipe["type"].startswith(FORM) and isinstance(value, dict):
         each = {"style": "form", "explode": True}
         members = ((name, inner) for name, inner in value.items() if inner is not None)
         return urlencode(

@@ -70,11 +70,13 @@ class Converter:
             found[name] = self.convert(schema)
         return found
 
-    def convert(self, schema: Any) -> Any:
+    def convert(self, schema: Any, inherited: frozenset[str] = frozenset()) -> Any:
+        """`inherited` names the read-only properties of the allOf that it is a part of."""
         if not isinstance(schema, dict):
             return schema if isinstance(schema, bool) else {}
+        read_only = inherited | self._read_only(schema, set())
         converted = {
-            name: self._member(name, value)
+            name: self._member(name, value, read_only if name == "allOf" else frozenset())
             for name, value in schema.items()
             if name not in _DROPPED and not name.startswith("x-")
         }
@@ -82,13 +84,24 @@ class Converter:
             converted["$ref"] = f"#/$defs/{name}"
         if "example" in schema:
             converted.setdefault("examples", [schema["example"]])
-        _without_read_only(converted)
+        _without(converted, read_only)
         _with_numeric_bounds(converted)
         return _nullable(converted) if schema.get("nullable") is True else converted
 
-    def _member(self, name: str, value: Any) -> Any:
+    def _read_only(self, schema: Any, seen: set[str]) -> frozenset[str]:
+        """Those properties are for responses."""
+        if (reference := str(as_object(schema).get("$ref", ""))) in seen:
+            return frozenset()
+        seen |= {reference} - {""}
+        schema = followed(self._document, schema)
+        properties = as_object(schema.get("properties")).items()
+        own = (name for name, each in properties if followed(self._document, each).get("readOnly"))
+        parts = schema["allOf"] if isinstance(schema.get("allOf"), list) else []
+        return frozenset(own).union(*(self._read_only(part, seen) for part in parts))
+
+    def _member(self, name: str, value: Any, inherited: frozenset[str]) -> Any:
         if name in _SEVERAL and isinstance(value, list):
-            return list(map(self.convert, value))
+            return [self.convert(each, inherited) for each in value]
         if name in _NAMED:
             return {key: self.convert(inner) for key, inner in as_object(value).items()}
         return self.convert(value) if name in _ONE else value
@@ -103,11 +116,9 @@ class Converter:
         return self._names.get(reference)
 
 
-def _without_read_only(schema: JsonObject) -> None:
-    """Those are for responses."""
-    properties = as_object(schema.get("properties"))
-    for name in [name for name, each in properties.items() if as_object(each).get("readOnly")]:
-        del properties[name]
+def _without(schema: JsonObject, names: frozenset[str]) -> None:
+    for name in names:
+        schema.get("properties", {}).pop(name, None)
         if isinstance(schema.get("required"), list):
             schema["required"] = [other for other in schema["required"] if other != name]
 

@@ -64,9 +64,11 @@ def _read_document(document: JsonObject, spec: BundleSpec) -> Discovery:
     for method, path, operation, item in _operations(document, problems):
         name = name_of(method, path, operation)
         name = name_of(method, path, {}) if name in contents.endpoints else name
-        servers = operation.get("servers") or item.get("servers") or document.get("servers")
+        own_servers = operation.get("servers") or item.get("servers")
         try:
-            endpoint = _endpoint(spec, servers, path)
+            endpoint = _endpoint(spec, own_servers or document.get("servers"), path)
+            if spec.endpoint_for("", endpoint) is None:
+                raise _elsewhere(addresses.origin(endpoint), is_alone=bool(own_servers))
             tool, recipe = Operation(document, fixed).as_tool(
                 method, path, operation, item.get("parameters")
             )
@@ -98,12 +100,15 @@ def _endpoint(spec: BundleSpec, servers: Any, path: str) -> str:
         base = urlsplit(spec.base_url or urljoin(spec.url, stated))
     except ValueError:
         raise Unmappable("its server's URL is not valid") from None
-    endpoint = base._replace(
-        path=base.path.rstrip("/") + path.partition("#")[0], fragment=""
-    ).geturl()
+    path, _, query = path.partition("#")[0].replace(" ", "%20").partition("?")
+    query = "&".join(filter(None, (base.query, query)))
+    endpoint = base._replace(path=base.path.rstrip("/") + path, query=query, fragment="").geturl()
     if addresses.url_problem(endpoint):
         raise Unmappable("it has no usable URL; set baseUrl")
-    if spec.endpoint_for("", endpoint) is None:
-        origin = addresses.origin(endpoint)
-        raise InvalidReply(f"its API is at {origin}; to send the credentials there, set baseUrl")
     return endpoint
+
+
+def _elsewhere(origin: str, *, is_alone: bool) -> Exception:
+    if is_alone:
+        return Unmappable(f"it is at {origin}, where the credentials are not sent")
+    return InvalidReply(f"its API is at {origin}; to send the credentials there, set baseUrl")
