@@ -19,6 +19,7 @@ FORM = {
     "kind": "custom",
     "transport": "auto",
     "era": "auto",
+    "publish": "auto",
     "isolation": "caller",
 }
 
