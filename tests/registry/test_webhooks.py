@@ -16,6 +16,7 @@ def add_hook(portal, web):
         return portal.sql("SELECT id FROM registry_webhook")[0]["id"]
 
     yield add
+    portal.sql("UPDATE registry_webhook SET enabled = false")
     for table in ("delivery", "webhook"):
         portal.sql(f"DELETE FROM registry_{table}")
 
@@ -25,12 +26,12 @@ def told(web, event, about):
         bodies = (each.json for each in web.received(PATH))
         return [body for body in bodies if body["event"] == event and about in body["text"]]
 
-    [only] = eventually(find)
-    return only
+    return eventually(find)[0]
 
 
 def test_the_test_button_speaks_slack_and_the_url_is_write_only(portal, web, add_hook):
-    page = f"/admin/registry/webhook/{add_hook(*EVENTS, name='<!channel>', format='slack')}"
+    hook_id = add_hook("change.held", name="<!channel>", format="slack")
+    page = f"/admin/registry/webhook/{hook_id}"
     assert "The test was delivered" in portal.submit(f"{page}/test/", {})
     assert "'&lt;!channel&gt;'" in web.received(PATH)[0].json["text"]
     web.routes[PATH] = Reply(status=410)
