@@ -1,6 +1,7 @@
 """The `toolwharf` command. Each command imports Django only once its arguments are good."""
 
 import os
+import signal
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -54,6 +55,8 @@ def worker(
     beat: Annotated[bool, typer.Option("--beat", help="Also start scheduled work.")] = False,
 ) -> None:
     """Run a Celery worker, for production."""
+    # Until Celery takes over. A KeyboardInterrupt can get lost in an import, and so not end it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     startup.set_up_django()
     from django.conf import settings
 

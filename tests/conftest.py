@@ -21,7 +21,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Under nohup the portals would inherit deafness to it. A handler is not inherited.
+# Under nohup, or as a background job, the portals would start deaf to these signals.
+# A handler is not inherited.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
 
