@@ -119,8 +119,8 @@ class Converter:
 def _without(schema: JsonObject, names: frozenset[str]) -> None:
     for name in names:
         schema.get("properties", {}).pop(name, None)
-        if isinstance(schema.get("required"), list):
-            schema["required"] = [other for other in schema["required"] if other != name]
+    if names and isinstance(schema.get("required"), list):
+        schema["required"] = [name for name in schema["required"] if name not in names]
 
 
 def _with_numeric_bounds(schema: JsonObject) -> None:
