@@ -2,6 +2,7 @@ from datetime import timedelta
 from typing import Self
 
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from registry.access import Access
@@ -9,12 +10,17 @@ from registry.models import PortalSettings
 
 
 class CallQuerySet(models.QuerySet["Call"]):
-    def listed_for(self, access: Access) -> Self:
-        return self.all() if access.every_call() else self.filter(caller_id=access.caller.id)
+    def own(self, access: Access) -> Self:
+        """A user's are also those of their keys and tokens. Every call is an admin's."""
+        caller = access.caller
+        if access.every_call():
+            return self.all()
+        return self.filter(Q(user_id=caller.user_id) if caller.is_user else Q(caller_id=caller.id))
 
     def open_to(self, access: Access) -> Self:
-        shared = self.filter(is_shared=True) if access.shared_calls() else self.none()
-        return self.all() if access.every_call() else self.listed_for(access) | shared
+        if access.every_call() or not (teams := access.teams()):
+            return self.own(access)
+        return self.own(access) | self.filter(team_id__in=teams)
 
     def past_retention(self) -> Self:
         kept_for = timedelta(days=PortalSettings.current().call_retention_days)
@@ -49,14 +55,26 @@ class Call(models.Model):
     reply = models.TextField(blank=True)
     # Whether the arguments are stored exactly as they were sent.
     replayable = models.BooleanField()
-    # Whether any signed-in user who has its link may open it.
-    is_shared = models.BooleanField(default=False)
+    # The person behind the caller.
+    user_id = models.BigIntegerField(null=True)
+    # The team with which it is shared. The calls of a team's key are, from the start.
+    team_id = models.BigIntegerField(null=True)
 
     objects = CallQuerySet.as_manager()
 
     class Meta:
         ordering = ["-started_at"]
-        indexes = [models.Index(fields=["caller_id", "started_at"])]
+        indexes = [
+            models.Index(fields=["caller_id", "started_at"]),
+            *(
+                models.Index(
+                    fields=[f"{owner}_id", "started_at"],
+                    name=f"calls_of_a_{owner}",
+                    condition=Q(**{f"{owner}_id__isnull": False}),
+                )
+                for owner in ("user", "team")
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.exposed_name

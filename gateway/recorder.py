@@ -92,6 +92,8 @@ def _row(call: CallRecord) -> Call:
         started_at=call.started_at,
         caller_id=call.caller.id,
         caller_name=call.caller.name,
+        user_id=call.caller.user_id,
+        team_id=call.caller.team_id,
         route_key=call.route_key,
         bundle_id=call.bundle.id,
         method=call.method,

@@ -2,20 +2,19 @@
 
 import asyncio
 
-from django.conf import settings
-
 from gateway.alerts import database_alerts
 from gateway.callpath.path import CallPath
+from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.finder import ToolFinder
 from gateway.recorder import Recorder
 from gateway.system_resources import system_resources
 from registry.background import Background
+from registry.callers import Caller
+from registry.credentials import portal_outbound
 from registry.encryption import cipher
 from registry.live import LiveDirectory
-from registry.outbound import Outbound
-from registry.outbound.http import Http
 from registry.sources import open_source
 
 FLUSH_AT_EXIT_SECONDS = 10
@@ -26,10 +25,9 @@ class Gateway:
 
     def __init__(self, live: LiveDirectory) -> None:
         self._live = live
-        self._http = Http(settings.ADDRESS_POLICY)
         self.recorder = Recorder()
         self._background = Background()
-        self.outbound = Outbound(self._http, settings.STDIO_POLICY)
+        self.outbound = portal_outbound()
         self.upstreams = Upstreams(
             lambda spec, observer: open_source(spec, self.outbound, observer),
             database_alerts(self._background),
@@ -37,7 +35,8 @@ class Gateway:
         self._finder = ToolFinder()
         self.path = CallPath(self.upstreams, self.recorder.add, self._finder)
         self.path.system_resources = system_resources(self)
-        self.endpoint = McpEndpoint(live, self.path, cipher("request state"))
+        self.path.rights = Rights(self._caller_now)
+        self.endpoint = McpEndpoint(live, self.path, cipher("request state"), offers_oauth=True)
 
     def start(self) -> None:
         loop = asyncio.get_running_loop()
@@ -50,9 +49,12 @@ class Gateway:
         await self.upstreams.close()
         await self._background.cancel()
         await self._finder.close()
-        await self._http.close()
+        await self.outbound.http.close()
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
 
     def _follow(self) -> None:
         self.upstreams.follow(self._live.current)
-        self.endpoint.followers.review()
+        self.endpoint.review()
+
+    def _caller_now(self, caller: Caller) -> Caller | None:
+        return caller if caller.is_anonymous else self._live.current.caller_named(caller.id)

@@ -9,8 +9,8 @@ from django.urls import reverse, reverse_lazy
 
 from registry.authentication import caller_of_user
 
-_APP_ORDER = ["registry", "gateway", "testbench", "auth", "admin"]
-_MODEL_ORDER = ["Bundle", "Route", "AppKey", "Tool", "SyncJob"]
+_APP_ORDER = ["registry", "gateway", "testbench", "auth", "oauth2_provider"]
+_MODEL_ORDER = ["Bundle", "Route", "Team", "AppKey", "Tool", "SyncJob"]
 
 
 def _rank(order: list[str], name: str) -> int:

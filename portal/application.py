@@ -19,6 +19,8 @@ from registry.live import live
 from registry.models import PortalState
 from testbench.service import BENCH, Bench
 
+SOCKETS = {"/ws/logs": log_socket}
+
 
 class Portal:
     def __init__(self) -> None:
@@ -60,8 +62,8 @@ class Portal:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if scope["type"] != "http" and path.rstrip("/") == "/ws/logs":
-            await log_socket(scope, receive, send)
+        if scope["type"] != "http" and (socket := SOCKETS.get(path.rstrip("/"))):
+            await socket(scope, receive, send)
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
         elif is_own_path(path):

@@ -8,7 +8,8 @@ class PortalConfig(AppConfig):
     name = "portal"
 
     def ready(self) -> None:
-        import portal.celery  # noqa: F401
+        import portal.celery
+        import portal.signin.events  # noqa: F401
         from registry.live import live
 
         RedactingFormatter.redactor = lambda: live.redactor

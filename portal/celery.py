@@ -25,7 +25,7 @@ app = Celery("toolwharf", set_as_current=False)
 sys.path[:] = _import_path
 app.set_default()
 app.config_from_object("django.conf:settings", namespace="CELERY")
-app.conf.imports = ["registry.tasks", "gateway.tasks", "testbench.tasks"]
+app.conf.imports = ["registry.tasks", "gateway.tasks", "testbench.tasks", "portal.tasks"]
 app.conf.beat_schedule = {
     # A periodic message that finds no free worker in time is dropped, not piled up.
     task: {"task": task, "schedule": seconds, "options": {"expires": 5 * seconds}}
@@ -36,6 +36,7 @@ app.conf.beat_schedule = {
         ("registry.check_health", 2 * TICK_SECONDS),
         ("registry.prune", PRUNE_SECONDS),
         ("gateway.prune", PRUNE_SECONDS),
+        ("portal.prune", PRUNE_SECONDS),
     ]
 }
 

@@ -93,7 +93,7 @@ def create_key(
     key = AppKey(name=storable(name.strip()), scopes=scope or default_scopes())
     key.expire_in(expires_days)
     try:
-        print(key.issue_by(Author("on the command line")))
+        print(key.issue_by(Author("on the command line", name="the command line")))
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise typer.BadParameter(messages[0], param_hint=_KEY_OPTIONS[field]) from None
@@ -136,14 +136,14 @@ def login_link(user: Annotated[str, typer.Argument(help="A user name.")] = "admi
     startup.open_database()
     from django.contrib.auth.models import User
 
-    from portal import signin
+    from portal.signin import links
 
-    if user == signin.FIRST_ADMIN:
+    if user == links.FIRST_ADMIN:
         with startup.one_process_at_a_time():
-            signin.create_first_admin()
+            links.create_first_admin()
     if (found := User.objects.filter(username=storable(user), is_active=True).first()) is None:
         raise StartError(f"There is no active user named {user!r}.")
-    print(signin.link_for(found))
+    print(links.link_for(found))
 
 
 @app.command(

@@ -1,5 +1,6 @@
 """Reading the environment. A bad value stops the start with a message that names it."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -61,6 +62,21 @@ def data_dir(env: Mapping[str, str]) -> Path:
 
 
 @dataclass(frozen=True, repr=False)
+class OidcProvider:
+    issuer: str
+    client_id: str
+    client_secret: str
+    name: str
+    scopes: list[str]
+    groups_claim: str
+
+    @property
+    def id(self) -> str:
+        """Accounts are kept under it, so another issuer's subjects are other people."""
+        return hashlib.sha256(self.issuer.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, repr=False)
 class Config:
     data_dir: Path
     # Empty in the embedded mode.
@@ -73,6 +89,7 @@ class Config:
     address_policy: AddressPolicy
     stdio_policy: StdioPolicy
     embeddings: choice.ModelChoice | None
+    oidc: OidcProvider | None
 
 
 def read_config(env: Mapping[str, str]) -> Config:
@@ -108,6 +125,7 @@ def read_config(env: Mapping[str, str]) -> Config:
         address_policy,
         stdio,
         embeddings,
+        _oidc(env),
     )
 
 
@@ -220,6 +238,30 @@ def _embeddings_api(env: Mapping[str, str], url: str) -> choice.ModelChoice:
     if not (key.isascii() and key.isprintable()):
         raise StartError("PORTAL_EMBEDDINGS_KEY must be printable ASCII on one line.")
     return choice.from_api(url, model, key)
+
+
+def _oidc(env: Mapping[str, str]) -> OidcProvider | None:
+    issuer = env.get("PORTAL_OIDC_ISSUER", "").strip().partition("/.well-known/")[0].rstrip("/")
+    client_id = env.get("PORTAL_OIDC_CLIENT_ID", "").strip()
+    if not (issuer or client_id):
+        return None
+    if not (issuer and client_id):
+        raise StartError("Set both PORTAL_OIDC_ISSUER and PORTAL_OIDC_CLIENT_ID, or neither.")
+    if problem := addresses.url_problem(issuer):
+        raise StartError(f"PORTAL_OIDC_ISSUER: {problem}")
+    if not addresses.is_private_channel(issuer):
+        raise StartError("PORTAL_OIDC_ISSUER must be an https URL, unless it is on loopback.")
+    return OidcProvider(
+        issuer,
+        client_id,
+        read_secret(env, "PORTAL_OIDC_CLIENT_SECRET"),
+        env.get("PORTAL_OIDC_NAME", "").strip() or "single sign-on",
+        [
+            "openid",
+            *sorted(set(env.get("PORTAL_OIDC_SCOPES", "profile email").split()) - {"openid"}),
+        ],
+        env.get("PORTAL_OIDC_GROUPS_CLAIM", "").strip() or "groups",
+    )
 
 
 def _is_command(value: Any) -> bool:

@@ -41,6 +41,10 @@ class PublicAddress:
             scope = {**scope, "scheme": "https" if scope["type"] == "http" else "wss"}
         refusal = None if path in PROBES else self._refusal(scope)
         if refusal is None:
+            if self._hosts.isdisjoint(LOOPBACK_NAMES):
+                # Links follow from it, and a proxy may have dropped or changed its port.
+                others = [pair for pair in scope["headers"] if pair[0] != b"host"]
+                scope = {**scope, "headers": [(b"host", self._url.netloc.encode()), *others]}
             await self._app(scope, receive, send)
         elif scope["type"] == "http":
             await HttpExchange(scope, receive, send).refuse(refusal)

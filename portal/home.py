@@ -11,6 +11,7 @@ from django.views.decorators.http import require_safe
 
 from portal.client_configs import ClientConfig, client_configs
 from portal.insight import insight_for
+from portal.pages import whom_to_ask
 from registry.access import Access
 from registry.authentication import caller_of
 from registry.callers import Caller
@@ -18,7 +19,7 @@ from registry.catalog import Target, build_catalog
 from registry.directory import Directory, PublishedRoute
 from registry.exposure import clashes_in
 from registry.live import live
-from registry.models import Bundle, Route, Snapshot
+from registry.models import Bundle, Route, Snapshot, Team
 
 
 @dataclass(frozen=True)
@@ -40,15 +41,21 @@ def home(request: HttpRequest) -> HttpResponse:
         return redirect_to_login(request.get_full_path())
     directory = live.refresh()
     access = Access(caller, directory)
+    if caller.is_user and not access.any_team():
+        return render(request, "portal/no_team.html", whom_to_ask())
     rows = Route.objects.prefetch_related("selections__bundle")
-    unrouted = Bundle.objects.filter(selections=None)
-    held = Snapshot.objects.filter(state=Snapshot.State.HELD)
+    cards = list(filter(None, (_card(row, directory, caller) for row in rows)))
+    unrouted = Bundle.objects.exclude(pk__in={b.pk for card in cards for b, _ in card.bundles})
+    held = Snapshot.objects.filter(
+        state=Snapshot.State.HELD, bundle__in=Bundle.objects.managed_by(access)
+    )
     context = {
         "caller": caller,
-        "cards": list(filter(None, (_card(row, directory, caller) for row in rows))),
+        "cards": cards,
         "unrouted": [b for b in unrouted if caller.is_admin or access.bundle(b.bundle_id)],
         "public_url": settings.PUBLIC_URL,
-        "held": held.select_related("bundle").defer("definitions") if caller.is_admin else [],
+        "held": held.select_related("bundle").defer("definitions"),
+        "teams": Team.objects.filter(pk__in=access.teams()),
         "insight": insight_for(access, request.GET.get("period", "")),
     }
     return render(request, "portal/home.html", context)
@@ -58,6 +65,8 @@ def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
     target = Target("route", row.route_key)
     catalog = build_catalog(directory, caller, target)
     if catalog is None or catalog.route is None:
+        return None
+    if caller.is_user and not (row.anonymous or catalog.access.granted(catalog.route)):
         return None
     bundles = [selection.bundle for selection in row.selected]
     mcp_url = settings.PUBLIC_URL + target.path

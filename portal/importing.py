@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
-from portal.admin_pages import author, for_admins, page
+from portal.pages import author, for_admins, page
 from registry import jsontext
 from registry.encryption import UnreadableSecret, decrypt, encrypt
 from registry.transfer.files import UnreadableFile

@@ -43,7 +43,7 @@ class Chart:
 
 def insight_for(access: Access, period: str) -> dict[str, Any] | None:
     """None before the first call."""
-    own = Call.objects.listed_for(access)
+    own = Call.objects.open_to(access)
     if not own.exists():
         return None
     period = period if period in PERIODS else "day"

@@ -10,8 +10,9 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from gateway.models import Call
-from portal.admin_pages import author, for_admins, page
-from registry import diff, names
+from portal.pages import author, for_users, insist, known_bundle, page
+from registry import diff
+from registry.access import Access
 from registry.directory import PublishedBundle, Selection
 from registry.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
@@ -25,17 +26,18 @@ LONGEST_VALUE = 20_000
 
 def _snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
     """Without an ID, the held one, or else the published one."""
-    snapshots = Snapshot.objects.filter(
-        bundle__bundle_id=bundle_id if names.is_legal(bundle_id) else ""
-    )
+    snapshots = Snapshot.objects.filter(bundle__bundle_id=bundle_id)
     current = snapshots.filter(state__in=(Snapshot.State.HELD, Snapshot.State.PUBLISHED))
     if snapshot := (snapshots.filter(pk=snapshot_id) if snapshot_id else current).first():
         return snapshot
     raise Http404
 
 
-@for_admins
-def review(request: HttpRequest, bundle_id: str, snapshot_id: int | None = None) -> HttpResponse:
+@for_users
+def review(
+    request: HttpRequest, access: Access, bundle_id: str, snapshot_id: int | None = None
+) -> HttpResponse:
+    insist(access.team(known_bundle(access, bundle_id).team_id, "maintainer"))
     # A decision names its snapshot, so that it cannot fall on a newer one that nobody has seen.
     if request.method == "POST" and snapshot_id:
         _act(request, bundle_id, snapshot_id)
@@ -56,9 +58,9 @@ def review(request: HttpRequest, bundle_id: str, snapshot_id: int | None = None)
         "snapshots": bundle.snapshots.defer("definitions", "endpoints"),
         "changes": list(map(_shown, changes[:MOST_CHANGES])),
         "left_out": max(0, len(changes) - MOST_CHANGES),
-        "routes": _routes(bundle, snapshot, changed),
-        "callers": _callers(bundle, changed),
-        "runs": runs,
+        "routes": [key for key in _routes(bundle, snapshot, changed) if _is_known(access, key)],
+        "callers": _callers(access, bundle, changed),
+        "runs": [(suite, run) for suite, run in runs if access.team(suite.team_id)],
         "is_testing": any(run and not run.finished_at for _, run in runs),
     }
     return page(request, "review", context)
@@ -71,10 +73,10 @@ def _act(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
     reviewer = author(request, "on the review page")
     if action == "publish" and snapshot.state != Snapshot.State.PUBLISHED:
         publish(snapshot.bundle, snapshot)
-        reviewer.changed(snapshot.bundle, f"Published snapshot {snapshot_id}")
+        reviewer.reviewed(snapshot.bundle, f"Published snapshot {snapshot_id}")
     elif action == "reject" and snapshot.state == Snapshot.State.HELD:
         reject(snapshot)
-        reviewer.changed(snapshot.bundle, f"Rejected snapshot {snapshot_id}")
+        reviewer.reviewed(snapshot.bundle, f"Rejected snapshot {snapshot_id}")
     elif action == "test" and snapshot.state == Snapshot.State.HELD:
         gating.test_candidate(snapshot, is_new=False)
 
@@ -106,8 +108,15 @@ def _routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:
     return sorted(affected)
 
 
-def _callers(bundle: Bundle, changed: set[str]) -> list[Any]:
-    calls = Call.objects.filter(bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - LATELY)
+def _is_known(access: Access, route_key: str) -> bool:
+    route = access.directory.routes.get(route_key)
+    return bool(route and access.granted(route))
+
+
+def _callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:
+    calls = Call.objects.open_to(access).filter(
+        bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - LATELY
+    )
     uses = calls.values("caller_id", "caller_name", "name").annotate(
         count=Count("pk"), last=Max("started_at")
     )

@@ -9,9 +9,10 @@ import time
 from django.conf import settings
 from django.db import connection
 
-from portal import servers, signin
+from portal import servers
 from portal.application import Portal, remember_public_url
 from portal.seed import seed_from_environment
+from portal.signin import links
 from portal.startup import one_process_at_a_time
 from registry.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
@@ -39,8 +40,8 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
 
             bundles += demo.start()
         # Last, so that a start that fails does not use up the only link.
-        if link := signin.link_for_this_start():
-            lines.append(f"Sign in once, as {signin.FIRST_ADMIN}: {link}")
+        if link := links.link_for_this_start():
+            lines.append(f"Sign in once, as {links.FIRST_ADMIN}: {link}")
     _sync_briefly(bundles)
     if with_demo:
         lines += ["", *demo.welcome()]

@@ -1,12 +1,16 @@
 from django.contrib import admin
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.logs.api import LogView
-from portal import importing, review, signin, views, why
+from portal import account, audit, connect, importing, review, views, why
 from portal.home import home
+from portal.signin import invitations, links, oidc
+from portal.signin.passwords import SignInView
 from registry.api.urls import both
+
+_provider = {"provider_id": oidc.PROVIDER_ID}
 
 urlpatterns = [
     path("", home, name="home"),
@@ -16,12 +20,21 @@ urlpatterns = [
     *both("why", why.why, "why"),
     *both("health", views.health),
     *both("ready", views.ready),
-    *both(
-        "login",
-        LoginView.as_view(template_name="portal/login.html", redirect_authenticated_user=True),
-        "login",
-    ),
-    path("login/<str:token>", signin.follow_link),
+    *both("audit", audit.audit, "audit"),
+    *both("login", SignInView.as_view(), "login"),
+    # allauth finds these two under their names.
+    path("login/oidc", oidc.start, _provider, name="openid_connect_login"),
+    path("login/oidc/callback", oidc.callback, _provider, name="openid_connect_callback"),
+    path("login/<str:token>", links.follow_link),
+    path("join/<str:token>", invitations.join),
+    *both("account", account.account, "account"),
+    path("account/password", account.password, name="password"),
+    path("account/keys/<number:key_id>/revoke", account.revoke_own_key, name="revoke-key"),
+    path("account/clients/<uuid:family>/revoke", account.revoke_grant, name="revoke-grant"),
+    path("connect/<id:bundle_id>", connect.connect, name="connect"),
+    path("connect/callback/<slug:issuer_hash>", connect.callback),
+    path("", include("portal.teams.urls")),
+    path("", include("portal.oauth.urls")),
     path("logout", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("", include("testbench.pages.urls")),

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from portal.admin_pages import for_admins, page
+from portal.pages import for_admins, page
 from registry.access import Access, Decision
 from registry.authentication import caller_by_id
 from registry.callers import ANONYMOUS, Caller
@@ -52,11 +52,13 @@ def _places(caller: Caller, bundle_id: str, name: str) -> list[tuple[str, Decisi
     places = [(f"{tool} at /mcp", Access(caller, directory).tool(bundle_id, name))]
     for route in directory.routes.values():
         if selection := route.selections.get(bundle_id):
-            decision = Access(caller, directory, via=route).tool(bundle_id, name)
+            decision = (access := Access(caller, directory, via=route)).tool(bundle_id, name)
             if exclusion := selection.exclusion(name):
                 decision = replace(
                     decision, allowed=False, reason=f"This route leaves it out: {exclusion}."
                 )
+            elif decision and not (use := access.use(bundle_id, name)):
+                decision = replace(decision, reason=f"{decision.reason} {use.reason}")
             elif decision and route.mode == "meta":
                 decision = replace(
                     decision, reason=f"{decision.reason} It is found by search_tools."

@@ -143,7 +143,11 @@ log = LogStream()
 
 def log_accepted_key(caller: Caller) -> None:
     if log.is_news(("authenticated", caller.id)):
-        log.write("INFO", "auth", f"{caller.label} authenticated.", caller_id=caller.id)
+        holder = "".join(f" for {ceiling.phrase}" for ceiling in caller.ceilings)
+        how = " by OAuth" * bool(caller.audience)
+        log.write(
+            "INFO", "auth", f"{caller.label} authenticated{how}{holder}.", caller_id=caller.id
+        )
 
 
 def log_refused_key(path: str) -> None:

@@ -78,3 +78,9 @@ def unmasked(url: str, stored: str) -> str:
 def secrets_in(url: str) -> set[str]:
     values = _secret_parts(url).values()
     return {form for value in values for form in (value, unquote(value), unquote_plus(value))}
+
+
+def is_private_channel(url: str) -> bool:
+    """Whether nobody on the network can read or alter what goes there."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")

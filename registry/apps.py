@@ -3,3 +3,7 @@ from django.apps import AppConfig
 
 class RegistryConfig(AppConfig):
     name = "registry"
+
+    def ready(self) -> None:
+        # For their signal receivers.
+        import registry.people  # noqa: F401

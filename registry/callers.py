@@ -4,7 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
+
+Role = Literal["viewer", "tester", "maintainer"]
+ROLES: tuple[Role, ...] = ("viewer", "tester", "maintainer")
 
 ADMIN = "admin"
 
@@ -35,34 +38,60 @@ def presented_key(headers: Mapping[str, str]) -> str | None:
 
 @dataclass(frozen=True)
 class Caller:
-    # Such as "key:7" or "user:1". It stays the same when a key is rotated.
+    # Such as "key:7", "user:1" or "token:…". Rotating a key or refreshing a token keeps it.
     id: str
     name: str
     scopes: tuple[str, ...] = ()
     rate_limit: int | None = None
     # Values that its requests may hold, and that must reach no log or record.
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
+    # The scopes of the teams in which it is only a viewer.
+    viewed: frozenset[str] = frozenset()
+    roles: tuple[tuple[int, Role], ...] = ()
+    # The user or the team for whom it acts, and whose rights it never exceeds.
+    ceilings: tuple["Caller", ...] = ()
+    # The person behind it, whose own accounts at upstreams it uses.
+    user_id: int | None = None
+    # Of a team's key.
+    team_id: int | None = None
+    # The one MCP path at which an OAuth token counts.
+    audience: str = ""
+
+    def within(self, ceiling: "Caller") -> Self:
+        return replace(self, ceilings=(*self.ceilings, ceiling))
 
     def with_secrets(self, secrets: frozenset[str]) -> Self:
-        return replace(self, secrets=self.secrets | secrets)
+        return replace(self, secrets=self.secrets | secrets) if secrets else self
 
     @property
     def is_admin(self) -> bool:
-        return ADMIN in self.scopes
+        return ADMIN in self.scopes and all(ceiling.is_admin for ceiling in self.ceilings)
+
+    @property
+    def is_user(self) -> bool:
+        return self.id.startswith("user:")
+
+    @cached_property
+    def only_views_some(self) -> bool:
+        return bool(self.viewed) or any(ceiling.only_views_some for ceiling in self.ceilings)
+
+    @property
+    def phrase(self) -> str:
+        kind, _, number = self.id.partition(":")
+        return f"{kind} '{self.name}'" if number else "an anonymous caller"
 
     @property
     def label(self) -> str:
         """To start a sentence with."""
-        kind, _, number = self.id.partition(":")
-        return f"{kind.capitalize()} '{self.name}'" if number else "An anonymous caller"
+        return self.phrase[0].upper() + self.phrase[1:]
 
     @property
     def is_anonymous(self) -> bool:
         return self.id == ANONYMOUS.id
 
     def scope_for(self, wanted: str) -> str | None:
-        """The scope that covers one such as "route:external"."""
-        if self.is_admin:
+        """Its own scope that covers one such as "route:external", whatever its ceilings."""
+        if ADMIN in self.scopes:
             return ADMIN
         if wanted in self.scopes:
             return wanted

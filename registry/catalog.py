@@ -1,5 +1,6 @@
 """What one caller finds at one URL."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from registry.resources import Resources, UriNaming
 
 MOST_CACHED = 512
 
+_PATH = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -25,6 +28,19 @@ class Target:
     name: str = ""
     # From ?meta=, which overrides the mode.
     meta: bool | None = None
+
+    @classmethod
+    def at(cls, path: str, meta: bool | None = None) -> "Target | None":
+        if (match := _PATH.fullmatch(path)) is None:
+            return None
+        if match["bundle"]:
+            return cls("bundle", match["bundle"], meta)
+        return cls("route", match["route"], meta) if match["route"] else cls(meta=meta)
+
+    @property
+    def scopes(self) -> tuple[str, ...]:
+        """Those that cover it, and no more."""
+        return ("route:*", "bundle:*") if self.kind == "all" else (f"{self.kind}:{self.name}",)
 
     @property
     def path(self) -> str:
@@ -159,17 +175,17 @@ def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catal
 
 
 class Catalogs:
-    """Remembers the catalogs of the newest directory."""
+    """Remembers catalogs until a bundle or a route changes."""
 
     def __init__(self) -> None:
-        self._cache: tuple[Directory | None, dict[tuple[Caller, Target], Catalog | None]] = None, {}
+        self._cache: tuple[object, dict[tuple[Caller, Target], Catalog | None]] = None, {}
 
     def get(self, directory: Directory, caller: Caller, target: Target) -> Catalog | None:
         # One read and one write of the pair, since request threads share this with the loop.
         cached_for, catalogs = self._cache
-        if cached_for is not directory or len(catalogs) >= MOST_CACHED:
+        if cached_for is not directory.layout or len(catalogs) >= MOST_CACHED:
             catalogs = {}
-            self._cache = directory, catalogs
+            self._cache = directory.layout, catalogs
         if (caller, target) not in catalogs:
             catalogs[caller, target] = build_catalog(directory, caller, target)
         return catalogs[caller, target]

@@ -123,11 +123,29 @@ class Directory:
     redactor: Redactor = field(default_factory=Redactor)
     # Whether search learns at /mcp, which is no route.
     learns: bool = False
+    # OAuth access tokens, as for keys.
+    tokens: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    # By ID: every user, key and token, and when it ends.
+    callers: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    # By row: what each team may do. That caps its keys and its suites.
+    teams: Mapping[int, Caller] = field(default_factory=dict)
+    # The same object for as long as only callers change, so that catalogs can be kept.
+    layout: object = field(default_factory=object)
 
     @cached_property
     def tool_count(self) -> int:
         return sum(len(bundle.tools) for bundle in self.bundles.values())
 
     def caller_for(self, key_hash: str) -> Caller | None:
-        caller, expires = self.keys.get(key_hash, (None, None))
-        return caller if expires is None or time.time() < expires else None
+        return _unexpired(self.keys.get(key_hash))
+
+    def caller_for_token(self, token_hash: str) -> Caller | None:
+        return _unexpired(self.tokens.get(token_hash))
+
+    def caller_named(self, caller_id: str) -> Caller | None:
+        """As it is now, for work that it asked for earlier. None once it is revoked or disabled."""
+        return _unexpired(self.callers.get(caller_id))
+
+
+def _unexpired(found: tuple[Caller, float | None] | None) -> Caller | None:
+    return found[0] if found and (found[1] is None or time.time() < found[1]) else None

@@ -53,6 +53,13 @@ class Overloaded(UpstreamFailure):
     """The portal held the request back, to keep to a limit."""
 
 
+class NotAuthorized(UpstreamFailure):
+    """It concerns one account, and says nothing of the upstream's health."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "authentication")
+
+
 class InvalidReply(UpstreamFailure):
     """It answered, with something that cannot be used."""
 

@@ -43,6 +43,11 @@ class LiveDirectory:
         return self._directory or self.refresh()
 
     @property
+    def generation(self) -> int:
+        """Of the directory in memory, if there is one. It never touches the database."""
+        return self._directory.generation if self._directory else 0
+
+    @property
     def redactor(self) -> Redactor:
         """Knows every bundle's secrets. It never touches the database, so logging can use it."""
         return self._directory.redactor if self._directory else Redactor()

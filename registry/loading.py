@@ -11,7 +11,6 @@ from registry import addresses, jsontext
 from registry.directory import Directory, Document, PublishedBundle, PublishedRoute, Selection
 from registry.document import document_content
 from registry.models import (
-    AppKey,
     Bundle,
     PortalSettings,
     PortalState,
@@ -20,6 +19,7 @@ from registry.models import (
     Snapshot,
     Tool,
 )
+from registry.people import PeopleLoader
 from registry.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.manifest import own_timeout
@@ -31,6 +31,8 @@ class Loader:
     def __init__(self) -> None:
         self._bundles: dict[tuple[Any, ...], PublishedBundle] = {}
         self._documents: dict[tuple[int, int, str], tuple[PublishedRoute, Document]] = {}
+        self._people = PeopleLoader()
+        self._layout: object = None
 
     def load(self) -> Directory:
         with transaction.atomic():
@@ -39,14 +41,19 @@ class Loader:
             portal = PortalSettings.current()
             bundles = self._load_bundles(portal.call_timeout_seconds)
             routes, documents = self._load_routes(bundles, state.public_url or settings.PUBLIC_URL)
-            keys = {
-                key_hash: (key.caller, until.timestamp() if until else None)
-                for key in AppKey.objects.all()
-                for key_hash, until in key.hashes().items()
-            }
+            people = self._people.load()
         secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
+        if (layout := (bundles, routes, documents, portal.learning)) != self._layout:
+            self._layout = layout
         return Directory(
-            state.generation, bundles, routes, documents, keys, Redactor(secrets), portal.learning
+            state.generation,
+            bundles,
+            routes,
+            documents,
+            redactor=Redactor(secrets),
+            learns=portal.learning,
+            layout=self._layout,
+            **vars(people),
         )
 
     def _load_bundles(self, timeout: float) -> dict[str, PublishedBundle]:

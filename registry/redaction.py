@@ -77,7 +77,18 @@ def _map_strings(value: Any, change: Callable[[str], str], keep: frozenset[str])
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self.secrets = set(secrets)
+        self._lasting = set(secrets)
+        self._token = ""
+        self._know(self._lasting)
+
+    def note_token(self, token: str) -> None:
+        """A secret that is replaced now and then. Its forerunner may still be in a reply."""
+        if token != self._token:
+            self._know(self._lasting | {self._token, token})
+            self._token = token
+
+    def _know(self, secrets: set[str]) -> None:
+        self.secrets = secrets
         self._in_replies = _longest_first(self.secrets, SHORTEST_IN_REPLIES)
         self._in_records = _longest_first(self.secrets, SHORTEST_IN_RECORDS)
 

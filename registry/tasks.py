@@ -1,6 +1,8 @@
 from celery import shared_task
+from django.utils import timezone
 
 from registry import deliveries
+from registry.models import AuditEvent, Invitation, UpstreamCredential
 from registry.search import jobs as embedding
 from registry.search import learning
 from registry.sync import health, running, scheduling
@@ -40,3 +42,6 @@ def prune() -> None:
     deliveries.prune()
     scheduling.prune()
     learning.prune()
+    AuditEvent.objects.past_retention().delete()
+    for model in (Invitation, UpstreamCredential):
+        model.objects.filter(expires_at__lt=timezone.now()).delete()

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gateway.callpath.path import CallPath
@@ -67,7 +67,8 @@ class LiveConnection:
     def catalog_for(self, caller: Caller) -> Catalog | None:
         """The caller as it is now, since its rights and its secrets may have changed."""
         target = Target("bundle", self.source.spec.bundle_id)
-        return self._catalogs.get(self._directory, caller.with_secrets(self.secrets), target)
+        holder = replace(caller, scopes=(*caller.scopes, *target.scopes))
+        return self._catalogs.get(self._directory, holder.with_secrets(self.secrets), target)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -172,7 +173,7 @@ class Connections:
         own = [each for each in self._all.values() if each.caller.id == caller.id and each.is_open]
         if len(own) >= MOST_OPEN:
             raise Refused(f"You have {MOST_OPEN} connections open, which is the limit.")
-        source = HeldSource(spec, self._outbound)
+        source = HeldSource(spec, self._outbound.on_behalf(spec, caller.user_id))
         path = self._path_over(Upstreams(lambda spec, observer: source))
         connection = self._all[spec.bundle_id] = LiveConnection(caller, source, path)
         self._holding[connection] = task = self._background.start(connection.hold())
@@ -191,6 +192,11 @@ class Connections:
                 await self._end(connection, Failure("abandoned", cause))
             elif unseen >= 24 * 3600 and self._all.get(server_id) is connection:
                 del self._all[server_id]
+
+    async def close_unless(self, is_allowed: Callable[[Caller], bool]) -> None:
+        for connection in list(self._all.values()):
+            if connection.is_open and not is_allowed(connection.caller):
+                await self._end(connection, Failure("abandoned", "Your roles have changed."))
 
     async def close_all(self) -> None:
         await asyncio.gather(*map(self._end, list(self._holding)))

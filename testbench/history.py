@@ -35,7 +35,7 @@ FILTERS = (*_COLUMNS, "q")
 def listed_calls(bench: Bench, access: Access, filters: Mapping[str, Any]) -> CallQuerySet:
     bench.gateway.recorder.flush()
     wanted = {name: storable(filters[name]) for name in FILTERS if filters.get(name)}
-    calls = Call.objects.listed_for(access)
+    calls = Call.objects.open_to(access)
     for word in wanted.pop("q", "").split()[:10]:
         searched = ("name", "exposed_name", "caller_name", "bundle_id")
         calls = calls.filter(Q.create([(f"{c}__icontains", word) for c in searched], Q.OR))

@@ -1,2 +1,14 @@
 class Refused(Exception):
-    """What the user asked for is not done. The message is for them, and says why."""
+    """Something that the user can put right. The message is for them."""
+
+    status = 200
+
+
+class Forbidden(Refused):
+    status = 403
+
+
+class Missing(Refused):
+    """Also for what is another team's, which must look the same."""
+
+    status = 404

@@ -149,6 +149,15 @@ class Runs:
             task.cancel()
             await asyncio.wait([task])
 
+    def cancel_those_of(self, owner: str) -> None:
+        for run, task in self._tasks.items():
+            if run.owner == owner:
+                task.cancel()
+
+    @property
+    def busy_owners(self) -> set[str]:
+        return {run.owner for run in self._tasks}
+
     async def settle(self, question: Question, action: str, content: JsonObject) -> None:
         question.settle(action, content)
 

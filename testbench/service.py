@@ -9,9 +9,12 @@ from django.http import HttpRequest
 
 from gateway.callpath.path import CallPath
 from gateway.service import Gateway
+from registry.access import Access, holds
 from registry.background import Background
+from registry.callers import Caller
 from registry.catalog import Catalogs
 from registry.lifecycle import release_connection
+from registry.live import live
 from testbench.connections import Connections
 from testbench.runs import Runs
 
@@ -20,6 +23,7 @@ T = TypeVar("T")
 # The member of the ASGI scope that holds the bench.
 BENCH = "toolwharf.bench"
 SWEEP_SECONDS = 5
+REVIEW_SECONDS = 0.5
 
 
 class Bench:
@@ -36,6 +40,7 @@ class Bench:
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._background.start(self._sweep())
+        self._background.start(self._follow_rights())
 
     async def close(self) -> None:
         await self._background.cancel()
@@ -49,10 +54,38 @@ class Bench:
         empty = contextvars.Context()
         return empty.run(asyncio.run_coroutine_threadsafe, work, self._loop).result()
 
+    async def _follow_rights(self) -> None:
+        """Whoever loses a right loses their runs and connections, which may depend on it."""
+        known = live.current
+        while True:
+            await asyncio.sleep(REVIEW_SECONDS)
+            before, known = known, live.current
+            if known is before:
+                continue
+            for owner in self.runs.busy_owners:
+                if (was := before.caller_named(owner)) and not _keeps_rights(was):
+                    self.runs.cancel_those_of(owner)
+            await self.connections.close_unless(_keeps_roles)
+
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             await self.connections.close_abandoned()
+
+
+def _keeps_roles(was: Caller) -> bool:
+    if (now := live.current.caller_named(was.id)) is None:
+        return False
+    access = Access(now, live.current)
+    teams = Access(was, live.current).teams("tester")
+    return now.is_admin or (
+        not was.is_admin and all(access.team(t, "tester") for t in teams) and bool(teams)
+    )
+
+
+def _keeps_rights(was: Caller) -> bool:
+    now = live.current.caller_named(was.id)
+    return bool(now and _keeps_roles(was) and all(holds(now, scope) for scope in was.scopes))
 
 
 def bench_of(request: HttpRequest) -> Bench:

@@ -1,4 +1,5 @@
 import signal
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -6,11 +7,14 @@ from hypothesis import HealthCheck, settings
 
 from registry.lifecycle import stopping
 from registry.live import live
+from scripts.services import free_port
 from tests.servers.manifest import ManifestServer
 from tests.servers.models import ScriptedModels
 from tests.servers.scripted import ScriptedMcp
 from tests.servers.web import WebServer
+from tests.support.people import People
 from tests.support.portals import RunningPortal, storage
+from tests.support.processes import listening
 
 settings.register_profile(
     "seeded",
@@ -51,6 +55,20 @@ def portal(shared_portal):
     yield shared_portal
     shared_portal.empty()
     assert "Traceback" not in shared_portal.output[seen:], shared_portal.output[seen:]
+
+
+@pytest.fixture
+def people(portal):
+    with People(portal) as people:
+        yield people
+
+
+@pytest.fixture(scope="session")
+def protected():
+    """The origin of an OAuth-protected server."""
+    port = free_port()
+    with listening([sys.executable, "-m", "tests.servers.protected", str(port)], port):
+        yield f"http://127.0.0.1:{port}"
 
 
 @pytest.fixture

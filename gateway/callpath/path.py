@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
@@ -10,6 +10,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from gateway.callpath import narration
 from gateway.callpath.links import Links
 from gateway.callpath.records import CallRecord
+from gateway.callpath.rights import Rights, Use
 from gateway.callpath.upstreams import Upstreams
 from registry import jsontext, protocol
 from registry.catalog import Catalog, Names
@@ -82,6 +83,10 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
     raise protocol.resource_not_found(uri, peer.era)
 
 
+def as_the_callers(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
+    return replace(peer, user_id=catalog.caller.user_id) if bundle.spec.auth else peer
+
+
 def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
     return f"{bundle.label} failed: {bundle.spec.redactor.text(str(failure))}."
 
@@ -96,6 +101,7 @@ class CallPath:
         self.upstreams = upstreams
         self.system_resources: Sequence[SystemResource] = ()
         self.record = record
+        self.rights = Rights()
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         tool = find(catalog.tools, "tool", params.get("name"))
@@ -136,6 +142,8 @@ class CallPath:
             bundle, original = located.bundle, {"uri": located.uri}
         else:
             raise RpcError(INVALID_PARAMS, "params.ref.type must be ref/prompt or ref/resource")
+        self.rights.check(catalog, bundle.id)
+        peer = as_the_callers(peer, catalog, bundle)
         if not bundle.offers("completions"):
             return {"completion": {"values": []}}
         try:
@@ -161,10 +169,13 @@ class CallPath:
     async def _run(
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
+        tool = call.name if call.method == "tools/call" else None
+        use = Use(self.rights, catalog, call.bundle.id, tool)
+        peer = as_the_callers(peer, catalog, call.bundle)
         narration.log_start(call)
         started = time.perf_counter()
         try:
-            with self.upstreams.use(call.bundle) as upstream:
+            with use, self.upstreams.use(call.bundle) as upstream:
                 result = await upstream.request(call.method, params, peer, item)
             _check_shape(call.method, result)
             call.reply = Links(catalog.resources.naming, call.bundle.id).in_result(result)

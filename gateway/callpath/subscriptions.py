@@ -7,7 +7,8 @@ from contextlib import suppress
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from gateway.callpath.links import Links
-from gateway.callpath.path import failure_message, locate
+from gateway.callpath.path import as_the_callers, failure_message, locate
+from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from registry.catalog import Catalog
 from registry.failures import TimedOut, UpstreamFailure
@@ -32,6 +33,7 @@ class Subscriptions:
     async def add(self, uri: object, peer: Peer) -> None:
         """Returns once the upstream has agreed."""
         located = locate(self._catalog, uri, peer)
+        Rights().check(self._catalog, located.bundle.id)
         uri = str(uri)
         if uri not in self._kept:
             if len(self._kept) >= MOST_SUBSCRIPTIONS:
@@ -57,8 +59,10 @@ class Subscriptions:
     def follow(self, catalog: Catalog) -> None:
         """Drops the subscriptions that the caller may no longer have."""
         self._catalog = catalog
-        for uri in [uri for uri in self._kept if catalog.resources.locate(uri) is None]:
-            self.remove(uri)
+        for uri in list(self._kept):
+            located = catalog.resources.locate(uri)
+            if located is None or not catalog.access.use(located.bundle.id):
+                self.remove(uri)
 
     def pause(self) -> None:
         """Lets go of the upstream connections, for a client that is not there to be told."""
@@ -76,6 +80,7 @@ class Subscriptions:
     async def watch_once(self, uri: str, peer: Peer, on_ready: Callable[[], None]) -> None:
         located = locate(self._catalog, uri, peer)
         watch = Watch(located.uri, on_ready, lambda params: self._update(uri, located, params))
+        peer = as_the_callers(peer, self._catalog, located.bundle)
         await self._upstreams.get(located.bundle).source.watch(watch, peer)
 
     def announce(self, uri: str) -> None:

@@ -1,7 +1,6 @@
 """Which URL, which caller, which transport, which era."""
 
 import asyncio
-import re
 
 from cryptography.fernet import MultiFernet
 from mcp_types import INVALID_REQUEST
@@ -26,33 +25,39 @@ from registry.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.rate_limits import RateLimited, count_request
 
-_URL = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
 REVIEW_SECONDS = 1
+PREFIXES = ("/mcp/", "/sse/")
 MOST_IN_A_BATCH = 100
 # A client must be able to connect, and to stay connected, whatever its rate.
 _NOT_COUNTED = ("initialize", "server/discover", "ping")
 
 
 def is_own_path(path: str) -> bool:
-    return f"{path}/".startswith(("/mcp/", "/sse/"))
+    return f"{path}/".startswith(PREFIXES)
 
 
 def _target_of(http: HttpExchange) -> Target:
-    if (match := _URL.fullmatch(http.path)) is None:
-        raise Refusal(404, "There is no MCP endpoint at this URL.")
     try:
         meta = {"": None, "true": True, "false": False}[http.query.get("meta", "").lower()]
     except KeyError:
         raise Refusal(400, "The query parameter meta must be true or false.") from None
-    if match["bundle"]:
-        return Target("bundle", match["bundle"], meta)
-    return Target("route", match["route"], meta) if match["route"] else Target(meta=meta)
+    if (target := Target.at(http.path, meta)) is None:
+        raise Refusal(404, "There is no MCP endpoint at this URL.")
+    return target
 
 
 class McpEndpoint:
-    def __init__(self, directories: Directories, path: CallPath, cipher: MultiFernet) -> None:
-        self._door = Door(directories)
+    def __init__(
+        self,
+        directories: Directories,
+        path: CallPath,
+        cipher: MultiFernet,
+        *,
+        offers_oauth: bool = False,
+    ) -> None:
+        self._door = Door(directories, offers_oauth=offers_oauth)
+        self._rights = path.rights
         self.followers = Followers(self._door, path.upstreams)
         self._legacy = LegacyEra(path, Sessions(self.followers))
         self._streamable = LegacyHttp(self._legacy)
@@ -69,6 +74,11 @@ class McpEndpoint:
             "listenStreams": sum(isinstance(each, Listener) for each in self.followers.all),
             "parkedCalls": len(self._modern.parking),
         }
+
+    def review(self) -> None:
+        """Ends the streams and the calls of callers who have lost the right to them."""
+        self.followers.review()
+        self._rights.review()
 
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""
@@ -142,7 +152,7 @@ class McpEndpoint:
             await asyncio.sleep(REVIEW_SECONDS)
             self._legacy.sessions.end_idle()
             self._modern.parking.cancel()
-            self.followers.review()
+            self.review()
 
     async def _end_quiet_streams(self) -> None:
         while True:

@@ -1,7 +1,8 @@
 """Who is at an MCP URL, and what they find there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
+from urllib.parse import quote
 
 from gateway.endpoint.http import HttpExchange, Refusal
 from registry.activity import log_accepted_key, log_refused_key
@@ -11,6 +12,7 @@ from registry.directory import Directory, hash_key
 
 # A member of the ASGI scope, which no request from the network can have.
 USER = "toolwharf.user"
+RESOURCE_METADATA = "/.well-known/oauth-protected-resource"
 
 
 class Directories(Protocol):
@@ -29,24 +31,32 @@ class Visitor:
     target: Target
     # A signed-in user, whose request was made inside the portal.
     user: Caller | None = None
+    # Of an OAuth token that was good when the request came. A refresh must not end its streams.
+    authorization_id: str = ""
 
 
 class Door:
-    def __init__(self, directories: Directories) -> None:
+    def __init__(self, directories: Directories, *, offers_oauth: bool) -> None:
         self._directories = directories
+        self._offers_oauth = offers_oauth
         self._catalogs = Catalogs()
 
     async def admit(self, http: HttpExchange, target: Target) -> tuple[Visitor, Catalog]:
         key = presented_key(http.headers)
         visitor = Visitor(None if key is None else hash_key(key), target, http.scope.get(USER))
         try:
-            catalog = self.catalog_for(visitor)
+            visitor, catalog = self._admit(visitor)
         except Refusal:
             # The key or the route may be only moments old.
-            directory = await self._directories.fresh()
-            if visitor.key_hash and not directory.caller_for(visitor.key_hash):
-                log_refused_key(target.path)
-            catalog = self.catalog_for(visitor)
+            await self._directories.fresh()
+            try:
+                visitor, catalog = self._admit(visitor)
+            except Refusal as refusal:
+                if refusal.status != 401:
+                    raise
+                if key is not None:
+                    log_refused_key(target.path)
+                raise self._with_metadata(refusal, http) from None
         if key is not None:
             log_accepted_key(catalog.caller)
         return visitor, catalog
@@ -58,12 +68,36 @@ class Door:
             raise Refusal(404, f"There is no {target.kind} {target.name!r} for this caller.")
         return catalog
 
+    def _admit(self, visitor: Visitor) -> tuple[Visitor, Catalog]:
+        if caller := self._directories.current.caller_for_token(visitor.key_hash or ""):
+            if caller.audience != visitor.target.path:
+                raise _invalid("The token was issued for another MCP URL.")
+            visitor = replace(visitor, authorization_id=caller.id)
+        return visitor, self.catalog_for(visitor)
+
+    def _with_metadata(self, refusal: Refusal, http: HttpExchange) -> Refusal:
+        if not self._offers_oauth or USER in http.scope:
+            return refusal
+        scope, challenge = http.scope, refusal.headers["www-authenticate"]
+        portal = f"{scope['scheme']}://{http.headers['host']}{scope.get('root_path', '')}"
+        pointer = f'resource_metadata="{portal}{RESOURCE_METADATA}{quote(http.path)}"'
+        separator = ", " if " " in challenge else " "
+        return Refusal(401, str(refusal), {"www-authenticate": challenge + separator + pointer})
+
+
+def _invalid(detail: str) -> Refusal:
+    return Refusal(401, detail, {"www-authenticate": 'Bearer error="invalid_token"'})
+
 
 def _caller(directory: Directory, visitor: Visitor) -> Caller:
     if visitor.key_hash is not None:
-        if caller := directory.caller_for(visitor.key_hash):
-            return caller.with_secrets(visitor.user.secrets) if visitor.user else caller
-        raise Refusal(401, KEY_REFUSED, {"www-authenticate": 'Bearer error="invalid_token"'})
+        if visitor.authorization_id:
+            caller = directory.caller_named(visitor.authorization_id)
+        else:
+            caller = directory.caller_for(visitor.key_hash)
+        if caller is None:
+            raise _invalid(KEY_REFUSED)
+        return caller.with_secrets(visitor.user.secrets) if visitor.user else caller
     if visitor.user:
         return visitor.user
     route = directory.routes.get(visitor.target.route_key)

@@ -1,20 +1,16 @@
 """The websocket /ws/logs: the backlog, then each new entry."""
 
 import asyncio
-import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
 from channels.auth import AuthMiddlewareStack
-from channels.db import DatabaseSyncToAsync
 from channels.generic.websocket import AsyncWebsocketConsumer
-from django.contrib.auth.models import User
 
 from registry import jsontext
 from registry.access import Access
 from registry.activity import log, shown_to
-from registry.authentication import caller_of_user
 from registry.background import Background
 from registry.callers import Caller, presented_key
 from registry.directory import hash_key
@@ -22,7 +18,7 @@ from registry.lifecycle import stopping
 from registry.live import live
 
 # How soon the socket of a revoked key or a disabled user closes.
-RECHECK_SECONDS = 1
+RECHECK_SECONDS = 0.5
 # Entries are gathered this long, so that a busy gateway does not wake the socket for each.
 GATHER_SECONDS = 0.02
 
@@ -43,19 +39,18 @@ class LogSocket(AsyncWebsocketConsumer):
     async def connect(self) -> None:
         headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in self.scope["headers"]}
         self._key = presented_key(headers)
-        if self._key is not None:
-            await live.fresh()
-        if caller := await self._caller():
+        await live.fresh()
+        if caller := self._caller():
             await self.accept()
             self._background.start(self._stream_until_gone(caller))
         else:
             await self.close()
 
-    async def _caller(self) -> Caller | None:
+    def _caller(self) -> Caller | None:
         if self._key is not None:
             return live.current.caller_for(hash_key(self._key))
         user = self.scope["user"]
-        return await _caller_now(user.pk) if user and user.is_authenticated else None
+        return live.current.caller_named(f"user:{user.pk}") if user else None
 
     async def _stream_until_gone(self, caller: Caller) -> None:
         # In ASGI, that is what a send raises once the reader has left.
@@ -67,7 +62,6 @@ class LogSocket(AsyncWebsocketConsumer):
         after = parse_qs(self.scope["query_string"].decode("latin-1")).get("after", [""])[0]
         position = int(after) if after.isascii() and after.isdigit() and len(after) < 20 else 0
         loop, news = asyncio.get_running_loop(), asyncio.Event()
-        checked_at = time.monotonic()
         with log.following(lambda: news.is_set() or loop.call_soon_threadsafe(news.set)):
             while caller and not stopping.is_set():
                 news.clear()
@@ -76,18 +70,10 @@ class LogSocket(AsyncWebsocketConsumer):
                     for entry in shown_to(Access(caller, live.current), entries):
                         await self.send(jsontext.to_text(entry))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), RECHECK_SECONDS / 2)
+                    await asyncio.wait_for(news.wait(), RECHECK_SECONDS)
                     await asyncio.sleep(GATHER_SECONDS)
-                if self._key is not None or time.monotonic() - checked_at >= RECHECK_SECONDS:
-                    caller, checked_at = await self._caller(), time.monotonic()
+                caller = self._caller()
         await self.close(_GOING_AWAY if caller else _NO_LONGER_ALLOWED)
-
-
-async def _caller_now(user_id: int) -> Caller | None:
-    user = await DatabaseSyncToAsync(
-        User.objects.filter(pk=user_id).first, thread_sensitive=False
-    )()
-    return caller_of_user(user) if user else None
 
 
 log_socket: Any = AuthMiddlewareStack(LogSocket.as_asgi())

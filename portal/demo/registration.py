@@ -103,7 +103,10 @@ def welcome() -> list[str]:
     key = AppKey(name="demo", scopes=list(SCOPES))
     key.expire_in(KEY_DAYS)
     secret = key.issue_by(_AUTHOR)
-    return [f"Demo key, good for {KEY_DAYS} days: {secret}", *_curl(key.caller, secret)]
+    return [
+        f"Demo key, good for {KEY_DAYS} days: {secret}",
+        *_curl(Caller("demo", key.name, SCOPES), secret),
+    ]
 
 
 def _curl(caller: Caller, secret: str) -> list[str]:

@@ -1,3 +1,3 @@
-from registry.admin import bundles, jobs, keys, routes, search, settings, tools, webhooks
+from registry.admin import bundles, jobs, keys, routes, search, settings, teams, tools, webhooks
 
-__all__ = ["bundles", "jobs", "keys", "routes", "search", "settings", "tools", "webhooks"]
+__all__ = ["bundles", "jobs", "keys", "routes", "search", "settings", "teams", "tools", "webhooks"]

@@ -5,8 +5,30 @@ from django.db.models import Model
 from django.http import Http404, HttpRequest
 from django.utils.html import format_html
 
+from registry.models import AuditEvent
+
+
+def _audit(request: HttpRequest, row: Model, what: str) -> None:
+    AuditEvent.objects.note_change(request.user.get_username(), row, what)
+
 
 class PortalAdmin(admin.ModelAdmin[Any]):
+    """What it writes to the admin's history also goes to the audit trail."""
+
+    def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        _audit(request, obj, "Added in the admin.")
+        return super().log_addition(request, obj, message)
+
+    def log_change(self, request: HttpRequest, obj: Any, message: Any) -> Any:
+        entry = super().log_change(request, obj, message)
+        _audit(request, obj, entry.get_change_message())
+        return entry
+
+    def log_deletions(self, request: HttpRequest, queryset: Any) -> Any:
+        for row in queryset:
+            _audit(request, row, "Deleted in the admin.")
+        return super().log_deletions(request, queryset)
+
     def object_or_404(self, request: HttpRequest, pk: int) -> Any:
         if (row := self.get_object(request, str(pk))) is None:
             raise Http404

@@ -14,6 +14,7 @@ from registry.admin.custom_fields import (
 )
 from registry.admin.widgets import CommandField, MaskingForm, RowsField, secret_field, url_field
 from registry.models import Bundle, bundle_rules
+from registry.models.credentials import AUTH_FIELDS
 
 _WRITE_ONLY = "Values are write-only."
 
@@ -35,6 +36,7 @@ class BundleForm(MaskingForm):
         ["Name", "Value"], hides_values=True, label="Environment", help_text=_WRITE_ONLY
     )
     api_key = secret_field("API key")
+    oauth_client_secret = secret_field("OAuth client secret")
     headers = RowsField(["Name", "Value"], hides_values=True, help_text=_WRITE_ONLY)
     custom_prompts = EntriesField(
         PROMPT_CELLS, label="Prompts", help_text="An argument that ends in ? is optional."
@@ -56,6 +58,7 @@ class BundleForm(MaskingForm):
         super().__init__(*args, **kwargs)
         # admin.js shows only the fields of the chosen form of bundle.
         self.fields["kind"].widget.attrs["data-fields-of"] = json.dumps(bundle_rules.FIELDS_OF)
+        self.fields["auth"].required = False
         if self.instance.command:
             self.initial["transport"] = Bundle.Transport.STDIO
 
@@ -85,6 +88,9 @@ class BundleForm(MaskingForm):
         for number in range(len(field.cells) + 1):
             self.data.setlist(f"{name}_{number}", [row[number] for row in rows])  # type: ignore[attr-defined]
 
+    def clean_auth(self) -> str:
+        return self.cleaned_data["auth"] or Bundle.Auth.KEY
+
     def clean(self) -> dict[str, Any]:
         """Whatever was left in a field that is now hidden is dropped."""
         cleaned = self.cleaned_data
@@ -94,6 +100,8 @@ class BundleForm(MaskingForm):
             self.errors.pop(name, None)
             cleaned[name] = getattr(blank, name)
             setattr(self.instance, name, cleaned[name])
+        if not Bundle(auth=cleaned.get("auth", "")).uses_oauth:
+            cleaned |= dict.fromkeys(AUTH_FIELDS[1:], "")
         for name, error in self._upload_errors:
             self.add_error(name, error)
         super().clean()

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from registry.admin.bundle_form import BundleForm
 from registry.admin.tools import ListWithEmbedding
 from registry.models import Bundle, SyncJob
+from registry.models.credentials import AUTH_FIELDS
 
 
 @admin.register(Bundle)
@@ -23,12 +24,12 @@ class BundleAdmin(ListWithEmbedding):
     search_fields = ["bundle_id", "display_name"]
     actions = ["sync_selected"]
     fieldsets = [
-        (None, {"fields": ["bundle_id", "display_name", "kind", "enabled"]}),
+        (None, {"fields": ["bundle_id", "display_name", "kind", "enabled", "team"]}),
         ("Connection", {"fields": ["transport", "url", "command", "env", "base_url", "endpoints"]}),
         ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
         ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
         ("HTTP tools", {"fields": ["custom_tools", "custom_tools_files"]}),
-        ("Credentials", {"fields": ["api_key", "api_key_header", "headers"]}),
+        ("Credentials", {"fields": [*AUTH_FIELDS, "api_key", "api_key_header", "headers"]}),
         ("Protocol", {"fields": ["era", "isolation"]}),
         (
             "Options",

@@ -36,9 +36,13 @@ class RotationForm(forms.Form):
 class KeyAdmin(PortalAdmin):
     form = KeyForm
     change_form_template = "registry/admin/key_form.html"
-    list_display = ["name", "hint", "scope_list", "state", "expires_at", "last_used_at"]
+    list_display = ["name", "hint", "holder", "scope_list", "state", "expires_at", "last_used_at"]
     search_fields = ["name", "hint"]
-    fields = ["name", "scopes", "expires_at", "rate_limit_per_minute"]
+    fields = ["name", "scopes", "expires_at", "rate_limit_per_minute", "team"]
+    list_select_related = ["team", "owner"]
+
+    def holder(self, key: AppKey) -> str:
+        return f"user {key.owner}" if key.owner else f"team {key.team}" if key.team else "platform"
 
     @admin.display(description="scopes")
     def scope_list(self, key: AppKey) -> str:

@@ -5,7 +5,9 @@ from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 
 from registry.api.jobs import JobSerializer
+from registry.api.permissions import Maintainers, access_of, managed_bundle
 from registry.api.serializing import Choice, RowSerializer, Text
+from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
 from registry.jsontext import JsonObject
 from registry.models import Bundle
@@ -49,11 +51,12 @@ _WRITE_ONLY = "Values read as a mask. A name left out or masked is kept, and nul
 
 class BundleSerializer(RowSerializer):
     model = Bundle
-    kept_on_put = ("bundle_id", "kind", "api_key", "headers", "env")
+    kept_on_put = ("bundle_id", "kind", "api_key", "headers", "env", "team", "oauth_client_secret")
 
     bundleId = serializers.CharField(source="bundle_id", required=False)
     displayName = Text(source="display_name")
     kind = Choice(Bundle.Kind.values)
+    team = TeamField(help_text="The team that owns it.")
     url = Text(help_text="Its password and query values read as a mask.")
     baseUrl = Text(source="base_url")
     toolNamePrefix = Text(source="tool_name_prefix")
@@ -70,6 +73,12 @@ class BundleSerializer(RowSerializer):
     apiKeyConfigured = serializers.SerializerMethodField()
     apiKeyHeader = Text(source="api_key_header")
     headers = _mapping(_WRITE_ONLY)
+    auth = Choice(Bundle.Auth.values)
+    oauthIssuer = Text(source="oauth_issuer")
+    oauthClientId = Text(source="oauth_client_id")
+    oauthClientSecret = Text(source="oauth_client_secret", write_only=True)
+    oauthClientSecretConfigured = serializers.SerializerMethodField()
+    oauthScopes = Text(source="oauth_scopes")
     enabled = serializers.BooleanField(required=False)
     timeoutSeconds = serializers.FloatField(
         source="timeout_seconds", required=False, allow_null=True
@@ -93,6 +102,9 @@ class BundleSerializer(RowSerializer):
     def get_apiKeyConfigured(self, bundle: Bundle) -> bool:
         return bool(bundle.api_key)
 
+    def get_oauthClientSecretConfigured(self, bundle: Bundle) -> bool:
+        return bool(bundle.oauth_client_secret)
+
     def to_representation(self, instance: Bundle) -> JsonObject:
         read = super().to_representation(instance)
         return read | {"apiKeyHeader": instance.api_key_header or default_key_header(instance.kind)}
@@ -113,6 +125,8 @@ class BundleSerializer(RowSerializer):
             instance.kind = Bundle.Kind.MCP
         if instance.api_key_header == default_key_header(instance.kind):
             instance.api_key_header = ""
+        if request := self.context.get("request"):
+            instance.team = owning_team(request, instance, validated_data, "maintainer")
 
 
 @extend_schema(tags=["bundles"])
@@ -122,3 +136,10 @@ class BundleViewSet(ConfigurationViewSet):
     serializer_class = BundleSerializer
     lookup_field = "bundle_id"
     lookup_url_kwarg = "bundleId"
+    permission_classes = [Maintainers]
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset.managed_by(access_of(self.request))
+
+    def get_object(self) -> Bundle:
+        return managed_bundle(self.request, self.kwargs["bundleId"])

@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from django.http import Http404, HttpResponse, HttpResponseNotModified
+from django.http import HttpResponse, HttpResponseNotModified
 from django.utils import timezone
 from django.utils.http import parse_etags
 from drf_spectacular.types import OpenApiTypes
@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from registry.access import Access
-from registry.api.permissions import caller, require
+from registry.api.permissions import caller, hide
 from registry.api.views import wait_parameter, wait_seconds, waiting
 from registry.authentication import caller_of
 from registry.callers import ANONYMOUS, KEY_REFUSED, Caller
@@ -71,10 +71,11 @@ def _document(request: Request, directory: Directory, route_key: str) -> Documen
     route = directory.routes.get(route_key)
     if route is None:
         # Only those who could read it learn that it does not exist.
-        require(request, f"registry:{route_key}")
-        raise Http404(f"There is no route {route_key!r}.")
+        hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
     if not Access(ANONYMOUS, directory).registry_document(route):
-        decision = Access(caller(request), directory).registry_document(route)
-        if not decision:
+        access = Access(caller(request), directory)
+        if not (decision := access.registry_document(route)):
+            if not access.route(route):
+                hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
             raise PermissionDenied(decision.reason)
     return directory.documents[route_key]

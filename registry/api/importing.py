@@ -1,3 +1,5 @@
+from typing import Any
+
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import exceptions
@@ -11,6 +13,11 @@ from registry.transfer.importing import as_json, import_file
 
 
 class ImportView(APIView):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        # A session's CSRF check would use the stream up.
+        self._file = request.body
+        super().initial(request, *args, **kwargs)
+
     @extend_schema(
         tags=["import"],
         parameters=[OpenApiParameter("dryRun", bool, description="Change nothing.")],
@@ -25,7 +32,7 @@ class ImportView(APIView):
         ):
             raise exceptions.ValidationError({"dryRun": "This must be true or false."})
         try:
-            lines = import_file(request.body, {}, author(request), dry_run=dry_run == "true")
+            lines = import_file(self._file, {}, author(request), dry_run=dry_run == "true")
         except UnreadableFile as error:
             raise exceptions.ParseError(str(error)) from None
         return Response(as_json(lines))

@@ -7,7 +7,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from registry.access import holds
-from registry.api.permissions import AnyCaller, caller, require
+from registry.api.permissions import AnyCaller, caller, known_bundle, require
 from registry.api.views import wait_parameter, wait_seconds, waiting
 from registry.lifecycle import stopping
 from registry.live import live
@@ -56,6 +56,7 @@ class SyncView(APIView):
         200: it ended well. 202: it is still running. 422: the upstream served something invalid.
         502: the upstream could not be reached.
         """
+        known_bundle(request, bundleId, f"sync:{bundleId}")
         require(request, f"sync:{bundleId}")
         seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
         with transaction.atomic():

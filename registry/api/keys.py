@@ -25,6 +25,8 @@ class KeySerializer(StrictSerializer):
     rateLimitPerMinute = serializers.IntegerField(
         source="rate_limit_per_minute", required=False, allow_null=True
     )
+    team = serializers.CharField(read_only=True, allow_null=True, help_text="Of a team's key.")
+    owner = serializers.CharField(read_only=True, allow_null=True, help_text="Of a personal key.")
     hint = serializers.CharField(read_only=True, help_text="The key's first characters.")
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
     expiresAt = serializers.DateTimeField(source="expires_at", read_only=True, allow_null=True)
@@ -52,7 +54,7 @@ class RotationSerializer(StrictSerializer):
 @extend_schema(tags=["keys"])
 class KeyViewSet(ConfigurationViewSet):
     noun = "key"
-    queryset = AppKey.objects.all()
+    queryset = AppKey.objects.select_related("team", "owner")
     serializer_class = KeySerializer
     lookup_url_kwarg = "id"
 

@@ -1,19 +1,21 @@
 """Who calls the API, and what they may do."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 from django.contrib.auth.models import AnonymousUser
+from django.http import Http404
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from rest_framework import exceptions
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from registry.access import holds
+from registry.access import Access, Decision, holds
 from registry.activity import log_accepted_key, log_refused_key
 from registry.authentication import caller_of_user
 from registry.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
 from registry.live import live
+from registry.models import Bundle
 from registry.rate_limits import count_request
 
 
@@ -50,14 +52,52 @@ def caller(request: Request) -> Caller:
     return request.auth
 
 
-def require(request: Request, scope: str) -> None:
-    if not (decision := holds(caller(request), scope)):
+def access_of(request: Request) -> Access:
+    return Access(caller(request), live.refresh())
+
+
+def insist(decision: Decision) -> None:
+    if not decision:
         raise exceptions.PermissionDenied(decision.reason)
+
+
+def require(request: Request, scope: str) -> None:
+    insist(holds(caller(request), scope))
+
+
+def hide(request: Request, scope: str, missing: str) -> NoReturn:
+    """For what is missing or another team's. A platform key is first told what scope it lacks."""
+    if not (caller(request).is_user or caller(request).ceilings):
+        require(request, scope)
+    raise Http404(missing)
+
+
+def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle:
+    bundle = Bundle.objects.for_reading().filter(bundle_id=bundle_id).first()
+    if bundle and (holds(caller(request), scope) or bundle.is_known_to(access_of(request))):
+        return bundle
+    hide(request, scope, f"There is no bundle {bundle_id!r}.")
+
+
+def managed_bundle(request: Request, bundle_id: str) -> Bundle:
+    bundle = known_bundle(request, bundle_id)
+    insist(access_of(request).team(bundle.team_id, "maintainer"))
+    return bundle
 
 
 class AnyCaller(BasePermission):
     def has_permission(self, request: Request, view: object) -> bool:
         return bool(caller(request))
+
+
+class Maintainers(BasePermission):
+    """For a collection. Each row decides for itself, so that another team's can look missing."""
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        access = access_of(request)
+        if not view.kwargs and not access.any_team("maintainer"):
+            raise exceptions.PermissionDenied("This needs the scope admin, or a team's maintainer.")
+        return True
 
 
 class AdminOnly(BasePermission):

@@ -7,8 +7,9 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from registry.api.errors import Conflict
+from registry.api.permissions import AnyCaller, managed_bundle
 from registry.api.views import author
-from registry.models import Bundle, PortalState, Snapshot
+from registry.models import PortalState, Snapshot
 from registry.sync.publishing import publish, reject
 
 
@@ -29,46 +30,46 @@ class SnapshotSerializer(serializers.Serializer[Snapshot]):
     changes = ChangeSerializer(many=True)
 
 
-def _bundle(bundle_id: str) -> Bundle:
-    if bundle := Bundle.objects.filter(bundle_id=bundle_id).first():
-        return bundle
-    raise Http404(f"There is no bundle {bundle_id!r}.")
-
-
-def _locked_snapshot(bundle_id: str, snapshot_id: int) -> Snapshot:
+def _locked_snapshot(request: Request, bundle_id: str, snapshot_id: int) -> Snapshot:
     PortalState.lock()
-    if snapshot := _bundle(bundle_id).snapshots.filter(pk=snapshot_id).first():
+    if snapshot := managed_bundle(request, bundle_id).snapshots.filter(pk=snapshot_id).first():
         return snapshot
     raise Http404(f"The bundle {bundle_id!r} has no snapshot {snapshot_id}.")
 
 
 class SnapshotsView(APIView):
+    permission_classes = [AnyCaller]
+
     @extend_schema(tags=["snapshots"], responses=SnapshotSerializer(many=True))
     def get(self, request: Request, bundleId: str) -> Response:
         """Newest first."""
-        snapshots = _bundle(bundleId).snapshots.defer("definitions", "endpoints")
+        snapshots = managed_bundle(request, bundleId).snapshots.defer("definitions", "endpoints")
         return Response([SnapshotSerializer(snapshot).data for snapshot in snapshots])
 
 
 class PublishView(APIView):
+    permission_classes = [AnyCaller]
+
     @extend_schema(tags=["snapshots"], request=None, responses=SnapshotSerializer)
     def post(self, request: Request, bundleId: str, id: int) -> Response:
         """Publishing an older snapshot is a rollback, and rejects the newer ones."""
         with transaction.atomic():
-            snapshot = _locked_snapshot(bundleId, id)
+            snapshot = _locked_snapshot(request, bundleId, id)
             if snapshot.state != Snapshot.State.PUBLISHED:
                 publish(snapshot.bundle, snapshot)
-                author(request).changed(snapshot.bundle, f"Published snapshot {id}")
+                author(request).reviewed(snapshot.bundle, f"Published snapshot {id}")
         return Response(SnapshotSerializer(snapshot).data)
 
 
 class RejectView(APIView):
+    permission_classes = [AnyCaller]
+
     @extend_schema(tags=["snapshots"], request=None, responses=SnapshotSerializer)
     def post(self, request: Request, bundleId: str, id: int) -> Response:
         with transaction.atomic():
-            snapshot = _locked_snapshot(bundleId, id)
+            snapshot = _locked_snapshot(request, bundleId, id)
             if snapshot.state == Snapshot.State.PUBLISHED:
                 raise Conflict("This snapshot is published. Publish an older one to roll back.")
             reject(snapshot)
-            author(request).changed(snapshot.bundle, f"Rejected snapshot {id}")
+            author(request).reviewed(snapshot.bundle, f"Rejected snapshot {id}")
         return Response(SnapshotSerializer(snapshot).data)

@@ -12,6 +12,7 @@ from registry.api.jobs import JobView, SyncView
 from registry.api.keys import KeyViewSet
 from registry.api.routes import RouteViewSet
 from registry.api.snapshots import PublishView, RejectView, SnapshotsView
+from registry.api.teams import TeamViewSet
 
 
 class IdConverter(StringConverter):
@@ -46,6 +47,8 @@ urlpatterns = [
     *both("import", ImportView.as_view()),
     *both("routes", RouteViewSet.as_view(COLLECTION)),
     *both("routes/<id:routeKey>", RouteViewSet.as_view(ROW)),
+    *both("teams", TeamViewSet.as_view(COLLECTION)),
+    *both("teams/<id:name>", TeamViewSet.as_view(ROW)),
     *both("keys", KeyViewSet.as_view(COLLECTION)),
     *both("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
     *both("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),

@@ -49,7 +49,9 @@ def waiting(seconds: float, step: float) -> Iterator[float]:
 def author(request: Request) -> Author:
     if isinstance(request.user, User):
         return Author("through the API", request.user)
-    return Author(f"through the API with the key {caller(request).name!r}")
+    key = caller(request)
+    holder = "".join(f" of {ceiling.phrase}" for ceiling in key.ceilings)
+    return Author(f"through the API with the key {key.name!r}", name=key.phrase + holder)
 
 
 class ConfigurationViewSet(viewsets.ModelViewSet[Any]):

@@ -1,19 +1,25 @@
+from registry.models.audit import AuditEvent
 from registry.models.bundles import Bundle
+from registry.models.credentials import UpstreamCredential
 from registry.models.jobs import SyncJob
 from registry.models.keys import AppKey
 from registry.models.portal import PortalSettings, PortalState
 from registry.models.routes import Route, RouteBundle
 from registry.models.search import EmbeddingState, LearnedQuery, ToolVector, UnusedSearch
 from registry.models.snapshots import Snapshot
+from registry.models.teams import Invitation, Membership, Team
 from registry.models.tools import Prompt, Tool
 from registry.models.webhooks import Delivery, Webhook
 
 __all__ = [
     "AppKey",
+    "AuditEvent",
     "Bundle",
     "Delivery",
     "EmbeddingState",
+    "Invitation",
     "LearnedQuery",
+    "Membership",
     "PortalSettings",
     "PortalState",
     "Prompt",
@@ -21,8 +27,10 @@ __all__ = [
     "RouteBundle",
     "Snapshot",
     "SyncJob",
+    "Team",
     "Tool",
     "ToolVector",
     "UnusedSearch",
+    "UpstreamCredential",
     "Webhook",
 ]

@@ -9,6 +9,7 @@ from yarl import URL
 
 from registry import addresses, jsontext, limits
 from registry.jsontext import storable
+from registry.models.credentials import AUTH_FIELDS
 from registry.outbound.guard import AddressRefused, is_numeric
 from registry.outbound.http import HEADER_NAME
 from registry.sources.custom import entry_faults
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 Errors = dict[str, list[str]]
 Faults = Iterator[tuple[str, str]]
 
-_CREDENTIALS = ("api_key", "api_key_header", "headers")
+_FIXED_CREDENTIALS = ("api_key", "api_key_header", "headers")
+_CREDENTIALS = (*_FIXED_CREDENTIALS, *AUTH_FIELDS)
 _MCP_FIELDS = ("transport", "era", "isolation")
 # The fields that each form of bundle uses, beyond those that all have.
 FIELDS_OF = {
@@ -27,7 +29,10 @@ FIELDS_OF = {
     "openapi": ("url", *_CREDENTIALS, "base_url"),
     "mcp": ("url", *_CREDENTIALS, *_MCP_FIELDS),
     "stdio": (*_MCP_FIELDS, "command", "env"),
-    "custom": (*_CREDENTIALS, "base_url", "custom_tools", "custom_prompts", "custom_resources"),
+    "custom": (
+        *_FIXED_CREDENTIALS,
+        *("base_url", "custom_tools", "custom_prompts", "custom_resources"),
+    ),
 }
 VARYING_FIELDS = tuple(dict.fromkeys(name for fields in FIELDS_OF.values() for name in fields))
 _FORM_NAMES = {
@@ -91,6 +96,9 @@ def _faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
         default = bundle._meta.get_field(name).get_default()  # type: ignore[union-attr]
         if name not in FIELDS_OF[form] and getattr(bundle, name) != default:
             yield name, f"This does not apply to {_FORM_NAMES[form]}."
+    if bundle.team_id and form in ("stdio", "custom"):
+        field = "command" if form == "stdio" else "kind"
+        yield field, f"A team can own only bundles with a URL, not {_FORM_NAMES[form]}."
     if form == "stdio":
         yield from _command_faults(bundle, stored)
         return
@@ -100,6 +108,7 @@ def _faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
         yield "url", "A URL is required." if form != "mcp" else "A URL or a command is required."
     yield from _url_faults(bundle)
     yield from _header_faults(bundle)
+    yield from _oauth_faults(bundle)
 
 
 def _command_faults(bundle: "Bundle", stored: "Bundle | None") -> Faults:
@@ -150,6 +159,27 @@ def _url_faults(bundle: "Bundle") -> Faults:
             yield "endpoints", f"{tool}: {fault}"
         elif not is_path and (fault := url_fault(endpoint)):
             yield "endpoints", f"{tool}: {fault} A path must start with /."
+
+
+def _oauth_faults(bundle: "Bundle") -> Faults:
+    if not bundle.uses_oauth:
+        for name in AUTH_FIELDS[1:]:
+            if getattr(bundle, name):
+                yield name, "This applies only if the bundle authenticates by OAuth."
+        return
+    if bundle.oauth_issuer and (fault := url_fault(bundle.oauth_issuer)):
+        yield "oauth_issuer", fault
+    if bundle.oauth_client_id and not bundle.oauth_issuer:
+        yield "oauth_issuer", "A client ID needs the URL of the server that issued it."
+    if not bundle.oauth_client_id and (
+        bundle.oauth_client_secret or bundle.auth == bundle.Auth.CLIENT_CREDENTIALS
+    ):
+        yield "oauth_client_id", "The client's ID is required."
+    if bundle.auth == bundle.Auth.CLIENT_CREDENTIALS and not bundle.oauth_client_secret:
+        yield "oauth_client_secret", "The client's secret is required."
+    for name in AUTH_FIELDS[1:]:
+        if fault := header_value_fault(getattr(bundle, name)):
+            yield name, f"It {fault}."
 
 
 def _header_faults(bundle: "Bundle") -> Faults:

@@ -1,6 +1,8 @@
+import hashlib
 from datetime import timedelta
 from typing import Any, Self
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
@@ -9,7 +11,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from registry import addresses
+from registry.access import Access
 from registry.models import bundle_rules, masks
+from registry.models.credentials import AUTH_FIELDS, AuthSettings
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
 from registry.models.jobs import SyncJob
 from registry.models.portal import (
@@ -30,18 +34,26 @@ _READ_BY_SYNC = (
     *("kind", "enabled", "url", "base_url", "endpoints", "transport", "command", "env", "era"),
     *("isolation", "api_key", "api_key_header", "headers", "tool_name_prefix", "timeout_seconds"),
     *("custom_tools", "custom_prompts", "custom_resources", "publish"),
+    *AUTH_FIELDS,
 )
 
 
 class BundleQuerySet(models.QuerySet["Bundle"]):
+    def managed_by(self, access: Access) -> Self:
+        if access.caller.is_admin:
+            return self.all()
+        return self.filter(team__in=access.teams("maintainer"))
+
     def for_reading(self) -> Self:
         """With the last sync, and `embedded_count`."""
         embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")
         count = Subquery(embedded.annotate(count=Count("pk")).values("count"))
-        return self.select_related("last_sync__bundle").annotate(embedded_count=Coalesce(count, 0))
+        return self.select_related("last_sync__bundle", "team").annotate(
+            embedded_count=Coalesce(count, 0)
+        )
 
 
-class Bundle(Configuration):
+class Bundle(Configuration, AuthSettings):
     class Kind(models.TextChoices):
         MANIFEST = "manifest", "HTTP tool server with a manifest"
         MCP = "mcp", "MCP server"
@@ -86,6 +98,15 @@ class Bundle(Configuration):
     kind = models.CharField(max_length=20, choices=Kind, default=Kind.MANIFEST)
     enabled = models.BooleanField(
         default=True, help_text="Agents see nothing of a disabled bundle."
+    )
+    team = models.ForeignKey(
+        "Team",
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="own_bundles",
+        verbose_name="owning team",
+        help_text="Its members use the bundle, and its maintainers edit, sync and review it.",
     )
 
     url = EncryptedTextField("URL", blank=True, default="")
@@ -162,6 +183,9 @@ class Bundle(Configuration):
     next_sync_at = models.DateTimeField(null=True, editable=False, db_index=True)
     failed_syncs = models.PositiveIntegerField(default=0, editable=False)
     etag = models.TextField(blank=True, editable=False)
+    lister = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, editable=False, related_name="+"
+    )
     detected_transport = models.CharField(max_length=20, blank=True, editable=False)
     detected_eras = JsonTextField(default=list, blank=True, editable=False)
     health = models.CharField(max_length=20, choices=Health, default=Health.UNKNOWN, editable=False)
@@ -178,6 +202,7 @@ class Bundle(Configuration):
         "next_sync_at",
         "failed_syncs",
         "etag",
+        "lister",
         "detected_transport",
         "detected_eras",
         "health",
@@ -219,6 +244,7 @@ class Bundle(Configuration):
             tool | {"endpoint": addresses.masked(tool["endpoint"])} for tool in self.custom_tools
         ]
         self.api_key = self.api_key and addresses.MASK
+        self.oauth_client_secret = self.oauth_client_secret and addresses.MASK
         self.headers = dict.fromkeys(self.headers, addresses.MASK)
         self.env = dict.fromkeys(self.env, addresses.MASK)
 
@@ -257,7 +283,20 @@ class Bundle(Configuration):
             },
             detected_transport=self.detected_transport,
             detected_eras=tuple(self.detected_eras),
+            auth=self.auth_spec(self._account, self.connect_url, self.lister_id),
         )
+
+    @property
+    def connect_url(self) -> str:
+        return f"{PortalState.address()}/connect/{self.bundle_id}" if self.auth != "key" else ""
+
+    @property
+    def _account(self) -> str:
+        origins = " ".join(sorted(masks.origins_of(self)))
+        return f"bundle:{self.pk}:{hashlib.sha256(origins.encode()).hexdigest()[:16]}"
+
+    def is_known_to(self, access: Access) -> bool:
+        return bool(access.team(self.team_id) or access.bundle(self.bundle_id))
 
     def set_state(self, **state: Any) -> None:
         """Write state fields, which is no edit."""

@@ -1,12 +1,13 @@
 import secrets
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.utils import timezone
 
-from registry.callers import SCOPE_FORMS, Caller, is_scope
+from registry.callers import SCOPE_FORMS, is_scope
 from registry.directory import hash_key
 from registry.history import Author
 from registry.jsontext import storable
@@ -26,6 +27,11 @@ class AppKey(Configuration):
 
     name = models.CharField(max_length=200, help_text="Who or what holds the key.")
     scopes = JsonTextField(default=default_scopes)
+    # Whatever its scopes say, it never exceeds what its team, or its owner, may do.
+    team = models.ForeignKey("Team", models.CASCADE, null=True, blank=True, related_name="keys")
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="+"
+    )
     expires_at = models.DateTimeField("expires", null=True, blank=True)
     rate_limit_per_minute = models.PositiveIntegerField(
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(10**9)]
@@ -60,8 +66,9 @@ class AppKey(Configuration):
         return self.expires_at is not None and self.expires_at <= timezone.now()
 
     @property
-    def caller(self) -> Caller:
-        return Caller(f"key:{self.pk}", self.name, tuple(self.scopes), self.rate_limit_per_minute)
+    def summary(self) -> str:
+        holder = f" of {self.owner or self.team}" if self.owner or self.team else ""
+        return f"Key {self.hint}…{holder}, with the scopes {', '.join(self.scopes)}."
 
     def expire_in(self, days: float | None) -> None:
         self.expires_at = None if days is None else timezone.now() + timedelta(days=days)

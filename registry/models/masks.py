@@ -19,11 +19,19 @@ def unmask(bundle: "Bundle", stored: "Bundle | None") -> Errors:
 
 
 def _unmask(bundle: "Bundle", stored: "Bundle") -> Faults:
-    has_moved = bundle.command != stored.command or not _origins(bundle) <= _origins(stored)
+    has_moved = bundle.command != stored.command or not origins_of(bundle) <= origins_of(stored)
     if bundle.api_key == MASK:
         bundle.api_key = stored.api_key
         if has_moved or not stored.api_key:
             yield "api_key", _RESEND if stored.api_key else "No key is stored behind this mask."
+    if bundle.oauth_client_secret == MASK:
+        bundle.oauth_client_secret = stored.oauth_client_secret
+        if (
+            has_moved
+            or bundle.oauth_issuer != stored.oauth_issuer
+            or not stored.oauth_client_secret
+        ):
+            yield "oauth_client_secret", _RESEND
     for field in ("headers", "env"):
         values, known = getattr(bundle, field), getattr(stored, field)
         for name in [name for name, value in values.items() if value == MASK]:
@@ -74,6 +82,6 @@ def origin_of(url: str) -> str | None:
     return addresses.origin(url) if urlsplit(url).netloc else None
 
 
-def _origins(bundle: "Bundle") -> set[str]:
+def origins_of(bundle: "Bundle") -> set[str]:
     urls = (bundle.url, bundle.base_url, *_endpoints(bundle).values())
     return set(filter(None, map(origin_of, urls)))

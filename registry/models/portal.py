@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
 from django.db.models import F
@@ -32,6 +33,12 @@ class PortalState(models.Model):
     def lock(cls) -> Self:
         """Held to the end of the transaction. Take it before any other row, or risk a deadlock."""
         return cls.objects.select_for_update().get_or_create(pk=1)[0]
+
+    @classmethod
+    def address(cls) -> str:
+        """The public URL, also in a process that does not know which port a local portal took."""
+        last_start = cls.objects.values_list("public_url", flat=True).first
+        return (settings.IS_LOCAL and last_start()) or settings.PUBLIC_URL
 
     @classmethod
     def note_change(cls) -> None:
@@ -89,6 +96,17 @@ class PortalSettings(Configuration):
         default=30,
         validators=[MinValueValidator(1), MaxValueValidator(3650)],
         help_text="Older call records, and searches that led to no call, are deleted.",
+    )
+    audit_retention_days = models.PositiveIntegerField(
+        "keep the audit trail for (days)",
+        default=730,
+        validators=[MinValueValidator(1), MaxValueValidator(36_500)],
+    )
+    access_contact = models.CharField(
+        "whom to ask for access",
+        max_length=300,
+        blank=True,
+        help_text="Shown to a user who has no team. Left empty, the admins are listed.",
     )
     learning = models.BooleanField(
         "search learns at /mcp", default=True, help_text="Each route has a switch of its own."

@@ -1,6 +1,7 @@
 """The one way to make an HTTP request."""
 
 import asyncio
+import copy
 import os
 import re
 import socket
@@ -9,6 +10,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cache
+from typing import Protocol, Self
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
@@ -66,6 +68,13 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
         return allowed
 
 
+class Authorizer(Protocol):
+    async def headers(self) -> Mapping[str, str]: ...
+
+    async def renewed(self, sent: Mapping[str, str], challenge: str) -> Mapping[str, str]:
+        """After a 401. Raises an UpstreamFailure if there is nothing else to try."""
+
+
 class Http:
     """Belongs to the event loop that first uses it. The caller sets the time limit."""
 
@@ -73,6 +82,13 @@ class Http:
         self._policy = policy
         self._proxies = getproxies_environment()
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
+        self._authorizer: Authorizer | None = None
+
+    def authorized_by(self, authorizer: Authorizer) -> Self:
+        """It shares this one's connections."""
+        authorized = copy.copy(self)
+        authorized._authorizer = authorizer
+        return authorized
 
     @asynccontextmanager
     async def request(
@@ -80,7 +96,7 @@ class Http:
     ) -> AsyncIterator[Response]:
         """Raises an UpstreamFailure for any network error, also while the body is read."""
         try:
-            response = await self._follow(method, URL(url), CIMultiDict(headers), body)
+            response = await self._authorize(method, URL(url), headers, body)
             async with response:
                 yield response
         except aiohttp.ClientConnectorError as error:
@@ -100,6 +116,20 @@ class Http:
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
+
+    async def _authorize(
+        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    ) -> Response:
+        if self._authorizer is None:
+            return await self._follow(method, url, CIMultiDict(headers), body)
+        sent = await self._authorizer.headers()
+        response = await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
+        # After a redirect that changed the method, the request itself may have run.
+        if response.status != 401 or response.method != method:
+            return response
+        response.release()
+        sent = await self._authorizer.renewed(sent, response.headers.get("WWW-Authenticate", ""))
+        return await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
 
     async def _follow(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None

@@ -1,6 +1,7 @@
 """One module or package for each kind of bundle: how to discover it, and how to call it."""
 
 from registry.outbound import Outbound
+from registry.sources.authorized import AuthorizedSource
 from registry.sources.base import Observer, Source
 from registry.sources.custom import CustomSource
 from registry.sources.manifest import ManifestSource
@@ -17,4 +18,7 @@ _KINDS: dict[str, type[Source]] = {
 
 
 def open_source(spec: BundleSpec, outbound: Outbound, observer: Observer | None = None) -> Source:
-    return _KINDS[spec.kind](spec, outbound, observer or Observer())
+    kind, observer = _KINDS[spec.kind], observer or Observer()
+    if spec.auth:
+        return AuthorizedSource(spec, outbound, observer, kind)
+    return kind(spec, outbound, observer)

@@ -114,6 +114,8 @@ class Peer:
     waiting: Callable[[], AbstractContextManager[None]] = nullcontext
     # Takes the messages that belong to no request, if the client has a session.
     session: "Peer | None" = None
+    # Whose account a bundle uses, if each user has their own.
+    user_id: int | None = None
 
     @property
     def era(self) -> Era:

@@ -19,6 +19,27 @@ def default_key_header(kind: str) -> str:
 
 
 @dataclass(frozen=True, repr=False)
+class AuthSpec:
+    """For an upstream that takes more than one fixed key."""
+
+    kind: str
+    # What its credentials are stored under. It changes if they could be sent somewhere new.
+    account: str
+    # Where a person goes to connect.
+    link: str
+    issuer: str = ""
+    client_id: str = ""
+    client_secret: str = ""
+    scopes: str = ""
+    # Whose account lists the tools, where each user has their own.
+    lister_id: int | None = field(default=None, compare=False)
+
+    @property
+    def is_personal(self) -> bool:
+        return self.kind in ("per-user", "per-user-key")
+
+
+@dataclass(frozen=True, repr=False)
 class BundleSpec:
     bundle_id: str
     kind: str
@@ -43,19 +64,21 @@ class BundleSpec:
     # What the last sync found out, where the configuration says "auto".
     detected_transport: str = ""
     detected_eras: tuple[Era, ...] = ()
+    auth: AuthSpec | None = None
 
     @cached_property
     def request_headers(self) -> dict[str, str]:
         headers = {name.lower(): value for name, value in self.headers.items()}
-        if self.api_key:
-            name = (self.api_key_header or default_key_header(self.kind)).lower()
-            needs_scheme = name == "authorization" and " " not in self.api_key
-            headers[name] = f"Bearer {self.api_key}" if needs_scheme else self.api_key
-        return headers
+        return headers | (self.key_header(self.api_key) if self.api_key else {})
+
+    def key_header(self, key: str) -> dict[str, str]:
+        name = (self.api_key_header or default_key_header(self.kind)).lower()
+        return {name: f"Bearer {key}" if name == "authorization" and " " not in key else key}
 
     @cached_property
     def redactor(self) -> Redactor:
         secrets = {self.api_key, *self.headers.values(), *self.env.values()}
+        secrets |= {self.auth.client_secret} if self.auth else set()
         # A server may echo "Bearer abc" without the scheme.
         secrets |= {value.partition(" ")[2] for value in (self.api_key, *self.headers.values())}
         own_endpoints = [tool["endpoint"] for tool in self.custom.get("tool", [])]
@@ -83,7 +106,7 @@ class BundleSpec:
         if self.kind == "openapi":
             # With nothing to lose, a document may be kept apart from its API.
             is_own = own_endpoint and addresses.origin(own_endpoint) in self._own_origins
-            return own_endpoint if is_own or not self.request_headers else None
+            return own_endpoint if is_own or not (self.request_headers or self.auth) else None
         try:
             url = self.endpoint_url(self.endpoints.get(tool) or own_endpoint or "")
         except ValueError:

@@ -6,12 +6,9 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-from django.conf import settings
-
+from registry.credentials import portal_outbound
 from registry.failures import TimedOut
 from registry.lifecycle import release_connection, stopping
-from registry.outbound import Outbound
-from registry.outbound.http import Http
 from registry.sources import open_source
 from registry.sources.base import Source
 from registry.sources.spec import BundleSpec
@@ -49,8 +46,8 @@ def run_in_steps(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] = l
 
 @asynccontextmanager
 async def visiting(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
-    http = Http(settings.ADDRESS_POLICY)
-    source = open_source(spec, Outbound(http, settings.STDIO_POLICY))
+    outbound = portal_outbound()
+    source = open_source(spec, outbound)
     try:
         async with asyncio.timeout(seconds):
             yield source
@@ -58,4 +55,4 @@ async def visiting(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
         raise TimedOut(seconds) from None
     finally:
         await source.close()
-        await http.close()
+        await outbound.http.close()

@@ -48,8 +48,10 @@ def export() -> str:
 
 
 def _writable(serializer: Any, row: Any, blank: Any) -> JsonObject:
-    """The members that differ from those of a new row."""
-    for name in [name for name, each in serializer.fields.items() if each.read_only]:
+    """The members that differ from those of a new row. Teams are no part of an export."""
+    for name in [
+        name for name, each in serializer.fields.items() if each.read_only or name == "team"
+    ]:
         del serializer.fields[name]
     defaults = serializer.to_representation(blank)
     members = serializer.to_representation(row).items()
@@ -85,6 +87,8 @@ def _bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
         members["command"] = _command(row, placeholder)
     if row.api_key:
         members["apiKey"] = placeholder(name, "api key")
+    if row.oauth_client_secret:
+        members["oauthClientSecret"] = placeholder(name, "client secret")
     return _in_urls(members, name, placeholder) | tool_rows.written(row)
 
 

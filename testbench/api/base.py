@@ -3,10 +3,12 @@ from functools import cached_property
 from django.http import Http404
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from gateway.callpath.path import CallPath, failure_message
+from gateway.callpath.rights import Forbidden
 from registry.access import Access
 from registry.api.errors import problem
 from registry.api.permissions import AnyCaller, caller
@@ -70,4 +72,6 @@ class BenchView(APIView):
 
     def handle_exception(self, exc: Exception) -> Response:
         # The call path raises only when there is nothing to call.
+        if isinstance(exc, Forbidden):
+            return super().handle_exception(PermissionDenied(str(exc)))
         return super().handle_exception(Http404(str(exc)) if isinstance(exc, RpcError) else exc)

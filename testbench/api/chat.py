@@ -7,6 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.errors import problem
+from registry.api.permissions import insist
 from registry.api.serializing import StrictSerializer, Text
 from registry.jsontext import JsonObject
 from registry.redaction import Redactor
@@ -51,6 +52,7 @@ class ChatView(BenchView):
     @extend_schema(tags=["agent"], request=QuestionSerializer, responses=AgentReplySerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """502 or 504 if the provider, or the route's outside server, failed."""
+        insist(self.access.testing())
         fields = QuestionSerializer().run_validation(request.data)
         catalog, models = self.catalog(fields.get("routeKey")), chatting.all_models()
         try:

@@ -1,4 +1,4 @@
-"""The caller's own calls, or for an admin everyone's."""
+"""The caller's own calls and those shared with its teams, or for an admin everyone's."""
 
 from django.core.exceptions import ValidationError
 from django.http import Http404

@@ -1,6 +1,6 @@
 """Stored suites and their runs."""
 
-from typing import Any
+from typing import Any, cast
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -8,15 +8,18 @@ from django.http import Http404, HttpResponse
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
 from rest_framework import serializers, viewsets
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry import jsontext
-from registry.access import holds
+from registry.access import Access
 from registry.api.errors import Conflict
-from registry.api.permissions import caller, require
+from registry.api.permissions import AnyCaller, access_of, caller, hide, insist
 from registry.api.serializing import StrictSerializer, Text
+from registry.api.teams import TeamField, owning_team
 from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.callers import ADMIN, Role
 from registry.jsontext import JsonObject
 from registry.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
@@ -31,6 +34,7 @@ POLL_SECONDS = 0.05
 class SuiteSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     name = serializers.CharField(max_length=100)
+    team = TeamField(help_text="Null for a suite of the admins.")
     bundleId = Text(source="bundle")
     routeKey = Text(source="route")
     source = serializers.CharField(  # type: ignore[assignment]
@@ -59,28 +63,52 @@ class SuiteSerializer(StrictSerializer):
             if self.partial
             else {"interval_minutes": None, "allows_destructive": False} | validated_data
         )
+        access = access_of(request := self.context["request"])
         if "cases" in fields:
             fields["source"] = jsontext.to_indented_text(fields.pop("cases"))
         if fields.keys() & {"bundle", "route"}:
-            fields["bundle"] = _named(Bundle, "bundle_id", fields.get("bundle"))
-            fields["route"] = _named(Route, "route_key", fields.get("route"))
+            fields["bundle"] = _named(Bundle, "bundle_id", fields.get("bundle"), access)
+            fields["route"] = _named(Route, "route_key", fields.get("route"), access)
+        fields["team"] = owning_team(request, instance, fields, "tester")
         for name, value in fields.items():
             setattr(instance, name, value)
-        instance.save_by(caller(self.context["request"]))
+        instance.save_by(access.caller)
         return instance
 
 
-def _named(model: Any, column: str, name: str | None) -> Any:
-    if name and (row := model.objects.filter(**{column: name}).first()) is None:
+def _named(model: Any, column: str, name: str | None, access: Access) -> Any:
+    row = name and access.whole(**{column: name}) and model.objects.filter(**{column: name}).first()
+    if name and not row:
         raise ValidationError({column: f"There is no {model._meta.verbose_name} {name!r}."})
     return row if name else None
 
 
 @extend_schema(tags=["suites"])
 class SuiteViewSet(viewsets.ModelViewSet[Suite]):
-    queryset = Suite.objects.select_related("bundle", "route")
+    queryset = Suite.objects.select_related("bundle", "route", "team")
     serializer_class = SuiteSerializer
     lookup_url_kwarg = "id"
+    permission_classes = [AnyCaller]
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self._access = access_of(request)
+        self._role: Role = "viewer" if request.method in SAFE_METHODS else "tester"
+        if not kwargs:
+            insist(self._access.any_team(self._role))
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset.open_to(self._access)
+
+    def get_object(self) -> Suite:
+        suite = self.filter_queryset(self.get_queryset()).filter(pk=self.kwargs["id"]).first()
+        if suite is None:
+            hide(self.request, ADMIN, f"There is no suite {self.kwargs['id']}.")
+        insist(self._access.team(suite.team_id, self._role))
+        return cast(Suite, suite)
+
+    def perform_destroy(self, instance: Suite) -> None:
+        instance.delete_by(self._access.caller)
 
     def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         with transaction.atomic():
@@ -130,10 +158,11 @@ class StartView(BenchView):
     )
     def post(self, request: Request, id: int) -> HttpResponseBase:
         """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
-        require(request, f"suite:{id}")
+        suite = Suite.objects.filter(pk=id).first()
+        if suite is None or not self.access.suite(id, suite.team_id, "viewer"):
+            hide(request, f"suite:{id}", f"There is no suite {id}.")
+        insist(self.access.suite(id, suite.team_id, "tester"))
         seconds, as_junit = wait_seconds(request, DEFAULT_WAIT_SECONDS), _wants_junit(request)
-        if (suite := Suite.objects.filter(pk=id).first()) is None:
-            raise Http404(f"There is no suite {id}.")
         try:
             run = SuiteRun.objects.request(suite, caller(request).id, caller(request).name, "API")
         except Refused as refusal:
@@ -153,7 +182,7 @@ class RunView(BenchView):
     def get(self, request: Request, id: int) -> HttpResponseBase:
         """JUnit XML is 409 until the run has ended, since half a run could look green."""
         run = SuiteRun.objects.select_related("suite").filter(pk=id).first()
-        if run is None or not holds(caller(request), f"suite:{run.suite_id}"):
+        if run is None or not self.access.suite(run.suite_id, run.suite.team_id, "viewer"):
             raise Http404(f"There is no run {id}.")
         if (as_junit := _wants_junit(request)) and not run.finished_at:
             raise Conflict("The run has not ended yet.")

@@ -11,7 +11,7 @@ from testbench.models import Suite, SuiteRun
 def test_candidate(snapshot: Snapshot, is_new: bool, **kwargs: object) -> None:
     """Under `review` too, since the reviewer wants to see the results."""
     busy = snapshot.suite_runs.filter(finished_at=None).values("suite")
-    suites = Suite.objects.filter(bundle=snapshot.bundle).defer("source")
+    suites = Suite.objects.gating(snapshot.bundle).defer("source")
     for suite in suites.exclude(pk__in=busy):
         SuiteRun.objects.request(suite, suite.editor_id, suite.editor_name, "change", snapshot)
     # Otherwise the suites may yet publish it, and nobody need be bothered.
@@ -20,7 +20,7 @@ def test_candidate(snapshot: Snapshot, is_new: bool, **kwargs: object) -> None:
 
 
 def latest_runs(snapshot: Snapshot) -> list[tuple[Suite, SuiteRun | None]]:
-    suites = Suite.objects.filter(bundle=snapshot.bundle).defer("source")
+    suites = Suite.objects.gating(snapshot.bundle).defer("source")
     return [(suite, snapshot.suite_runs.filter(suite=suite).first()) for suite in suites]
 
 
@@ -33,7 +33,7 @@ def decide(snapshot_id: int) -> None:
     # A run whose cases were all skipped has shown nothing.
     if all(run and run.status == SuiteRun.Status.PASSED and run.report.passed for run in runs):
         publish(bundle := snapshot.bundle, snapshot)
-        Author("since its suites passed").changed(bundle, f"Published snapshot {snapshot_id}")
+        Author("since its suites passed").reviewed(bundle, f"Published snapshot {snapshot_id}")
         message = f"Bundle '{bundle}' passed its suites, so its change is published."
         log.write("INFO", "sync", message, bundle_id=bundle.bundle_id)
     elif snapshot.suite_runs.count() <= len(runs):

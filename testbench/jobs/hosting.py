@@ -6,8 +6,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.conf import settings
-
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
@@ -16,12 +14,11 @@ from gateway.finder import ToolFinder
 from registry import limits
 from registry.callers import Caller
 from registry.catalog import Catalog, Target
+from registry.credentials import portal_outbound
 from registry.directory import Directory
 from registry.encryption import cipher
 from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
-from registry.outbound import Outbound
-from registry.outbound.http import Http
 from registry.protocol import RpcError
 from registry.sources import open_source
 from registry.sources.base import Item, Peer
@@ -63,7 +60,7 @@ class _WarmingPath(CallPath):
 async def hosted(
     directories: HeldDirectory, caller: Caller, target: Target, record: Callable[[CallRecord], None]
 ) -> AsyncIterator[Server]:
-    outbound = Outbound(Http(settings.ADDRESS_POLICY), settings.STDIO_POLICY)
+    outbound = portal_outbound()
     upstreams = Upstreams(lambda spec, observer: open_source(spec, outbound, observer))
     finder = ToolFinder(learns=False)
     path = _WarmingPath(upstreams, record, finder)

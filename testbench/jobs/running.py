@@ -9,8 +9,8 @@ from django.utils import timezone
 from gateway.callpath.path import failure_message
 from gateway.callpath.records import CallRecord
 from gateway.recorder import Recorder
+from registry.access import Access
 from registry.activity import Level, log
-from registry.authentication import caller_by_id
 from registry.callers import Caller
 from registry.catalog import build_catalog
 from registry.directory import Directory
@@ -105,11 +105,22 @@ class _Execution:
         directory, candidate = live.refresh(), self._candidate
         if candidate is None or candidate.id not in directory.bundles:
             return directory
-        return replace(directory, bundles={**directory.bundles, candidate.id: candidate})
+        bundles = {**directory.bundles, candidate.id: candidate}
+        return replace(directory, bundles=bundles, layout=object())
+
+    def _caller_now(self) -> Caller | None:
+        """The whole team reads the results, so a run may do no more than the team may."""
+        directory, suite = live.refresh(), self._run.suite
+        caller = directory.caller_named(self._run.caller_id)
+        if caller is None or suite.team_id is None:
+            return caller
+        team, access = directory.teams.get(suite.team_id), Access(caller, directory)
+        is_allowed = access.suite(suite.pk, suite.team_id, "tester")
+        return caller.within(team) if team and is_allowed else None
 
     def _checked_caller(self) -> Caller:
-        if (caller := caller_by_id(self._run.caller_id)) is None:
-            raise Refused(f"{self._run.caller_name!r}, whose rights it has, is no longer a caller.")
+        if (caller := self._caller_now()) is None:
+            raise Refused(f"{self._run.caller_name!r}, whose rights it has, may no longer run it.")
         kind, name = self._target.kind, self._target.name
         if build_catalog(self._directories.current, caller, self._target) is None:
             raise Refused(
@@ -145,7 +156,7 @@ class _Execution:
             case_count=len(self._cases),
             lease_until=timezone.now() + LEASE,
         )
-        return bool(is_wanted) and caller_by_id(self._run.caller_id) == self._caller
+        return bool(is_wanted) and self._caller_now() == self._caller
 
 
 _NO_ENVIRONMENT = Variables(

@@ -5,22 +5,16 @@ from django.utils import timezone
 
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from testbench.agent.turns import Controls, Turn
+from testbench.models.ownership import TeamOwned, one_name_in_a_team
 
 
-class SystemPrompt(models.Model):
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+class SystemPrompt(TeamOwned):
     name = models.CharField(max_length=100)
     text = models.TextField()
 
     class Meta:
         ordering = ["name"]
-        constraints = [
-            models.UniqueConstraint(
-                fields=["user", "name"],
-                name="one_system_prompt_of_a_name",
-                violation_error_message="You already have a system prompt of that name.",
-            )
-        ]
+        constraints = one_name_in_a_team("system prompt")
 
     def __str__(self) -> str:
         return self.name

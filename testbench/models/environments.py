@@ -1,7 +1,6 @@
 import re
 from collections.abc import Iterator
 
-from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
@@ -9,26 +8,20 @@ from registry.addresses import MASK
 from registry.jsontext import storable
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from registry.redaction import SHORTEST_IN_RECORDS
+from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.variables import NAME, Variables
 
 
-class Environment(models.Model):
+class Environment(TeamOwned):
     """Named values for {{variables}}."""
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     name = models.CharField(max_length=100)
     plain = JsonTextField(default=dict, blank=True)
     secret = EncryptedJsonField(default=dict, blank=True)
 
     class Meta:
         ordering = ["name"]
-        constraints = [
-            models.UniqueConstraint(
-                fields=["user", "name"],
-                name="one_environment_of_a_name",
-                violation_error_message="You already have an environment of that name.",
-            )
-        ]
+        constraints = one_name_in_a_team("environment")
 
     def __str__(self) -> str:
         return self.name

@@ -1,6 +1,6 @@
 import logging
 from datetime import datetime, timedelta
-from typing import Self
+from typing import ClassVar, Self
 
 from celery import current_app
 from django.core.exceptions import ValidationError
@@ -10,14 +10,17 @@ from django.db.models import Q
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
-from registry.access import Access
+from registry.access import holds
 from registry.callers import Caller
 from registry.catalog import Target
 from registry.jsontext import storable
-from registry.models import Bundle, PortalState, Route, Snapshot
+from registry.live import live
+from registry.models import AuditEvent, Bundle, PortalState, Route, Snapshot
 from registry.models.fields import JsonTextField
 from registry.models.jobs import LEASE
+from registry.models.teams import TeamOwnedQuerySet
 from testbench.models.environments import Environment
+from testbench.models.ownership import TeamOwned
 from testbench.refusals import Refused
 from testbench.reports import Report, Result
 from testbench.suites.cases import read_cases
@@ -29,17 +32,13 @@ MOST_AT_ONCE = 4
 MOST_QUEUED = 20
 
 
-class SuiteQuerySet(models.QuerySet["Suite"]):
-    def open_to(self, access: Access) -> Self:
-        if access.caller.is_admin:
-            return self.all()
-        directory = access.directory
-        bundles = [name for name in directory.bundles if access.whole(bundle_id=name)]
-        routes = [key for key in directory.routes if access.whole(route_key=key)]
-        return self.filter(Q(bundle__bundle_id__in=bundles) | Q(route__route_key__in=routes))
+class SuiteQuerySet(TeamOwnedQuerySet["Suite"]):
+    def gating(self, bundle: Bundle) -> Self:
+        """Another team that may use the bundle has no say in its changes."""
+        return self.filter(Q(team=None) | Q(team=bundle.team_id), bundle=bundle)
 
 
-class Suite(models.Model):
+class Suite(TeamOwned):
     name = models.CharField(max_length=100)
     bundle = models.ForeignKey(Bundle, models.CASCADE, null=True, blank=True, related_name="suites")
     route = models.ForeignKey(Route, models.CASCADE, null=True, blank=True, related_name="suites")
@@ -58,7 +57,7 @@ class Suite(models.Model):
     version = models.PositiveIntegerField(default=0, editable=False)
     next_run_at = models.DateTimeField(null=True, editable=False, db_index=True)
 
-    objects = SuiteQuerySet.as_manager()
+    objects: ClassVar = SuiteQuerySet.as_manager()
 
     class Meta:
         ordering = ["name", "pk"]
@@ -70,6 +69,10 @@ class Suite(models.Model):
         errors = {}
         if (self.bundle is None) == (self.route is None):
             errors["bundle"] = "A suite belongs to one bundle, or to one route."
+        elif self.team and not self.suits(self.team.pk):
+            errors["team"] = f"The team {self.team} may not use the {self.target.kind}."
+        if self.environment and self.environment.team != self.team:
+            errors["environment"] = "Its environment must belong to the same team."
         if storable(self.source) != self.source:
             errors["source"] = "It cannot contain NUL or broken Unicode."
         elif self.source:
@@ -85,7 +88,17 @@ class Suite(models.Model):
         self.editor_id, self.editor_name = editor.id, editor.name
         self.version += 1
         self.next_run_at = self.time_of_next_run()
+        what = "Added." if self._state.adding else "Changed."
         self.save()
+        AuditEvent.objects.note_change(editor.name, self, what)
+
+    def delete_by(self, editor: Caller) -> None:
+        AuditEvent.objects.note_change(editor.name, self, "Deleted.")
+        self.delete()
+
+    def suits(self, team_id: int) -> bool:
+        team = live.refresh().teams.get(team_id)
+        return bool(team and holds(team, self.target.scopes[0]))
 
     def time_of_next_run(self) -> datetime | None:
         minutes = self.interval_minutes

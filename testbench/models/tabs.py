@@ -12,7 +12,9 @@ from django.db import models
 from registry import addresses
 from registry.addresses import MASK
 from registry.models import Bundle, bundle_rules
+from registry.models.credentials import AUTH_FIELDS, AuthSettings
 from registry.models.fields import EncryptedJsonField, EncryptedTextField
+from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.refusals import Refused
 from testbench.variables import REFERENCE, Variables
 
@@ -30,7 +32,7 @@ def _hidden(value: str) -> str:
     return value if not value or _SCHEME_AND_VARIABLE.fullmatch(value) else MASK
 
 
-class ConnectionSettings(models.Model):
+class ConnectionSettings(TeamOwned, AuthSettings):
     """As they were typed, with their variables."""
 
     class Transport(models.TextChoices):
@@ -43,7 +45,6 @@ class ConnectionSettings(models.Model):
         LEGACY = "legacy", "Legacy (up to 2025-11-25)"
         MODERN = "modern", "Modern (2026-07-28)"
 
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     name = models.CharField(max_length=100, blank=True)
     transport = models.CharField(
         max_length=20, choices=Transport, default=Transport.STREAMABLE_HTTP
@@ -78,13 +79,14 @@ class ConnectionSettings(models.Model):
 
     @property
     def copied(self) -> dict[str, Any]:
-        names = ("transport", "era", "url", "headers", "command", "env")
+        names = ("transport", "era", "url", "headers", "command", "env", "team", *AUTH_FIELDS)
         return {name: getattr(self, name) for name in names}
 
     @property
     def masked(self) -> dict[str, Any]:
         return self.copied | {
             "url": addresses.masked(self.url, _hidden),
+            "oauth_client_secret": _hidden(self.oauth_client_secret),
             "headers": {name: _hidden(value) for name, value in self.headers.items()},
             "env": {name: _hidden(value) for name, value in self.env.items()},
         }
@@ -98,6 +100,8 @@ class ConnectionSettings(models.Model):
         else:
             bundle.url = variables.in_text(self.url)
             bundle.headers = variables.in_json(self.headers)
+            for name in AUTH_FIELDS if self.uses_oauth else ():
+                setattr(bundle, name, variables.in_text(getattr(self, name)))
         if not self.is_stdio and not bundle.url:
             raise ValidationError({"url": "Type the server's URL."})
         if errors := bundle_rules.check(bundle, None):
@@ -122,6 +126,10 @@ class ConnectionSettings(models.Model):
             self.url = addresses.unmasked(self.url, stored.url)
         if addresses.has_mask(self.url):
             yield "Type the URL's password and query values again."
+        if self.oauth_client_secret == MASK:
+            self.oauth_client_secret = stored.oauth_client_secret
+            if has_moved or self.oauth_issuer != stored.oauth_issuer:
+                yield "Type the client secret again: a stored secret goes nowhere new."
         for values, known, is_new in (
             (self.headers, stored.headers, has_moved),
             (self.env, stored.env, self.command != stored.command),
@@ -133,6 +141,8 @@ class ConnectionSettings(models.Model):
 
 
 class Tab(ConnectionSettings):
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+
     class Meta:
         ordering = ["pk"]
 
@@ -145,6 +155,4 @@ class Tab(ConnectionSettings):
 class SavedConnection(ConnectionSettings):
     class Meta:
         ordering = ["name"]
-        constraints = [
-            models.UniqueConstraint(fields=["user", "name"], name="one_saved_connection_of_a_name")
-        ]
+        constraints = one_name_in_a_team("saved connection")

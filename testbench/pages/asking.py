@@ -33,7 +33,7 @@ def _take_controls(visit: Visit, conversation: Conversation) -> None:
     conversation.model_names = list(dict.fromkeys(form.getlist("model")))
     if not 0 < len(conversation.model_names) <= chatting.MOST_COLUMNS:
         raise Refused(f"Choose 1 to {chatting.MOST_COLUMNS} models.")
-    own_prompts = SystemPrompt.objects.filter(user=visit.user)
+    own_prompts = visit.owned(SystemPrompt)
     conversation.system_prompt = own_prompts.filter(pk=row_number(form.get("system"))).first()
     conversation.meta = form["meta"] if form.get("meta") in ("true", "false") else ""
     conversation.calls_at_once = "at_once" in form

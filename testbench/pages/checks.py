@@ -54,7 +54,8 @@ def start(visit: Visit) -> HttpResponse:
         endpoint, path = visit.bench.gateway.endpoint, visit.target.path
         server = Server(InsideWire(endpoint, path, "meta=false", visit.caller))
     else:
-        wire = OutsideWire(outbound.http, spec.url, spec.request_headers) if spec.url else None
+        http = outbound.on_behalf(spec, visit.user.pk).http
+        wire = OutsideWire(http, spec.url, spec.request_headers) if spec.url else None
         server = Server(wire, spec.command, "", spec.env, (), outbound.stdio, spec.timeout)
 
     async def work(run: Run) -> None:

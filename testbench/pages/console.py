@@ -33,7 +33,7 @@ def console(visit: Visit) -> HttpResponse:
     return render_panel(visit, "console", context, is_found=bool(visit.tab or visit.catalog))
 
 
-@bench_view("POST")
+@bench_view("POST", "viewer")
 def preset(visit: Visit) -> HttpResponse:
     text = payloads.preset(visit.form.get("preset", ""), _revision(visit), visit.catalog)
     return visit.render("payload", {"payload": text})

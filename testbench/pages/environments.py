@@ -9,26 +9,35 @@ from testbench.models import Environment
 from testbench.pages.panes import go_to, render_panel
 from testbench.pages.rows import check_names, posted_rows
 from testbench.pages.visits import ENVIRONMENT_IN_SESSION, Visit, bench_view
-from testbench.refusals import Refused
+from testbench.refusals import Missing, Refused
 from testbench.templatetags.bench import bench_url
 
 
 def _named(visit: Visit, number: str | None) -> Environment | None:
-    return next((each for each in visit.environments if str(each.pk) == number), None)
+    found = next((each for each in visit.environments if str(each.pk) == number), None)
+    if found is None and number and number != "new" and visit.request.method == "POST":
+        raise Missing("There is no such environment. It may have been deleted.")
+    return found
 
 
 @bench_view("GET")
 def variables(visit: Visit) -> HttpResponse:
     number = visit.query.get("environment")
-    edited = (_named(visit, number) if number else visit.environment) or Environment()
+    found = _named(visit, number) if number else visit.environment
+    edited = found or Environment()
     rows = [(name, value, "plain") for name, value in edited.plain.items()]
     rows += [(name, MASK, "secret") for name in edited.secret]
-    return render_panel(visit, "variables", {"edited": edited, "rows": rows})
+    return render_panel(
+        visit,
+        "variables",
+        {"edited": edited, "rows": rows},
+        is_found=bool(found) or number in (None, "", "new"),
+    )
 
 
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
-    edited = _named(visit, visit.query.get("environment")) or Environment(user=visit.user)
+    edited = _named(visit, visit.query.get("environment")) or Environment(team=visit.posted_team())
     rows = posted_rows(visit.form, "variable", "value", "kind")
     edited.name = storable(visit.form.get("name", "").strip())
     edited.plain = {name: value for name, value, kind in rows if kind != "secret"}

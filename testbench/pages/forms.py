@@ -16,7 +16,7 @@ from testbench.forms.editor import Editor
 from testbench.pages.browsing import address_of, chosen_subject
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view
-from testbench.refusals import Refused
+from testbench.refusals import Missing, Refused
 from testbench.runs import Run
 from testbench.subjects import Subject
 from testbench.variables import Variables, escaped
@@ -27,12 +27,12 @@ MOST_COMPLETIONS = 100
 def posted_subject(visit: Visit) -> tuple[Subject, Editor]:
     visit.needed_catalog()
     if (subject := chosen_subject(visit, visit.query.get("panel", ""))) is None:
-        raise Refused("The server no longer lists this. Reload the page.")
+        raise Missing("The server no longer lists this. Reload the page.")
     is_rerun = bool(visit.query.get("from"))
     return subject, Editor.posted(subject.shape, dict(visit.form.lists()), is_rerun=is_rerun)
 
 
-@bench_view("POST")
+@bench_view("POST", "viewer")
 def edit(visit: Visit) -> HttpResponse:
     """Draws a draft again, or switches between the form and raw JSON."""
     subject, editor = posted_subject(visit)
@@ -63,7 +63,7 @@ def send(visit: Visit) -> HttpResponse:
     return start_run(visit, params.get("uri", subject.name), work)
 
 
-@bench_view("POST")
+@bench_view("POST", "viewer")
 def complete(visit: Visit) -> HttpResponse:
     """No suggestion is no error: the user is in the middle of typing."""
     subject, editor = posted_subject(visit)

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.http import HttpResponse
 
 from gateway.models import Call
+from registry.models import Team
 from registry.protocol import RpcError
 from testbench import history
 from testbench.calling import CALL, perform
@@ -15,7 +16,7 @@ from testbench.pages import saving
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Refused
+from testbench.refusals import Forbidden, Missing, Refused
 from testbench.results import render_result
 from testbench.runs import Run
 from testbench.subjects import METHODS, Subject
@@ -87,7 +88,9 @@ def _sharing(visit: Visit, call: Call) -> dict[str, Any]:
     return {
         "call": call,
         "link": settings.PUBLIC_URL + in_portal,
-        "may_share": Call.objects.listed_for(visit.access).filter(pk=call.pk).exists(),
+        "may_share": Call.objects.own(visit.access).filter(pk=call.pk).exists(),
+        "shared_with": Team.objects.filter(pk=call.team_id or 0).first(),
+        "share_teams": list(filter(None, visit.teams)),
     }
 
 
@@ -106,7 +109,7 @@ def _comparison(earlier: Call, later: Call) -> dict[str, Any]:
 def _named_call(visit: Visit) -> Call:
     if call := history.find_call(visit.bench, visit.access, visit.query.get("call")):
         return call
-    raise Refused(NO_SUCH_CALL)
+    raise Missing(NO_SUCH_CALL)
 
 
 @bench_view("POST")
@@ -132,8 +135,9 @@ def replay(visit: Visit) -> HttpResponse:
 @bench_view("POST")
 def share(visit: Visit) -> HttpResponse:
     call = _named_call(visit)
-    own = Call.objects.listed_for(visit.access).filter(pk=call.pk)
-    call.is_shared = visit.form.get("shared") == "yes"
-    if not own.update(is_shared=call.is_shared):
-        raise Refused("Only whoever made the call, or an admin, can share it.")
+    own = Call.objects.own(visit.access).filter(pk=call.pk)
+    team = visit.posted_team() if visit.form.get("shared") == "yes" else None
+    call.team_id = team.pk if team else None
+    if not own.update(team_id=call.team_id):
+        raise Forbidden("Only whoever made the call, or an admin, can share it.")
     return visit.render("history/sharing", _sharing(visit, call))

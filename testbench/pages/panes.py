@@ -8,6 +8,7 @@ from typing import Any
 from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.catalog import Target
+from registry.credentials.connecting import AUTHORIZED_IN_SESSION
 from testbench.connections import LiveConnection
 from testbench.models import SavedConnection, Tab
 from testbench.pages.visits import Visit
@@ -58,7 +59,14 @@ def bar_context(visit: Visit) -> dict[str, Any]:
     return {
         "here": TabState(visit.tab, visit.connection),
         "settings": visit.tab.masked,
-        "transports": Tab.Transport.choices,
+        "transports": [
+            choice
+            for choice in Tab.Transport.choices
+            if choice[0] != "stdio" or visit.access.commands()
+        ],
+        "auths": [choice for choice in Tab.Auth.choices if choice[0] != Tab.Auth.PER_USER_KEY],
+        "may_register": visit.access.team(visit.tab.team_id, "maintainer"),
+        "is_authorized": visit.request.session.pop(AUTHORIZED_IN_SESSION, None),
         "eras": Tab.Era.choices,
     }
 
@@ -78,7 +86,7 @@ def render_panel(
         "panel_title": PANELS[panel],
         "panels": [(key, title, bench_url(key, places[key])) for key, title in PANELS.items()],
         "tab_states": tab_states(visit),
-        "saved": SavedConnection.objects.filter(user=visit.user),
+        "saved": visit.owned(SavedConnection),
         "choices": _choices(visit),
         "resumes": bench_url(panel, places[panel]),
     }
@@ -98,7 +106,7 @@ def _choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
         "Routes": [
             {"route": key}
             for key, route in sorted(routes.items())
-            if route.is_anonymous or visit.access.route(route)
+            if route.is_anonymous or visit.access.granted(route)
         ],
     }
 

@@ -32,14 +32,15 @@ def playground(visit: Visit) -> HttpResponse:
         "conversations": Conversation.objects.filter(user=visit.user)[:MOST_LISTED],
         "conversation": conversation,
         "models": [RULES, *map(str, models)],
-        "system_prompts": SystemPrompt.objects.filter(user=visit.user),
+        "system_prompts": visit.owned(SystemPrompt),
         "modes": MODES,
         "is_outside": outside_server(visit.catalog) is not None,
         "timeout": PortalSettings.current().call_timeout_seconds,
         **(_transcript(visit, found) if found else {}),
         **(system_prompts.editing(visit) if "system" in visit.query else {}),
     }
-    is_found = bool(found or not visit.query.get("conversation"))
+    is_new = not visit.query.get("conversation") and (visit.tab or visit.catalog)
+    is_found = bool(found or is_new) and "is_missing" not in context
     return render_panel(visit, "playground", context, is_found=is_found)
 
 

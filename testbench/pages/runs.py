@@ -14,7 +14,7 @@ from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.questions import ACTIONS, Question
-from testbench.refusals import Refused
+from testbench.refusals import Missing, Refused
 from testbench.reports import Report
 from testbench.results import render_result
 from testbench.runs import Run, Work
@@ -45,7 +45,7 @@ def start_run(
 def _find(visit: Visit, run_id: UUID) -> Run:
     if run := visit.bench.runs.find(visit.caller.id, run_id):
         return run
-    raise Refused(GONE)
+    raise Missing(GONE)
 
 
 @bench_view("GET")

@@ -19,9 +19,9 @@ from testbench.models import Suite
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.pages.panes import go_to
 from testbench.pages.rows import posted_rows
-from testbench.pages.suites import find_suite, new_suite, owners, store
+from testbench.pages.suites import editable_suite, new_suite, owners, store
 from testbench.pages.visits import Visit, bench_view
-from testbench.refusals import Refused
+from testbench.refusals import Missing, Refused
 from testbench.suites import files
 from testbench.suites.cases import OPERATORS, read_cases
 from testbench.suites.proposals import propose
@@ -53,7 +53,11 @@ def _owner_of(suite: Suite) -> str:
 def proposal(visit: Visit, call: Call) -> dict[str, Any]:
     arguments, reply = map(as_object, _bodies(visit, call))
     possible, has_answer = _owners_for(visit, call), call.outcome in ("ok", "tool_error", "error")
-    suites = Suite.objects.open_to(visit.access).select_related("bundle", "route").defer("source")
+    suites = (
+        Suite.objects.open_to(visit.access, "tester")
+        .select_related("bundle", "route")
+        .defer("source")
+    )
     assertions = propose(reply, arguments, is_error=call.outcome == "error") if has_answer else []
     return {
         "name": re.sub(r"\W+", "_", call.name).strip("_")[-60:] or "case",
@@ -111,7 +115,7 @@ def _case(visit: Visit, call: Call, *, is_for_route: bool) -> JsonObject:
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
     if (call := history.find_call(visit.bench, visit.access, visit.query.get("call"))) is None:
-        raise Refused("The call is no longer kept.")
+        raise Missing("The call is no longer kept.")
     name, into = visit.form.get("case", "").strip().lstrip("."), visit.form.get("into", "")
     if not name:
         raise Refused("The case needs a name.")
@@ -121,7 +125,7 @@ def save(visit: Visit) -> HttpResponse:
         return visit.render("snippet", {"snippet": text})
     with transaction.atomic():
         PortalState.lock()
-        suite = find_suite(visit, into) or new_suite(visit, into)
+        suite = editable_suite(visit, into) if into.isdigit() else new_suite(visit, into)
         if _owner_of(suite) not in _owners_for(visit, call):
             raise Refused("That suite is for another server.")
         suite.name = suite.name or storable(

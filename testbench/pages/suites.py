@@ -23,7 +23,7 @@ from testbench.models import Suite, SuiteRun
 from testbench.pages.panes import go_to, render_panel
 from testbench.pages.runs import POLL_SECONDS
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Refused
+from testbench.refusals import Forbidden, Missing, Refused
 from testbench.suites.files import is_json
 from testbench.templatetags.bench import bench_url
 
@@ -37,10 +37,16 @@ def find_suite(visit: Visit, number: str | None) -> Suite | None:
     return suites.filter(pk=row_number(number)).first()
 
 
+def editable_suite(visit: Visit, number: str | None) -> Suite:
+    if (suite := find_suite(visit, number)) is None:
+        raise Missing("There is no such suite. It may have been deleted.")
+    if not (decision := visit.access.team(suite.team_id, "tester")):
+        raise Forbidden(decision.reason)
+    return suite
+
+
 def _named_suite(visit: Visit) -> Suite:
-    if suite := find_suite(visit, visit.query.get("suite")):
-        return suite
-    raise Refused("There is no such suite. It may have been deleted.")
+    return editable_suite(visit, visit.query.get("suite"))
 
 
 def owners(visit: Visit) -> list[str]:
@@ -55,8 +61,12 @@ def new_suite(visit: Visit, owner: str) -> Suite:
         raise Refused("Choose the bundle or the route that the suite belongs to.")
     kind, _, name = owner.partition(":")
     if kind == "route":
-        return Suite(route=Route.objects.filter(route_key=name).first())
-    return Suite(bundle=Bundle.objects.filter(bundle_id=name).first())
+        suite = Suite(route=Route.objects.filter(route_key=name).first())
+    else:
+        suite = Suite(bundle=Bundle.objects.filter(bundle_id=name).first())
+    suited = (team for team in visit.teams if team is None or suite.suits(team.pk))
+    suite.team = visit.posted_team() if visit.form.get("team") else next(suited, visit.teams[0])
+    return suite
 
 
 def store(visit: Visit, suite: Suite) -> None:
@@ -81,7 +91,9 @@ def _recent_runs(suites: Sequence[Suite]) -> dict[int, list[SuiteRun]]:
 @bench_view("GET")
 def suites(visit: Visit) -> HttpResponse:
     listed = list(
-        Suite.objects.open_to(visit.access).select_related("bundle", "route").defer("source")
+        Suite.objects.open_to(visit.access)
+        .select_related("bundle", "route", "team")
+        .defer("source")
     )
     recent, number = _recent_runs(listed), visit.query.get("suite")
     suite = Suite(source=SAMPLE) if number == "new" else find_suite(visit, number)
@@ -89,6 +101,7 @@ def suites(visit: Visit) -> HttpResponse:
         "suites": [(each, recent[each.pk][-10:]) for each in listed],
         "suite": suite,
         "owners": owners(visit),
+        "may_edit": suite and (not suite.pk or visit.access.team(suite.team_id, "tester")),
         "public_url": settings.PUBLIC_URL,
     }
     if suite and suite.pk:
@@ -130,7 +143,7 @@ def save(visit: Visit) -> HttpResponse:
 def delete(visit: Visit) -> HttpResponse:
     with transaction.atomic():
         PortalState.lock()
-        _named_suite(visit).delete()
+        _named_suite(visit).delete_by(visit.caller)
     return go_to(bench_url("suites", visit.place), "Deleted.")
 
 
@@ -155,7 +168,7 @@ def _named_run(visit: Visit, run_id: int) -> SuiteRun:
     runs = SuiteRun.objects.filter(suite__in=Suite.objects.open_to(visit.access))
     if run := runs.filter(pk=run_id).first():
         return run
-    raise Refused("This run is no longer kept.")
+    raise Missing("This run is no longer kept.")
 
 
 def _version(run: SuiteRun) -> str:
@@ -180,5 +193,6 @@ def watch(visit: Visit, run_id: int) -> HttpResponse:
 @bench_view("POST")
 def cancel(visit: Visit, run_id: int) -> HttpResponse:
     run = _named_run(visit, run_id)
+    editable_suite(visit, str(run.suite_id))
     end(run, list(run.report.results), f"{visit.caller.label} cancelled it.")
     return HttpResponse(status=204)

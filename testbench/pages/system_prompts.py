@@ -1,5 +1,6 @@
 """The library of system prompts."""
 
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -13,7 +14,7 @@ from registry.protocol import as_object
 from testbench.models import SystemPrompt
 from testbench.pages.panes import go_to
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Refused
+from testbench.refusals import Missing, Refused
 from testbench.templatetags.bench import bench_url
 
 MOST_IMPORTED = 500
@@ -21,12 +22,16 @@ MOST_IMPORTED = 500
 
 def _named(visit: Visit) -> SystemPrompt:
     number = row_number(visit.query.get("system"))
-    own = SystemPrompt.objects.filter(user=visit.user, pk=number)
-    return own.first() or SystemPrompt(user=visit.user)
+    found: SystemPrompt | None = visit.owned(SystemPrompt).filter(pk=number).first()
+    if number and not found:
+        raise Missing("There is no such system prompt. It may have been deleted.")
+    return found or SystemPrompt(team=visit.posted_team() if visit.teams else None)
 
 
 def editing(visit: Visit) -> dict[str, Any]:
-    return {"edited": _named(visit)}
+    with suppress(Missing):
+        return {"edited": _named(visit)}
+    return {"edited": SystemPrompt(), "is_missing": True}
 
 
 def _library(visit: Visit, number: int | None, news: str) -> HttpResponse:
@@ -59,7 +64,7 @@ def delete(visit: Visit) -> HttpResponse:
 
 @bench_view("GET")
 def export(visit: Visit) -> HttpResponse:
-    entries = list(SystemPrompt.objects.filter(user=visit.user).values("name", "text"))
+    entries = list(visit.owned(SystemPrompt).values("name", "text"))
     headers = {"Content-Disposition": 'attachment; filename="system-prompts.json"'}
     body = jsontext.to_indented_text(entries) + "\n"
     return HttpResponse(body, content_type="application/json", headers=headers)
@@ -88,14 +93,14 @@ def import_file(visit: Visit) -> HttpResponse:
     """Nothing is overwritten: a name that has another text gets a number."""
     if (upload := visit.request.FILES.get("file")) is None:
         raise Refused("Choose a file.")
-    added = 0
+    added, team = 0, visit.posted_team()
     with transaction.atomic():
-        known = dict(SystemPrompt.objects.filter(user=visit.user).values_list("name", "text"))
+        known = dict(SystemPrompt.objects.filter(team=team).values_list("name", "text"))
         for name, text in _entries(upload.name or "", upload.read()):
             text, stem = storable(text.replace("\r\n", "\n").strip()), storable(name.strip())
             names = (f"{stem[:94]} ({n})" if n > 1 else stem for n in range(1, len(known) + 2))
             name = next(each for each in names if known.get(each, text) == text)
             if name not in known:
-                _store(SystemPrompt(user=visit.user), name, text)
+                _store(SystemPrompt(team=team), name, text)
                 known[name], added = text, added + 1
     return _library(visit, None, f"Imported {added} new.")

@@ -6,19 +6,23 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse, JsonResponse
 
+from registry.credentials import connecting
+from registry.failures import UpstreamFailure, sentence
 from registry.history import Author
 from registry.jsontext import storable
 from registry.models import Bundle, PortalState
+from registry.models.credentials import AUTH_FIELDS
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
 from testbench.pages.panes import TabState, go_to, tab_states
 from testbench.pages.rows import check_names, posted_rows
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Refused
+from testbench.refusals import Forbidden, Missing, Refused
 from testbench.templatetags.bench import bench_url
 
 MOST_TABS = 30
@@ -26,7 +30,7 @@ MOST_TABS = 30
 
 def _tab(visit: Visit) -> Tab:
     if visit.tab is None:
-        raise Refused("This tab has been closed.")
+        raise Missing("This tab has been closed.")
     return visit.tab
 
 
@@ -40,10 +44,17 @@ def _refusing_invalid(visit: Visit, prefix: str = "") -> Iterator[None]:
 
 def _store_settings(visit: Visit, tab: Tab) -> None:
     """The settings of an open connection are not in the form, and stay."""
+    if visit.form.get("team"):
+        tab.team = visit.posted_team()
     if "transport" not in visit.form:
         return
     tab.transport, tab.era = visit.form["transport"], visit.form.get("era", Tab.Era.AUTO)
     tab.url, tab.command = (visit.form.get(name, "").strip() for name in ("url", "command"))
+    if tab.is_stdio and not (decision := visit.access.commands()):
+        raise Forbidden(decision.reason)
+    tab.auth = visit.form.get("auth", Tab.Auth.KEY)
+    for name in AUTH_FIELDS[1:]:
+        setattr(tab, name, storable(visit.form.get(name, "").strip()) if tab.uses_oauth else "")
     with _refusing_invalid(visit):
         for column in ("headers", "env"):
             check_names(rows := posted_rows(visit.form, f"{column}-name", f"{column}-value"))
@@ -54,13 +65,11 @@ def _store_settings(visit: Visit, tab: Tab) -> None:
 
 @bench_view("POST")
 def new(visit: Visit) -> HttpResponse:
-    if not (decision := visit.access.connections()):
-        raise Refused(decision.reason)
     if len(visit.tabs) >= MOST_TABS:
         raise Refused(f"You have {MOST_TABS} tabs, which is the limit. Close one first.")
     saved = _saved(visit)
-    settings = saved.copied | {"name": saved.name} if saved else {}
-    return go_to(bench_url("tools", tab=Tab.objects.create(user=visit.user, **settings).pk))
+    copied = saved.copied | {"name": saved.name} if saved else {"team": visit.posted_team()}
+    return go_to(bench_url("tools", tab=Tab.objects.create(user=visit.user, **copied).pk))
 
 
 @bench_view("POST")
@@ -80,17 +89,45 @@ def keep(visit: Visit) -> HttpResponse:
 
 
 def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
+    if tab.is_stdio and not (decision := visit.access.commands()):
+        raise Forbidden(decision.reason)
     step = "command" if tab.is_stdio else "address"
     with _refusing_invalid(visit, f"Failed at the step {step}. "):
-        spec = tab.as_bundle(tab.server_id, visit.variables).spec()
-    return replace(spec, plain_values=frozenset(visit.variables.plain.values()))
+        bundle = tab.as_bundle(tab.server_id, visit.variables)
+    # Tokens are kept by URL, for a user or for a team, and so outlast the tab.
+    holder = "any" if tab.auth == Tab.Auth.PER_USER else tab.team_id or "admins"
+    auth = bundle.auth_spec(f"team:{holder}", f"{settings.PUBLIC_URL}/bench/tools?tab={tab.pk}")
+    return replace(bundle.spec(), auth=auth, plain_values=frozenset(visit.variables.plain.values()))
 
 
 @bench_view("POST")
 def connect(visit: Visit) -> HttpResponse:
     _store_settings(visit, tab := _tab(visit))
-    visit.bench.wait(visit.bench.connections.open(visit.caller, connection_spec(visit, tab)))
+    spec = connection_spec(visit, tab)
+    with _explaining_oauth():
+        if spec.auth and tab.needs_connecting and not connecting.is_connected(visit.request, spec):
+            url = connecting.start(visit.request, spec, bench_url("tools", tab=tab.pk))
+            return HttpResponse(status=204, headers={"HX-Redirect": url})
+    visit.bench.wait(visit.bench.connections.open(visit.caller, spec))
     return go_to()
+
+
+@contextmanager
+def _explaining_oauth() -> Iterator[None]:
+    try:
+        yield
+    except UpstreamFailure as failure:
+        raise Refused(f"Failed at the step authentication. {sentence(failure)}") from None
+
+
+@bench_view("POST")
+def sign_out(visit: Visit) -> HttpResponse:
+    spec = connection_spec(visit, tab := _tab(visit))
+    visit.bench.wait(visit.bench.connections.close(tab.server_id))
+    if spec.auth:
+        with _explaining_oauth():
+            connecting.change(visit.request, spec, lambda account: account.disconnect())
+    return go_to(news="Signed out of the server.")
 
 
 @bench_view("POST")
@@ -115,14 +152,19 @@ def save(visit: Visit) -> HttpResponse:
     _store_settings(visit, tab := _tab(visit))
     typed = storable(visit.form.get("name", "").strip())
     tab.name = (typed or storable(TabState(tab, visit.connection).title))[:100]
-    tab.save(update_fields=["name"])
-    SavedConnection.objects.update_or_create(user=visit.user, name=tab.name, defaults=tab.copied)
+    if tab.is_stdio and tab.team:
+        raise Refused("A command can be saved for the admins only.")
+    tab.save(update_fields=["name", "team"])
+    SavedConnection.objects.update_or_create(team=tab.team, name=tab.name, defaults=tab.copied)
     return go_to(news=f"Saved as {tab.name}.")
 
 
 def _saved(visit: Visit) -> SavedConnection | None:
     number = row_number(visit.query.get("saved"))
-    return SavedConnection.objects.filter(user=visit.user, pk=number).first()
+    saved: SavedConnection | None = visit.owned(SavedConnection).filter(pk=number).first()
+    if number and not saved:
+        raise Missing("These settings have been deleted.")
+    return saved
 
 
 @bench_view("POST")
@@ -132,16 +174,16 @@ def forget(visit: Visit) -> HttpResponse:
     return go_to()
 
 
-@bench_view("POST")
+@bench_view("POST", "maintainer")
 def register(visit: Visit) -> HttpResponse:
-    if not visit.caller.is_admin:
-        raise Refused("Only admins may register bundles.")
     _store_settings(visit, tab := _tab(visit))
+    if not (decision := visit.access.team(tab.team_id, "maintainer")):
+        raise Forbidden(decision.reason)
     title = storable(TabState(tab, visit.connection).title)
     with _refusing_invalid(visit), transaction.atomic():
         PortalState.lock()
         bundle = tab.as_bundle(_free_id(title), visit.variables)
-        bundle.display_name = title[:200]
+        bundle.display_name, bundle.team = title[:200], tab.team
         bundle.full_clean()
         bundle.save()
         Author("from the Test Bench", visit.user).added(bundle)

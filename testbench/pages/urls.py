@@ -76,6 +76,7 @@ urlpatterns = [
     path("bench/tabs/keep", tabs.keep, name="tab-keep"),
     path("bench/tabs/connect", tabs.connect, name="connect"),
     path("bench/tabs/disconnect", tabs.disconnect, name="disconnect"),
+    path("bench/tabs/sign-out", tabs.sign_out, name="tab-sign-out"),
     path("bench/tabs/states", tabs.states, name="tab-states"),
     path("bench/tabs/save", tabs.save, name="tab-save"),
     path("bench/tabs/forget", tabs.forget, name="tab-forget"),

@@ -7,19 +7,21 @@ from typing import Any, Concatenate, ParamSpec
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.shortcuts import redirect
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 
 from gateway.callpath.path import CallPath
 from registry.access import Access
 from registry.authentication import caller_of_user
-from registry.callers import Caller
+from registry.callers import Caller, Role
 from registry.catalog import Catalog, Target
 from registry.jsontext import storable
 from registry.live import live
+from registry.models import Team
 from testbench.connections import LiveConnection
 from testbench.models import Environment, Tab
-from testbench.refusals import Refused
+from testbench.refusals import Forbidden, Missing, Refused
 from testbench.service import bench_of
 from testbench.variables import Variables
 
@@ -39,9 +41,9 @@ class Visit:
     def __init__(self, request: HttpRequest, user: User, caller: Caller) -> None:
         self.request = request
         self.user = user
+        self.access = Access(caller, live.current)
         self.caller = caller.with_secrets(self.variables.secrets)
         self.bench = bench_of(request)
-        self.access = Access(self.caller, live.refresh())
         self.query = request.GET
         self.form = request.POST
         named = [kind for kind in ("tab", "route", "server") if self.query.get(kind)]
@@ -53,7 +55,25 @@ class Visit:
 
     @cached_property
     def tabs(self) -> list[Tab]:
-        return list(Tab.objects.filter(user=self.user)) if self.access.connections() else []
+        return list(self.owned(Tab).filter(user=self.user))
+
+    def owned(self, model: Any) -> Any:
+        """The rows of the teams in which the user may test."""
+        return model.objects.open_to(self.access, "tester").select_related("team")
+
+    @cached_property
+    def teams(self) -> list[Team | None]:
+        """Those to which the user may give something. None is the admins."""
+        teams = Team.objects.filter(pk__in=self.access.teams("tester"))
+        return [*([None] if self.caller.is_admin else []), *teams]
+
+    def posted_team(self) -> Team | None:
+        """Without a choice, the first."""
+        chosen = self.form.get("team")
+        for team in self.teams:
+            if not chosen or chosen == str(team.pk if team else "admins"):
+                return team
+        raise Missing("There is no such team.")
 
     @cached_property
     def tab(self) -> Tab | None:
@@ -81,7 +101,7 @@ class Visit:
 
     @cached_property
     def environments(self) -> list[Environment]:
-        return list(Environment.objects.filter(user=self.user))
+        return list(self.owned(Environment))
 
     @property
     def environment(self) -> Environment | None:
@@ -97,10 +117,9 @@ class Visit:
 
     def needed_catalog(self) -> Catalog:
         if self.catalog is None:
-            gone = (
-                "This tab is not connected." if self.tab else "That server or route is not there."
-            )
-            raise Refused(gone)
+            if self.tab:
+                raise Refused("This tab is not connected.")
+            raise Missing("That server or route is not there.")
         return self.catalog
 
     def render(self, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
@@ -110,12 +129,16 @@ class Visit:
 
 
 def bench_view(
-    method: str,
+    method: str, role: Role | None = None
 ) -> Callable[
     [Callable[Concatenate[Visit, P], HttpResponse]],
     Callable[Concatenate[HttpRequest, P], HttpResponse],
 ]:
-    """For signed-in users. A refusal is shown where the answer would have gone."""
+    """For a team's members: viewers may GET, and testers POST, unless a role is named.
+
+    A refusal is shown where the answer would have gone.
+    """
+    needed: Role = role or ("viewer" if method == "GET" else "tester")
 
     def decorate(
         view: Callable[Concatenate[Visit, P], HttpResponse],
@@ -128,11 +151,18 @@ def bench_view(
             if request.method != method and (request.method, method) != ("HEAD", "GET"):
                 return HttpResponseNotAllowed([method])
             visit = Visit(request, user, caller)
+            if not visit.access.any_team():
+                return _sign_in(request) if visit.is_partial else redirect("home")
             try:
+                if not (decision := visit.access.any_team(needed)):
+                    raise Forbidden(decision.reason)
                 response = view(visit, *args, **kwargs)
             except Refused as refusal:
                 response = visit.render("refusal", {"message": refusal})
                 response["HX-Retarget"], response["HX-Reswap"] = "next .verdict", "innerHTML"
+                # The page's own GETs take any other status for a portal that is down.
+                if method == "POST" or not visit.is_partial:
+                    response.status_code = refusal.status
             add_never_cache_headers(response)
             return response
 

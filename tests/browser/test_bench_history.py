@@ -39,7 +39,9 @@ def test_an_agents_call_is_found_replayed_compared_and_shared(page, portal, shop
     press(page, "Compare")
     expect(page.locator("del").last).to_have_text('"turn": 2')
     follow(page.locator(".sides"), "other")
-    press(page, "Share by link")
+    portal.ok("POST", "teams", {"name": "blue"})
+    page.reload()
+    press(page, "Share with blue")
     page.goto(page.locator(".sharing code").inner_text())
     expect(page.locator(".subject")).to_contain_text('"turn": 2')
     assert len(shop.called()) == 3

@@ -1,6 +1,5 @@
 import socket
 import ssl
-import subprocess
 
 import pytest
 from hypothesis import given
@@ -12,6 +11,7 @@ from registry.outbound.framing import Lines, read_events
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
 from tests.servers.web import Reply
+from tests.support.certificates import self_signed
 
 LOOPBACK = AddressPolicy.parse("127.0.0.1")
 
@@ -100,13 +100,6 @@ async def test_it_trusts_ssl_cert_file_and_nothing_else(web, tmp_path, monkeypat
         await fetch(url)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert await fetch(url) == b"hello"
-
-
-def self_signed(path):
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-"]
-    path.write_bytes(subprocess.check_output(["openssl", "req", "-x509", *key, *subject]))
-    return path
 
 
 @given(st.lists(st.sampled_from([b"a", b"bc", b"\n", b"\r", b"\r\n"])), st.integers(1, 5))

@@ -5,7 +5,6 @@ import json
 import re
 from contextlib import contextmanager
 
-import httpx2
 from playwright.sync_api import expect
 
 from tests.support.waiting import eventually
@@ -24,7 +23,7 @@ class BenchClient:
     def post(self, path, form=None, **query):
         headers = {"X-CSRFToken": self.client.cookies["csrftoken"], "HX-Request": "true"}
         response = self.client.post(f"/bench/{path}", params=query, data=form, headers=headers)
-        assert response.is_success, response.text
+        assert response.is_success or "HX-Retarget" in response.headers, response.text
         return response
 
     def ended(self, response):
@@ -87,19 +86,6 @@ def admin_bench(portal):
             bench.post("tabs/close", tab=tab)
     for table in ("environment", "savedconnection"):
         portal.sql(f"DELETE FROM testbench_{table}")
-
-
-@contextmanager
-def user_bench(portal, username):
-    """For a new user who is no admin."""
-    passwords = {"password1": PASSWORD, "password2": PASSWORD, "usable_password": "true"}
-    portal.submit("/admin/auth/user/add/", {"username": username, **passwords})
-    with httpx2.Client(base_url=portal.url, follow_redirects=True, trust_env=False) as client:
-        client.get("/login")
-        token = client.cookies["csrftoken"]
-        form = {"username": username, "password": PASSWORD, "csrfmiddlewaretoken": token}
-        assert "Sign out" in client.post("/login", data=form).text
-        yield BenchClient(client)
 
 
 def field(scope, label):

@@ -165,7 +165,11 @@ class RunningPortal:
             ).text
 
     def empty(self):
-        for collection, name in (("routes", "routeKey"), ("bundles", "bundleId")):
+        for collection, name in (
+            ("teams", "name"),
+            ("routes", "routeKey"),
+            ("bundles", "bundleId"),
+        ):
             for row in self.ok("GET", collection):
                 self.ok("DELETE", f"{collection}/{row[name]}")
         for table in ("gateway_call", "registry_unusedsearch"):

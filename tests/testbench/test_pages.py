@@ -8,7 +8,6 @@ import httpx2
 import pytest
 
 from tests.servers.scripted import text, tool
-from tests.support.bench import text_in
 
 SECRET = "s3cr3t-value-of-mine"
 PANELS = (
@@ -115,31 +114,6 @@ def test_the_curl_command_makes_the_same_call(portal, bench, shop):
     env = os.environ | {"KEY": portal.admin_key, "SECRET_PIN": SECRET, "SECRET_CODE": "48151623"}
     assert "result" in json.loads(subprocess.check_output(command, shell=True, env=env))
     assert shop.called()[0].arguments == {"n": 48151623, "a": hard, "b": f"{SECRET}!"}
-
-
-def test_a_user_who_is_no_admin_sees_only_what_is_shared(portal, bench, shop, outsider):
-    started = bench.post("form/send", {"raw": '{"n": 41}'}, panel="tools", name="shop__echo")
-    run = re.search(r"runs/[\w-]+", started.text)[0]
-    [call] = portal.calls("shop")
-    call_id = str(uuid.UUID(str(call["id"])))
-    assert "shop" not in outsider.get("tools").text + outsider.get("history").text
-    assert "no longer kept" in outsider.get(run).text
-    assert "no longer lists" in outsider.send("shop__echo", {})
-    assert "Only admins" in outsider.post("tabs/new").text
-    assert "Unknown tool" in outsider.console(
-        {"method": "tools/call", "params": {"name": "shop__echo"}}
-    )
-    assert outsider.get("history", call=call_id).status_code == 404
-
-    bench.post("history/share", {"shared": "yes"}, call=call_id)
-    assert '"n": 41' in text_in(outsider.get("history", call=call_id).text)
-    assert "Unknown server" in outsider.post("history/replay", call=call_id).text
-    assert "Only whoever" in outsider.post("history/share", {"shared": "no"}, call=call_id).text
-    key = portal.new_key("bundle:shop")
-    assert portal.api("GET", f"/api/calls/{call_id}", key=key).status_code == 404
-    bench.post("history/share", {"shared": "no"}, call=call_id)
-    assert outsider.get("history", call=call_id).status_code == 404
-    assert len(shop.called()) == 1
 
 
 @pytest.mark.once

@@ -1,4 +1,4 @@
-// Behaviour that every page shares: copy buttons and tabs.
+// Behaviour that every page shares: copy buttons, tabs, and asking before a form is sent.
 
 async function copy(button) {
   const source = button.closest(".copyable").querySelector("code");
@@ -32,4 +32,9 @@ document.addEventListener("keydown", ({ key, target }) => {
   const tab = { ArrowLeft: target.previousElementSibling, ArrowRight: target.nextElementSibling }[key];
   tab?.focus();
   tab?.click();
+});
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
 });

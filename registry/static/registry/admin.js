@@ -24,7 +24,8 @@ const kind = document.querySelector("select[data-fields-of]");
 function showFieldsOfKind() {
   const fieldsOf = JSON.parse(kind.dataset.fieldsOf);
   const isStdio = kind.value === "mcp" && kind.form.elements.transport.value === "stdio";
-  const shown = fieldsOf[isStdio ? "stdio" : kind.value];
+  const usesOAuth = !kind.form.elements.auth.value.endsWith("key");
+  const shown = fieldsOf[isStdio ? "stdio" : kind.value].filter((name) => usesOAuth || !name.startsWith("oauth"));
   for (const name of Object.values(fieldsOf).flat()) {
     for (const row of kind.form.querySelectorAll(`.field-${name}, .field-${name}_files`)) {
       row.hidden = !shown.includes(name);

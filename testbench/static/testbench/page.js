@@ -78,6 +78,10 @@ export const localTime = (stamp) => new Date(stamp).toLocaleString("sv");
 
 export function start() {
   document.addEventListener("htmx:configRequest", ({ detail }) => Object.assign(detail.headers, headers));
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    // A refusal says where it is to be shown.
+    if (detail.xhr.getResponseHeader("HX-Retarget")) Object.assign(detail, { shouldSwap: true, isError: false });
+  });
   document.addEventListener("htmx:sendError", () => toast(UNREACHABLE));
   document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
     const isProblem = xhr.getResponseHeader("Content-Type")?.includes("problem+json");

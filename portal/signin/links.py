@@ -1,7 +1,6 @@
 """One-time sign-in links, and the first admin."""
 
 from django.conf import settings
-from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.core import signing
 from django.http import HttpRequest, HttpResponse
@@ -12,6 +11,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from portal.config import StartError
+from portal.signin.events import sign_in
 from registry.models import PortalState
 
 FIRST_ADMIN = "admin"
@@ -30,9 +30,7 @@ def _fingerprint(user: User) -> str:
 def link_for(user: User) -> str:
     signer = signing.TimestampSigner(salt=_SALT, sep=".")
     token = signer.sign(f"{user.pk}.{_fingerprint(user)}")
-    last_start = PortalState.objects.values_list("public_url", flat=True).first()
-    public_url = (settings.IS_LOCAL and last_start) or settings.PUBLIC_URL
-    return f"{public_url}/login/{token}"
+    return f"{PortalState.address()}/login/{token}"
 
 
 def create_first_admin() -> User | None:
@@ -74,6 +72,6 @@ def _use_up(token: str) -> User | None:
 @require_GET
 def follow_link(request: HttpRequest, token: str) -> HttpResponse:
     if user := _use_up(token):
-        login(request, user)
+        sign_in(request, user, "with a one-time link")
         return redirect("home")
     return render(request, "portal/link_used.html", {"hours": LINK_HOURS}, status=403)

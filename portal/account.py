@@ -1,0 +1,88 @@
+"""A user's own page: teams, keys, the clients that act for them, and their password."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+from oauth2_provider.models import RefreshToken
+
+from portal.key_forms import KeyForm, revoke_key
+from portal.pages import author, for_users, page
+from registry.access import Access
+from registry.credentials import connecting
+from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
+from registry.models.audit import Topic
+from registry.people import audience_of, live_grants
+
+
+@for_users
+def account(request: HttpRequest, access: Access) -> HttpResponse:
+    user_id = access.caller.user_id
+    form, secret = KeyForm(access, request.POST or None), ""
+    if form.is_valid():
+        # Straight into the page: a message or a redirect would put the key in the session.
+        secret, form = form.issue(request, owner=request.user), KeyForm(access)
+    personal = Bundle.objects.filter(auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY))
+    context = {
+        "memberships": Membership.objects.filter(user=user_id).select_related("team"),
+        "keys": AppKey.objects.filter(owner=user_id),
+        "key_form": form,
+        "secret": secret,
+        "grants": [(g, audience_of(g.resource)) for g in live_grants().filter(user=user_id)],
+        "upstreams": [
+            (bundle, connecting.is_connected(request, bundle.spec()))
+            for bundle in personal
+            if access.bundle(bundle.bundle_id)
+        ],
+        "has_own_password": _may_have_password(request),
+    }
+    return page(request, "account", context)
+
+
+@require_POST
+@for_users
+def revoke_own_key(request: HttpRequest, access: Access, key_id: int) -> HttpResponse:
+    revoke_key(request, AppKey.objects.filter(owner=access.caller.user_id), key_id)
+    return redirect("account")
+
+
+@require_POST
+@for_users
+def revoke_grant(request: HttpRequest, access: Access, family: UUID) -> HttpResponse:
+    with transaction.atomic():
+        PortalState.lock()
+        grant = get_object_or_404(live_grants(), user=access.caller.user_id, token_family=family)
+        RefreshToken.revoke_family(family)
+        detail = f"Revoked its tokens for {' '.join(grant.resource)}."
+        AuditEvent.objects.note(
+            Topic.KEY, access.caller.name, f"client {grant.application}", detail
+        )
+    messages.success(request, f"{grant.application} can no longer act for you.")
+    return redirect("account")
+
+
+def _may_have_password(request: HttpRequest) -> bool:
+    """A password of one's own would outlast the account at the provider, and its groups."""
+    user: Any = request.user
+    return bool(user.has_usable_password() or not user.socialaccount_set.exists())
+
+
+@for_users
+def password(request: HttpRequest, access: Access) -> HttpResponse:
+    user: Any = request.user
+    if not _may_have_password(request):
+        return redirect("account")
+    kind = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
+    form = kind(user, request.POST or None, label_suffix="")
+    if not form.is_valid():
+        return page(request, "password", {"form": form})
+    update_session_auth_hash(request, form.save())
+    author(request, "in the browser").changed(user, "Changed the password")
+    messages.success(request, "Your password is changed.")
+    return redirect("account")

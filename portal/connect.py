@@ -1,0 +1,87 @@
+"""Connecting an account at a bundle's upstream: one's own, or the one that all share."""
+
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from portal.pages import author, for_users, insist, known_bundle, may_leave, page
+from registry.access import Access, Decision
+from registry.credentials import connecting
+from registry.failures import UpstreamFailure, sentence
+from registry.models import Bundle, PortalState, SyncJob
+from registry.models.audit import Topic
+from registry.models.bundle_rules import header_value_fault
+from registry.models.masks import origins_of
+
+LONGEST_KEY = 8000
+
+
+def _may_connect(access: Access, bundle: Bundle) -> Decision:
+    if bundle.auth == Bundle.Auth.SHARED:
+        return access.team(bundle.team_id, "maintainer")
+    return access.testing()
+
+
+@for_users
+def connect(request: HttpRequest, access: Access, bundle_id: str) -> HttpResponse:
+    bundle = known_bundle(access, bundle_id)
+    if not bundle.needs_connecting:
+        return page(request, "connect", {"bundle": bundle})
+    insist(_may_connect(access, bundle))
+    context: dict[str, object] = {"bundle": bundle, "origins": sorted(origins_of(bundle))}
+    try:
+        if request.method == "POST":
+            return _act(request, access, bundle)
+        context["is_connected"] = connecting.is_connected(request, bundle.spec())
+    except UpstreamFailure as failure:
+        context["error"] = bundle.spec().redactor.text(sentence(failure))
+    return may_leave(page(request, "connect", context))
+
+
+def _act(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
+    spec, here = bundle.spec(), reverse("connect", args=[bundle.bundle_id])
+    if "disconnect" in request.POST:
+        connecting.change(request, spec, lambda account: account.disconnect())
+        author(request, "in the browser").changed(bundle, "Disconnected an account", Topic.KEY)
+    elif bundle.uses_oauth:
+        return HttpResponseRedirect(connecting.start(request, spec, here))
+    elif (key := request.POST.get("key", "").strip()) and len(key) <= LONGEST_KEY:
+        if fault := header_value_fault(key):
+            messages.error(request, f"The key {fault}.")
+        else:
+            connecting.change(request, spec, lambda account: account.set_key(key))
+            _note_connection(request, access, bundle)
+    else:
+        messages.error(request, f"A key has 1 to {LONGEST_KEY:,} characters.")
+    return redirect(here)
+
+
+@transaction.atomic
+def _note_connection(request: HttpRequest, access: Access, bundle: Bundle) -> None:
+    PortalState.lock()
+    author(request, "in the browser").changed(bundle, "Connected an account", Topic.KEY)
+    if access.team(bundle.team_id, "maintainer"):
+        bundle.set_state(lister=request.user)
+        SyncJob.objects.request(bundle, "connect")
+
+
+@for_users
+def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResponse:
+    """For bundles and for the bench's connections alike."""
+    try:
+        started = connecting.pending(request)
+        is_bench = ":" in started.spec.bundle_id
+        bundle = None if is_bench else known_bundle(access, started.spec.bundle_id)
+        insist(_may_connect(access, bundle) if bundle else access.connections())
+        connecting.finish(request, started)
+    except UpstreamFailure as failure:
+        response = page(request, "connect_failed", {"cause": sentence(failure)})
+        response.status_code = 400
+        return response
+    if bundle:
+        _note_connection(request, access, bundle)
+    else:
+        request.session[connecting.AUTHORIZED_IN_SESSION] = True
+    return HttpResponseRedirect(started.next_url)

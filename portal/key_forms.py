@@ -1,0 +1,65 @@
+"""Making a key in the browser, for oneself or for a team."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db import transaction
+from django.http import HttpRequest
+from django.shortcuts import get_object_or_404
+
+from portal.pages import author
+from registry.access import Access
+from registry.models import AppKey, PortalState
+
+_EVERY_TOOL = "route:* bundle:*"
+_LIVES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "never")]
+
+
+class KeyForm(forms.Form):
+    """The choices are a convenience. What caps a key is its holder's rights at each request."""
+
+    name = forms.CharField(max_length=200)
+    tools = forms.ChoiceField(label="May use", required=False)
+    also = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    days = forms.TypedChoiceField(
+        label="Expires", choices=_LIVES, coerce=int, empty_value=None, required=False, initial=90
+    )
+
+    def __init__(self, holder: Access, data: Any = None) -> None:
+        super().__init__(data, label_suffix="")
+        directory = holder.directory
+        routes = [key for key, route in sorted(directory.routes.items()) if holder.granted(route)]
+        bundles = [name for name in sorted(directory.bundles) if holder.bundle(name)]
+        fields: Any = self.fields
+        fields["tools"].choices = [
+            (_EVERY_TOOL, "every tool"),
+            *((f"route:{key}", f"the route {key}") for key in routes),
+            *((f"bundle:{name}", f"the bundle {name}") for name in bundles),
+            ("", "no tool"),
+        ]
+        fields["tools"].initial = _EVERY_TOOL
+        fields["also"].choices = [
+            ("suite:*", "Run suites"),
+            ("sync:*", "Sync bundles"),
+            *([("admin", "All that I may do in the API")] if holder.caller.is_user else []),
+        ]
+
+    def clean(self) -> None:
+        if not (self.cleaned_data.get("tools") or self.cleaned_data.get("also") or self.errors):
+            raise forms.ValidationError("This key could do nothing. Choose what it may do.")
+
+    def issue(self, request: HttpRequest, **holder: Any) -> str:
+        chosen = self.cleaned_data
+        key = AppKey(name=chosen["name"], scopes=chosen["tools"].split() + chosen["also"], **holder)
+        key.expire_in(chosen["days"])
+        return key.issue_by(author(request, "in the browser"))
+
+
+def revoke_key(request: HttpRequest, keys: Any, key_id: int) -> None:
+    with transaction.atomic():
+        PortalState.lock()
+        key = get_object_or_404(keys, pk=key_id)
+        author(request, "in the browser").deleted(key)
+        key.delete()
+    messages.success(request, f"The key {key.name} is revoked.")

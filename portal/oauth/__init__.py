@@ -1,0 +1,1 @@
+"""The gateway as an OAuth resource, and the portal as its authorization server."""

@@ -1,0 +1,82 @@
+"""The page on which a user lets a client use one MCP URL."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from oauth2_provider.models import Application
+from oauth2_provider.views import AuthorizationView
+
+from portal.oauth.metadata import portal_url
+from portal.pages import for_users, may_leave, whom_to_ask
+from registry.access import Access
+from registry.catalog import Catalog, Target, build_catalog
+from registry.models import AuditEvent
+from registry.models.audit import Topic
+from registry.people import audience_of
+
+
+def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> Catalog | None:
+    """None unless they name one MCP URL of this portal that is open to the user."""
+    is_own = len(resources) == 1 and resources[0].startswith(f"{portal_url(request)}/")
+    target = audience_of(resources) if is_own and access.any_team() else None
+    return build_catalog(access.directory, access.caller, target) if target else None
+
+
+class _Consent(AuthorizationView):  # type: ignore[misc]
+    template_name = "portal/consent.html"
+    access: Any = None
+    catalog: Catalog | None = None
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        context: dict[str, Any] = super().get_context_data(**kwargs)
+        destination, client_id = (
+            urlsplit(kwargs.get("redirect_uri", "")),
+            kwargs.get("client_id", ""),
+        )
+        routes = self.access.directory.routes.values()
+        targets = [Target(), *(Target("route", r.key) for r in routes if self.access.granted(r))]
+        return context | {
+            "catalog": self.catalog,
+            "choices": [portal_url(self.request) + target.path for target in targets],
+            "destination": destination.hostname
+            if "http" in destination.scheme
+            else destination.geturl(),
+            "published_by": urlsplit(client_id).hostname
+            if client_id.startswith("https://")
+            else "",
+        }
+
+    def form_valid(self, form: Any) -> Any:
+        client = Application.objects.filter(client_id=form.cleaned_data["client_id"]).first()
+        # The toolkit would send a denial to whatever address the form names.
+        if not (client and client.redirect_uri_allowed(form.cleaned_data["redirect_uri"])):
+            return self.form_invalid(form)
+        response = super().form_valid(form)
+        if self.catalog and "code=" in response.get("Location", ""):
+            detail = f"Authorized it for {self.catalog.target.path}."
+            AuditEvent.objects.note(Topic.KEY, self.access.caller.name, f"client {client}", detail)
+        return response
+
+    def form_invalid(self, form: Any) -> Any:
+        error = {"description": "The form does not belong to a known client."}
+        return render(self.request, self.template_name, {"error": error}, status=400)
+
+
+@for_users
+def authorize(request: HttpRequest, access: Access) -> HttpResponse:
+    # With these, a client that was allowed one route could have another without being asked.
+    query: Any = request.GET.copy()
+    for name in ("approval_prompt", "prompt"):
+        query.pop(name, None)
+    request.GET, request.META["QUERY_STRING"] = query, query.urlencode()
+    is_post = request.method == "POST"
+    resources = request.POST.get("resource", "").split() if is_post else query.getlist("resource")
+    catalog = _catalog_at(request, access, resources)
+    # An older client names no resource, and its user chooses one.
+    if catalog is None and (resources or is_post or not access.any_team()):
+        context = {"resource": " ".join(resources), **whom_to_ask()}
+        return render(request, "portal/consent_refused.html", context, status=404)
+    response: HttpResponse = _Consent.as_view(access=access, catalog=catalog)(request)
+    return may_leave(response)

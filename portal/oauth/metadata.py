@@ -1,0 +1,32 @@
+"""The documents that lead a client from a 401 to the consent page."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import Http404, HttpRequest
+from oauth2_provider.views import OAuthProtectedResourceMetadataView
+
+from registry.catalog import Target
+
+
+def portal_url(request: HttpRequest) -> str:
+    """On loopback, in the spelling that the client used. A token's resource must match it."""
+    return request.build_absolute_uri(f"{request.META.get('SCRIPT_NAME', '')}/").rstrip("/")
+
+
+class ResourceMetadataView(OAuthProtectedResourceMetadataView):  # type: ignore[misc]
+    """It answers for any MCP URL, and so does not tell which routes exist."""
+
+    def get_resource(self, request: HttpRequest) -> str:
+        # At the root of the host, RFC 9728 has the portal's sub-path after the well-known part.
+        named = self.kwargs.get("path") or "/mcp"
+        for path in (named.removeprefix(request.META.get("SCRIPT_NAME", "")), named):
+            if Target.at(path):
+                return portal_url(request) + path
+        raise Http404
+
+    def get_authorization_servers(self, request: HttpRequest) -> Any:
+        return [settings.OAUTH2_PROVIDER["OIDC_ISS_ENDPOINT"] or portal_url(request)]
+
+    def get_resource_name(self) -> str:
+        return "Toolwharf"

@@ -1,0 +1,66 @@
+"""Where the portal is stricter, or more lenient, than django-oauth-toolkit."""
+
+from typing import Any
+
+from django.db import transaction
+from oauth2_provider.oauth2_validators import OAuth2Validator
+from oauthlib.oauth2 import InvalidGrantError
+
+from registry import addresses
+from registry.models import PortalState
+
+GRANT_TYPES = ("authorization_code", "refresh_token")
+
+
+def is_safe_redirect(uri: str) -> bool:
+    """Plain HTTP only to the user's own machine."""
+    return not uri.lower().startswith("http:") or addresses.is_private_channel(uri)
+
+
+class Validator(OAuth2Validator):  # type: ignore[misc]
+    """A change of tokens raises the generation, whose lock must be the first that is taken."""
+
+    def validate_scopes(
+        self, client_id: str, scopes: Any, client: Any, request: Any, *args: Any, **kwargs: Any
+    ) -> bool:
+        # Clients ask for all sorts. What a token may do follows from its resource and its user.
+        request.scopes = ["mcp"]
+        return True
+
+    def is_within_original_scope(self, *args: Any, **kwargs: Any) -> bool:
+        return True
+
+    def validate_redirect_uri(
+        self, client_id: str, redirect_uri: str, *args: Any, **kwargs: Any
+    ) -> bool:
+        is_registered = super().validate_redirect_uri(client_id, redirect_uri, *args, **kwargs)
+        return bool(is_registered) and is_safe_redirect(redirect_uri)
+
+    def validate_grant_type(
+        self, client_id: str, grant_type: str, *args: Any, **kwargs: Any
+    ) -> bool:
+        return grant_type in GRANT_TYPES and bool(
+            super().validate_grant_type(client_id, grant_type, *args, **kwargs)
+        )
+
+    @transaction.atomic
+    def validate_refresh_token(
+        self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any
+    ) -> bool:
+        PortalState.lock()
+        is_valid = super().validate_refresh_token(refresh_token, client, request, *args, **kwargs)
+        return bool(is_valid and request.user.is_active)
+
+    @transaction.atomic
+    def save_bearer_token(self, token: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        PortalState.lock()
+        used = getattr(request, "refresh_token_instance", None)
+        # Another request, or its user, may have revoked it since it was validated.
+        if used and not type(used).objects.filter(pk=used.pk, revoked=None).exists():
+            raise InvalidGrantError(request=request)
+        return super().save_bearer_token(token, request, *args, **kwargs)
+
+    @transaction.atomic
+    def revoke_token(self, *args: Any, **kwargs: Any) -> Any:
+        PortalState.lock()
+        return super().revoke_token(*args, **kwargs)

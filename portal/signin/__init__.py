@@ -1,0 +1,1 @@
+"""Signing in: by password, by a one-time link, by invitation, and through an OIDC provider."""

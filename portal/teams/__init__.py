@@ -1,0 +1,1 @@
+"""The pages on which a team manages its members, keys and bundles."""

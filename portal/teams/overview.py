@@ -1,0 +1,116 @@
+"""A team's page, and what its maintainers do to members and keys."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from portal.key_forms import KeyForm, revoke_key
+from portal.pages import author, for_users, insist, page
+from registry.access import Access
+from registry.callers import ROLES, Role
+from registry.jsontext import storable
+from registry.models import Invitation, Team
+from registry.models.teams import INVITATION_DAYS
+
+
+def find_team(access: Access, name: str, role: Role) -> Team:
+    team = Team.objects.filter(name=name).first()
+    if team is None or not access.team(team.pk):
+        raise Http404
+    insist(access.team(team.pk, role))
+    return team
+
+
+class InvitationForm(forms.ModelForm[Invitation]):
+    class Meta:
+        model = Invitation
+        fields = ["note", "role"]
+
+
+def _key_form(access: Access, team: Team, data: Any = None) -> KeyForm:
+    return KeyForm(Access(access.directory.teams[team.pk], access.directory), data)
+
+
+def _page(request: HttpRequest, access: Access, team: Team, **news: Any) -> HttpResponse:
+    context = {
+        "team": team,
+        "may_manage": access.team(team.pk, "maintainer"),
+        "roles": ROLES,
+        "members": team.memberships.select_related("user"),
+        "invitations": team.invitations.filter(expires_at__gt=timezone.now()),
+        "invitation_form": InvitationForm(label_suffix=""),
+        "invitation_days": INVITATION_DAYS,
+        "keys": team.keys.all(),
+        "key_form": _key_form(access, team),
+    }
+    return page(request, "team", context | news)
+
+
+@for_users
+def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    return _page(request, access, find_team(access, name, "viewer"))
+
+
+@require_POST
+@for_users
+def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    team = find_team(access, name, "maintainer")
+    username, role = storable(request.POST.get("username", "").strip()), request.POST.get("role")
+    is_leaving = "remove" in request.POST
+    users = User.objects.all() if is_leaving else User.objects.filter(is_active=True)
+    if (user := users.filter(username=username).first()) is None:
+        messages.error(request, f"There is no active user {username[:150]!r}. Invite them instead.")
+    elif not is_leaving and role not in ROLES:
+        messages.error(request, f"The role must be one of {', '.join(ROLES)}.")
+    else:
+        team.set_role(user, None if is_leaving else role, author(request, "on the team's page"))
+        messages.success(request, f"{user} is {'removed' if is_leaving else f'now a {role}'}.")
+        if is_leaving and user == request.user and not access.caller.is_admin:
+            return redirect("home")
+    return redirect("team", name)
+
+
+@require_POST
+@for_users
+def invite(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    team = find_team(access, name, "maintainer")
+    invitation = Invitation(team=team, inviter_id=access.caller.user_id or 0)
+    form = InvitationForm(request.POST, instance=invitation, label_suffix="")
+    if not form.is_valid():
+        return _page(request, access, team, invitation_form=form)
+    link = invitation.issue()
+    author(request, "on the team's page").added(invitation)
+    return _page(request, access, team, link=link)
+
+
+@require_POST
+@for_users
+def withdraw(request: HttpRequest, access: Access, name: str, invitation_id: int) -> HttpResponse:
+    invitation = get_object_or_404(
+        find_team(access, name, "maintainer").invitations, pk=invitation_id
+    )
+    author(request, "on the team's page").deleted(invitation)
+    invitation.delete()
+    return redirect("team", name)
+
+
+@require_POST
+@for_users
+def create_key(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    team = find_team(access, name, "maintainer")
+    if not (form := _key_form(access, team, request.POST)).is_valid():
+        return _page(request, access, team, key_form=form)
+    return _page(request, access, team, secret=form.issue(request, team=team))
+
+
+@require_POST
+@for_users
+def revoke(request: HttpRequest, access: Access, name: str, key_id: int) -> HttpResponse:
+    revoke_key(request, find_team(access, name, "maintainer").keys.all(), key_id)
+    return redirect("team", name)

@@ -1,0 +1,21 @@
+from django.urls import path
+
+from portal.teams import bundles, overview
+from registry.api.urls import both
+
+urlpatterns = [
+    *both("teams/<id:name>", overview.team_page, "team"),
+    path("teams/<id:name>/members", overview.set_member, name="team-member"),
+    path("teams/<id:name>/invitations", overview.invite, name="team-invite"),
+    path(
+        "teams/<id:name>/invitations/<number:invitation_id>/withdraw",
+        overview.withdraw,
+        name="team-withdraw",
+    ),
+    path("teams/<id:name>/keys", overview.create_key, name="team-key"),
+    path("teams/<id:name>/keys/<number:key_id>/revoke", overview.revoke, name="team-revoke"),
+    path("teams/<id:name>/new-bundle", bundles.edit, name="team-new-bundle"),
+    path("teams/<id:name>/bundles/<id:bundle_id>", bundles.edit, name="team-bundle"),
+    path("teams/<id:name>/bundles/<id:bundle_id>/sync", bundles.sync, name="team-sync"),
+    path("teams/<id:name>/bundles/<id:bundle_id>/delete", bundles.delete, name="team-delete"),
+]

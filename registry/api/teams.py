@@ -1,0 +1,120 @@
+from typing import Any
+
+from django.contrib.auth.models import User
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+
+from registry.api.permissions import access_of
+from registry.api.serializing import StrictSerializer
+from registry.api.views import ConfigurationViewSet, author
+from registry.callers import ROLES, Role
+from registry.history import SYSTEM_USERNAME
+from registry.jsontext import JsonObject
+from registry.models import Bundle, Route, Team
+
+
+class TeamField(serializers.CharField):
+    """A team by its name. Another's looks like a missing one."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, allow_null=True, **kwargs)
+
+    def run_validation(self, data: Any = serializers.empty) -> Any:
+        if (name := super().run_validation(data)) is None:
+            return None
+        team, request = Team.objects.filter(name=name).first(), self.context.get("request")
+        if team is None or (request and not access_of(request).team(team.pk)):
+            raise serializers.ValidationError(f"There is no team {name!r}.")
+        return team
+
+
+def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Team | None:
+    """The team that a row is to have. Someone with one team need not name it."""
+    access = access_of(request)
+    team: Team | None = sent.get("team", row.team)
+    if team is None and "team" not in sent and not access.caller.is_admin:
+        own = access.teams(role)
+        team = Team.objects.filter(pk=own[0]).first() if len(own) == 1 else None
+    if not access.team(team and team.pk, role):
+        raise serializers.ValidationError({"team": f"Name a team in which you are a {role}."})
+    return team
+
+
+def _names(help_text: str) -> serializers.ListField:
+    return serializers.ListField(child=serializers.CharField(), required=False, help_text=help_text)
+
+
+def _roles(help_text: str) -> serializers.DictField:
+    role = serializers.ChoiceField(ROLES)
+    return serializers.DictField(child=role, required=False, help_text=help_text)
+
+
+def _rows(rows: Any, column: str, names: Any) -> dict[str, Any]:
+    wanted = [name for name in names if name.isprintable()]
+    found = {getattr(row, column): row for row in rows.filter(**{f"{column}__in": wanted})}
+    if missing := [name for name in names if name not in found]:
+        noun = rows.model._meta.verbose_name
+        raise serializers.ValidationError(f"There is no {noun} {missing[0]!r}.")
+    return found
+
+
+class TeamSerializer(StrictSerializer):
+    name = serializers.CharField(required=False)
+    routes = _names("The keys of the routes that it may use.")
+    bundles = _names("The IDs of the bundles that it may use, beside its own.")
+    members = _roles("By user name.")
+    groups = _roles("By the name of a group at the OIDC provider.")
+
+    def to_representation(self, instance: Team) -> JsonObject:
+        return {
+            "name": instance.name,
+            "routes": list(map(str, instance.routes.all())),
+            "bundles": list(map(str, instance.bundles.all())),
+            "members": {member.user.username: member.role for member in instance.memberships.all()},
+            "groups": instance.groups,
+        }
+
+    def validate_routes(self, keys: list[str]) -> list[Route]:
+        return list(_rows(Route.objects, "route_key", keys).values())
+
+    def validate_bundles(self, ids: list[str]) -> list[Bundle]:
+        return list(_rows(Bundle.objects, "bundle_id", ids).values())
+
+    def validate_members(self, roles: dict[str, str]) -> dict[User, str]:
+        users = _rows(User.objects.exclude(username=SYSTEM_USERNAME), "username", roles)
+        return {users[name]: role for name, role in roles.items()}
+
+    def create(self, validated_data: JsonObject) -> Team:
+        return self.update(Team(), validated_data)
+
+    def update(self, instance: Team, validated_data: JsonObject) -> Team:
+        blank: JsonObject = {"routes": [], "bundles": [], "members": {}, "groups": {}}
+        fields = validated_data if self.partial else blank | validated_data
+        instance.name = fields.get("name", instance.name)
+        instance.groups = fields.get("groups", instance.groups)
+        instance.full_clean()
+        instance.save()
+        for name in fields.keys() & {"routes", "bundles"}:
+            getattr(instance, name).set(fields[name])
+        if "members" in fields:
+            leaving = {member.user: None for member in instance.memberships.all()}
+            for user, role in (leaving | fields["members"]).items():
+                instance.set_role(user, role, author(self.context["request"]))
+        return instance
+
+
+@extend_schema(tags=["teams"])
+class TeamViewSet(ConfigurationViewSet):
+    noun = "team"
+    queryset = Team.objects.all()
+    serializer_class = TeamSerializer
+    lookup_field = "name"
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        is_list = self.action == "list"
+        return (
+            queryset.prefetch_related("routes", "bundles", "memberships__user")
+            if is_list
+            else queryset
+        )

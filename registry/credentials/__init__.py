@@ -1,0 +1,20 @@
+"""Signing in to upstreams: OAuth tokens, and each user's own API keys."""
+
+from django.conf import settings
+
+from registry.outbound import Outbound
+from registry.outbound.http import Authorizer, Http
+from registry.sources.spec import BundleSpec
+
+
+def portal_outbound() -> Outbound:
+    """Belongs to the event loop that first uses it."""
+    http = Http(settings.ADDRESS_POLICY)
+
+    def authorizer_for(spec: BundleSpec, user_id: int | None) -> Authorizer:
+        # Imported here, since the SDK's OAuth client is slow to load and few portals need it.
+        from registry.credentials.accounts import account_at
+
+        return account_at(spec, user_id, http)
+
+    return Outbound(http, settings.STDIO_POLICY, authorizer_for)

@@ -1,0 +1,41 @@
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from registry.models import Team
+from registry.models.teams import TeamOwnedQuerySet
+
+
+class TeamOwned(models.Model):
+    """With no team, it is the admins'."""
+
+    team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
+
+    objects = TeamOwnedQuerySet.as_manager()
+
+    class Meta:
+        abstract = True
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.team} / {self}" if self.team else str(self)
+
+
+def one_name_in_a_team(noun: str) -> list[Any]:
+    """Two constraints, since SQLite never takes two nulls for equal."""
+    name, taken = noun.replace(" ", "_"), f"There is another {noun} of that name."
+    return [
+        models.UniqueConstraint(
+            fields=["team", "name"],
+            condition=Q(team__isnull=False),
+            name=f"one_{name}_name_in_a_team",
+            violation_error_message=taken,
+        ),
+        models.UniqueConstraint(
+            fields=["name"],
+            condition=Q(team__isnull=True),
+            name=f"one_{name}_name_for_admins",
+            violation_error_message=taken,
+        ),
+    ]

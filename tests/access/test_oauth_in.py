@@ -1,0 +1,264 @@
+"""The gateway as a protected resource."""
+
+import hashlib
+import ssl
+from base64 import urlsafe_b64encode
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+
+import anyio
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client import oauth
+from mcp.client.streamable_http import streamable_http_client
+from yarl import URL
+
+from scripts.services import free_port
+from tests.support.bench import text_in
+from tests.support.certificates import self_signed
+from tests.support.people import People, found, hidden_fields
+
+CALLBACK = "http://127.0.0.1:9/callback"
+VERIFIER = "v" * 50
+CHALLENGE = urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode().rstrip("=")
+
+
+def consent(person, url, **changes):
+    """The consent page's text, and where the browser is sent from it."""
+    page = person.get(url)
+    form = hidden_fields(page) | {"allow": "yes"} | changes
+    return text_in(page.text), person.post(url, form, follow_redirects=False).headers.get(
+        "location"
+    )
+
+
+@asynccontextmanager
+async def signed_in_client(person, url, era="modern", pages=None, **options):
+    async def authorize(auth, challenge):
+        started = await auth.start_authorization(challenge)
+        page, back = await anyio.to_thread.run_sync(consent, person, started.url)
+        (pages if pages is not None else []).append(page)
+        await auth.finish_authorization(back)
+
+    app = oauth.OAuthApp(
+        "Helper <b>",
+        store=oauth.InMemoryOAuthStore(),
+        redirect_uri="http://127.0.0.1:9/{issuer_hash}/callback",
+        authorization_handler=authorize,
+        **options,
+    )
+    auth = app.auth(url, user_id="me")
+    async with (
+        httpx2.AsyncClient(auth=auth, timeout=60, trust_env=False) as http,
+        Client(
+            streamable_http_client(url, http_client=http),
+            mode="legacy" if era == "legacy" else "auto",
+        ) as client,
+    ):
+        yield client, auth
+
+
+class RawClient:
+    def __init__(self, portal, person):
+        self.portal, self.person = portal, person
+        about = {"redirect_uris": [CALLBACK], "token_endpoint_auth_method": "none"}
+        self.id = portal.ok("POST", "/oauth/register", about, key=None)["client_id"]
+
+    def url(self, **changes):
+        query = {
+            "client_id": self.id,
+            "response_type": "code",
+            "redirect_uri": CALLBACK,
+            "state": "the state",
+            "code_challenge": CHALLENGE,
+            "code_challenge_method": "S256",
+            "resource": f"{self.portal.url}/mcp/shop",
+        } | changes
+        return str(URL("/oauth/authorize").with_query({k: v for k, v in query.items() if v}))
+
+    def code(self):
+        return URL(consent(self.person, self.url())[1]).query["code"]
+
+    def post(self, path="token", **form):
+        return self.portal.api(
+            "POST", f"/oauth/{path}", key=None, data={"client_id": self.id, **form}
+        )
+
+    def exchange(self, **changes):
+        form = {
+            "grant_type": "authorization_code",
+            "redirect_uri": CALLBACK,
+            "code_verifier": VERIFIER,
+        }
+        return self.post(**form | {"code": changes.get("code") or self.code()} | changes).json()
+
+    def refresh(self, tokens):
+        return self.post(grant_type="refresh_token", refresh_token=tokens["refresh_token"]).json()
+
+    def status(self, tokens, path="/mcp/shop"):
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        return self.portal.api("POST", path, ping, key=tokens["access_token"]).status_code
+
+
+@pytest.fixture
+def raw(portal, people, shop):
+    return RawClient(portal, people.member("blue"))
+
+
+async def test_the_sdks_client_signs_in_refreshes_and_calls(portal, people, shop, era):
+    person, pages = people.member("blue"), []
+    async with signed_in_client(person, f"{portal.url}/mcp/shop", era, pages) as (client, auth):
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["up__echo"]
+        first, second = await auth.get_tokens(), await auth.refresh()
+        assert first.access_token != second.access_token
+        assert (await client.call_tool("up__echo")).content[0].text == "echo"
+    [page] = pages
+    assert "Allow Helper <b>? It asks to use the route shop" in page
+    assert "authorization" not in shop.called()[0].http.headers
+    assert second.access_token not in (stored := portal.everything_stored())
+    assert second.refresh_token not in stored
+    assert (
+        person.get("/api/calls").json()["results"][0]["callerName"]
+        == f"{person.name} in Helper <b>"
+    )
+    assert f"authenticated by OAuth for user '{person.name}'" in str(portal.ok("GET", "/api/logs"))
+
+
+@pytest.mark.once
+async def test_a_client_is_known_by_its_metadata_document_under_a_sub_path(
+    new_portal, web, tmp_path
+):
+    certificate = self_signed(tmp_path / "own.pem")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate)
+    web.socket = context.wrap_socket(web.socket, server_side=True)
+    client_id = f"https://localhost:{web.server_port}/client.json"
+    web.routes["/client.json"] = {
+        "client_id": client_id,
+        "client_name": "Documented",
+        "redirect_uris": ["http://127.0.0.1:9/cimd/callback"],
+        "grant_types": ["authorization_code", "urn:ietf:params:oauth:grant-type:device_code"],
+    }
+    port, pages = free_port(), []
+    portal = new_portal(
+        SSL_CERT_FILE=str(certificate),
+        PORTAL_PUBLIC_URL=f"http://127.0.0.1:{port}/tools",
+        PORTAL_ALLOWED_NETWORKS="127.0.0.1",
+    )
+    portal.port = port
+    portal.start()
+    portal.api(
+        "POST",
+        "/oauth/token",
+        key=None,
+        data={"grant_type": "refresh_token", "refresh_token": "x", "client_id": client_id},
+    )
+    assert web.requests == []
+    with People(portal) as people:
+        async with signed_in_client(
+            people.admin, f"{portal.url}/mcp", pages=pages, client_metadata_url=client_id
+        ) as (client, _):
+            assert len((await client.list_tools()).tools) == 2
+    assert "Allow Documented?" in pages[0]
+    assert "published by localhost" in pages[0]
+
+
+def test_a_401_points_to_metadata_that_does_not_tell_which_routes_exist(portal):
+    challenge = portal.api("POST", "/mcp/none", key=None).headers["WWW-Authenticate"]
+    url = f"{portal.url}/.well-known/oauth-protected-resource/mcp/none"
+    assert challenge == f'Bearer resource_metadata="{url}"'
+    metadata = portal.http.get(url).json()
+    assert (metadata["resource"], metadata["authorization_servers"]) == (
+        f"{portal.url}/mcp/none",
+        [portal.url],
+    )
+
+
+def test_a_token_counts_only_at_its_own_url(portal, raw):
+    portal.ok("PATCH", "teams/blue", {"routes": ["shop", "back"]})
+    tokens = raw.exchange()
+    assert raw.status(tokens) == 200
+    for path in ("/mcp/back", "/mcp", "/mcp/bundles/up", "/api/test/call"):
+        assert raw.status(tokens, path) == 401
+    assert raw.exchange(resource=f"{portal.url}/mcp/back")["error"] == "invalid_target"
+    assert raw.person.get(raw.url(resource="https://elsewhere.example/mcp/shop")).status_code == 404
+    again = raw.person.get(raw.url(resource=f"{portal.url}/mcp/back", approval_prompt="auto"))
+    assert "It asks to use the route back" in text_in(again.text)
+
+
+def test_a_wrong_redirect_uri_or_verifier_is_refused(portal, raw):
+    elsewhere = "https://elsewhere.example/callback"
+    asked = raw.person.get(raw.url(redirect_uri=elsewhere), follow_redirects=False)
+    assert (asked.status_code, "Mismatching redirect URI" in asked.text) == (400, True)
+    for allow in ("yes", ""):
+        assert consent(raw.person, raw.url(), redirect_uri=elsewhere, allow=allow)[1] is None
+    assert raw.exchange(redirect_uri=f"{CALLBACK}2")["error"] == "invalid_request"
+    assert raw.exchange(code_verifier="w" * 50)["error"] == "invalid_grant"
+    for changes in ({"code_challenge": ""}, {"code_challenge_method": "plain"}):
+        back = raw.person.get(raw.url(**changes), follow_redirects=False).headers.get("location")
+        assert (
+            URL(back or consent(raw.person, raw.url(**changes))[1]).query["error"]
+            == "invalid_request"
+        )
+    assert "access_token" in raw.exchange(code=(code := raw.code()))
+    assert raw.exchange(code=code)["error"] == "invalid_grant"
+    denied = URL(consent(raw.person, raw.url(), allow="")[1]).query
+    assert (denied["error"], denied["state"]) == ("access_denied", "the state")
+
+
+def test_an_expired_token_is_refused_and_a_refresh_token_works_once(portal, people, raw):
+    first = raw.exchange()
+    yesterday = datetime.now(UTC) - timedelta(days=1)
+    portal.sql(f"UPDATE oauth2_provider_accesstoken SET expires = '{yesterday:%Y-%m-%d %H:%M:%S}'")
+    people.team("any-change")
+    assert raw.status(first) == 401
+    assert raw.status(second := raw.refresh(first)) == 200
+    assert raw.refresh(first)["error"] == "invalid_grant"
+    assert raw.status(second) == 401
+
+
+@pytest.mark.parametrize("by", ["its user", "the client", "an admin"])
+def test_revoking_ends_a_stream_that_a_refresh_leaves_open(portal, people, raw, era, by):
+    first = raw.exchange()
+    with portal.agent("/mcp/shop", era, first["access_token"]).listening() as stream:
+        tokens = raw.refresh(first)
+        portal.ok("PATCH", "routes/shop", {"bundles": ["up"]})
+        assert next(stream)["method"] == "notifications/tools/list_changed"
+        if by == "its user":
+            raw.person.post(found(r'action="(/account/clients/.*?)"', raw.person.get("/account")))
+        elif by == "the client":
+            raw.post("revoke", token=tokens["refresh_token"])
+        else:
+            people.disable(raw.person)
+        assert all("result" in message for message in stream)
+    assert raw.status(tokens) == 401
+    assert raw.refresh(tokens)["error"] == "invalid_grant"
+
+
+@pytest.mark.once
+def test_the_user_chooses_the_url_for_a_client_that_names_none(portal, raw):
+    page, back = consent(
+        raw.person,
+        raw.url(resource="", scope="openid offline_access"),
+        resource=f"{portal.url}/mcp/shop",
+    )
+    assert "/mcp/shop" in page
+    assert "/mcp/back" not in page
+    assert raw.status(raw.exchange(code=URL(back).query["code"])) == 200
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        [],
+        {"redirect_uris": ["http://elsewhere.example/callback"]},
+        {"redirect_uris": ["javascript:alert(1)"]},
+        {"redirect_uris": [CALLBACK], "client_name": "a\u202eb"},
+        {"redirect_uris": [CALLBACK], "grant_types": ["client_credentials"]},
+    ],
+)
+def test_a_bad_registration_is_refused(portal, metadata):
+    refusal = portal.api("POST", "/oauth/register", metadata, key=None)
+    assert (refusal.status_code, refusal.json()["error"]) == (400, "invalid_client_metadata")
