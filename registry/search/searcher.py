@@ -12,6 +12,7 @@ from django.db import Error, connection
 
 from registry.activity import log
 from registry.catalog import Catalog
+from registry.live import live
 from registry.models import LearnedQuery, ToolVector
 from registry.search import scoring
 from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found
@@ -115,7 +116,7 @@ class Searcher:
             examples = self._recall.examples(index, vector_id)
         if newest and catalog.learns:
             # An admin's deletion raises the directory's generation.
-            version = (newest.lesson_id, catalog.access.directory.generation)
+            version = (newest.lesson_id, live.generation)
             learned = self._recall.learned(catalog.route.row_id if catalog.route else None, version)
         evidence = [index.evidence(each, found.query, found.vector) for each in (examples, learned)]
         return scoring.hybrid(index, among, found.query, limit, by_meaning, *evidence)

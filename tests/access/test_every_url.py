@@ -5,6 +5,7 @@ import secrets
 import uuid
 from dataclasses import dataclass
 
+import pytest
 from django.urls import URLResolver, get_resolver
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
