@@ -1,15 +1,19 @@
 """Writing call records in batches, off the call path."""
 
+import json
 import logging
 import threading
 from collections import deque
-from itertools import islice
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
 
-from django.db import Error, connection
+from django.db import DataError, Error, connection
 
 from gateway.bodies import has_gap, stored_body
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
+from registry import limits
 from registry.jsontext import storable
 from registry.models import AppKey
 from registry.protocol import RpcError
@@ -18,99 +22,191 @@ logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.25
 NAME_CHARACTERS = 2000
-# While the database is down, the oldest records past this are dropped.
-MOST_BUFFERED = 50_000
-BATCH = 500
+# While the database is down, the oldest records past either of these are dropped.
+MOST_BUFFERED = 200_000
+MOST_BUFFERED_BYTES = 128 * limits.MIB
+BATCH = 1000
+
+
+class _Row(NamedTuple):
+    id: str
+    started_at: str
+    caller_id: str
+    caller_name: str
+    user_id: int | None
+    team_id: int | None
+    route_key: str
+    bundle_id: str
+    method: str
+    name: str
+    exposed_name: str
+    duration_ms: float
+    outcome: str
+    arguments: str
+    reply: str
+    replayable: bool
 
 
 class Recorder:
-    def __init__(self) -> None:
-        self._ended: deque[CallRecord] = deque(maxlen=MOST_BUFFERED)
-        self._unwritten: deque[Call] = deque(maxlen=MOST_BUFFERED)
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="recorder", daemon=True)
+    """One thread turns records into text, and another waits for the database."""
+
+    def __init__(self, note_dropped: Callable[[int], object] = lambda count: None) -> None:
+        self._ended: deque[CallRecord] = deque()
+        # Each a JSON array, which takes a third of the memory that its values would.
+        self._unwritten: deque[str] = deque()
+        self._bytes = 0
+        self._batch: list[str] = []
+        self._keys_used: dict[str, str] = {}
+        self._note_dropped = note_dropped
+        self._stop, self._is_due = threading.Event(), threading.Event()
+        self._threads = [
+            threading.Thread(target=work, name="recorder", daemon=True)
+            for work in (self._keep_encoding, self._keep_writing)
+        ]
         self._is_failing = False
-        self._flushing = threading.Lock()
+        self._encoding, self._writing = threading.Lock(), threading.Lock()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._ended) + len(self._unwritten) + len(self._batch)
 
     def add(self, call: CallRecord) -> None:
         self._ended.append(call)
 
     def start(self) -> None:
-        self._thread.start()
+        for thread in self._threads:
+            thread.start()
 
     def stop(self, seconds: float) -> None:
         """Writes what is left first."""
         self._stop.set()
-        if self._thread.is_alive():
-            self._thread.join(seconds)
+        self._is_due.set()
+        if self._threads[1].is_alive():
+            self._threads[1].join(seconds)
 
     def flush(self) -> None:
         """Whoever is about to read the history calls this too."""
-        with self._flushing:
-            self._flush()
+        self._encode()
+        self._write()
 
-    def _flush(self) -> None:
-        for _ in range(len(self._ended)):
-            self._unwritten.append(_row(self._ended.popleft()))
-        try:
-            while self._unwritten:
-                batch = list(islice(self._unwritten, BATCH))
-                _write(batch)
-                for _ in batch:
-                    self._unwritten.popleft()
-            self._is_failing = False
-        except Error as error:
-            if not self._is_failing:
-                logger.warning("Call records wait for the database: %s", error)
-            self._is_failing = True
-            connection.close()
+    def _encode(self) -> None:
+        with self._encoding:
+            for _ in range(len(self._ended)):
+                row = _row(self._ended.popleft())
+                self._unwritten.append(text := json.dumps(row))
+                self._bytes += len(text)
+                self._keys_used[row.caller_id] = row.started_at
+                while len(self._unwritten) > MOST_BUFFERED or self._bytes > MOST_BUFFERED_BYTES:
+                    self._bytes -= len(self._unwritten.popleft())
+                    self._note_dropped(1)
 
-    def _run(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._stop.wait(FLUSH_SECONDS)
+    def _write(self) -> None:
+        with self._writing:
             try:
-                self.flush()
-            except Exception:
-                logger.exception("A call could not be recorded")
+                # What ends meanwhile is left for the next time, or a busy gateway would never rest.
+                for _ in range(-(-len(self._unwritten) // BATCH) + bool(self._batch)):
+                    self._batch = self._batch or self._take_batch()
+                    _insert(self._batch)
+                    self._batch = []
+                self._note_keys()
+                self._is_failing = False
+            except Error as error:
+                if not self._is_failing:
+                    logger.warning("Call records wait for the database: %s", error)
+                self._is_failing = True
+                if isinstance(error, DataError):
+                    # It would never go in, and would hold up all later ones.
+                    self._note_dropped(len(self._batch))
+                    self._batch = []
+                connection.close()
+
+    def _take_batch(self) -> list[str]:
+        with self._encoding:
+            batch = [self._unwritten.popleft() for _ in range(min(BATCH, len(self._unwritten)))]
+            self._bytes -= sum(map(len, batch))
+        return batch
+
+    def _note_keys(self) -> None:
+        with self._encoding:
+            used, self._keys_used = self._keys_used, {}
+        for caller_id, used_at in used.items():
+            kind, _, key_id = caller_id.partition(":")
+            if kind == "key":
+                AppKey.objects.filter(pk=key_id).update(last_used_at=f"{used_at}Z")
+
+    def _keep_encoding(self) -> None:
+        while not self._stop.wait(FLUSH_SECONDS):
+            _guarded(self._encode)
+            self._is_due.set()
+
+    def _keep_writing(self) -> None:
+        while self._is_due.wait() and not self._stop.is_set():
+            self._is_due.clear()
+            _guarded(self._write)
+            if self._stop.is_set():
+                break
+        _guarded(self.flush)
         connection.close()
 
 
-def _write(calls: list[Call]) -> None:
+def _guarded(step: Callable[[], None]) -> None:
+    try:
+        step()
+    except Exception:
+        logger.exception("A call could not be recorded")
+
+
+@cache
+def _insert_statement(vendor: str) -> str:
+    """The database unpacks one JSON parameter. The ORM would cost as much as the call itself."""
+    fields: list[Any] = [Call._meta.get_field(name) for name in _Row._fields]
+    head = f"INSERT INTO {Call._meta.db_table} ({', '.join(_Row._fields)}) SELECT"
+    if vendor == "sqlite":
+        values = (f"json_extract(value, '$[{number}]')" for number in range(len(fields)))
+        rows = "json_each(%s) WHERE true"
+    else:
+        values = (f"(value->>{n})::{field.db_type(connection)}" for n, field in enumerate(fields))
+        rows = "jsonb_array_elements(%s::jsonb)"
     # A batch may be written twice, if the database went away while it confirmed the first.
-    Call.objects.bulk_create(calls, ignore_conflicts=True)
-    for caller_id, used_at in {call.caller_id: call.started_at for call in calls}.items():
-        kind, _, key_id = caller_id.partition(":")
-        if kind == "key":
-            AppKey.objects.filter(pk=key_id).update(last_used_at=used_at)
+    return f"{head} {', '.join(values)} FROM {rows} ON CONFLICT DO NOTHING"
 
 
-def _row(call: CallRecord) -> Call:
-    redactor = call.redactor
-    row = Call(
-        id=call.id,
-        started_at=call.started_at,
-        caller_id=call.caller.id,
-        caller_name=call.caller.name,
-        user_id=call.caller.user_id,
-        team_id=call.caller.team_id,
-        route_key=call.route_key,
-        bundle_id=call.bundle.id,
-        method=call.method,
-        name=storable(redactor.text(call.name)[:NAME_CHARACTERS]),
-        exposed_name=storable(redactor.text(call.exposed_name)[:NAME_CHARACTERS]),
-        duration_ms=round(call.duration_ms, 2),
-        outcome=call.outcome,
-        replayable=False,
+def _insert(rows: list[str]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(_insert_statement(connection.vendor), [f"[{','.join(rows)}]"])
+
+
+def _row(call: CallRecord) -> _Row:
+    redactor, caller = call.redactor, call.caller
+    name, exposed_name = (
+        storable(redactor.text(each)[:NAME_CHARACTERS]) for each in (call.name, call.exposed_name)
     )
+    arguments, reply, is_replayable = "", "", False
     if call.bundle.records_bodies:
-        row.arguments, is_whole = stored_body(call.arguments, redactor)
+        arguments, is_whole = stored_body(call.arguments, redactor)
         # A marker that arrived as such is most likely a copy of a record.
-        row.replayable = (
-            is_whole and row.name == call.name and not has_gap(row.arguments + row.name)
-        )
+        is_replayable = is_whole and name == call.name and not has_gap(arguments + name)
     # The portal's own account of a failure holds nothing of the caller's.
     if call.reply is not None and (call.bundle.records_bodies or call.failure):
-        reply = call.reply.error if isinstance(call.reply, RpcError) else call.reply
-        row.reply, _ = stored_body(reply, redactor)
-    return row
+        reply, _ = stored_body(
+            call.reply.error if isinstance(call.reply, RpcError) else call.reply, redactor
+        )
+    return _Row(
+        call.id.hex,
+        # In UTC, as Django writes a time on SQLite and reads one on PostgreSQL.
+        call.started_at.isoformat(" ")[:-6],
+        caller.id,
+        caller.name,
+        caller.user_id,
+        caller.team_id,
+        call.route_key,
+        call.bundle.id,
+        call.method,
+        name,
+        exposed_name,
+        round(call.duration_ms, 2),
+        call.outcome,
+        arguments,
+        reply,
+        is_replayable,
+    )

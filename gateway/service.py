@@ -2,12 +2,16 @@
 
 import asyncio
 
+from django.conf import settings
+
 from gateway.alerts import database_alerts
 from gateway.callpath.path import CallPath
+from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.finder import ToolFinder
+from gateway.metrics import Gauges, Metrics
 from gateway.recorder import Recorder
 from gateway.system_resources import system_resources
 from registry.background import Background
@@ -25,7 +29,8 @@ class Gateway:
 
     def __init__(self, live: LiveDirectory) -> None:
         self._live = live
-        self.recorder = Recorder()
+        self.metrics = Metrics(self._gauges)
+        self.recorder = Recorder(self.metrics.dropped_records.inc)
         self._background = Background()
         self.outbound = portal_outbound()
         self.upstreams = Upstreams(
@@ -33,8 +38,14 @@ class Gateway:
             database_alerts(self._background),
         )
         self._finder = ToolFinder()
-        self.path = CallPath(self.upstreams, self.recorder.add, self._finder)
+        self.path = CallPath(self.upstreams, self._record, self._finder)
         self.path.system_resources = system_resources(self)
+        self._spans = None
+        if settings.EXPORTS_TRACES:
+            from gateway.spans import Spans
+
+            self._spans = Spans()
+            self.path.start_span = self._spans.start
         self.path.rights = Rights(self._caller_now)
         self.endpoint = McpEndpoint(live, self.path, cipher("request state"), offers_oauth=True)
 
@@ -51,6 +62,28 @@ class Gateway:
         await self._finder.close()
         await self.outbound.http.close()
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
+        if self._spans:
+            await asyncio.to_thread(self._spans.close)
+
+    def _record(self, call: CallRecord) -> None:
+        self.recorder.add(call)
+        self.metrics.count(call)
+
+    def _gauges(self) -> Gauges:
+        status, upstreams = self.endpoint.status(), list(self.upstreams.open.values())
+        return {
+            "calls_in_flight": ("Calls that wait for an upstream.", len(self.path.rights.in_use)),
+            "sessions": ("Legacy sessions that this replica holds.", status["activeSessions"]),
+            "listen_streams": ("Open subscriptions/listen streams.", status["listenStreams"]),
+            "parked_calls": ("Calls that wait for a client's answer.", status["parkedCalls"]),
+            "failing_bundles": (
+                "Bundles that fail fast.",
+                sum(u.breaker.is_open for u in upstreams),
+            ),
+            "records_waiting": ("Call records not yet in the database.", self.recorder.waiting),
+            "database_up": ("Whether the database answers.", not self._live.is_cut_off),
+            "tools": ("Published tools.", self._live.current.tool_count),
+        }
 
     def _follow(self) -> None:
         self.upstreams.follow(self._live.current)

@@ -14,11 +14,13 @@ from oauth2_provider.models import RefreshToken
 
 from portal.key_forms import KeyForm, revoke_key
 from portal.pages import author, for_users, page
+from portal.signin.passwords import BY_NAME_AND_ADDRESS
 from registry.access import Access
 from registry.credentials import connecting
 from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
 from registry.models.audit import Topic
 from registry.people import audience_of, live_grants
+from registry.rate_limits import windows
 
 
 @for_users
@@ -80,6 +82,11 @@ def password(request: HttpRequest, access: Access) -> HttpResponse:
         return redirect("account")
     kind = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
     form = kind(user, request.POST or None, label_suffix="")
+    if form.is_bound and (
+        seconds := windows.wait_after_hit(BY_NAME_AND_ADDRESS, f"password {user.pk}")
+    ):
+        messages.error(request, f"There were too many attempts. Try again in {seconds} s.")
+        return redirect("password")
     if not form.is_valid():
         return page(request, "password", {"form": form})
     update_session_auth_hash(request, form.save())

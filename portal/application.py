@@ -14,9 +14,12 @@ from gateway.logs.socket import log_socket
 from gateway.service import Gateway
 from portal.celery import start_embedded_worker
 from portal.front import PublicAddress, WholeBody
+from portal.logs import print_live_log
+from portal.peers import PeerListener
 from registry.lifecycle import stopping
 from registry.live import live
 from registry.models import PortalState
+from registry.rate_limits import windows
 from testbench.service import BENCH, Bench
 
 SOCKETS = {"/ws/logs": log_socket}
@@ -27,8 +30,16 @@ class Portal:
         self.gateway = Gateway(live)
         self._bench = Bench(self.gateway)
         self._django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
-        self._front = PublicAddress(self._route, settings.PUBLIC_URL, is_local=settings.IS_LOCAL)
+        self._front = PublicAddress(
+            self._route,
+            settings.PUBLIC_URL,
+            is_local=settings.IS_LOCAL,
+            proxies=settings.TRUSTED_PROXIES,
+        )
         self._starting: asyncio.Task[None] | None = None
+        self._peers = None
+        if not settings.IS_EMBEDDED:
+            self._peers = PeerListener(self._front, self.gateway.endpoint.replicas)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -44,6 +55,14 @@ class Portal:
         if not self._starting.done():
             await asyncio.shield(self._starting)
 
+    @property
+    def has_work_for_peers(self) -> bool:
+        """Whether a client may still want something of this replica, by way of another."""
+        if self._peers is None:
+            return False
+        parked = self.gateway.endpoint.status()["parkedCalls"]
+        return bool(self._peers.requests or parked or self._bench.runs.busy_owners)
+
     def begin_shutdown(self) -> None:
         """Ends whatever would otherwise keep a request open for ever."""
         stopping.set()
@@ -51,6 +70,8 @@ class Portal:
 
     async def close(self) -> None:
         self.begin_shutdown()
+        if self._peers:
+            await self._peers.close()
         await self._bench.close()
         await self.gateway.close()
         live.stop_polling()
@@ -59,6 +80,8 @@ class Portal:
         await asyncio.to_thread(_start_threads)
         self.gateway.start()
         self._bench.start()
+        if self._peers:
+            self._peers.start()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
@@ -94,5 +117,7 @@ def _start_threads() -> None:
             start_embedded_worker()
         else:
             Relay(also_receives=True).start()
+            windows.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
+        print_live_log()
     finally:
         connection.close()

@@ -12,6 +12,7 @@ from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
+from portal.logs import print_live_log, say
 from registry.lifecycle import exit_now, stopping
 
 # Syncs wait on networks and children, so threads serve them well.
@@ -68,11 +69,12 @@ def start_embedded_worker() -> None:
 def run_worker(*, with_beat: bool) -> None:
     # A sync that is cut short goes back to the queue, so the worker need not wait for it.
     worker_shutting_down.connect(lambda **kwargs: stopping.set(), weak=False)
-    worker_ready.connect(lambda **kwargs: print("The worker is ready.", flush=True), weak=False)
+    worker_ready.connect(lambda **kwargs: say("The worker is ready."), weak=False)
     # Celery warns about root because of pickle, which this app does not accept.
     os.environ.setdefault("C_FORCE_ROOT", "1")
     warnings.filterwarnings("ignore", category=SecurityWarning)
     worker = app.Worker(quiet=True, redirect_stdouts=False, **WORKER_OPTIONS)
+    print_live_log()
     if with_beat:
         start_beat()
     worker.start()

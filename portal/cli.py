@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from portal import binding, startup
+from portal.commands import storage
 from portal.commands.testing import commands
 from portal.config import StartError
 from registry.jsontext import storable
@@ -24,6 +25,7 @@ app = typer.Typer(
 keys = typer.Typer(help="App keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
 app.add_typer(commands)
+app.add_typer(storage.commands)
 
 _KEY_OPTIONS = {"name": "NAME", "scopes": "--scope"}
 

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -23,6 +24,9 @@ from registry.outbound.stdio_policy import StdioPolicy
 from registry.search import choice
 
 SHORTEST_SECRET_KEY = 16
+_PLACEHOLDER = re.compile(
+    r"change.?(me|this)|replace.?(me|this)|insecure|your.?secret", re.IGNORECASE
+)
 DEFAULT_URL = "http://127.0.0.1:8080"
 
 
@@ -90,6 +94,11 @@ class Config:
     stdio_policy: StdioPolicy
     embeddings: choice.ModelChoice | None
     oidc: OidcProvider | None
+    # A host, or "" to find one, and a port, or 0 for any.
+    replica_address: tuple[str, int]
+    trusted_proxies: list[IPv4Network | IPv6Network]
+    log_format: str
+    log_level: str
 
 
 def read_config(env: Mapping[str, str]) -> Config:
@@ -112,6 +121,10 @@ def read_config(env: Mapping[str, str]) -> Config:
         )
     if secret_key and len(secret_key) < SHORTEST_SECRET_KEY:
         raise StartError(f"PORTAL_SECRET_KEY must have at least {SHORTEST_SECRET_KEY} characters.")
+    if database and (_PLACEHOLDER.search(secret_key) or len(set(secret_key)) < 8):
+        raise StartError(
+            "PORTAL_SECRET_KEY is a placeholder, or too regular. Make one: openssl rand -hex 32"
+        )
     folder = data_dir(env)
     if not database:
         secret_key = prepare_data_dir(folder, secret_key)
@@ -126,6 +139,10 @@ def read_config(env: Mapping[str, str]) -> Config:
         stdio,
         embeddings,
         _oidc(env),
+        _replica_address(env.get("PORTAL_REPLICA_ADDRESS", "").strip()),
+        _trusted_proxies(env.get("PORTAL_TRUSTED_PROXIES", "127.0.0.0/8,::1")),
+        _choice(env, "PORTAL_LOG_FORMAT", ("text", "json")),
+        _choice(env, "PORTAL_LOG_LEVEL", ("", "info", "warn", "error")),
     )
 
 
@@ -262,6 +279,33 @@ def _oidc(env: Mapping[str, str]) -> OidcProvider | None:
         ],
         env.get("PORTAL_OIDC_GROUPS_CLAIM", "").strip() or "groups",
     )
+
+
+def _replica_address(text: str) -> tuple[str, int]:
+    try:
+        # A bare IPv6 address, as Kubernetes gives it.
+        parts = urlsplit(f"//[{text}]" if text.count(":") > 1 and "[" not in text else f"//{text}")
+        if not parts.path and parts.hostname not in ("0.0.0.0", "::"):
+            return parts.hostname or "", parts.port or 0
+    except ValueError:
+        pass
+    raise StartError("PORTAL_REPLICA_ADDRESS must be HOST, HOST:PORT or :PORT, and name one host.")
+
+
+def _trusted_proxies(text: str) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(entry, strict=False) for entry in re.findall(r"[^,\s]+", text)]
+    except ValueError as error:
+        raise StartError(f"PORTAL_TRUSTED_PROXIES: {error}.") from None
+
+
+def _choice(env: Mapping[str, str], name: str, choices: tuple[str, ...]) -> str:
+    value = env.get(name, "").strip().lower().replace("warning", "warn") or choices[0]
+    if value not in choices:
+        raise StartError(
+            f"{name} must be one of {', '.join(filter(None, choices))}, not {value!r}."
+        )
+    return value
 
 
 def _is_command(value: Any) -> bool:

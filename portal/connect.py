@@ -7,10 +7,11 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from portal.pages import author, for_users, insist, known_bundle, may_leave, page
+from registry import addresses
 from registry.access import Access, Decision
 from registry.credentials import connecting
 from registry.failures import UpstreamFailure, sentence
-from registry.models import Bundle, PortalState, SyncJob
+from registry.models import AuditEvent, Bundle, PortalState, SyncJob
 from registry.models.audit import Topic
 from registry.models.bundle_rules import header_value_fault
 from registry.models.masks import origins_of
@@ -83,5 +84,8 @@ def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResp
     if bundle:
         _note_connection(request, access, bundle)
     else:
+        auth, where = started.spec.auth, addresses.masked(started.spec.url)
+        detail = f"Connected an account from the Test Bench ({auth and auth.kind})."
+        AuditEvent.objects.note(Topic.KEY, access.caller.name, f"server {where}", detail)
         request.session[connecting.AUTHORIZED_IN_SESSION] = True
     return HttpResponseRedirect(started.next_url)

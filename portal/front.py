@@ -1,15 +1,20 @@
 """The ASGI wrappers that every request passes."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gateway.endpoint.http import ClientGone, HttpExchange, Refusal
+from gateway.endpoint.app import is_own_path
+from gateway.endpoint.http import BODY, ClientGone, HttpExchange, Refusal
 
 LOOPBACK_NAMES = frozenset({"localhost", "127.0.0.1", "::1"})
-PROBES = ("/health", "/health/", "/ready", "/ready/")
+# These are asked at a replica's own address.
+PROBES = frozenset(f"/{name}{end}" for name in ("health", "ready", "metrics") for end in ("", "/"))
 
 _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(?::(\d{1,5}))?")
 
@@ -24,8 +29,16 @@ def _host_and_port(authority: str, scheme: str) -> tuple[str, int] | None:
 class PublicAddress:
     """Serves under the public URL's path, and refuses any other Host or Origin."""
 
-    def __init__(self, app: ASGIApp, public_url: str, *, is_local: bool) -> None:
+    def __init__(
+        self,
+        app: ASGIApp,
+        public_url: str,
+        *,
+        is_local: bool,
+        proxies: Sequence[IPv4Network | IPv6Network] = (),
+    ) -> None:
         self._app = app
+        self._proxies = proxies
         self._url = urlsplit(public_url)
         self._is_local = is_local
         host, self._port = _host_and_port(self._url.netloc, self._url.scheme) or ("", 0)
@@ -39,6 +52,8 @@ class PublicAddress:
             scope = {**scope, "root_path": prefix, "path": prefix + path}
         if self._url.scheme == "https":
             scope = {**scope, "scheme": "https" if scope["type"] == "http" else "wss"}
+        if not is_own_path(path) and scope.get("client"):
+            scope = {**scope, "client": self._client_of(scope)}
         refusal = None if path in PROBES else self._refusal(scope)
         if refusal is None:
             if self._hosts.isdisjoint(LOOPBACK_NAMES):
@@ -50,6 +65,15 @@ class PublicAddress:
             await HttpExchange(scope, receive, send).refuse(refusal)
         else:
             await send({"type": "websocket.close"})
+
+    def _client_of(self, scope: Scope) -> tuple[str, int]:
+        """The nearest hop that is no trusted proxy. It may have made up those before it."""
+        stated = b",".join(value for name, value in scope["headers"] if name == b"x-forwarded-for")
+        client, hops = scope["client"][0], stated.decode("latin-1").split(",")
+        with suppress(ValueError):
+            while hops and any(ip_address(client) in network for network in self._proxies):
+                client = str(ip_address(hops.pop().strip()))
+        return client, scope["client"][1]
 
     def _refusal(self, scope: Scope) -> Refusal | None:
         hosts = [value.decode("latin-1") for name, value in scope["headers"] if name == b"host"]
@@ -91,4 +115,4 @@ class WholeBody:
 
         headers = [pair for pair in scope["headers"] if pair[0] != b"content-length"]
         headers.append((b"content-length", b"%d" % len(body)))
-        await self._app({**scope, "headers": headers}, replay, send)
+        await self._app({**scope, "headers": headers, BODY: body}, replay, send)

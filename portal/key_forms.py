@@ -8,7 +8,7 @@ from django.db import transaction
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
-from portal.pages import author
+from portal.pages import author, validate_printable
 from registry.access import Access
 from registry.models import AppKey, PortalState
 
@@ -19,7 +19,7 @@ _LIVES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "neve
 class KeyForm(forms.Form):
     """The choices are a convenience. What caps a key is its holder's rights at each request."""
 
-    name = forms.CharField(max_length=200)
+    name = forms.CharField(max_length=200, validators=[validate_printable])
     tools = forms.ChoiceField(label="May use", required=False)
     also = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     days = forms.TypedChoiceField(
@@ -40,7 +40,7 @@ class KeyForm(forms.Form):
         ]
         fields["tools"].initial = _EVERY_TOOL
         fields["also"].choices = [
-            ("suite:*", "Run suites"),
+            ("suite:*", "Run suites, with these tools"),
             ("sync:*", "Sync bundles"),
             *([("admin", "All that I may do in the API")] if holder.caller.is_user else []),
         ]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
@@ -42,6 +42,11 @@ def for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
 def insist(decision: Decision) -> None:
     if not decision:
         raise PermissionDenied(decision.reason)
+
+
+def validate_printable(text: str) -> None:
+    if not text.isprintable():
+        raise ValidationError("This cannot contain invisible characters.")
 
 
 def known_bundle(access: Access, bundle_id: str) -> Bundle:

@@ -11,6 +11,7 @@ from django.db import connection
 
 from portal import servers
 from portal.application import Portal, remember_public_url
+from portal.logs import say
 from portal.seed import seed_from_environment
 from portal.signin import links
 from portal.startup import one_process_at_a_time
@@ -47,7 +48,7 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
         lines += ["", *demo.welcome()]
     connection.close()
     run = servers.run_daphne if server == "daphne" else servers.run_uvicorn
-    run(Portal(), listener, lambda: print("\n".join(lines), flush=True))
+    run(Portal(), listener, lambda: say(*lines))
     # This runs once the worker's threads have ended.
     atexit.register(exit_now)
 

@@ -4,18 +4,21 @@ import asyncio
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-import uvicorn
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from portal.application import Portal
+from portal.peers import Uvicorn
 from registry.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
 GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}
+# A balancer may be about to use a connection that it has kept. It is told to close it instead.
+LINGER_SECONDS = 1
 # After the grace period, for ending children and writing the last records.
 CLOSING_SECONDS = 3
 
@@ -37,13 +40,23 @@ class Supervisor:
         self._grace = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_and_take_leave(message: Message) -> None:
+            if self._signalled.is_set() and message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], (b"connection", b"close")]
+            await send(message)
+
         self._requests.add(task := asyncio.current_task())
         try:
-            await self._portal(scope, receive, send)
+            await self._portal(scope, receive, send_and_take_leave)
         finally:
             self._requests.discard(task)
 
-    async def run(self, on_ready: Callable[[], None], stop_listening: Callable[[], object]) -> None:
+    async def run(
+        self,
+        on_ready: Callable[[], None],
+        stop_accepting: Callable[[], Awaitable[object]],
+        close_idle: Callable[[], object] = lambda: None,
+    ) -> None:
         for signum in GRACE_SECONDS:
             is_under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
             if not is_under_nohup:
@@ -51,13 +64,16 @@ class Supervisor:
         await self._portal.start()
         on_ready()
         await self._signalled.wait()
-        stop_listening()
-        self._portal.begin_shutdown()
         now = asyncio.get_running_loop().time
         started = now()
+        self._portal.begin_shutdown()
+        await stop_accepting()
+        if self._grace > LINGER_SECONDS:
+            await asyncio.sleep(LINGER_SECONDS)
+        close_idle()
         # In steps, since a second signal may shorten the grace period.
-        while (requests := set(filter(None, self._requests))) and now() < started + self._grace:
-            await asyncio.wait(requests, timeout=0.1)
+        while (self._requests or self._portal.has_work_for_peers) and now() < started + self._grace:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         await self._portal.close()
 
     def _on_signal(self, signum: signal.Signals) -> None:
@@ -66,32 +82,30 @@ class Supervisor:
         exit_after(self._grace + CLOSING_SECONDS)
 
 
-class _Uvicorn(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield
-
-
 def run_uvicorn(portal: Portal, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     supervisor = Supervisor(portal)
-    config = uvicorn.Config(
-        supervisor,
-        interface="asgi3",
-        lifespan="off",
-        log_config=None,
-        access_log=False,
-        server_header=False,
-        # Longer than nginx keeps its own side, so that it is never the portal that hangs up first.
-        timeout_keep_alive=75,
-    )
-    server = _Uvicorn(config)
+    server = Uvicorn(supervisor)
+
+    async def stop_accepting() -> None:
+        """Closing a listener resets the connections in its backlog, so those are taken first."""
+        waiting = []
+        with listener, suppress(OSError):
+            for each in getattr(server, "servers", ()):
+                each.close()
+            listener.setblocking(False)
+            while True:
+                waiting.append(listener.accept()[0])
+        kind: Any = server.config.http_protocol_class
+        protocol = partial(kind, server.config, server.server_state, {})
+        for connection in waiting:
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, connection)
 
     async def serve() -> None:
-        serving = asyncio.create_task(server.serve([listener]))
-        await supervisor.run(on_ready, lambda: setattr(server, "should_exit", True))
+        serving = asyncio.create_task(server.serve([listener.dup()]))
+        await supervisor.run(on_ready, stop_accepting, lambda: setattr(server, "should_exit", True))
         await asyncio.wait([serving], timeout=0.5)
 
-    with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+    with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
         runner.run(serve())
 
 
@@ -106,7 +120,12 @@ def run_daphne(portal: Portal, listener: socket.socket, on_ready: Callable[[], N
             listener.setblocking(False)
             port = reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
             listener.close()
-            await supervisor.run(on_ready, port.stopListening)
+
+            async def stop_accepting() -> None:
+                port.doRead()
+                port.stopListening()
+
+            await supervisor.run(on_ready, stop_accepting)
         finally:
             server.stop()
 

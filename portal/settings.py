@@ -28,6 +28,13 @@ REDIS_URL = _config.redis_url
 ADDRESS_POLICY = _config.address_policy
 STDIO_POLICY = _config.stdio_policy
 EMBEDDINGS = _config.embeddings
+REPLICA_ADDRESS = _config.replica_address
+TRUSTED_PROXIES = _config.trusted_proxies
+LOGS_AS_JSON = _config.log_format == "json"
+LIVE_LOG_LEVEL = (_config.log_level or ("info" if LOGS_AS_JSON else "")).upper()
+EXPORTS_TRACES = any(
+    os.environ.get(f"OTEL_EXPORTER_OTLP{kind}_ENDPOINT") for kind in ("", "_TRACES")
+)
 
 SECRET_KEY = _config.secret_key
 SECRET_KEY_FALLBACKS = _config.old_secret_keys
@@ -39,6 +46,14 @@ FORCE_SCRIPT_NAME = _public.path or None
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _public.path or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# portal.front takes every request for one to the public URL, so none is in fact redirected.
+SECURE_SSL_REDIRECT = _public.scheme == "https"
+SECURE_HSTS_SECONDS = 365 * 86_400 * SECURE_SSL_REDIRECT
+SILENCED_SYSTEM_CHECKS = [
+    # HSTS for subdomains, and its preloading, are decisions for the domain's owner.
+    "security.W005",
+    "security.W021",
+]
 
 INSTALLED_APPS = [
     # Importing daphne installs Twisted's reactor, which only runserver wants done for it.
@@ -243,7 +258,7 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {
         "redacting": {
-            "class": "portal.logs.RedactingFormatter",
+            "class": f"portal.logs.{'Json' if LOGS_AS_JSON else 'Redacting'}Formatter",
             "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
         }
     },
@@ -252,6 +267,7 @@ LOGGING = {
     "loggers": {
         # It would log a traceback each second for as long as Redis is down.
         "channels_redis": {"level": "CRITICAL"},
+        "toolwharf": {"level": "INFO"},
         "django": {"handlers": [], "level": "ERROR"},
     },
 }

@@ -30,18 +30,26 @@ def set_up_django() -> None:
 
 def open_database() -> None:
     """Migrate, while no other process does."""
+    reach_database()
+    with one_process_at_a_time():
+        migrate()
+
+
+def reach_database() -> None:
     set_up_django()
     if settings.IS_EMBEDDED:
         (settings.DATA_DIR / "portal.sqlite3").touch(mode=0o600)
     else:
         _check_services()
-    with one_process_at_a_time():
-        if settings.IS_EMBEDDED:
-            _use_write_ahead_log()
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
-        _check_secret_key()
+
+
+def migrate() -> None:
+    if settings.IS_EMBEDDED:
+        _use_write_ahead_log()
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+    check_secret_key()
 
 
 @contextmanager
@@ -88,7 +96,7 @@ def _check_services() -> None:
         raise StartError(f"REDIS_URL: {error}") from None
 
 
-def _check_secret_key() -> None:
+def check_secret_key() -> None:
     from registry.models import PortalState
 
     try:

@@ -20,6 +20,7 @@ urlpatterns = [
     *both("why", why.why, "why"),
     *both("health", views.health),
     *both("ready", views.ready),
+    *both("metrics", views.metrics),
     *both("audit", audit.audit, "audit"),
     *both("login", SignInView.as_view(), "login"),
     # allauth finds these two under their names.

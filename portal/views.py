@@ -1,16 +1,23 @@
 """Probes, the API's documentation, and error pages."""
 
+import sys
+
 from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
-from django.db import Error, connection
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_LATEST
 
+from registry.access import holds
 from registry.api.errors import problem
 from registry.authentication import caller_of
+from registry.callers import KEY_NEEDED
 from registry.lifecycle import stopping
+from registry.live import live
+from testbench.service import bench_of
 
 
 @require_safe
@@ -22,12 +29,19 @@ def health(request: HttpRequest) -> HttpResponse:
 def ready(request: HttpRequest) -> HttpResponse:
     if stopping.is_set():
         return problem(503, "The portal is shutting down.")
-    try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-    except Error:
-        return problem(503, "The database does not answer.")
-    return JsonResponse({"status": "ready"})
+    # Known callers are served without the database, and a 503 would take every replica away.
+    return JsonResponse({"status": "degraded" if live.is_cut_off else "ready"})
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    if (caller := caller_of(request)) is None:
+        return problem(401, KEY_NEEDED)
+    if not (decision := holds(caller, "metrics")):
+        return problem(403, decision.reason)
+    return HttpResponse(
+        bench_of(request).gateway.metrics.as_text(), content_type=CONTENT_TYPE_LATEST
+    )
 
 
 @require_safe
@@ -43,4 +57,6 @@ def unknown_api_url(request: HttpRequest) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(sys.exception(), OperationalError | InterfaceError) and not settings.IS_EMBEDDED:
+        return problem(503, "The database does not answer.")
     return problem(500, "The portal hit an internal error; its log has the details.")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -36,11 +37,29 @@ class LiveDirectory:
         self._wake = threading.Event()
         self._next_poll: Future[None] = Future()
         self._poller: threading.Thread | None = None
+        self._answered_at = time.monotonic()
         configuration_changed.connect(self._on_own_change)
 
     @property
     def current(self) -> Directory:
         return self._directory or self.refresh()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the poller has gone without an answer from the database for a while."""
+        return self._poller is not None and time.monotonic() - self._answered_at > FRESH_SECONDS
+
+    def recent(self) -> Directory:
+        """As refresh(), for what should go on while the database is down."""
+        if self._directory and self.is_cut_off:
+            return self._directory
+        try:
+            return self.refresh()
+        except Error:
+            if self._directory is None:
+                raise
+            connection.close()
+            return self._directory
 
     @property
     def generation(self) -> int:
@@ -55,6 +74,7 @@ class LiveDirectory:
     def refresh(self) -> Directory:
         """One small query, unless something has changed."""
         generation = PortalState.objects.values_list("generation", flat=True).first()
+        self._answered_at = time.monotonic()
         if self._directory and self._directory.generation == generation:
             return self._directory
         if connection.in_atomic_block:
@@ -64,6 +84,7 @@ class LiveDirectory:
             if self._directory and self._directory.generation == generation:
                 return self._directory
             directory = self._directory = self._loader.load()
+            self._answered_at = time.monotonic()
         with self._changed:
             self._changed.notify_all()
         for listener in self._listeners:
@@ -72,6 +93,8 @@ class LiveDirectory:
 
     async def fresh(self) -> Directory:
         """For the event loop. However many ask at once, the poller makes one query."""
+        if self.is_cut_off:
+            return self.current
         poll = asyncio.wrap_future(self._next_poll)
         self._wake.set()
         with suppress(TimeoutError):
@@ -80,7 +103,7 @@ class LiveDirectory:
 
     def caller_for_key(self, secret: str) -> Caller | None:
         key_hash = hash_key(secret)
-        return self.current.caller_for(key_hash) or self.refresh().caller_for(key_hash)
+        return self.current.caller_for(key_hash) or self.recent().caller_for(key_hash)
 
     def wait_for_change(self, known: Directory, seconds: float) -> None:
         with self._changed:

@@ -1,4 +1,4 @@
-"""PostgreSQL, Redis and Node from conda-forge, for scripts/stack and the tests."""
+"""PostgreSQL, Redis, nginx and Node from conda-forge, for scripts/stack and the tests."""
 
 import asyncio
 import fcntl
@@ -23,6 +23,7 @@ import redis
 
 # A cluster opens only with the major version that made it.
 DATABASES = ("postgresql=18", "pgvector>=0.8", "redis-server=8")
+NGINX = ("nginx>=1.28",)
 NODE = ("nodejs=22",)
 START_SECONDS = 60
 
@@ -104,7 +105,7 @@ def _succeeds(probe: Callable[[], object]) -> bool:
 
 
 @contextmanager
-def postgresql(folder: Path) -> Iterator[str]:
+def postgresql(folder: Path, port: int = 0) -> Iterator[str]:
     """Yields the URL of the database `toolwharf`, which is kept in the folder."""
     bin_dir, cluster, password_file = programs(DATABASES), folder / "cluster", folder / "password"
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -128,7 +129,7 @@ def postgresql(folder: Path) -> Iterator[str]:
         made = subprocess.run(command, capture_output=True, text=True, check=False, **options)
         if made.returncode:
             raise Unavailable(f"initdb failed: {made.stderr.strip()}")
-    port = free_port()
+    port = port or free_port()
     server = f"postgresql://toolwharf:{password_file.read_text()}@127.0.0.1:{port}"
     with running(
         [
@@ -158,10 +159,10 @@ def postgresql(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def redis_server(folder: Path) -> Iterator[str]:
+def redis_server(folder: Path, port: int = 0, password: str = "") -> Iterator[str]:
     """Yields its URL. It saves nothing, since the portal's state is in the database."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    port, password = free_port(), secrets.token_hex(16)
+    port, password = port or free_port(), password or secrets.token_hex(16)
     config = folder / "redis.conf"
     config.write_text(f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\n')
     url = f"redis://:{password}@127.0.0.1:{port}/0"

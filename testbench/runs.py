@@ -156,7 +156,7 @@ class Runs:
 
     @property
     def busy_owners(self) -> set[str]:
-        return {run.owner for run in self._tasks}
+        return {run.owner for run in list(self._tasks)}
 
     async def settle(self, question: Question, action: str, content: JsonObject) -> None:
         question.settle(action, content)

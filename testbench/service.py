@@ -33,7 +33,7 @@ class Bench:
         self.runs = Runs()
         self.connections = Connections(
             gateway.outbound,
-            lambda upstreams: CallPath(upstreams, gateway.recorder.add, gateway.path.finder),
+            lambda upstreams: CallPath(upstreams, gateway.path.record, gateway.path.finder),
         )
         self._background = Background()
 

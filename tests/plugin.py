@@ -9,7 +9,7 @@ import pytest
 
 from scripts import services
 
-OWN_SETTINGS = ("PORTAL_", "TOOL_", "MCP_", "DATABASE_URL", "REDIS_URL")
+OWN_SETTINGS = ("PORTAL_", "TOOL_", "MCP_", "OTEL_", "DATABASE_URL", "REDIS_URL")
 # A test that uses none of these is the same in both modes, and runs only in the embedded one.
 MODE_FIXTURES = {"shared_portal", "model_portal", "new_portal", "transactional_db", "db"}
 
@@ -18,6 +18,7 @@ unavailable = []
 
 def pytest_addoption(parser):
     parser.addoption("--mode", choices=["embedded", "production"], default="embedded")
+    parser.addoption("--full-faults", action="store_true", help="30 s outages, and 100,000 calls")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -64,15 +65,18 @@ def pytest_report_header(config):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "once: needs a portal, but not both modes")
+    config.addinivalue_line("markers", "production: runs only in that mode")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.option.mode == "embedded":
+        items[:] = [item for item in items if not item.get_closest_marker("production")]
         return
     items[:] = [
         item
         for item in items
-        if MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once")
+        if item.get_closest_marker("production")
+        or (MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once"))
     ]
     if unavailable and os.environ.get("CI"):
         raise pytest.UsageError(unavailable[0])

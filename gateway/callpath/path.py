@@ -12,7 +12,7 @@ from gateway.callpath.links import Links
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights, Use
 from gateway.callpath.upstreams import Upstreams
-from registry import jsontext, protocol
+from registry import jsontext, protocol, tracing
 from registry.catalog import Catalog, Names
 from registry.directory import PublishedBundle
 from registry.exposure import Exposed
@@ -25,6 +25,9 @@ from registry.sources.base import Item, Peer
 
 # The list without which a result is of no use to any client.
 _ESSENTIALS = {"prompts/get": "messages", "resources/read": "contents"}
+
+# Returns the params with the new span as their parent, and what ends the span.
+SpanStarter = Callable[[CallRecord, JsonObject], tuple[JsonObject, Callable[[], None]]]
 
 
 class UnknownName(RpcError):
@@ -102,6 +105,7 @@ class CallPath:
         self.system_resources: Sequence[SystemResource] = ()
         self.record = record
         self.rights = Rights()
+        self.start_span: SpanStarter | None = None
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         tool = find(catalog.tools, "tool", params.get("name"))
@@ -174,6 +178,8 @@ class CallPath:
         peer = as_the_callers(peer, catalog, call.bundle)
         narration.log_start(call)
         started = time.perf_counter()
+        params, end_span = self.start_span(call, params) if self.start_span else (params, None)
+        traced = "_meta" in params and tracing.passed_on.set(tracing.context_in(params["_meta"]))
         try:
             with use, self.upstreams.use(call.bundle) as upstream:
                 result = await upstream.request(call.method, params, peer, item)
@@ -189,6 +195,10 @@ class CallPath:
             )
         finally:
             call.duration_ms = (time.perf_counter() - started) * 1000
+            if traced:
+                tracing.passed_on.reset(traced)
+            if end_span:
+                end_span()
             self.record(call)
             narration.log_end(call)
 

@@ -1,6 +1,7 @@
 """Which URL, which caller, which transport, which era."""
 
 import asyncio
+from contextlib import suppress
 
 from cryptography.fernet import MultiFernet
 from mcp_types import INVALID_REQUEST
@@ -10,20 +11,22 @@ from gateway.callpath.path import CallPath
 from gateway.endpoint.followers import Followers
 from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, Refusal
 from gateway.endpoint.legacy import LegacyEra
-from gateway.endpoint.legacy_http import LegacyHttp
-from gateway.endpoint.legacy_sse import LegacySse
+from gateway.endpoint.legacy_http import SESSION_HEADER, LegacyHttp
+from gateway.endpoint.legacy_sse import SESSION_PARAMETER, LegacySse
 from gateway.endpoint.listening import Listener
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern import ModernEra, is_modern
+from gateway.endpoint.replicas import Gone, Replicas
 from gateway.endpoint.seals import Seals
 from gateway.endpoint.sessions import Sessions
 from gateway.endpoint.visitors import Directories, Door, Visitor
-from registry import jsontext
+from registry import jsontext, tracing
 from registry.background import Background
+from registry.callers import Caller
 from registry.catalog import Catalog, Target
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError
-from registry.rate_limits import RateLimited, count_request
+from registry.rate_limits import RateLimited, count_request, windows
 
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
 REVIEW_SECONDS = 1
@@ -47,6 +50,15 @@ def _target_of(http: HttpExchange) -> Target:
     return target
 
 
+async def _count(caller: Caller, messages: list[Message]) -> None:
+    for message in messages if caller.rate_limit else ():
+        if message.is_request and message.method not in _NOT_COUNTED:
+            if windows.may_block:
+                await asyncio.to_thread(count_request, caller)
+            else:
+                count_request(caller)
+
+
 class McpEndpoint:
     def __init__(
         self,
@@ -59,10 +71,11 @@ class McpEndpoint:
         self._door = Door(directories, offers_oauth=offers_oauth)
         self._rights = path.rights
         self.followers = Followers(self._door, path.upstreams)
-        self._legacy = LegacyEra(path, Sessions(self.followers))
+        self.replicas = Replicas(cipher)
+        self._legacy = LegacyEra(path, Sessions(self.followers, self.replicas))
         self._streamable = LegacyHttp(self._legacy)
         self._sse = LegacySse(self._legacy)
-        self._modern = ModernEra(path, self.followers, Seals(cipher))
+        self._modern = ModernEra(path, self.followers, Seals(cipher, self.replicas))
         self._background = Background()
 
     def start(self) -> None:
@@ -90,6 +103,7 @@ class McpEndpoint:
         for follower in list(self.followers.all):
             follower.end()
         await self._legacy.work.cancel()
+        await self.replicas.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         http = HttpExchange(scope, receive, send)
@@ -106,28 +120,47 @@ class McpEndpoint:
 
     async def _serve(self, http: HttpExchange) -> None:
         visitor, catalog = await self._door.admit(http, _target_of(http))
-        match http.method, http.path.startswith("/sse"):
+        is_sse = http.path.startswith("/sse")
+        session_id = (
+            http.query.get(SESSION_PARAMETER) if is_sse else http.headers.get(SESSION_HEADER)
+        )
+        if session_id and await self._is_handed_over(http, session_id.partition(".")[0]):
+            return
+        match http.method, is_sse:
             case "POST", False:
                 await self._post(http, visitor)
             case "POST", True:
                 session = self._sse.session_of(http, visitor, catalog)
                 catalog, messages, _ = await self._read(http, visitor)
+                await _count(catalog.caller, messages)
                 await self._sse.post(http, session, catalog, messages)
-            case "GET", is_sse:
+            case "GET", _:
                 await (self._sse if is_sse else self._streamable).get(http, visitor, catalog)
             case "DELETE", False:
                 await self._streamable.delete(http, visitor, catalog)
             case _:
                 raise Refusal(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
 
+    async def _is_handed_over(self, http: HttpExchange, replica: str) -> bool:
+        """If that replica is gone, this one answers that it knows no such session or call."""
+        if self.replicas.is_elsewhere(replica, http.scope):
+            with suppress(Gone):
+                await self.replicas.hand_over(replica, http, await http.read_body())
+                return True
+        return False
+
     async def _post(self, http: HttpExchange, visitor: Visitor) -> None:
         if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
             raise Refusal(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
         catalog, messages, is_batch = await self._read(http, visitor)
-        if not is_batch and is_modern(http, messages[0]):
-            await self._modern.serve(http, visitor, catalog, messages[0])
-        else:
+        if is_batch or not is_modern(http, messages[0]):
+            await _count(catalog.caller, messages)
             await self._streamable.post(http, visitor, catalog, messages, is_batch=is_batch)
+            return
+        holder = self._modern.replica_of(catalog, messages[0])
+        if not (holder and await self._is_handed_over(http, holder)):
+            await _count(catalog.caller, messages)
+            await self._modern.serve(http, visitor, catalog, messages[0])
 
     async def _read(
         self, http: HttpExchange, visitor: Visitor
@@ -141,11 +174,9 @@ class McpEndpoint:
                 RpcError(INVALID_REQUEST, f"A batch has 1 to {MOST_IN_A_BATCH} messages")
             )
         messages = list(map(read_message, body if isinstance(body, list) else [body]))
-        catalog = self._door.catalog_for(visitor)
-        for message in messages:
-            if message.is_request and message.method not in _NOT_COUNTED:
-                count_request(catalog.caller)
-        return catalog, messages, isinstance(body, list)
+        if tracing.PARENT in http.headers:
+            messages = [message.continuing(http.headers) for message in messages]
+        return self._door.catalog_for(visitor), messages, isinstance(body, list)
 
     async def _review_regularly(self) -> None:
         while True:
@@ -159,4 +190,5 @@ class McpEndpoint:
             for follower in list(self.followers.all):
                 if not follower.is_busy:
                     follower.end()
+            self.replicas.end_streams()
             await asyncio.sleep(0.1)

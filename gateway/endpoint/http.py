@@ -11,6 +11,8 @@ from registry.jsontext import JsonObject
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
+# The member of the ASGI scope that holds the body of a request to Django.
+BODY = "toolwharf.body"
 
 
 class Refusal(Exception):
@@ -36,6 +38,7 @@ class HttpExchange:
         ]
         self.headers = dict(self.header_pairs)
         self.is_streaming = False
+        self._body: bytes | None = None
         self._receive = receive
         self._send = send
 
@@ -67,6 +70,11 @@ class HttpExchange:
         return self._accepted.get(media_type, False)
 
     async def read_body(self) -> bytes:
+        if self._body is None:
+            self._body = await self._receive_body()
+        return self._body
+
+    async def _receive_body(self) -> bytes:
         chunks, size = [], 0
         while True:
             event = await self._receive()

@@ -1,13 +1,13 @@
 """Reading the JSON-RPC messages that clients send."""
 
 import logging
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
-from registry import jsontext, protocol
+from registry import jsontext, protocol, tracing
 from registry.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
 
@@ -40,6 +40,14 @@ class Message:
     @property
     def is_request(self) -> bool:
         return self.id is not None and self.method is not None
+
+    def continuing(self, headers: Mapping[str, str]) -> "Message":
+        """With the trace of its HTTP request, unless it names one itself."""
+        if not self.is_request or tracing.PARENT in self.meta:
+            return self
+        return replace(
+            self, params=self.params | {"_meta": self.meta | tracing.context_in(headers)}
+        )
 
     def relayed_params(self) -> JsonObject:
         """Without what concerns only the client's hop to the gateway."""

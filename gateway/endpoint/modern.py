@@ -1,5 +1,6 @@
 """The modern era: each request stands alone, and closing its stream cancels it."""
 
+from contextlib import suppress
 from functools import partial
 
 from mcp.shared import inbound
@@ -64,6 +65,13 @@ class ModernEra:
             outcome = error
         if outcome is not None:
             await streams.finish(http, protocol.response(message.id, outcome), _status(outcome))
+
+    def replica_of(self, catalog: Catalog, message: Message) -> str:
+        """The one that served the call's last round, if this is not its first."""
+        if (state := message.params.get("requestState")) is not None:
+            with suppress(RpcError):
+                return str(self._seals.open(state, catalog, message).get("replica", ""))
+        return ""
 
     def _call_for(self, catalog: Catalog, message: Message) -> RunningCall:
         params = message.relayed_params()

@@ -8,6 +8,7 @@ from mcp_types import INVALID_PARAMS
 
 from gateway.callpath.meta import EXECUTE
 from gateway.endpoint.messages import Message
+from gateway.endpoint.replicas import Replicas
 from registry import jsontext
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
@@ -17,10 +18,13 @@ from registry.protocol import RpcError, as_object
 class Seals:
     """A seal opens only for the same caller, URL, method and name."""
 
-    def __init__(self, cipher: MultiFernet) -> None:
+    def __init__(self, cipher: MultiFernet, replicas: Replicas) -> None:
         self._cipher = cipher
+        self._replicas = replicas
 
     def seal(self, content: JsonObject, catalog: Catalog, message: Message) -> str:
+        # Also for an upstream's own state, which may mean something only to this replica's child.
+        content = content | {"replica": self._replicas.own_name}
         return self._cipher.encrypt(jsontext.encode([_bond(catalog, message), content])).decode()
 
     def open(self, state: object, catalog: Catalog, message: Message) -> JsonObject:

@@ -12,6 +12,7 @@ from mcp_types import INTERNAL_ERROR
 from gateway.endpoint import clients
 from gateway.endpoint.followers import Follower, Followers
 from gateway.endpoint.messages import Message
+from gateway.endpoint.replicas import Replicas
 from gateway.endpoint.revisions import fit_question
 from gateway.endpoint.streams import Outbox
 from gateway.endpoint.visitors import Visitor
@@ -33,8 +34,9 @@ MOST_HELD = 50
 class Session(Follower):
     def __init__(self, sessions: "Sessions", visitor: Visitor, catalog: Catalog) -> None:
         super().__init__(visitor, catalog, sessions.upstreams)
-        self.id = secrets.token_urlsafe(24)
-        self.owner = f"{catalog.caller.id}/{self.id}"
+        token = secrets.token_urlsafe(24)
+        self.id = f"{sessions.replicas.own_name}.{token}".removeprefix(".")
+        self.owner = f"{catalog.caller.id}/{token}"
         self.name = ""
         self.revision = protocol.LATEST_LEGACY
         self.capabilities: JsonObject = {}
@@ -139,7 +141,8 @@ class Session(Follower):
 
 
 class Sessions:
-    def __init__(self, followers: Followers) -> None:
+    def __init__(self, followers: Followers, replicas: Replicas) -> None:
+        self.replicas = replicas
         self.upstreams = followers.upstreams
         self._followers = followers
         # By caller, least recently used first.

@@ -1,12 +1,15 @@
 """The websocket /ws/logs: the backlog, then each new entry."""
 
 import asyncio
+import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
-from channels.auth import AuthMiddlewareStack
+from channels.auth import AuthMiddlewareStack, get_user
 from channels.generic.websocket import AsyncWebsocketConsumer
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import Error
 
 from registry import jsontext
 from registry.access import Access
@@ -52,6 +55,16 @@ class LogSocket(AsyncWebsocketConsumer):
         user = self.scope["user"]
         return live.current.caller_named(f"user:{user.pk}") if user else None
 
+    async def _has_its_session(self) -> bool:
+        """Signing out ends it, and so does a new password."""
+        if self._key is not None or live.is_cut_off:
+            return True
+        session = self.scope["session"]
+        with suppress(Error):
+            user = await get_user({"session": SessionStore(session.session_key)})  # type: ignore[typeddict-item]
+            return bool(user.is_authenticated)
+        return True
+
     async def _stream_until_gone(self, caller: Caller) -> None:
         # In ASGI, that is what a send raises once the reader has left.
         with suppress(OSError):
@@ -62,6 +75,7 @@ class LogSocket(AsyncWebsocketConsumer):
         after = parse_qs(self.scope["query_string"].decode("latin-1")).get("after", [""])[0]
         position = int(after) if after.isascii() and after.isdigit() and len(after) < 20 else 0
         loop, news = asyncio.get_running_loop(), asyncio.Event()
+        checked_at = time.monotonic()
         with log.following(lambda: news.is_set() or loop.call_soon_threadsafe(news.set)):
             while caller and not stopping.is_set():
                 news.clear()
@@ -72,7 +86,9 @@ class LogSocket(AsyncWebsocketConsumer):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(news.wait(), RECHECK_SECONDS)
                     await asyncio.sleep(GATHER_SECONDS)
-                caller = self._caller()
+                if time.monotonic() - checked_at >= RECHECK_SECONDS:
+                    caller = self._caller() if await self._has_its_session() else None
+                    checked_at = time.monotonic()
         await self.close(_GOING_AWAY if caller else _NO_LONGER_ALLOWED)
 
 

@@ -1,13 +1,21 @@
 """Where the portal is stricter, or more lenient, than django-oauth-toolkit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
+from django.db.models import Q
+from oauth2_provider.models import RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
+from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 
 from registry import addresses
-from registry.models import PortalState
+from registry.directory import hash_key
+from registry.models import AuditEvent, PortalState
+from registry.models.audit import Topic
+from registry.people import live_grants
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 
@@ -15,6 +23,21 @@ GRANT_TYPES = ("authorization_code", "refresh_token")
 def is_safe_redirect(uri: str) -> bool:
     """Plain HTTP only to the user's own machine."""
     return not uri.lower().startswith("http:") or addresses.is_private_channel(uri)
+
+
+@contextmanager
+def _auditing(token: str, revocation: str) -> Iterator[None]:
+    """Notes it if the block ends the authorization to which the token belongs."""
+    digest = hash_key(token)
+    own = RefreshToken.objects.filter(
+        Q(token_checksum=digest) | Q(access_token__token_checksum=digest)
+    )
+    family = live_grants().filter(token_family__in=list(own.values_list("token_family", flat=True)))
+    grant = family.first()
+    yield
+    if grant and not family.exists():
+        subject = f"client {grant.application}"
+        AuditEvent.objects.note(Topic.KEY, grant.user.username, subject, revocation)
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
@@ -48,7 +71,10 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
         PortalState.lock()
-        is_valid = super().validate_refresh_token(refresh_token, client, request, *args, **kwargs)
+        with _auditing(refresh_token, "A refresh token was used twice, so its tokens are revoked."):
+            is_valid = super().validate_refresh_token(
+                refresh_token, client, request, *args, **kwargs
+            )
         return bool(is_valid and request.user.is_active)
 
     @transaction.atomic
@@ -58,9 +84,15 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         # Another request, or its user, may have revoked it since it was validated.
         if used and not type(used).objects.filter(pk=used.pk, revoked=None).exists():
             raise InvalidGrantError(request=request)
-        return super().save_bearer_token(token, request, *args, **kwargs)
+        try:
+            return super().save_bearer_token(token, request, *args, **kwargs)
+        except ValueError:
+            raise CustomOAuth2Error(
+                "invalid_target", "The resource is no URL.", request=request
+            ) from None
 
     @transaction.atomic
-    def revoke_token(self, *args: Any, **kwargs: Any) -> Any:
+    def revoke_token(self, token: str, *args: Any, **kwargs: Any) -> Any:
         PortalState.lock()
-        return super().revoke_token(*args, **kwargs)
+        with _auditing(token, "The client has revoked its tokens."):
+            return super().revoke_token(token, *args, **kwargs)

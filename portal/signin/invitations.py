@@ -1,9 +1,12 @@
 """Joining a team by an invitation link. It is the only way to make one's own account."""
 
+from typing import Any
+
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
+from django.contrib.auth.validators import ASCIIUsernameValidator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -19,6 +22,13 @@ from registry.history import Author
 from registry.live import live
 from registry.models import Invitation, PortalState
 from registry.models.teams import INVITATION_DAYS
+
+
+class _AccountForm(UserCreationForm[User]):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args, label_suffix="")
+        # Letters of other scripts could pass for another user's name.
+        self.fields["username"].validators.append(ASCIIUsernameValidator())
 
 
 def find_invitation(token: str) -> Invitation | None:
@@ -37,9 +47,9 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     if (invitation := find_invitation(token)) is None:
         return render(request, "portal/invitation_used.html", {"days": INVITATION_DAYS}, status=404)
     user = request.user if isinstance(request.user, User) else None
-    form = UserCreationForm[User](request.POST or None)
+    form = _AccountForm(request.POST or None)
     if request.method == "POST" and (user or form.is_valid()):
-        if (member := _accept(invitation, user or form.save(commit=False))) is None:
+        if (member := accept(invitation, user or form.save(commit=False))) is None:
             return redirect(request.path)
         if user is None:
             sign_in(request, member, "by an invitation")
@@ -54,7 +64,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
 
 
 @transaction.atomic
-def _accept(invitation: Invitation, user: User) -> User | None:
+def accept(invitation: Invitation, user: User) -> User | None:
     PortalState.lock()
     if user.pk is None and User.objects.filter(username__iexact=user.username).exists():
         return None
@@ -67,11 +77,7 @@ def _accept(invitation: Invitation, user: User) -> User | None:
     if is_new:
         by.added(user)
     # An invitation takes no role away.
-    if not user.memberships.filter(team=invitation.team, role__in=_from(invitation.role)).exists():
-        invitation.team.set_role(user, invitation.role, by)
+    held = user.memberships.filter(team=invitation.team).values_list("role", flat=True)
+    highest = next(role for role in reversed(ROLES) if role in (*held, invitation.role))
+    invitation.team.set_role(user, highest, by)
     return user
-
-
-def _from(role: str) -> list[str]:
-    names: list[str] = list(ROLES)
-    return names[names.index(role) :]

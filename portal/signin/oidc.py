@@ -10,15 +10,19 @@ from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialApp
 from allauth.socialaccount.providers.openid_connect import views
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from portal.pages import whom_to_ask
 from portal.signin.events import note_means, note_refusal
-from portal.signin.invitations import find_invitation
+from portal.signin.invitations import accept, find_invitation
 from registry.history import Author
+from registry.models import Invitation, PortalState
 from registry.models.teams import follow_groups, roles_for_groups
 from registry.protocol import as_object
 
@@ -65,6 +69,10 @@ def _groups(login: Any) -> list[str]:
     return []
 
 
+def _invitation_of(login: Any) -> Invitation | None:
+    return find_invitation(str(login.state.get("next")).rpartition("/join/")[2])
+
+
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -96,19 +104,25 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             if not user.is_active:
                 self._refuse(request, "this account is disabled", user.username)
             follow_groups(user, groups)
-        elif not roles_for_groups(groups):
-            _, _, token = str(sociallogin.state.get("next")).rpartition("/join/")
-            if find_invitation(token) is None:
-                name = user.username or user.email or sociallogin.account.uid
-                self._refuse(request, "none of your groups belongs to a team", f"{name} (OIDC)")
+        elif not roles_for_groups(groups) and _invitation_of(sociallogin) is None:
+            name = user.username or user.email or sociallogin.account.uid
+            self._refuse(request, "none of your groups belongs to a team", f"{name} (OIDC)")
 
     def is_open_for_signup(self, request: HttpRequest, sociallogin: Any) -> bool:
         return True
 
+    @transaction.atomic
     def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> User:
+        """The invitation is used up here, or it would make any number of accounts."""
+        PortalState.lock()
         user: User = super().save_user(request, sociallogin, form)
         Author("at the first sign-in by OIDC", user).added(user)
         follow_groups(user, _groups(sociallogin))
+        if (invitation := _invitation_of(sociallogin)) and accept(invitation, user):
+            sociallogin.state["next"] = reverse("home")
+            messages.success(request, f"You are in the team {invitation.team}.")
+        if not user.memberships.exists():
+            self._refuse(request, "the invitation has been used")
         return user
 
     def on_authentication_error(

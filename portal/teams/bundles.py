@@ -59,6 +59,7 @@ def edit(request: HttpRequest, access: Access, name: str, bundle_id: str = "") -
         row = (
             _own(access, name, bundle_id) if bundle_id else Bundle(team=team, kind=Bundle.Kind.MCP)
         )
+        row.is_by_maintainer = not access.caller.is_admin
         form = TeamBundleForm(request.POST or None, instance=row)
         if form.is_valid():
             form.save()

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from portal.key_forms import KeyForm, revoke_key
-from portal.pages import author, for_users, insist, page
+from portal.pages import author, for_users, insist, page, validate_printable
 from registry.access import Access
 from registry.callers import ROLES, Role
 from registry.jsontext import storable
@@ -28,6 +28,8 @@ def find_team(access: Access, name: str, role: Role) -> Team:
 
 
 class InvitationForm(forms.ModelForm[Invitation]):
+    note = forms.CharField(label="For whom", max_length=200, validators=[validate_printable])
+
     class Meta:
         model = Invitation
         fields = ["note", "role"]
@@ -62,15 +64,28 @@ def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
 def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     team = find_team(access, name, "maintainer")
     username, role = storable(request.POST.get("username", "").strip()), request.POST.get("role")
-    is_leaving = "remove" in request.POST
-    users = User.objects.all() if is_leaving else User.objects.filter(is_active=True)
-    if (user := users.filter(username=username).first()) is None:
-        messages.error(request, f"There is no active user {username[:150]!r}. Invite them instead.")
+    is_leaving, member = (
+        "remove" in request.POST,
+        team.memberships.filter(user__username=username).first(),
+    )
+    user = member.user if member else None
+    if "add" in request.POST:
+        # Anyone else invites, since a team's tools appear before its members' agents.
+        insist(access.team(None))
+        user = User.objects.filter(username=username, is_active=True).first()
+    if user is None:
+        kind = "active user" if "add" in request.POST else "member"
+        messages.error(request, f"There is no {kind} {username[:150]!r}. Send an invitation.")
     elif not is_leaving and role not in ROLES:
         messages.error(request, f"The role must be one of {', '.join(ROLES)}.")
     else:
         team.set_role(user, None if is_leaving else role, author(request, "on the team's page"))
-        messages.success(request, f"{user} is {'removed' if is_leaving else f'now a {role}'}.")
+        returns = " Their group brings them back at their next sign-in." * bool(
+            member and member.is_from_group
+        )
+        messages.success(
+            request, f"{user} is removed.{returns}" if is_leaving else f"{user} is now a {role}."
+        )
         if is_leaving and user == request.user and not access.caller.is_admin:
             return redirect("home")
     return redirect("team", name)

@@ -5,7 +5,7 @@ from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 
 from registry.api.jobs import JobSerializer
-from registry.api.permissions import Maintainers, access_of, managed_bundle
+from registry.api.permissions import Maintainers, access_of, caller, managed_bundle
 from registry.api.serializing import Choice, RowSerializer, Text
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
@@ -127,6 +127,7 @@ class BundleSerializer(RowSerializer):
             instance.api_key_header = ""
         if request := self.context.get("request"):
             instance.team = owning_team(request, instance, validated_data, "maintainer")
+            instance.is_by_maintainer = not caller(request).is_admin
 
 
 @extend_schema(tags=["bundles"])

@@ -34,7 +34,7 @@ class DocumentView(APIView):
     )
     def get(self, request: Request, routeKey: str) -> HttpResponse:
         """The route's bundles and tools, for an MCP server that serves the route itself."""
-        directory = live.refresh()
+        directory = live.recent()
         document = _document(request, directory, routeKey)
         sent = request.headers.get("If-None-Match", "")
         known = {etag.removeprefix("W/") for etag in parse_etags(sent)}
@@ -48,7 +48,8 @@ class DocumentView(APIView):
                 if request.auth and caller_of(request._request) != request.auth:
                     raise AuthenticationFailed(KEY_REFUSED)
                 document = _document(request, directory, routeKey)
-        _note_pull(request, routeKey, document.revision)
+        if not live.is_cut_off:
+            _note_pull(request, routeKey, document.revision)
         headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
         if known & {document.etag, "*"}:
             return HttpResponseNotModified(headers=headers)

@@ -36,7 +36,7 @@ def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Tea
     if team is None and "team" not in sent and not access.caller.is_admin:
         own = access.teams(role)
         team = Team.objects.filter(pk=own[0]).first() if len(own) == 1 else None
-    if not access.team(team and team.pk, role):
+    if not access.team(team.pk if team else None, role):
         raise serializers.ValidationError({"team": f"Name a team in which you are a {role}."})
     return team
 

@@ -3,17 +3,19 @@ from datetime import timedelta
 from typing import Any, Self
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models, transaction
-from django.db.models import Count, OuterRef, Subquery
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from registry import addresses
 from registry.access import Access
 from registry.models import bundle_rules, masks
-from registry.models.credentials import AUTH_FIELDS, AuthSettings
+from registry.models.claims import claim_faults
+from registry.models.credentials import AUTH_FIELDS, AuthSettings, UpstreamCredential
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
 from registry.models.jobs import SyncJob
 from registry.models.portal import (
@@ -193,6 +195,8 @@ class Bundle(Configuration, AuthSettings):
     next_check_at = models.DateTimeField(null=True, editable=False, db_index=True)
 
     objects = BundleQuerySet.as_manager()
+    # Set by whoever is about to validate an edit that no admin has made.
+    is_by_maintainer = False
 
     state_fields = (
         "published",
@@ -223,6 +227,8 @@ class Bundle(Configuration, AuthSettings):
             stored = self.stored()
             self.version = stored.version + 1 if stored else 1
             super().save(*args, **kwargs)
+            if stored and stored._account != self._account:
+                UpstreamCredential.objects.filter(bundle=self).delete()
             if stored is None or stored.sync_interval_seconds != self.sync_interval_seconds:
                 self.schedule_next_sync(failed_syncs=0)
             if stored is None or any(getattr(stored, f) != getattr(self, f) for f in _READ_BY_SYNC):
@@ -233,6 +239,8 @@ class Bundle(Configuration, AuthSettings):
     def clean(self) -> None:
         stored = self.stored()
         errors = bundle_rules.check(self, stored) or masks.unmask(self, stored)
+        if self.is_by_maintainer and not errors:
+            errors = bundle_rules.collect(claim_faults(self, stored))
         if errors:
             raise ValidationError(errors)
 
@@ -283,7 +291,7 @@ class Bundle(Configuration, AuthSettings):
             },
             detected_transport=self.detected_transport,
             detected_eras=tuple(self.detected_eras),
-            auth=self.auth_spec(self._account, self.connect_url, self.lister_id),
+            auth=self.auth_spec(self._account, self.connect_url, self._lister_id),
         )
 
     @property
@@ -292,8 +300,18 @@ class Bundle(Configuration, AuthSettings):
 
     @property
     def _account(self) -> str:
-        origins = " ".join(sorted(masks.origins_of(self)))
+        urls = (url.partition("?")[0] for url in (self.url, self.base_url))
+        origins = " ".join([self.auth, *urls, *sorted(masks.origins_of(self))])
         return f"bundle:{self.pk}:{hashlib.sha256(origins.encode()).hexdigest()[:16]}"
+
+    @property
+    def _lister_id(self) -> int | None:
+        """Only for as long as that user may still manage the bundle."""
+        may_manage = Q(is_superuser=True) | Q(
+            memberships__team=self.team_id or 0, memberships__role="maintainer"
+        )
+        users = User.objects.filter(may_manage, pk=self.lister_id or 0, is_active=True)
+        return self.lister_id if self.lister_id and users.exists() else None
 
     def is_known_to(self, access: Access) -> bool:
         return bool(access.team(self.team_id) or access.bundle(self.bundle_id))

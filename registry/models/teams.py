@@ -76,7 +76,7 @@ class Team(Configuration):
             member.delete()
         elif role and not member:
             by.added(self.memberships.create(user=user, role=role, is_from_group=from_group))
-        elif role and member and member.role != role:
+        elif role and member and (member.role, member.is_from_group) != (role, from_group):
             was, member.role, member.is_from_group = member.role, role, from_group
             member.save()
             by.changed(member, f"Changed the role from {was}")

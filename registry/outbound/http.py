@@ -18,7 +18,7 @@ from aiohttp.abc import ResolveResult
 from multidict import CIMultiDict
 from yarl import URL
 
-from registry import limits
+from registry import limits, tracing
 from registry.failures import InvalidReply, OutcomeUnknown, ReplyTooLarge, Unreachable
 from registry.outbound.guard import AddressPolicy, is_numeric
 from registry.protocol import IDENTITY
@@ -120,6 +120,8 @@ class Http:
     async def _authorize(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
     ) -> Response:
+        if trace := tracing.passed_on.get():
+            headers = {**headers, **trace}
         if self._authorizer is None:
             return await self._follow(method, url, CIMultiDict(headers), body)
         sent = await self._authorizer.headers()

@@ -39,6 +39,13 @@ def is_due() -> bool:
     )
 
 
+def ensure_index() -> None:
+    """For vectors that no job has written, such as restored ones."""
+    model = current_model()
+    if model and (row := ToolVector.objects.filter(model=model.choice.id).first()):
+        keep_only_index_of(model.choice.id, len(row.vector))
+
+
 def embed_what_changed() -> None:
     """One worker at a time does this, so the others stay free for syncs."""
     model = current_model()

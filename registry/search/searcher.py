@@ -59,12 +59,14 @@ class Searcher:
         limit = min(ask.limit, MOST_RESULTS)
         self._embed(found)
         try:
-            found.matches = self._score(catalog, index, among, found, limit, _newest())
+            if not live.is_cut_off:
+                found.matches = self._score(catalog, index, among, found, limit, _newest())
+                return found
         except Error as error:
             connection.close()
             logger.warning("A search could not use the database: %s", error)
-            found.notice = f"{KEYWORDS_ONLY}the database does not answer."
-            found.matches = self._score(catalog, index, among, found, limit, None)
+        found.notice = f"{KEYWORDS_ONLY}the database does not answer."
+        found.matches = self._score(catalog, index, among, found, limit, None)
         return found
 
     def _embed(self, found: Found) -> None:

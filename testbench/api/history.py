@@ -19,6 +19,8 @@ from gateway.models import Call
 from registry.api.errors import Conflict
 from testbench import history
 from testbench.api.base import AnswerSerializer, BenchView
+from testbench.homes import answer_from_home
+from testbench.models.tabs import SERVER_PREFIX
 from testbench.refusals import Refused
 
 
@@ -108,6 +110,10 @@ class ReplayView(_OneCallView):
     def post(self, request: Request, id: str) -> HttpResponseBase:
         """Runs with the replayer's rights. 409 if the call is not replayable."""
         call = self.find(id)
+        if call.bundle_id.startswith(SERVER_PREFIX) and (
+            there := answer_from_home(request._request)
+        ):
+            return there
         try:
             replay = history.Replay.of(self.bench, self.access, call)
         except Refused as refusal:

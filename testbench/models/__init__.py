@@ -1,5 +1,6 @@
 from testbench.models.conversations import Conversation, StoredTurn, SystemPrompt
 from testbench.models.environments import Environment
+from testbench.models.homes import Home
 from testbench.models.providers import ChatModel, Provider
 from testbench.models.rules import PlannerRule
 from testbench.models.suites import Suite, SuiteRun
@@ -9,6 +10,7 @@ __all__ = [
     "ChatModel",
     "Conversation",
     "Environment",
+    "Home",
     "PlannerRule",
     "Provider",
     "SavedConnection",

@@ -18,6 +18,10 @@ class TeamOwned(models.Model):
         abstract = True
 
     @property
+    def summary(self) -> str:
+        return f"It belongs to {self.team or 'the admins'}."
+
+    @property
     def full_name(self) -> str:
         return f"{self.team} / {self}" if self.team else str(self)
 

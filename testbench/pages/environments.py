@@ -51,6 +51,7 @@ def save(visit: Visit) -> HttpResponse:
         raise Refused(" ".join(error.messages)) from None
     is_first = not visit.environments
     edited.save()
+    visit.audit(edited, "Saved.")
     if is_first:
         visit.request.session[ENVIRONMENT_IN_SESSION] = edited.pk
     return go_to(bench_url("variables", visit.place, environment=edited.pk), "Saved.")
@@ -59,6 +60,7 @@ def save(visit: Visit) -> HttpResponse:
 @bench_view("POST")
 def delete(visit: Visit) -> HttpResponse:
     if environment := _named(visit, visit.query.get("environment")):
+        visit.audit(environment, "Deleted.")
         environment.delete()
     return go_to(bench_url("variables", visit.place, environment="new"), "Deleted.")
 

@@ -96,7 +96,7 @@ def suites(visit: Visit) -> HttpResponse:
         .defer("source")
     )
     recent, number = _recent_runs(listed), visit.query.get("suite")
-    suite = Suite(source=SAMPLE) if number == "new" else find_suite(visit, number)
+    suite = Suite(source=SAMPLE) if number == "new" and visit.teams else find_suite(visit, number)
     context: dict[str, Any] = {
         "suites": [(each, recent[each.pk][-10:]) for each in listed],
         "suite": suite,

@@ -155,7 +155,10 @@ def save(visit: Visit) -> HttpResponse:
     if tab.is_stdio and tab.team:
         raise Refused("A command can be saved for the admins only.")
     tab.save(update_fields=["name", "team"])
-    SavedConnection.objects.update_or_create(team=tab.team, name=tab.name, defaults=tab.copied)
+    saved, _ = SavedConnection.objects.update_or_create(
+        team=tab.team, name=tab.name, defaults=tab.copied
+    )
+    visit.audit(saved, "Saved.")
     return go_to(news=f"Saved as {tab.name}.")
 
 
@@ -170,6 +173,7 @@ def _saved(visit: Visit) -> SavedConnection | None:
 @bench_view("POST")
 def forget(visit: Visit) -> HttpResponse:
     if saved := _saved(visit):
+        visit.audit(saved, "Deleted.")
         saved.delete()
     return go_to()
 
@@ -184,6 +188,7 @@ def register(visit: Visit) -> HttpResponse:
         PortalState.lock()
         bundle = tab.as_bundle(_free_id(title), visit.variables)
         bundle.display_name, bundle.team = title[:200], tab.team
+        bundle.is_by_maintainer = not visit.caller.is_admin
         bundle.full_clean()
         bundle.save()
         Author("from the Test Bench", visit.user).added(bundle)

@@ -18,8 +18,9 @@ from registry.callers import Caller, Role
 from registry.catalog import Catalog, Target
 from registry.jsontext import storable
 from registry.live import live
-from registry.models import Team
+from registry.models import AuditEvent, Team
 from testbench.connections import LiveConnection
+from testbench.homes import answer_from_home
 from testbench.models import Environment, Tab
 from testbench.refusals import Forbidden, Missing, Refused
 from testbench.service import bench_of
@@ -122,6 +123,9 @@ class Visit:
             raise Missing("That server or route is not there.")
         return self.catalog
 
+    def audit(self, row: Any, what: str) -> None:
+        AuditEvent.objects.note_change(self.caller.name, row, what)
+
     def render(self, template: str, context: Mapping[str, Any] | None = None) -> HttpResponse:
         context = {"visit": self, "place": self.place, **(context or {})}
         page = render_to_string(f"testbench/{template}.html", context, self.request)
@@ -150,6 +154,8 @@ def bench_view(
                 return _sign_in(request)
             if request.method != method and (request.method, method) != ("HEAD", "GET"):
                 return HttpResponseNotAllowed([method])
+            if elsewhere := answer_from_home(request):
+                return elsewhere
             visit = Visit(request, user, caller)
             if not visit.access.any_team():
                 return _sign_in(request) if visit.is_partial else redirect("home")

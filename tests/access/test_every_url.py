@@ -71,7 +71,7 @@ RULES = [
     Rule(f"POST /account/clients/{NOBODYS}/revoke", None),
     teams("GET /connect/personal", "tester"),
     Rule("GET /connect/callback/0?state=none", "user"),
-    *(Rule(f"GET {path}", "admin") for path in ("/import", "/why", "/audit")),
+    *(Rule(f"GET {path}", "admin") for path in ("/import", "/why", "/audit", "/metrics")),
     teams("GET /review/own", "maintainer"),
     teams("POST /review/own/{snapshot}", "maintainer"),
     teams("GET /review/granted", "admin"),

@@ -182,6 +182,7 @@ def test_a_token_counts_only_at_its_own_url(portal, raw):
     for path in ("/mcp/back", "/mcp", "/mcp/bundles/up", "/api/test/call"):
         assert raw.status(tokens, path) == 401
     assert raw.exchange(resource=f"{portal.url}/mcp/back")["error"] == "invalid_target"
+    assert raw.exchange(resource="http://[")["error"] == "invalid_target"
     assert raw.person.get(raw.url(resource="https://elsewhere.example/mcp/shop")).status_code == 404
     again = raw.person.get(raw.url(resource=f"{portal.url}/mcp/back", approval_prompt="auto"))
     assert "It asks to use the route back" in text_in(again.text)
@@ -216,6 +217,7 @@ def test_an_expired_token_is_refused_and_a_refresh_token_works_once(portal, peop
     assert raw.status(second := raw.refresh(first)) == 200
     assert raw.refresh(first)["error"] == "invalid_grant"
     assert raw.status(second) == 401
+    assert "used twice" in people.admin.get("/audit", params={"q": raw.person.name}).text
 
 
 @pytest.mark.parametrize("by", ["its user", "the client", "an admin"])

@@ -124,9 +124,7 @@ def test_a_wrong_state_or_another_browser_connects_nothing(portal, people, prote
     assert person.get(back).status_code == 400
 
 
-def test_each_user_has_their_own_api_key_which_goes_nowhere_new(
-    portal, people, upstream, new_upstream
-):
+def test_each_user_has_their_own_api_key_which_goes_nowhere_new(portal, people, upstream):
     keys = {"first-users-key": "one", "second-users-key": "two"}
 
     def answer(call):
@@ -145,7 +143,8 @@ def test_each_user_has_their_own_api_key_which_goes_nowhere_new(
         person.post("/connect/safe", {"key": f" {key}\n"})
         assert agent.say("safe__echo") == f"{name} [REDACTED]"
         assert key not in portal.everything_stored()
-    portal.ok("PATCH", "bundles/safe", {"url": new_upstream().url, "apiKey": None})
+    for url in (f"{upstream.origin}/other-tenant", upstream.url):
+        portal.ok("PATCH", "bundles/safe", {"url": url})
     assert "it needs your account" in agent.complaint("safe__echo")
 
 
@@ -170,3 +169,13 @@ def test_a_bench_connection_signs_in_too(portal, people, protected, auth):
 
     expected = {"per-user": ["one", "two"], "shared": ["one"] * 2}.get(auth, ["the machine"] * 2)
     assert [whoami(first, "one"), whoami(second, "two")] == expected
+
+
+@pytest.mark.once
+def test_a_sync_stops_using_the_account_of_a_former_maintainer(portal, people, protected):
+    people.team("blue")
+    portal.create_bundle("safe", kind="mcp", url=f"{protected}/mcp", auth="per-user", team="blue")
+    connect(maintainer := people.member("blue", "maintainer"), "one")
+    assert portal.sync("safe").status_code == 200
+    people.set_role("blue", maintainer, "tester")
+    assert "an admin or a maintainer" in portal.sync("safe").json()["problems"][0]["message"]

@@ -49,7 +49,8 @@ def test_an_invitation_works_once_and_only_while_its_inviter_may_invite(portal, 
 def test_the_audit_trail_says_who_did_what_and_outlives_them(portal, people, shop):
     person = people.member("blue", "maintainer")
     person.new_key(name="=HYPERLINK(1);@x")
-    person.post("/teams/blue/members", {"username": "admin", "role": "viewer"})
+    mate = people.member("blue")
+    person.post("/teams/blue/members", {"username": mate.name, "role": "viewer"})
     person.post(
         "/account/password",
         {"old_password": PASSWORD, "new_password1": "n3w secret", "new_password2": "n3w secret"},
@@ -67,7 +68,7 @@ def test_the_audit_trail_says_who_did_what_and_outlives_them(portal, people, sho
     for line in [
         f"{person.name} | sign-in | sign-in | Signed in by an invitation, from 127.0.0.1.",
         f"{person.name} | key | app key =HYPERLINK(1);'@x | Added in the browser.",
-        f"{person.name} | access | member admin as viewer in blue | Added on the team's page.",
+        f"{person.name} | access | member {mate.name} as viewer in blue | Changed the role from",
         f"{person.name} | access | user {person.name} | Changed the password",
         f"admin | access | user {person.name} | Deleted in the admin.",
         "key 'root' | configuration | bundle up | Set publish",

@@ -225,3 +225,37 @@ def test_the_teams_api_names_what_is_wrong(portal, people, shop):
         assert cause in portal.api("POST", "teams", fields).json()["detail"]
     team = portal.ok("GET", "teams/blue")
     assert portal.ok("PUT", "teams/blue", team) == team | {"routes": ["shop"]}
+
+
+@pytest.mark.once
+def test_a_maintainer_takes_neither_others_names_nor_others_users(portal, people, shop):
+    maintainer, other = people.member("red", "maintainer"), people.member("blue")
+    portal.ok("PATCH", "bundles/up", {"toolNamePrefix": "wiki."})
+    portal.new_key("bundle:once-deleted")
+
+    def faults(**fields):
+        reply = maintainer.request("POST", "/api/portal/bundles", json=shop.bundle | fields)
+        return list(reply.json().get("errors", []))
+
+    assert faults(bundleId="mine", toolNamePrefix="docs") == ["toolNamePrefix"]
+    assert faults(bundleId="wiki") == faults(bundleId="once-deleted") == ["bundleId"]
+    assert faults(bundleId="mine", toolNamePrefix="mine.") == []
+    form = {"username": other.name, "role": "viewer"}
+    assert "There is no member" in maintainer.post("/teams/red/members", form).text
+    assert maintainer.post("/teams/red/members", form | {"add": ""}).status_code == 403
+
+
+def test_signing_out_closes_the_log_and_disabling_is_for_good(portal, people, shop):
+    person = people.member("blue")
+    key, second = person.new_key(), people.visitor()
+    second.sign_in(person.name)
+    url = portal.url.replace("http", "ws") + "/ws/logs"
+    with connect(url, additional_headers=second.cookie, proxy=None, max_queue=None) as socket:
+        second.post("/logout")
+        with pytest.raises(ConnectionClosed):
+            list(iter(lambda: socket.recv(PATIENCE), None))
+    people.disable(person)
+    people.disable(person, is_active="on")
+    assert portal.api("POST", "/mcp", key=key).status_code == 401
+    assert person.get("/account").url.path == "/login"
+    assert "Sign out" in person.sign_in(person.name).text

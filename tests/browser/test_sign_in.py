@@ -65,8 +65,8 @@ def test_users_sign_in_through_an_oidc_provider(browser, with_provider):
     with signed_in("second", "") as page:
         expect(page.get_by_role("alert")).to_contain_text("None of your groups")
     with People(portal) as people, signed_in("second", "", people.admin.invite("red")) as page:
-        press(page, "Join as second")
         expect(page.get_by_role("status")).to_have_text("You are in the team red.")
+        assert portal.sql("SELECT id FROM registry_invitation") == []
         forged = page.goto("/login/oidc/callback?code=any&state=wrong")
         assert (forged.status, "Its state is not" in forged.text()) == (403, True)
     assert "Traceback" not in portal.output

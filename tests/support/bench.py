@@ -12,6 +12,11 @@ from tests.support.waiting import eventually
 PASSWORD = "a password for tests"
 
 
+def form_headers(client):
+    origin = f"{client.base_url.scheme}://{client.base_url.netloc.decode()}"
+    return {"X-CSRFToken": client.cookies["csrftoken"], "Origin": origin}
+
+
 class BenchClient:
     def __init__(self, client):
         self.client = client
@@ -21,7 +26,7 @@ class BenchClient:
         return self.client.get(f"/bench/{path}", params=query or None)
 
     def post(self, path, form=None, **query):
-        headers = {"X-CSRFToken": self.client.cookies["csrftoken"], "HX-Request": "true"}
+        headers = form_headers(self.client) | {"HX-Request": "true"}
         response = self.client.post(f"/bench/{path}", params=query, data=form, headers=headers)
         assert response.is_success or "HX-Retarget" in response.headers, response.text
         return response
@@ -30,8 +35,9 @@ class BenchClient:
         """The page of the run that a request started, once it has ended. Else the answer itself."""
         if (run := re.search(r'data-run="([^"]+)"', response.text)) is None:
             return response.text
+        url = response.url.join(run[1])
         return eventually(
-            lambda: 'data-phase="ended"' in (page := self.client.get(run[1]).text) and page
+            lambda: 'data-phase="ended"' in (page := self.client.get(url).text) and page
         )
 
     def send(self, name, arguments, confirmed="", panel="tools", **query):

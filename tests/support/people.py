@@ -5,9 +5,7 @@ import re
 import secrets
 from contextlib import ExitStack
 
-import httpx2
-
-from tests.support.bench import PASSWORD, BenchClient
+from tests.support.bench import PASSWORD, BenchClient, form_headers
 
 
 def found(pattern, page):
@@ -33,7 +31,7 @@ class Person:
     def request(self, method, path, **options):
         if "csrftoken" not in self.client.cookies:
             self.client.get("/login")
-        headers = {"X-CSRFToken": self.client.cookies["csrftoken"]}
+        headers = form_headers(self.client)
         return self.client.request(method, path, headers=headers, **options)
 
     def post(self, path, form=None, **options):
@@ -66,8 +64,7 @@ class People(ExitStack):
         self.admin = Person(self.enter_context(portal.signed_in()), "admin")
 
     def visitor(self):
-        options = {"base_url": self.portal.url, "follow_redirects": True, "trust_env": False}
-        return Person(self.enter_context(httpx2.Client(timeout=60, **options)))
+        return Person(self.enter_context(self.portal.browser()))
 
     def team(self, name, **fields):
         return self.portal.ok("POST", "teams", {"name": name, **fields})
@@ -80,10 +77,12 @@ class People(ExitStack):
         return person
 
     def set_role(self, team, person, role):
-        change = {"role": role} if role else {"remove": ""}
+        change = {"role": role, "add": ""} if role else {"remove": ""}
         self.admin.post(f"/teams/{team}/members", {"username": person.name, **change})
 
-    def disable(self, person):
+    def disable(self, person, **fields):
         [user] = self.portal.sql(f"SELECT id FROM auth_user WHERE username = '{person.name}'")
-        page = self.admin.post(f"/admin/auth/user/{user['id']}/change/", {"username": person.name})
+        page = self.admin.post(
+            f"/admin/auth/user/{user['id']}/change/", {"username": person.name, **fields}
+        )
         assert "changed successfully" in page.text

@@ -6,6 +6,7 @@ import re
 import secrets
 import signal
 import sqlite3
+import ssl
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -40,7 +41,8 @@ def storage(folder):
 
 
 class RunningPortal:
-    def __init__(self, folder, env, program=(TOOLWHARF,)):
+    def __init__(self, folder, env, program=(TOOLWHARF,), certificate=None):
+        self.verify = ssl.create_default_context(cafile=certificate) if certificate else True
         self.folder, self.env, self.program = folder, env, program
         self.is_production = "DATABASE_URL" in env
         self.log = folder / f"portal-{secrets.token_hex(3)}.log"
@@ -48,7 +50,7 @@ class RunningPortal:
         self.server = self.worker = self.admin_key = self.cookies = None
         self.port = 0
         self.emptied_at = datetime.now(UTC)
-        self.http = httpx2.Client(timeout=PATIENCE * 2, trust_env=False)
+        self.http = httpx2.Client(timeout=PATIENCE * 2, trust_env=False, verify=self.verify)
 
     def __enter__(self):
         return self
@@ -87,7 +89,7 @@ class RunningPortal:
 
         def address():
             assert self.server.poll() is None, self.output
-            return re.search(r"running at (\S+)/\n", self.output[seen:])
+            return re.search(r'running at (\S+)/[\n"]', self.output[seen:])
 
         self.url = eventually(address, seconds)[1]
         self.port = self.port or URL(self.url).port
@@ -145,10 +147,14 @@ class RunningPortal:
         key = self.admin_key if key == "admin" else key
         return Agent(self.http, self.url + path, key, era, **options)
 
+    def browser(self):
+        options = {"follow_redirects": True, "trust_env": False, "verify": self.verify}
+        return httpx2.Client(base_url=self.url, timeout=PATIENCE * 2, **options)
+
     @contextmanager
     def signed_in(self):
         """A client with an admin's session."""
-        with httpx2.Client(base_url=self.url, follow_redirects=True, trust_env=False) as client:
+        with self.browser() as client:
             if self.cookies:
                 client.cookies = self.cookies
             else:

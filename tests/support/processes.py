@@ -16,6 +16,6 @@ def listening(command, port, env=None):
     with subprocess.Popen(command, env=env, **quiet) as process:
         try:
             eventually(is_up)
-            yield
+            yield process
         finally:
             process.kill()

@@ -99,7 +99,7 @@ def test_a_secret_is_kept_behind_its_mask_and_cannot_be_turned_plain(portal, ben
         ({}, {"pin": "********"}, ""),
     ]:
         assert complaint in bench.set_variables(plain, secret, environment=row["id"]).text
-    assert "already have" in bench.set_variables({"a": "1"}).text
+    assert "another environment" in bench.set_variables({"a": "1"}).text
     bench.send("shop__echo", {"a": "{{pin}}"})
     assert shop.called()[0].arguments == {"a": SECRET}
 

@@ -1,0 +1,139 @@
+"""Handing a request over to the replica that holds its session, its parked call or its bench.
+
+It goes straight to that replica's own listener, so that it works while Redis is down.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+from cryptography.fernet import InvalidToken, MultiFernet
+from starlette.types import Scope
+from yarl import URL
+
+from gateway.endpoint.http import HttpExchange, Refusal
+from gateway.endpoint.visitors import USER
+
+# Names the replica for which a request is meant. Another may have taken its address since.
+ADDRESSEE = "toolwharf-replica"
+# The member of the ASGI scope that marks a request as handed over, and so as at its end.
+HANDED_OVER = "toolwharf.handed_over"
+MISDIRECTED = 421
+CONNECT_SECONDS = 2
+# Shorter than the other side keeps it, since a POST that meets a closing socket is lost.
+KEEP_ALIVE_SECONDS = 30
+_OF_ONE_HOP = frozenset(
+    {"connection", "content-length", "date", "expect", "keep-alive", "transfer-encoding", "upgrade"}
+)
+
+
+class Gone(Exception):
+    """The replica has ended, and the request has not run."""
+
+
+class Replicas:
+    def __init__(self, cipher: MultiFernet) -> None:
+        self._cipher = cipher
+        # Its address, encrypted, so that a client can neither read it nor make one up.
+        self.own_name = ""
+        self._session: aiohttp.ClientSession | None = None
+        self._streams: set[asyncio.Task[Any]] = set()
+        self._origin_of = lru_cache(maxsize=1024)(self._decrypted)
+
+    def join(self, origin: str) -> None:
+        self.own_name = self._cipher.encrypt(origin.encode()).decode().rstrip("=")
+
+    def is_elsewhere(self, name: str, scope: Scope) -> bool:
+        if not self.own_name or name == self.own_name:
+            return False
+        return HANDED_OVER not in scope and USER not in scope
+
+    @asynccontextmanager
+    async def request(
+        self, name: str, scope: Scope, body: bytes
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """It is sent once. Raises Gone, or a Refusal if the replica ends while it has it."""
+        if (origin := self._origin_of(name[:300])) is None:
+            raise Gone
+        query = scope["query_string"].decode("latin-1")
+        url = URL(f"{origin}{quote(scope['path'])}?{query}", encoded=True)
+        pairs = [(k.decode().lower(), v.decode(errors="replace")) for k, v in scope["headers"]]
+        headers = [pair for pair in pairs if pair[0] not in _OF_ONE_HOP and pair[0] != ADDRESSEE]
+        try:
+            async with self._client().request(
+                scope["method"],
+                url,
+                headers=[*headers, (ADDRESSEE, name)],
+                data=body or None,
+                allow_redirects=False,
+            ) as response:
+                if response.status == MISDIRECTED:
+                    raise Gone
+                yield response
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
+            raise Gone from None
+        except aiohttp.ClientError:
+            detail = "The replica that had this request has ended; the outcome is unknown."
+            raise Refusal(502, detail) from None
+
+    async def hand_over(self, name: str, http: HttpExchange, body: bytes) -> None:
+        """Relays the answer as it comes. A client that leaves is seen to leave there too."""
+        relaying = asyncio.create_task(self._relay(name, http, body))
+        leaving = asyncio.create_task(http.wait_for_disconnect())
+        if http.method == "GET":
+            self._streams.add(leaving)
+        try:
+            await asyncio.wait([relaying, leaving], return_when=asyncio.FIRST_COMPLETED)
+            if relaying.done():
+                relaying.result()
+            elif leaving.cancelled() and http.is_streaming:
+                await http.write(b"", is_last=True)
+        finally:
+            self._streams.discard(leaving)
+            relaying.cancel()
+            leaving.cancel()
+
+    def end_streams(self) -> None:
+        """Those that would stay open for ever. Their clients open them again elsewhere."""
+        for leaving in self._streams:
+            leaving.cancel()
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _relay(self, name: str, http: HttpExchange, body: bytes) -> None:
+        async with self.request(name, http.scope, body) as response:
+            headers = dict(end_to_end(response))
+            if response.content_length is not None:
+                await http.respond(response.status, await response.read(), headers)
+                return
+            await http.start_stream(headers)
+            with suppress(aiohttp.ClientError):
+                async for chunk in response.content.iter_any():
+                    await http.write(chunk)
+            await http.write(b"", is_last=True)
+
+    def _decrypted(self, name: str) -> str | None:
+        with suppress(InvalidToken, ValueError):
+            return self._cipher.decrypt(name + "=" * (-len(name) % 4)).decode()
+        return None
+
+    def _client(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
+                skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
+            )
+        return self._session
+
+
+def end_to_end(response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
+    pairs = ((name.lower(), value) for name, value in response.headers.items())
+    return [pair for pair in pairs if pair[0] not in _OF_ONE_HOP]

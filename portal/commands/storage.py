@@ -1,0 +1,53 @@
+"""`backup`, `restore` and `reencrypt`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from portal import startup
+from portal.config import StartError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist yet.")]) -> None:
+    """Write all that the portal has stored to one file. It may be running meanwhile."""
+    if file.exists():
+        raise StartError(f"{file} exists, and is left as it is. Name a new file.")
+    startup.reach_database()
+    from django.conf import settings
+    from django.db import connection
+
+    from portal.storage.backups import back_up
+
+    if "registry_portalstate" in connection.introspection.table_names():
+        startup.check_secret_key()
+    print(f"Wrote {back_up(file):,} rows to {file}.")
+    kept_in = settings.DATA_DIR / "secret-key"
+    where = kept_in if settings.IS_EMBEDDED and kept_in.exists() else "PORTAL_SECRET_KEY"
+    print(f"Restoring it takes the secret key, which it does not hold. Keep a copy of {where}.")
+
+
+@commands.command()
+def restore(file: Annotated[Path, typer.Argument(help="Made by toolwharf backup.")]) -> None:
+    """Fill a new database, of either kind, from a backup. It needs the backup's secret key."""
+    startup.reach_database()
+    from portal.storage.backups import restore
+    from registry.search.jobs import ensure_index
+
+    with startup.one_process_at_a_time():
+        rows = restore(file)
+        startup.migrate()
+        ensure_index()
+    print(f"Restored {rows:,} rows.")
+
+
+@commands.command()
+def reencrypt() -> None:
+    """Encrypt every stored secret with PORTAL_SECRET_KEY, so that the old keys can go."""
+    startup.open_database()
+    from portal.storage.rotation import reencrypt
+
+    print(f"Encrypted {reencrypt():,} values anew. PORTAL_OLD_SECRET_KEYS is no longer needed.")

@@ -1,0 +1,217 @@
+"""Toolwharf beside other gateways, in one run and on one upstream. See docs/performance.md.
+
+python -m tests.benchmarks.gateway [--rounds 5] [--seconds 3]
+"""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+from tests import plugin
+from tests.benchmarks import contenders, mcp_load
+from tests.benchmarks.contenders import Endpoint, seconds_to_answer
+from tests.support.portals import TOOLWHARF, RunningPortal
+from tests.support.waiting import eventually
+
+SLOW_MS, CROWD = 200, 500
+
+
+def catalog(folder, size):
+    """With the echo tool, it has that many. Each is about as large as a real one."""
+    words = "Reads the record that the identifier names, with its history, its owner and its links."
+    member = {"type": "string", "description": "Which record. It must exist in the workspace."}
+    schema = {"type": "object", "properties": dict.fromkeys("abcd", member), "required": ["a"]}
+    tools = [
+        {"name": "read_record", "description": f"{words} Kind {n}.", "inputSchema": schema}
+        for n in range(size - 1)
+    ]
+    (path := folder / f"{size}.json").write_text(json.dumps(tools))
+    return "--catalog", str(path)
+
+
+class Benchmark(ExitStack):
+    def __init__(self, options):
+        super().__init__()
+        self.options = options
+        self.folder = plugin.isolate(self)
+        self.start = self.enter_context
+        self.plain = self.start(contenders.upstream())
+        self.sized = {
+            n: self.start(contenders.upstream(*catalog(self.folder, n))) for n in (1000, 10_000)
+        }
+        self.verdicts = []
+
+    def portal(self, **settings):
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        env = os.environ | {"PORTAL_DATA_DIR": str(folder / "data")} | settings
+        return self.start(RunningPortal(folder, env)).start()
+
+    def route(self, portal, name, tool="echo", **upstreams):
+        for bundle_id, url in upstreams.items():
+            portal.add_bundle(bundle_id, kind="mcp", url=url, syncIntervalSeconds=0)
+        portal.add_route(name, *upstreams)
+        key, exposed = portal.new_key(f"route:{name}"), tool and f"{name}__{tool}"
+        return Endpoint(f"{portal.url}/mcp/{name}", exposed, key, portal.server.pid)
+
+    def compare(self, loads):
+        """Each round gives each its turn. Returns every round's rate, by name."""
+        rounds = [
+            {name: load(self.options.seconds) for name, load in loads.items()}
+            for _ in range(self.options.rounds)
+        ]
+        for name in loads:
+            own = sorted((each[name] for each in rounds), key=lambda figures: figures["per_s"])
+            failed = sum(figures["failed"] for figures in own)
+            print(f"{name:44}", json.dumps(own[len(own) // 2] | {"failed": failed}), flush=True)
+            assert not failed or "ContextForge" in name, own
+        return {name: [each[name]["per_s"] for each in rounds] for name in loads}
+
+    def judge(self, what, ours, theirs, target, *, at_most=False):
+        """The median of the rounds' ratios, since the machine's speed drifts."""
+        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+        is_met = median(ratios) <= target if at_most else median(ratios) >= target
+        spread = f"({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+        goal = f"at {'most' if at_most else 'least'} {target:.2f}"
+        self.verdicts.append(
+            f"{what:58} {median(ratios):6.2f} {spread:18} {goal:15} {'met' if is_met else 'MISSED'}"
+        )
+
+    def calls(self):
+        portal = self.portal(PORTAL_EMBEDDINGS="off")
+        ours = self.route(portal, "bench", bench=self.plain)
+        slow = self.route(
+            portal, "slow", slow=self.start(contenders.upstream("--delay-ms", str(SLOW_MS)))
+        )
+        hung = self.route(
+            portal, "hung", hung=self.start(contenders.upstream("--delay-ms", "600000"))
+        )
+        crowded = self.portal(PORTAL_EMBEDDINGS="off")
+        large = self.route(crowded, "large", large=self.sized[10_000])
+        listed = self.route(crowded, "listed", None, listed=self.sized[1000])
+        fastmcp = self.start(contenders.fastmcp(self.plain))
+        fastmcp_listed = replace(self.start(contenders.fastmcp(self.sized[1000])), tool=None)
+
+        def beside_a_hang(seconds):
+            with hanging(hung):
+                return ours.load(seconds)
+
+        rates = self.compare(
+            {
+                "direct": Endpoint(self.plain).load,
+                "bare relay": self.start(contenders.bare_relay(self.plain)).load,
+                "Toolwharf, 10,000 tools": large.load,
+                "Toolwharf": ours.load,
+                "Toolwharf, beside a hang": beside_a_hang,
+                "Toolwharf, 500 clients": partial(slow.load, clients=CROWD),
+                "FastMCP": fastmcp.load,
+                "Toolwharf, legacy": partial(ours.load, era="legacy"),
+                "FastMCP, legacy": partial(fastmcp.load, era="legacy"),
+                "Toolwharf, list": listed.load,
+                "FastMCP, list": fastmcp_listed.load,
+            }
+        )
+        [recorded] = portal.sql("SELECT count(*) AS calls FROM gateway_call")
+        print(f"{'Toolwharf, calls recorded':44}", recorded["calls"])
+        rates["the most that they allow"] = [
+            min(rate, CROWD * 1000 / SLOW_MS) for rate in rates["Toolwharf"]
+        ]
+        for ours, theirs, target in [
+            ("Toolwharf", "FastMCP", 5),
+            ("Toolwharf", "bare relay", 1 / 3),
+            ("Toolwharf, legacy", "FastMCP, legacy", 2),
+            ("Toolwharf, 10,000 tools", "Toolwharf", 0.9),
+            ("Toolwharf, beside a hang", "Toolwharf", 0.9),
+            ("Toolwharf, 500 clients", "the most that they allow", 0.8),
+            ("Toolwharf, list", "FastMCP, list", 5),
+        ]:
+            self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], target)
+
+    def syncs(self):
+        portal, seconds = self.portal(PORTAL_EMBEDDINGS="off"), {size: [] for size in self.sized}
+        for _ in range(self.options.rounds):
+            for size, url in self.sized.items():
+                started = time.perf_counter()
+                assert portal.add_bundle("synced", kind="mcp", url=url)["toolCount"] == size
+                seconds[size].append(time.perf_counter() - started)
+                portal.ok("DELETE", "bundles/synced")
+        for size, taken in seconds.items():
+            print(f"{f'Toolwharf, sync of {size:,} tools':44} {median(taken):.2f} s")
+        self.judge(
+            "Sync of 10,000 tools / of 1,000", seconds[10_000], seconds[1000], 12, at_most=True
+        )
+
+    def footprint(self):
+        portal = self.portal()
+        ours = self.route(portal, "bench", bench=self.plain)
+        portal.wait_until_embedded()
+        portal.stop()
+
+        def restart():
+            portal.server = portal.spawn(TOOLWHARF, "serve", "--port", str(portal.port))
+            return portal.server
+
+        starts = {"Toolwharf": seconds_to_answer(ours, restart)}
+        eventually(lambda: portal.search("repeat a message")["notice"] is None, 120)
+        forge = self.start(contenders.ContextForge(self.folder))
+        theirs = forge.set_up(self.plain)
+        starts["ContextForge"] = seconds_to_answer(theirs, forge.start)
+        self.compare(
+            {
+                "Toolwharf with its model, legacy": partial(ours.load, era="legacy"),
+                "ContextForge, legacy": partial(theirs.load, era="legacy"),
+            }
+        )
+        memory = {
+            "Toolwharf": mcp_load.usage(ours.pid)[1],
+            "ContextForge": mcp_load.usage(theirs.pid)[1],
+        }
+        for name in starts:
+            print(f"{name:44} first answer after {starts[name]:.2f} s; {memory[name]:.0f} MiB")
+        for what, figures in (("Resident memory", memory), ("Time to first answer", starts)):
+            pair = [figures["Toolwharf"]], [figures["ContextForge"]]
+            self.judge(f"{what} / ContextForge's", *pair, 1 / 3, at_most=True)
+
+
+@contextmanager
+def hanging(endpoint):
+    """16 more clients, whose calls get no answer."""
+    command = [sys.executable, mcp_load.__file__, endpoint.url, "--tool", endpoint.tool]
+    with subprocess.Popen([*command, "--key", endpoint.key], stdout=subprocess.DEVNULL) as clients:
+        try:
+            yield
+            assert clients.poll() is None
+        finally:
+            clients.kill()
+
+
+def main():
+    parts = ["calls", "syncs", "footprint"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    own = [f"{name}=={version(name)}" for name in ("toolwharf", "uvicorn", "aiohttp")]
+    print(f"Python {platform.python_version()} on {os.cpu_count()} cores of {platform.machine()}")
+    print(*own, contenders.FASTMCP, contenders.CONTEXTFORGE, flush=True)
+    verdicts = []
+    for part in [options.only] if options.only else parts:
+        with Benchmark(options) as benchmark:
+            getattr(benchmark, part)()
+            verdicts += benchmark.verdicts
+    print("", *verdicts, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from scripts import services
+from tests.production.cluster import Cluster
+from tests.support.processes import listening
+from tests.support.waiting import eventually, missing
+
+
+@pytest.fixture(scope="package")
+def shared_cluster():
+    try:
+        services.programs(services.NGINX)
+    except services.Unavailable as error:
+        missing(str(error))
+    # Not pytest's folder, which PostgreSQL's user cannot enter.
+    with TemporaryDirectory(prefix="toolwharf-cluster-") as folder:
+        Path(folder).chmod(0o755)
+        with Cluster(Path(folder)) as cluster:
+            yield cluster.start()
+
+
+@pytest.fixture
+def portal(shared_cluster):
+    yield shared_cluster
+    shared_cluster.empty()
+
+
+@pytest.fixture
+def counting(portal):
+    """The bundle `up`, once both replicas serve it."""
+    port = services.free_port()
+    with listening([sys.executable, "-m", "tests.servers.counting", str(port)], port):
+        portal.add_bundle("up", kind="mcp", url=f"http://127.0.0.1:{port}/mcp")
+        eventually(lambda: portal.metric("toolwharf_tools") == [2, 2])
+        yield
+        assert portal.agent().say("up__tally") == "[]"
