@@ -10,7 +10,6 @@ from django.db.migrations.recorder import MigrationRecorder
 from gateway.callpath.path import SystemResource
 from gateway.models import Call
 from registry.activity import log, shown_to
-from registry.api.bundles import BundleSerializer
 from registry.catalog import Catalog
 from registry.jsontext import JsonObject
 from registry.models import AppKey, Bundle, Route, Snapshot, SyncJob, Tool
@@ -103,6 +102,9 @@ def _database() -> JsonObject:
 
 
 def _settings_of(bundle: Bundle) -> JsonObject:
+    # Imported here, so that the gateway starts without the REST framework.
+    from registry.api.bundles import BundleSerializer
+
     # This may end up in a model's context, and a command's arguments may hold a token.
     left_out = ("command", "tools", "prompts", "resources")
     return {

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextvars
+from importlib import import_module
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 from django.db import connection, transaction
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.endpoint.app import is_own_path
-from gateway.logs.relay import Relay
 from gateway.logs.socket import log_socket
 from gateway.service import Gateway
 from portal.celery import start_embedded_worker
@@ -29,7 +29,6 @@ class Portal:
     def __init__(self) -> None:
         self.gateway = Gateway(live)
         self._bench = Bench(self.gateway)
-        self._django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
         self._front = PublicAddress(
             self._route,
             settings.PUBLIC_URL,
@@ -37,6 +36,7 @@ class Portal:
             proxies=settings.TRUSTED_PROXIES,
         )
         self._starting: asyncio.Task[None] | None = None
+        self._django: asyncio.Task[ASGIApp]
         self._peers = None
         if not settings.IS_EMBEDDED:
             self._peers = PeerListener(self._front, self.gateway.endpoint.replicas)
@@ -54,6 +54,10 @@ class Portal:
             self._starting = asyncio.create_task(self._start(), context=contextvars.Context())
         if not self._starting.done():
             await asyncio.shield(self._starting)
+
+    async def pages(self) -> ASGIApp:
+        """Django, once it is loaded. The MCP endpoint answers before that."""
+        return await asyncio.shield(self._django)
 
     @property
     def has_work_for_peers(self) -> bool:
@@ -80,6 +84,7 @@ class Portal:
         await asyncio.to_thread(_start_threads)
         self.gateway.start()
         self._bench.start()
+        self._django = asyncio.create_task(asyncio.to_thread(_load_pages_and_jobs))
         if self._peers:
             self._peers.start()
 
@@ -92,7 +97,8 @@ class Portal:
         elif is_own_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
-            await self._django({**scope, BENCH: self._bench}, receive, send)
+            django = await self.pages()
+            await django({**scope, BENCH: self._bench}, receive, send)
 
     async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -113,11 +119,22 @@ def remember_public_url() -> None:
 def _start_threads() -> None:
     try:
         live.start_polling()
-        if settings.IS_EMBEDDED:
-            start_embedded_worker()
-        else:
+        if not settings.IS_EMBEDDED:
+            from gateway.logs.relay import Relay
+
             Relay(also_receives=True).start()
             windows.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
         print_live_log()
+    finally:
+        connection.close()
+
+
+def _load_pages_and_jobs() -> ASGIApp:
+    try:
+        import_module(settings.ROOT_URLCONF)
+        django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
+        if settings.IS_EMBEDDED:
+            start_embedded_worker()
+        return django
     finally:
         connection.close()

@@ -1,5 +1,6 @@
 """The `toolwharf` command. Each command imports Django only once its arguments are good."""
 
+import gc
 import os
 import signal
 import sys
@@ -46,6 +47,7 @@ def serve(
     if not binding.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
     listener = binding.listen(host, port)
+    gc.disable()
     startup.open_database()
     from portal.serve import serve
 

@@ -53,6 +53,8 @@ SILENCED_SYSTEM_CHECKS = [
     # HSTS for subdomains, and its preloading, are decisions for the domain's owner.
     "security.W005",
     "security.W021",
+    # Native clients redirect to http on loopback. portal.oauth.rules refuses it elsewhere.
+    "oauth2_provider.W008",
 ]
 
 INSTALLED_APPS = [

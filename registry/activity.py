@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
 from typing import Literal
@@ -25,7 +25,7 @@ LONGEST_MESSAGE = 1000
 REPEAT_SECONDS = 60
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     level: Level
     category: Category
@@ -91,8 +91,8 @@ class LogStream:
     def add(self, entry: Entry) -> None:
         with self._lock:
             # From the clock, so that a reader can resume after a restart of the portal.
-            self._last_id = max(self._last_id + 1, time.time_ns() // 1000)
-            self._entries.append(replace(entry, id=self._last_id))
+            entry.id = self._last_id = max(self._last_id + 1, time.time_ns() // 1000)
+            self._entries.append(entry)
         for wake in self._followers:
             wake()
 

@@ -57,6 +57,10 @@ class Caller:
     # The one MCP path at which an OAuth token counts.
     audience: str = ""
 
+    def __hash__(self) -> int:
+        """Catalogs are looked up by caller on every call, and its scopes may be many."""
+        return hash(self.id)
+
     def within(self, ceiling: "Caller") -> Self:
         return replace(self, ceilings=(*self.ceilings, ceiling))
 

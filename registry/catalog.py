@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from registry.access import Access
@@ -30,6 +30,7 @@ class Target:
     meta: bool | None = None
 
     @classmethod
+    @lru_cache(maxsize=MOST_CACHED)
     def at(cls, path: str, meta: bool | None = None) -> "Target | None":
         if (match := _PATH.fullmatch(path)) is None:
             return None
@@ -186,6 +187,7 @@ class Catalogs:
         if cached_for is not directory.layout or len(catalogs) >= MOST_CACHED:
             catalogs = {}
             self._cache = directory.layout, catalogs
-        if (caller, target) not in catalogs:
-            catalogs[caller, target] = build_catalog(directory, caller, target)
-        return catalogs[caller, target]
+        try:
+            return catalogs[caller, target]
+        except KeyError:
+            return catalogs.setdefault((caller, target), build_catalog(directory, caller, target))

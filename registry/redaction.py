@@ -32,6 +32,13 @@ _PATTERNS = [
         r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
     )
 ]
+# Every match of a pattern holds one of these. Most text has none, and is spared the patterns.
+_HINT = re.compile(
+    r"bearer |basic |pass|secret|key|authorization|cookie|credential|token|://"
+    r"|twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox|akia|eyj"
+)
+# The letters beyond ASCII that IGNORECASE takes for ASCII ones.
+_LOOKALIKES = re.compile("[\u0130\u0131\u017f\u212a]")
 
 
 def _spellings(secret: str) -> set[str]:
@@ -55,6 +62,12 @@ def _longest_first(secrets: set[str], shortest: int) -> list[str]:
 def _replace(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, REDACTED)
+    return text
+
+
+def without_patterns(text: str) -> str:
+    for pattern in _PATTERNS:
+        text = pattern.sub(rf"\1{REDACTED}", text)
     return text
 
 
@@ -107,8 +120,8 @@ class Redactor:
     def text(self, text: str) -> str:
         """For anything that is logged or stored."""
         text = _replace(text, self._in_records)
-        for pattern in _PATTERNS:
-            text = pattern.sub(rf"\1{REDACTED}", text)
+        if _HINT.search(text.lower()) or (not text.isascii() and _LOOKALIKES.search(text)):
+            return without_patterns(text)
         return text
 
     def known(self, value: Any) -> Any:

@@ -1,6 +1,6 @@
 """The headers in which a modern request repeats parts of its body.
 
-The SDK is imported on first use: it takes a second, which most commands need not spend.
+The SDK's rules are imported on first use: they load its types, which most commands do not need.
 """
 
 from registry import protocol
@@ -11,7 +11,7 @@ MirroredParameters = dict[tuple[str, ...], str]
 
 
 def mirrored_parameters(schema: JsonObject) -> MirroredParameters:
-    from mcp.shared import inbound
+    from registry.inbound import inbound
 
     return {} if inbound.find_invalid_x_mcp_header(schema) else inbound.x_mcp_header_map(schema)
 
@@ -22,7 +22,7 @@ def routing_headers(
     headers = {"mcp-protocol-version": protocol.MODERN, "mcp-method": method}
     if "name" not in params and "uri" not in params:
         return headers
-    from mcp.shared import inbound
+    from registry.inbound import inbound
 
     try:
         if member := inbound.NAME_BEARING_METHODS.get(method):

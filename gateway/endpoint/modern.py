@@ -3,7 +3,6 @@
 from contextlib import suppress
 from functools import partial
 
-from mcp.shared import inbound
 from mcp_types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from starlette.datastructures import Headers
 
@@ -20,6 +19,7 @@ from gateway.endpoint.visitors import Visitor
 from registry import protocol
 from registry.activity import log
 from registry.catalog import Catalog
+from registry.inbound import inbound
 from registry.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer

@@ -60,14 +60,18 @@ def back_up(path: Path) -> int:
     """The number of rows. The file appears only once it is whole, and only its owner reads it."""
     rows = 0
     try:
-        with tempfile.NamedTemporaryFile(dir=path.parent) as draft, _one_moment():
+        with (
+            tempfile.TemporaryDirectory(dir=path.parent) as folder,
+            tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft,
+            _one_moment(),
+        ):
             with gzip.open(draft, "wt", compresslevel=4) as file:
                 for line in _lines():
                     file.write(json.dumps(line) + "\n")
                     rows += isinstance(line, list)
             draft.flush()
             os.fsync(draft.fileno())
-            os.link(draft.name, path)
+            os.replace(draft.name, path)
     except OSError as error:
         raise StartError(f"Cannot write {path}: {error.strerror}.") from None
     return rows

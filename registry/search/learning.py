@@ -67,12 +67,10 @@ class RecentSearches:
 
     def credit(self, catalog: Catalog, owner: str | None, tool: Exposed) -> Search | None:
         """The search that led to this call, unless it has been credited with the tool already."""
+        if not (searches := self._searches.get(_key(catalog))):
+            return None
         since = time.monotonic() - FOLLOW_SECONDS
-        recent = [
-            search
-            for search in reversed(self._searches.get(_key(catalog), ()))
-            if search.at > since
-        ]
+        recent = [search for search in reversed(searches) if search.at > since]
         own = [search for search in recent if search.owner == owner]
         # Anonymous callers are many people, so only a session ties their requests together.
         if not (

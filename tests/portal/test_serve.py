@@ -124,7 +124,7 @@ def test_a_database_that_is_not_there_is_named(new_portal):
     portal = new_portal(
         DATABASE_URL=f"postgresql://{absent}/x",
         REDIS_URL=f"redis://{absent}",
-        PORTAL_SECRET_KEY="k" * 40,
+        PORTAL_SECRET_KEY="a secret key for this test alone",
     )
     [line] = portal.run("serve", "--port", "0").stderr.splitlines()
     assert line.startswith("Error: DATABASE_URL: ")

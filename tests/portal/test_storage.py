@@ -103,6 +103,7 @@ def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_pat
 @pytest.mark.once
 def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, tmp_path):
     old, path = new_portal(PORTAL_SECRET_KEY=OLD), tmp_path / "old.gz"
+    done(old, "manage", "migrate", "auth")
     done(old, "manage", "migrate", "testbench", "0004")
     for number in (1, 2):
         old.sql(

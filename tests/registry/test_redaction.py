@@ -1,9 +1,10 @@
 import json
+import random
 from urllib.parse import quote
 
 import pytest
 
-from registry.redaction import Redactor
+from registry.redaction import Redactor, without_patterns
 
 SECRET = 'p@ss "word"/1'
 
@@ -36,6 +37,21 @@ def test_patterns_apply_to_what_is_stored_but_not_to_replies(text, expected):
 )
 def test_ordinary_text_stays(text):
     assert Redactor().text(text) == text
+
+
+def test_the_shortcut_for_ordinary_text_skips_nothing_that_a_pattern_would_match():
+    names = "Bearer Basic password passphrase secret api_key Authorization cookie credentials token"
+    starts = "twk_ sk- ghp_ ghr_ github_pat_ glpat- xoxb- eyJabcdefgh.abcdefgh. a://me:"
+    secrets = [f"{name}{joint}" for name in names.split() for joint in (" ", "=", '":"')]
+    secrets += [*starts.split(), "-----BEGIN PRIVATE KEY-----", f"AKIA{'A' * 16} "]
+    spellings = {"i": "iI\u0130\u0131", "s": "sS\u017f", "k": "kK\u212a"}
+    chance, redacted = random.Random(1), 0
+    for start in secrets * 20:
+        spelled = (chance.choice(spellings.get(c, c + c.upper())) for c in start)
+        text = f"é {chance.choice([start, ''.join(spelled)])}{'1a' * 9}@host"
+        assert Redactor().text(text) == without_patterns(text)
+        redacted += "[REDACTED]" in Redactor().text(text)
+    assert redacted > 400
 
 
 def test_a_short_value_stays_in_replies():
