@@ -28,7 +28,7 @@ def stored_body(value: Any, redactor: Redactor) -> tuple[str, bool]:
     """The text to store, and whether it is whole. It stays JSON unless it has too many values."""
     text = jsontext.to_text(value)
     if len(text) <= BODY_CHARACTERS:
-        redacted = redactor.record(value)
+        redacted = redactor.record(value) if redactor.may_change(text) else value
         return (text, True) if redacted == value else (jsontext.to_text(redacted), False)
     for length in STRING_CHARACTERS:
         try:

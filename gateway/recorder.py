@@ -1,6 +1,5 @@
 """Writing call records in batches, off the call path."""
 
-import json
 import logging
 import threading
 from collections import deque
@@ -13,7 +12,7 @@ from django.db import DataError, Error, connection
 from gateway.bodies import has_gap, stored_body
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
-from registry import limits
+from registry import jsontext, limits
 from registry.jsontext import storable
 from registry.models import AppKey
 from registry.protocol import RpcError
@@ -53,9 +52,9 @@ class Recorder:
     def __init__(self, note_dropped: Callable[[int], object] = lambda count: None) -> None:
         self._ended: deque[CallRecord] = deque()
         # Each a JSON array, which takes a third of the memory that its values would.
-        self._unwritten: deque[str] = deque()
+        self._unwritten: deque[bytes] = deque()
         self._bytes = 0
-        self._batch: list[str] = []
+        self._batch: list[bytes] = []
         self._keys_used: dict[str, str] = {}
         self._note_dropped = note_dropped
         self._stop, self._is_due = threading.Event(), threading.Event()
@@ -93,7 +92,7 @@ class Recorder:
         with self._encoding:
             for _ in range(len(self._ended)):
                 row = _row(self._ended.popleft())
-                self._unwritten.append(text := json.dumps(row))
+                self._unwritten.append(text := jsontext.encode(row))
                 self._bytes += len(text)
                 self._keys_used[row.caller_id] = row.started_at
                 while len(self._unwritten) > MOST_BUFFERED or self._bytes > MOST_BUFFERED_BYTES:
@@ -120,7 +119,7 @@ class Recorder:
                     self._batch = []
                 connection.close()
 
-    def _take_batch(self) -> list[str]:
+    def _take_batch(self) -> list[bytes]:
         with self._encoding:
             batch = [self._unwritten.popleft() for _ in range(min(BATCH, len(self._unwritten)))]
             self._bytes -= sum(map(len, batch))
@@ -171,16 +170,15 @@ def _insert_statement(vendor: str) -> str:
     return f"{head} {', '.join(values)} FROM {rows} ON CONFLICT DO NOTHING"
 
 
-def _insert(rows: list[str]) -> None:
+def _insert(rows: list[bytes]) -> None:
     with connection.cursor() as cursor:
-        cursor.execute(_insert_statement(connection.vendor), [f"[{','.join(rows)}]"])
+        cursor.execute(_insert_statement(connection.vendor), [f"[{b','.join(rows).decode()}]"])
 
 
 def _row(call: CallRecord) -> _Row:
     redactor, caller = call.redactor, call.caller
-    name, exposed_name = (
-        storable(redactor.text(each)[:NAME_CHARACTERS]) for each in (call.name, call.exposed_name)
-    )
+    name = storable(redactor.text(call.name)[:NAME_CHARACTERS])
+    exposed_name = storable(redactor.text(call.exposed_name)[:NAME_CHARACTERS])
     arguments, reply, is_replayable = "", "", False
     if call.bundle.records_bodies:
         arguments, is_whole = stored_body(call.arguments, redactor)
@@ -192,7 +190,7 @@ def _row(call: CallRecord) -> _Row:
             call.reply.error if isinstance(call.reply, RpcError) else call.reply, redactor
         )
     return _Row(
-        call.id.hex,
+        f"{call.number:032x}",
         # In UTC, as Django writes a time on SQLite and reads one on PostgreSQL.
         call.started_at.isoformat(" ")[:-6],
         caller.id,

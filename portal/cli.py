@@ -47,6 +47,7 @@ def serve(
     if not binding.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
     listener = binding.listen(host, port)
+    # Until the portal runs: a start makes many objects, and little garbage.
     gc.disable()
     startup.open_database()
     from portal.serve import serve

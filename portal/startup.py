@@ -1,6 +1,7 @@
 """Getting Django and its database ready, for any command."""
 
 import fcntl
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +49,8 @@ def migrate() -> None:
         _use_write_ahead_log()
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        # A start has turned it off, and migrating makes much garbage.
+        gc.enable()
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     check_secret_key()
 

@@ -99,9 +99,9 @@ class LogStream:
     def is_news(self, event: Hashable) -> bool:
         """True at most once a minute for each event."""
         now = time.monotonic()
+        if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
+            return False
         with self._lock:
-            if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
-                return False
             if len(self._logged_at) >= MOST_ENTRIES:
                 self._logged_at.clear()
             self._logged_at[event] = now
@@ -134,7 +134,8 @@ class LogStream:
 
 def _one_line(text: str, redactor: Redactor) -> str:
     # Redacted with a margin, so that the cut cannot leave half a secret behind.
-    text = storable(" ".join(redactor.text(text[: 8 * LONGEST_MESSAGE]).split()))
+    text = " ".join(redactor.text(text[: 8 * LONGEST_MESSAGE]).split())
+    text = text if text.isprintable() else storable(text)
     return text if len(text) <= LONGEST_MESSAGE else f"{text[:LONGEST_MESSAGE]}…"
 
 

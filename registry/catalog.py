@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from registry.access import Access
 from registry.callers import Caller
@@ -20,8 +19,7 @@ MOST_CACHED = 512
 _PATH = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What an MCP URL names."""
 
     kind: Literal["all", "route", "bundle"] = "all"

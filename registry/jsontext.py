@@ -2,8 +2,11 @@
 
 import json
 import math
+from codecs import BOM_UTF8
 from json import detect_encoding as detect_encoding
 from typing import Any, NoReturn
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from registry import limits
 
@@ -35,7 +38,7 @@ _TOO_DEEP = f"nested deeper than the limit of {limits.JSON_DEPTH} levels"
 def parse(raw: bytes | str) -> Any:
     """Read one protocol message, which must be UTF-8."""
     try:
-        text = raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw
+        text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
         value = _decoder.decode(text)
     except UnicodeDecodeError as error:
         raise InvalidJson(f"not valid UTF-8 (at byte {error.start})") from None
@@ -85,8 +88,11 @@ def _is_too_deep(value: Any) -> bool:
 
 
 def encode(value: Any) -> bytes:
-    # backslashreplace writes a lone surrogate as the JSON escape that it arrived as.
-    return _unicode_encoder.encode(value).encode(errors="backslashreplace")
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        # backslashreplace writes a lone surrogate as the JSON escape that it arrived as.
+        return _unicode_encoder.encode(value).encode(errors="backslashreplace")
 
 
 def to_text(value: Any) -> str:

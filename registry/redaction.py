@@ -65,6 +65,10 @@ def _replace(text: str, secrets: list[str]) -> str:
     return text
 
 
+def _has_hint(text: str) -> bool:
+    return bool(_HINT.search(text.lower()) or (not text.isascii() and _LOOKALIKES.search(text)))
+
+
 def without_patterns(text: str) -> str:
     for pattern in _PATTERNS:
         text = pattern.sub(rf"\1{REDACTED}", text)
@@ -119,10 +123,14 @@ class Redactor:
 
     def text(self, text: str) -> str:
         """For anything that is logged or stored."""
-        text = _replace(text, self._in_records)
-        if _HINT.search(text.lower()) or (not text.isascii() and _LOOKALIKES.search(text)):
-            return without_patterns(text)
-        return text
+        if self._in_records:
+            text = _replace(text, self._in_records)
+        return without_patterns(text) if _has_hint(text) else text
+
+    def may_change(self, json_text: str) -> bool:
+        """False only if record() leaves the value as it is. An escape may hide a known secret."""
+        secrets = self._in_records and ["\\", *self._in_records]
+        return _has_hint(json_text) or any(map(json_text.__contains__, secrets))
 
     def known(self, value: Any) -> Any:
         """As reply(), but with short secrets too. For what the portal's own pages show."""

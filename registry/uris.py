@@ -34,11 +34,12 @@ def scheme_of(uri: str) -> str:
 def with_pages_exposed(holder: JsonObject, expose: Callable[[str], str]) -> JsonObject:
     """Rewrites each ui:// reference in the holder's _meta."""
 
-    def rewrite(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: rewrite(entry) for key, entry in value.items()}
-        if isinstance(value, list):
-            return list(map(rewrite, value))
-        return expose(value) if isinstance(value, str) and value.startswith("ui://") else value
+    return holder | {"_meta": _rewritten(holder["_meta"], expose)} if "_meta" in holder else holder
 
-    return holder | {"_meta": rewrite(holder["_meta"])} if "_meta" in holder else holder
+
+def _rewritten(value: Any, expose: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _rewritten(entry, expose) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_rewritten(entry, expose) for entry in value]
+    return expose(value) if isinstance(value, str) and value.startswith("ui://") else value

@@ -1,7 +1,6 @@
 """Setting up a chat from what the database holds, for the Playground and the API alike."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from gateway.callpath.path import CallPath
 from registry.catalog import Catalog
@@ -57,5 +56,5 @@ def toolbox_for(
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MOST_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:
-        catalog = catalog.at(replace(catalog.target, meta=meta))
+        catalog = catalog.at(catalog.target._replace(meta=meta))
     return GatewayToolbox(path, catalog, switched_off), frozenset()

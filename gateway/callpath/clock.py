@@ -1,38 +1,51 @@
 """A call's time limit."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
 
 from registry import limits
 from registry.failures import TimedOut
 
 
 class Clock:
-    """Progress restarts it and a question to the user pauses it, up to the longest call."""
+    """A block that ends with TimedOut.
+
+    Progress restarts it and a question to the user pauses it, up to the longest call.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._now = asyncio.get_running_loop().time
-        self._latest = self._now() + limits.LONGEST_CALL_SECONDS
-        self._timeout: asyncio.Timeout | None = None
+        self._loop = asyncio.get_running_loop()
+        self._latest = self._loop.time() + limits.LONGEST_CALL_SECONDS
+        self._timer: asyncio.TimerHandle | None = None
+        self._exceeded = 0.0
         self._pauses = 0
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        try:
-            async with asyncio.timeout(self._seconds) as self._timeout:
-                yield
-        except TimeoutError:
-            is_longest = self._timeout is not None and self._timeout.when() == self._latest
-            raise TimedOut(limits.LONGEST_CALL_SECONDS if is_longest else self._seconds) from None
-        finally:
-            self._timeout = None
+    def __enter__(self) -> None:
+        self._task = cast("asyncio.Task[Any]", asyncio.current_task(self._loop))
+        self._cancellations = self._task.cancelling()
+        self._timer = self._loop.call_later(self._seconds, self._expire, self._seconds)
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, _: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        is_ours = self._exceeded and self._task.uncancel() <= self._cancellations
+        if is_ours and kind is asyncio.CancelledError:
+            raise TimedOut(self._exceeded) from None
+        if isinstance(error, TimeoutError):
+            raise TimedOut(self._seconds) from None
 
     def restart(self) -> None:
-        if self._timeout and not self._timeout.expired():
-            deadline = self._latest if self._pauses else self._now() + self._seconds
-            self._timeout.reschedule(min(deadline, self._latest))
+        if self._timer is None:
+            return
+        self._timer.cancel()
+        deadline, limit = self._loop.time() + self._seconds, self._seconds
+        if self._pauses or deadline >= self._latest:
+            deadline, limit = self._latest, limits.LONGEST_CALL_SECONDS
+        self._timer = self._loop.call_at(deadline, self._expire, limit)
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -43,3 +56,7 @@ class Clock:
         finally:
             self._pauses -= 1
             self.restart()
+
+    def _expire(self, limit: float) -> None:
+        self._timer, self._exceeded = None, limit
+        self._task.cancel()

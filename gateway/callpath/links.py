@@ -15,13 +15,12 @@ class Links:
     def in_result(self, result: JsonObject) -> JsonObject:
         """Covers tool results, prompts and resource contents. The original is left as it is."""
         result = dict(self._naming.expose_pages(self._bundle_id, result))
-        for member, rewrite in (
-            ("content", self._in_block),
-            ("messages", self._in_message),
-            ("contents", self.in_resource),
-        ):
-            if isinstance(entries := result.get(member), list):
-                result[member] = list(map(rewrite, entries))
+        if isinstance(blocks := result.get("content"), list):
+            result["content"] = list(map(self._in_block, blocks))
+        if isinstance(messages := result.get("messages"), list):
+            result["messages"] = list(map(self._in_message, messages))
+        if isinstance(resources := result.get("contents"), list):
+            result["contents"] = list(map(self.in_resource, resources))
         return result
 
     def in_resource(self, resource: Any) -> Any:

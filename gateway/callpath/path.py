@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
@@ -87,7 +87,7 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
 
 
 def as_the_callers(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
-    return replace(peer, user_id=catalog.caller.user_id) if bundle.spec.auth else peer
+    return peer._replace(user_id=catalog.caller.user_id) if bundle.spec.auth else peer
 
 
 def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:

@@ -1,8 +1,11 @@
 """What is known about a call when it ends."""
 
+import random
+import time
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Literal
 
 from registry.callers import Caller
@@ -15,7 +18,15 @@ from registry.redaction import Redactor
 Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
 
 
-@dataclass
+_chance = random.Random()
+
+
+def _next_number() -> int:
+    """A UUID of version 7, so that records go to the end of their index. It is no secret."""
+    return time.time_ns() // 10**6 << 80 | 7 << 76 | _chance.getrandbits(76) & ~(1 << 62) | 1 << 63
+
+
+@dataclass(slots=True)
 class CallRecord:
     caller: Caller
     route_key: str
@@ -25,13 +36,17 @@ class CallRecord:
     name: str
     exposed_name: str
     arguments: JsonObject
-    id: uuid.UUID = field(default_factory=uuid.uuid4)
-    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    number: int = field(default_factory=_next_number)
+    started_at: datetime = field(default_factory=partial(datetime.now, UTC))
     duration_ms: float = 0
     # What the caller is told. None if the call was cancelled.
     reply: JsonObject | RpcError | None = None
     # Set if the upstream gave no answer.
     failure: UpstreamFailure | None = None
+
+    @property
+    def id(self) -> uuid.UUID:
+        return uuid.UUID(int=self.number)
 
     @property
     def redactor(self) -> Redactor:

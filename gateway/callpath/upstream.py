@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gateway.callpath.breaker import Breaker
 from gateway.callpath.clock import Clock
@@ -88,8 +88,8 @@ class Upstream(Observer):
                 clock.restart()
             peer.notify(method, params)
 
-        timed_peer = replace(peer, notify=notify, waiting=clock.paused)
-        async with clock.running():
+        timed_peer = peer._replace(notify=notify, waiting=clock.paused)
+        with clock:
             return await self.source.request(method, params, timed_peer, item)
 
     def _note(self, failure: UpstreamFailure | None, ticket: int) -> None:

@@ -15,6 +15,8 @@ _TASKS = "io.modelcontextprotocol/tasks"
 
 def relayed_capabilities(declared: Any) -> JsonObject:
     """All but tasks, which the gateway does not relay."""
+    if not declared:
+        return {}
     capabilities = {k: v for k, v in as_object(declared).items() if k != "tasks" and v is not None}
     if _TASKS in (extensions := as_object(capabilities.get("extensions"))):
         capabilities["extensions"] = {k: v for k, v in extensions.items() if k != _TASKS}
@@ -43,8 +45,9 @@ def is_wanted(method: str, params: JsonObject, lowest_level: str | None) -> bool
 
 
 def client_name(info: Any) -> str:
-    said = [as_object(info).get(member) for member in ("name", "version")]
-    return " ".join(word[:100] for word in said if isinstance(word, str)) or "without a name"
+    info = as_object(info)
+    said = [word[:100] for word in (info.get("name"), info.get("version")) if isinstance(word, str)]
+    return " ".join(said) or "without a name"
 
 
 def log_connection(catalog: Catalog, name: str, news: str) -> None:

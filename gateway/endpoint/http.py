@@ -1,10 +1,10 @@
 """One HTTP exchange over ASGI."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import lru_cache
 from urllib.parse import parse_qsl
 
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from registry import jsontext, limits, problems
 from registry.jsontext import JsonObject
@@ -28,46 +28,50 @@ class ClientGone(Exception):
     pass
 
 
+@lru_cache(maxsize=256)
+def _name(raw: bytes) -> str:
+    return raw.decode("latin-1").lower()
+
+
+@lru_cache(maxsize=256)
+def _accepts(accept: str | None, media_type: str, by_wildcard: bool) -> bool:
+    accepted = {}
+    for entry in (accept or "*/*").lower().replace(" ", "").split(","):
+        media_range, *parameters = entry.split(";")
+        weights = [p.removeprefix("q=") for p in parameters if p.startswith("q=")]
+        accepted[media_range] = not weights or bool(weights[0].strip("0."))
+    wildcards = (f"{media_type.partition('/')[0]}/*", "*/*") if by_wildcard else ()
+    return next((accepted[name] for name in (media_type, *wildcards) if name in accepted), False)
+
+
 class HttpExchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.method: str = scope.get("method", "GET")
-        self.header_pairs = [
-            (name.decode("latin-1").lower(), value.decode("latin-1"))
-            for name, value in scope["headers"]
-        ]
-        self.headers = dict(self.header_pairs)
+        self.headers = {_name(name): value.decode("latin-1") for name, value in scope["headers"]}
+        # Below the portal's public URL.
+        self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
+        query = scope.get("query_string")
+        self.query = dict(parse_qsl(query.decode("latin-1"))) if query else {}
         self.is_streaming = False
         self._body: bytes | None = None
         self._receive = receive
         self._send = send
 
     @property
-    def path(self) -> str:
-        """Below the portal's public URL."""
-        return str(self.scope["path"]).removeprefix(self.scope.get("root_path", ""))
+    def header_pairs(self) -> list[tuple[str, str]]:
+        return [(_name(name), value.decode("latin-1")) for name, value in self.scope["headers"]]
 
-    @cached_property
-    def query(self) -> dict[str, str]:
-        return dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
-
-    @cached_property
-    def _accepted(self) -> dict[str, bool]:
-        """Each media range of the Accept header, and whether its weight is above 0."""
-        accepted = {}
-        for entry in (self.headers.get("accept") or "*/*").lower().replace(" ", "").split(","):
-            media_range, *parameters = entry.split(";")
-            weights = [p.removeprefix("q=") for p in parameters if p.startswith("q=")]
-            accepted[media_range] = not weights or bool(weights[0].strip("0."))
-        return accepted
+    @property
+    def repeats_a_header(self) -> bool:
+        return len(self.headers) < len(self.scope["headers"])
 
     def accepts(self, media_type: str) -> bool:
-        ranges = (media_type, f"{media_type.partition('/')[0]}/*", "*/*")
-        return next((self._accepted[name] for name in ranges if name in self._accepted), False)
+        return _accepts(self.headers.get("accept"), media_type, True)
 
     def asks_for(self, media_type: str) -> bool:
         """By name, not through a wildcard."""
-        return self._accepted.get(media_type, False)
+        return _accepts(self.headers.get("accept"), media_type, False)
 
     async def read_body(self) -> bytes:
         if self._body is None:
@@ -102,8 +106,9 @@ class HttpExchange:
         media_type: str = JSON,
     ) -> None:
         described = {"content-type": media_type} if body else {}
-        sized = {} if status == 204 else {"content-length": str(len(body))}
-        await self._start(status, {**described, **sized, **(headers or {})})
+        if status != 204:
+            described["content-length"] = str(len(body))
+        await self._send(_head(status, {**described, **headers} if headers else described))
         await self._send({"type": "http.response.body", "body": body})
 
     async def refuse(self, refusal: Refusal) -> None:
@@ -113,14 +118,17 @@ class HttpExchange:
     async def start_stream(self, headers: Mapping[str, str] | None = None) -> None:
         self.is_streaming = True
         unbuffered = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
-        await self._start(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
+        await self._send(
+            _head(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
+        )
 
     async def write(self, data: bytes, *, is_last: bool = False) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
-    async def _start(self, status: int, headers: Mapping[str, str]) -> None:
-        encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
-        await self._send({"type": "http.response.start", "status": status, "headers": encoded})
+
+def _head(status: int, headers: Mapping[str, str]) -> Message:
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    return {"type": "http.response.start", "status": status, "headers": encoded}
 
 
 def event(message: JsonObject | list[JsonObject]) -> bytes:

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
 from registry import jsontext, protocol, tracing
 from registry.jsontext import JsonObject
-from registry.protocol import RequestId, RpcError, as_object
+from registry.protocol import RequestId, RpcError
 
 logger = logging.getLogger(__name__)
 
@@ -24,18 +23,14 @@ class Rejection(Exception):
         self.status = status
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     """A request, a notification (no id), or a response (no method)."""
 
     raw: JsonObject
     id: RequestId | None
     method: str | None
     params: JsonObject
-
-    @property
-    def meta(self) -> JsonObject:
-        return as_object(self.params.get("_meta"))
+    meta: JsonObject
 
     @property
     def is_request(self) -> bool:
@@ -45,19 +40,18 @@ class Message:
         """With the trace of its HTTP request, unless it names one itself."""
         if not self.is_request or tracing.PARENT in self.meta:
             return self
-        return replace(
-            self, params=self.params | {"_meta": self.meta | tracing.context_in(headers)}
-        )
+        meta = self.meta | tracing.context_in(headers)
+        return self._replace(params=self.params | {"_meta": meta}, meta=meta)
 
     def relayed_params(self) -> JsonObject:
         """Without what concerns only the client's hop to the gateway."""
-        params = {name: value for name, value in self.params.items() if name not in _OWN_PARAMS}
-        meta = {key: value for key, value in self.meta.items() if key not in protocol.ENVELOPE_KEYS}
-        return params | ({"_meta": meta} if meta else {})
-
-
-# The gateway does not offer tasks, so it must not start one upstream.
-_OWN_PARAMS = ("_meta", "task")
+        params, meta = self.params.copy(), self.meta
+        params.pop("_meta", None)
+        # The gateway does not offer tasks, so it must not start one upstream.
+        params.pop("task", None)
+        if not protocol.ENVELOPE_KEYS.issuperset(meta):
+            params["_meta"] = {k: v for k, v in meta.items() if k not in protocol.ENVELOPE_KEYS}
+        return params
 
 
 def parse_body(body: bytes) -> Any:
@@ -73,10 +67,10 @@ def read_message(raw: Any) -> Message:
     message_id = raw["id"] if protocol.is_id(raw.get("id")) else None
     if fault := _shape_fault(raw):
         raise Rejection(RpcError(INVALID_REQUEST, fault), message_id)
-    message = Message(raw, message_id, raw.get("method"), raw.get("params") or {})
-    if not isinstance(message.params.get("_meta", {}), dict | None):
+    params = raw.get("params") or {}
+    if (meta := params.get("_meta")) is not None and not isinstance(meta, dict):
         raise Rejection(RpcError(INVALID_PARAMS, "params._meta must be an object"), message_id)
-    return message
+    return Message(raw, message_id, raw.get("method"), params, meta or {})
 
 
 def _shape_fault(raw: JsonObject) -> str | None:

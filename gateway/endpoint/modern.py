@@ -138,7 +138,9 @@ def _status(outcome: JsonObject | RpcError) -> int:
 
 
 def _check_envelope(http: HttpExchange, catalog: Catalog, message: Message) -> None:
-    if name := inbound.find_duplicated_routing_header(http.header_pairs):
+    if http.repeats_a_header and (
+        name := inbound.find_duplicated_routing_header(http.header_pairs)
+    ):
         error = RpcError(HEADER_MISMATCH, f"The header {name} appears more than once")
         raise Rejection(error, message.id)
     verdict = inbound.classify_inbound_request(message.raw, headers=http.headers)

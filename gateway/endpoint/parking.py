@@ -20,6 +20,8 @@ from registry.sources.base import Peer
 
 MOST_PARKED_PER_CALLER = 200
 
+_Work = Callable[[Peer], Coroutine[Any, Any, JsonObject]]
+
 
 @dataclass
 class _Question:
@@ -30,12 +32,7 @@ class _Question:
 class RunningCall:
     """Each round of the call is one HTTP request, which attaches to it."""
 
-    def __init__(
-        self,
-        owner: str | None,
-        message: Message,
-        work: Callable[[Peer], Coroutine[Any, Any, JsonObject]],
-    ) -> None:
+    def __init__(self, owner: str | None, message: Message, work: _Work) -> None:
         self._capabilities = clients.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
         self._can_ask = message.method in protocol.CALLS
         self._keys = count(1)
@@ -43,8 +40,7 @@ class RunningCall:
         self.attach(message)
         level = message.meta.get(protocol.LOG_LEVEL_KEY)
         peer = Peer(owner, protocol.MODERN, self._capabilities, level, self._notify, self._ask)
-        self.task = asyncio.create_task(settled(work(peer)))
-        self.task.add_done_callback(lambda _: self.outbox.close())
+        self.task = asyncio.create_task(self._run(work, peer))
 
     def attach(self, message: Message) -> None:
         """The outbox closes when the round is over: the call has ended, or asks something."""
@@ -62,6 +58,12 @@ class RunningCall:
     @property
     def input_requests(self) -> JsonObject:
         return {key: question.request for key, question in self._questions.items()}
+
+    async def _run(self, work: _Work, peer: Peer) -> JsonObject | RpcError:
+        try:
+            return await settled(work(peer))
+        finally:
+            self.outbox.close()
 
     def _notify(self, method: str, params: JsonObject) -> None:
         if method == "notifications/progress":

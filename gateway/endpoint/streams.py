@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from gateway.endpoint.http import EVENT_STREAM, JSON, HttpExchange, event
@@ -13,6 +12,8 @@ from registry.jsontext import JsonObject
 # Proxies close a stream that is silent for long.
 KEEP_ALIVE_SECONDS = 15
 MOST_WAITING = 1000
+# Most calls end sooner, and are spared a task that watches their client.
+UNWATCHED_SECONDS = 0.25
 
 
 class Outbox:
@@ -20,45 +21,73 @@ class Outbox:
 
     def __init__(self) -> None:
         self._waiting: deque[Any] = deque()
-        self._stirred = asyncio.Event()
+        self._stirred: asyncio.Future[None] | None = None
         self.is_closed = False
 
     def put(self, message: JsonObject | list[JsonObject]) -> None:
         is_notification = isinstance(message, dict) and "id" not in message
         if not self.is_closed and not (is_notification and len(self._waiting) >= MOST_WAITING):
             self._waiting.append(message)
-            self._stirred.set()
+            self.stir()
 
     def close(self, *_: object) -> None:
         self.is_closed = True
-        self._stirred.set()
+        self.stir()
+
+    def stir(self) -> None:
+        if self._stirred and not self._stirred.done():
+            self._stirred.set_result(None)
 
     async def take(self) -> list[Any]:
-        """Empty when the outbox has closed, and when it is time for a sign of life."""
+        """Empty when the outbox has closed, or was stirred for a sign of life."""
         if not self._waiting and not self.is_closed:
-            self._stirred.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                    await self._stirred.wait()
+            self._stirred = asyncio.Future()
+            await self._stirred
         taken = list(self._waiting)
         self._waiting.clear()
         return taken
 
 
+class _Watch:
+    """Closes an outbox when its client leaves, and until then stirs it now and then."""
+
+    def __init__(self, http: HttpExchange, outbox: Outbox) -> None:
+        self._http, self._outbox = http, outbox
+        self._leaving: asyncio.Task[None] | None = None
+        self._later = asyncio.get_running_loop().call_later
+        self._timer = self._later(0 if http.is_streaming else UNWATCHED_SECONDS, self._tick)
+
+    @property
+    def has_left(self) -> bool:
+        return self._leaving is not None and self._leaving.done()
+
+    def end(self) -> None:
+        self._timer.cancel()
+        if self._leaving:
+            self._leaving.cancel()
+
+    def _tick(self) -> None:
+        if self._leaving:
+            self._outbox.stir()
+        else:
+            self._leaving = asyncio.create_task(self._http.wait_for_disconnect())
+            self._leaving.add_done_callback(self._outbox.close)
+        self._timer = self._later(KEEP_ALIVE_SECONDS, self._tick)
+
+
 async def pump(http: HttpExchange, outbox: Outbox, *, may_stream: bool = True) -> bool:
     """Send what the outbox gets until it closes. Whether the client is still there."""
-    disconnect = asyncio.create_task(http.wait_for_disconnect())
-    disconnect.add_done_callback(outbox.close)
+    watch = _Watch(http, outbox)
     try:
         while (messages := await outbox.take()) or not outbox.is_closed:
-            if may_stream and not disconnect.done():
+            if may_stream and not watch.has_left:
                 if not http.is_streaming:
                     await http.start_stream()
                 await http.write(b"".join(map(event, messages)) or b": keep-alive\n\n")
-        return not disconnect.done()
+        return not watch.has_left
     finally:
         outbox.close()
-        disconnect.cancel()
+        watch.end()
 
 
 async def serve_stream(

@@ -1,7 +1,6 @@
 """Who is at an MCP URL, and what they find there."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
 from gateway.endpoint.http import HttpExchange, Refusal
@@ -23,8 +22,7 @@ class Directories(Protocol):
         """The directory as it is now, not as it was up to a moment ago."""
 
 
-@dataclass(frozen=True)
-class Visitor:
+class Visitor(NamedTuple):
     """What it takes to decide again, for as long as a stream stays open."""
 
     key_hash: str | None
@@ -72,7 +70,7 @@ class Door:
         if caller := self._directories.current.caller_for_token(visitor.key_hash or ""):
             if caller.audience != visitor.target.path:
                 raise _invalid("The token was issued for another MCP URL.")
-            visitor = replace(visitor, authorization_id=caller.id)
+            visitor = visitor._replace(authorization_id=caller.id)
         return visitor, self.catalog_for(visitor)
 
     def _with_metadata(self, refusal: Refusal, http: HttpExchange) -> Refusal:

@@ -7,10 +7,10 @@ import re
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
-from functools import cache
-from typing import Protocol, Self
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import cache, lru_cache, partial
+from typing import Any, Protocol, Self
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
@@ -19,7 +19,13 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from registry import limits, tracing
-from registry.failures import InvalidReply, OutcomeUnknown, ReplyTooLarge, Unreachable
+from registry.failures import (
+    InvalidReply,
+    OutcomeUnknown,
+    ReplyTooLarge,
+    Unreachable,
+    UpstreamFailure,
+)
 from registry.outbound.guard import AddressPolicy, is_numeric
 from registry.protocol import IDENTITY
 
@@ -75,11 +81,30 @@ class Authorizer(Protocol):
         """After a 401. Raises an UpstreamFailure if there is nothing else to try."""
 
 
+class _Request:
+    def __init__(self, send: Callable[[], Awaitable[Response]]) -> None:
+        self._send = send
+
+    async def __aenter__(self) -> Response:
+        try:
+            self._response = await self._send()
+        except aiohttp.ClientError as error:
+            raise _failure(error) from error
+        return self._response
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        await self._response.__aexit__(kind, error, trace)
+        if isinstance(error, aiohttp.ClientError):
+            raise _failure(error) from error
+
+
 class Http:
     """Belongs to the event loop that first uses it. The caller sets the time limit."""
 
     def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
+        # Only what it allows is remembered.
+        self._check = lru_cache(maxsize=1024)(policy.check)
         self._proxies = getproxies_environment()
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self._authorizer: Authorizer | None = None
@@ -90,28 +115,11 @@ class Http:
         authorized._authorizer = authorizer
         return authorized
 
-    @asynccontextmanager
-    async def request(
+    def request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
-    ) -> AsyncIterator[Response]:
+    ) -> AbstractAsyncContextManager[Response]:
         """Raises an UpstreamFailure for any network error, also while the body is read."""
-        try:
-            response = await self._authorize(method, URL(url), headers, body)
-            async with response:
-                yield response
-        except aiohttp.ClientConnectorError as error:
-            raise _unreachable(error) from error
-        except aiohttp.ConnectionTimeoutError as error:
-            cause = f"it accepted no connection within {CONNECT_SECONDS} s"
-            raise Unreachable(cause, "connect") from error
-        except aiohttp.ClientHttpProxyError as error:
-            raise Unreachable(f"the proxy answered HTTP {error.status}", "connect") from error
-        except aiohttp.InvalidURL as error:
-            raise Unreachable("its URL is not valid", "address") from error
-        except aiohttp.ClientResponseError as error:
-            raise InvalidReply("its reply is not valid HTTP") from error
-        except aiohttp.ClientError as error:
-            raise OutcomeUnknown("the connection dropped before its answer was complete") from error
+        return _Request(partial(self._authorize, method, URL(url), headers, body))
 
     async def close(self) -> None:
         while self._sessions:
@@ -164,7 +172,7 @@ class Http:
         if proxy and (host in _LOOPBACK_NAMES or proxy_bypass(f"{host}:{port}")):
             proxy = None
         if is_numeric(host):
-            self._policy.check(host, host, port)
+            self._check(host, host, port)
         elif proxy:
             await self._check_before_proxy(host, port)
         return await self._session(proxied=bool(proxy)).request(
@@ -203,6 +211,21 @@ def _redirect_target(url: URL, location: str) -> URL:
     raise InvalidReply("it redirected to something that is not an HTTP URL")
 
 
+def _failure(error: aiohttp.ClientError) -> UpstreamFailure:
+    match error:
+        case aiohttp.ClientConnectorError():
+            return _unreachable(error)
+        case aiohttp.ConnectionTimeoutError():
+            return Unreachable(f"it accepted no connection within {CONNECT_SECONDS} s", "connect")
+        case aiohttp.ClientHttpProxyError():
+            return Unreachable(f"the proxy answered HTTP {error.status}", "connect")
+        case aiohttp.InvalidURL():
+            return Unreachable("its URL is not valid", "address")
+        case aiohttp.ClientResponseError():
+            return InvalidReply("its reply is not valid HTTP")
+    return OutcomeUnknown("the connection dropped before its answer was complete")
+
+
 def _unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
     place = f"{error.host}:{error.port}"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
@@ -219,8 +242,9 @@ def _unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
 async def read_body(response: Response) -> bytes:
     if (response.content_length or 0) > limits.UPSTREAM_BYTES:
         raise ReplyTooLarge
-    chunks, size = [], 0
-    async for chunk in response.content.iter_any():
+    chunks, size, content = [], 0, response.content
+    while not content.at_eof():
+        chunk = await content.readany()
         size += len(chunk)
         if size > limits.UPSTREAM_BYTES:
             raise ReplyTooLarge

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mcp_types import METHOD_NOT_FOUND
 
@@ -99,14 +99,13 @@ async def _decline(method: str, params: JsonObject) -> JsonObject:
     raise RpcError(METHOD_NOT_FOUND, f"The client cannot answer {method}")
 
 
-@dataclass(frozen=True)
-class Peer:
+class Peer(NamedTuple):
     """The client for whom a request is made."""
 
     # Whose upstream state the request may touch. None gets a connection of its own.
     owner: str | None = None
     revision: str = LATEST_LEGACY
-    capabilities: JsonObject = field(default_factory=dict)
+    capabilities: JsonObject = {}
     log_level: str | None = None
     notify: Callable[[str, JsonObject], None] = _ignore
     ask: Callable[[str, JsonObject], Awaitable[JsonObject]] = _decline

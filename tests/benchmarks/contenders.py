@@ -144,6 +144,7 @@ class ContextForge:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(20)
             self.process.kill()
+            self.process.wait()
 
     def set_up(self, upstream_url):
         def is_up():

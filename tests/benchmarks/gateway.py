@@ -155,17 +155,20 @@ class Benchmark(ExitStack):
         portal = self.portal()
         ours = self.route(portal, "bench", bench=self.plain)
         portal.wait_until_embedded()
-        portal.stop()
 
         def restart():
             portal.server = portal.spawn(TOOLWHARF, "serve", "--port", str(portal.port))
             return portal.server
 
-        starts = {"Toolwharf": seconds_to_answer(ours, restart)}
-        eventually(lambda: portal.search("repeat a message")["notice"] is None, 120)
         forge = self.start(contenders.ContextForge(self.folder))
         theirs = forge.set_up(self.plain)
-        starts["ContextForge"] = seconds_to_answer(theirs, forge.start)
+        starts = {"Toolwharf": [], "ContextForge": []}
+        for _ in range(self.options.rounds):
+            forge.stop()
+            portal.stop()
+            starts["ContextForge"].append(seconds_to_answer(theirs, forge.start))
+            starts["Toolwharf"].append(seconds_to_answer(ours, restart))
+        eventually(lambda: portal.search("repeat a message")["notice"] is None, 120)
         self.compare(
             {
                 "Toolwharf with its model, legacy": partial(ours.load, era="legacy"),
@@ -173,13 +176,14 @@ class Benchmark(ExitStack):
             }
         )
         memory = {
-            "Toolwharf": mcp_load.usage(ours.pid)[1],
-            "ContextForge": mcp_load.usage(theirs.pid)[1],
+            "Toolwharf": [mcp_load.usage(ours.pid)[1]],
+            "ContextForge": [mcp_load.usage(theirs.pid)[1]],
         }
         for name in starts:
-            print(f"{name:44} first answer after {starts[name]:.2f} s; {memory[name]:.0f} MiB")
+            seconds, [size] = median(starts[name]), memory[name]
+            print(f"{name:44} first answer after {seconds:.2f} s; {size:.0f} MiB")
         for what, figures in (("Resident memory", memory), ("Time to first answer", starts)):
-            pair = [figures["Toolwharf"]], [figures["ContextForge"]]
+            pair = figures["Toolwharf"], figures["ContextForge"]
             self.judge(f"{what} / ContextForge's", *pair, 1 / 3, at_most=True)
 
 

@@ -24,25 +24,22 @@ async def advance(monkeypatch):
 
 async def test_progress_restarts_the_clock_and_a_question_pauses_it(advance):
     clock, reached = Clock(30), []
-    with pytest.raises(TimedOut, match="30 s"):  # noqa: PT012
-        async with clock.running():
-            await advance(29)
-            clock.restart()
-            await advance(29)
-            with clock.paused():
-                await advance(200)
-            await advance(29)
-            reached.append("the last second")
-            await advance(2)
+    with pytest.raises(TimedOut, match="30 s"), clock:  # noqa: PT012
+        await advance(29)
+        clock.restart()
+        await advance(29)
+        with clock.paused():
+            await advance(200)
+        await advance(29)
+        reached.append("the last second")
+        await advance(2)
     assert reached == ["the last second"]
 
 
 async def test_no_call_outlasts_ten_minutes(advance):
     clock = Clock(30)
-    with pytest.raises(TimedOut, match="600 s"):  # noqa: PT012
-        async with clock.running():
-            with clock.paused():
-                await advance(601)
+    with pytest.raises(TimedOut, match="600 s"), clock, clock.paused():
+        await advance(601)
 
 
 def test_calls_that_fail_together_count_once():

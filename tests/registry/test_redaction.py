@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
+from gateway.bodies import stored_body
 from registry.redaction import Redactor, without_patterns
 
 SECRET = 'p@ss "word"/1'
@@ -52,6 +53,15 @@ def test_the_shortcut_for_ordinary_text_skips_nothing_that_a_pattern_would_match
         assert Redactor().text(text) == without_patterns(text)
         redacted += "[REDACTED]" in Redactor().text(text)
     assert redacted > 400
+
+
+@pytest.mark.parametrize("secret", [SECRET, "plain-value", "pä\\ß\n\ud800x", "123456"])
+def test_a_stored_body_loses_a_secret_however_deeply_it_is_escaped(secret):
+    once = json.dumps(secret)
+    for value in (secret, once, json.dumps(once), {secret: 1}, {"Token": 1}, 123456):
+        body, redactor = {"a": [value]}, Redactor([secret, "123456"])
+        text, is_whole = stored_body(body, redactor)
+        assert (json.loads(text), is_whole) == (redactor.record(body), False)
 
 
 def test_a_short_value_stays_in_replies():

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import count, filterfalse
+from itertools import count
 from typing import Any, Protocol
 
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -111,7 +111,8 @@ class Connection:
         if self.lost.is_set():
             raise ConnectionLost("the connection had closed")
         # A request that was sent as it is may have taken the next ID.
-        request_id = next(filterfalse(self.is_waiting_for, self._ids))
+        while (request_id := next(self._ids)) in self._exchanges:
+            pass
         meta = dict(as_object(params.get("_meta")))
         exchange = Exchange(method, peer, meta.get("progressToken"))
         if exchange.progress_token is not None:
@@ -176,14 +177,13 @@ class Connection:
     def deliver(self, message: Any, during: RequestId | None = None) -> None:
         for tap in self.taps:
             tap.received(message)
+        # The greeting reaches no caller, and a "secret" may equal its revision.
+        members = ("params", "error") if self._is_greeting else ("params", "result", "error")
         for part in message if isinstance(message, list) else [message]:
             if isinstance(part, dict):
-                # The greeting reaches no caller, and a "secret" may equal its revision.
-                members = (
-                    {"params", "error"} if self._is_greeting else {"params", "result", "error"}
-                )
-                for member in part.keys() & members:
-                    part[member] = self._redactor.reply(part[member])
+                for member in members:
+                    if member in part:
+                        part[member] = self._redactor.reply(part[member])
                 self._exchanges.route(part, during)
 
     def lose(self, failure: UpstreamFailure) -> None:

@@ -1,7 +1,6 @@
 """An MCP server on one connection, which a person opens and closes."""
 
 import asyncio
-from dataclasses import replace
 
 from registry import protocol
 from registry.jsontext import JsonObject
@@ -73,8 +72,7 @@ class HeldSource(Source):
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
         hide = self.spec.redactor.reply
-        hiding = replace(
-            peer,
+        hiding = peer._replace(
             notify=lambda method, params: peer.notify(method, hide(params)),
             ask=lambda method, params: peer.ask(method, hide(params)),
         )

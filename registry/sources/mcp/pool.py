@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -57,9 +57,8 @@ class Pool:
     def owned_by(self, owner: str) -> list[Slot]:
         return [slot for slot, key in self._slots.items() if key.owner == owner]
 
-    @asynccontextmanager
-    async def use(self, key: Key, create: Callable[[], Connection]) -> AsyncIterator[Slot]:
-        """A key with no owner gets a connection that serves this use alone."""
+    async def take(self, key: Key, create: Callable[[], Connection]) -> Slot:
+        """To be given back. A key with no owner gets a connection that serves this use alone."""
         slot = self._by_key.get(key)
         if slot is None or not slot.is_usable:
             slot = self._add(key, create)
@@ -69,12 +68,16 @@ class Pool:
             opened = slot.opened
             if failure := opened.result() if opened.done() else await asyncio.shield(opened):
                 raise failure
-            yield slot
-        finally:
-            slot.users -= 1
-            slot.last_used = time.monotonic()
-            if key.owner is None or slot.is_retired:
-                self.retire(slot)
+        except BaseException:
+            self.give_back(slot)
+            raise
+        return slot
+
+    def give_back(self, slot: Slot) -> None:
+        slot.users -= 1
+        slot.last_used = time.monotonic()
+        if slot.is_retired:
+            self.retire(slot)
 
     def retire(self, slot: Slot) -> None:
         """Close the connection as soon as nobody uses it."""
@@ -96,7 +99,7 @@ class Pool:
             if not idle:
                 raise Overloaded(f"all of its {self.size} connections, the limit, are in use")
             self._remove(min(idle, key=lambda slot: slot.last_used))
-        slot = Slot(create())
+        slot = Slot(create(), is_retired=key.owner is None)
         self._slots[slot] = key
         if key.owner is not None:
             self._by_key[key] = slot

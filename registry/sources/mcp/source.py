@@ -1,8 +1,8 @@
 """Calling an MCP server: which era to speak, and on whose connection."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager, suppress
 
 from registry import jsontext, protocol
 from registry.failures import ConnectionLost, Unreachable, UpstreamFailure
@@ -87,24 +87,26 @@ class McpSource(Source):
     async def _request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
-        async with self._use(peer) as slot:
-            connection = slot.connection
-            try:
+        slot = await self._take(peer)
+        connection = slot.connection
+        try:
+            if connection.era == "legacy":
                 await self._set_log_level(slot, peer)
-                if not _could_be_confused(connection, method, peer):
-                    return await connection.request(method, params, peer, item)
-                async with in_turn(slot.turn, peer) as waiting_peer:
-                    return await connection.request(method, params, waiting_peer, item)
-            except asyncio.CancelledError:
-                if not connection.transport.has_reply_streams and not connection.lost.is_set():
-                    connection.background.start(self._retire_if_stuck(slot))
-                raise
+                if _could_be_confused(connection, method, peer):
+                    async with in_turn(slot.turn, peer) as waiting_peer:
+                        return await connection.request(method, params, waiting_peer, item)
+            return await connection.request(method, params, peer, item)
+        except asyncio.CancelledError:
+            if not connection.transport.has_reply_streams and not connection.lost.is_set():
+                connection.background.start(self._retire_if_stuck(slot))
+            raise
+        finally:
+            self._pool.give_back(slot)
 
     async def _set_log_level(self, slot: Slot, peer: Peer) -> None:
         connection = slot.connection
-        is_settable = connection.era == "legacy" and "logging" in connection.capabilities
         if (
-            is_settable
+            "logging" in connection.capabilities
             and peer.log_level not in (None, slot.log_level)
             and not connection.is_shared
         ):
@@ -124,10 +126,10 @@ class McpSource(Source):
 
     def _as_seen_upstream(self, peer: Peer) -> Peer:
         if self.spec.isolation == "shared":
-            peer = replace(peer, capabilities={})
+            peer = peer._replace(capabilities={})
         if peer.era == "legacy" and peer.log_level is None and self._era_for(peer) == "modern":
             # A legacy client gets log messages unless it says otherwise. A modern one opts in.
-            peer = replace(peer, log_level=protocol.LOG_LEVELS[0])
+            peer = peer._replace(log_level=protocol.LOG_LEVELS[0])
         return peer
 
     def _era_for(self, peer: Peer) -> Era:
@@ -139,7 +141,15 @@ class McpSource(Source):
             return eras[-1]
         return peer.era if not eras or peer.era in eras else eras[0]
 
-    def _use(self, peer: Peer) -> AbstractAsyncContextManager[Slot]:
+    @asynccontextmanager
+    async def _use(self, peer: Peer) -> AsyncIterator[Slot]:
+        slot = await self._take(peer)
+        try:
+            yield slot
+        finally:
+            self._pool.give_back(slot)
+
+    def _take(self, peer: Peer) -> Awaitable[Slot]:
         era = self._era_for(peer)
         is_stateless = era == "modern" and self._transport == "streamable-http"
         if is_stateless or self.spec.isolation == "shared":
@@ -148,7 +158,7 @@ class McpSource(Source):
             # A legacy connection declares capabilities once; a modern request brings its own.
             declared = jsontext.canonical(peer.capabilities) if era == "legacy" else ""
             key = Key(peer.owner, era, declared)
-        return self._pool.use(
+        return self._pool.take(
             key, lambda: self._connection(era, peer, is_shared=key.owner == EVERYONE)
         )
 
@@ -182,8 +192,7 @@ class McpSource(Source):
 def _could_be_confused(connection: Connection, method: str, peer: Peer) -> bool:
     """Within one client session, it does not matter which call a question comes with."""
     return (
-        connection.era == "legacy"
-        and not connection.transport.has_reply_streams
+        not connection.transport.has_reply_streams
         and method in protocol.CALLS
         and peer.session is None
         and not peer.capabilities.keys().isdisjoint(protocol.QUESTIONS.values())

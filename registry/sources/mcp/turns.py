@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 from registry.jsontext import JsonObject
 from registry.sources.base import Peer
@@ -48,7 +47,7 @@ async def in_turn(lock: asyncio.Lock, peer: Peer) -> AsyncIterator[Peer]:
     turn = _Turn(lock, peer)
     try:
         await turn.take()
-        yield replace(peer, ask=turn.ask)
+        yield peer._replace(ask=turn.ask)
     finally:
         turn.is_over = True
         turn.give()
