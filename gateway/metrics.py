@@ -1,21 +1,21 @@
 """This process's figures, for Prometheus."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
-from typing import Any
+from itertools import accumulate
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
 )
-from prometheus_client.core import GaugeMetricFamily, Metric
 
 from gateway.callpath.records import CallRecord
 
-SECONDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120)
+SECONDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0)
 
 # By name: what it means, and its value.
 Gauges = Mapping[str, tuple[str, float]]
@@ -29,36 +29,36 @@ class Metrics:
         self._registry = registry = CollectorRegistry(auto_describe=False)
         ProcessCollector(registry=registry)
         registry.register(self)
-        self._calls = Counter(
-            "toolwharf_calls",
-            "Calls that have ended.",
-            ["bundle", "method", "outcome"],
-            registry=registry,
-        )
-        self._durations = Histogram(
-            "toolwharf_call_seconds",
-            "How long calls took.",
-            ["bundle"],
-            buckets=SECONDS,
-            registry=registry,
-        )
         self.dropped_records = Counter(
             "toolwharf_records_dropped", "Call records that found no room.", registry=registry
         )
-        self._series = lru_cache(maxsize=4096)(self._labelled)
+        # Only the event loop counts calls, so these go without the library's locks.
+        self._calls: dict[tuple[str, str, str], int] = defaultdict(int)
+        self._buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(SECONDS) + 1))
+        self._seconds: dict[str, float] = defaultdict(float)
 
     def count(self, call: CallRecord) -> None:
         bundle = "(bench)" if ":" in call.bundle.id else call.bundle.id
-        calls, durations = self._series(bundle, call.method, call.outcome)
-        calls.inc()
-        durations.observe(call.duration_ms / 1000)
+        self._calls[bundle, call.method, call.outcome] += 1
+        self._seconds[bundle] += (seconds := call.duration_ms / 1000)
+        self._buckets[bundle][bisect_left(SECONDS, seconds)] += 1
 
     def as_text(self) -> bytes:
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
+        calls = CounterMetricFamily(
+            "toolwharf_calls", "Calls that have ended.", labels=["bundle", "method", "outcome"]
+        )
+        for labels, count in self._calls.copy().items():
+            calls.add_metric(labels, count)
+        yield calls
+        durations = HistogramMetricFamily(
+            "toolwharf_call_seconds", "How long calls took.", labels=["bundle"]
+        )
+        for bundle, counts in self._buckets.copy().items():
+            buckets = zip([*map(str, SECONDS), "+Inf"], accumulate(counts), strict=True)
+            durations.add_metric([bundle], list(buckets), self._seconds[bundle])
+        yield durations
         for name, (meaning, value) in self._gauges().items():
             yield GaugeMetricFamily(f"toolwharf_{name}", meaning, value)
-
-    def _labelled(self, bundle: str, method: str, outcome: str) -> tuple[Any, Any]:
-        return self._calls.labels(bundle, method, outcome), self._durations.labels(bundle)

@@ -36,6 +36,7 @@ class Portal:
             proxies=settings.TRUSTED_PROXIES,
         )
         self._starting: asyncio.Task[None] | None = None
+        self._has_started = False
         self._django: asyncio.Task[ASGIApp]
         self._peers = None
         if not settings.IS_EMBEDDED:
@@ -46,7 +47,8 @@ class Portal:
             await self._follow_lifespan(receive, send)
         else:
             # daphne sends no lifespan events, so a request may be the first sign of a start.
-            await self.start()
+            if not self._has_started:
+                await self.start()
             await self._front(scope, receive, send)
 
     async def start(self) -> None:
@@ -87,6 +89,7 @@ class Portal:
         self._django = asyncio.create_task(asyncio.to_thread(_load_pages_and_jobs))
         if self._peers:
             self._peers.start()
+        self._has_started = True
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))

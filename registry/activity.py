@@ -134,8 +134,9 @@ class LogStream:
 
 def _one_line(text: str, redactor: Redactor) -> str:
     # Redacted with a margin, so that the cut cannot leave half a secret behind.
-    text = " ".join(redactor.text(text[: 8 * LONGEST_MESSAGE]).split())
-    text = text if text.isprintable() else storable(text)
+    text = redactor.text(text[: 8 * LONGEST_MESSAGE]).strip()
+    if "  " in text or not text.isprintable():
+        text = storable(" ".join(text.split()))
     return text if len(text) <= LONGEST_MESSAGE else f"{text[:LONGEST_MESSAGE]}…"
 
 

@@ -7,6 +7,7 @@ from registry.jsontext import JsonObject
 
 Era = Literal["legacy", "modern"]
 RequestId = str | int
+OBJECT_OR_NULL = (dict, type(None))
 
 # Not imported from the SDK, whose types take longer to load than the checker takes to run.
 LEGACY_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")

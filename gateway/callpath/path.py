@@ -161,7 +161,7 @@ class CallPath:
         self, catalog: Catalog, method: str, entry: Exposed, params: JsonObject, peer: Peer
     ) -> CallRecord:
         arguments, name = params.get("arguments"), entry.item.name
-        if not isinstance(arguments, dict | None):
+        if not isinstance(arguments, protocol.OBJECT_OR_NULL):
             raise RpcError(INVALID_PARAMS, "params.arguments must be an object")
         route_key = catalog.target.route_key
         call = CallRecord(

@@ -38,9 +38,13 @@ class Upstream(Observer):
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
         ticket = self.breaker.admit()
-        await self._take_place()
+        if self._places:
+            await self._take_place(self._places)
+        seconds = self.bundle.spec.timeout
+        clock = Clock(min(seconds, (item and item.timeout) or seconds))
         try:
-            result = await self._timed(method, params, peer, item)
+            with clock:
+                result = await self.source.request(method, params, _timed(peer, clock), item)
         except RpcError:
             self._note(None, ticket)
             raise
@@ -64,33 +68,16 @@ class Upstream(Observer):
             message = f"Bundle '{self.bundle.id}': {message}"
             log.write("WARN", "upstream", message, redactor=self.bundle.spec.redactor)
 
-    async def _take_place(self) -> None:
-        if self._places is None:
-            return
+    async def _take_place(self, places: asyncio.Semaphore) -> None:
         spec = self.bundle.spec
         try:
             async with asyncio.timeout(spec.timeout):
-                await self._places.acquire()
+                await places.acquire()
         except TimeoutError:
             raise Overloaded(
                 f"its concurrency limit of {spec.max_concurrency} calls stayed reached for "
                 f"{spec.timeout:g} s, so this call was not sent"
             ) from None
-
-    async def _timed(
-        self, method: str, params: JsonObject, peer: Peer, item: Item | None
-    ) -> JsonObject:
-        seconds = self.bundle.spec.timeout
-        clock = Clock(min(seconds, (item and item.timeout) or seconds))
-
-        def notify(method: str, params: JsonObject) -> None:
-            if method == "notifications/progress":
-                clock.restart()
-            peer.notify(method, params)
-
-        timed_peer = peer._replace(notify=notify, waiting=clock.paused)
-        with clock:
-            return await self.source.request(method, params, timed_peer, item)
 
     def _note(self, failure: UpstreamFailure | None, ticket: int) -> None:
         was_open = self.breaker.is_open
@@ -105,3 +92,12 @@ class Upstream(Observer):
                 level, "health", f"Bundle '{self.bundle.id}' {news}.", bundle_id=self.bundle.id
             )
             self._alerts.health_changed(self.bundle.id)
+
+
+def _timed(peer: Peer, clock: Clock) -> Peer:
+    def notify(method: str, params: JsonObject) -> None:
+        if method == "notifications/progress":
+            clock.restart()
+        peer.notify(method, params)
+
+    return peer._replace(notify=notify, waiting=clock.paused)

@@ -83,7 +83,7 @@ def _shape_fault(raw: JsonObject) -> str | None:
         return "method must be a string"
     if "id" in raw and not protocol.is_id(raw["id"]):
         return "id must be a string or an integer"
-    if not isinstance(raw.get("params"), dict | None):
+    if not isinstance(raw.get("params"), protocol.OBJECT_OR_NULL):
         return "params must be an object"
     return None
 

@@ -13,7 +13,7 @@ from registry.jsontext import JsonObject
 KEEP_ALIVE_SECONDS = 15
 MOST_WAITING = 1000
 # Most calls end sooner, and are spared a task that watches their client.
-UNWATCHED_SECONDS = 0.25
+UNWATCHED_SECONDS = 0.5
 
 
 class Outbox:

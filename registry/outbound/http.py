@@ -119,26 +119,26 @@ class Http:
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> AbstractAsyncContextManager[Response]:
         """Raises an UpstreamFailure for any network error, also while the body is read."""
-        return _Request(partial(self._authorize, method, URL(url), headers, body))
+        if trace := tracing.passed_on.get():
+            headers = {**headers, **trace}
+        if by := self._authorizer:
+            return _Request(partial(self._authorize, by, method, URL(url), headers, body))
+        return _Request(partial(self._follow, method, URL(url), CIMultiDict(headers), body))
 
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
 
     async def _authorize(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+        self, by: Authorizer, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
     ) -> Response:
-        if trace := tracing.passed_on.get():
-            headers = {**headers, **trace}
-        if self._authorizer is None:
-            return await self._follow(method, url, CIMultiDict(headers), body)
-        sent = await self._authorizer.headers()
+        sent = await by.headers()
         response = await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
         # After a redirect that changed the method, the request itself may have run.
         if response.status != 401 or response.method != method:
             return response
         response.release()
-        sent = await self._authorizer.renewed(sent, response.headers.get("WWW-Authenticate", ""))
+        sent = await by.renewed(sent, response.headers.get("WWW-Authenticate", ""))
         return await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
 
     async def _follow(

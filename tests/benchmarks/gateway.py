@@ -1,6 +1,6 @@
 """Toolwharf beside other gateways, in one run and on one upstream. See docs/performance.md.
 
-python -m tests.benchmarks.gateway [--rounds 5] [--seconds 3]
+python -m tests.benchmarks.gateway [--rounds 5] [--seconds 5]
 """
 
 import argparse
@@ -203,7 +203,7 @@ def main():
     parts = ["calls", "syncs", "footprint"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--only", choices=parts)
     options = parser.parse_args()
     own = [f"{name}=={version(name)}" for name in ("toolwharf", "uvicorn", "aiohttp")]

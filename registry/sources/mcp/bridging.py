@@ -21,11 +21,17 @@ RETRY_SECONDS = 0.25
 _RETRY_PARAMS = ("inputResponses", "requestState")
 
 
-async def across_eras(
+def across_eras(
+    send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
+) -> Awaitable[JsonObject]:
+    if peer.era == server_era:
+        return send(params)
+    return _bridge(send, method, params, peer, server_era)
+
+
+async def _bridge(
     send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
 ) -> JsonObject:
-    if peer.era == server_era:
-        return await send(params)
     params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
     try:
         return await (_ask_live(send, params, peer) if server_era == "modern" else send(params))

@@ -1,7 +1,7 @@
 """One conversation with an MCP server, in one era."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from itertools import count
 from typing import Any, Protocol
@@ -145,10 +145,10 @@ class Connection:
             raise outcome
         return outcome
 
-    async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
+    def send(self, message: JsonObject, headers: Mapping[str, str]) -> Awaitable[None]:
         for tap in self.taps:
             tap.sent(message)
-        await self.transport.send(message, headers)
+        return self.transport.send(message, headers)
 
     def is_waiting_for(self, request_id: RequestId) -> bool:
         return request_id in self._exchanges

@@ -65,7 +65,6 @@ class StreamableTransport(Transport):
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
         """For a request, returns once its response has been delivered."""
         request_id = message.get("id") if "method" in message else None
-        position = _Position()
         async with self.outbound.http.request(
             "POST", self.spec.url, {**self._headers, **headers}, jsontext.encode(message)
         ) as response:
@@ -75,13 +74,14 @@ class StreamableTransport(Transport):
                 return
             if request_id is None:
                 return
-            session_id = response.headers.get("Mcp-Session-Id", "")
-            if message["method"] == "initialize" and session_id and session_id.isprintable():
-                self._headers["mcp-session-id"] = session_id
+            if message["method"] == "initialize":
+                session_id = response.headers.get("Mcp-Session-Id", "")
+                if session_id and session_id.isprintable():
+                    self._headers["mcp-session-id"] = session_id
             if response.content_type != EVENT_STREAM:
                 self._read_json(response, await read_body(response), request_id)
                 return
-            if await self._read_stream(response, position, request_id):
+            if await self._read_stream(response, position := _Position(), request_id):
                 return
         await self._resume(position, request_id)
 
