@@ -8,6 +8,8 @@ from django.utils import timezone
 from registry.access import Access
 from registry.models import PortalSettings
 
+HOME_KEPT_FOR = timedelta(days=2)
+
 
 class CallQuerySet(models.QuerySet["Call"]):
     def own(self, access: Access) -> Self:
@@ -78,3 +80,32 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return self.exposed_name
+
+
+class HomeQuerySet(models.QuerySet["Home"]):
+    def claim(self, caller_id: str, replica: str, ended: str = "") -> str:
+        """The caller's home, which becomes that replica if there is none or it has ended."""
+        own, now = self.filter(pk=caller_id), timezone.now()
+        if ended:
+            # Of two replicas that notice at once, one wins.
+            own.filter(replica=ended).update(replica=replica)
+        home, _ = self.get_or_create(pk=caller_id, defaults={"replica": replica, "used_at": now})
+        if now - home.used_at > HOME_KEPT_FOR / 2:
+            own.update(used_at=now)
+        return home.replica
+
+    def unused(self) -> Self:
+        return self.filter(used_at__lt=timezone.now() - HOME_KEPT_FOR)
+
+
+class Home(models.Model):
+    """The replica that holds a caller's upstream connections, and a user's bench."""
+
+    caller_id = models.CharField(primary_key=True, max_length=64)
+    replica = models.TextField()
+    used_at = models.DateTimeField()
+
+    objects = HomeQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"Home of {self.caller_id}"

@@ -1,8 +1,10 @@
 """The gateway of a portal process: the endpoint, wired to the database."""
 
 import asyncio
+from contextlib import suppress
 
 from django.conf import settings
+from django.db import Error, connection
 
 from gateway.alerts import database_alerts
 from gateway.callpath.path import CallPath
@@ -12,6 +14,7 @@ from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.finder import ToolFinder
 from gateway.metrics import Gauges, Metrics
+from gateway.models import Home
 from gateway.recorder import Recorder
 from gateway.system_resources import system_resources
 from registry.background import Background
@@ -22,6 +25,7 @@ from registry.live import LiveDirectory
 from registry.sources import open_source
 
 FLUSH_AT_EXIT_SECONDS = 10
+CLAIM_SECONDS = 2
 
 
 class Gateway:
@@ -47,7 +51,9 @@ class Gateway:
             self._spans = Spans()
             self.path.start_span = self._spans.start
         self.path.rights = Rights(self._caller_now)
-        self.endpoint = McpEndpoint(live, self.path, cipher("request state"), offers_oauth=True)
+        self.endpoint = McpEndpoint(
+            live, self.path, cipher("request state"), offers_oauth=True, claim_home=self._claim_home
+        )
 
     def start(self) -> None:
         loop = asyncio.get_running_loop()
@@ -64,6 +70,14 @@ class Gateway:
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
         if self._spans:
             await asyncio.to_thread(self._spans.close)
+
+    async def _claim_home(self, caller_id: str, ended: str) -> str | None:
+        if not self._live.is_cut_off:
+            own_name = self.endpoint.replicas.own_name
+            with suppress(Error, TimeoutError):
+                claiming = asyncio.to_thread(_claim_home, caller_id, own_name, ended)
+                return await asyncio.wait_for(claiming, CLAIM_SECONDS)
+        return None
 
     def _record(self, call: CallRecord) -> None:
         self.recorder.add(call)
@@ -91,3 +105,10 @@ class Gateway:
 
     def _caller_now(self, caller: Caller) -> Caller | None:
         return caller if caller.is_anonymous else self._live.current.caller_named(caller.id)
+
+
+def _claim_home(caller_id: str, replica: str, ended: str) -> str:
+    try:
+        return Home.objects.claim(caller_id, replica, ended)
+    finally:
+        connection.close()

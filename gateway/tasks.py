@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from gateway.models import Call
+from gateway.models import Call, Home
 
 # Small deletes, so that SQLite's one writer is never held for long.
 BATCH = 5000
@@ -8,7 +8,7 @@ BATCH = 5000
 
 @shared_task(name="gateway.prune")
 def prune() -> None:
-    while Call.objects.filter(pk__in=Call.objects.past_retention().values("pk")[:BATCH]).delete()[
-        0
-    ]:
+    Home.objects.unused().delete()
+    expired = Call.objects.past_retention().values("pk")
+    while Call.objects.filter(pk__in=expired[:BATCH]).delete()[0]:
         pass

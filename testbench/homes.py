@@ -6,34 +6,30 @@ from django.http import HttpRequest, HttpResponse
 
 from gateway.endpoint.http import BODY, Refusal
 from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, end_to_end
+from gateway.models import Home
 from registry.api.errors import problem
 from registry.lifecycle import stopping
-from testbench.models import Home
 from testbench.service import bench_of
 
 
 def answer_from_home(request: HttpRequest) -> HttpResponse | None:
     """None if this replica is the user's home, or has just become it."""
-    bench, user_id = bench_of(request), request.user.pk
+    bench, caller_id = bench_of(request), f"user:{request.user.pk}"
     scope, replicas = request.scope, bench.gateway.endpoint.replicas  # type: ignore[attr-defined]
-    if not replicas.own_name or user_id is None:
+    if not replicas.own_name or not request.user.is_authenticated:
         return None
     if HANDED_OVER in scope:
-        is_leaving = stopping.is_set() and f"user:{user_id}" not in bench.runs.busy_owners
+        is_leaving = stopping.is_set() and caller_id not in bench.runs.busy_owners
         return HttpResponse(status=MISDIRECTED) if is_leaving else None
-    while True:
-        home, _ = Home.objects.get_or_create(
-            user_id=user_id, defaults={"replica": replicas.own_name}
-        )
-        if home.replica == replicas.own_name:
-            return None
+    home = ""
+    while (home := Home.objects.claim(caller_id, replicas.own_name, home)) != replicas.own_name:
         try:
-            return bench.wait(_fetch(replicas, home.replica, scope))
+            return bench.wait(_fetch(replicas, home, scope))
         except Refusal as refusal:
             return problem(refusal.status, str(refusal))
         except Gone:
-            # Of two replicas that notice at once, one wins.
-            Home.objects.filter(pk=user_id, replica=home.replica).update(replica=replicas.own_name)
+            continue
+    return None
 
 
 async def _fetch(replicas: Any, name: str, scope: Any) -> HttpResponse:

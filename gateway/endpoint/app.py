@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
 from gateway.endpoint.followers import Followers
+from gateway.endpoint.homes import Claim, Homes, needs_home
 from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, Refusal
 from gateway.endpoint.legacy import LegacyEra
 from gateway.endpoint.legacy_http import SESSION_HEADER, LegacyHttp
@@ -16,7 +17,7 @@ from gateway.endpoint.legacy_sse import SESSION_PARAMETER, LegacySse
 from gateway.endpoint.listening import Listener
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern import ModernEra, is_modern
-from gateway.endpoint.replicas import Gone, Replicas
+from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, Replicas
 from gateway.endpoint.seals import Seals
 from gateway.endpoint.sessions import Sessions
 from gateway.endpoint.visitors import Directories, Door, Visitor
@@ -25,7 +26,7 @@ from registry.background import Background
 from registry.callers import Caller
 from registry.catalog import Catalog, Target
 from registry.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import Era, RpcError
 from registry.rate_limits import RateLimited, count_request, windows
 
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
@@ -67,11 +68,14 @@ class McpEndpoint:
         cipher: MultiFernet,
         *,
         offers_oauth: bool = False,
+        claim_home: Claim | None = None,
     ) -> None:
         self._door = Door(directories, offers_oauth=offers_oauth)
         self._rights = path.rights
         self.followers = Followers(self._door, path.upstreams)
         self.replicas = Replicas(cipher)
+        self._homes = claim_home and Homes(self.replicas, claim_home)
+        self._is_draining = False
         self._legacy = LegacyEra(path, Sessions(self.followers, self.replicas))
         self._streamable = LegacyHttp(self._legacy)
         self._sse = LegacySse(self._legacy)
@@ -95,6 +99,7 @@ class McpEndpoint:
 
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""
+        self._is_draining = True
         self._background.start(self._end_quiet_streams())
 
     async def close(self) -> None:
@@ -141,11 +146,13 @@ class McpEndpoint:
             case _:
                 raise Refusal(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
 
-    async def _is_handed_over(self, http: HttpExchange, replica: str) -> bool:
+    async def _is_handed_over(
+        self, http: HttpExchange, replica: str, *, is_endless: bool = False
+    ) -> bool:
         """If that replica is gone, this one answers that it knows no such session or call."""
         if self.replicas.is_elsewhere(replica, http.scope):
             with suppress(Gone):
-                await self.replicas.hand_over(replica, http, await http.read_body())
+                await self.replicas.hand_over(replica, http, is_endless=is_endless)
                 return True
         return False
 
@@ -153,14 +160,35 @@ class McpEndpoint:
         if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
             raise Refusal(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
         catalog, messages, is_batch = await self._read(http, visitor)
-        if is_batch or not is_modern(http, messages[0]):
-            await _count(catalog.caller, messages)
-            await self._streamable.post(http, visitor, catalog, messages, is_batch=is_batch)
+        era: Era = "legacy" if is_batch or not is_modern(http, messages[0]) else "modern"
+        if self.replicas.own_name and await self._is_served_at_home(http, catalog, messages, era):
             return
-        holder = self._modern.replica_of(catalog, messages[0])
-        if not (holder and await self._is_handed_over(http, holder)):
-            await _count(catalog.caller, messages)
+        await _count(catalog.caller, messages)
+        if era == "legacy":
+            await self._streamable.post(http, visitor, catalog, messages, is_batch=is_batch)
+        else:
             await self._modern.serve(http, visitor, catalog, messages[0])
+
+    async def _is_served_at_home(
+        self, http: HttpExchange, catalog: Catalog, messages: list[Message], era: Era
+    ) -> bool:
+        """By another replica, which holds its parked call or its caller's upstream state."""
+        if era == "modern" and (holder := self._modern.replica_of(catalog, messages[0])):
+            return await self._is_handed_over(http, holder)
+        has_session = era == "legacy" and SESSION_HEADER in http.headers
+        if not self._homes or has_session or not any(needs_home(catalog, m, era) for m in messages):
+            return False
+        if HANDED_OVER in http.scope:
+            if self._is_draining:
+                raise Refusal(MISDIRECTED, "This replica is shutting down.")
+            return False
+        is_endless, home = messages[0].method == "subscriptions/listen", ""
+        while self.replicas.is_elsewhere(
+            home := await self._homes.of(catalog.caller.id, ended=home), http.scope
+        ):
+            if await self._is_handed_over(http, home, is_endless=is_endless):
+                return True
+        return False
 
     async def _read(
         self, http: HttpExchange, visitor: Visitor

@@ -80,11 +80,11 @@ class Replicas:
             detail = "The replica that had this request has ended; the outcome is unknown."
             raise Refusal(502, detail) from None
 
-    async def hand_over(self, name: str, http: HttpExchange, body: bytes) -> None:
+    async def hand_over(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
         """Relays the answer as it comes. A client that leaves is seen to leave there too."""
-        relaying = asyncio.create_task(self._relay(name, http, body))
+        relaying = asyncio.create_task(self._relay(name, http, await http.read_body()))
         leaving = asyncio.create_task(http.wait_for_disconnect())
-        if http.method == "GET":
+        if is_endless or http.method == "GET":
             self._streams.add(leaving)
         try:
             await asyncio.wait([relaying, leaving], return_when=asyncio.FIRST_COMPLETED)

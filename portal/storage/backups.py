@@ -23,6 +23,8 @@ from registry.jsontext import JsonObject
 
 FORMAT = "toolwharf-backup"
 VERSION = 1
+# A restored copy must not hand requests over to the original's replicas.
+_OF_RUNNING_REPLICAS = ("gateway_home",)
 
 
 @contextmanager
@@ -52,7 +54,8 @@ def _lines() -> Iterator[Any]:
     for table, model in tables.stored_models(_state_at(executor, applied)).items():
         columns = [field.column for field in model._meta.concrete_fields]
         yield {"table": table, "columns": columns, "lastId": tables.last_id(model)}
-        yield from tables.rows_of(model)
+        if table not in _OF_RUNNING_REPLICAS:
+            yield from tables.rows_of(model)
     yield {"end": True}
 
 

@@ -1,6 +1,5 @@
 from testbench.models.conversations import Conversation, StoredTurn, SystemPrompt
 from testbench.models.environments import Environment
-from testbench.models.homes import Home
 from testbench.models.providers import ChatModel, Provider
 from testbench.models.rules import PlannerRule
 from testbench.models.suites import Suite, SuiteRun
@@ -10,7 +9,6 @@ __all__ = [
     "ChatModel",
     "Conversation",
     "Environment",
-    "Home",
     "PlannerRule",
     "Provider",
     "SavedConnection",

@@ -70,12 +70,13 @@ class Load:
 
     async def _client(self, number):
         session = {} if number % 2 else None
+        is_bare = number % 4 == 2
         while not self._is_over and (serial := next(self._numbers)) < MOST_CALLS:
             message = f"{self._run}-{serial}"
             # So that some calls are always in flight when a replica is stopped.
             arguments = {"message": message, "seconds": 0.05 * (number < 2)}
             try:
-                status, body = await self._call(session, arguments)
+                status, body = await self._call(session, arguments, is_bare)
             except (aiohttp.ClientError, TimeoutError) as error:
                 status, body = 0, repr(error)
             if status != 200 or '"isError":false' not in body:
@@ -87,8 +88,11 @@ class Load:
                 self.calls_of[number] += 1
             await asyncio.sleep(self.pause)
 
-    async def _call(self, session, arguments):
+    async def _call(self, session, arguments, is_bare):
         params = {"name": "up__echo", "arguments": arguments}
+        if is_bare:
+            # With no session of its own, it uses one that its home replica holds upstream.
+            return (await self._post("tools/call", params, {}))[:2]
         if session is None:
             routing = {
                 "Mcp-Method": "tools/call",

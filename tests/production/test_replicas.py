@@ -44,12 +44,7 @@ def test_replicas_that_start_together_migrate_once_and_make_one_admin(portal):
 
 
 def test_a_legacy_session_keeps_its_upstream_state_at_any_replica(portal, new_upstream):
-    upstream = new_upstream("legacy")
-    upstream.on_call(
-        lambda call: call.session.update(n=call.session.get("n", 0) + 1) or text(call.session["n"])
-    )
-    portal.add_bundle("up", **upstream.bundle)
-    everywhere(portal, 1)
+    upstream = counting_sessions(portal, new_upstream)
     agent, other = (
         portal.agent(era="legacy"),
         portal.agent(era="legacy", key=portal.new_key("bundle:up")),
@@ -65,6 +60,30 @@ def test_a_legacy_session_keeps_its_upstream_state_at_any_replica(portal, new_up
             assert next(stream)["method"] == "notifications/tools/list_changed"
     assert agent.close().status_code == 200
     assert pinned(portal, agent, 0).post(agent.message("ping")).status_code == 404
+
+
+def counting_sessions(portal, new_upstream):
+    upstream = new_upstream("legacy")
+    upstream.on_call(
+        lambda call: call.session.update(n=call.session.get("n", 0) + 1) or text(call.session["n"])
+    )
+    portal.add_bundle("up", **upstream.bundle)
+    everywhere(portal, 1)
+    return upstream
+
+
+def test_a_caller_with_no_session_keeps_its_upstream_state_at_any_replica(portal, new_upstream):
+    counting_sessions(portal, new_upstream)
+    for home in (0, 1):
+        key = portal.new_key("bundle:up")
+        agent, bare = portal.agent(key=key), {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
+        assert pinned(portal, agent, home).say("up__echo") == "1"
+        assert pinned(portal, agent, 1 - home).say("up__echo") == "2"
+        assert agent.say("execute_tool", name="up__echo") == "3"
+        reply = portal.http.post(
+            agent.url, json=bare | {"params": {"name": "echo"}}, headers={"X-Api-Key": key}
+        )
+        assert reply.json()["result"] == text(4)
 
 
 @pytest.mark.parametrize("server_era", ["legacy", "modern"])

@@ -56,7 +56,7 @@ class McpSource(Source):
                 # The one case in which the upstream provably did not run it.
                 return await self._request(method, params, peer, item)
 
-        return await across_eras(send, method, params, peer, self._era_for(peer))
+        return await across_eras(send, method, params, peer, _era_for(self.spec, peer.era))
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
         async with self._use(self._as_seen_upstream(peer)) as slot:
@@ -127,19 +127,14 @@ class McpSource(Source):
     def _as_seen_upstream(self, peer: Peer) -> Peer:
         if self.spec.isolation == "shared":
             peer = peer._replace(capabilities={})
-        if peer.era == "legacy" and peer.log_level is None and self._era_for(peer) == "modern":
+        if (
+            peer.era == "legacy"
+            and peer.log_level is None
+            and _era_for(self.spec, peer.era) == "modern"
+        ):
             # A legacy client gets log messages unless it says otherwise. A modern one opts in.
             peer = peer._replace(log_level=protocol.LOG_LEVELS[0])
         return peer
-
-    def _era_for(self, peer: Peer) -> Era:
-        if self.spec.era != "auto":
-            return "modern" if self.spec.era == "modern" else "legacy"
-        eras = self.spec.detected_eras
-        if eras and self.spec.isolation == "shared" and self._transport != "streamable-http":
-            # A process or stream speaks one era, and "shared" promises a single one.
-            return eras[-1]
-        return peer.era if not eras or peer.era in eras else eras[0]
 
     @asynccontextmanager
     async def _use(self, peer: Peer) -> AsyncIterator[Slot]:
@@ -150,9 +145,8 @@ class McpSource(Source):
             self._pool.give_back(slot)
 
     def _take(self, peer: Peer) -> Awaitable[Slot]:
-        era = self._era_for(peer)
-        is_stateless = era == "modern" and self._transport == "streamable-http"
-        if is_stateless or self.spec.isolation == "shared":
+        era = _era_for(self.spec, peer.era)
+        if not keeps_state_for_caller(self.spec, peer.era):
             key = Key(EVERYONE, era)
         else:
             # A legacy connection declares capabilities once; a modern request brings its own.
@@ -197,6 +191,23 @@ def _could_be_confused(connection: Connection, method: str, peer: Peer) -> bool:
         and peer.session is None
         and not peer.capabilities.keys().isdisjoint(protocol.QUESTIONS.values())
     )
+
+
+def keeps_state_for_caller(spec: BundleSpec, callers_era: Era) -> bool:
+    """Whether each caller gets a session or a process of its own."""
+    if spec.kind != "mcp" or spec.isolation == "shared":
+        return False
+    return _era_for(spec, callers_era) == "legacy" or _transport_of(spec) != "streamable-http"
+
+
+def _era_for(spec: BundleSpec, callers_era: Era) -> Era:
+    if spec.era != "auto":
+        return "modern" if spec.era == "modern" else "legacy"
+    eras = spec.detected_eras
+    if eras and spec.isolation == "shared" and _transport_of(spec) != "streamable-http":
+        # A process or stream speaks one era, and "shared" promises a single one.
+        return eras[-1]
+    return callers_era if not eras or callers_era in eras else eras[0]
 
 
 def _transport_of(spec: BundleSpec) -> str:

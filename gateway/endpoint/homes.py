@@ -1,0 +1,58 @@
+"""Keeping a caller who has no session at the one replica that holds its upstream state."""
+
+import time
+from collections.abc import Awaitable, Callable, Iterator
+
+from gateway.callpath.meta import EXECUTE
+from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
+from gateway.endpoint.messages import Message
+from gateway.endpoint.replicas import Replicas
+from registry.catalog import Catalog
+from registry.directory import PublishedBundle
+from registry.protocol import Era, as_object
+from registry.sources.mcp.source import keeps_state_for_caller
+
+REMEMBER_SECONDS = 300
+MOST_REMEMBERED = 10_000
+
+# Takes a caller's ID, and a home that has ended. Returns its home now, or None if nobody can say.
+Claim = Callable[[str, str], Awaitable[str | None]]
+
+
+class Homes:
+    def __init__(self, replicas: Replicas, claim: Claim) -> None:
+        self._replicas = replicas
+        self._claim = claim
+        self._known: dict[str, tuple[str, float]] = {}
+
+    async def of(self, caller_id: str, *, ended: str = "") -> str:
+        home, until = self._known.get(caller_id, ("", 0))
+        if home == ended or until < time.monotonic():
+            best_guess = home if home not in ("", ended) else self._replicas.own_name
+            home = await self._claim(caller_id, ended) or best_guess
+            if len(self._known) >= MOST_REMEMBERED:
+                self._known.clear()
+            self._known[caller_id] = home, time.monotonic() + REMEMBER_SECONDS
+        return home
+
+
+def needs_home(catalog: Catalog, message: Message, era: Era) -> bool:
+    return not catalog.caller.is_anonymous and any(
+        keeps_state_for_caller(bundle.spec, era) for bundle in _bundles_named(catalog, message)
+    )
+
+
+def _bundles_named(catalog: Catalog, message: Message) -> Iterator[PublishedBundle]:
+    method, params = message.method or "", message.params
+    if method == "completion/complete":
+        params = as_object(params.get("ref"))
+    elif method == "tools/call" and params.get("name") == EXECUTE:
+        params = as_object(params.get("arguments"))
+    if isinstance(name := params.get("name"), str):
+        names = catalog.tools if method == "tools/call" else catalog.prompts
+        yield from (entry.bundle for entry in names.matches(name))
+    subscribed = as_object(params.get("notifications")).get("resourceSubscriptions")
+    uris = subscribed[:MOST_SUBSCRIPTIONS] if isinstance(subscribed, list) else [params.get("uri")]
+    for uri in uris:
+        if isinstance(uri, str) and (located := catalog.resources.locate(uri)):
+            yield located.bundle
