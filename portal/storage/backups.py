@@ -12,6 +12,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.management.color import no_style
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
@@ -84,7 +85,8 @@ def _read(path: Path) -> Iterator[Any]:
     """Also a file that has been unpacked on its way."""
     try:
         with path.open("rb") as raw, gzip.open(raw) as unpacked:
-            yield from map(json.loads, unpacked if raw.peek(2)[:2] == b"\x1f\x8b" else raw)
+            lines = unpacked if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            yield from (json.loads(line) for line in lines if line.strip())
     except (gzip.BadGzipFile, EOFError, ValueError, zlib.error):
         raise StartError(f"{path} is damaged, or is not a backup.") from None
     except OSError as error:
@@ -97,8 +99,8 @@ def _checked_head(path: Path) -> JsonObject:
     head = next(lines, None)
     if not isinstance(head, dict) or head.get("format") != FORMAT:
         raise StartError(f"{path} is not a backup. For an export, use toolwharf import.")
-    if head["version"] > VERSION:
-        raise StartError(f"{path} is from a newer Toolwharf. Upgrade first.")
+    if head.get("version") != VERSION:
+        raise StartError(f"{path} is damaged, or from a newer Toolwharf. Upgrade first.")
     if list(deque(lines, maxlen=1)) != [{"end": True}]:
         raise StartError(f"{path} is cut short.")
     decrypt(head["keyCheck"])
@@ -124,6 +126,13 @@ def _is_in_use() -> bool:
 
 def restore(path: Path) -> int:
     """Into the schema that the backup had. The usual migrations then bring it up to date."""
+    try:
+        return _restore(path)
+    except (KeyError, TypeError, ValueError, ValidationError) as error:
+        raise StartError(f"Nothing was restored: {path} was edited or damaged ({error}).") from None
+
+
+def _restore(path: Path) -> int:
     wanted = [(app, name) for app, name in _checked_head(path)["migrations"]]
     executor = MigrationExecutor(connection)
     _check_known(executor, wanted, str(path))

@@ -128,6 +128,8 @@ def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, t
         (tmp_path / "bad").write_bytes(damaged)
         assert cause in new.run("restore", str(tmp_path / "bad")).stderr
         assert new.sql("SELECT name FROM sqlite_master") == []
+    (tmp_path / "bad").write_bytes(whole.replace(b'"auth_user"', b'"typo"') + b"\n")
+    assert "edited or damaged ('typo')" in new.run("restore", str(tmp_path / "bad")).stderr
     done(new, "restore", str(path))
     prompts = new.sql("SELECT name, text FROM testbench_systemprompt ORDER BY id")
     assert prompts == [{"name": "same", "text": "1"}, {"name": "same (2)", "text": "2"}]
