@@ -2,7 +2,6 @@
 name: toolwharf
 
 x-portal: &portal
-  image: toolwharf
   build:
     context: ..
     dockerfile: deploy/Dockerfile

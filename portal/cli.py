@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from enum import StrEnum
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +35,21 @@ _KEY_OPTIONS = {"name": "NAME", "scopes": "--scope"}
 class Server(StrEnum):
     uvicorn = "uvicorn"
     daphne = "daphne"
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(version("toolwharf"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()

@@ -98,7 +98,7 @@ ROOT_URLCONF = "portal.urls"
 ASGI_APPLICATION = "portal.asgi.application"
 
 # A wheel has the templates inside the package. A checkout has them at its top.
-_templates = _package / "templates"
+_templates = _package / "shipped_templates"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",

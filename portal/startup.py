@@ -3,6 +3,8 @@
 import fcntl
 import gc
 import os
+import shlex
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -39,6 +41,9 @@ def open_database() -> None:
 def reach_database() -> None:
     set_up_django()
     if settings.IS_EMBEDDED:
+        if (stack := settings.DATA_DIR / "stack.env").exists():
+            note = "This uses the embedded database. For the one of scripts/stack, first run"
+            print(f"{note}: . {shlex.quote(str(stack))}", file=sys.stderr)
         (settings.DATA_DIR / "portal.sqlite3").touch(mode=0o600)
     else:
         _check_services()

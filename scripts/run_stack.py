@@ -1,5 +1,6 @@
 """The portal in production mode, with every service started here. See scripts/stack."""
 
+import argparse
 import os
 import shlex
 import signal
@@ -49,6 +50,9 @@ def write_env_file(path: Path, settings: dict[str, str]) -> None:
 
 
 def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("scripts/stack", add_help=False, allow_abbrev=False)
+    parser.add_argument("--restore", metavar="FILE")
+    own, arguments = parser.parse_known_args(arguments)
     # Until the server runs, either signal unwinds the stack below.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     data = data_dir(os.environ)
@@ -62,12 +66,15 @@ def main(arguments: list[str]) -> int:
             "PORTAL_SECRET_KEY": secret_key,
         }
         write_env_file(data / "stack.env", settings)
+        stack.callback((data / "stack.env").unlink, missing_ok=True)
         print(
             f"To run other toolwharf commands on this stack: . {shlex.quote(str(data))}/stack.env",
             flush=True,
         )
         env = {k: v for k, v in os.environ.items() if k.removesuffix("_FILE") not in settings}
         env |= settings
+        if own.restore and subprocess.call([*TOOLWHARF, "restore", own.restore], env=env):
+            return 1
         celery = stack.enter_context(worker(env))
         command = [*TOOLWHARF, "serve", "--server", "daphne", *arguments]
         server = subprocess.Popen(command, env=env, start_new_session=True)

@@ -8,6 +8,7 @@ metadata:
     nginx.ingress.kubernetes.io/proxy-buffering: "off"
     nginx.ingress.kubernetes.io/proxy-read-timeout: "660"
 spec:
+  ingressClassName: nginx
   tls:
     - hosts: [tools.example.com]
       secretName: toolwharf-tls

@@ -1,12 +1,13 @@
 """`backup`, `restore` and `reencrypt`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from portal import startup
-from portal.config import StartError
+from portal.config import StartError, data_dir, read_secret
 
 commands = typer.Typer()
 
@@ -16,6 +17,9 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     """Write all that the portal has stored to one file. It may be running meanwhile."""
     if file.exists():
         raise StartError(f"{file} exists, and is left as it is. Name a new file.")
+    folder = data_dir(os.environ)
+    if not read_secret(os.environ, "DATABASE_URL") and not (folder / "portal.sqlite3").exists():
+        raise StartError(f"There is no portal in {folder}. Check PORTAL_DATA_DIR or DATABASE_URL.")
     startup.reach_database()
     from django.conf import settings
     from django.db import connection
@@ -26,7 +30,8 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
         startup.check_secret_key()
     print(f"Wrote {back_up(file):,} rows to {file}.")
     kept_in = settings.DATA_DIR / "secret-key"
-    where = kept_in if settings.IS_EMBEDDED and kept_in.exists() else "PORTAL_SECRET_KEY"
+    is_in_file = kept_in.exists() and kept_in.read_text().strip() == settings.SECRET_KEY
+    where = kept_in if is_in_file else "PORTAL_SECRET_KEY"
     print(f"Restoring it takes the secret key, which it does not hold. Keep a copy of {where}.")
 
 

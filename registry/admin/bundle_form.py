@@ -59,6 +59,7 @@ class BundleForm(MaskingForm):
         # admin.js shows only the fields of the chosen form of bundle.
         self.fields["kind"].widget.attrs["data-fields-of"] = json.dumps(bundle_rules.FIELDS_OF)
         self.fields["auth"].required = False
+        self.fields["transport"].help_text = "For a command, such as npx or uvx, choose stdio."
         if self.instance.command:
             self.initial["transport"] = Bundle.Transport.STDIO
 

@@ -82,7 +82,7 @@ class Migration(migrations.Migration):
             field=models.CharField(
                 choices=[
                     ("auto", "At once"),
-                    ("review", "After an admin's review"),
+                    ("review", "After review"),
                     ("tested", "If nothing breaks and its suites pass, else after review"),
                 ],
                 default="auto",

@@ -79,7 +79,7 @@ class Bundle(Configuration, AuthSettings):
 
     class Publish(models.TextChoices):
         AUTO = "auto", "At once"
-        REVIEW = "review", "After an admin's review"
+        REVIEW = "review", "After review"
         TESTED = "tested", "If nothing breaks and its suites pass, else after review"
 
     class Health(models.TextChoices):

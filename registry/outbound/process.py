@@ -11,7 +11,11 @@ from typing import cast
 from registry.failures import Unreachable
 from registry.outbound.stdio_policy import StdioPolicy
 
-INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TMPDIR")
+INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TMPDIR"),
+    # A company's own certificates. Not its proxy, whose URL may hold a password.
+    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
+)
 # Time to exit after end of input, and again after SIGTERM. Ctrl-C must end everything in 5 s.
 GRACE_SECONDS = 0.5
 STDERR_TAIL_BYTES = 8192

@@ -48,7 +48,7 @@ class SemanticSearchView(BenchView):
         fields = SearchSerializer().run_validation(request.data)
         catalog = self.catalog(fields.get("routeKey"))
         found = current_searcher().search(
-            catalog, Ask(fields["query"], fields["limit"], fields.get("scoring"))
+            catalog, Ask(fields["query"], fields["limit"], fields.get("scoring", "hybrid"))
         )
         return Response(
             {

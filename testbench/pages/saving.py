@@ -10,6 +10,7 @@ from django.http import HttpResponse
 from gateway.bodies import has_gap
 from gateway.models import Call
 from registry import jsontext
+from registry.catalog import Target
 from registry.jsontext import JsonObject, storable
 from registry.models import PortalState
 from registry.protocol import RpcError, as_object
@@ -42,8 +43,27 @@ def _owners_for(visit: Visit, call: Call) -> list[str]:
     """A connection is no bundle yet, so its call may go to any."""
     if call.bundle_id.startswith(SERVER_PREFIX):
         return [owner for owner in owners(visit) if owner.startswith("bundle:")]
-    own = (f"bundle:{call.bundle_id}", f"route:{call.route_key}")
-    return [owner for owner in owners(visit) if owner in own]
+    return [
+        owner
+        for owner in owners(visit)
+        if owner == f"bundle:{call.bundle_id}"
+        or (owner.startswith("route:") and _name_on(owner.removeprefix("route:"), visit, call))
+    ]
+
+
+def _name_on(route_key: str, visit: Visit, call: Call) -> str | None:
+    """The name or URI of what was called, if that route has it."""
+    directory = visit.access.directory
+    if call.bundle_id not in directory.routes[route_key].selections:
+        return None
+    catalog = visit.bench.catalogs.get(directory, visit.caller, Target("route", route_key))
+    if catalog is None:
+        return None
+    if call.method == READ:
+        return catalog.resources.naming.expose(call.bundle_id, call.name)
+    names = catalog.tools if call.method == "tools/call" else catalog.prompts
+    found = names.in_bundle(call.bundle_id, call.name)
+    return found.name if found else None
 
 
 def _owner_of(suite: Suite) -> str:
@@ -84,16 +104,14 @@ def _parsed(text: str, what: str) -> Any:
         raise Refused(f"{what} is {error}. Text needs double quotes.") from None
 
 
-def _case(visit: Visit, call: Call, *, is_for_route: bool) -> JsonObject:
+def _case(visit: Visit, call: Call, route_key: str = "") -> JsonObject:
     """A bundle's suite has the upstream's own names, and so also runs on the bare server."""
-    form = visit.form
+    form, name = visit.form, (route_key and _name_on(route_key, visit, call)) or call.name
     if call.method == READ:
         uri = form.get("uri", "")
-        is_as_recorded = is_for_route and uri == escaped(call.name)
-        params = {"uri": escaped(call.exposed_name) if is_as_recorded else uri}
+        params = {"uri": escaped(name) if uri == escaped(call.name) else uri}
     else:
         arguments = _parsed(form.get("arguments", "").strip() or "{}", "The text of the arguments")
-        name = call.exposed_name if is_for_route else call.name
         params = {"name": escaped(name), "arguments": arguments}
     if has_gap(jsontext.to_text(params)):
         raise Refused(
@@ -120,7 +138,7 @@ def save(visit: Visit) -> HttpResponse:
     if not name:
         raise Refused("The case needs a name.")
     if "show" in visit.form:
-        text = files.with_case("", name, _case(visit, call, is_for_route=False))
+        text = files.with_case("", name, _case(visit, call))
         read_cases(text)
         return visit.render("snippet", {"snippet": text})
     with transaction.atomic():
@@ -134,7 +152,7 @@ def save(visit: Visit) -> HttpResponse:
         taken = files.load(suite.source) or {}
         names = (f"{name}_{number}" if number > 1 else name for number in count(1))
         name = next(each for each in names if each not in taken)
-        case = _case(visit, call, is_for_route=suite.route is not None)
+        case = _case(visit, call, suite.target.route_key)
         suite.source = files.with_case(suite.source, name, case)
         store(visit, suite)
     return go_to(bench_url("suites", visit.place, suite=suite.pk), f"Saved as the case {name}.")

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +98,19 @@ def test_a_call_is_its_makers_until_it_is_shared_with_a_team(portal, people, sho
     )
     maker.bench.post("history/share", {"shared": "no"}, call=call["id"])
     assert not finds(mate)
+
+
+def test_a_call_at_no_route_is_saved_as_a_test_of_the_teams_route(portal, people, shop):
+    renamed = {"bundleId": "up", "overrides": {"echo": {"name": "say"}}}
+    portal.ok("PATCH", "routes/shop", {"bundles": [renamed]})
+    person = people.member("blue")
+    call = person.request("POST", "/api/test/call", json={"name": "up__echo"}).json()["callId"]
+    page = person.bench.get("history", call=call, test="new").text
+    assert re.findall(r"A new one, of ([\w:]+)", page) == ["route:shop"]
+    person.bench.post("history/save-as-test", {"case": "c", "into": "route:shop"}, call=call)
+    [suite] = portal.ok("GET", "/api/suites")
+    assert '"say"' in suite["source"]
+    assert portal.ok("POST", f"/api/suites/{suite['id']}/runs")["passed"] == 1
 
 
 def test_environments_and_saved_connections_are_the_teams(portal, people, shop):

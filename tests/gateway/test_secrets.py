@@ -90,5 +90,6 @@ def test_a_child_gets_a_minimal_environment_and_its_own(portal):
     portal.add_bundle("rough", command=rough_stdio.command(), env={"COLOUR": "blue"})
     environment = json.loads(portal.agent().say("rough__environment"))
     minimal = {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TMPDIR"}
+    minimal |= {"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"}
     # Python sets LC_CTYPE for itself.
     assert environment.keys() - minimal - {"LC_CTYPE"} == {"COLOUR"}

@@ -35,6 +35,7 @@ def assert_it_works(portal):
         pages = browser.get(re.search(r"\S+/login/\S+", portal.greeting)[0]).text
         assert pages.count(">healthy<") == 4
         pages += browser.get("/admin/registry/bundle/add/").text + browser.get("/api/docs").text
+        assert browser.get("/admin/").text.count("/admin.js") == 1
         files = set(re.findall(r'"(/static/[^"]+)"', pages))
         assert len(files) > 10
         assert [name for name in files if browser.get(name).status_code != 200] == []
@@ -80,16 +81,26 @@ def test_a_restart_keeps_edits_and_refreshes_unedited_urls(new_portal, manifest)
 def test_the_run_script_of_each_mode_serves_the_demo(new_portal, tmp_path):
     portal = new_portal()
     script = "stack" if portal.is_production else "run"
-    portal.env = {k: v for k, v in portal.env.items() if k not in ("DATABASE_URL", "REDIS_URL")}
+    of_production = ("DATABASE_URL", "REDIS_URL", "PORTAL_SECRET_KEY")
+    portal.env = {k: v for k, v in portal.env.items() if k not in of_production}
     # PostgreSQL runs as another user under root, and must be able to enter its folder.
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
         (tmp_path / "data").mkdir()
         (tmp_path / "data" / "stack-location").write_text(folder)
-        portal.launch(ROOT / "scripts" / script, "--demo", "--port", "0")
+        restore = []
+        key = portal.run("key", "create", "embedded").stdout.strip()
+        if script == "stack":
+            restore = ["--restore", tmp_path / "portal.gz"]
+            assert "secret-key" in portal.run("backup", restore[1]).stdout
+            (tmp_path / "data" / "portal.sqlite3").unlink()
+        portal.launch(ROOT / "scripts" / script, *restore, "--demo", "--port", "0")
         assert_it_works(portal)
+        assert portal.agent(key=key).tools()
+        assert (tmp_path / "data" / "portal.sqlite3").exists() == (script == "run")
+        assert ("stack.env" in portal.run("export").stderr) == (script == "stack")
         assert portal.stop() == [0]
-    assert (tmp_path / "data" / "portal.sqlite3").exists() == (script == "run")
+    assert not (tmp_path / "data" / "stack.env").exists()
 
 
 def uv(*arguments):

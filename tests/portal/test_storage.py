@@ -135,7 +135,7 @@ def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, t
     assert prompts == [{"name": "same", "text": "1"}, {"name": "same (2)", "text": "2"}]
 
 
-def test_the_secret_key_is_rotated_and_the_old_one_dropped(new_portal, upstream):
+def test_the_secret_key_is_rotated_and_the_old_one_dropped(new_portal, upstream, tmp_path):
     before = new_portal(PORTAL_SECRET_KEY=OLD).start()
     person, key = fill(before, upstream)
     before.stop()
@@ -145,3 +145,6 @@ def test_the_secret_key_is_rotated_and_the_old_one_dropped(new_portal, upstream)
     after.admin_key = before.admin_key
     assert_works(after.start(), upstream, person, key)
     assert "is not the key" in before.run("export").stderr
+    (tmp_path / "data").mkdir(exist_ok=True)
+    (tmp_path / "data/secret-key").write_text(OLD)
+    assert "copy of PORTAL_SECRET_KEY" in done(after, "backup", str(tmp_path / "rotated.gz"))

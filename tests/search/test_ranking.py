@@ -52,13 +52,13 @@ def test_classic_scores_by_its_formula(smart, model_files):
         parts("invoice", scoring="classic").items()
         >= {"phrase": 2.0, "words": 1.0, "multiWord": 0}.items()
     )
-    smart.ok("PATCH", "routes/r", {"scoring": "classic"})
     assert (
-        parts("unpaid bills", routeKey="r").items()
+        parts("unpaid bills", scoring="classic").items()
         >= {"phrase": 1.5, "words": 1.0, "multiWord": 1.0}.items()
     )
-    assert parts("docker umbrella tuba", routeKey="r")["match"] == "low"
-    assert "keywords" in parts("invoice", routeKey="r", scoring="hybrid")
+    assert parts("docker umbrella tuba", scoring="classic")["match"] == "low"
+    smart.ok("PATCH", "routes/r", {"scoring": "classic"})
+    assert "keywords" in parts("invoice", routeKey="r")
 
 
 def test_examples_and_tags_count_from_meta_and_from_an_admin(smart, office):
