@@ -13,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -63,8 +64,13 @@ def programs(specs: tuple[str, ...]) -> Path:
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=virtual)
         await rattler.install(records, prefix, show_progress=False)
 
+    def install_now(prefix: Path) -> None:
+        # In a thread, since this one may have an event loop, as it does under Playwright.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, install(prefix)).result()
+
     try:
-        return installed("conda", specs, lambda prefix: asyncio.run(install(prefix))) / "bin"
+        return installed("conda", specs, install_now) / "bin"
     except Exception as error:
         raise Unavailable(f"{', '.join(specs)} could not be installed: {error}") from error
 
