@@ -41,10 +41,10 @@ class Supervisor:
         self._grace = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_and_take_leave(message: Message) -> None:
+        def send_and_take_leave(message: Message) -> Awaitable[None]:
             if self._signalled.is_set() and message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], (b"connection", b"close")]
-            await send(message)
+            return send(message)
 
         self._requests.add(task := asyncio.current_task())
         try:

@@ -89,7 +89,7 @@ class Caller:
         """To start a sentence with."""
         return self.phrase[0].upper() + self.phrase[1:]
 
-    @property
+    @cached_property
     def is_anonymous(self) -> bool:
         return self.id == ANONYMOUS.id
 

@@ -28,7 +28,7 @@ class PublishedBundle:
     records_bodies: bool = True
     title: str = ""
 
-    @property
+    @cached_property
     def id(self) -> str:
         return self.spec.bundle_id
 

@@ -1,8 +1,10 @@
 """The live log's entries for the start and the end of a call."""
 
+from functools import partial
+
 from gateway.callpath.records import CallRecord
 from registry import jsontext
-from registry.activity import Level, log
+from registry.activity import Entry, Level, log, one_line
 from registry.protocol import RpcError
 
 _ENDINGS: dict[str, tuple[Level, str]] = {
@@ -17,26 +19,27 @@ _ENDINGS: dict[str, tuple[Level, str]] = {
 
 
 def log_start(call: CallRecord) -> None:
-    shown = call.bundle.records_bodies and call.arguments
-    arguments = f" with {jsontext.to_text(call.arguments)}" if shown else ""
-    _write("INFO", call, f"started by {call.caller.name}{arguments}")
+    log.add_soon(partial(_start, call))
 
 
 def log_end(call: CallRecord) -> None:
+    log.add_soon(partial(_end, call))
+
+
+def _start(call: CallRecord) -> Entry:
+    shown = call.bundle.records_bodies and call.arguments
+    arguments = f" with {jsontext.to_text(call.arguments)}" if shown else ""
+    return _entry("INFO", call, f"started by {call.caller.name}{arguments}")
+
+
+def _end(call: CallRecord) -> Entry:
     level, ending = _ENDINGS[call.outcome]
     is_told = isinstance(call.reply, RpcError) and call.bundle.records_bodies
     cause = call.failure or (call.reply if is_told else None)
-    _write(
-        level, call, f"{ending} after {call.duration_ms:.0f} ms" + (f": {cause}" if cause else "")
-    )
+    news = f"{ending} after {call.duration_ms:.0f} ms"
+    return _entry(level, call, f"{news}: {cause}" if cause else news)
 
 
-def _write(level: Level, call: CallRecord, news: str) -> None:
-    log.write(
-        level,
-        "call",
-        f"{call.method} {call.exposed_name} {news}",
-        caller_id=call.caller.id,
-        bundle_id=call.bundle.id,
-        redactor=call.redactor,
-    )
+def _entry(level: Level, call: CallRecord, news: str) -> Entry:
+    message = one_line(f"{call.method} {call.exposed_name} {news}", call.redactor)
+    return Entry(level, "call", message, "", call.caller.id, call.bundle.id)

@@ -50,7 +50,8 @@ class CallRecord:
 
     @property
     def redactor(self) -> Redactor:
-        return self.bundle.spec.redactor.including(self.caller.secrets)
+        redactor, secrets = self.bundle.spec.redactor, self.caller.secrets
+        return redactor.including(secrets) if secrets else redactor
 
     @property
     def outcome(self) -> Outcome:

@@ -1,8 +1,8 @@
 """The upstreams that this process has open, one for each bundle in use."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from gateway.callpath.upstream import Alerts, Opener, Upstream
 from registry.background import Background
@@ -11,6 +11,19 @@ from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
 
 RECONNECT_SECONDS = 10
+
+
+class _InUse:
+    def __init__(self, upstream: Upstream, after: Callable[[Upstream], None]) -> None:
+        self._upstream, self._after = upstream, after
+
+    def __enter__(self) -> Upstream:
+        self._upstream.calls += 1
+        return self._upstream
+
+    def __exit__(self, *_: object) -> None:
+        self._upstream.calls -= 1
+        self._after(self._upstream)
 
 
 class Upstreams:
@@ -31,16 +44,9 @@ class Upstreams:
         upstream.bundle = bundle
         return upstream
 
-    @contextmanager
-    def use(self, bundle: PublishedBundle) -> Iterator[Upstream]:
+    def use(self, bundle: PublishedBundle) -> "_InUse":
         """An upstream in use stays open, even if its bundle is edited meanwhile."""
-        upstream = self.get(bundle)
-        upstream.calls += 1
-        try:
-            yield upstream
-        finally:
-            upstream.calls -= 1
-            self._close_if_done(upstream)
+        return _InUse(self.get(bundle), self._close_if_done)
 
     def follow(self, directory: Directory) -> None:
         """Let go of bundles that were edited, disabled or deleted."""

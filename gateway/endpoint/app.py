@@ -22,6 +22,7 @@ from gateway.endpoint.seals import Seals
 from gateway.endpoint.sessions import Sessions
 from gateway.endpoint.visitors import Directories, Door, Visitor
 from registry import jsontext, tracing
+from registry.activity import log
 from registry.background import Background
 from registry.callers import Caller
 from registry.catalog import Catalog, Target
@@ -212,6 +213,8 @@ class McpEndpoint:
             self._legacy.sessions.end_idle()
             self._modern.parking.cancel()
             self.review()
+            # Until they are worded, its entries keep their calls' bodies in memory.
+            log.catch_up()
 
     async def _end_quiet_streams(self) -> None:
         while True:

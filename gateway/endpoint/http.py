@@ -74,11 +74,8 @@ class HttpExchange:
         return _accepts(self.headers.get("accept"), media_type, False)
 
     async def read_body(self) -> bytes:
-        if self._body is None:
-            self._body = await self._receive_body()
-        return self._body
-
-    async def _receive_body(self) -> bytes:
+        if self._body is not None:
+            return self._body
         chunks, size = [], 0
         while True:
             event = await self._receive()
@@ -92,7 +89,8 @@ class HttpExchange:
                 break
         if size > limits.REQUEST_BYTES:
             raise Refusal(413, limits.REQUEST_TOO_LARGE)
-        return b"".join(chunks)
+        self._body = b"".join(chunks)
+        return self._body
 
     async def wait_for_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
