@@ -95,7 +95,7 @@ class LogStream:
         self.catch_up()
 
     def add_soon(self, word: Callable[[], Entry]) -> None:
-        """Wording many entries in a row takes less than half the time. No reader misses any."""
+        """Wording many entries in a row is much quicker than one by one. No reader misses any."""
         self._unworded.append((time.time(), word))
         if len(self._unworded) >= MOST_UNWORDED:
             self.catch_up()

@@ -145,6 +145,8 @@ def test_the_secret_key_is_rotated_and_the_old_one_dropped(new_portal, upstream,
     after.admin_key = before.admin_key
     assert_works(after.start(), upstream, person, key)
     assert "is not the key" in before.run("export").stderr
+    # A process that has only had the first step reads what the others now write.
+    assert "bundleId: up" in done(before, "export", PORTAL_OLD_SECRET_KEYS=NEW)
     (tmp_path / "data").mkdir(exist_ok=True)
     (tmp_path / "data/secret-key").write_text(OLD)
     assert "copy of PORTAL_SECRET_KEY" in done(after, "backup", str(tmp_path / "rotated.gz"))
