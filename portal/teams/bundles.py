@@ -39,6 +39,7 @@ class TeamBundleForm(BundleForm):
         self.fields = fields
         for name, left_out in (("kind", "custom"), ("transport", "stdio")):
             fields[name].choices = [each for each in fields[name].choices if each[0] != left_out]
+        fields["transport"].help_text = ""
         fields["bundle_id"].disabled = self.instance.pk is not None
 
     @property
