@@ -227,6 +227,25 @@ def test_a_loss_of_rights_ends_what_is_open(portal, people, shop, era, loss):
             assert all("result" in message for message in stream)
 
 
+def test_an_open_log_stops_showing_a_former_teams_bundles(portal, people, shop):
+    person, url = people.member("blue"), portal.url.replace("http", "ws") + "/ws/logs"
+    with connect(url, additional_headers=person.cookie, proxy=None, max_queue=None) as socket:
+
+        def hears_of_a_sync():
+            job = portal.sync("up").json()["id"]
+            eventually(lambda: f"Sync {job} " in str(portal.ok("GET", "/api/logs")))
+            # The user's own sign-in is always shown, and marks the end.
+            people.visitor().sign_in(person.name)
+            heard = ""
+            while "with a password" not in heard:
+                heard += socket.recv(PATIENCE)
+            return f"Sync {job} " in heard
+
+        eventually(hears_of_a_sync)
+        people.set_role("blue", person, None)
+        eventually(lambda: not hears_of_a_sync())
+
+
 @pytest.mark.once
 def test_the_teams_api_names_what_is_wrong(portal, people, shop):
     for fields, cause in [
