@@ -36,7 +36,6 @@ class Portal:
             proxies=settings.TRUSTED_PROXIES,
         )
         self._starting: asyncio.Task[None] | None = None
-        self._has_started = False
         self._django: asyncio.Task[ASGIApp]
         self._peers = None
         if not settings.IS_EMBEDDED:
@@ -47,8 +46,7 @@ class Portal:
             await self._follow_lifespan(receive, send)
         else:
             # daphne sends no lifespan events, so a request may be the first sign of a start.
-            if not self._has_started:
-                await self.start()
+            await self.start()
             await self._front(scope, receive, send)
 
     async def start(self) -> None:
@@ -89,7 +87,6 @@ class Portal:
         self._django = asyncio.create_task(asyncio.to_thread(_load_pages_and_jobs))
         if self._peers:
             self._peers.start()
-        self._has_started = True
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))

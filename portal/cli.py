@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 from enum import StrEnum
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +15,7 @@ from portal.commands import storage
 from portal.commands.testing import commands
 from portal.config import StartError
 from registry.jsontext import storable
+from registry.protocol import IDENTITY
 
 app = typer.Typer(
     help="A self-hosted registry and gateway for MCP tools.",
@@ -39,7 +39,7 @@ class Server(StrEnum):
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        print(version("toolwharf"))
+        print(IDENTITY["version"])
         raise typer.Exit
 
 

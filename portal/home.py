@@ -47,7 +47,7 @@ def home(request: HttpRequest) -> HttpResponse:
     cards = list(filter(None, (_card(row, directory, caller) for row in rows)))
     unrouted = Bundle.objects.exclude(pk__in={b.pk for card in cards for b, _ in card.bundles})
     held = Snapshot.objects.filter(
-        state=Snapshot.State.HELD, bundle__in=Bundle.objects.managed_by(access)
+        state=Snapshot.State.HELD, bundle__in=Bundle.objects.open_to(access, "maintainer")
     )
     context = {
         "caller": caller,

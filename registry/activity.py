@@ -115,9 +115,9 @@ class LogStream:
     def is_news(self, event: Hashable) -> bool:
         """True at most once a minute for each event."""
         now = time.monotonic()
-        if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
-            return False
         with self._lock:
+            if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
+                return False
             if len(self._logged_at) >= MOST_ENTRIES:
                 self._logged_at.clear()
             self._logged_at[event] = now

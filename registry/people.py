@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
 from django.db.models.signals import post_save, pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
@@ -151,13 +150,11 @@ def _teams() -> dict[int, Caller]:
 @receiver([post_save, pre_delete], sender=User)
 def _note_user(update_fields: frozenset[str] | None = None, **kwargs: Any) -> None:
     if update_fields != frozenset({"last_login"}):
-        with transaction.atomic():
-            PortalState.note_change()
+        PortalState.note_change()
 
 
 @receiver([post_save, pre_delete], sender=AccessToken)
 def _note_token(instance: Any, **kwargs: Any) -> None:
     # A client's registration token has no user, and opens nothing.
     if instance.user_id:
-        with transaction.atomic():
-            PortalState.note_change()
+        PortalState.note_change()

@@ -45,8 +45,6 @@ class UriNaming:
         return uris.prefixed(bundle_id, uri)
 
     def expose_pages(self, bundle_id: str, holder: JsonObject) -> JsonObject:
-        if "_meta" not in holder:
-            return holder
         return uris.with_pages_exposed(holder, partial(self.expose, bundle_id))
 
 

@@ -50,8 +50,7 @@ class CallRecord:
 
     @property
     def redactor(self) -> Redactor:
-        redactor, secrets = self.bundle.spec.redactor, self.caller.secrets
-        return redactor.including(secrets) if secrets else redactor
+        return self.bundle.spec.redactor.including(self.caller.secrets)
 
     @property
     def outcome(self) -> Outcome:

@@ -1,8 +1,8 @@
 """The upstreams that this process has open, one for each bundle in use."""
 
 import asyncio
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from gateway.callpath.upstream import Alerts, Opener, Upstream
 from registry.background import Background
@@ -11,19 +11,6 @@ from registry.failures import UpstreamFailure
 from registry.jsontext import JsonObject
 
 RECONNECT_SECONDS = 10
-
-
-class _InUse:
-    def __init__(self, upstream: Upstream, after: Callable[[Upstream], None]) -> None:
-        self._upstream, self._after = upstream, after
-
-    def __enter__(self) -> Upstream:
-        self._upstream.calls += 1
-        return self._upstream
-
-    def __exit__(self, *_: object) -> None:
-        self._upstream.calls -= 1
-        self._after(self._upstream)
 
 
 class Upstreams:
@@ -44,9 +31,16 @@ class Upstreams:
         upstream.bundle = bundle
         return upstream
 
-    def use(self, bundle: PublishedBundle) -> "_InUse":
+    @contextmanager
+    def use(self, bundle: PublishedBundle) -> Iterator[Upstream]:
         """An upstream in use stays open, even if its bundle is edited meanwhile."""
-        return _InUse(self.get(bundle), self._close_if_done)
+        upstream = self.get(bundle)
+        upstream.calls += 1
+        try:
+            yield upstream
+        finally:
+            upstream.calls -= 1
+            self._close_if_done(upstream)
 
     def follow(self, directory: Directory) -> None:
         """Let go of bundles that were edited, disabled or deleted."""

@@ -140,7 +140,7 @@ class BundleViewSet(ConfigurationViewSet):
     permission_classes = [Maintainers]
 
     def filter_queryset(self, queryset: Any) -> Any:
-        return queryset.managed_by(access_of(self.request))
+        return queryset.open_to(access_of(self.request), "maintainer")
 
     def get_object(self) -> Bundle:
         return managed_bundle(self.request, self.kwargs["bundleId"])

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, TypeVar
 
 from django.conf import settings
-from django.db import transaction
 from django.http import HttpRequest
 
 from registry.encryption import decrypt, encrypt
@@ -58,8 +57,7 @@ def is_connected(request: HttpRequest, spec: BundleSpec) -> bool:
 def change(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[object]]) -> None:
     """Every process then drops the secrets that it holds in memory."""
     with_account(request, spec, act)
-    with transaction.atomic():
-        PortalState.note_change()
+    PortalState.note_change()
 
 
 def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:

@@ -1,6 +1,5 @@
 """The SDK's store for tokens, in the database and encrypted."""
 
-import hashlib
 from datetime import timedelta
 from typing import Any
 
@@ -10,11 +9,8 @@ from django.db.models import Q
 from django.utils import timezone
 from mcp.client.oauth import StoreKey
 
+from registry.directory import hash_key
 from registry.models import UpstreamCredential
-
-
-def _digest(value: str) -> str:
-    return hashlib.sha256(value.encode()).hexdigest()
 
 
 class Store:
@@ -41,11 +37,11 @@ class Store:
         return value
 
     def _swap(self, key: str, expected: str | None, value: str | None, ttl: int | None) -> bool:
-        unchanged = self._current(key).filter(digest=_digest(expected or ""))
+        unchanged = self._current(key).filter(digest=hash_key(expected or ""))
         if value is None:
             return bool(unchanged.delete()[0])
         until = None if ttl is None else timezone.now() + timedelta(seconds=ttl)
-        columns = {"value": value, "digest": _digest(value), "expires_at": until}
+        columns = {"value": value, "digest": hash_key(value), "expires_at": until}
         if expected is not None:
             return bool(unchanged.update(**columns))
         try:

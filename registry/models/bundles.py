@@ -25,6 +25,7 @@ from registry.models.portal import (
     validate_id,
     validate_timeout,
 )
+from registry.models.teams import TeamOwnedQuerySet
 from registry.models.tools import Tool
 from registry.sources.spec import BundleSpec
 
@@ -40,12 +41,7 @@ _READ_BY_SYNC = (
 )
 
 
-class BundleQuerySet(models.QuerySet["Bundle"]):
-    def managed_by(self, access: Access) -> Self:
-        if access.caller.is_admin:
-            return self.all()
-        return self.filter(team__in=access.teams("maintainer"))
-
+class BundleQuerySet(TeamOwnedQuerySet["Bundle"]):
     def for_reading(self) -> Self:
         """With the last sync, and `embedded_count`."""
         embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")

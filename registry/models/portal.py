@@ -41,6 +41,7 @@ class PortalState(models.Model):
         return (settings.IS_LOCAL and last_start()) or settings.PUBLIC_URL
 
     @classmethod
+    @transaction.atomic(savepoint=False)
     def note_change(cls) -> None:
         cls.lock()
         cls.objects.update(generation=F("generation") + 1)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, filterfalse
 from typing import Any, Protocol
 
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
@@ -111,8 +111,7 @@ class Connection:
         if self.lost.is_set():
             raise ConnectionLost("the connection had closed")
         # A request that was sent as it is may have taken the next ID.
-        while (request_id := next(self._ids)) in self._exchanges:
-            pass
+        request_id = next(filterfalse(self.is_waiting_for, self._ids))
         meta = dict(as_object(params.get("_meta")))
         exchange = Exchange(method, peer, meta.get("progressToken"))
         if exchange.progress_token is not None:
