@@ -1,0 +1,37 @@
+import json
+import os
+
+import pytest
+
+from tests.releases.pinned import RELEASES, done, in_shell
+from tests.support.portals import RunningPortal, storage
+
+
+@pytest.fixture(scope="session", params=RELEASES, ids=lambda release: release.folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(
+    scope="session", params=["data-folder", pytest.param("backup", marks=pytest.mark.production)]
+)
+def opened(request, release, tmp_path_factory):
+    """A portal, not yet started, on the data folder, or on the backup in PostgreSQL."""
+    folder = tmp_path_factory.mktemp("release")
+    with storage(folder) as env, RunningPortal(folder, env) as portal:
+        if request.param == "data-folder":
+            release.unpack_data(folder / "data")
+            done(portal, "manage", "migrate")
+        else:
+            env["PORTAL_SECRET_KEY"] = release.secret_key
+            done(portal, "restore", str(release.folder / "backup.gz"))
+        # Read now, since a running portal goes on writing.
+        portal.tables_when_opened = json.loads(in_shell(portal, "rows.py"))
+        yield portal
+
+
+@pytest.fixture
+def command_line(tmp_path):
+    """For commands that need no running portal. Its data folder does not exist yet."""
+    with RunningPortal(tmp_path, os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data")}) as each:
+        yield each
