@@ -3,8 +3,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from gateway.models import Call
-from registry import jsontext
 from registry.admin.base import ReadOnlyAdmin, badge, code_block
+from registry.lib import jsontext
 
 
 @admin.register(Call)

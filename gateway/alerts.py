@@ -9,7 +9,7 @@ from django.db import Error, transaction
 from django.utils import timezone
 
 from gateway.callpath.upstream import Alerts
-from registry.background import Background
+from registry.lib.background import Background
 from registry.models import Bundle, PortalState, SyncJob
 
 logger = logging.getLogger(__name__)

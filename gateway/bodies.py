@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from registry import jsontext
-from registry.redaction import REDACTED, Redactor
+from registry.lib import jsontext
+from registry.secrets.redaction import REDACTED, Redactor
 
 BODY_CHARACTERS = 64 * 1024
 # Long strings are cut to the first of these lengths at which the whole fits.

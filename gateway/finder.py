@@ -9,9 +9,9 @@ from functools import partial
 from django.conf import settings
 from django.db import Error, connection
 
-from registry.activity import log
-from registry.catalog import Catalog
-from registry.exposure import Exposed
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.events.live_log import log
 from registry.search import learning
 from registry.search.asking import Ask, Found
 from registry.search.searcher import current_searcher

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from registry.access import Access
+from registry.access.decisions import Access
 from registry.models import PortalSettings
 
 HOME_KEPT_FOR = timedelta(days=2)

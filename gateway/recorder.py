@@ -12,8 +12,8 @@ from django.db import DataError, Error, connection
 from gateway.bodies import has_gap, stored_body
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
-from registry import jsontext, limits
-from registry.jsontext import storable
+from registry.lib import jsontext, limits
+from registry.lib.jsontext import storable
 from registry.models import AppKey
 from registry.protocol import RpcError
 

@@ -17,11 +17,11 @@ from gateway.metrics import Gauges, Metrics
 from gateway.models import Home
 from gateway.recorder import Recorder
 from gateway.system_resources import system_resources
-from registry.background import Background
-from registry.callers import Caller
+from registry.access.callers import Caller
 from registry.credentials import portal_outbound
-from registry.encryption import cipher
-from registry.live import LiveDirectory
+from registry.directory.live import LiveDirectory
+from registry.lib.background import Background
+from registry.secrets.encryption import cipher
 from registry.sources import open_source
 
 FLUSH_AT_EXIT_SECONDS = 10

@@ -11,8 +11,8 @@ from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway.callpath.records import CallRecord
-from registry import tracing
-from registry.jsontext import JsonObject, storable
+from registry.lib import tracing
+from registry.lib.jsontext import JsonObject, storable
 from registry.protocol import IDENTITY, as_object
 
 _NAME_ATTRIBUTES = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}

@@ -9,9 +9,9 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from gateway.callpath.path import SystemResource
 from gateway.models import Call
-from registry.activity import log, shown_to
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.events.live_log import log, shown_to
+from registry.lib.jsontext import JsonObject
 from registry.models import AppKey, Bundle, Route, Snapshot, SyncJob, Tool
 from registry.protocol import IDENTITY
 

@@ -10,7 +10,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     from portal.cli import app
     from portal.config import StartError
-    from registry.encryption import UnreadableSecret
+    from registry.secrets.encryption import UnreadableSecret
 
     try:
         app(arguments, prog_name="toolwharf")

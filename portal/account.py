@@ -15,12 +15,12 @@ from oauth2_provider.models import RefreshToken
 from portal.key_forms import KeyForm, revoke_key
 from portal.pages import author, for_users, page
 from portal.signin.passwords import BY_NAME_AND_ADDRESS
-from registry.access import Access
+from registry.access.decisions import Access
+from registry.access.rate_limits import windows
 from registry.credentials import connecting
+from registry.directory.caller_loading import audience_of, live_grants
 from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
 from registry.models.audit import Topic
-from registry.people import audience_of, live_grants
-from registry.rate_limits import windows
 
 
 @for_users

@@ -13,7 +13,7 @@ from django.http import HttpRequest
 from oauth2_provider.models import Application
 
 from registry.admin.base import PortalAdmin
-from registry.history import SYSTEM_USERNAME
+from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.models import PortalState
 
 # What the libraries register on being imported is replaced below, or of no use here.

@@ -7,7 +7,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse, reverse_lazy
 
-from registry.authentication import caller_of_user
+from registry.access.authentication import caller_of_user
 
 _APP_ORDER = ["registry", "gateway", "testbench", "auth", "oauth2_provider"]
 _MODEL_ORDER = ["Bundle", "Route", "Team", "AppKey", "Tool", "SyncJob"]

@@ -16,10 +16,10 @@ from portal.celery import start_embedded_worker
 from portal.front import PublicAddress, WholeBody
 from portal.logs import print_live_log
 from portal.peers import PeerListener
-from registry.lifecycle import stopping
-from registry.live import live
+from registry.access.rate_limits import windows
+from registry.directory.live import live
+from registry.lib.lifecycle import stopping
 from registry.models import PortalState
-from registry.rate_limits import windows
 from testbench.service import BENCH, Bench
 
 SOCKETS = {"/ws/logs": log_socket}

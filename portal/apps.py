@@ -10,7 +10,7 @@ class PortalConfig(AppConfig):
     def ready(self) -> None:
         import portal.celery
         import portal.signin.events  # noqa: F401
-        from registry.live import live
+        from registry.directory.live import live
 
         RedactingFormatter.redactor = lambda: live.redactor
 

@@ -13,7 +13,7 @@ from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
 from portal.logs import print_live_log, say
-from registry.lifecycle import exit_now, stopping
+from registry.lib.lifecycle import exit_now, stopping
 
 # Syncs wait on networks and children, so threads serve them well.
 WORKER_THREADS = 8

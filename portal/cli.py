@@ -14,7 +14,7 @@ from portal import binding, startup
 from portal.commands import storage
 from portal.commands.testing import commands
 from portal.config import StartError
-from registry.jsontext import storable
+from registry.lib.jsontext import storable
 from registry.protocol import IDENTITY
 
 app = typer.Typer(
@@ -105,7 +105,7 @@ def create_key(
     startup.open_database()
     from django.core.exceptions import ValidationError
 
-    from registry.history import Author
+    from registry.events.audit_trail import Author
     from registry.models.keys import LONGEST_LIFE_DAYS, AppKey, default_scopes
 
     if expires_days is not None and not 0 < expires_days <= LONGEST_LIFE_DAYS:

@@ -4,7 +4,7 @@ import json
 import shlex
 from dataclasses import dataclass
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 
 KEY_PLACEHOLDER = "YOUR_KEY"
 

@@ -17,7 +17,7 @@ import environ
 import platformdirs
 from yarl import URL
 
-from registry import addresses, jsontext
+from registry.lib import addresses, jsontext
 from registry.outbound import stdio_policy
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy

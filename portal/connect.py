@@ -7,14 +7,14 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from portal.pages import author, for_users, insist, known_bundle, may_leave, page
-from registry import addresses
-from registry.access import Access, Decision
+from registry.access.decisions import Access, Decision
 from registry.credentials import connecting
-from registry.failures import UpstreamFailure, sentence
+from registry.lib import addresses
 from registry.models import AuditEvent, Bundle, PortalState, SyncJob
 from registry.models.audit import Topic
 from registry.models.bundle_rules import header_value_fault
-from registry.models.masks import origins_of
+from registry.protocol.failures import UpstreamFailure, sentence
+from registry.secrets.masks import origins_of
 
 LONGEST_KEY = 8000
 

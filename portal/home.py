@@ -12,13 +12,13 @@ from django.views.decorators.http import require_safe
 from portal.client_configs import ClientConfig, client_configs
 from portal.insight import insight_for
 from portal.pages import whom_to_ask
-from registry.access import Access
-from registry.authentication import caller_of
-from registry.callers import Caller
-from registry.catalog import Target, build_catalog
-from registry.directory import Directory, PublishedRoute
-from registry.exposure import clashes_in
-from registry.live import live
+from registry.access.authentication import caller_of
+from registry.access.callers import Caller
+from registry.access.decisions import Access
+from registry.catalog.catalogs import Target, build_catalog
+from registry.catalog.exposure import clashes_in
+from registry.directory.live import live
+from registry.directory.published import Directory, PublishedRoute
 from registry.models import Bundle, Route, Snapshot, Team
 
 

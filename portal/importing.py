@@ -3,8 +3,8 @@
 from django.http import HttpRequest, HttpResponse
 
 from portal.pages import author, for_admins, page
-from registry import jsontext
-from registry.encryption import UnreadableSecret, decrypt, encrypt
+from registry.lib import jsontext
+from registry.secrets.encryption import UnreadableSecret, decrypt, encrypt
 from registry.transfer.files import UnreadableFile
 from registry.transfer.importing import import_file
 

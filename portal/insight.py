@@ -10,7 +10,7 @@ from django.db.models.functions import Trunc
 from django.utils import timezone
 
 from gateway.models import Call
-from registry.access import Access
+from registry.access.decisions import Access
 
 # The unit of a bar, and how many there are.
 PERIODS = {"hour": ("minute", 60), "day": ("hour", 24), "month": ("day", 30)}

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
 from portal.pages import author, validate_printable
-from registry.access import Access
+from registry.access.decisions import Access
 from registry.models import AppKey, PortalState
 
 _EVERY_TOOL = "route:* bundle:*"

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from django.conf import settings
 
-from registry.activity import LEVELS, log
-from registry.redaction import Redactor
+from registry.events.live_log import LEVELS, log
+from registry.secrets.redaction import Redactor
 
 PRINT_SECONDS = 0.1
 _NUMBERS = {"INFO": logging.INFO, "WARN": logging.WARNING, "ERROR": logging.ERROR}

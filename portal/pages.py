@@ -12,11 +12,11 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.template.loader import render_to_string
 from django.views.decorators.cache import never_cache
 
-from registry.access import Access, Decision
-from registry.authentication import caller_of_user
-from registry.history import Author
-from registry.jsontext import storable
-from registry.live import live
+from registry.access.authentication import caller_of_user
+from registry.access.decisions import Access, Decision
+from registry.directory.live import live
+from registry.events.audit_trail import Author
+from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalSettings
 
 Answer = TypeVar("Answer", bound=HttpResponseBase)

@@ -11,12 +11,12 @@ from django.utils import timezone
 
 from gateway.models import Call
 from portal.pages import author, for_users, insist, known_bundle, page
-from registry import diff
-from registry.access import Access
-from registry.directory import PublishedBundle, Selection
-from registry.jsontext import JsonObject, storable, to_indented_text
+from registry.access.decisions import Access
+from registry.changes import diff
+from registry.changes.publishing import publish, reject
+from registry.directory.published import PublishedBundle, Selection
+from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
-from registry.sync.publishing import publish, reject
 from testbench.jobs import gating
 
 LATELY = timedelta(days=30)

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Model
 
 from portal.config import StartError, read_secret
-from registry.history import Author
+from registry.events.audit_trail import Author
 from registry.models import Bundle, Route, RouteBundle
 
 BUNDLE_ID = "external-tools"

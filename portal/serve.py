@@ -15,7 +15,7 @@ from portal.logs import say
 from portal.seed import seed_from_environment
 from portal.signin import links
 from portal.startup import one_process_at_a_time
-from registry.lifecycle import exit_now, stopping
+from registry.lib.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
 from registry.sync.scheduling import resume_after_restart

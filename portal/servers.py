@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from portal.application import Portal
 from portal.peers import Uvicorn
-from registry.lifecycle import exit_now
+from registry.lib.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
 GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}

@@ -11,7 +11,7 @@ import django_stubs_ext
 from csp.constants import NONE, SELF
 
 from portal.config import DEFAULT_URL, read_config
-from registry import limits
+from registry.lib import limits
 from registry.protocol import IDENTITY
 
 django_stubs_ext.monkeypatch()

@@ -15,7 +15,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from portal.config import StartError
-from registry.encryption import UnreadableSecret
+from registry.secrets.encryption import UnreadableSecret
 
 # Any number will do, if every replica uses the same.
 _ADVISORY_LOCK = 0x746F6F6C

@@ -11,12 +11,12 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from registry.access import holds
+from registry.access.authentication import caller_of
+from registry.access.callers import KEY_NEEDED
+from registry.access.decisions import holds
 from registry.api.errors import problem
-from registry.authentication import caller_of
-from registry.callers import KEY_NEEDED
-from registry.lifecycle import stopping
-from registry.live import live
+from registry.directory.live import live
+from registry.lib.lifecycle import stopping
 from testbench.service import bench_of
 
 

@@ -7,12 +7,12 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from portal.pages import for_admins, page
-from registry.access import Access, Decision
-from registry.authentication import caller_by_id
-from registry.callers import ANONYMOUS, Caller
-from registry.history import SYSTEM_USERNAME
-from registry.jsontext import storable
-from registry.live import live
+from registry.access.authentication import caller_by_id
+from registry.access.callers import ANONYMOUS, Caller
+from registry.access.decisions import Access, Decision
+from registry.directory.live import live
+from registry.events.audit_trail import SYSTEM_USERNAME
+from registry.lib.jsontext import storable
 from registry.models import AppKey, Snapshot, Tool
 
 MOST_SUGGESTED = 2000

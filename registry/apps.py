@@ -6,4 +6,4 @@ class RegistryConfig(AppConfig):
 
     def ready(self) -> None:
         # For their signal receivers.
-        import registry.people  # noqa: F401
+        import registry.directory.caller_loading  # noqa: F401

@@ -1,7 +1,7 @@
 from celery import shared_task
 from django.utils import timezone
 
-from registry import deliveries
+from registry.events import webhooks
 from registry.models import AuditEvent, Invitation, UpstreamCredential
 from registry.search import jobs as embedding
 from registry.search import learning
@@ -33,13 +33,13 @@ def check_health() -> None:
 
 @shared_task(name="registry.deliver")
 def deliver() -> None:
-    deliveries.announce_expiring_keys()
-    deliveries.send_due()
+    webhooks.announce_expiring_keys()
+    webhooks.send_due()
 
 
 @shared_task(name="registry.prune")
 def prune() -> None:
-    deliveries.prune()
+    webhooks.prune()
     scheduling.prune()
     learning.prune()
     AuditEvent.objects.past_retention().delete()

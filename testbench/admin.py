@@ -12,9 +12,9 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from registry import addresses
 from registry.admin.base import PortalAdmin
 from registry.admin.widgets import ListField, MaskingForm, RowsField, secret_field, url_field
+from registry.lib import addresses
 from registry.outbound.http import Http
 from testbench.agent.specs import ProviderFailure, ProviderSpec
 from testbench.models import ChatModel, PlannerRule, Provider

@@ -6,7 +6,7 @@ class TestbenchConfig(AppConfig):
     verbose_name = "Test Bench"
 
     def ready(self) -> None:
-        from registry.sync.publishing import snapshot_held
+        from registry.changes.publishing import snapshot_held
         from testbench.jobs.gating import test_candidate
 
         snapshot_held.connect(test_candidate)

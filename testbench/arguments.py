@@ -5,9 +5,9 @@ from functools import reduce
 from typing import Any
 
 from gateway.bodies import has_gap
-from registry import jsontext
-from registry.jsontext import JsonObject, JsonPath
-from registry.schemas import SchemaCheck
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject, JsonPath
+from registry.lib.schemas import SchemaCheck
 from testbench.forms.editor import Editor, Fault, dotted
 from testbench.forms.fields import ASK_AGAIN
 from testbench.forms.values import leaves

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from gateway.callpath import meta
 from gateway.callpath.path import CallPath, UnknownName, find
 from gateway.callpath.records import CallRecord, Outcome
-from registry import protocol, uris
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.catalog import uris
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 

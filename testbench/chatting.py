@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from gateway.callpath.path import CallPath
-from registry.catalog import Catalog
+from registry.catalog.catalogs import Catalog
 from registry.models import PortalSettings
 from testbench.agent.planner import Rule
 from testbench.agent.toolboxes import GatewayToolbox, OutsideToolbox, Toolbox

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
-from registry import jsontext
+from registry.lib import jsontext
 from registry.protocol import SERVER_INFO_KEY, as_object
 
 CONTEXT_LINES = 4

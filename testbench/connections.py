@@ -8,15 +8,15 @@ from typing import Literal
 
 from gateway.callpath.path import CallPath
 from gateway.callpath.upstreams import Upstreams
-from registry.activity import Level, log
-from registry.background import Background
-from registry.callers import Caller
-from registry.catalog import Catalog, Catalogs, Target
-from registry.directory import Directory, PublishedBundle
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.access.callers import Caller
+from registry.catalog.catalogs import Catalog, Catalogs, Target
+from registry.directory.published import Directory, PublishedBundle
+from registry.events.live_log import Level, log
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.redaction import Redactor
+from registry.protocol.failures import UpstreamFailure
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Item, Problem
 from registry.sources.mcp.held import HeldSource
 from registry.sources.mcp.stdio import STDERR_CLAUSE

@@ -5,8 +5,9 @@ import secrets
 import shlex
 from collections.abc import Mapping
 
-from registry import addresses, jsontext, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import addresses, jsontext
+from registry.lib.jsontext import JsonObject
 from testbench.calling import CALL, GET, READ
 from testbench.console.payloads import Payload, hello
 from testbench.variables import Variables

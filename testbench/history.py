@@ -10,10 +10,10 @@ from django.db.models import Q
 
 from gateway.callpath.path import CallPath, UnknownName
 from gateway.models import Call, CallQuerySet
-from registry import jsontext
-from registry.access import Access
-from registry.catalog import Catalog, Target
-from registry.jsontext import JsonObject, storable
+from registry.access.decisions import Access
+from registry.catalog.catalogs import Catalog, Target
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject, storable
 from registry.protocol import as_object
 from testbench.calling import params_for
 from testbench.models.tabs import SERVER_PREFIX

@@ -8,7 +8,7 @@ from gateway.endpoint.http import BODY, Refusal
 from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, end_to_end
 from gateway.models import Home
 from registry.api.errors import problem
-from registry.lifecycle import stopping
+from registry.lib.lifecycle import stopping
 from testbench.service import bench_of
 
 

@@ -1,6 +1,6 @@
 """The outside MCP server that serves a route."""
 
-from registry.catalog import Catalog
+from registry.catalog.catalogs import Catalog
 from registry.models import Route
 from registry.sources.spec import BundleSpec
 

@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from registry import addresses
-from registry.jsontext import JsonObject
+from registry.lib import addresses
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from testbench.forms.shapes import Shape, shape_of
 

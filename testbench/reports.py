@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import Literal, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 
 Status = Literal["pass", "fail", "warn", "skip"]
 

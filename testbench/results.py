@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.calling import GET, READ
 

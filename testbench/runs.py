@@ -10,12 +10,12 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from mcp_types import METHOD_NOT_FOUND
 
-from registry import jsontext, limits
-from registry.background import Background
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.lib import jsontext, limits
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.protocol import EVERY_CAPABILITY, RpcError
-from registry.redaction import Redactor
+from registry.protocol.failures import UpstreamFailure
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.agent.turns import Turn
 from testbench.calling import Answer

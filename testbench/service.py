@@ -9,12 +9,12 @@ from django.http import HttpRequest
 
 from gateway.callpath.path import CallPath
 from gateway.service import Gateway
-from registry.access import Access, holds
-from registry.background import Background
-from registry.callers import Caller
-from registry.catalog import Catalogs
-from registry.lifecycle import release_connection
-from registry.live import live
+from registry.access.callers import Caller
+from registry.access.decisions import Access, holds
+from registry.catalog.catalogs import Catalogs
+from registry.directory.live import live
+from registry.lib.background import Background
+from registry.lib.lifecycle import release_connection
 from testbench.connections import Connections
 from testbench.runs import Runs
 

@@ -8,9 +8,9 @@ from typing import Any
 from uritemplate import URITemplate
 
 from gateway.callpath.path import SystemResource
-from registry.catalog import Catalog
-from registry.exposure import Exposed
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.calling import CALL, GET, READ
 from testbench.forms.hints import COMPLETES

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from registry import jsontext
-from registry.jsontext import JsonPath
-from registry.redaction import Redactor
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonPath
+from registry.secrets.redaction import Redactor
 from testbench.refusals import Refused
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"

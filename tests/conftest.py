@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from registry.lifecycle import stopping
-from registry.live import live
+from registry.directory.live import live
+from registry.lib.lifecycle import stopping
 from scripts.services import free_port
 from tests.servers.manifest import ManifestServer
 from tests.servers.models import ScriptedModels

@@ -3,7 +3,13 @@
 import math
 import time
 
-from registry.failures import HttpRefusal, OutcomeUnknown, Overloaded, Unreachable, UpstreamFailure
+from registry.protocol.failures import (
+    HttpRefusal,
+    OutcomeUnknown,
+    Overloaded,
+    Unreachable,
+    UpstreamFailure,
+)
 
 FAILURES_TO_OPEN = 5
 # After this long, one call is let through to find out whether the bundle is back.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
-from registry import limits
-from registry.failures import TimedOut
+from registry.lib import limits
+from registry.protocol.failures import TimedOut
 
 
 class Clock:

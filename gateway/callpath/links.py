@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from registry.jsontext import JsonObject
+from registry.catalog.resources import UriNaming
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
-from registry.resources import UriNaming
 
 
 class Links:

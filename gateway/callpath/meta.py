@@ -5,11 +5,11 @@ from difflib import get_close_matches
 from typing import Any
 
 from gateway.callpath.path import CallPath, Finder
-from registry import jsontext
-from registry.catalog import Catalog
-from registry.exposure import Exposed
-from registry.jsontext import JsonObject
-from registry.names import META_TOOLS
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.catalog.names import META_TOOLS
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import tool_error
 from registry.search.asking import MOST_RESULTS, Ask
 from registry.sources.base import Peer

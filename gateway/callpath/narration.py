@@ -3,8 +3,8 @@
 from functools import partial
 
 from gateway.callpath.records import CallRecord
-from registry import jsontext
-from registry.activity import Entry, Level, log, one_line
+from registry.events.live_log import Entry, Level, log, one_line
+from registry.lib import jsontext
 from registry.protocol import RpcError
 
 _ENDINGS: dict[str, tuple[Level, str]] = {

@@ -12,14 +12,15 @@ from gateway.callpath.links import Links
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights, Use
 from gateway.callpath.upstreams import Upstreams
-from registry import jsontext, protocol, tracing
-from registry.catalog import Catalog, Names
-from registry.directory import PublishedBundle
-from registry.exposure import Exposed
-from registry.failures import InvalidReply, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.catalog.catalogs import Catalog, Names
+from registry.catalog.exposure import Exposed
+from registry.catalog.resources import Located
+from registry.directory.published import PublishedBundle
+from registry.lib import jsontext, tracing
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
-from registry.resources import Located
+from registry.protocol.failures import InvalidReply, UpstreamFailure
 from registry.search.asking import Ask, Found
 from registry.sources.base import Item, Peer
 

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
-from registry.callers import Caller
-from registry.directory import PublishedBundle
-from registry.failures import TimedOut, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.access.callers import Caller
+from registry.directory.published import PublishedBundle
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
-from registry.redaction import Redactor
+from registry.protocol.failures import TimedOut, UpstreamFailure
+from registry.secrets.redaction import Redactor
 
 Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from mcp_types import INVALID_PARAMS
 
-from registry.access import Access
-from registry.callers import Caller
-from registry.catalog import Catalog
+from registry.access.callers import Caller
+from registry.access.decisions import Access
+from registry.catalog.catalogs import Catalog
 from registry.protocol import RpcError
 
 LOST = "The caller has lost the right to this."

@@ -10,11 +10,11 @@ from gateway.callpath.links import Links
 from gateway.callpath.path import as_the_callers, failure_message, locate
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
-from registry.catalog import Catalog
-from registry.failures import TimedOut, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.catalog.resources import Located
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
-from registry.resources import Located
+from registry.protocol.failures import TimedOut, UpstreamFailure
 from registry.sources.base import Peer, Watch
 
 MOST_SUBSCRIPTIONS = 256

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from gateway.callpath.breaker import Breaker
 from gateway.callpath.clock import Clock
-from registry.activity import Level, log
-from registry.directory import PublishedBundle
-from registry.failures import Overloaded, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.directory.published import PublishedBundle
+from registry.events.live_log import Level, log
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
+from registry.protocol.failures import Overloaded, UpstreamFailure
 from registry.sources.base import Item, Observer, Peer, Source
 from registry.sources.spec import BundleSpec
 

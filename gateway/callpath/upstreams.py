@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from gateway.callpath.upstream import Alerts, Opener, Upstream
-from registry.background import Background
-from registry.directory import Directory, PublishedBundle
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.directory.published import Directory, PublishedBundle
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
+from registry.protocol.failures import UpstreamFailure
 
 RECONNECT_SECONDS = 10
 

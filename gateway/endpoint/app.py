@@ -21,14 +21,14 @@ from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, Replicas
 from gateway.endpoint.seals import Seals
 from gateway.endpoint.sessions import Sessions
 from gateway.endpoint.visitors import Directories, Door, Visitor
-from registry import jsontext, tracing
-from registry.activity import log
-from registry.background import Background
-from registry.callers import Caller
-from registry.catalog import Catalog, Target
-from registry.jsontext import JsonObject
+from registry.access.callers import Caller
+from registry.access.rate_limits import RateLimited, count_request, windows
+from registry.catalog.catalogs import Catalog, Target
+from registry.events.live_log import log
+from registry.lib import jsontext, tracing
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.protocol import Era, RpcError
-from registry.rate_limits import RateLimited, count_request, windows
 
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
 REVIEW_SECONDS = 1

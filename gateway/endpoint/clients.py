@@ -5,9 +5,9 @@ from typing import Any
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from registry import protocol
-from registry.activity import log
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.events.live_log import log
+from registry.lib.jsontext import JsonObject
 from registry.protocol import LOG_LEVELS, RpcError, as_object
 
 _TASKS = "io.modelcontextprotocol/tasks"

@@ -6,8 +6,8 @@ from gateway.callpath.subscriptions import Subscriptions
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.http import Refusal
 from gateway.endpoint.visitors import Door, Visitor
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 
 
 class Follower(ABC):

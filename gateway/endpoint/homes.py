@@ -7,8 +7,8 @@ from gateway.callpath.meta import EXECUTE
 from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
 from gateway.endpoint.messages import Message
 from gateway.endpoint.replicas import Replicas
-from registry.catalog import Catalog
-from registry.directory import PublishedBundle
+from registry.catalog.catalogs import Catalog
+from registry.directory.published import PublishedBundle
 from registry.protocol import Era, as_object
 from registry.sources.mcp.source import keeps_state_for_caller
 

@@ -6,8 +6,8 @@ from urllib.parse import parse_qsl
 
 from starlette.types import Message, Receive, Scope, Send
 
-from registry import jsontext, limits, problems
-from registry.jsontext import JsonObject
+from registry.lib import jsontext, limits, problem_details
+from registry.lib.jsontext import JsonObject
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -110,8 +110,8 @@ class HttpExchange:
         await self._send({"type": "http.response.body", "body": body})
 
     async def refuse(self, refusal: Refusal) -> None:
-        body = problems.document(refusal.status, str(refusal))
-        await self.respond(refusal.status, body, refusal.headers, problems.MEDIA_TYPE)
+        body = problem_details.document(refusal.status, str(refusal))
+        await self.respond(refusal.status, body, refusal.headers, problem_details.MEDIA_TYPE)
 
     async def start_stream(self, headers: Mapping[str, str] | None = None) -> None:
         self.is_streaming = True

@@ -12,9 +12,9 @@ from gateway.endpoint.revisions import fit_result
 from gateway.endpoint.sessions import Session, Sessions
 from gateway.endpoint.streams import Outbox
 from registry import protocol
-from registry.background import Background
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
 

@@ -12,7 +12,7 @@ from gateway.endpoint.messages import Message, Rejection
 from gateway.endpoint.sessions import Session
 from gateway.endpoint.visitors import Visitor
 from registry import protocol
-from registry.catalog import Catalog
+from registry.catalog.catalogs import Catalog
 from registry.protocol import RpcError
 
 SESSION_HEADER = "mcp-session-id"

@@ -9,7 +9,7 @@ from gateway.endpoint.legacy_http import unknown_session
 from gateway.endpoint.messages import Message
 from gateway.endpoint.sessions import Session
 from gateway.endpoint.visitors import Visitor
-from registry.catalog import Catalog
+from registry.catalog.catalogs import Catalog
 
 SESSION_PARAMETER = "sessionId"
 

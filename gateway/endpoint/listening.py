@@ -13,8 +13,8 @@ from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal, event
 from gateway.endpoint.messages import Message, Rejection
 from gateway.endpoint.visitors import Visitor
 from registry import protocol
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
 

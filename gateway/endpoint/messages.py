@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
-from registry import jsontext, protocol, tracing
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext, tracing
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 
 logger = logging.getLogger(__name__)

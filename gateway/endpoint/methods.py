@@ -4,8 +4,8 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from gateway.callpath import meta
 from gateway.callpath.path import CallPath
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 

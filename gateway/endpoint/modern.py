@@ -17,11 +17,11 @@ from gateway.endpoint.revisions import fit_result
 from gateway.endpoint.seals import Seals
 from gateway.endpoint.visitors import Visitor
 from registry import protocol
-from registry.activity import log
-from registry.catalog import Catalog
-from registry.inbound import inbound
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.events.live_log import log
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
+from registry.protocol.inbound import inbound
 from registry.sources.base import Peer
 
 # These mean 400 only for a malformed message. From a handler they are ordinary answers.

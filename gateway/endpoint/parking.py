@@ -13,8 +13,9 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 from gateway.endpoint import clients
 from gateway.endpoint.messages import Message, settled
 from gateway.endpoint.streams import Outbox
-from registry import limits, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
 

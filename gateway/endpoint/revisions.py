@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from registry import jsontext, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 
 # Revisions are dates, so they compare as text.

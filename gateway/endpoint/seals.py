@@ -9,9 +9,9 @@ from mcp_types import INVALID_PARAMS
 from gateway.callpath.meta import EXECUTE
 from gateway.endpoint.messages import Message
 from gateway.endpoint.replicas import Replicas
-from registry import jsontext
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 
 

@@ -17,8 +17,8 @@ from gateway.endpoint.revisions import fit_question
 from gateway.endpoint.streams import Outbox
 from gateway.endpoint.visitors import Visitor
 from registry import protocol
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gateway.endpoint.http import EVENT_STREAM, JSON, HttpExchange, event
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 
 # Proxies close a stream that is silent for long.
 KEEP_ALIVE_SECONDS = 15

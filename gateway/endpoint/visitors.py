@@ -4,10 +4,10 @@ from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
 from gateway.endpoint.http import HttpExchange, Refusal
-from registry.activity import log_accepted_key, log_refused_key
-from registry.callers import ANONYMOUS, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
-from registry.catalog import Catalog, Catalogs, Target
-from registry.directory import Directory, hash_key
+from registry.access.callers import ANONYMOUS, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
+from registry.catalog.catalogs import Catalog, Catalogs, Target
+from registry.directory.published import Directory, hash_key
+from registry.events.live_log import log_accepted_key, log_refused_key
 
 # A member of the ASGI scope, which no request from the network can have.
 USER = "toolwharf.user"

@@ -4,11 +4,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from registry.access import Access
-from registry.activity import LEVELS, Level, log, shown_to
+from registry.access.callers import ADMIN
+from registry.access.decisions import Access
 from registry.api.permissions import AnyCaller, caller, require
-from registry.callers import ADMIN
-from registry.live import live
+from registry.directory.live import live
+from registry.events.live_log import LEVELS, Level, log, shown_to
 
 _SPELLINGS: dict[str, Level] = {"": "INFO", "ALL": "INFO", "WARNING": "WARN"}
 _SPELLINGS |= {level: level for level in LEVELS}

@@ -9,7 +9,7 @@ from typing import Any
 from channels.layers import get_channel_layer
 from redis import RedisError
 
-from registry.activity import Entry, log
+from registry.events.live_log import Entry, log
 
 GROUP = "log"
 SEND_SECONDS = 0.1

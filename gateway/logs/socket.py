@@ -11,14 +11,14 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import Error
 
-from registry import jsontext
-from registry.access import Access
-from registry.activity import log, shown_to
-from registry.background import Background
-from registry.callers import Caller, presented_key
-from registry.directory import hash_key
-from registry.lifecycle import stopping
-from registry.live import live
+from registry.access.callers import Caller, presented_key
+from registry.access.decisions import Access
+from registry.directory.live import live
+from registry.directory.published import hash_key
+from registry.events.live_log import log, shown_to
+from registry.lib import jsontext
+from registry.lib.background import Background
+from registry.lib.lifecycle import stopping
 
 # How soon the socket of a revoked key or a disabled user closes.
 RECHECK_SECONDS = 0.5

@@ -4,9 +4,10 @@ from operator import itemgetter
 from pathlib import Path
 
 from portal.commands import inputs
-from registry import diff, jsontext
-from registry.jsontext import JsonObject
-from registry.redaction import Redactor
+from registry.changes import diff
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents
 from testbench.checker.grading import Examination
 from testbench.raw.client import quoted

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from registry import addresses, jsontext, limits
+from registry.lib import addresses, jsontext, limits
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import HEADER_NAME, Http
 from testbench.raw.wires import OutsideWire

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from portal.commands import inputs, output
-from registry import addresses, jsontext
-from registry.redaction import Redactor
+from registry.lib import addresses, jsontext
+from registry.secrets.redaction import Redactor
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import IGNORABLE

@@ -10,8 +10,8 @@ from typing import Any, NoReturn, TypeVar
 
 import typer
 
-from registry import jsontext
-from registry.redaction import Redactor
+from registry.lib import jsontext
+from registry.secrets.redaction import Redactor
 from testbench.refusals import Refused
 from testbench.reports import Report, Result, printable
 

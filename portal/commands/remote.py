@@ -11,11 +11,11 @@ import typer
 
 from portal.commands import inputs, output
 from portal.config import StartError, read_secret
-from registry import addresses, jsontext
-from registry.failures import UpstreamFailure, sentence
-from registry.jsontext import JsonObject
+from registry.lib import addresses, jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import read_body
 from registry.protocol import as_object
+from registry.protocol.failures import UpstreamFailure, sentence
 from testbench.refusals import Refused
 from testbench.reports import Result, printable
 

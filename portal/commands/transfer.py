@@ -14,7 +14,7 @@ def import_file(path: Path, *, dry_run: bool) -> None:
     with output.usage():
         raw = inputs.read_text(path).encode(errors="surrogatepass")
     startup.open_database()
-    from registry.history import Author
+    from registry.events.audit_trail import Author
     from registry.transfer import importing
     from registry.transfer.files import UnreadableFile
     from registry.transfer.placeholders import environment_values

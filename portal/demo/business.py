@@ -5,7 +5,7 @@ from itertools import count
 from starlette.applications import Starlette
 
 from portal.demo.tool_server import SampleTool, ToolError, text, tool_server
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 
 ENDPOINTS = {
     "business.customer_search": "/internal/tools/customer-search",

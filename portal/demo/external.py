@@ -5,7 +5,7 @@ from zlib import crc32
 from starlette.applications import Starlette
 
 from portal.demo.tool_server import SampleTool, text, tool_server
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 
 _SKIES = ("clear", "partly cloudy", "overcast", "light rain")
 _PER_DOLLAR = {"USD": 1, "KRW": 1400, "EUR": 0.9, "GBP": 0.8, "JPY": 150, "CNY": 7.2}

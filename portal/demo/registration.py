@@ -9,10 +9,10 @@ from django.db import transaction
 from portal.demo import business, docker, external, notes
 from portal.demo.hosting import host
 from portal.demo.rules import sample_rules
-from registry.callers import Caller
-from registry.catalog import Target, build_catalog
-from registry.history import Author
-from registry.live import live
+from registry.access.callers import Caller
+from registry.catalog.catalogs import Target, build_catalog
+from registry.directory.live import live
+from registry.events.audit_trail import Author
 from registry.models import AppKey, Bundle, PortalState, Route, RouteBundle
 from testbench.models import PlannerRule
 

@@ -10,9 +10,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from registry import jsontext
-from registry.jsontext import JsonObject
-from registry.schemas import SchemaCheck
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import SchemaCheck
 
 NOTICE = "This is sample data from the Toolwharf demo."
 KEY_HEADER = "X-Tool-Server-API-Key"

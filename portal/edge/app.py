@@ -20,13 +20,13 @@ from portal.config import StartError
 from portal.edge.pulling import ROUTE, Puller, logger
 from portal.edge.settings import EdgeSettings
 from portal.front import PublicAddress
-from registry import jsontext
-from registry.background import Background
-from registry.catalog import Catalog
-from registry.exposure import Exposed
-from registry.failures import HttpRefusal, InvalidReply, UpstreamFailure
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.lib import jsontext
+from registry.lib.background import Background
 from registry.outbound import Outbound
 from registry.outbound.stdio_policy import StdioPolicy
+from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure
 from registry.search import scoring
 from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found
 from registry.search.index import ToolIndex

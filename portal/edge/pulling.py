@@ -8,13 +8,19 @@ from itertools import count
 from typing import Any
 
 from portal.edge.settings import EdgeSettings
-from registry import addresses, jsontext, limits
-from registry.callers import Caller
-from registry.directory import Directory, PublishedBundle, PublishedRoute, Selection, hash_key
-from registry.failures import HttpRefusal, InvalidReply, TimedOut, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.access.callers import Caller
+from registry.directory.published import (
+    Directory,
+    PublishedBundle,
+    PublishedRoute,
+    Selection,
+    hash_key,
+)
+from registry.lib import addresses, jsontext, limits
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Http, read_body
 from registry.protocol import as_object
+from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut, UpstreamFailure
 from registry.sources import definitions
 from registry.sources.base import Contents, Item
 from registry.sources.manifest import own_timeout

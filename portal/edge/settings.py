@@ -8,7 +8,8 @@ from typing import Self
 from yarl import URL
 
 from portal.config import StartError, read_secret
-from registry import addresses, names
+from registry.catalog import names
+from registry.lib import addresses
 
 REGISTRY_PATH = "/api/portal/registry"
 SHARED_KEY = "TOOL_SERVER_API_KEY"

@@ -13,12 +13,12 @@ from yarl import URL
 
 from portal.oauth.rules import GRANT_TYPES, is_safe_redirect
 from portal.signin.events import address_of
-from registry import addresses, jsontext
-from registry.activity import log
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.access.rate_limits import windows
+from registry.events.live_log import log
+from registry.lib import addresses, jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Http
-from registry.rate_limits import windows
+from registry.protocol.failures import UpstreamFailure
 
 # A hosted client registers from a few addresses for all its users.
 REGISTRATIONS = RateLimitItemPerHour(300)

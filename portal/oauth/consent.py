@@ -10,11 +10,11 @@ from oauth2_provider.views import AuthorizationView
 
 from portal.oauth.metadata import portal_url
 from portal.pages import for_users, may_leave, whom_to_ask
-from registry.access import Access
-from registry.catalog import Catalog, Target, build_catalog
+from registry.access.decisions import Access
+from registry.catalog.catalogs import Catalog, Target, build_catalog
+from registry.directory.caller_loading import audience_of
 from registry.models import AuditEvent
 from registry.models.audit import Topic
-from registry.people import audience_of
 
 
 def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> Catalog | None:

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.http import Http404, HttpRequest
 from oauth2_provider.views import OAuthProtectedResourceMetadataView
 
-from registry.catalog import Target
+from registry.catalog.catalogs import Target
 
 
 def portal_url(request: HttpRequest) -> str:

@@ -11,11 +11,11 @@ from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
 from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 
-from registry import addresses
-from registry.directory import hash_key
+from registry.directory.caller_loading import live_grants
+from registry.directory.published import hash_key
+from registry.lib import addresses
 from registry.models import AuditEvent, PortalState
 from registry.models.audit import Topic
-from registry.people import live_grants
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 

@@ -12,7 +12,7 @@ from django.dispatch import receiver
 from django.http import HttpRequest
 from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
-from registry.activity import log
+from registry.events.live_log import log
 from registry.models import AppKey, AuditEvent, PortalState, UpstreamCredential
 from registry.models.audit import Topic
 

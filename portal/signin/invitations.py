@@ -15,11 +15,11 @@ from django.views.decorators.cache import never_cache
 
 from portal.pages import may_leave
 from portal.signin.events import sign_in
-from registry.access import Access
-from registry.callers import ROLES
-from registry.directory import hash_key
-from registry.history import Author
-from registry.live import live
+from registry.access.callers import ROLES
+from registry.access.decisions import Access
+from registry.directory.live import live
+from registry.directory.published import hash_key
+from registry.events.audit_trail import Author
 from registry.models import Invitation, PortalState
 from registry.models.teams import INVITATION_DAYS
 

@@ -21,7 +21,7 @@ from django.views.decorators.http import require_POST
 from portal.pages import whom_to_ask
 from portal.signin.events import note_means, note_refusal
 from portal.signin.invitations import accept, find_invitation
-from registry.history import Author
+from registry.events.audit_trail import Author
 from registry.models import Invitation, PortalState
 from registry.models.teams import follow_groups, roles_for_groups
 from registry.protocol import as_object

@@ -10,10 +10,10 @@ from limits import RateLimitItemPerMinute
 
 from portal.pages import may_leave
 from portal.signin.events import address_of, note_refusal
-from registry.activity import log
-from registry.directory import hash_key
-from registry.jsontext import storable
-from registry.rate_limits import windows
+from registry.access.rate_limits import windows
+from registry.directory.published import hash_key
+from registry.events.live_log import log
+from registry.lib.jsontext import storable
 
 # A stranger's guesses use up their own allowance long before the user's.
 BY_NAME_AND_ADDRESS = RateLimitItemPerMinute(5, 5)

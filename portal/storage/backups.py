@@ -19,8 +19,8 @@ from django.db.migrations.executor import MigrationExecutor
 
 from portal.config import StartError
 from portal.storage import tables
-from registry.encryption import decrypt, encrypt
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
+from registry.secrets.encryption import decrypt, encrypt
 
 FORMAT = "toolwharf-backup"
 VERSION = 1

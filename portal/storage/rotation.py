@@ -3,8 +3,8 @@
 from django.apps import apps
 from django.db import connection
 
-from registry.encryption import decrypt, encrypt
 from registry.models.fields import EncryptedJsonField, EncryptedTextField
+from registry.secrets.encryption import decrypt, encrypt
 
 
 def reencrypt() -> int:

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from portal.pages import author, for_users, page
 from portal.teams.overview import find_team
-from registry.access import Access
+from registry.access.decisions import Access
 from registry.admin.bundle_form import BundleForm
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.credentials import AUTH_FIELDS

@@ -12,9 +12,9 @@ from django.views.decorators.http import require_POST
 
 from portal.key_forms import KeyForm, revoke_key
 from portal.pages import author, for_users, insist, page, validate_printable
-from registry.access import Access
-from registry.callers import ROLES, Role
-from registry.jsontext import storable
+from registry.access.callers import ROLES, Role
+from registry.access.decisions import Access
+from registry.lib.jsontext import storable
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
 

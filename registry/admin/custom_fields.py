@@ -16,8 +16,8 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
-from registry import jsontext
-from registry.jsontext import JsonObject, storable
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject, storable
 from registry.protocol import as_object
 
 Row = list[str]

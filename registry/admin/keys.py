@@ -6,9 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 
+from registry.access.callers import SCOPE_FORMS
 from registry.admin.base import PortalAdmin, badge
 from registry.admin.widgets import ListField
-from registry.callers import SCOPE_FORMS
 from registry.models import AppKey
 from registry.models.keys import default_scopes
 

@@ -11,8 +11,8 @@ from django.utils.html import format_html_join
 
 from registry.admin.base import PortalAdmin
 from registry.admin.widgets import ListField, MaskingForm, OverridesField, secret_field, url_field
-from registry.exposure import clashes_in
-from registry.live import live
+from registry.catalog.exposure import clashes_in
+from registry.directory.live import live
 from registry.models import Route, RouteBundle
 from registry.models.routes import repeated_override
 

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from registry.admin.base import PortalAdmin
 from registry.admin.widgets import RowsField
-from registry.history import SYSTEM_USERNAME
+from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.models import Membership, Team
 
 

@@ -9,9 +9,9 @@ from django.shortcuts import render
 from django.urls import URLPattern, path
 from django.utils.text import Truncator
 
-from registry import jsontext
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, code_block
 from registry.admin.widgets import ListField
+from registry.lib import jsontext
 from registry.models import EmbeddingState, Tool
 from registry.search.texts import MOST_HINTS
 

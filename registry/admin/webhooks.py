@@ -8,9 +8,9 @@ from django.shortcuts import redirect
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
-from registry import deliveries
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, badge
 from registry.admin.widgets import MaskingForm, wide_input
+from registry.events import webhooks
 from registry.models import Delivery, Webhook
 from registry.models.webhooks import EVENTS, every_event, payload_of
 
@@ -42,7 +42,7 @@ class WebhookAdmin(PortalAdmin):
     def test_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         hook = self.object_or_404(request, pk)
         payload = payload_of("test", f"This is a test of the webhook '{hook}'.", "/", {})
-        [problem] = asyncio.run(deliveries.send([(hook, payload)]))
+        [problem] = asyncio.run(webhooks.send([(hook, payload)]))
         if problem:
             self.message_user(request, f"The test failed. {problem}", messages.ERROR)
         else:

@@ -9,7 +9,7 @@ from registry.api.permissions import Maintainers, access_of, caller, managed_bun
 from registry.api.serializing import Choice, RowSerializer, Text
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.models import Bundle
 from registry.sources.spec import default_key_header
 

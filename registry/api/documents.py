@@ -9,13 +9,13 @@ from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
-from registry.access import Access
+from registry.access.authentication import caller_of
+from registry.access.callers import ANONYMOUS, KEY_REFUSED, Caller
+from registry.access.decisions import Access
 from registry.api.permissions import caller, hide
 from registry.api.views import wait_parameter, wait_seconds, waiting
-from registry.authentication import caller_of
-from registry.callers import ANONYMOUS, KEY_REFUSED, Caller
-from registry.directory import Directory, Document
-from registry.live import live
+from registry.directory.live import live
+from registry.directory.published import Directory, Document
 from registry.models import Route
 
 # How soon a waiting request notices that the portal is stopping.

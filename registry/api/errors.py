@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError as ModelValidationError
 from django.http import Http404, HttpResponse
 from rest_framework import exceptions
 
-from registry import problems
-from registry.rate_limits import RateLimited
+from registry.access.rate_limits import RateLimited
+from registry.lib import problem_details
 
 
 class Conflict(exceptions.APIException):
@@ -19,9 +19,11 @@ class Conflict(exceptions.APIException):
 def problem(
     status: int, detail: str, errors: dict[str, list[str]] | None = None, **extensions: object
 ) -> HttpResponse:
-    body = problems.document(status, detail, errors, **extensions)
+    body = problem_details.document(status, detail, errors, **extensions)
     headers = {"WWW-Authenticate": "Bearer"} if status == HTTPStatus.UNAUTHORIZED else {}
-    return HttpResponse(body, status=status, content_type=problems.MEDIA_TYPE, headers=headers)
+    return HttpResponse(
+        body, status=status, content_type=problem_details.MEDIA_TYPE, headers=headers
+    )
 
 
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpResponse | None:

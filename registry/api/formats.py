@@ -6,7 +6,7 @@ from typing import IO, Any
 from rest_framework import exceptions, negotiation, parsers, renderers
 from rest_framework.request import Request
 
-from registry import jsontext
+from registry.lib import jsontext
 
 
 class JsonParser(parsers.BaseParser):

@@ -6,11 +6,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from registry.access import holds
+from registry.access.decisions import holds
 from registry.api.permissions import AnyCaller, caller, known_bundle, require
 from registry.api.views import wait_parameter, wait_seconds, waiting
-from registry.lifecycle import stopping
-from registry.live import live
+from registry.directory.live import live
+from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, SyncJob
 
 DEFAULT_WAIT_SECONDS = 30

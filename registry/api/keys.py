@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from registry.api.serializing import StrictSerializer
 from registry.api.views import ConfigurationViewSet, author
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.models import AppKey, PortalState
 from registry.models.keys import LONGEST_LIFE_DAYS
 

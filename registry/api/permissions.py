@@ -10,13 +10,13 @@ from rest_framework.authentication import SessionAuthentication
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
-from registry.access import Access, Decision, holds
-from registry.activity import log_accepted_key, log_refused_key
-from registry.authentication import caller_of_user
-from registry.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
-from registry.live import live
+from registry.access.authentication import caller_of_user
+from registry.access.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
+from registry.access.decisions import Access, Decision, holds
+from registry.access.rate_limits import count_request
+from registry.directory.live import live
+from registry.events.live_log import log_accepted_key, log_refused_key
 from registry.models import Bundle
-from registry.rate_limits import count_request
 
 
 class CallerAuthentication(SessionAuthentication):

@@ -6,12 +6,12 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from registry import names
 from registry.api.serializing import Choice, RowSerializer, StrictSerializer, Text
 from registry.api.views import ConfigurationViewSet
-from registry.exposure import clashes_in
-from registry.jsontext import JsonObject
-from registry.live import live
+from registry.catalog import names
+from registry.catalog.exposure import clashes_in
+from registry.directory.live import live
+from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
 from registry.models.routes import repeated_override
 

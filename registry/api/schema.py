@@ -4,8 +4,8 @@ from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
 
-from registry import problems
 from registry.api.serializing import ProblemSerializer
+from registry.lib import problem_details
 
 
 class Schema(AutoSchema):
@@ -15,7 +15,7 @@ class Schema(AutoSchema):
             problem = self.resolve_serializer(ProblemSerializer(), "response").ref
             operation["responses"]["4XX"] = {
                 "description": "The request was refused, and nothing changed.",
-                "content": {problems.MEDIA_TYPE: {"schema": problem}},
+                "content": {problem_details.MEDIA_TYPE: {"schema": problem}},
             }
         return operation
 

@@ -9,8 +9,8 @@ from rest_framework.views import APIView
 from registry.api.errors import Conflict
 from registry.api.permissions import AnyCaller, managed_bundle
 from registry.api.views import author
+from registry.changes.publishing import publish, reject
 from registry.models import PortalState, Snapshot
-from registry.sync.publishing import publish, reject
 
 
 class ChangeSerializer(serializers.Serializer[object]):

@@ -5,12 +5,12 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
+from registry.access.callers import ROLES, Role
 from registry.api.permissions import access_of
 from registry.api.serializing import StrictSerializer
 from registry.api.views import ConfigurationViewSet, author
-from registry.callers import ROLES, Role
-from registry.history import SYSTEM_USERNAME
-from registry.jsontext import JsonObject
+from registry.events.audit_trail import SYSTEM_USERNAME
+from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, Team
 
 

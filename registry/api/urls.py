@@ -4,7 +4,6 @@ from typing import Any
 from django.urls import URLPattern, path, register_converter
 from django.urls.converters import IntConverter, StringConverter
 
-from registry import names
 from registry.api.bundles import BundleViewSet
 from registry.api.documents import DocumentView
 from registry.api.importing import ImportView
@@ -13,6 +12,7 @@ from registry.api.keys import KeyViewSet
 from registry.api.routes import RouteViewSet
 from registry.api.snapshots import PublishView, RejectView, SnapshotsView
 from registry.api.teams import TeamViewSet
+from registry.catalog import names
 
 
 class IdConverter(StringConverter):

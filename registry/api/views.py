@@ -14,9 +14,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.permissions import caller
-from registry.history import Author
-from registry.jsontext import JsonObject
-from registry.lifecycle import release_connection, stopping
+from registry.events.audit_trail import Author
+from registry.lib.jsontext import JsonObject
+from registry.lib.lifecycle import release_connection, stopping
 from registry.models import PortalState
 
 LONGEST_WAIT_SECONDS = 300

@@ -12,10 +12,10 @@ from django.db import Error
 from mcp.client import oauth
 
 from registry.credentials.store import Store
-from registry.failures import NotAuthorized, Unreachable, UpstreamFailure
-from registry.live import live
+from registry.directory.live import live
 from registry.outbound.http import Http, read_body
 from registry.protocol import IDENTITY
+from registry.protocol.failures import NotAuthorized, Unreachable, UpstreamFailure
 from registry.sources.spec import AuthSpec, BundleSpec
 
 

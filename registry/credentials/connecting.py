@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.http import HttpRequest
 
-from registry.encryption import decrypt, encrypt
-from registry.failures import NotAuthorized
-from registry.lifecycle import release_connection
+from registry.lib.lifecycle import release_connection
 from registry.models import PortalState
 from registry.outbound.http import Http
+from registry.protocol.failures import NotAuthorized
+from registry.secrets.encryption import decrypt, encrypt
 from registry.sources.spec import AuthSpec, BundleSpec
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 from mcp.client.oauth import StoreKey
 
-from registry.directory import hash_key
+from registry.directory.published import hash_key
 from registry.models import UpstreamCredential
 
 

@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 from django.db import models
 from django.utils import timezone
 
-from registry.jsontext import storable
+from registry.lib.jsontext import storable
 from registry.models.portal import PortalSettings
 
 LONGEST_DETAIL = 4000

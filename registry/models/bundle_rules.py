@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 from yarl import URL
 
-from registry import addresses, jsontext, limits
-from registry.jsontext import storable
+from registry.lib import addresses, jsontext, limits
+from registry.lib.jsontext import storable
 from registry.models.credentials import AUTH_FIELDS
 from registry.outbound.guard import AddressRefused, is_numeric
 from registry.outbound.http import HEADER_NAME

@@ -11,9 +11,9 @@ from django.db.models import Count, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from registry import addresses
-from registry.access import Access
-from registry.models import bundle_rules, masks
+from registry.access.decisions import Access
+from registry.lib import addresses
+from registry.models import bundle_rules
 from registry.models.claims import claim_faults
 from registry.models.credentials import AUTH_FIELDS, AuthSettings, UpstreamCredential
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
@@ -27,6 +27,7 @@ from registry.models.portal import (
 )
 from registry.models.teams import TeamOwnedQuerySet
 from registry.models.tools import Tool
+from registry.secrets import masks
 from registry.sources.spec import BundleSpec
 
 # After a failed sync, the wait doubles from here up to an hour.

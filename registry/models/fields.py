@@ -5,7 +5,8 @@ from typing import Any
 
 from django.db import models
 
-from registry import encryption, jsontext
+from registry.lib import jsontext
+from registry.secrets import encryption
 
 
 class CodedField(models.Field[Any, Any]):

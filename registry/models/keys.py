@@ -7,10 +7,10 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.utils import timezone
 
-from registry.callers import SCOPE_FORMS, is_scope
-from registry.directory import hash_key
-from registry.history import Author
-from registry.jsontext import storable
+from registry.access.callers import SCOPE_FORMS, is_scope
+from registry.directory.published import hash_key
+from registry.events.audit_trail import Author
+from registry.lib.jsontext import storable
 from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration
 

@@ -9,7 +9,8 @@ from django.db.models import F
 from django.db.models.signals import class_prepared, pre_delete
 from django.dispatch import Signal, receiver
 
-from registry import limits, names
+from registry.catalog import names
+from registry.lib import limits
 from registry.models.fields import EncryptedJsonField
 
 configuration_changed = Signal()

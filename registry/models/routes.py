@@ -3,11 +3,13 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from registry import addresses, names
-from registry.jsontext import storable
-from registry.models import bundle_rules, masks
+from registry.catalog import names
+from registry.lib import addresses
+from registry.lib.jsontext import storable
+from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import Configuration, validate_id
+from registry.secrets import masks
 
 RESERVED_KEYS = ("bundles",)
 

@@ -4,7 +4,8 @@ from operator import itemgetter
 from django.db import models
 from django.utils import timezone
 
-from registry import diff, jsontext
+from registry.changes import diff
+from registry.lib import jsontext
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from registry.sources.base import Contents
 

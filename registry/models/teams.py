@@ -10,11 +10,11 @@ from django.db import models, transaction
 from django.db.models.signals import m2m_changed
 from django.utils import timezone
 
-from registry.access import Access
-from registry.callers import ROLES, Role
-from registry.directory import hash_key
-from registry.history import Author
-from registry.jsontext import storable
+from registry.access.callers import ROLES, Role
+from registry.access.decisions import Access
+from registry.directory.published import hash_key
+from registry.events.audit_trail import Author
+from registry.lib.jsontext import storable
 from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration, PortalState, validate_id
 

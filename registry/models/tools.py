@@ -7,7 +7,7 @@ from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
 
-from registry.jsontext import JsonObject, storable
+from registry.lib.jsontext import JsonObject, storable
 from registry.models.fields import JsonTextField
 from registry.models.portal import PortalState
 from registry.protocol import as_object

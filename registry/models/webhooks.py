@@ -3,8 +3,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
-from registry.addresses import MASK
-from registry.jsontext import JsonObject
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import JsonObject
 from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import PortalState

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass
 
-from registry import limits
-from registry.failures import ReplyTooLarge
+from registry.lib import limits
+from registry.protocol.failures import ReplyTooLarge
 
 
 class Lines:

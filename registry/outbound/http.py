@@ -18,16 +18,16 @@ from aiohttp.abc import ResolveResult
 from multidict import CIMultiDict
 from yarl import URL
 
-from registry import limits, tracing
-from registry.failures import (
+from registry.lib import limits, tracing
+from registry.outbound.guard import AddressPolicy, is_numeric
+from registry.protocol import IDENTITY
+from registry.protocol.failures import (
     InvalidReply,
     OutcomeUnknown,
     ReplyTooLarge,
     Unreachable,
     UpstreamFailure,
 )
-from registry.outbound.guard import AddressPolicy, is_numeric
-from registry.protocol import IDENTITY
 
 Response = aiohttp.ClientResponse
 

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import numpy as np
 from yarl import URL
 
-from registry import jsontext
-from registry.failures import HttpRefusal, UpstreamFailure
+from registry.lib import jsontext
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import Http, read_body
-from registry.redaction import Redactor
+from registry.protocol.failures import HttpRefusal, UpstreamFailure
 from registry.search.choice import ModelChoice
 from registry.search.keywords import Floats
+from registry.secrets.redaction import Redactor
 from registry.sources.replies import error_detail
 
 MOST_TOKENS = 256

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from registry.exposure import Exposed
+from registry.catalog.exposure import Exposed
 from registry.search.keywords import Floats, KeywordIndex
 from registry.search.precedents import Precedents
 

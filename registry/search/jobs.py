@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from registry.activity import log
-from registry.jsontext import storable
-from registry.lifecycle import release_connection, stopping
+from registry.events.live_log import log
+from registry.lib.jsontext import storable
+from registry.lib.lifecycle import release_connection, stopping
 from registry.models import EmbeddingState, LearnedQuery, PortalState, Tool, ToolVector
 from registry.search.embedders import Embedder, EmbeddingFailure, unit
 from registry.search.model import Model, current_model

@@ -10,9 +10,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from registry.catalog import Catalog
-from registry.exposure import Exposed
-from registry.jsontext import storable
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.lib.jsontext import storable
 from registry.models import LearnedQuery, PortalSettings, UnusedSearch
 from registry.search.asking import Found
 

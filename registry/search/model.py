@@ -12,7 +12,7 @@ from typing import Any
 
 from django.conf import settings
 
-from registry.activity import log
+from registry.events.live_log import log
 from registry.search.choice import MODEL_FILES, TOKENIZER_FILE, ModelChoice, files_in
 from registry.search.embedders import ApiEmbedder, Embedder, EmbeddingFailure, LocalEmbedder
 

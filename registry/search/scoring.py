@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from registry.exposure import Exposed
+from registry.catalog.exposure import Exposed
 from registry.search.index import Evidence, Positions, ToolIndex
 from registry.search.keywords import Floats
 

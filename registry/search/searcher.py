@@ -10,9 +10,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from django.db import Error, connection
 
-from registry.activity import log
-from registry.catalog import Catalog
-from registry.live import live
+from registry.catalog.catalogs import Catalog
+from registry.directory.live import live
+from registry.events.live_log import log
 from registry.models import LearnedQuery, ToolVector
 from registry.search import scoring
 from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from registry.background import Background
-from registry.failures import HttpRefusal, NotAuthorized
-from registry.jsontext import JsonObject
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
+from registry.protocol.failures import HttpRefusal, NotAuthorized
 from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
 from registry.sources.spec import BundleSpec
 

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 from mcp_types import METHOD_NOT_FOUND
 
-from registry.jsontext import JsonObject, canonical, storable
+from registry.lib.jsontext import JsonObject, canonical, storable
+from registry.lib.schemas import SchemaCheck
 from registry.outbound import Outbound
 from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError
-from registry.routing_headers import MirroredParameters, mirrored_parameters
-from registry.schemas import SchemaCheck
+from registry.protocol.routing_headers import MirroredParameters, mirrored_parameters
 from registry.search.texts import ToolText
 from registry.sources.spec import BundleSpec
 

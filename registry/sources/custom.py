@@ -8,8 +8,9 @@ from typing import Any
 from mcp_types import INVALID_PARAMS, PromptMessage
 from pydantic import ValidationError
 
-from registry import addresses, jsontext, limits, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import addresses, jsontext, limits
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import RpcError, as_object
 from registry.sources import definitions

@@ -7,10 +7,10 @@ from typing import Any
 import mcp_types
 from pydantic import BaseModel, ValidationError
 
-from registry import limits
-from registry.jsontext import JsonObject, storable
-from registry.redaction import Redactor
-from registry.schemas import loose_references, schema_fault
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject, storable
+from registry.lib.schemas import loose_references, schema_fault
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Problem
 
 LONGEST_NAME = 500

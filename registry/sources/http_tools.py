@@ -3,8 +3,8 @@
 from base64 import b64encode
 from typing import Any
 
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Http, Response, read_body
 from registry.protocol import as_object, tool_error
 from registry.sources.base import Item

@@ -6,12 +6,12 @@ from typing import Any
 
 from mcp_types import METHOD_NOT_FOUND
 
-from registry import jsontext, limits
-from registry.failures import HttpRefusal, InvalidReply, TimedOut
-from registry.jsontext import JsonObject
+from registry.lib import jsontext, limits
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
 from registry.protocol import RpcError, as_object
+from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Item, Observer, Peer, Problem, Source
 from registry.sources.http_tools import HttpTools

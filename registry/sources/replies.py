@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
-from registry import jsontext
+from registry.lib import jsontext
 from registry.outbound.http import Response
 from registry.protocol import as_object
-from registry.redaction import Redactor
+from registry.secrets.redaction import Redactor
 
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
 _LOGIN = re.compile(rb"log ?-?in|sign ?-?(in|on)|password|sso", re.I)

@@ -7,11 +7,11 @@ from urllib.parse import urljoin, urlsplit
 
 from yarl import URL
 
-from registry import addresses, limits
-from registry.jsontext import JsonObject
+from registry.lib import addresses, limits
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import basic_credentials
 from registry.protocol import Era
-from registry.redaction import Redactor
+from registry.secrets.redaction import Redactor
 
 
 def default_key_header(kind: str) -> str:

@@ -9,14 +9,14 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from registry import limits
-from registry.activity import Level, log
-from registry.failures import UpstreamFailure, sentence
-from registry.jsontext import storable
+from registry.events.live_log import Level, log
+from registry.lib import limits
+from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.webhooks import announce
+from registry.protocol.failures import UpstreamFailure, sentence
 from registry.sources.spec import BundleSpec
-from registry.sync.visiting import Interrupted, run_in_steps, visiting
+from registry.sync.connecting import Interrupted, run_in_steps, visiting
 
 # Checking a stdio bundle starts its process, so that is done less often and may take longer.
 CHECK_SECONDS = {"http": 30, "stdio": 120}

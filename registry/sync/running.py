@@ -5,17 +5,17 @@ import logging
 from django.db import transaction
 from django.utils import timezone
 
-from registry import limits
-from registry.activity import Level, log
-from registry.failures import InvalidReply, UpstreamFailure, sentence
-from registry.lifecycle import stopping
+from registry.changes.publishing import settle
+from registry.events.live_log import Level, log
+from registry.lib import limits
+from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Snapshot, SyncJob
 from registry.models.webhooks import announce
+from registry.protocol.failures import InvalidReply, UpstreamFailure, sentence
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
+from registry.sync.connecting import Interrupted, run_in_steps, visiting
 from registry.sync.health import set_health
-from registry.sync.publishing import settle
-from registry.sync.visiting import Interrupted, run_in_steps, visiting
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import shlex
 from typing import Any
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.transfer.entries import BadEntry, Entry, as_text
 
 URL_KEYS = ("url", "serverUrl", "httpUrl")

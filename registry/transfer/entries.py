@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from registry.jsontext import JsonObject, to_text
-from registry.names import is_legal
+from registry.catalog.names import is_legal
+from registry.lib.jsontext import JsonObject, to_text
 
 
 class BadEntry(Exception):

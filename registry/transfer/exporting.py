@@ -7,11 +7,11 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from registry import yamltext
-from registry.addresses import MASK
 from registry.api.bundles import BundleSerializer
 from registry.api.routes import RouteSerializer
-from registry.jsontext import JsonObject
+from registry.lib import yamltext
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route
 from registry.transfer import tool_rows
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from registry import jsontext, yamltext
+from registry.lib import jsontext, yamltext
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
 _COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)

@@ -4,7 +4,7 @@ import hashlib
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from registry.transfer import clients, server_json
 from registry.transfer.entries import BadEntry, Entry, bundle_id_for

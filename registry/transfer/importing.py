@@ -9,12 +9,12 @@ from django.core.exceptions import ValidationError as ModelValidationError
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
-from registry.addresses import MASK
 from registry.api.bundles import BundleSerializer
 from registry.api.errors import camel_case, messages
 from registry.api.routes import RouteSerializer
-from registry.history import Author
-from registry.jsontext import JsonObject, storable, to_text
+from registry.events.audit_trail import Author
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import JsonObject, storable, to_text
 from registry.models import Bundle, PortalState, Route
 from registry.protocol import as_object
 from registry.transfer import files, tool_rows

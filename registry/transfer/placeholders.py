@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from registry.addresses import MASK
-from registry.jsontext import JsonObject
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import JsonObject
 
 PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 # The export writes only these, so that a shell's own ${NAME} in a command stays as it is.

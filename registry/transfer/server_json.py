@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from registry.api.errors import camel_case
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from registry.transfer.entries import BadEntry, Entry, as_text
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from registry import names
-from registry.jsontext import JsonObject, storable
+from registry.catalog import names
+from registry.lib.jsontext import JsonObject, storable
 from registry.models import Bundle, Prompt, Tool
 from registry.protocol import as_object
 from registry.transfer.entries import BadEntry

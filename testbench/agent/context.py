@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Sequence
 
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from testbench.agent.turns import Answer, Reply, ToolCall, Turn
 
 NO_RESULT = "Error: the call was interrupted, and its outcome is unknown."

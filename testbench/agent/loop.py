@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Http
 from registry.protocol import as_object
 from testbench.agent import providers

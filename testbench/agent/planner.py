@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import regex
 
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.agent.tool_use import ToolUse
 from testbench.agent.turns import Answer, Reply, ToolCall, Turn, new_call_id

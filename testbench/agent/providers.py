@@ -10,11 +10,11 @@ import openai
 import openai.resources.chat
 from yarl import URL
 
-from registry import limits
-from registry.failures import ReplyTooLarge, UpstreamFailure, sentence
-from registry.jsontext import JsonObject, storable, to_text
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject, storable, to_text
 from registry.outbound.http import Http, Response
 from registry.protocol import as_object
+from registry.protocol.failures import ReplyTooLarge, UpstreamFailure, sentence
 from testbench.agent.specs import ModelSpec, ProviderFailure, ProviderSpec
 from testbench.agent.turns import Reply, ToolCall, new_call_id
 from testbench.variables import map_strings

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from registry import addresses
-from registry.redaction import Redactor
+from registry.lib import addresses
+from registry.secrets.redaction import Redactor
 
 
 class ProviderFailure(Exception):

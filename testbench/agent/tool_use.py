@@ -7,10 +7,11 @@ from difflib import get_close_matches
 
 from gateway.bodies import stored_body
 from gateway.callpath.meta import EXECUTE
-from registry import jsontext, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
-from registry.redaction import Redactor
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.agent.context import function_name
 from testbench.agent.toolboxes import Meant, Outcome, Toolbox

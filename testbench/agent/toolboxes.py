@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from gateway.callpath import meta
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
-from registry import jsontext, protocol
-from registry.catalog import Catalog
-from registry.exposure import Exposed
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
-from registry.redaction import Redactor
-from registry.routing_headers import mirrored_parameters
+from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.asking import Ask
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calling import CALL, perform
 from testbench.raw.client import Client

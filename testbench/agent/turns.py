@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 
 CallState = Literal["waiting", "running", "ok", "error", "declined", "pending", "stopped"]
 

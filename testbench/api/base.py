@@ -9,12 +9,12 @@ from rest_framework.views import APIView
 
 from gateway.callpath.path import CallPath, failure_message
 from gateway.callpath.rights import Forbidden
-from registry.access import Access
+from registry.access.decisions import Access
 from registry.api.errors import problem
 from registry.api.permissions import AnyCaller, caller
-from registry.catalog import Catalog, Target
-from registry.jsontext import JsonObject
-from registry.live import live
+from registry.catalog.catalogs import Catalog, Target
+from registry.directory.live import live
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 from testbench.calling import perform

@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 
 from registry.api.serializing import StrictSerializer, Text
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from testbench.api.base import AnswerSerializer, AnyText, BenchView
 from testbench.calling import CALL, GET, READ, params_for
 

@@ -9,8 +9,8 @@ from rest_framework.response import Response
 from registry.api.errors import problem
 from registry.api.permissions import insist
 from registry.api.serializing import StrictSerializer, Text
-from registry.jsontext import JsonObject
-from registry.redaction import Redactor
+from registry.lib.jsontext import JsonObject
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench import chatting
 from testbench.agent.chat import Chat

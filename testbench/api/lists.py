@@ -7,9 +7,9 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import uris
-from registry.catalog import Catalog, Names
-from registry.jsontext import JsonObject
+from registry.catalog import uris
+from registry.catalog.catalogs import Catalog, Names
+from registry.lib.jsontext import JsonObject
 from testbench.api.base import BenchView
 
 

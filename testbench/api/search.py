@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.serializing import Choice, StrictSerializer, Text
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.models import Route
 from registry.search.asking import Ask
 from registry.search.scoring import Match

@@ -12,16 +12,16 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry import jsontext
-from registry.access import Access
+from registry.access.callers import ADMIN, Role
+from registry.access.decisions import Access
 from registry.api.errors import Conflict
 from registry.api.permissions import AnyCaller, access_of, caller, hide, insist
 from registry.api.serializing import StrictSerializer, Text
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import wait_parameter, wait_seconds, waiting
-from registry.callers import ADMIN, Role
-from registry.jsontext import JsonObject
-from registry.lifecycle import stopping
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
 from testbench.api.base import BenchView
 from testbench.models import Suite, SuiteRun

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.checker.rules import RULES, explained
 from testbench.checker.shapes import shape_faults

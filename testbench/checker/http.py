@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable
 
-from registry.failures import UpstreamFailure
+from registry.protocol.failures import UpstreamFailure
 from testbench.checker.grading import Examination, Skip
 from testbench.checker.messages import UNKNOWN_REVISION, harmless_method
 from testbench.raw.channels import Head, StreamableChannel

@@ -4,9 +4,10 @@ import asyncio
 import re
 from collections import Counter
 
-from registry import jsontext, protocol
-from registry.jsontext import JsonObject
-from registry.schemas import loose_references, schema_fault
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import loose_references, schema_fault
 from testbench.checker.grading import Examination, Skip
 from testbench.raw.client import quoted
 from testbench.raw.faults import Fault

@@ -7,8 +7,8 @@ from typing import Any
 from jsonschema import Draft202012Validator
 
 from registry import protocol
-from registry.jsontext import JsonObject
-from registry.schemas import describe
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import describe
 
 MOST_FAULTS = 3
 

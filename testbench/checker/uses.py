@@ -3,10 +3,10 @@
 from difflib import get_close_matches
 
 from registry import protocol
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, first_text
-from registry.routing_headers import mirrored_parameters
-from registry.schemas import SchemaCheck
+from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.grading import Examination, Skip
 from testbench.checker.lists import counted
 from testbench.raw.channels import StreamableChannel

@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import Any
 
 from registry import protocol
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import RequestId, RpcError
 from registry.sources.mcp.exchanges import Exchange

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from registry import jsontext, limits, protocol
-from registry.background import Background
-from registry.catalog import Catalog
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.catalog.catalogs import Catalog
+from registry.lib import jsontext, limits
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.outbound.framing import read_events
 from registry.protocol import RpcError, as_object
+from registry.protocol.failures import UpstreamFailure
 from testbench.console.payloads import Payload, hello
 from testbench.console.recording import MOST_FRAMES, Recording, title_of
 from testbench.raw.wires import (

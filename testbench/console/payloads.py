@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.callpath.meta import EXECUTE, SEARCH
-from registry import jsontext, protocol
-from registry.catalog import Catalog
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.catalog.catalogs import Catalog
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
 from registry.protocol import EVERY_CAPABILITY, as_object
-from registry.routing_headers import routing_headers
+from registry.protocol.routing_headers import routing_headers
 from testbench.forms.shapes import Shape, shape_of
 from testbench.forms.values import skeleton
 from testbench.refusals import Refused

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from registry import jsontext, limits
+from registry.lib import jsontext, limits
 from testbench.console.transcript import Frame, Step
 from testbench.runs import Run
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from registry.jsontext import JsonPath, canonical, to_indented_text
+from registry.lib.jsontext import JsonPath, canonical, to_indented_text
 from testbench.forms.fields import Builder, Field
 from testbench.forms.reading import Reading
 from testbench.forms.shapes import Shape

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.bodies import has_gap
-from registry.jsontext import canonical, storable, to_indented_text
-from registry.redaction import REDACTED
+from registry.lib.jsontext import canonical, storable, to_indented_text
+from registry.secrets.redaction import REDACTED
 from testbench.forms import hints, reading
 from testbench.forms.shapes import Kind, Shape
 from testbench.forms.values import ABSENT, Unreadable, leaves, read_number, untouched

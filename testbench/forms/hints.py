@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from registry.jsontext import to_text
+from registry.lib.jsontext import to_text
 from testbench.forms.shapes import Shape
 
 # Marks, in a schema of the bench's own making, a field for which the server suggests values.

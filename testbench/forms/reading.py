@@ -9,9 +9,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from registry import limits
-from registry.jsontext import JsonPath
-from registry.redaction import REDACTED
+from registry.lib import limits
+from registry.lib.jsontext import JsonPath
+from registry.secrets.redaction import REDACTED
 from testbench.forms.values import ABSENT, read_json, read_number
 from testbench.refusals import Refused
 

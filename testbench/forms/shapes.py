@@ -7,7 +7,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from registry.jsontext import JsonObject, JsonPath, to_text
+from registry.lib.jsontext import JsonObject, JsonPath, to_text
 from registry.protocol import as_object
 
 Kind = Literal["text", "number", "boolean", "choice", "object", "array", "variants", "json"]

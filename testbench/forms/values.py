@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-from registry import jsontext
-from registry.jsontext import JsonPath
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonPath
 from testbench.forms.shapes import Shape
 
 

@@ -1,10 +1,10 @@
 """A bundle's suites as the gate for its held changes. Callers hold the portal's lock."""
 
-from registry.activity import log
-from registry.history import Author
+from registry.changes.publishing import announce_held, publish
+from registry.events.audit_trail import Author
+from registry.events.live_log import log
 from registry.models import Bundle, Snapshot
 from registry.protocol import as_object
-from registry.sync.publishing import announce_held, publish
 from testbench.models import Suite, SuiteRun
 
 

@@ -11,15 +11,15 @@ from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.finder import ToolFinder
-from registry import limits
-from registry.callers import Caller
-from registry.catalog import Catalog, Target
+from registry.access.callers import Caller
+from registry.catalog.catalogs import Catalog, Target
 from registry.credentials import portal_outbound
-from registry.directory import Directory
-from registry.encryption import cipher
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.directory.published import Directory
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
+from registry.protocol.failures import UpstreamFailure
+from registry.secrets.encryption import cipher
 from registry.sources import open_source
 from registry.sources.base import Item, Peer
 from testbench.raw.inside import InsideWire

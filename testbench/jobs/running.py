@@ -9,18 +9,18 @@ from django.utils import timezone
 from gateway.callpath.path import failure_message
 from gateway.callpath.records import CallRecord
 from gateway.recorder import Recorder
-from registry.access import Access
-from registry.activity import Level, log
-from registry.callers import Caller
-from registry.catalog import build_catalog
-from registry.directory import Directory
-from registry.lifecycle import stopping
-from registry.live import live
-from registry.loading import as_served
+from registry.access.callers import Caller
+from registry.access.decisions import Access
+from registry.catalog.catalogs import build_catalog
+from registry.directory.live import live
+from registry.directory.loading import as_served
+from registry.directory.published import Directory
+from registry.events.live_log import Level, log
+from registry.lib.lifecycle import stopping
 from registry.models import PortalState
 from registry.models.jobs import LEASE
 from registry.models.webhooks import announce
-from registry.sync.visiting import Interrupted, run_in_steps
+from registry.sync.connecting import Interrupted, run_in_steps
 from testbench.jobs import gating
 from testbench.jobs.hosting import HeldDirectory, hosted
 from testbench.models import SuiteRun

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from registry.addresses import MASK
-from registry.jsontext import storable
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import storable
 from registry.models.fields import EncryptedJsonField, JsonTextField
-from registry.redaction import SHORTEST_IN_RECORDS
+from registry.secrets.redaction import SHORTEST_IN_RECORDS
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.variables import NAME, Variables
 

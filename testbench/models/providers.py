@@ -2,9 +2,10 @@ from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
-from registry import addresses
-from registry.models import bundle_rules, masks
+from registry.lib import addresses
+from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
+from registry.secrets import masks
 from testbench.agent.specs import ModelSpec, ProviderSpec
 
 PRESET_URLS = {

@@ -10,11 +10,11 @@ from django.db.models import Q
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
-from registry.access import holds
-from registry.callers import Caller
-from registry.catalog import Target
-from registry.jsontext import storable
-from registry.live import live
+from registry.access.callers import Caller
+from registry.access.decisions import holds
+from registry.catalog.catalogs import Target
+from registry.directory.live import live
+from registry.lib.jsontext import storable
 from registry.models import AuditEvent, Bundle, PortalState, Route, Snapshot
 from registry.models.fields import JsonTextField
 from registry.models.jobs import LEASE

@@ -9,8 +9,8 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from registry import addresses
-from registry.addresses import MASK
+from registry.lib import addresses
+from registry.lib.addresses import MASK
 from registry.models import Bundle, bundle_rules
 from registry.models.credentials import AUTH_FIELDS, AuthSettings
 from registry.models.fields import EncryptedJsonField, EncryptedTextField

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.utils import timezone
 
-from registry.jsontext import JsonObject, storable
+from registry.lib.jsontext import JsonObject, storable
 from testbench import chatting
 from testbench.agent.chat import Chat
 from testbench.agent.tool_use import ToolUse

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpResponse, HttpResponseRedirect
 
-from registry.jsontext import storable
+from registry.lib.jsontext import storable
 from testbench import history
 from testbench.calling import READ
 from testbench.forms.editor import Editor

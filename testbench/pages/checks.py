@@ -2,7 +2,7 @@
 
 from django.http import HttpResponse
 
-from registry import jsontext
+from registry.lib import jsontext
 from registry.protocol import as_object
 from registry.sources.spec import BundleSpec
 from testbench.calling import CALL

@@ -4,7 +4,8 @@ from django.conf import settings
 from django.http import HttpResponse
 from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
-from registry import addresses, protocol
+from registry import protocol
+from registry.lib import addresses
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole

@@ -3,8 +3,8 @@
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 
-from registry.addresses import MASK
-from registry.jsontext import storable
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import storable
 from testbench.models import Environment
 from testbench.pages.panes import go_to, render_panel
 from testbench.pages.rows import check_names, posted_rows

@@ -4,8 +4,9 @@ from django.conf import settings
 from django.http import HttpResponse, JsonResponse
 
 from gateway.callpath.path import find, locate
-from registry import jsontext, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
 from testbench.arguments import prepare

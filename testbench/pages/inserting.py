@@ -3,7 +3,7 @@
 from django.http import HttpResponse
 
 from registry.protocol import RpcError
-from registry.redaction import Redactor
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.agent.tool_use import as_text
 from testbench.agent.turns import Insertion

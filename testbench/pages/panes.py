@@ -7,7 +7,7 @@ from typing import Any
 
 from django.http import HttpResponse, HttpResponseRedirect
 
-from registry.catalog import Target
+from registry.catalog.catalogs import Target
 from registry.credentials.connecting import AUTHORIZED_IN_SESSION
 from testbench.connections import LiveConnection
 from testbench.models import SavedConnection, Tab

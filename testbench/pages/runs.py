@@ -5,8 +5,8 @@ from uuid import UUID
 
 from django.http import HttpResponse
 
-from registry import jsontext
-from registry.lifecycle import release_connection
+from registry.lib import jsontext
+from registry.lib.lifecycle import release_connection
 from registry.protocol import RpcError
 from testbench.arguments import prepare
 from testbench.calling import GET

@@ -9,9 +9,9 @@ from django.http import HttpResponse
 
 from gateway.bodies import has_gap
 from gateway.models import Call
-from registry import jsontext
-from registry.catalog import Target
-from registry.jsontext import JsonObject, storable
+from registry.catalog.catalogs import Target
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject, storable
 from registry.models import PortalState
 from registry.protocol import RpcError, as_object
 from testbench import history

@@ -13,10 +13,10 @@ from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from registry import jsontext
 from registry.api.views import waiting
-from registry.jsontext import storable
-from registry.lifecycle import stopping
+from registry.lib import jsontext
+from registry.lib.jsontext import storable
+from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
 from testbench.jobs.running import end
 from testbench.models import Suite, SuiteRun

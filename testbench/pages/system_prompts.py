@@ -8,8 +8,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
 
-from registry import jsontext
-from registry.jsontext import storable
+from registry.lib import jsontext
+from registry.lib.jsontext import storable
 from registry.protocol import as_object
 from testbench.models import SystemPrompt
 from testbench.pages.panes import go_to

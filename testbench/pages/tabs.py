@@ -12,11 +12,11 @@ from django.db import transaction
 from django.http import HttpResponse, JsonResponse
 
 from registry.credentials import connecting
-from registry.failures import UpstreamFailure, sentence
-from registry.history import Author
-from registry.jsontext import storable
+from registry.events.audit_trail import Author
+from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState
 from registry.models.credentials import AUTH_FIELDS
+from registry.protocol.failures import UpstreamFailure, sentence
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
 from testbench.pages.panes import TabState, go_to, tab_states

@@ -12,12 +12,12 @@ from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 
 from gateway.callpath.path import CallPath
-from registry.access import Access
-from registry.authentication import caller_of_user
-from registry.callers import Caller, Role
-from registry.catalog import Catalog, Target
-from registry.jsontext import storable
-from registry.live import live
+from registry.access.authentication import caller_of_user
+from registry.access.callers import Caller, Role
+from registry.access.decisions import Access
+from registry.catalog.catalogs import Catalog, Target
+from registry.directory.live import live
+from registry.lib.jsontext import storable
 from registry.models import AuditEvent, Team
 from testbench.connections import LiveConnection
 from testbench.homes import answer_from_home

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 from urllib.parse import urljoin
 
-from registry import addresses
-from registry.background import Background
-from registry.failures import ReplyTooLarge, UpstreamFailure
+from registry.lib import addresses
+from registry.lib.background import Background
 from registry.outbound.framing import Lines, read_events
 from registry.outbound.process import Child
 from registry.outbound.stdio_policy import StdioPolicy
+from registry.protocol.failures import ReplyTooLarge, UpstreamFailure
 from testbench.raw.faults import Fault, fault_of
 from testbench.raw.wires import (
     EVENT_STREAM,

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from registry import jsontext, protocol
-from registry.background import Background
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
-from registry.routing_headers import MirroredParameters, routing_headers
+from registry.protocol.failures import UpstreamFailure
+from registry.protocol.routing_headers import MirroredParameters, routing_headers
 from testbench.raw.channels import Channel, Head, StreamableChannel
 from testbench.raw.faults import Fault, fault_of
 from testbench.raw.wires import EVENT_STREAM, JSON

@@ -1,6 +1,6 @@
 """What a server does wrong, by the name of the rule or the diagnosis."""
 
-from registry.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, sentence
+from registry.protocol.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, sentence
 
 
 class Fault(Exception):

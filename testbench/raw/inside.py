@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from starlette.types import ASGIApp, Message
 
 from gateway.endpoint.visitors import USER
-from registry.callers import Caller
+from registry.access.callers import Caller
 from testbench.raw.wires import GOODBYE_SECONDS, Reply
 
 

@@ -3,8 +3,9 @@
 import time
 from collections.abc import AsyncIterator
 
-from registry import limits, protocol
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject
 from testbench.raw.client import Client, Reply, quoted
 from testbench.raw.faults import Fault
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from registry import protocol
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.outbound.stdio_policy import StdioPolicy
 from testbench.raw.channels import Channel, SseChannel, StdioChannel, StreamableChannel
 from testbench.raw.client import Client, Reply, Trace, quoted

@@ -5,9 +5,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from registry import limits
-from registry.failures import ReplyTooLarge
+from registry.lib import limits
 from registry.outbound.http import Http
+from registry.protocol.failures import ReplyTooLarge
 
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 POST_HEADERS = {"content-type": JSON, "accept": f"{JSON}, {EVENT_STREAM}"}

@@ -8,9 +8,10 @@ from typing import Any
 
 import regex
 
-from registry import jsontext, protocol
-from registry.jsontext import JsonObject
-from registry.schemas import loose_references, schema_fault
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import loose_references, schema_fault
 from testbench.refusals import Refused
 from testbench.suites import files, paths
 from testbench.variables import NAME, REFERENCE

@@ -5,9 +5,9 @@ from typing import Any
 
 import regex
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, first_text
-from registry.schemas import SchemaCheck
 from testbench.raw.client import quoted
 from testbench.refusals import Refused
 from testbench.reports import Mismatch

@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from registry import jsontext, yamltext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext, yamltext
+from registry.lib.jsontext import JsonObject
 from testbench.refusals import Refused
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from gateway.bodies import has_gap
-from registry.jsontext import JsonObject, JsonPath, storable
+from registry.lib.jsontext import JsonObject, JsonPath, storable
 from registry.protocol import as_object
 from testbench.suites.cases import JSON_TYPES
 from testbench.suites.paths import json_in_text

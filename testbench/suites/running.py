@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from registry import protocol
-from registry.jsontext import JsonObject, JsonPath
+from registry.lib.jsontext import JsonObject, JsonPath
 from registry.protocol import EVERY_CAPABILITY, as_object
-from registry.routing_headers import mirrored_parameters
+from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
 from testbench.forms.values import leaves

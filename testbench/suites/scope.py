@@ -6,8 +6,8 @@ from typing import Any
 
 import regex
 
-from registry import jsontext
-from registry.jsontext import JsonPath
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonPath
 from testbench.variables import REFERENCE, Variables, map_strings
 
 

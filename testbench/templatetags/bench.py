@@ -13,7 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import JsonLexer
 
 from gateway.models import Call
-from registry.jsontext import storable, to_indented_text
+from registry.lib.jsontext import storable, to_indented_text
 from testbench.calling import CALL
 from testbench.results import Rendering, render_result
 

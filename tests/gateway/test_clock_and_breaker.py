@@ -4,7 +4,7 @@ import pytest
 
 from gateway.callpath import breaker
 from gateway.callpath.clock import Clock
-from registry.failures import HttpRefusal, Overloaded, TimedOut, Unreachable
+from registry.protocol.failures import HttpRefusal, Overloaded, TimedOut, Unreachable
 
 
 @pytest.fixture

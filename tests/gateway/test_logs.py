@@ -6,8 +6,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from registry import activity
-from registry.activity import LogStream
+from registry.events import live_log
+from registry.events.live_log import LogStream
 from tests.support.waiting import PATIENCE, eventually
 
 
@@ -135,5 +135,5 @@ def test_many_threads_write_and_a_slow_reader_loses_only_old_lines():
         list(pool.map(lambda n: stream.write("INFO", "call", f"line\n{n}"), range(5000)))
     entries = stream.after(first.id)
     ids = [entry.id for entry in entries]
-    assert (len(entries), ids) == (activity.MOST_ENTRIES, sorted(set(ids)))
+    assert (len(entries), ids) == (live_log.MOST_ENTRIES, sorted(set(ids)))
     assert "line 4999" in {entry.message for entry in entries}

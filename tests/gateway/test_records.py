@@ -11,7 +11,7 @@ from django.utils import timezone
 from gateway import tasks
 from gateway.models import Call
 from gateway.service import Gateway
-from registry.live import live
+from registry.directory.live import live
 from registry.models import AppKey, Bundle, PortalSettings
 from registry.sync.running import run_job
 from tests.servers.scripted import Failure, text

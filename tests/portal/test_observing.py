@@ -10,8 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from gateway import recorder
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
-from registry.callers import ANONYMOUS
-from registry.directory import PublishedBundle
+from registry.access.callers import ANONYMOUS
+from registry.directory.published import PublishedBundle
 from registry.sources.spec import BundleSpec
 from tests.support.waiting import eventually
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry import addresses
-from registry.failures import Unreachable
+from registry.lib import addresses
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
+from registry.protocol.failures import Unreachable
 
 NOTHING, LOCAL = AddressPolicy(), AddressPolicy.parse(LOCAL_NETWORKS)
 

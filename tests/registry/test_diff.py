@@ -1,6 +1,6 @@
 import pytest
 
-from registry.diff import compare
+from registry.changes.diff import compare
 from registry.models.snapshots import digest_of
 from registry.sources.base import Contents
 

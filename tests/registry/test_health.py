@@ -1,7 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from registry.activity import log
+from registry.events.live_log import log
 from registry.models import Bundle, SyncJob
 from registry.sync import health
 from registry.sync.running import run_job

@@ -1,6 +1,6 @@
 import pytest
 
-from registry.names import is_legal
+from registry.catalog.names import is_legal
 from tests.servers import rough_stdio
 from tests.servers.scripted import Failure, tool
 from tests.servers.web import Reply

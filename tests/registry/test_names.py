@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.names import assign_names, is_legal, wanted_name
+from registry.catalog.names import assign_names, is_legal, wanted_name
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.failures import ReplyTooLarge, Unreachable
 from registry.outbound import http as outbound
 from registry.outbound.framing import Lines, read_events
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
+from registry.protocol.failures import ReplyTooLarge, Unreachable
 from tests.servers.web import Reply
 from tests.support.certificates import self_signed
 

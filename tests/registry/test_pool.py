@@ -3,14 +3,14 @@ import json
 
 import pytest
 
-from registry.failures import Overloaded
 from registry.outbound import Outbound
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import Http
 from registry.outbound.stdio_policy import StdioPolicy
+from registry.protocol.failures import Overloaded
 from registry.sources import open_source
 from registry.sources.base import Peer
-from registry.sources.mcp import pool, source, turns
+from registry.sources.mcp import exclusive, pool, source
 from registry.sources.mcp.roots import RootFence
 from registry.sources.spec import BundleSpec
 from tests.servers import rough_stdio
@@ -60,16 +60,16 @@ async def test_at_the_cap_with_all_busy_the_limit_is_named(call):
 
 
 async def test_a_call_that_waits_for_its_user_gives_up_its_turn_meanwhile(monkeypatch):
-    monkeypatch.setattr(turns, "YIELD_SECONDS", 0)
+    monkeypatch.setattr(exclusive, "YIELD_SECONDS", 0)
     lock, answer, order = asyncio.Lock(), asyncio.Future(), []
 
     async def asking_call():
-        async with turns.in_turn(lock, Peer(ask=lambda method, params: answer)) as peer:
+        async with exclusive.in_turn(lock, Peer(ask=lambda method, params: answer)) as peer:
             order.append(await peer.ask("roots/list", {}))
 
     first = asyncio.create_task(asking_call())
     await asyncio.sleep(0)
-    async with turns.in_turn(lock, Peer()):
+    async with exclusive.in_turn(lock, Peer()):
         answer.set_result("the first resumes")
         await asyncio.wait([first], timeout=0.01)
         order.append("the second ends")

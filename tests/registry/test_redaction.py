@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from gateway.bodies import stored_body
-from registry.redaction import Redactor, without_patterns
+from registry.secrets.redaction import Redactor, without_patterns
 
 SECRET = 'p@ss "word"/1'
 

@@ -1,6 +1,6 @@
 import pytest
 
-from registry.schemas import SchemaCheck
+from registry.lib.schemas import SchemaCheck
 
 # `re` would take years over this text, and the test would time out.
 EXPLOSIVE, TEXT = r"^([a-z0-9]+\s?|\w)*$", "a" * 80 + "!"

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from gateway.callpath.path import CallPath
-from registry.callers import ADMIN, Caller
+from registry.access.callers import ADMIN, Caller
 from registry.outbound import Outbound
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.sources.spec import BundleSpec

@@ -7,7 +7,7 @@ from django.template.loader import render_to_string
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.jsontext import canonical
+from registry.lib.jsontext import canonical
 from testbench.forms.editor import Editor
 from testbench.forms.shapes import shape_of
 from testbench.forms.values import skeleton, untouched

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from mcp_types import INVALID_PARAMS
 
 from registry import protocol
-from registry.failures import InvalidReply
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import Era, RpcError, as_object
+from registry.protocol.failures import InvalidReply
 from registry.sources.base import Peer
 
 Send = Callable[[JsonObject], Awaitable[JsonObject]]

@@ -9,20 +9,20 @@ from typing import Any, Protocol
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry import protocol
-from registry.background import Background
-from registry.failures import (
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.outbound.http import Response
+from registry.protocol import Era, RequestId, RpcError, as_object
+from registry.protocol.failures import (
     ConnectionLost,
     InvalidReply,
     OutcomeUnknown,
     Unreachable,
     UpstreamFailure,
 )
-from registry.jsontext import JsonObject
-from registry.outbound import Outbound
-from registry.outbound.http import Response
-from registry.protocol import Era, RequestId, RpcError, as_object
-from registry.redaction import Redactor
-from registry.routing_headers import routing_headers
+from registry.protocol.routing_headers import routing_headers
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Item, Observer, Peer, Watch
 from registry.sources.mcp.exchanges import Exchange, Exchanges
 from registry.sources.mcp.sse import SseTransport

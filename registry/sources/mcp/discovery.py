@@ -7,18 +7,18 @@ from typing import Any
 
 from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 
-from registry import limits
-from registry.failures import (
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.protocol import EVERY_CAPABILITY, Era, RpcError, as_object
+from registry.protocol.failures import (
     HttpRefusal,
     InvalidReply,
     TimedOut,
     Unreachable,
     UpstreamFailure,
 )
-from registry.jsontext import JsonObject
-from registry.outbound import Outbound
-from registry.protocol import EVERY_CAPABILITY, Era, RpcError, as_object
-from registry.redaction import Redactor
+from registry.secrets.redaction import Redactor
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Observer, Peer, Problem
 from registry.sources.mcp.connection import Connection, describe

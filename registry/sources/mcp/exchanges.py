@@ -9,10 +9,10 @@ from typing import Any
 from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 from registry import protocol
-from registry.background import Background
-from registry.failures import InvalidReply, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
+from registry.protocol.failures import InvalidReply, UpstreamFailure
 from registry.sources.base import Peer
 
 

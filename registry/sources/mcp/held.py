@@ -3,7 +3,7 @@
 import asyncio
 
 from registry import protocol
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Discovery, Item, Observer, Peer, Source

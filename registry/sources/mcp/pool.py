@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from registry.background import Background
-from registry.failures import Overloaded, Unreachable, UpstreamFailure
+from registry.lib.background import Background
 from registry.protocol import Era
+from registry.protocol.failures import Overloaded, Unreachable, UpstreamFailure
 from registry.sources.mcp.connection import Connection
 
 IDLE_SECONDS = 300

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 
 

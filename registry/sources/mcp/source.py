@@ -4,18 +4,19 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
 
-from registry import jsontext, protocol
-from registry.failures import ConnectionLost, Unreachable, UpstreamFailure
-from registry.jsontext import JsonObject
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import Era, RpcError
+from registry.protocol.failures import ConnectionLost, Unreachable, UpstreamFailure
 from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection, describe
 from registry.sources.mcp.discovery import Explorer
+from registry.sources.mcp.exclusive import in_turn
 from registry.sources.mcp.pool import Key, Pool, Slot
-from registry.sources.mcp.turns import in_turn
 from registry.sources.spec import BundleSpec
 
 MOST_PROCESSES = 32

@@ -4,17 +4,17 @@ import asyncio
 from collections.abc import Mapping
 from urllib.parse import urljoin
 
-from registry import addresses, jsontext
-from registry.failures import (
+from registry.lib import addresses, jsontext
+from registry.lib.jsontext import JsonObject
+from registry.outbound.framing import read_events
+from registry.outbound.http import read_body
+from registry.protocol.failures import (
     ConnectionLost,
     HttpRefusal,
     InvalidReply,
     OutcomeUnknown,
     UpstreamFailure,
 )
-from registry.jsontext import JsonObject
-from registry.outbound.framing import read_events
-from registry.outbound.http import read_body
 from registry.sources.mcp.transport import Transport
 from registry.sources.replies import error_detail, html_page
 

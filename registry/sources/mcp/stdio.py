@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from registry import jsontext
-from registry.failures import ConnectionLost, InvalidReply, OutcomeUnknown, ReplyTooLarge
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.framing import Lines
 from registry.outbound.process import Child
+from registry.protocol.failures import ConnectionLost, InvalidReply, OutcomeUnknown, ReplyTooLarge
 from registry.sources.mcp.roots import RootFence
 from registry.sources.mcp.transport import Receiver, Transport
 from registry.sources.replies import excerpt

@@ -8,8 +8,14 @@ from typing import Any
 
 from aiohttp import ClientError
 
-from registry import jsontext, protocol
-from registry.failures import (
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.outbound.framing import read_events
+from registry.outbound.http import Response, read_body
+from registry.protocol import RequestId, as_object
+from registry.protocol.failures import (
     ConnectionLost,
     HttpRefusal,
     InvalidReply,
@@ -17,11 +23,6 @@ from registry.failures import (
     Unreachable,
     UpstreamFailure,
 )
-from registry.jsontext import JsonObject
-from registry.outbound import Outbound
-from registry.outbound.framing import read_events
-from registry.outbound.http import Response, read_body
-from registry.protocol import RequestId, as_object
 from registry.sources.mcp.transport import Receiver, Transport
 from registry.sources.replies import error_detail, html_page
 from registry.sources.spec import BundleSpec

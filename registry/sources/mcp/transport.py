@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from registry.background import Background
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.lib.background import Background
+from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response
 from registry.protocol import RequestId
+from registry.protocol.failures import UpstreamFailure
 from registry.sources.spec import BundleSpec
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from mcp_types import METHOD_NOT_FOUND
 
 from registry import protocol
-from registry.failures import UpstreamFailure
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
+from registry.protocol.failures import UpstreamFailure
 from registry.sources.base import Observer, Peer, Watch
 from registry.sources.mcp.connection import Connection
 

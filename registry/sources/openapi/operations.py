@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
 from registry.protocol import as_object
 from registry.sources.openapi.schemas import Converter, Unmappable, followed

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from registry import jsontext
-from registry.jsontext import JsonObject
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.sources.base import Item
 from registry.sources.http_tools import HttpTools, Request, UnsendableArguments

@@ -5,7 +5,7 @@ from collections import deque
 from typing import Any
 from urllib.parse import unquote
 
-from registry.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 
 # In some APIs nearly every schema leads to every other. Past this many, anything is allowed.

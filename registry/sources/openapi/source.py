@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from registry import addresses, jsontext, limits, yamltext
-from registry.failures import InvalidReply
-from registry.jsontext import JsonObject
+from registry.lib import addresses, jsontext, limits, yamltext
+from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import as_object
+from registry.protocol.failures import InvalidReply
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Problem
 from registry.sources.manifest import ManifestSource

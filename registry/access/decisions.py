@@ -1,0 +1,195 @@
+"""The one access decision. Every answer carries its reason."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Concatenate, ParamSpec
+
+from registry.access.callers import ADMIN, ROLES, Caller, Role
+from registry.directory.published import Directory, PublishedRoute
+
+P = ParamSpec("P")
+
+
+@dataclass(frozen=True)
+class Decision:
+    allowed: bool
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.allowed
+
+
+def _beyond(ceiling: Caller, refusal: Decision) -> Decision:
+    return Decision(False, f"It acts for {ceiling.phrase}, who may not do this. {refusal.reason}")
+
+
+def holds(caller: Caller, scope: str) -> Decision:
+    if not (held := caller.scope_for(scope)):
+        return Decision(False, f"This needs the scope {scope}.")
+    for ceiling in caller.ceilings:
+        if not (decision := holds(ceiling, scope)):
+            return _beyond(ceiling, decision)
+    return Decision(True, f"The caller has the scope {held}.")
+
+
+def _capped(
+    decide: "Callable[Concatenate[Access, P], Decision]",
+) -> "Callable[Concatenate[Access, P], Decision]":
+    """A key or a token may do only what those for whom it acts may do too."""
+
+    @wraps(decide)
+    def capped(access: "Access", /, *args: P.args, **kwargs: P.kwargs) -> Decision:
+        if decision := decide(access, *args, **kwargs):
+            for ceiling in access.ceilings:
+                if not (theirs := capped(ceiling, *args, **kwargs)):
+                    return _beyond(ceiling.caller, theirs)
+        return decision
+
+    return capped
+
+
+class Access:
+    """What one caller may see and do. `via` is the route whose URL the request came to."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        directory: Directory,
+        via: PublishedRoute | None = None,
+        *,
+        to_use: bool = False,
+    ) -> None:
+        self.caller = caller
+        self.directory = directory
+        self.via = via
+        self.ceilings = [Access(each, directory, via, to_use=to_use) for each in caller.ceilings]
+        self._to_use = to_use
+        self._routes = [
+            route
+            for route in directory.routes.values()
+            if self._has(f"route:{route.key}") or (route is via and route.is_anonymous)
+        ]
+
+    def _has(self, scope: str) -> Decision:
+        if held := self.caller.scope_for(scope):
+            return Decision(True, f"The caller has the scope {held}.")
+        if scope in self.caller.viewed and not self._to_use:
+            return Decision(True, f"The caller is a viewer in a team that has {scope}.")
+        return Decision(False, f"This needs the scope {scope}.")
+
+    @_capped
+    def tool(self, bundle_id: str, name: str) -> Decision:
+        """Whether it is in the caller's catalog."""
+        if bundle_id not in self.directory.bundles:
+            return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
+        for scope in (f"bundle:{bundle_id}", f"tool:{bundle_id}/{name}"):
+            if decision := self._has(scope):
+                return decision
+        reasons = []
+        for route in self._routes:
+            if selection := route.selections.get(bundle_id):
+                exclusion = selection.exclusion(name)
+                if exclusion is None:
+                    return Decision(True, f"The route {route.key} exposes it.")
+                reasons.append(f"The route {route.key} leaves it out: {exclusion}.")
+        return Decision(False, " ".join(reasons) or "No scope or route of the caller covers it.")
+
+    @_capped
+    def prompts_and_resources(self, bundle_id: str) -> Decision:
+        if bundle_id not in self.directory.bundles:
+            return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
+        for route in self._routes:
+            if bundle_id in route.selections:
+                return Decision(True, f"The route {route.key} exposes the bundle.")
+        return self._has(f"bundle:{bundle_id}")
+
+    def use(self, bundle_id: str, tool: str | None = None) -> Decision:
+        """Whether the caller may call a tool of its catalog, or else a prompt or a resource."""
+        using = self._using
+        if using.prompts_and_resources(bundle_id) if tool is None else using.tool(bundle_id, tool):
+            return Decision(True, "The caller may use it.")
+        return Decision(False, "A viewer sees this, but may not use it. That takes a tester.")
+
+    @cached_property
+    def _using(self) -> "Access":
+        return Access(self.caller, self.directory, self.via, to_use=True)
+
+    def bundle(self, bundle_id: str) -> Decision:
+        """Whether the caller may know that the bundle exists."""
+        decision = self.prompts_and_resources(bundle_id)
+        if not decision and (bundle := self.directory.bundles.get(bundle_id)):
+            return next(
+                filter(None, (self.tool(bundle_id, t.name) for t in bundle.tools)), decision
+            )
+        return decision
+
+    @_capped
+    def granted(self, route: PublishedRoute) -> Decision:
+        """Pages list only these, and not another team's route that happens to share a bundle."""
+        return self._has(f"route:{route.key}")
+
+    @_capped
+    def route(self, route: PublishedRoute) -> Decision:
+        """Whether the caller may know that the route exists."""
+        if any(granted.key == route.key for granted in self._routes):
+            return Decision(True, f"The caller may use the route {route.key}.")
+        for bundle_id, selection in route.selections.items():
+            if self.prompts_and_resources(bundle_id) or any(
+                selection.exclusion(tool.name) is None and self.tool(bundle_id, tool.name)
+                for tool in selection.bundle.tools
+            ):
+                return Decision(True, f"The caller may use part of its bundle {bundle_id}.")
+        return Decision(False, "The caller may use nothing that the route exposes.")
+
+    @_capped
+    def team(self, team_id: int | None, role: Role = "viewer") -> Decision:
+        """Whether the caller has that role, or a higher one. What has no team is the admins'."""
+        if ADMIN in self.caller.scopes:
+            return Decision(True, "The caller is an admin.")
+        held = dict(self.caller.roles).get(team_id or 0)
+        if held and ROLES.index(held) >= ROLES.index(role):
+            return Decision(True, f"The caller is a {held} in the team.")
+        return Decision(False, f"This takes {f'a {role} of the team' if team_id else 'an admin'}.")
+
+    def teams(self, role: Role = "viewer") -> list[int]:
+        return [team_id for team_id in self.directory.teams if self.team(team_id, role)]
+
+    def any_team(self, role: Role = "viewer") -> Decision:
+        if self.caller.is_admin or self.teams(role):
+            return Decision(True, f"The caller is an admin, or at least a {role} in a team.")
+        return Decision(False, f"This takes a {role} of a team.")
+
+    @_capped
+    def testing(self) -> Decision:
+        """Whether the caller may run anything in the bench, a model included."""
+        return self.any_team("tester") if self.caller.is_user else Decision(True, "It is no user.")
+
+    @_capped
+    def suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
+        """A viewer reads its runs, and a tester starts one."""
+        if self.caller.is_user:
+            return self.team(team_id, role)
+        return self._has(f"suite:{suite_id}") or self.team(team_id, role)
+
+    def every_call(self) -> Decision:
+        """Whether the caller's history has other callers' calls too."""
+        return holds(self.caller, ADMIN)
+
+    def connections(self) -> Decision:
+        """Whether the caller may connect the bench to HTTP servers that are not registered."""
+        return self.any_team("tester")
+
+    def commands(self) -> Decision:
+        if self.caller.is_admin:
+            return Decision(True, "The caller is an admin.")
+        return Decision(False, "Only admins may run a command. Connect by URL.")
+
+    def whole(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
+        """For checks, suites and outside servers, which reach all of a bundle or a route."""
+        return holds(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
+
+    def registry_document(self, route: PublishedRoute) -> Decision:
+        if route.has_public_registry:
+            return Decision(True, "The route's registry document is public.")
+        return holds(self.caller, f"registry:{route.key}")

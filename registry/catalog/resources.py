@@ -1,0 +1,129 @@
+"""The resources at one URL: what each is called there, and whose a URI is."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
+
+from registry.catalog import uris
+from registry.directory.published import PublishedBundle
+from registry.lib.jsontext import JsonObject
+
+if TYPE_CHECKING:
+    from mcp.shared.uri_template import UriTemplate
+
+
+@dataclass(frozen=True)
+class Located:
+    bundle: PublishedBundle
+    # As the upstream knows it.
+    uri: str
+
+
+class UriNaming:
+    """The same for every caller. Of two bundles with one original URI, the first keeps it."""
+
+    def __init__(self, bundles: Iterable[PublishedBundle], *, is_original: bool) -> None:
+        self.is_original = is_original
+        self.clashes: list[str] = []
+        self._prefixed: set[tuple[str, str]] = set()
+        owners: dict[str, str] = {}
+        for bundle in bundles if is_original else ():
+            for uri in (*bundle.resources, *bundle.templates):
+                if (owner := owners.setdefault(uri, bundle.id)) != bundle.id:
+                    self._prefixed.add((bundle.id, uri))
+                    exposed = uris.prefixed(bundle.id, uri)
+                    self.clashes.append(
+                        f"The URI {uri!r} belongs to {owner}, "
+                        f"so {bundle.id}'s is exposed as {exposed!r}."
+                    )
+
+    def expose(self, bundle_id: str, uri: str) -> str:
+        if self.is_original and (bundle_id, uri) not in self._prefixed:
+            return uri
+        return uris.prefixed(bundle_id, uri)
+
+    def expose_pages(self, bundle_id: str, holder: JsonObject) -> JsonObject:
+        return uris.with_pages_exposed(holder, partial(self.expose, bundle_id))
+
+
+class Resources:
+    """Of the bundles whose resources one caller may use."""
+
+    def __init__(self, bundles: dict[str, PublishedBundle], naming: UriNaming) -> None:
+        self._bundles = bundles
+        self.naming = naming
+
+    @cached_property
+    def listed(self) -> list[JsonObject]:
+        return [
+            self._exposed(bundle, item.definition, "uri")
+            for bundle in self._bundles.values()
+            for item in bundle.resources.values()
+        ]
+
+    @cached_property
+    def templates(self) -> list[JsonObject]:
+        return [
+            self._exposed(bundle, template, "uriTemplate")
+            for bundle in self._bundles.values()
+            for template in bundle.templates.values()
+        ]
+
+    def find_listed(self, uri: str) -> Located | None:
+        """By the URI or template under which it is listed here."""
+        named = uris.split(uri)
+        for bundle in self._bundles.values():
+            original = named[1] if named and named[0] == bundle.id else uri
+            for candidate in (uri, original):
+                is_listed = candidate in bundle.resources or candidate in bundle.templates
+                if is_listed and self.naming.expose(bundle.id, candidate) == uri:
+                    return Located(bundle, candidate)
+        return None
+
+    def locate(self, uri: str) -> Located | None:
+        if listed := self.find_listed(uri):
+            return listed
+        serving = [bundle for bundle in self._bundles.values() if bundle.offers("resources")]
+        fitting = [bundle for bundle in serving if _fits(bundle, uri)]
+        if self.naming.is_original and fitting:
+            return Located(fitting[0], uri)
+        if (named := uris.split(uri)) and (bundle := self._bundles.get(named[0])):
+            is_own_page = self.naming.is_original and uri.startswith("ui://")
+            if bundle.offers("resources") and not is_own_page:
+                return Located(bundle, _with_scheme(bundle, named[1]))
+        candidates = serving if self.naming.is_original else fitting
+        return Located(candidates[0], uri) if len(candidates) == 1 else None
+
+    def _exposed(self, bundle: PublishedBundle, definition: JsonObject, member: str) -> JsonObject:
+        exposed = definition | {member: self.naming.expose(bundle.id, definition[member])}
+        return self.naming.expose_pages(bundle.id, exposed)
+
+
+def _fits(bundle: PublishedBundle, uri: str) -> bool:
+    return uri in bundle.resources or any(_matches(template, uri) for template in bundle.templates)
+
+
+def _with_scheme(bundle: PublishedBundle, uri: str) -> str:
+    """Gives back the scheme that was left out, if exactly one resource or template then fits."""
+    if _fits(bundle, uri) or "://" in uri:
+        return uri
+    schemes = set(map(uris.scheme_of, (*bundle.resources, *bundle.templates)))
+    fitting = {whole for scheme in schemes if _fits(bundle, whole := scheme + uri.lstrip("/"))}
+    return fitting.pop() if len(fitting) == 1 else uri
+
+
+def _matches(template: str, uri: str) -> bool:
+    parsed = _parse(template)
+    return parsed is not None and parsed.match(uri) is not None
+
+
+@lru_cache(maxsize=4096)
+def _parse(template: str) -> "UriTemplate | None":
+    # Imported on first use: the SDK takes a second to load, which most commands need not spend.
+    from mcp.shared.uri_template import UriTemplate
+
+    with suppress(ValueError):
+        return UriTemplate.parse(template)
+    return None

@@ -1,0 +1,1 @@
+"""Change control: comparing a bundle's snapshots, and publishing or holding a new one."""

@@ -1,0 +1,1 @@
+"""The configuration that calls need, held in memory by each process."""

@@ -1,0 +1,151 @@
+"""Everything that a call needs to know, held in memory and never changed in place."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from registry.access.callers import Caller
+from registry.lib.jsontext import JsonObject, canonical
+from registry.secrets.redaction import Redactor
+from registry.sources.base import Contents, Item
+from registry.sources.spec import BundleSpec
+
+
+def hash_key(secret: str) -> str:
+    # A key is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class PublishedBundle:
+    spec: BundleSpec
+    contents: Contents = field(default_factory=Contents)
+    tools: tuple[Item, ...] = ()
+    prompts: tuple[Item, ...] = ()
+    records_bodies: bool = True
+    title: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        return self.spec.bundle_id
+
+    @property
+    def label(self) -> str:
+        """To start a sentence with. No bundle's ID has a colon, but a bench connection's does."""
+        return "The server" if ":" in self.id else f"The bundle '{self.id}'"
+
+    @cached_property
+    def resources(self) -> dict[str, Item]:
+        bodies = self.contents.bodies
+        return {
+            (uri := resource["uri"]): Item(
+                uri, uri, resource, body=bodies.get(f"resource {uri}", {})
+            )
+            for resource in self.contents.resources
+        }
+
+    @cached_property
+    def templates(self) -> dict[str, JsonObject]:
+        return {template["uriTemplate"]: template for template in self.contents.templates}
+
+    @cached_property
+    def resources_digest(self) -> int:
+        """Tells, within one process, whether the resources or templates have changed."""
+        return hash(canonical([self.contents.resources, self.contents.templates]))
+
+    @cached_property
+    def announces_changes(self) -> bool:
+        return any(self.offers(name, "listChanged") for name in ("tools", "prompts", "resources"))
+
+    def offers(self, capability: str, flag: str | None = None) -> bool:
+        stated = self.contents.capabilities.get(capability)
+        return stated is not None and (flag is None or bool(stated.get(flag)))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of one bundle that a route exposes."""
+
+    bundle: PublishedBundle
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    overrides: Mapping[str, JsonObject] = field(default_factory=dict)
+
+    def exclusion(self, tool: str) -> str | None:
+        """Why the tool is left out, if it is."""
+        for pattern in self.deny:
+            if fnmatchcase(tool, pattern):
+                return f"its deny list has {pattern!r}"
+        if self.allow is not None and not any(fnmatchcase(tool, glob) for glob in self.allow):
+            return "its allow list does not match"
+        return None
+
+
+@dataclass(frozen=True)
+class PublishedRoute:
+    key: str
+    selections: Mapping[str, Selection]
+    mode: str = "full"
+    names: str = "prefixed"
+    # Masked.
+    endpoint_url: str = ""
+    is_anonymous: bool = False
+    has_public_registry: bool = False
+    row_id: int = 0
+    scoring: str = "hybrid"
+    learns: bool = False
+
+
+@dataclass(frozen=True)
+class Document:
+    """A route's registry document, ready to send."""
+
+    revision: int
+    body: bytes
+
+    @cached_property
+    def etag(self) -> str:
+        return f'"{self.revision}-{hashlib.sha256(self.body).hexdigest()[:16]}"'
+
+
+@dataclass(frozen=True, eq=False)
+class Directory:
+    generation: int = 0
+    # Enabled bundles only.
+    bundles: Mapping[str, PublishedBundle] = field(default_factory=dict)
+    routes: Mapping[str, PublishedRoute] = field(default_factory=dict)
+    documents: Mapping[str, Document] = field(default_factory=dict)
+    # By hash: the key's caller, and when the key stops working.
+    keys: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    redactor: Redactor = field(default_factory=Redactor)
+    # Whether search learns at /mcp, which is no route.
+    learns: bool = False
+    # OAuth access tokens, as for keys.
+    tokens: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    # By ID: every user, key and token, and when it ends.
+    callers: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    # By row: what each team may do. That caps its keys and its suites.
+    teams: Mapping[int, Caller] = field(default_factory=dict)
+    # The same object for as long as only callers change, so that catalogs can be kept.
+    layout: object = field(default_factory=object)
+
+    @cached_property
+    def tool_count(self) -> int:
+        return sum(len(bundle.tools) for bundle in self.bundles.values())
+
+    def caller_for(self, key_hash: str) -> Caller | None:
+        return _unexpired(self.keys.get(key_hash))
+
+    def caller_for_token(self, token_hash: str) -> Caller | None:
+        return _unexpired(self.tokens.get(token_hash))
+
+    def caller_named(self, caller_id: str) -> Caller | None:
+        """As it is now, for work that it asked for earlier. None once it is revoked or disabled."""
+        return _unexpired(self.callers.get(caller_id))
+
+
+def _unexpired(found: tuple[Caller, float | None] | None) -> Caller | None:
+    return found[0] if found and (found[1] is None or time.time() < found[1]) else None

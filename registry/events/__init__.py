@@ -1,0 +1,1 @@
+"""Telling people what happened: the live log, the audit trail and webhooks."""

@@ -1,0 +1,118 @@
+"""JSON in and out without loss: plain dicts, key order kept, integers exact."""
+
+import json
+import math
+from codecs import BOM_UTF8
+from json import detect_encoding as detect_encoding
+from typing import Any, NoReturn
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from registry.lib import limits
+
+JsonObject = dict[str, Any]
+JsonPath = tuple[str | int, ...]
+
+
+class InvalidJson(ValueError):
+    """The message completes "The body is …"."""
+
+
+def _finite(literal: str) -> float:
+    number = float(literal)
+    if math.isinf(number):
+        raise InvalidJson(f"not valid JSON: the number {literal[:40]} is out of range")
+    return number
+
+
+def _refuse_constant(literal: str) -> NoReturn:
+    raise InvalidJson(f"not valid JSON: {literal} is not a JSON value")
+
+
+_decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
+_unicode_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
+_ascii_encoder = json.JSONEncoder(separators=(",", ":"))
+_TOO_DEEP = f"nested deeper than the limit of {limits.JSON_DEPTH} levels"
+
+
+def parse(raw: bytes | str) -> Any:
+    """Read one protocol message, which must be UTF-8."""
+    try:
+        text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
+        value = _decoder.decode(text)
+    except UnicodeDecodeError as error:
+        raise InvalidJson(f"not valid UTF-8 (at byte {error.start})") from None
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InvalidJson(f"not valid JSON: {error.msg.removesuffix(' at')} at {place}") from None
+    except RecursionError:
+        raise InvalidJson(_TOO_DEEP) from None
+    except InvalidJson:
+        raise
+    except ValueError:
+        raise InvalidJson("not valid JSON: an integer has more than 4,300 digits") from None
+    # Counting brackets spares nearly every message the walk.
+    if text.count("{") + text.count("[") > limits.JSON_DEPTH and _is_too_deep(value):
+        raise InvalidJson(_TOO_DEEP)
+    return value
+
+
+def parse_file(raw: bytes) -> Any:
+    return parse(decode_file(raw))
+
+
+def decode_file(raw: bytes) -> str:
+    """Read a document as people save it: UTF-8, -16 or -32, with or without a byte-order mark."""
+    encoding = detect_encoding(raw)
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise InvalidJson(
+            f"not valid {encoding.upper()} (at byte {error.start}, line {line})"
+        ) from None
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limits.JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        # backslashreplace writes a lone surrogate as the JSON escape that it arrived as.
+        return _unicode_encoder.encode(value).encode(errors="backslashreplace")
+
+
+def to_text(value: Any) -> str:
+    return encode(value).decode()
+
+
+def encode_line(value: Any) -> bytes:
+    """For line-based framing, where some readers also break at U+2028 and U+0085."""
+    return _ascii_encoder.encode(value).encode()
+
+
+def to_indented_text(value: Any) -> str:
+    return storable(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def canonical(value: Any) -> str:
+    """Equal for values that differ only in key order. Unlike ==, it tells 1 from true."""
+    return json.dumps(value, sort_keys=True)
+
+
+def storable(text: str) -> str:
+    """Spell out NUL and lone surrogates, which no database column or page can hold."""
+    return text.encode(errors="backslashreplace").decode().replace("\x00", "\\u0000")

@@ -1,0 +1,76 @@
+"""The ways in which an upstream can fail to give an answer.
+
+Each message is a clause that can follow "The bundle 'x' failed: ".
+"""
+
+from typing import Literal
+
+from registry.lib import limits
+
+Step = Literal["address", "connect", "TLS", "authentication", "handshake", "version", "command"]
+
+
+class UpstreamFailure(Exception):
+    def __init__(self, cause: str, step: Step = "handshake") -> None:
+        super().__init__(cause)
+        # Where an attempt to connect ends with this failure.
+        self.step = step
+
+
+class Unreachable(UpstreamFailure):
+    """The request was not delivered, or was turned away before it ran."""
+
+
+class HttpRefusal(Unreachable):
+    def __init__(self, status: int, detail: str = "", credentials: str = "the credentials") -> None:
+        is_denied = status in (401, 403)
+        hint = f" (check {credentials})" if is_denied else ""
+        super().__init__(
+            f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""),
+            "authentication" if is_denied else "handshake",
+        )
+        self.status = status
+
+
+class ConnectionLost(Unreachable):
+    """The session or process had ended before the request, so sending it anew is safe."""
+
+
+class OutcomeUnknown(UpstreamFailure):
+    """The request may have run. It must not be sent again."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}; the outcome is unknown")
+        self.cause = cause
+
+
+class TimedOut(OutcomeUnknown):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"it timed out, with no answer within {seconds:g} s")
+
+
+class Overloaded(UpstreamFailure):
+    """The portal held the request back, to keep to a limit."""
+
+
+class NotAuthorized(UpstreamFailure):
+    """It concerns one account, and says nothing of the upstream's health."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "authentication")
+
+
+class InvalidReply(UpstreamFailure):
+    """It answered, with something that cannot be used."""
+
+
+class ReplyTooLarge(InvalidReply):
+    def __init__(self) -> None:
+        size = limits.UPSTREAM_BYTES // limits.MIB
+        super().__init__(f"its reply is larger than the limit of {size} MiB")
+
+
+def sentence(failure: UpstreamFailure) -> str:
+    """For syncs and checks. Reading changes nothing, so an unknown outcome is not mentioned."""
+    clause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
+    return f"{clause[0].upper()}{clause[1:]}."

@@ -1,0 +1,1 @@
+"""Secrets: encrypted in storage, masked in forms, and redacted in logs and replies."""
