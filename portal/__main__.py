@@ -9,7 +9,7 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
 
     from portal.cli import app
-    from portal.config import StartError
+    from registry.lib.environment import StartError
     from registry.secrets.encryption import UnreadableSecret
 
     try:

@@ -5,7 +5,7 @@ import os
 import socket
 from ipaddress import ip_address
 
-from portal.config import StartError
+from registry.lib.environment import StartError
 
 
 def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, str]:

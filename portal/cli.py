@@ -13,7 +13,7 @@ import typer
 from portal import binding, startup
 from portal.commands import storage
 from portal.commands.testing import commands
-from portal.config import StartError
+from registry.lib.environment import StartError
 from registry.lib.jsontext import storable
 from registry.protocol import IDENTITY
 
@@ -146,7 +146,7 @@ def edge(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8081,
 ) -> None:
     """Serve one route's manifest tools, pulled from a portal's registry. Needs no database."""
-    from portal.edge.app import serve
+    from portal.commands.edge import serve
 
     serve(host, port)
 

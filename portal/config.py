@@ -18,6 +18,7 @@ import platformdirs
 from yarl import URL
 
 from registry.lib import addresses, jsontext
+from registry.lib.environment import StartError, read_file, read_secret
 from registry.outbound import stdio_policy
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
@@ -28,34 +29,6 @@ _PLACEHOLDER = re.compile(
     r"change.?(me|this)|replace.?(me|this)|insecure|your.?secret", re.IGNORECASE
 )
 DEFAULT_URL = "http://127.0.0.1:8080"
-
-
-class StartError(Exception):
-    """Something that the person who starts the portal can put right. Shown as one line."""
-
-
-def read_secret(env: Mapping[str, str], name: str) -> str:
-    """From NAME, or from the file that NAME_FILE names."""
-    value, path = env.get(name, "").strip(), env.get(f"{name}_FILE", "")
-    if not path:
-        return value
-    if value:
-        raise StartError(f"{name} and {name}_FILE are both set. Keep one.")
-    raw = _read_file(f"{name}_FILE", path)
-    try:
-        value = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise StartError(f"{name}_FILE: {path} is not a text file.") from None
-    if not value.strip():
-        raise StartError(f"{name}_FILE: {path} is empty.")
-    return value.strip()
-
-
-def _read_file(name: str, path: str) -> bytes:
-    try:
-        return Path(path).read_bytes()
-    except OSError as error:
-        raise StartError(f"{name}: cannot read {path} ({error.strerror}).") from None
 
 
 def data_dir(env: Mapping[str, str]) -> Path:
@@ -216,7 +189,7 @@ def _stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
     if not (path := env.get("PORTAL_STDIO_COMMANDS")):
         return StdioPolicy(mode)
     try:
-        commands = jsontext.parse_file(_read_file("PORTAL_STDIO_COMMANDS", path))
+        commands = jsontext.parse_file(read_file("PORTAL_STDIO_COMMANDS", path))
     except jsontext.InvalidJson as error:
         raise StartError(f"PORTAL_STDIO_COMMANDS: {path} is {error}.") from None
     if not isinstance(commands, list) or not all(map(_is_command, commands)):

@@ -13,7 +13,7 @@ from yarl import URL
 from gateway.endpoint.http import HttpExchange, Refusal
 from gateway.endpoint.replicas import ADDRESSEE, HANDED_OVER, MISDIRECTED, Replicas
 from portal import binding
-from portal.config import StartError
+from registry.lib.environment import StartError
 
 
 class Uvicorn(uvicorn.Server):

@@ -6,8 +6,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Model
 
-from portal.config import StartError, read_secret
 from registry.events.audit_trail import Author
+from registry.lib.environment import StartError, read_secret
 from registry.models import Bundle, Route, RouteBundle
 
 BUNDLE_ID = "external-tools"

@@ -14,7 +14,7 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
-from portal.config import StartError
+from registry.lib.environment import StartError
 from registry.secrets.encryption import UnreadableSecret
 
 # Any number will do, if every replica uses the same.

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from portal.config import StartError, data_dir, prepare_data_dir, read_secret
+from portal.config import data_dir, prepare_data_dir
+from registry.lib.environment import StartError, read_secret
 from scripts import services
 
 TOOLWHARF = [sys.executable, "-m", "portal"]

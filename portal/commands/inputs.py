@@ -11,15 +11,9 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from registry.lib import addresses, jsontext, limits
-from registry.outbound.guard import AddressPolicy
-from registry.outbound.http import HEADER_NAME, Http
+from registry.outbound.http import HEADER_NAME, unrestricted_http
 from testbench.raw.wires import OutsideWire
 from testbench.refusals import Refused
-
-
-def own_http() -> Http:
-    """It is the user's own machine, and their own choice of server."""
-    return Http(AddressPolicy.parse("0.0.0.0/0,::/0"))
 
 
 def read_text(path: Path) -> str:
@@ -80,7 +74,7 @@ def wire_to(target: list[str], header_texts: list[str]) -> OutsideWire | None:
         raise Refused("Give one URL as the target.")
     if problem := addresses.url_problem(first):
         raise Refused(problem)
-    return OutsideWire(own_http(), first, headers(header_texts))
+    return OutsideWire(unrestricted_http(), first, headers(header_texts))
 
 
 def command_of(target: list[str]) -> list[str]:

@@ -9,11 +9,11 @@ from urllib.parse import quote
 
 import typer
 
-from portal.commands import inputs, output
-from portal.config import StartError, read_secret
+from portal.commands import output
 from registry.lib import addresses, jsontext
+from registry.lib.environment import StartError, read_secret
 from registry.lib.jsontext import JsonObject
-from registry.outbound.http import read_body
+from registry.outbound.http import read_body, unrestricted_http
 from registry.protocol import as_object
 from registry.protocol.failures import UpstreamFailure, sentence
 from testbench.refusals import Refused
@@ -36,7 +36,7 @@ class _Portal:
             raise Refused(f"--portal: {problem}")
         self._url, self._seconds = url.rstrip("/"), seconds
         self._headers = {"Authorization": f"Bearer {key}"}
-        self._http = inputs.own_http()
+        self._http = unrestricted_http()
 
     def finished_job(self, start_path: str, read_path: str) -> JsonObject:
         try:

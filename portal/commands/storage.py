@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from portal import startup
-from portal.config import StartError, data_dir, read_secret
+from portal.config import data_dir
+from registry.lib.environment import StartError, read_secret
 
 commands = typer.Typer()
 

@@ -8,7 +8,7 @@ from django.conf import settings
 from starlette.types import ASGIApp
 
 from portal import binding
-from portal.config import StartError
+from registry.lib.environment import StartError
 
 HOST = "127.0.0.1"
 

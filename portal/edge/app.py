@@ -1,30 +1,24 @@
 """The gateway's endpoint and call path, with a pulled route in place of a database."""
 
 import asyncio
-import logging
-import os
-import socket
 
-import uvicorn
 from cryptography.fernet import Fernet, MultiFernet
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.endpoint.http import HttpExchange, Refusal
-from portal import binding
-from portal.commands.inputs import own_http
-from portal.config import StartError
 from portal.edge.pulling import ROUTE, Puller, logger
 from portal.edge.settings import EdgeSettings
-from portal.front import PublicAddress
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
 from registry.lib.background import Background
+from registry.lib.environment import StartError
 from registry.outbound import Outbound
+from registry.outbound.http import unrestricted_http
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure
 from registry.search import scoring
@@ -33,7 +27,6 @@ from registry.search.index import ToolIndex
 from registry.search.precedents import Precedents
 from registry.sources import open_source
 
-GRACE_SECONDS = 3
 _KEY_HEADERS = (b"authorization", b"x-api-key")
 
 
@@ -63,7 +56,8 @@ def _log_call(call: CallRecord) -> None:
 class Edge:
     def __init__(self, settings: EdgeSettings) -> None:
         self._settings = settings
-        self._outbound = Outbound(own_http(), StdioPolicy("off"))
+        self._background = Background()
+        self._outbound = Outbound(unrestricted_http(), StdioPolicy("off"))
         self._puller = Puller(settings, self._outbound.http)
         self._upstreams = Upstreams(
             lambda spec, observer: open_source(spec, self._outbound, observer)
@@ -90,31 +84,18 @@ class Edge:
                 {**scope, "path": f"/mcp/{ROUTE}", "headers": headers}, receive, send
             )
 
-    async def run(self, listener: socket.socket, url: str, *, is_local: bool) -> None:
-        background = Background()
-        try:
-            await self._pull_first()
-            self._endpoint.start()
-            background.start(self._puller.follow(self._follow_change))
-            # Off loopback its names are unknown, and its key keeps browsers out.
-            app: ASGIApp = PublicAddress(self, url, is_local=True) if is_local else self
-            config = uvicorn.Config(
-                app,
-                interface="asgi3",
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,
-                timeout_graceful_shutdown=GRACE_SECONDS,
-            )
-            server = uvicorn.Server(config)
-            background.start(self._drain_at_exit(server))
-            print(f"The edge is running at {url}/\nIts MCP endpoint is {url}/mcp", flush=True)
-            await server.serve([listener])
-        finally:
-            await background.cancel()
-            await self._endpoint.close()
-            await self._outbound.http.close()
+    async def start(self) -> None:
+        await self._pull_first()
+        self._endpoint.start()
+        self._background.start(self._puller.follow(self._follow_change))
+
+    def drain(self) -> None:
+        self._endpoint.drain()
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        await self._endpoint.close()
+        await self._outbound.http.close()
 
     async def _pull_first(self) -> None:
         """A wrong setting stops the start. A portal that is down does not."""
@@ -128,19 +109,3 @@ class Edge:
     def _follow_change(self) -> None:
         self._upstreams.follow(self._puller.current)
         self._endpoint.followers.review()
-
-    async def _drain_at_exit(self, server: uvicorn.Server) -> None:
-        while not server.should_exit:  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
-        self._endpoint.drain()
-
-
-def serve(host: str, port: int) -> None:
-    settings, is_local = EdgeSettings.read(os.environ), binding.is_loopback(host)
-    if not is_local and not settings.own_key:
-        raise StartError(f"Set MCP_EDGE_KEY to serve on {host}, which is not loopback.")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logger.setLevel(logging.INFO)
-    listener = binding.listen(host, port)
-    url = binding.url_of(host, listener.getsockname()[1])
-    asyncio.run(Edge(settings).run(listener, url, is_local=is_local))

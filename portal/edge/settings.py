@@ -7,9 +7,9 @@ from typing import Self
 
 from yarl import URL
 
-from portal.config import StartError, read_secret
 from registry.catalog import names
 from registry.lib import addresses
+from registry.lib.environment import StartError, read_secret
 
 REGISTRY_PATH = "/api/portal/registry"
 SHARED_KEY = "TOOL_SERVER_API_KEY"

@@ -10,8 +10,8 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from portal.config import StartError
 from portal.signin.events import sign_in
+from registry.lib.environment import StartError
 from registry.models import PortalState
 
 FIRST_ADMIN = "admin"

@@ -17,8 +17,8 @@ from django.core.management.color import no_style
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from portal.config import StartError
 from portal.storage import tables
+from registry.lib.environment import StartError
 from registry.lib.jsontext import JsonObject
 from registry.secrets.encryption import decrypt, encrypt
 

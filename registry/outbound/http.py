@@ -203,6 +203,11 @@ class Http:
         return self._sessions[proxied]
 
 
+def unrestricted_http() -> Http:
+    """A client for the command line and the edge, whose user chooses the servers."""
+    return Http(AddressPolicy.parse("0.0.0.0/0,::/0"))
+
+
 def _redirect_target(url: URL, location: str) -> URL:
     with suppress(ValueError):
         target = url.join(URL(location))

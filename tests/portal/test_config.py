@@ -1,6 +1,7 @@
 import pytest
 
-from portal.config import StartError, read_config
+from portal.config import read_config
+from registry.lib.environment import StartError
 
 PRODUCTION = {
     "DATABASE_URL": "postgresql://me:db-password@db/portal",

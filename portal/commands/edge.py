@@ -1,0 +1,61 @@
+"""`toolwharf edge`: running the edge server on uvicorn."""
+
+import asyncio
+import logging
+import os
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from portal import binding
+from portal.edge.app import Edge
+from portal.edge.pulling import logger
+from portal.edge.settings import EdgeSettings
+from portal.front import PublicAddress
+from registry.lib.environment import StartError
+
+GRACE_SECONDS = 3
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, edge: Edge, app: ASGIApp) -> None:
+        self._edge = edge
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=GRACE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Open event streams would otherwise use up the whole grace period.
+        self._edge.drain()
+        await super().shutdown(sockets)
+
+
+def serve(host: str, port: int) -> None:
+    settings = EdgeSettings.read(os.environ)
+    is_local = binding.is_loopback(host)
+    if not is_local and not settings.own_key:
+        raise StartError(f"Set MCP_EDGE_KEY to serve on {host}, which is not loopback.")
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logger.setLevel(logging.INFO)
+    listener = binding.listen(host, port)
+    url = binding.url_of(host, listener.getsockname()[1])
+    asyncio.run(_run(Edge(settings), listener, url, is_local=is_local))
+
+
+async def _run(edge: Edge, listener: socket.socket, url: str, *, is_local: bool) -> None:
+    # Off loopback the edge does not know its host names, and its key keeps browsers out.
+    app: ASGIApp = PublicAddress(edge, url, is_local=True) if is_local else edge
+    try:
+        await edge.start()
+        print(f"The edge is running at {url}/\nIts MCP endpoint is {url}/mcp", flush=True)
+        await _Server(edge, app).serve([listener])
+    finally:
+        await edge.close()
