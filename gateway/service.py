@@ -6,17 +6,17 @@ from contextlib import suppress
 from django.conf import settings
 from django.db import Error, connection
 
-from gateway.alerts import database_alerts
+from gateway.bundle_alerts import database_alerts
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
-from gateway.finder import ToolFinder
-from gateway.metrics import Gauges, Metrics
 from gateway.models import Home
-from gateway.recorder import Recorder
+from gateway.records.recorder import Recorder
 from gateway.system_resources import system_resources
+from gateway.telemetry.metrics import Gauges, Metrics
+from gateway.tool_search import ToolFinder
 from registry.access.callers import Caller
 from registry.credentials import portal_outbound
 from registry.directory.live import LiveDirectory
@@ -46,7 +46,7 @@ class Gateway:
         self.path.system_resources = system_resources(self)
         self._spans = None
         if settings.EXPORTS_TRACES:
-            from gateway.spans import Spans
+            from gateway.telemetry.spans import Spans
 
             self._spans = Spans()
             self.path.start_span = self._spans.start

@@ -10,8 +10,8 @@ from django.db import connection, transaction
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.endpoint.app import is_own_path
-from gateway.logs.socket import log_socket
 from gateway.service import Gateway
+from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
 from portal.front import PublicAddress, WholeBody
 from portal.logs import print_live_log
@@ -120,7 +120,7 @@ def _start_threads() -> None:
     try:
         live.start_polling()
         if not settings.IS_EMBEDDED:
-            from gateway.logs.relay import Relay
+            from gateway.telemetry.live_log.relay import Relay
 
             Relay(also_receives=True).start()
             windows.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)

@@ -81,7 +81,7 @@ def worker(
     startup.set_up_django()
     from django.conf import settings
 
-    from gateway.logs.relay import Relay
+    from gateway.telemetry.live_log.relay import Relay
     from portal.celery import run_worker
 
     if settings.IS_EMBEDDED:

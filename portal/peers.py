@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from yarl import URL
 
 from gateway.endpoint.http import HttpExchange, Refusal
-from gateway.endpoint.replicas import ADDRESSEE, HANDED_OVER, MISDIRECTED, Replicas
+from gateway.replicas.forwarding import ADDRESSEE, HANDED_OVER, MISDIRECTED, Replicas
 from portal import binding
 from registry.lib.environment import StartError
 

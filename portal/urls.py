@@ -3,7 +3,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
-from gateway.logs.api import LogView
+from gateway.telemetry.live_log.api import LogView
 from portal import account, audit, connect, importing, review, views, why
 from portal.home import home
 from portal.signin import invitations, links, oidc

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from gateway.bodies import has_gap
+from gateway.records.bodies import has_gap
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, JsonPath
 from registry.lib.schemas import SchemaCheck

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from gateway.callpath import meta
+from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath, UnknownName, find
 from gateway.callpath.records import CallRecord, Outcome
 from registry import protocol
@@ -45,7 +45,7 @@ async def perform(
     if method == READ and (resource := path.system_resource(catalog, params.get("uri"))):
         result = await resource.contents(catalog)
     elif method == CALL and _is_meta_tool(catalog, params["name"]):
-        result = await meta.call(path, catalog, params, peer)
+        result = await meta_tools.call(path, catalog, params, peer)
     else:
         run = {CALL: path.call_tool, GET: path.get_prompt, READ: path.read_resource}[method]
         call = await run(catalog, params, peer)
@@ -73,4 +73,4 @@ def params_for(
 
 
 def _is_meta_tool(catalog: Catalog, name: str) -> bool:
-    return name not in catalog.tools.exposed and meta.is_meant(catalog, name)
+    return name not in catalog.tools.exposed and meta_tools.is_meant(catalog, name)

@@ -5,8 +5,8 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from gateway.endpoint.http import BODY, Refusal
-from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, end_to_end
 from gateway.models import Home
+from gateway.replicas.forwarding import HANDED_OVER, MISDIRECTED, Gone, end_to_end
 from registry.api.errors import problem
 from registry.lib.lifecycle import stopping
 from testbench.service import bench_of

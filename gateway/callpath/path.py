@@ -7,7 +7,7 @@ from typing import Protocol
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from gateway.callpath import narration
+from gateway.callpath import call_log
 from gateway.callpath.links import Links
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights, Use
@@ -177,7 +177,7 @@ class CallPath:
         tool = call.name if call.method == "tools/call" else None
         use = Use(self.rights, catalog, call.bundle.id, tool)
         peer = as_the_callers(peer, catalog, call.bundle)
-        narration.log_start(call)
+        call_log.log_start(call)
         started = time.perf_counter()
         params, end_span = self.start_span(call, params) if self.start_span else (params, None)
         traced = "_meta" in params and tracing.passed_on.set(tracing.context_in(params["_meta"]))
@@ -201,7 +201,7 @@ class CallPath:
             if end_span:
                 end_span()
             self.record(call)
-            narration.log_end(call)
+            call_log.log_end(call)
 
 
 def _check_shape(method: str, result: JsonObject) -> None:

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.callpath.breaker import Breaker
-from gateway.callpath.clock import Clock
+from gateway.callpath.circuit_breaker import Breaker
+from gateway.callpath.timeout import Clock
 from registry.directory.published import PublishedBundle
 from registry.events.live_log import Level, log
 from registry.lib.jsontext import JsonObject

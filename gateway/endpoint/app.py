@@ -8,19 +8,19 @@ from mcp_types import INVALID_REQUEST
 from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint.followers import Followers
-from gateway.endpoint.homes import Claim, Homes, needs_home
+from gateway.endpoint.authentication import Directories, Door, Visitor
+from gateway.endpoint.connected_clients import Followers
 from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, Refusal
-from gateway.endpoint.legacy import LegacyEra
-from gateway.endpoint.legacy_http import SESSION_HEADER, LegacyHttp
-from gateway.endpoint.legacy_sse import SESSION_PARAMETER, LegacySse
-from gateway.endpoint.listening import Listener
+from gateway.endpoint.legacy.era import LegacyEra
+from gateway.endpoint.legacy.sessions import Sessions
+from gateway.endpoint.legacy.sse import SESSION_PARAMETER, LegacySse
+from gateway.endpoint.legacy.streamable_http import SESSION_HEADER, LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
-from gateway.endpoint.modern import ModernEra, is_modern
-from gateway.endpoint.replicas import HANDED_OVER, MISDIRECTED, Gone, Replicas
-from gateway.endpoint.seals import Seals
-from gateway.endpoint.sessions import Sessions
-from gateway.endpoint.visitors import Directories, Door, Visitor
+from gateway.endpoint.modern.era import ModernEra, is_modern
+from gateway.endpoint.modern.listening import Listener
+from gateway.endpoint.modern.request_state import Seals
+from gateway.replicas.affinity import Claim, Homes, needs_home
+from gateway.replicas.forwarding import HANDED_OVER, MISDIRECTED, Gone, Replicas
 from registry.access.callers import Caller
 from registry.access.rate_limits import RateLimited, count_request, windows
 from registry.catalog.catalogs import Catalog, Target

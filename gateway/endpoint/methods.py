@@ -2,7 +2,7 @@
 
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from gateway.callpath import meta
+from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
@@ -59,8 +59,8 @@ async def answer(
     path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
 ) -> JsonObject:
     match method:
-        case "tools/call" if meta.is_meant(catalog, params.get("name")):
-            return await meta.call(path, catalog, params, peer)
+        case "tools/call" if meta_tools.is_meant(catalog, params.get("name")):
+            return await meta_tools.call(path, catalog, params, peer)
         case "tools/call":
             return (await path.call_tool(catalog, params, peer)).result()
         case "prompts/get":
@@ -80,7 +80,7 @@ async def answer(
 def _listing(path: CallPath, catalog: Catalog, method: str) -> JsonObject:
     match method:
         case "tools/list" if catalog.is_meta:
-            return {"tools": meta.definitions(catalog, path.finder)}
+            return {"tools": meta_tools.definitions(catalog, path.finder)}
         case "tools/list":
             return {"tools": catalog.tools.listed}
         case "prompts/list":

@@ -8,10 +8,10 @@ import socket
 import uvicorn
 from starlette.types import ASGIApp
 
+from gateway.edge.app import Edge
+from gateway.edge.pulling import logger
+from gateway.edge.settings import EdgeSettings
 from portal import binding
-from portal.edge.app import Edge
-from portal.edge.pulling import logger
-from portal.edge.settings import EdgeSettings
 from portal.front import PublicAddress
 from registry.lib.environment import StartError
 

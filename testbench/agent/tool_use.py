@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from gateway.bodies import stored_body
-from gateway.callpath.meta import EXECUTE
+from gateway.callpath.meta_tools import EXECUTE
+from gateway.records.bodies import stored_body
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject

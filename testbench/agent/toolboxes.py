@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gateway.callpath import meta
+from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from registry import protocol
@@ -73,7 +73,10 @@ class Toolbox(ABC):
         """None for an unknown tool. Approval is for what execute_tool would run, not for it."""
         if (definition := self.find(name)) is None:
             return None
-        if definition["name"] != meta.EXECUTE or meta.EXECUTE in self.catalog.tools.exposed:
+        if (
+            definition["name"] != meta_tools.EXECUTE
+            or meta_tools.EXECUTE in self.catalog.tools.exposed
+        ):
             return self._meant(definition, arguments)
         inner = arguments.get("arguments")
         with suppress(jsontext.InvalidJson):
@@ -99,7 +102,7 @@ class GatewayToolbox(Toolbox):
     async def open(self) -> None:
         catalog = self.catalog
         listed = (
-            meta.definitions(catalog, self._path.finder)
+            meta_tools.definitions(catalog, self._path.finder)
             if catalog.is_meta
             else catalog.tools.listed
         )

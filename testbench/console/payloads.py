@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.callpath.meta import EXECUTE, SEARCH
+from gateway.callpath.meta_tools import EXECUTE, SEARCH
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext

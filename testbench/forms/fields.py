@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.bodies import has_gap
+from gateway.records.bodies import has_gap
 from registry.lib.jsontext import canonical, storable, to_indented_text
 from registry.secrets.redaction import REDACTED
 from testbench.forms import hints, reading

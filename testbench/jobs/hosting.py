@@ -10,7 +10,7 @@ from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
-from gateway.finder import ToolFinder
+from gateway.tool_search import ToolFinder
 from registry.access.callers import Caller
 from registry.catalog.catalogs import Catalog, Target
 from registry.credentials import portal_outbound

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from gateway.callpath.path import failure_message
 from gateway.callpath.records import CallRecord
-from gateway.recorder import Recorder
+from gateway.records.recorder import Recorder
 from registry.access.callers import Caller
 from registry.access.decisions import Access
 from registry.catalog.catalogs import build_catalog

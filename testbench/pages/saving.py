@@ -7,8 +7,8 @@ from typing import Any
 from django.db import transaction
 from django.http import HttpResponse
 
-from gateway.bodies import has_gap
 from gateway.models import Call
+from gateway.records.bodies import has_gap
 from registry.catalog.catalogs import Target
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from starlette.types import ASGIApp, Message
 
-from gateway.endpoint.visitors import USER
+from gateway.endpoint.authentication import USER
 from registry.access.callers import Caller
 from testbench.raw.wires import GOODBYE_SECONDS, Reply
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from gateway.bodies import has_gap
+from gateway.records.bodies import has_gap
 from registry.lib.jsontext import JsonObject, JsonPath, storable
 from registry.protocol import as_object
 from testbench.suites.cases import JSON_TYPES

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from gateway.callpath import breaker
-from gateway.callpath.clock import Clock
+from gateway.callpath import circuit_breaker
+from gateway.callpath.timeout import Clock
 from registry.protocol.failures import HttpRefusal, Overloaded, TimedOut, Unreachable
 
 
@@ -43,7 +43,7 @@ async def test_no_call_outlasts_ten_minutes(advance):
 
 
 def test_calls_that_fail_together_count_once():
-    circuit = breaker.Breaker()
+    circuit = circuit_breaker.Breaker()
     for ticket in [circuit.admit() for _ in range(20)]:
         circuit.note_failure(Unreachable("crashed"), ticket)
     assert not circuit.is_open
@@ -51,14 +51,16 @@ def test_calls_that_fail_together_count_once():
 
 def test_the_breaker_lets_one_call_through_after_each_pause(monkeypatch):
     now = [0]
-    monkeypatch.setattr(breaker.time, "monotonic", lambda: now[0])
-    circuit = breaker.Breaker()
-    for failure in [HttpRefusal(413)] * 9 + [Unreachable("refused")] * breaker.FAILURES_TO_OPEN:
+    monkeypatch.setattr(circuit_breaker.time, "monotonic", lambda: now[0])
+    circuit = circuit_breaker.Breaker()
+    for failure in [HttpRefusal(413)] * 9 + [
+        Unreachable("refused")
+    ] * circuit_breaker.FAILURES_TO_OPEN:
         circuit.note_failure(failure, circuit.admit())
     for _ in range(2):
         with pytest.raises(Overloaded, match=r"keeps failing \(refused\)"):
             circuit.admit()
-        now[0] += breaker.PAUSE_SECONDS
+        now[0] += circuit_breaker.PAUSE_SECONDS
         circuit.admit()
     circuit.note_answer()
     assert not circuit.is_open

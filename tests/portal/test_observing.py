@@ -7,9 +7,9 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway import recorder
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
+from gateway.records import recorder
 from registry.access.callers import ANONYMOUS
 from registry.directory.published import PublishedBundle
 from registry.sources.spec import BundleSpec

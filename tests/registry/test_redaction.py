@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 import pytest
 
-from gateway.bodies import stored_body
+from gateway.records.bodies import stored_body
 from registry.secrets.redaction import Redactor, without_patterns
 
 SECRET = 'p@ss "word"/1'

@@ -7,11 +7,11 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
 from gateway.callpath.upstreams import Upstreams
-from gateway.endpoint import clients, streams
-from gateway.endpoint.followers import Follower, Followers
+from gateway.endpoint import client_info, streams
+from gateway.endpoint.authentication import Visitor
+from gateway.endpoint.connected_clients import Follower, Followers
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal, event
 from gateway.endpoint.messages import Message, Rejection
-from gateway.endpoint.visitors import Visitor
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
@@ -83,7 +83,7 @@ async def listen(
         )
         raise Rejection(error, message.id, status=200)
     owner = f"{caller.id}/{secrets.token_hex(8)}" if caller.is_anonymous else caller.id
-    capabilities = clients.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
+    capabilities = client_info.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
     listener = Listener(visitor, catalog, followers.upstreams, message)
     followers.all.add(listener)
     try:

@@ -8,10 +8,10 @@ from starlette.types import Receive, Scope, Send
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
+from gateway.edge.pulling import ROUTE, Puller, logger
+from gateway.edge.settings import EdgeSettings
 from gateway.endpoint.app import McpEndpoint
 from gateway.endpoint.http import HttpExchange, Refusal
-from portal.edge.pulling import ROUTE, Puller, logger
-from portal.edge.settings import EdgeSettings
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from django.db import DataError, Error, connection
 
-from gateway.bodies import has_gap, stored_body
 from gateway.callpath.records import CallRecord
 from gateway.models import Call
+from gateway.records.bodies import has_gap, stored_body
 from registry.lib import jsontext, limits
 from registry.lib.jsontext import storable
 from registry.models import AppKey

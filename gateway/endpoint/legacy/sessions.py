@@ -9,13 +9,13 @@ from typing import Any
 
 from mcp_types import INTERNAL_ERROR
 
-from gateway.endpoint import clients
-from gateway.endpoint.followers import Follower, Followers
+from gateway.endpoint import client_info
+from gateway.endpoint.authentication import Visitor
+from gateway.endpoint.connected_clients import Follower, Followers
 from gateway.endpoint.messages import Message
-from gateway.endpoint.replicas import Replicas
 from gateway.endpoint.revisions import fit_question
 from gateway.endpoint.streams import Outbox
-from gateway.endpoint.visitors import Visitor
+from gateway.replicas.forwarding import Replicas
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
@@ -109,18 +109,18 @@ class Session(Follower):
             self.subscriptions.close()
             self.close_stream()
             self._sessions.upstreams.release(self.owner)
-            clients.log_connection(self.catalog, self.name, "disconnected")
+            client_info.log_connection(self.catalog, self.name, "disconnected")
 
     def _notify(self, outbox: Outbox | None, method: str, params: JsonObject) -> None:
         # Progress and log messages are of the moment, so they are not held for a later stream.
         can_go_now = self.is_listening or (outbox is not None and not outbox.is_closed)
-        if can_go_now and clients.is_wanted(
+        if can_go_now and client_info.is_wanted(
             method, params, self.log_level or protocol.LOG_LEVELS[0]
         ):
             self.send(protocol.notification(method, params), outbox)
 
     async def _ask(self, outbox: Outbox | None, method: str, params: JsonObject) -> JsonObject:
-        clients.check_can_answer(self.capabilities, method)
+        client_info.check_can_answer(self.capabilities, method)
         if not self.is_listening and (outbox is None or outbox.is_closed):
             raise RpcError(INTERNAL_ERROR, "The client has no event stream open to be asked on")
         question_id = next(self._question_ids)

@@ -3,12 +3,12 @@
 from urllib.parse import quote, urlencode
 
 from gateway.endpoint import streams
+from gateway.endpoint.authentication import Visitor
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
-from gateway.endpoint.legacy import LegacyEra, Reply
-from gateway.endpoint.legacy_http import unknown_session
+from gateway.endpoint.legacy.era import LegacyEra, Reply
+from gateway.endpoint.legacy.sessions import Session
+from gateway.endpoint.legacy.streamable_http import unknown_session
 from gateway.endpoint.messages import Message
-from gateway.endpoint.sessions import Session
-from gateway.endpoint.visitors import Visitor
 from registry.catalog.catalogs import Catalog
 
 SESSION_PARAMETER = "sessionId"

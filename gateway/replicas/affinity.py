@@ -3,10 +3,10 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator
 
-from gateway.callpath.meta import EXECUTE
+from gateway.callpath.meta_tools import EXECUTE
 from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
 from gateway.endpoint.messages import Message
-from gateway.endpoint.replicas import Replicas
+from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.directory.published import PublishedBundle
 from registry.protocol import Era, as_object

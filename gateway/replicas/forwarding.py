@@ -15,8 +15,8 @@ from cryptography.fernet import InvalidToken, MultiFernet
 from starlette.types import Scope
 from yarl import URL
 
+from gateway.endpoint.authentication import USER
 from gateway.endpoint.http import HttpExchange, Refusal
-from gateway.endpoint.visitors import USER
 
 # Names the replica for which a request is meant. Another may have taken its address since.
 ADDRESSEE = "toolwharf-replica"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-from portal.edge.settings import EdgeSettings
+from gateway.edge.settings import EdgeSettings
 from registry.access.callers import Caller
 from registry.directory.published import (
     Directory,

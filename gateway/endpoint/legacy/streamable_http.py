@@ -6,11 +6,11 @@ from mcp_types import INVALID_REQUEST, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS
 
 from gateway.endpoint import streams
+from gateway.endpoint.authentication import Visitor
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
-from gateway.endpoint.legacy import LegacyEra
+from gateway.endpoint.legacy.era import LegacyEra
+from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.messages import Message, Rejection
-from gateway.endpoint.sessions import Session
-from gateway.endpoint.visitors import Visitor
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.protocol import RpcError

@@ -7,15 +7,15 @@ from mcp_types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, PARSE_ER
 from starlette.datastructures import Headers
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint import clients, methods, streams
-from gateway.endpoint.followers import Followers
+from gateway.endpoint import client_info, methods, streams
+from gateway.endpoint.authentication import Visitor
+from gateway.endpoint.connected_clients import Followers
 from gateway.endpoint.http import HttpExchange
-from gateway.endpoint.listening import listen
 from gateway.endpoint.messages import Message, Rejection
-from gateway.endpoint.parking import Parking, RunningCall
+from gateway.endpoint.modern.listening import listen
+from gateway.endpoint.modern.parked_calls import Parking, RunningCall
+from gateway.endpoint.modern.request_state import Seals
 from gateway.endpoint.revisions import fit_result
-from gateway.endpoint.seals import Seals
-from gateway.endpoint.visitors import Visitor
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log
@@ -125,10 +125,10 @@ class ModernEra:
 
 
 def _log_first_sight(catalog: Catalog, message: Message) -> None:
-    name = clients.client_name(message.meta.get(protocol.CLIENT_INFO_KEY))
+    name = client_info.client_name(message.meta.get(protocol.CLIENT_INFO_KEY))
     if log.is_news((catalog.caller.id, catalog.target, name)):
         news = f"connected to {catalog.target.path} with revision {protocol.MODERN}"
-        clients.log_connection(catalog, name, news)
+        client_info.log_connection(catalog, name, news)
 
 
 def _status(outcome: JsonObject | RpcError) -> int:

@@ -6,9 +6,9 @@ from contextlib import suppress
 from cryptography.fernet import InvalidToken, MultiFernet
 from mcp_types import INVALID_PARAMS
 
-from gateway.callpath.meta import EXECUTE
+from gateway.callpath.meta_tools import EXECUTE
 from gateway.endpoint.messages import Message
-from gateway.endpoint.replicas import Replicas
+from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from gateway.endpoint import clients
+from gateway.endpoint import client_info
 from gateway.endpoint.messages import Message, settled
 from gateway.endpoint.streams import Outbox
 from registry import protocol
@@ -34,7 +34,9 @@ class RunningCall:
     """Each round of the call is one HTTP request, which attaches to it."""
 
     def __init__(self, owner: str | None, message: Message, work: _Work) -> None:
-        self._capabilities = clients.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
+        self._capabilities = client_info.relayed_capabilities(
+            message.meta[protocol.CAPABILITIES_KEY]
+        )
         self._can_ask = message.method in protocol.CALLS
         self._keys = count(1)
         self._questions: dict[str, _Question] = {}
@@ -71,13 +73,13 @@ class RunningCall:
             # Each round has its own token, or none.
             if (token := self._meta.get("progressToken")) is not None:
                 self.outbox.put(protocol.notification(method, params | {"progressToken": token}))
-        elif clients.is_wanted(method, params, self._meta.get(protocol.LOG_LEVEL_KEY)):
+        elif client_info.is_wanted(method, params, self._meta.get(protocol.LOG_LEVEL_KEY)):
             self.outbox.put(protocol.notification(method, params))
 
     async def _ask(self, method: str, params: JsonObject) -> JsonObject:
         if method not in protocol.QUESTIONS or not self._can_ask:
             raise RpcError(METHOD_NOT_FOUND, f"The client cannot answer {method}")
-        clients.check_can_answer(self._capabilities, method)
+        client_info.check_can_answer(self._capabilities, method)
         key = f"{protocol.QUESTIONS[method]}-{next(self._keys)}"
         question = self._questions[key] = _Question({"method": method, "params": params})
         self.outbox.close()

@@ -6,10 +6,10 @@ from mcp_types import INVALID_PARAMS, INVALID_REQUEST
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint import clients, methods
+from gateway.endpoint import client_info, methods
+from gateway.endpoint.legacy.sessions import Session, Sessions
 from gateway.endpoint.messages import Message, Rejection, settled
 from gateway.endpoint.revisions import fit_result
-from gateway.endpoint.sessions import Session, Sessions
 from gateway.endpoint.streams import Outbox
 from registry import protocol
 from registry.catalog.catalogs import Catalog
@@ -36,11 +36,11 @@ class LegacyEra:
         session.revision = (
             wanted if wanted in HANDSHAKE_PROTOCOL_VERSIONS else protocol.LATEST_LEGACY
         )
-        session.capabilities = clients.relayed_capabilities(message.params.get("capabilities"))
-        session.name = clients.client_name(message.params.get("clientInfo"))
+        session.capabilities = client_info.relayed_capabilities(message.params.get("capabilities"))
+        session.name = client_info.client_name(message.params.get("clientInfo"))
         catalog = session.catalog
         news = f"connected to {catalog.target.path} with revision {session.revision}"
-        clients.log_connection(catalog, session.name, news)
+        client_info.log_connection(catalog, session.name, news)
         result = {"protocolVersion": session.revision, "serverInfo": protocol.IDENTITY}
         return protocol.response(message.id, result | methods.greeting(self._path, catalog))
 
@@ -113,7 +113,7 @@ class LegacyEra:
 
 async def _change_session(session: Session, method: str, params: JsonObject) -> None:
     if method == "logging/setLevel":
-        session.log_level = clients.checked_log_level(params.get("level"))
+        session.log_level = client_info.checked_log_level(params.get("level"))
     elif method == "resources/subscribe":
         await session.subscriptions.add(params.get("uri"), session.peer())
     elif isinstance(uri := params.get("uri"), str):

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 
 from gateway.callpath.subscriptions import Subscriptions
 from gateway.callpath.upstreams import Upstreams
+from gateway.endpoint.authentication import Door, Visitor
 from gateway.endpoint.http import Refusal
-from gateway.endpoint.visitors import Door, Visitor
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 

@@ -1,0 +1,1 @@
+"""The modern era (2026-07-28), in which each request stands alone."""

@@ -1,0 +1,1 @@
+"""Storing a record of each call."""

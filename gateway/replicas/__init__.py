@@ -1,0 +1,1 @@
+"""Running as several replicas: each request reaches the one that holds its state."""

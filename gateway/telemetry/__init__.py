@@ -1,0 +1,1 @@
+"""What operators watch: metrics, traces and the live log."""
