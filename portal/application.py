@@ -20,7 +20,7 @@ from registry.access.rate_limits import windows
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
 from registry.models import PortalState
-from testbench.service import BENCH, Bench
+from testbench.runtime.service import BENCH, Bench
 
 SOCKETS = {"/ws/logs": log_socket}
 

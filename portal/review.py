@@ -17,7 +17,7 @@ from registry.changes.publishing import publish, reject
 from registry.directory.published import PublishedBundle, Selection
 from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
-from testbench.jobs import gating
+from testbench.suites.jobs import gating
 
 LATELY = timedelta(days=30)
 MOST_CHANGES = 500

@@ -17,7 +17,7 @@ from registry.access.decisions import holds
 from registry.api.errors import problem
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
-from testbench.service import bench_of
+from testbench.runtime.service import bench_of
 
 
 @require_safe

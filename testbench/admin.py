@@ -16,8 +16,8 @@ from registry.admin.base import PortalAdmin
 from registry.admin.widgets import ListField, MaskingForm, RowsField, secret_field, url_field
 from registry.lib import addresses
 from registry.outbound.http import Http
-from testbench.agent.specs import ProviderFailure, ProviderSpec
 from testbench.models import ChatModel, PlannerRule, Provider
+from testbench.playground.agent.specs import ProviderFailure, ProviderSpec
 
 
 class ProviderForm(MaskingForm):
@@ -73,7 +73,7 @@ class ProviderAdmin(PortalAdmin):
 
 
 async def _listed_models(provider: ProviderSpec) -> list[str]:
-    from testbench.agent.providers import list_models
+    from testbench.playground.agent.providers import list_models
 
     http = Http(settings.ADDRESS_POLICY)
     try:

@@ -7,6 +7,6 @@ class TestbenchConfig(AppConfig):
 
     def ready(self) -> None:
         from registry.changes.publishing import snapshot_held
-        from testbench.jobs.gating import test_candidate
+        from testbench.suites.jobs.gating import test_candidate
 
         snapshot_held.connect(test_candidate)

@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from testbench.jobs import running, scheduling
+from testbench.suites.jobs import running, scheduling
 
 
 @shared_task(name="testbench.run_suite")

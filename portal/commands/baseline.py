@@ -10,9 +10,9 @@ from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents
 from testbench.checker.grading import Examination
-from testbench.raw.client import quoted
+from testbench.raw_client.client import quoted
 from testbench.refusals import Refused
-from testbench.reports import Result
+from testbench.suites.reports import Result
 
 NAME = "Baseline"
 MOST_SHOWN = 100

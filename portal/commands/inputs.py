@@ -12,7 +12,7 @@ from dotenv.parser import parse_stream
 
 from registry.lib import addresses, jsontext, limits
 from registry.outbound.http import HEADER_NAME, unrestricted_http
-from testbench.raw.wires import OutsideWire
+from testbench.raw_client.wires import OutsideWire
 from testbench.refusals import Refused
 
 

@@ -12,7 +12,7 @@ from registry.secrets.redaction import Redactor
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import IGNORABLE
-from testbench.raw.servers import Server
+from testbench.raw_client.servers import Server
 from testbench.refusals import Refused
 from testbench.variables import REFERENCE, Variables
 

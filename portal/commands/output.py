@@ -13,7 +13,7 @@ import typer
 from registry.lib import jsontext
 from registry.secrets.redaction import Redactor
 from testbench.refusals import Refused
-from testbench.reports import Report, Result, printable
+from testbench.suites.reports import Report, Result, printable
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from registry.outbound.http import read_body, unrestricted_http
 from registry.protocol import as_object
 from registry.protocol.failures import UpstreamFailure, sentence
 from testbench.refusals import Refused
-from testbench.reports import Result, printable
+from testbench.suites.reports import Result, printable
 
 POLL_SECONDS = 0.5
 # Within what proxies allow a quiet request.

@@ -7,7 +7,7 @@ import typer
 
 from portal import startup
 from portal.commands import inputs, output
-from testbench.reports import printable
+from testbench.suites.reports import printable
 
 
 def import_file(path: Path, *, dry_run: bool) -> None:

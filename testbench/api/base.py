@@ -17,8 +17,8 @@ from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
-from testbench.calling import perform
-from testbench.service import Bench, bench_of
+from testbench.calls.calling import perform
+from testbench.runtime.service import Bench, bench_of
 
 
 class AnyText(serializers.CharField):

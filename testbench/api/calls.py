@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from registry.api.serializing import StrictSerializer, Text
 from registry.lib.jsontext import JsonObject
 from testbench.api.base import AnswerSerializer, AnyText, BenchView
-from testbench.calling import CALL, GET, READ, params_for
+from testbench.calls.calling import CALL, GET, READ, params_for
 
 _SERVER = "A bundle's ID. With it, original names and URIs work as well as exposed ones."
 

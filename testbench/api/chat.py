@@ -12,12 +12,12 @@ from registry.api.serializing import StrictSerializer, Text
 from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
-from testbench import chatting
-from testbench.agent.chat import Chat
-from testbench.agent.tool_use import ToolUse
-from testbench.agent.toolboxes import Meant
-from testbench.agent.turns import Answer, Controls, ToolCall
 from testbench.api.base import AnyText, BenchView
+from testbench.playground import chat_setup
+from testbench.playground.agent.chat import Chat
+from testbench.playground.agent.tool_use import ToolUse
+from testbench.playground.agent.toolboxes import Meant
+from testbench.playground.agent.turns import Answer, Controls, ToolCall
 from testbench.refusals import Refused
 
 
@@ -54,10 +54,10 @@ class ChatView(BenchView):
         """502 or 504 if the provider, or the route's outside server, failed."""
         insist(self.access.testing())
         fields = QuestionSerializer().run_validation(request.data)
-        catalog, models = self.catalog(fields.get("routeKey")), chatting.all_models()
+        catalog, models = self.catalog(fields.get("routeKey")), chat_setup.all_models()
         try:
-            model = chatting.find_model(
-                models, fields.get("model") or chatting.default_model(models)
+            model = chat_setup.find_model(
+                models, fields.get("model") or chat_setup.default_model(models)
             )
         except Refused as refusal:
             raise serializers.ValidationError({"model": str(refusal)}) from None
@@ -66,10 +66,10 @@ class ChatView(BenchView):
             return bool({meant.name, meant.exposed_name} & set(fields.get("approve", []))) or None
 
         gateway, spec = self.bench.gateway, model.spec if model else None
-        toolbox, secrets = chatting.toolbox_for(self.bench, gateway.path, catalog, None, ())
+        toolbox, secrets = chat_setup.toolbox_for(self.bench, gateway.path, catalog, None, ())
         peer = Peer(owner=catalog.caller.id)
         tools = ToolUse(toolbox, peer, Redactor(secrets), approve, lambda: None, cuts_results=False)
-        chat = Chat.of(gateway.outbound.http, tools, [spec], chatting.planner_rules(), Controls())
+        chat = Chat.of(gateway.outbound.http, tools, [spec], chat_setup.planner_rules(), Controls())
         self.bench.wait(chat.take([], turn := chat.turn_for(fields["message"])))
         if model and spec:
             model.remember_rejections(spec)

@@ -17,11 +17,11 @@ from rest_framework.response import Response
 
 from gateway.models import Call
 from registry.api.errors import Conflict
-from testbench import history
 from testbench.api.base import AnswerSerializer, BenchView
-from testbench.homes import answer_from_home
+from testbench.history import recorded_calls
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.refusals import Refused
+from testbench.runtime.replica_affinity import answer_from_home
 
 
 class CallSerializer(serializers.Serializer[Call]):
@@ -48,15 +48,23 @@ class CallSerializer(serializers.Serializer[Call]):
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_arguments(self, call: Call) -> object:
-        return history.body_of(call.arguments)
+        return recorded_calls.body_of(call.arguments)
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_result(self, call: Call) -> object:
-        return history.body_of(call.reply) if history.reply_member(call) == "result" else None
+        return (
+            recorded_calls.body_of(call.reply)
+            if recorded_calls.reply_member(call) == "result"
+            else None
+        )
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_error(self, call: Call) -> object:
-        return history.body_of(call.reply) if history.reply_member(call) == "error" else None
+        return (
+            recorded_calls.body_of(call.reply)
+            if recorded_calls.reply_member(call) == "error"
+            else None
+        )
 
 
 class _Pages(CursorPagination):
@@ -79,12 +87,15 @@ class CallListView(BenchView):
     @extend_schema(
         tags=["calls"],
         operation_id="calls_list",
-        parameters=[*map(OpenApiParameter, history.FILTERS), OpenApiParameter("limit", int)],
+        parameters=[*map(OpenApiParameter, recorded_calls.FILTERS), OpenApiParameter("limit", int)],
         responses=inline_serializer("CallPage", _PAGE),
     )
     def get(self, request: Request) -> Response:
         """Newest first. q searches the names of the tool, the server and the caller."""
-        calls, pages = history.listed_calls(self.bench, self.access, request.query_params), _Pages()
+        calls, pages = (
+            recorded_calls.listed_calls(self.bench, self.access, request.query_params),
+            _Pages(),
+        )
         try:
             page = pages.paginate_queryset(calls, request)
         except ValidationError:
@@ -94,7 +105,7 @@ class CallListView(BenchView):
 
 class _OneCallView(BenchView):
     def find(self, call_id: str) -> Call:
-        if call := history.find_call(self.bench, self.access, call_id):
+        if call := recorded_calls.find_call(self.bench, self.access, call_id):
             return call
         raise Http404(f"There is no call {call_id[:100]!r} for this caller.")
 
@@ -115,7 +126,7 @@ class ReplayView(_OneCallView):
         ):
             return there
         try:
-            replay = history.Replay.of(self.bench, self.access, call)
+            replay = recorded_calls.Replay.of(self.bench, self.access, call)
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
         return self.answer(replay.path, replay.catalog, call.method, replay.params)

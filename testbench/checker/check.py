@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from testbench.checker import http, lists, messages, uses
 from testbench.checker.eras import Eras, legacy_revisions
 from testbench.checker.grading import Examination, Options, Step, graded
-from testbench.raw.channels import StreamableChannel
-from testbench.raw.client import Client
-from testbench.raw.faults import Fault
-from testbench.raw.servers import Dialler, Server
-from testbench.reports import Result
+from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.client import Client
+from testbench.raw_client.faults import Fault
+from testbench.raw_client.servers import Dialler, Server
+from testbench.suites.reports import Result
 
 
 async def check(

@@ -7,11 +7,11 @@ from contextlib import suppress
 from registry import protocol
 from testbench.checker.grading import PROBE_SECONDS
 from testbench.checker.messages import UNKNOWN_REVISION
-from testbench.raw.channels import StreamableChannel
-from testbench.raw.client import Client, Reply
-from testbench.raw.faults import Fault
-from testbench.raw.servers import Dialler, refused_handshake
-from testbench.raw.wires import SESSION_HEADER
+from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.client import Client, Reply
+from testbench.raw_client.faults import Fault
+from testbench.raw_client.servers import Dialler, refused_handshake
+from testbench.raw_client.wires import SESSION_HEADER
 
 # A server of one era may ignore the other's greeting. It is not waited for much longer.
 SECOND_ERA_SECONDS = 1

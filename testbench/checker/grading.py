@@ -9,9 +9,9 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.checker.rules import RULES, explained
 from testbench.checker.shapes import shape_faults
-from testbench.raw.client import Client, Reply
-from testbench.raw.faults import Fault
-from testbench.reports import Result, Status
+from testbench.raw_client.client import Client, Reply
+from testbench.raw_client.faults import Fault
+from testbench.suites.reports import Result, Status
 
 MOST_OF_A_RULE = 5
 # For what takes a server no work. Waiting the whole time-out for each would take minutes.

@@ -7,10 +7,10 @@ from collections.abc import Awaitable
 from registry.protocol.failures import UpstreamFailure
 from testbench.checker.grading import Examination, Skip
 from testbench.checker.messages import UNKNOWN_REVISION, harmless_method
-from testbench.raw.channels import Head, StreamableChannel
-from testbench.raw.client import quoted
-from testbench.raw.faults import Fault, fault_of
-from testbench.raw.wires import EVENT_STREAM, SESSION_HEADER, VERSION_HEADER
+from testbench.raw_client.channels import Head, StreamableChannel
+from testbench.raw_client.client import quoted
+from testbench.raw_client.faults import Fault, fault_of
+from testbench.raw_client.wires import EVENT_STREAM, SESSION_HEADER, VERSION_HEADER
 
 FOREIGN_ORIGIN = "https://toolwharf-check.invalid"
 HEADER_MISMATCH = -32020

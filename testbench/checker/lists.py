@@ -9,9 +9,9 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import loose_references, schema_fault
 from testbench.checker.grading import Examination, Skip
-from testbench.raw.client import quoted
-from testbench.raw.faults import Fault
-from testbench.raw.pages import later_pages
+from testbench.raw_client.client import quoted
+from testbench.raw_client.faults import Fault
+from testbench.raw_client.pages import later_pages
 
 VENDOR_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # About 2,500 tokens.

@@ -3,9 +3,9 @@
 from registry import protocol
 from registry.protocol import as_object
 from testbench.checker.grading import Examination
-from testbench.raw.channels import StreamableChannel
-from testbench.raw.client import quoted
-from testbench.raw.wires import VERSION_HEADER
+from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.client import quoted
+from testbench.raw_client.wires import VERSION_HEADER
 
 UNKNOWN_METHOD = "toolwharf/no-such-method"
 UNKNOWN_REVISION = "1999-01-01"

@@ -9,9 +9,9 @@ from registry.protocol import as_object, first_text
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.grading import Examination, Skip
 from testbench.checker.lists import counted
-from testbench.raw.channels import StreamableChannel
-from testbench.raw.client import Reply, quoted
-from testbench.raw.faults import Fault
+from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.client import Reply, quoted
+from testbench.raw_client.faults import Fault
 
 NOTHING = "toolwharf-no-such-thing"
 

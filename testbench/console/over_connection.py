@@ -9,11 +9,11 @@ from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import RequestId, RpcError
 from registry.sources.mcp.exchanges import Exchange
-from testbench.connections import LiveConnection
 from testbench.console.payloads import Payload
 from testbench.console.recording import Recording, title_of
 from testbench.refusals import Refused
-from testbench.runs import Run
+from testbench.runtime.connections import LiveConnection
+from testbench.runtime.runs import Run
 
 
 class _Tap:

@@ -15,7 +15,7 @@ from registry.protocol import RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from testbench.console.payloads import Payload, hello
 from testbench.console.recording import MOST_FRAMES, Recording, title_of
-from testbench.raw.wires import (
+from testbench.raw_client.wires import (
     EVENT_STREAM,
     GOODBYE_SECONDS,
     POST_HEADERS,
@@ -24,7 +24,7 @@ from testbench.raw.wires import (
     Wire,
 )
 from testbench.refusals import Refused
-from testbench.runs import Run
+from testbench.runtime.runs import Run
 
 TOO_MUCH = (
     f"The console stops at {MOST_FRAMES} frames, or {limits.UPSTREAM_BYTES // limits.MIB} MiB."

@@ -5,7 +5,7 @@ from typing import Any
 
 from registry.lib import jsontext, limits
 from testbench.console.transcript import Frame, Step
-from testbench.runs import Run
+from testbench.runtime.runs import Run
 
 MOST_FRAMES = 500
 

@@ -4,8 +4,8 @@ from django.db import models
 from django.utils import timezone
 
 from registry.models.fields import EncryptedJsonField, JsonTextField
-from testbench.agent.turns import Controls, Turn
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
+from testbench.playground.agent.turns import Controls, Turn
 
 
 class SystemPrompt(TeamOwned):

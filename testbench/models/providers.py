@@ -6,7 +6,7 @@ from registry.lib import addresses
 from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.secrets import masks
-from testbench.agent.specs import ModelSpec, ProviderSpec
+from testbench.playground.agent.specs import ModelSpec, ProviderSpec
 
 PRESET_URLS = {
     "openai": "https://api.openai.com/v1",

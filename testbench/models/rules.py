@@ -3,7 +3,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from registry.models.fields import JsonTextField
-from testbench.agent.planner import Rule
+from testbench.playground.agent.planner import Rule
 
 
 class PlannerRule(models.Model):

@@ -22,8 +22,8 @@ from registry.models.teams import TeamOwnedQuerySet
 from testbench.models.environments import Environment
 from testbench.models.ownership import TeamOwned
 from testbench.refusals import Refused
-from testbench.reports import Report, Result
 from testbench.suites.cases import read_cases
+from testbench.suites.reports import Report, Result
 
 logger = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from typing import Any
 from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.lib.jsontext import storable
-from testbench import history
-from testbench.calling import READ
+from testbench.calls.calling import READ
+from testbench.calls.subjects import METHODS, Subject, subjects_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
+from testbench.history import recorded_calls
 from testbench.pages.panes import render_panel
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.subjects import METHODS, Subject, subjects_of
 from testbench.templatetags.bench import bench_url
 from testbench.variables import escaped
 
@@ -84,8 +84,8 @@ def _editing(visit: Visit, subject: Subject) -> dict[str, Any]:
     if subject.has_own_uri:
         value = {"uri": escaped(subject.name)}
     elif is_rerun:
-        call = history.find_call(visit.bench, visit.access, visit.query["from"])
-        if call and isinstance(recorded := history.body_of(call.arguments), dict):
+        call = recorded_calls.find_call(visit.bench, visit.access, visit.query["from"])
+        if call and isinstance(recorded := recorded_calls.body_of(call.arguments), dict):
             value = escaped(recorded)
         else:
             notice = "The arguments of that call are not there to copy. Type them again."

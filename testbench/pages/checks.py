@@ -5,20 +5,20 @@ from django.http import HttpResponse
 from registry.lib import jsontext
 from registry.protocol import as_object
 from registry.sources.spec import BundleSpec
-from testbench.calling import CALL
+from testbench.calls.calling import CALL
+from testbench.calls.subjects import Subject
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.tabs import connection_spec
 from testbench.pages.visits import Visit, bench_view
-from testbench.raw.inside import InsideWire
-from testbench.raw.servers import Server
-from testbench.raw.wires import OutsideWire
+from testbench.raw_client.inside import InsideWire
+from testbench.raw_client.servers import Server
+from testbench.raw_client.wires import OutsideWire
 from testbench.refusals import Refused
-from testbench.reports import Result
-from testbench.runs import Run
-from testbench.subjects import Subject
+from testbench.runtime.runs import Run
+from testbench.suites.reports import Result
 
 
 def _own_server(visit: Visit) -> BundleSpec | None:

@@ -9,12 +9,12 @@ from registry.lib import addresses
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
-from testbench.outside import outside_server
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view
-from testbench.raw.inside import InsideWire
-from testbench.raw.wires import OutsideWire
+from testbench.playground.outside_server import outside_server
+from testbench.raw_client.inside import InsideWire
+from testbench.raw_client.wires import OutsideWire
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
 MODES = {"": "Default", "true": "Meta", "false": "Full"}

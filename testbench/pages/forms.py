@@ -9,17 +9,17 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
-from testbench.arguments import prepare
-from testbench.calling import CALL, READ, perform
+from testbench.calls.arguments import prepare
+from testbench.calls.calling import CALL, READ, perform
+from testbench.calls.curl import Script
+from testbench.calls.subjects import Subject
 from testbench.console import payloads
-from testbench.curl import Script
 from testbench.forms.editor import Editor
 from testbench.pages.browsing import address_of, chosen_subject
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view
 from testbench.refusals import Missing, Refused
-from testbench.runs import Run
-from testbench.subjects import Subject
+from testbench.runtime.runs import Run
 from testbench.variables import Variables, escaped
 
 MOST_COMPLETIONS = 100

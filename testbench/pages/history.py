@@ -8,18 +8,18 @@ from django.http import HttpResponse
 from gateway.models import Call
 from registry.models import Team
 from registry.protocol import RpcError
-from testbench import history
-from testbench.calling import CALL, perform
-from testbench.comparing import compare, without_era
+from testbench.calls.calling import CALL, perform
+from testbench.calls.results import render_result
+from testbench.calls.subjects import METHODS, Subject
+from testbench.history import recorded_calls
+from testbench.history.comparing import compare, without_era
 from testbench.models.tabs import SERVER_PREFIX
-from testbench.pages import saving
+from testbench.pages import save_as_test
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Forbidden, Missing, Refused
-from testbench.results import render_result
-from testbench.runs import Run
-from testbench.subjects import METHODS, Subject
+from testbench.runtime.runs import Run
 from testbench.templatetags.bench import bench_url
 
 PAGE = 50
@@ -36,10 +36,12 @@ def calls(visit: Visit) -> HttpResponse:
         "callerId": filters["mine"] and visit.caller.id,
     }
     start = row_number(visit.query.get("start"))
-    listed = history.listed_calls(visit.bench, visit.access, wanted).defer("arguments", "reply")
+    listed = recorded_calls.listed_calls(visit.bench, visit.access, wanted).defer(
+        "arguments", "reply"
+    )
     rows = list(listed[start : start + PAGE + 1])
     ids = visit.query.getlist("call")[:2]
-    chosen = [history.find_call(visit.bench, visit.access, call_id) for call_id in ids]
+    chosen = [recorded_calls.find_call(visit.bench, visit.access, call_id) for call_id in ids]
     context = {
         "filters": filters,
         "filtered": visit.place | filters,
@@ -52,7 +54,7 @@ def calls(visit: Visit) -> HttpResponse:
     }
     match chosen:
         case [Call() as call] if "test" in visit.query:
-            context |= {"call": call, "proposal": saving.proposal(visit, call)}
+            context |= {"call": call, "proposal": save_as_test.proposal(visit, call)}
         case [Call() as call]:
             context |= _detail(visit, call)
         case [Call() as first, Call() as second]:
@@ -69,11 +71,14 @@ def _place_of(call: Call) -> dict[str, str]:
 
 def _detail(visit: Visit, call: Call) -> dict[str, Any]:
     panel = next(panel for panel, method in METHODS.items() if method == call.method)
-    reply, is_error = history.body_of(call.reply), history.reply_member(call) == "error"
+    reply, is_error = (
+        recorded_calls.body_of(call.reply),
+        recorded_calls.reply_member(call) == "error",
+    )
     return {
         **_sharing(visit, call),
         "call_place": _place_of(call),
-        "arguments": history.body_of(call.arguments),
+        "arguments": recorded_calls.body_of(call.arguments),
         "response": reply,
         "error": reply if is_error else None,
         "rendering": None if is_error or reply is None else render_result(call.method, reply),
@@ -98,16 +103,16 @@ def _comparison(earlier: Call, later: Call) -> dict[str, Any]:
     differences: dict[str, object] = {"Arguments": None, "Result": None}
     if earlier.arguments and later.arguments:
         differences["Arguments"] = compare(
-            *map(history.body_of, (earlier.arguments, later.arguments))
+            *map(recorded_calls.body_of, (earlier.arguments, later.arguments))
         )
     if earlier.reply and later.reply:
-        results = map(history.body_of, (earlier.reply, later.reply))
+        results = map(recorded_calls.body_of, (earlier.reply, later.reply))
         differences["Result"] = compare(*map(without_era, results))
     return {"compared": (earlier, later), "differences": differences}
 
 
 def _named_call(visit: Visit) -> Call:
-    if call := history.find_call(visit.bench, visit.access, visit.query.get("call")):
+    if call := recorded_calls.find_call(visit.bench, visit.access, visit.query.get("call")):
         return call
     raise Missing(NO_SUCH_CALL)
 
@@ -116,7 +121,7 @@ def _named_call(visit: Visit) -> Call:
 def replay(visit: Visit) -> HttpResponse:
     call = _named_call(visit)
     try:
-        again = history.Replay.of(visit.bench, visit.access, call)
+        again = recorded_calls.Replay.of(visit.bench, visit.access, call)
     except RpcError as error:
         raise Refused(str(error)) from None
     tools = again.catalog.tools.matches(again.params["name"]) if call.method == CALL else []

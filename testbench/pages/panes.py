@@ -9,9 +9,9 @@ from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.catalog.catalogs import Target
 from registry.credentials.connecting import AUTHORIZED_IN_SESSION
-from testbench.connections import LiveConnection
 from testbench.models import SavedConnection, Tab
 from testbench.pages.visits import Visit
+from testbench.runtime.connections import LiveConnection
 from testbench.templatetags.bench import bench_url
 
 PANELS = {

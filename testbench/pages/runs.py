@@ -8,16 +8,16 @@ from django.http import HttpResponse
 from registry.lib import jsontext
 from registry.lib.lifecycle import release_connection
 from registry.protocol import RpcError
-from testbench.arguments import prepare
-from testbench.calling import GET
+from testbench.calls.arguments import prepare
+from testbench.calls.calling import GET
+from testbench.calls.questions import ACTIONS, Question
+from testbench.calls.results import render_result
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.questions import ACTIONS, Question
 from testbench.refusals import Missing, Refused
-from testbench.reports import Report
-from testbench.results import render_result
-from testbench.runs import Run, Work
+from testbench.runtime.runs import Run, Work
+from testbench.suites.reports import Report
 
 # Most calls end within this, and are never shown as running.
 AT_ONCE_SECONDS = 0.25

@@ -18,13 +18,13 @@ from registry.lib import jsontext
 from registry.lib.jsontext import storable
 from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
-from testbench.jobs.running import end
 from testbench.models import Suite, SuiteRun
 from testbench.pages.panes import go_to, render_panel
 from testbench.pages.runs import POLL_SECONDS
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Forbidden, Missing, Refused
 from testbench.suites.files import is_json
+from testbench.suites.jobs.running import end
 from testbench.templatetags.bench import bench_url
 
 RECENT_RUNS = 20

@@ -4,23 +4,20 @@ from django.urls import path
 
 from registry.api.urls import both
 from testbench.pages import (
-    asking,
     browsing,
     checks,
     console,
     environments,
     forms,
     history,
-    inserting,
-    logs,
-    playground,
-    router,
+    live_log,
     runs,
-    saving,
+    save_as_test,
+    semantic_router,
     suites,
-    system_prompts,
     tabs,
 )
+from testbench.playground.pages import conversations, inserting, sending, system_prompts
 
 app_name = "bench"
 
@@ -29,10 +26,10 @@ urlpatterns = [
     *both("bench/tools", partial(browsing.browse, panel="tools"), "tools"),
     *both("bench/resources", partial(browsing.browse, panel="resources"), "resources"),
     *both("bench/prompts", partial(browsing.browse, panel="prompts"), "prompts"),
-    *both("bench/router", router.router, "router"),
+    *both("bench/router", semantic_router.router, "router"),
     *both("bench/console", console.console, "console"),
-    *both("bench/logs", logs.logs, "logs"),
-    *both("bench/playground", playground.playground, "playground"),
+    *both("bench/logs", live_log.logs, "logs"),
+    *both("bench/playground", conversations.playground, "playground"),
     *both("bench/checks", checks.checks, "checks"),
     *both("bench/suites", suites.suites, "suites"),
     *both("bench/history", history.calls, "history"),
@@ -44,9 +41,9 @@ urlpatterns = [
     path("bench/form/curl", forms.curl, name="curl"),
     path("bench/console/preset", console.preset, name="preset"),
     path("bench/console/send", console.send, name="console-send"),
-    path("bench/playground/send", asking.send, name="chat"),
-    path("bench/playground/switches", playground.switches, name="switches"),
-    path("bench/playground/delete", playground.delete, name="conversation-delete"),
+    path("bench/playground/send", sending.send, name="chat"),
+    path("bench/playground/switches", conversations.switches, name="switches"),
+    path("bench/playground/delete", conversations.delete, name="conversation-delete"),
     path("bench/playground/inserting", inserting.choose, name="inserting"),
     path("bench/playground/insert", inserting.insert, name="insert"),
     path("bench/system-prompts/save", system_prompts.save, name="system-save"),
@@ -60,7 +57,7 @@ urlpatterns = [
     path("bench/suites/start", suites.start, name="suite-start"),
     path("bench/suites/runs/<number:run_id>", suites.watch, name="suite-run"),
     path("bench/suites/runs/<number:run_id>/cancel", suites.cancel, name="suite-cancel"),
-    path("bench/history/save-as-test", saving.save, name="save-as-test"),
+    path("bench/history/save-as-test", save_as_test.save, name="save-as-test"),
     path("bench/history/replay", history.replay, name="replay"),
     path("bench/history/share", history.share, name="share"),
     path("bench/runs/<uuid:run_id>", runs.watch, name="run"),

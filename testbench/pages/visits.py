@@ -19,11 +19,11 @@ from registry.catalog.catalogs import Catalog, Target
 from registry.directory.live import live
 from registry.lib.jsontext import storable
 from registry.models import AuditEvent, Team
-from testbench.connections import LiveConnection
-from testbench.homes import answer_from_home
 from testbench.models import Environment, Tab
 from testbench.refusals import Forbidden, Missing, Refused
-from testbench.service import bench_of
+from testbench.runtime.connections import LiveConnection
+from testbench.runtime.replica_affinity import answer_from_home
+from testbench.runtime.service import bench_of
 from testbench.variables import Variables
 
 P = ParamSpec("P")

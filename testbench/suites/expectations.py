@@ -8,11 +8,11 @@ import regex
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, first_text
-from testbench.raw.client import quoted
+from testbench.raw_client.client import quoted
 from testbench.refusals import Refused
-from testbench.reports import Mismatch
 from testbench.suites import paths
 from testbench.suites.cases import FIELD_KEYS, JSON_TYPES, LIST_KINDS, OPERATORS
+from testbench.suites.reports import Mismatch
 from testbench.suites.scope import Scope
 
 # Cut again once they are redacted, so that no cut leaves half a secret.

@@ -12,15 +12,15 @@ from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
 from testbench.forms.values import leaves
-from testbench.raw.channels import StreamableChannel
-from testbench.raw.client import Client, Reply
-from testbench.raw.faults import Fault
-from testbench.raw.pages import later_pages
-from testbench.raw.servers import Dialler, Server
+from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.client import Client, Reply
+from testbench.raw_client.faults import Fault
+from testbench.raw_client.pages import later_pages
+from testbench.raw_client.servers import Dialler, Server
 from testbench.refusals import Refused
-from testbench.reports import Result
 from testbench.suites.cases import Case
 from testbench.suites.expectations import mismatches
+from testbench.suites.reports import Result
 from testbench.suites.scope import Scope
 from testbench.variables import REFERENCE, Variables
 

@@ -12,8 +12,8 @@ from scripts.services import free_port
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import RULES
-from testbench.raw.servers import Server
-from testbench.raw.wires import OutsideWire
+from testbench.raw_client.servers import Server
+from testbench.raw_client.wires import OutsideWire
 from tests.servers import faulty
 from tests.servers.web import Reply
 from tests.support.waiting import is_alive

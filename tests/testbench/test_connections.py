@@ -13,7 +13,7 @@ from registry.outbound import Outbound
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.sources.spec import BundleSpec
 from scripts.services import free_port
-from testbench.connections import Connections
+from testbench.runtime.connections import Connections
 from tests.servers import rough_stdio
 from tests.servers.web import Reply
 from tests.support.bench import admin_bench, text_in

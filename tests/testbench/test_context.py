@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from portal.demo.rules import sample_rules
-from testbench.agent.context import function_name, messages_for
-from testbench.agent.turns import Answer, Reply, ToolCall, Turn, new_call_id
 from testbench.forms.shapes import shape_of
+from testbench.playground.agent.context import function_name, messages_for
+from testbench.playground.agent.turns import Answer, Reply, ToolCall, Turn, new_call_id
 from testbench.templatetags.bench import markdown
 from tests.servers.models import NAME, unpaired
 

@@ -1,0 +1,1 @@
+"""History: finding, replaying and comparing recorded calls."""

@@ -1,0 +1,1 @@
+"""The Playground: chatting with models that use the portal's tools."""

@@ -1,0 +1,93 @@
+"""The bench of a portal process: what lives on its event loop, and the way there from a view."""
+
+import asyncio
+import contextvars
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from django.http import HttpRequest
+
+from gateway.callpath.path import CallPath
+from gateway.service import Gateway
+from registry.access.callers import Caller
+from registry.access.decisions import Access, holds
+from registry.catalog.catalogs import Catalogs
+from registry.directory.live import live
+from registry.lib.background import Background
+from registry.lib.lifecycle import release_connection
+from testbench.runtime.connections import Connections
+from testbench.runtime.runs import Runs
+
+T = TypeVar("T")
+
+# The member of the ASGI scope that holds the bench.
+BENCH = "toolwharf.bench"
+SWEEP_SECONDS = 5
+REVIEW_SECONDS = 0.5
+
+
+class Bench:
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway
+        self.catalogs = Catalogs()
+        self.runs = Runs()
+        self.connections = Connections(
+            gateway.outbound,
+            lambda upstreams: CallPath(upstreams, gateway.path.record, gateway.path.finder),
+        )
+        self._background = Background()
+
+    def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._background.start(self._sweep())
+        self._background.start(self._follow_rights())
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        await self.runs.close()
+        await self.connections.close_all()
+
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+        """For a request thread: runs the work on the loop."""
+        release_connection()
+        # In the request's context, sync_to_async would queue up behind this very thread.
+        empty = contextvars.Context()
+        return empty.run(asyncio.run_coroutine_threadsafe, work, self._loop).result()
+
+    async def _follow_rights(self) -> None:
+        """Whoever loses a right loses their runs and connections, which may depend on it."""
+        known = live.current
+        while True:
+            await asyncio.sleep(REVIEW_SECONDS)
+            before, known = known, live.current
+            if known is before:
+                continue
+            for owner in self.runs.busy_owners:
+                if (was := before.caller_named(owner)) and not _keeps_rights(was):
+                    self.runs.cancel_those_of(owner)
+            await self.connections.close_unless(_keeps_roles)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            await self.connections.close_abandoned()
+
+
+def _keeps_roles(was: Caller) -> bool:
+    if (now := live.current.caller_named(was.id)) is None:
+        return False
+    access = Access(now, live.current)
+    teams = Access(was, live.current).teams("tester")
+    return now.is_admin or (
+        not was.is_admin and all(access.team(t, "tester") for t in teams) and bool(teams)
+    )
+
+
+def _keeps_rights(was: Caller) -> bool:
+    now = live.current.caller_named(was.id)
+    return bool(now and _keeps_roles(was) and all(holds(now, scope) for scope in was.scopes))
+
+
+def bench_of(request: HttpRequest) -> Bench:
+    bench: Bench = request.scope[BENCH]  # type: ignore[attr-defined]
+    return bench

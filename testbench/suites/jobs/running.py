@@ -1,0 +1,164 @@
+"""One run of a stored suite, from its claim to its end. A run is never repeated."""
+
+import logging
+from dataclasses import asdict, replace
+
+from django.db import transaction
+from django.utils import timezone
+
+from gateway.callpath.path import failure_message
+from gateway.callpath.records import CallRecord
+from gateway.records.recorder import Recorder
+from registry.access.callers import Caller
+from registry.access.decisions import Access
+from registry.catalog.catalogs import build_catalog
+from registry.directory.live import live
+from registry.directory.loading import as_served
+from registry.directory.published import Directory
+from registry.events.live_log import Level, log
+from registry.lib.lifecycle import stopping
+from registry.models import PortalState
+from registry.models.jobs import LEASE
+from registry.models.webhooks import announce
+from registry.sync.connecting import Interrupted, run_in_steps
+from testbench.models import SuiteRun
+from testbench.refusals import Refused
+from testbench.suites.cases import read_cases
+from testbench.suites.jobs import gating
+from testbench.suites.jobs.hosting import HeldDirectory, hosted
+from testbench.suites.reports import Result
+from testbench.suites.running import run_suite
+from testbench.variables import Variables
+
+logger = logging.getLogger(__name__)
+
+RUNS_KEPT = 200
+
+
+def run_stored_suite(run_id: int) -> None:
+    if (run := SuiteRun.objects.claim(run_id)) is None:
+        return
+    results: list[Result] = []
+    try:
+        _Execution(run, results).run()
+        end(run, results)
+    except Refused as refusal:
+        end(run, results, str(refusal))
+    except Interrupted:
+        why = "Its worker stopped." if stopping.is_set() else "Its caller's rights have changed."
+        end(run, results, why)
+    except Exception:
+        logger.exception("Run %s failed unexpectedly", run_id)
+        end(run, results, "The portal hit an internal error; its log has the details.")
+    for waiting in SuiteRun.objects.queued().order_by("pk").only("pk")[:50]:
+        waiting.dispatch()
+
+
+def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
+    """Does nothing to a run that has already been ended."""
+    if interruption:
+        results = [*results, Result("The run", "fail", interruption)]
+    has_failed = any(result.status == "fail" for result in results)
+    run.status = SuiteRun.Status.FAILED if has_failed else SuiteRun.Status.PASSED
+    run.results = list(map(asdict, results))
+    with transaction.atomic():
+        PortalState.lock()
+        row = SuiteRun.objects.unfinished().filter(pk=run.pk)
+        if not row.update(status=run.status, results=run.results, finished_at=timezone.now()):
+            return
+        ended = SuiteRun.objects.filter(suite=run.suite_id).exclude(finished_at=None)
+        for newest_to_go in ended.values_list("pk", flat=True)[RUNS_KEPT : RUNS_KEPT + 1]:
+            ended.filter(pk__lte=newest_to_go).delete()
+        message = f"{run} {run.status}. {run.report.total}."
+        if run.snapshot_id:
+            gating.decide(run.snapshot_id)
+        elif has_failed and run.trigger == "schedule":
+            page = f"/bench/suites?suite={run.suite_id}&run={run.pk}"
+            announce("suite.failed", message, page, suiteId=run.suite_id, runId=run.pk)
+    level: Level = "WARN" if has_failed else "INFO"
+    log.write(level, "suite", message, caller_id=run.caller_id)
+
+
+class _Execution:
+    def __init__(self, run: SuiteRun, results: list[Result]) -> None:
+        self._run, self._results = run, results
+        self._recorder = Recorder()
+        self._candidate = as_served(run.snapshot.bundle, run.snapshot) if run.snapshot else None
+        self._directories = HeldDirectory(self._directory())
+        self._cases = read_cases(run.suite.source)
+        self._target = run.suite.target
+        environment = run.suite.environment
+        self._variables = environment.variables if environment else _NO_ENVIRONMENT
+        self._caller = self._checked_caller()
+        self._redactor = self._directories.current.redactor.including(self._variables.secrets)
+        self._failures: list[str] = []
+        self._spared = gating.spared_tools(run)
+
+    def run(self) -> None:
+        try:
+            if self._keep_up():
+                run_in_steps(self._run_cases(), self._keep_up)
+        finally:
+            self._recorder.flush()
+
+    def _directory(self) -> Directory:
+        directory, candidate = live.refresh(), self._candidate
+        if candidate is None or candidate.id not in directory.bundles:
+            return directory
+        bundles = {**directory.bundles, candidate.id: candidate}
+        return replace(directory, bundles=bundles, layout=object())
+
+    def _caller_now(self) -> Caller | None:
+        """The whole team reads the results, so a run may do no more than the team may."""
+        directory, suite = live.refresh(), self._run.suite
+        caller = directory.caller_named(self._run.caller_id)
+        if caller is None or suite.team_id is None:
+            return caller
+        team, access = directory.teams.get(suite.team_id), Access(caller, directory)
+        is_allowed = access.suite(suite.pk, suite.team_id, "tester")
+        return caller.within(team) if team and is_allowed else None
+
+    def _checked_caller(self) -> Caller:
+        if (caller := self._caller_now()) is None:
+            raise Refused(f"{self._run.caller_name!r}, whose rights it has, may no longer run it.")
+        kind, name = self._target.kind, self._target.name
+        if build_catalog(self._directories.current, caller, self._target) is None:
+            raise Refused(
+                f"{caller.label} may use nothing of the {kind} {name}, or that is disabled. A run "
+                f"has the rights of whoever starts it, such as the scope {kind}:{name}."
+            )
+        return caller
+
+    async def _run_cases(self) -> None:
+        caller = self._caller.with_secrets(self._variables.secrets)
+        async with hosted(self._directories, caller, self._target, self._record) as server:
+            await run_suite(server, self._cases, self._variables, self._report, self._spared)
+
+    def _record(self, call: CallRecord) -> None:
+        self._recorder.add(call)
+        if call.failure:
+            self._failures.append(failure_message(call.bundle, call.failure))
+
+    def _report(self, result: Result) -> None:
+        # To an agent a dead upstream is an error result, which a case may even expect.
+        if self._failures:
+            result = replace(result, status="fail", detail=self._failures[0], mismatches=[])
+            self._failures.clear()
+        self._results.append(result.redacted(self._redactor.text))
+
+    def _keep_up(self) -> bool:
+        """Shows the progress, and tells whether the run is still wanted and allowed."""
+        self._recorder.flush()
+        self._directories.current = self._directory()
+        row = SuiteRun.objects.running().filter(pk=self._run.pk)
+        is_wanted = row.update(
+            results=list(map(asdict, self._results)),
+            case_count=len(self._cases),
+            lease_until=timezone.now() + LEASE,
+        )
+        return bool(is_wanted) and self._caller_now() == self._caller
+
+
+_NO_ENVIRONMENT = Variables(
+    source="that an earlier case has saved, and the suite has no environment"
+)

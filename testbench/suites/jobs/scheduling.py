@@ -1,0 +1,27 @@
+"""What beat does for suites: start those that are due, and see to runs that are stuck."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from registry.models import PortalState
+from testbench.models import Suite, SuiteRun
+from testbench.suites.jobs.running import end
+
+
+def queue_due_runs() -> None:
+    busy = SuiteRun.objects.unfinished().values("suite")
+    due = Suite.objects.filter(next_run_at__lte=timezone.now()).exclude(pk__in=busy)
+    if due.exists():
+        with transaction.atomic():
+            PortalState.lock()
+            for suite in due.defer("source"):
+                Suite.objects.filter(pk=suite.pk).update(next_run_at=suite.time_of_next_run())
+                SuiteRun.objects.request(suite, suite.editor_id, suite.editor_name, "schedule")
+
+
+def rescue_stuck_runs() -> None:
+    for run in SuiteRun.objects.unfinished().filter(lease_until__lt=timezone.now()):
+        if run.status == SuiteRun.Status.QUEUED:
+            run.dispatch()
+        else:
+            end(run, list(run.report.results), "Its worker stopped.")
