@@ -8,7 +8,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 
-    from portal.cli import app
+    from portal.cli.main import app
     from registry.lib.environment import StartError
     from registry.secrets.encryption import UnreadableSecret
 

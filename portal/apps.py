@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
 
-from portal.logs import RedactingFormatter
+from portal.server.process_log import RedactingFormatter
 
 
 class PortalConfig(AppConfig):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.types import Receive, Scope, Send
 
-from portal.startup import open_database
+from portal.server.startup import open_database
 
 # In a thread, since a server may import this module from its event loop.
 with ThreadPoolExecutor() as _pool:
@@ -14,8 +14,8 @@ with ThreadPoolExecutor() as _pool:
 from channels.db import DatabaseSyncToAsync
 from django.conf import settings
 
-from portal.application import Portal, remember_public_url
-from portal.binding import url_of
+from portal.server.application import Portal, remember_public_url
+from portal.server.sockets import url_of
 
 
 class Hosted:

@@ -12,7 +12,7 @@ from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
-from portal.logs import print_live_log, say
+from portal.server.process_log import print_live_log, say
 from registry.lib.lifecycle import exit_now, stopping
 
 # Syncs wait on networks and children, so threads serve them well.

@@ -38,7 +38,7 @@ EXPORTS_TRACES = any(
 
 SECRET_KEY = _config.secret_key
 SECRET_KEY_FALLBACKS = _config.old_secret_keys
-# portal.front checks Host and Origin, for Django and the MCP endpoint alike.
+# portal.server.middleware checks Host and Origin, for Django and the MCP endpoint alike.
 ALLOWED_HOSTS = ["*"]
 
 _public = urlsplit(PUBLIC_URL)
@@ -46,7 +46,7 @@ FORCE_SCRIPT_NAME = _public.path or None
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _public.path or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
-# portal.front takes every request for one to the public URL, so none is in fact redirected.
+# portal.server.middleware treats each request as one to the public URL, so none is redirected.
 SECURE_SSL_REDIRECT = _public.scheme == "https"
 SECURE_HSTS_SECONDS = 365 * 86_400 * SECURE_SSL_REDIRECT
 SILENCED_SYSTEM_CHECKS = [
@@ -255,12 +255,13 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+_formatter = "JsonFormatter" if LOGS_AS_JSON else "RedactingFormatter"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
         "redacting": {
-            "class": f"portal.logs.{'Json' if LOGS_AS_JSON else 'Redacting'}Formatter",
+            "class": f"portal.server.process_log.{_formatter}",
             "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
         }
     },

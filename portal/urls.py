@@ -4,8 +4,9 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.telemetry.live_log.api import LogView
-from portal import account, audit, connect, importing, review, views, why
-from portal.home import home
+from portal.pages import account, audit_trail, change_review, connect, importing, why
+from portal.pages.home import home
+from portal.server import views
 from portal.signin import invitations, links, oidc
 from portal.signin.passwords import SignInView
 from registry.api.urls import both
@@ -14,14 +15,14 @@ _provider = {"provider_id": oidc.PROVIDER_ID}
 
 urlpatterns = [
     path("", home, name="home"),
-    *both("review/<str:bundle_id>", review.review, "review"),
-    path("review/<str:bundle_id>/<int:snapshot_id>", review.review, name="snapshot"),
+    *both("review/<str:bundle_id>", change_review.review, "review"),
+    path("review/<str:bundle_id>/<int:snapshot_id>", change_review.review, name="snapshot"),
     *both("import", importing.import_page, "import"),
     *both("why", why.why, "why"),
     *both("health", views.health),
     *both("ready", views.ready),
     *both("metrics", views.metrics),
-    *both("audit", audit.audit, "audit"),
+    *both("audit", audit_trail.audit, "audit"),
     *both("login", SignInView.as_view(), "login"),
     # allauth finds these two under their names.
     path("login/oidc", oidc.start, _provider, name="openid_connect_login"),

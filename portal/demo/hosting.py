@@ -7,7 +7,7 @@ import uvicorn
 from django.conf import settings
 from starlette.types import ASGIApp
 
-from portal import binding
+from portal.server import sockets
 from registry.lib.environment import StartError
 
 HOST = "127.0.0.1"
@@ -16,12 +16,12 @@ HOST = "127.0.0.1"
 def host(app: ASGIApp, preferred_port: int) -> str:
     """Returns the server's URL. Connections queue until its thread is ready."""
     try:
-        listener = binding.listen(HOST, preferred_port)
+        listener = sockets.listen(HOST, preferred_port)
     except StartError:
-        listener = binding.listen(HOST, 0)
+        listener = sockets.listen(HOST, 0)
     # Even a portal that refuses loopback may reach this one port, which is its own.
     policy = settings.ADDRESS_POLICY
     settings.ADDRESS_POLICY = replace(policy, sockets=policy.sockets | {listener.getsockname()})
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
     threading.Thread(target=server.run, args=[[listener]], name="demo", daemon=True).start()
-    return binding.url_of(*listener.getsockname())
+    return sockets.url_of(*listener.getsockname())

@@ -9,7 +9,7 @@ from oauth2_provider.models import Application
 from oauth2_provider.views import AuthorizationView
 
 from portal.oauth.metadata import portal_url
-from portal.pages import for_users, may_leave, whom_to_ask
+from portal.pages.base import for_users, may_leave, whom_to_ask
 from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog, Target, build_catalog
 from registry.directory.caller_loading import audience_of

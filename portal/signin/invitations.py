@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 
-from portal.pages import may_leave
+from portal.pages.base import may_leave
 from portal.signin.events import sign_in
 from registry.access.callers import ROLES
 from registry.access.decisions import Access

@@ -18,7 +18,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from portal.pages import whom_to_ask
+from portal.pages.base import whom_to_ask
 from portal.signin.events import note_means, note_refusal
 from portal.signin.invitations import accept, find_invitation
 from registry.events.audit_trail import Author

@@ -8,7 +8,7 @@ from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 from limits import RateLimitItemPerMinute
 
-from portal.pages import may_leave
+from portal.pages.base import may_leave
 from portal.signin.events import address_of, note_refusal
 from registry.access.rate_limits import windows
 from registry.directory.published import hash_key

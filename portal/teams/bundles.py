@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from portal.pages import author, for_users, page
+from portal.pages.base import author, for_users, page
 from portal.teams.overview import find_team
 from registry.access.decisions import Access
 from registry.admin.bundle_form import BundleForm

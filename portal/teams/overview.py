@@ -10,8 +10,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from portal.key_forms import KeyForm, revoke_key
-from portal.pages import author, for_users, insist, page, validate_printable
+from portal.pages.base import author, for_users, insist, page, validate_printable
+from portal.pages.key_forms import KeyForm, revoke_key
 from registry.access.callers import ROLES, Role
 from registry.access.decisions import Access
 from registry.lib.jsontext import storable

@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from gateway.endpoint.app import PREFIXES
-from portal.application import SOCKETS
+from portal.server.application import SOCKETS
 from tests.servers.scripted import tool
 from tests.support.people import found
 

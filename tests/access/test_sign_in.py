@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from portal.audit import as_text
+from portal.pages.audit_trail import as_text
 from tests.support.bench import PASSWORD, text_in
 
 

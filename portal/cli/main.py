@@ -10,9 +10,9 @@ from typing import Annotated
 
 import typer
 
-from portal import binding, startup
-from portal.commands import storage
-from portal.commands.testing import commands
+from portal.cli import backups
+from portal.cli.testing import commands
+from portal.server import sockets, startup
 from registry.lib.environment import StartError
 from registry.lib.jsontext import storable
 from registry.protocol import IDENTITY
@@ -27,7 +27,7 @@ app = typer.Typer(
 keys = typer.Typer(help="App keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
 app.add_typer(commands)
-app.add_typer(storage.commands)
+app.add_typer(backups.commands)
 
 _KEY_OPTIONS = {"name": "NAME", "scopes": "--scope"}
 
@@ -60,15 +60,15 @@ def serve(
     server: Annotated[Server, typer.Option(help="The ASGI server.")] = Server.uvicorn,
 ) -> None:
     """Migrate the database and serve the portal."""
-    if not binding.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
+    if not sockets.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
-    listener = binding.listen(host, port)
+    listener = sockets.listen(host, port)
     # Until the portal runs: a start makes many objects, and little garbage.
     gc.disable()
     startup.open_database()
-    from portal.serve import serve
+    from portal.server.serve import serve
 
-    serve(listener, binding.url_of(host, listener.getsockname()[1]), server=server, with_demo=demo)
+    serve(listener, sockets.url_of(host, listener.getsockname()[1]), server=server, with_demo=demo)
 
 
 @app.command()
@@ -126,7 +126,7 @@ def import_file(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
 ) -> None:
     """Register the servers in a file. ${env:NAME} is filled from the environment."""
-    from portal.commands.transfer import import_file
+    from portal.cli.importing import import_file
 
     import_file(file, dry_run=dry_run)
 
@@ -146,7 +146,7 @@ def edge(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8081,
 ) -> None:
     """Serve one route's manifest tools, pulled from a portal's registry. Needs no database."""
-    from portal.commands.edge import serve
+    from portal.cli.edge import serve
 
     serve(host, port)
 

@@ -9,9 +9,9 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from portal.client_configs import ClientConfig, client_configs
-from portal.insight import insight_for
-from portal.pages import whom_to_ask
+from portal.pages.base import whom_to_ask
+from portal.pages.charts import insight_for
+from portal.pages.client_configs import ClientConfig, client_configs
 from registry.access.authentication import caller_of
 from registry.access.callers import Caller
 from registry.access.decisions import Access

@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
-from portal.pages import author, for_admins, page
+from portal.pages.base import author, for_admins, page
 from registry.lib import jsontext
 from registry.secrets.encryption import UnreadableSecret, decrypt, encrypt
 from registry.transfer.files import UnreadableFile

@@ -12,8 +12,8 @@ from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
-from portal.application import Portal
-from portal.peers import Uvicorn
+from portal.server.application import Portal
+from portal.server.replica_listener import Uvicorn
 from registry.lib.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.

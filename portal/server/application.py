@@ -13,9 +13,9 @@ from gateway.endpoint.app import is_own_path
 from gateway.service import Gateway
 from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
-from portal.front import PublicAddress, WholeBody
-from portal.logs import print_live_log
-from portal.peers import PeerListener
+from portal.server.middleware import PublicAddress, WholeBody
+from portal.server.process_log import print_live_log
+from portal.server.replica_listener import PeerListener
 from registry.access.rate_limits import windows
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping

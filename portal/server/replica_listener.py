@@ -12,7 +12,7 @@ from yarl import URL
 
 from gateway.endpoint.http import HttpExchange, Refusal
 from gateway.replicas.forwarding import ADDRESSEE, HANDED_OVER, MISDIRECTED, Replicas
-from portal import binding
+from portal.server import sockets
 from registry.lib.environment import StartError
 
 
@@ -27,7 +27,7 @@ class Uvicorn(uvicorn.Server):
             log_config=None,
             access_log=False,
             server_header=False,
-            # portal.front reads X-Forwarded-For, under either server.
+            # portal.server.middleware reads X-Forwarded-For, under either server.
             proxy_headers=False,
             # Longer than nginx keeps its own side, so that the portal never hangs up first.
             timeout_keep_alive=75,
@@ -53,7 +53,7 @@ def _address_towards_redis() -> str:
 def listen_for_peers() -> socket.socket:
     host, port = settings.REPLICA_ADDRESS
     try:
-        return binding.listen(host or _address_towards_redis(), port)
+        return sockets.listen(host or _address_towards_redis(), port)
     except (StartError, OSError) as error:
         cause = str(error).removeprefix("--host ").removesuffix(" Try --port.")
         raise StartError(f"PORTAL_REPLICA_ADDRESS: {cause}") from None
@@ -68,7 +68,7 @@ class PeerListener:
         self._socket = listen_for_peers()
         self._server = Uvicorn(self)
         self.requests = 0
-        replicas.join(binding.url_of(*self._socket.getsockname()[:2]))
+        replicas.join(sockets.url_of(*self._socket.getsockname()[:2]))
 
     def start(self) -> None:
         self._serving = asyncio.create_task(self._server.serve([self._socket]))

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from gateway.models import Call
-from portal.pages import author, for_users, insist, known_bundle, page
+from portal.pages.base import author, for_users, insist, known_bundle, page
 from registry.access.decisions import Access
 from registry.changes import diff
 from registry.changes.publishing import publish, reject

@@ -17,7 +17,7 @@ from django.core.management.color import no_style
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from portal.storage import tables
+from portal.backup import tables
 from registry.lib.environment import StartError
 from registry.lib.jsontext import JsonObject
 from registry.secrets.encryption import decrypt, encrypt

@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from portal.pages import for_admins, page
+from portal.pages.base import for_admins, page
 from registry.access.authentication import caller_by_id
 from registry.access.callers import ANONYMOUS, Caller
 from registry.access.decisions import Access, Decision

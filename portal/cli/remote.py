@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import typer
 
-from portal.commands import output
+from portal.cli import output
 from registry.lib import addresses, jsontext
 from registry.lib.environment import StartError, read_secret
 from registry.lib.jsontext import JsonObject

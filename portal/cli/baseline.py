@@ -3,7 +3,7 @@
 from operator import itemgetter
 from pathlib import Path
 
-from portal.commands import inputs
+from portal.cli import inputs
 from registry.changes import diff
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject

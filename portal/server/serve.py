@@ -9,12 +9,12 @@ import time
 from django.conf import settings
 from django.db import connection
 
-from portal import servers
-from portal.application import Portal, remember_public_url
-from portal.logs import say
-from portal.seed import seed_from_environment
+from portal.server import asgi_servers
+from portal.server.application import Portal, remember_public_url
+from portal.server.process_log import say
+from portal.server.seed import seed_from_environment
+from portal.server.startup import one_process_at_a_time
 from portal.signin import links
-from portal.startup import one_process_at_a_time
 from registry.lib.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
@@ -47,7 +47,7 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
     if with_demo:
         lines += ["", *demo.welcome()]
     connection.close()
-    run = servers.run_daphne if server == "daphne" else servers.run_uvicorn
+    run = asgi_servers.run_daphne if server == "daphne" else asgi_servers.run_uvicorn
     run(Portal(), listener, lambda: say(*lines))
     # This runs once the worker's threads have ended.
     atexit.register(exit_now)

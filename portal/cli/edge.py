@@ -11,8 +11,8 @@ from starlette.types import ASGIApp
 from gateway.edge.app import Edge
 from gateway.edge.pulling import logger
 from gateway.edge.settings import EdgeSettings
-from portal import binding
-from portal.front import PublicAddress
+from portal.server import sockets
+from portal.server.middleware import PublicAddress
 from registry.lib.environment import StartError
 
 GRACE_SECONDS = 3
@@ -40,13 +40,13 @@ class _Server(uvicorn.Server):
 
 def serve(host: str, port: int) -> None:
     settings = EdgeSettings.read(os.environ)
-    is_local = binding.is_loopback(host)
+    is_local = sockets.is_loopback(host)
     if not is_local and not settings.own_key:
         raise StartError(f"Set MCP_EDGE_KEY to serve on {host}, which is not loopback.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logger.setLevel(logging.INFO)
-    listener = binding.listen(host, port)
-    url = binding.url_of(host, listener.getsockname()[1])
+    listener = sockets.listen(host, port)
+    url = sockets.url_of(host, listener.getsockname()[1])
     asyncio.run(_run(Edge(settings), listener, url, is_local=is_local))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from portal.commands import inputs, output
+from portal.cli import inputs, output
 from registry.lib import addresses, jsontext
 from registry.secrets.redaction import Redactor
 from testbench.checker.check import check
@@ -17,7 +17,7 @@ from testbench.refusals import Refused
 from testbench.variables import REFERENCE, Variables
 
 if TYPE_CHECKING:
-    from portal.commands.baseline import Baseline
+    from portal.cli.baseline import Baseline
     from testbench.suites.cases import Case
 
 
@@ -99,7 +99,7 @@ def _baseline(path: Path | None, *, updates: bool) -> "Baseline | None":
         raise Refused("--update-baseline needs --baseline.")
     if path is None:
         return None
-    from portal.commands.baseline import Baseline
+    from portal.cli.baseline import Baseline
 
     return Baseline(path, updates=updates)
 

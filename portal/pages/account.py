@@ -12,8 +12,8 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 from oauth2_provider.models import RefreshToken
 
-from portal.key_forms import KeyForm, revoke_key
-from portal.pages import author, for_users, page
+from portal.pages.base import author, for_users, page
+from portal.pages.key_forms import KeyForm, revoke_key
 from portal.signin.passwords import BY_NAME_AND_ADDRESS
 from registry.access.decisions import Access
 from registry.access.rate_limits import windows

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
-from portal.pages import author, validate_printable
+from portal.pages.base import author, validate_printable
 from registry.access.decisions import Access
 from registry.models import AppKey, PortalState
 

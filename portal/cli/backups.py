@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from portal import startup
 from portal.config import data_dir
+from portal.server import startup
 from registry.lib.environment import StartError, read_secret
 
 commands = typer.Typer()
@@ -25,7 +25,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     from django.conf import settings
     from django.db import connection
 
-    from portal.storage.backups import back_up
+    from portal.backup.backup_file import back_up
 
     if "registry_portalstate" in connection.introspection.table_names():
         startup.check_secret_key()
@@ -40,7 +40,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
 def restore(file: Annotated[Path, typer.Argument(help="Made by toolwharf backup.")]) -> None:
     """Fill a new database, of either kind, from a backup. It needs the backup's secret key."""
     startup.reach_database()
-    from portal.storage.backups import restore
+    from portal.backup.backup_file import restore
     from registry.search.jobs import ensure_index
 
     with startup.one_process_at_a_time():
@@ -54,6 +54,6 @@ def restore(file: Annotated[Path, typer.Argument(help="Made by toolwharf backup.
 def reencrypt() -> None:
     """Encrypt every stored secret with PORTAL_SECRET_KEY, so that the old keys can go."""
     startup.open_database()
-    from portal.storage.rotation import reencrypt
+    from portal.backup.reencryption import reencrypt
 
     print(f"Encrypted {reencrypt():,} values anew. PORTAL_OLD_SECRET_KEYS is no longer needed.")

@@ -63,7 +63,7 @@ def check(
     ] = False,
 ) -> None:
     """Check that a server speaks the protocol. Needs no portal."""
-    from portal.commands import local, output
+    from portal.cli import local, output
 
     with output.usage():
         options = local.check_options(call, args, ignore or [], strict=strict)
@@ -88,7 +88,7 @@ def run_suite(
     debug: Debug = False,
 ) -> None:
     """Run a suite file against a server. Needs no portal."""
-    from portal.commands import local
+    from portal.cli import local
 
     lists = header or [], env or [], env_file or [], var or []
     given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
@@ -104,7 +104,7 @@ def start_suite(
     as_json: AsJson = False,
 ) -> None:
     """Run a suite that a portal keeps, and wait for it."""
-    from portal.commands import remote
+    from portal.cli import remote
 
     remote.start_suite(suite_id, portal, timeout, junit, as_json)
 
@@ -114,6 +114,6 @@ def sync(
     bundle: Annotated[str, Argument(help="A bundle's ID.")], portal: Portal, timeout: Patience = 900
 ) -> None:
     """Have a portal sync a bundle, and wait for it."""
-    from portal.commands import remote
+    from portal.cli import remote
 
     remote.sync(bundle, portal, timeout)

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from portal.pages import author, for_users, insist, known_bundle, may_leave, page
+from portal.pages.base import author, for_users, insist, known_bundle, may_leave, page
 from registry.access.decisions import Access, Decision
 from registry.credentials import connecting
 from registry.lib import addresses

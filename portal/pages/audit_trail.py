@@ -12,7 +12,7 @@ from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
-from portal.pages import for_admins, page
+from portal.pages.base import for_admins, page
 from registry.models import AuditEvent
 from registry.models.audit import Topic
 

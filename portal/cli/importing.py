@@ -5,8 +5,8 @@ from pathlib import Path
 
 import typer
 
-from portal import startup
-from portal.commands import inputs, output
+from portal.cli import inputs, output
+from portal.server import startup
 from testbench.suites.reports import printable
 
 

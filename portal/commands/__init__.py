@@ -1,1 +1,0 @@
-"""What the commands do. They import what is slow only when they run."""
