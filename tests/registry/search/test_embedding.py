@@ -6,7 +6,7 @@ import pytest
 from registry.search.choice import DEFAULT_MODEL, from_folder
 from registry.search.embedders import EmbeddingFailure
 from registry.search.model import Model, hub_files
-from tests.search.conftest import names
+from tests.registry.search.conftest import names
 from tests.servers.scripted import tool
 from tests.servers.web import Reply
 from tests.support.waiting import PATIENCE, eventually

@@ -4,7 +4,7 @@ import pytest
 from registry.search import scoring
 from registry.search.embedders import LocalEmbedder
 from registry.search.words import terms
-from tests.search.conftest import TOOLS, names
+from tests.registry.search.conftest import TOOLS, names
 from tests.support.waiting import eventually
 
 

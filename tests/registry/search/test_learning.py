@@ -1,7 +1,7 @@
 import pytest
 
 from registry.search import learning
-from tests.search.conftest import names
+from tests.registry.search.conftest import names
 from tests.servers.scripted import text, tool
 from tests.support.waiting import eventually
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateway.test_mid_call import CAPABLE, asking, progress, retry_of
+from tests.gateway.endpoint.test_mid_call import CAPABLE, asking, progress, retry_of
 from tests.servers.scripted import text, tool
 from tests.support.sdk import sdk_client
 
