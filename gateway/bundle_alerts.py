@@ -9,7 +9,7 @@ from django.db import Error, transaction
 from django.utils import timezone
 
 from gateway.callpath.upstream import Alerts
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.models import Bundle, PortalState, SyncJob
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ QUIET_SECONDS = 2
 class Debounced:
     """Acts on the first alert at once, and on any that follow closely once more."""
 
-    def __init__(self, act: Callable[[str], None], background: Background) -> None:
+    def __init__(self, act: Callable[[str], None], background: BackgroundTasks) -> None:
         self._act = DatabaseSyncToAsync(act, thread_sensitive=False)
         self._background = background
         self._is_due: dict[str, bool] = {}
@@ -43,7 +43,7 @@ class Debounced:
             del self._is_due[bundle_id]
 
 
-def database_alerts(background: Background) -> Alerts:
+def database_alerts(background: BackgroundTasks) -> Alerts:
     return Alerts(Debounced(_request_sync, background), Debounced(_check_now, background))
 
 

@@ -15,12 +15,12 @@ class CallQuerySet(models.QuerySet["Call"]):
     def own(self, access: Access) -> Self:
         """A user's are also those of their keys and tokens. Every call is an admin's."""
         caller = access.caller
-        if access.every_call():
+        if access.may_read_all_calls():
             return self.all()
         return self.filter(Q(user_id=caller.user_id) if caller.is_user else Q(caller_id=caller.id))
 
     def open_to(self, access: Access) -> Self:
-        if access.every_call() or not (teams := access.teams()):
+        if access.may_read_all_calls() or not (teams := access.team_ids()):
             return self.own(access)
         return self.own(access) | self.filter(team_id__in=teams)
 

@@ -16,11 +16,11 @@ from gateway.models import Home
 from gateway.records.recorder import Recorder
 from gateway.system_resources import system_resources
 from gateway.telemetry.metrics import Gauges, Metrics
-from gateway.tool_search import ToolFinder
+from gateway.tool_search import DatabaseToolSearch
 from registry.access.callers import Caller
 from registry.credentials import portal_outbound
 from registry.directory.live import LiveDirectory
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.secrets.encryption import cipher
 from registry.sources import open_source
 
@@ -35,14 +35,14 @@ class Gateway:
         self._live = live
         self.metrics = Metrics(self._gauges)
         self.recorder = Recorder(self.metrics.dropped_records.inc)
-        self._background = Background()
+        self._background = BackgroundTasks()
         self.outbound = portal_outbound()
         self.upstreams = Upstreams(
             lambda spec, observer: open_source(spec, self.outbound, observer),
             database_alerts(self._background),
         )
-        self._finder = ToolFinder()
-        self.path = CallPath(self.upstreams, self._record, self._finder)
+        self._tool_search = DatabaseToolSearch()
+        self.path = CallPath(self.upstreams, self._record, self._tool_search)
         self.path.system_resources = system_resources(self)
         self._spans = None
         if settings.EXPORTS_TRACES:
@@ -65,14 +65,14 @@ class Gateway:
         await self.endpoint.close()
         await self.upstreams.close()
         await self._background.cancel()
-        await self._finder.close()
+        await self._tool_search.close()
         await self.outbound.http.close()
         await asyncio.to_thread(self.recorder.stop, FLUSH_AT_EXIT_SECONDS)
         if self._spans:
             await asyncio.to_thread(self._spans.close)
 
     async def _claim_home(self, caller_id: str, ended: str) -> str | None:
-        if not self._live.is_cut_off:
+        if not self._live.is_database_down:
             own_name = self.endpoint.replicas.own_name
             with suppress(Error, TimeoutError):
                 claiming = asyncio.to_thread(_claim_home, caller_id, own_name, ended)
@@ -95,7 +95,7 @@ class Gateway:
                 sum(u.breaker.is_open for u in upstreams),
             ),
             "records_waiting": ("Call records not yet in the database.", self.recorder.waiting),
-            "database_up": ("Whether the database answers.", not self._live.is_cut_off),
+            "database_up": ("Whether the database answers.", not self._live.is_database_down),
             "tools": ("Published tools.", self._live.current.tool_count),
         }
 

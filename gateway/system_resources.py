@@ -10,7 +10,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from gateway.callpath.path import SystemResource
 from gateway.models import Call
 from registry.catalog.catalogs import Catalog
-from registry.events.live_log import log, shown_to
+from registry.events.live_log import log, visible_entries
 from registry.lib.jsontext import JsonObject
 from registry.models import AppKey, Bundle, Route, Snapshot, SyncJob, Tool
 from registry.protocol import IDENTITY
@@ -48,7 +48,7 @@ def system_resources(gateway: "Gateway") -> list[SystemResource]:
         return await DatabaseSyncToAsync(_database, thread_sensitive=False)()
 
     async def recent_log(catalog: Catalog) -> list[JsonObject]:
-        return shown_to(catalog.access, log.after()[-RECENT_ENTRIES:])
+        return visible_entries(catalog.access, log.after()[-RECENT_ENTRIES:])
 
     return [
         SystemResource(

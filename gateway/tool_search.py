@@ -13,18 +13,18 @@ from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.events.live_log import log
 from registry.search import learning
-from registry.search.asking import Ask, Found
+from registry.search.requests import SearchRequest, SearchResult
 from registry.search.searcher import current_searcher
 
 logger = logging.getLogger(__name__)
 
 SEARCH_THREADS = 4
 # While the database is slow, searches past this many are answered but not stored.
-MOST_UNSTORED = 1000
+MAX_UNSTORED = 1000
 LESSON_SECONDS = 1
 
 
-class ToolFinder:
+class DatabaseToolSearch:
     def __init__(self, *, learns: bool = True) -> None:
         self._learns = learns
         self.uses_meaning = settings.EMBEDDINGS is not None
@@ -35,7 +35,7 @@ class ToolFinder:
         self._last_lesson: asyncio.Future[None] | None = None
         self._recent = learning.RecentSearches()
 
-    async def find(self, catalog: Catalog, ask: Ask, owner: str | None) -> Found:
+    async def find(self, catalog: Catalog, ask: SearchRequest, owner: str | None) -> SearchResult:
         if self._last_lesson and not self._last_lesson.done():
             await asyncio.wait([self._last_lesson], timeout=LESSON_SECONDS)
         loop = asyncio.get_running_loop()
@@ -68,7 +68,7 @@ class ToolFinder:
         self._storing.shutdown(wait=False, cancel_futures=True)
 
     def _store(self, write: Callable[[], None]) -> asyncio.Future[None] | None:
-        if len(self._unstored) >= MOST_UNSTORED:
+        if len(self._unstored) >= MAX_UNSTORED:
             return None
         stored = asyncio.get_running_loop().run_in_executor(self._storing, _store_now, write)
         self._unstored.add(stored)

@@ -24,7 +24,7 @@ from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.search import choice
 
-SHORTEST_SECRET_KEY = 16
+MIN_SECRET_KEY_LENGTH = 16
 _PLACEHOLDER = re.compile(
     r"change.?(me|this)|replace.?(me|this)|insecure|your.?secret", re.IGNORECASE
 )
@@ -92,8 +92,10 @@ def read_config(env: Mapping[str, str]) -> Config:
         raise StartError(
             "PORTAL_SECRET_KEY is required with DATABASE_URL. Use a long random string."
         )
-    if secret_key and len(secret_key) < SHORTEST_SECRET_KEY:
-        raise StartError(f"PORTAL_SECRET_KEY must have at least {SHORTEST_SECRET_KEY} characters.")
+    if secret_key and len(secret_key) < MIN_SECRET_KEY_LENGTH:
+        raise StartError(
+            f"PORTAL_SECRET_KEY must have at least {MIN_SECRET_KEY_LENGTH} characters."
+        )
     if database and (_PLACEHOLDER.search(secret_key) or len(set(secret_key)) < 8):
         raise StartError(
             "PORTAL_SECRET_KEY is a placeholder, or too regular. Make one: openssl rand -hex 32"

@@ -9,27 +9,27 @@ from portal.pages.home import home
 from portal.server import views
 from portal.signin import invitations, links, oidc
 from portal.signin.passwords import SignInView
-from registry.api.urls import both
+from registry.api.urls import with_optional_slash
 
 _provider = {"provider_id": oidc.PROVIDER_ID}
 
 urlpatterns = [
     path("", home, name="home"),
-    *both("review/<str:bundle_id>", change_review.review, "review"),
+    *with_optional_slash("review/<str:bundle_id>", change_review.review, "review"),
     path("review/<str:bundle_id>/<int:snapshot_id>", change_review.review, name="snapshot"),
-    *both("import", importing.import_page, "import"),
-    *both("why", why.why, "why"),
-    *both("health", views.health),
-    *both("ready", views.ready),
-    *both("metrics", views.metrics),
-    *both("audit", audit_trail.audit, "audit"),
-    *both("login", SignInView.as_view(), "login"),
+    *with_optional_slash("import", importing.import_page, "import"),
+    *with_optional_slash("why", why.why, "why"),
+    *with_optional_slash("health", views.health),
+    *with_optional_slash("ready", views.ready),
+    *with_optional_slash("metrics", views.metrics),
+    *with_optional_slash("audit", audit_trail.audit, "audit"),
+    *with_optional_slash("login", SignInView.as_view(), "login"),
     # allauth finds these two under their names.
     path("login/oidc", oidc.start, _provider, name="openid_connect_login"),
     path("login/oidc/callback", oidc.callback, _provider, name="openid_connect_callback"),
     path("login/<str:token>", links.follow_link),
     path("join/<str:token>", invitations.join),
-    *both("account", account.account, "account"),
+    *with_optional_slash("account", account.account, "account"),
     path("account/password", account.password, name="password"),
     path("account/keys/<number:key_id>/revoke", account.revoke_own_key, name="revoke-key"),
     path("account/clients/<uuid:family>/revoke", account.revoke_grant, name="revoke-grant"),
@@ -41,10 +41,10 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("", include("testbench.pages.urls")),
     path("api/portal/", include("registry.api.urls")),
-    *both("api/logs", LogView.as_view()),
+    *with_optional_slash("api/logs", LogView.as_view()),
     path("api/", include("testbench.api.urls")),
-    *both("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
-    *both("api/docs", views.api_docs, "api-docs"),
+    *with_optional_slash("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
+    *with_optional_slash("api/docs", views.api_docs, "api-docs"),
     re_path("^api/", views.unknown_api_url),
 ]
 

@@ -19,11 +19,11 @@ _ENDINGS: dict[str, tuple[Level, str]] = {
 
 
 def log_start(call: CallRecord) -> None:
-    log.add_soon(partial(_start, call))
+    log.add_lazily(partial(_start, call))
 
 
 def log_end(call: CallRecord) -> None:
-    log.add_soon(partial(_end, call))
+    log.add_lazily(partial(_end, call))
 
 
 def _start(call: CallRecord) -> Entry:

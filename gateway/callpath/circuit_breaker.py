@@ -16,7 +16,7 @@ FAILURES_TO_OPEN = 5
 PAUSE_SECONDS = 3
 
 
-class Breaker:
+class CircuitBreaker:
     def __init__(self) -> None:
         self._failures = 0
         self._last_cause = ""

@@ -4,30 +4,30 @@ from collections import Counter
 from difflib import get_close_matches
 from typing import Any
 
-from gateway.callpath.path import CallPath, Finder
+from gateway.callpath.path import CallPath, ToolSearch
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.catalog.names import META_TOOLS
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import tool_error
-from registry.search.asking import MOST_RESULTS, Ask
+from registry.search.requests import MAX_RESULTS, SearchRequest
 from registry.sources.base import Peer
 
 SEARCH, EXECUTE = META_TOOLS
 DEFAULT_LIMIT = 10
-MOST_BUNDLES_NAMED = 100
-MOST_SUGGESTIONS = 5
+MAX_BUNDLES_NAMED = 100
+MAX_SUGGESTIONS = 5
 
 
 class _Mistake(Exception):
     pass
 
 
-def definitions(catalog: Catalog, finder: Finder) -> list[JsonObject]:
+def definitions(catalog: Catalog, tool_search: ToolSearch) -> list[JsonObject]:
     how = (
         "Say what you want to do in plain words"
-        if finder.uses_meaning
+        if tool_search.uses_meaning
         else "It matches keywords only, so use words from the task"
     )
     search = {
@@ -43,7 +43,7 @@ def definitions(catalog: Catalog, finder: Finder) -> list[JsonObject]:
                 "limit": {
                     "type": "integer",
                     "minimum": 1,
-                    "maximum": MOST_RESULTS,
+                    "maximum": MAX_RESULTS,
                     "default": DEFAULT_LIMIT,
                 },
                 "server": {"type": "string", "description": "Search only this server."},
@@ -74,14 +74,14 @@ def definitions(catalog: Catalog, finder: Finder) -> list[JsonObject]:
 def _servers(catalog: Catalog) -> str:
     counts = catalog.tool_counts
     named = []
-    for bundle_id, count in list(counts.items())[:MOST_BUNDLES_NAMED]:
+    for bundle_id, count in list(counts.items())[:MAX_BUNDLES_NAMED]:
         about = [catalog.reachable[bundle_id].title, f"{count} tool{'s' * (count != 1)}"]
         named.append(f"{bundle_id} ({', '.join(filter(None, about))})")
     more = [f"and {len(counts) - len(named)} more"] if len(counts) > len(named) else []
     return ", ".join(named + more) or "none"
 
 
-def is_meant(catalog: Catalog, name: object) -> bool:
+def is_meta_tool_call(catalog: Catalog, name: object) -> bool:
     """In full mode, an upstream's own tool of that name wins."""
     return name in META_TOOLS and (catalog.is_meta or name not in catalog.tools.exposed)
 
@@ -90,7 +90,7 @@ async def call(path: CallPath, catalog: Catalog, params: JsonObject, peer: Peer)
     try:
         arguments = _as_object(params.get("arguments"))
         if params["name"] == SEARCH:
-            return await _search(path.finder, catalog, arguments, peer)
+            return await _search(path.tool_search, catalog, arguments, peer)
         tool, inner_arguments = _resolve(catalog, arguments)
     except _Mistake as mistake:
         return tool_error(str(mistake))
@@ -113,7 +113,7 @@ def _as_object(value: Any) -> JsonObject:
 
 
 async def _search(
-    finder: Finder, catalog: Catalog, arguments: JsonObject, peer: Peer
+    tool_search: ToolSearch, catalog: Catalog, arguments: JsonObject, peer: Peer
 ) -> JsonObject:
     query, server = arguments.get("query"), arguments.get("server") or None
     if not isinstance(query, str) or not query.strip():
@@ -122,8 +122,8 @@ async def _search(
         )
     if server is not None and not (isinstance(server, str) and server in catalog.tool_counts):
         raise _Mistake(f"There is no server {str(server)[:100]!r}. Servers: {_servers(catalog)}.")
-    found = await finder.find(
-        catalog, Ask(query, _limit(arguments.get("limit")), bundle_id=server), peer.owner
+    found = await tool_search.find(
+        catalog, SearchRequest(query, _limit(arguments.get("limit")), bundle_id=server), peer.owner
     )
     tools = [catalog.tools.definition_of(match.tool) for match in found.matches]
     return {
@@ -178,10 +178,10 @@ def _suggestion(catalog: Catalog, name: str) -> str:
         {spelling: sum(triple in spelling for triple in triples) for spelling in spellings}
     )
     near = get_close_matches(
-        name.lower(), [spelling for spelling, _ in likely.most_common(200)], MOST_SUGGESTIONS
+        name.lower(), [spelling for spelling, _ in likely.most_common(200)], MAX_SUGGESTIONS
     )
     names = list(dict.fromkeys(each for spelling in near for each in spellings[spelling]))[
-        :MOST_SUGGESTIONS
+        :MAX_SUGGESTIONS
     ]
     return (
         f"Did you mean: {', '.join(names)}? " * bool(names)

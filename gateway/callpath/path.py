@@ -10,7 +10,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from gateway.callpath import call_log
 from gateway.callpath.links import Links
 from gateway.callpath.records import CallRecord
-from gateway.callpath.rights import Rights, Use
+from gateway.callpath.rights import ActiveCall, Rights
 from gateway.callpath.upstreams import Upstreams
 from registry import protocol
 from registry.catalog.catalogs import Catalog, Names
@@ -21,7 +21,7 @@ from registry.lib import jsontext, tracing
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import InvalidReply, UpstreamFailure
-from registry.search.asking import Ask, Found
+from registry.search.requests import SearchRequest, SearchResult
 from registry.sources.base import Item, Peer
 
 # The list without which a result is of no use to any client.
@@ -57,11 +57,13 @@ class SystemResource:
         return {"contents": [{"uri": self.uri, "mimeType": "application/json", "text": text}]}
 
 
-class Finder(Protocol):
+class ToolSearch(Protocol):
     @property
     def uses_meaning(self) -> bool: ...
 
-    async def find(self, catalog: Catalog, ask: Ask, owner: str | None) -> Found: ...
+    async def find(
+        self, catalog: Catalog, ask: SearchRequest, owner: str | None
+    ) -> SearchResult: ...
 
     def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None: ...
 
@@ -87,7 +89,7 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
     raise protocol.resource_not_found(uri, peer.era)
 
 
-def as_the_callers(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
+def with_callers_account(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
     return peer._replace(user_id=catalog.caller.user_id) if bundle.spec.auth else peer
 
 
@@ -99,9 +101,9 @@ class CallPath:
     """Each method raises RpcError if there is nothing to call. Other endings are in the record."""
 
     def __init__(
-        self, upstreams: Upstreams, record: Callable[[CallRecord], None], finder: Finder
+        self, upstreams: Upstreams, record: Callable[[CallRecord], None], tool_search: ToolSearch
     ) -> None:
-        self.finder = finder
+        self.tool_search = tool_search
         self.upstreams = upstreams
         self.system_resources: Sequence[SystemResource] = ()
         self.record = record
@@ -112,7 +114,7 @@ class CallPath:
         tool = find(catalog.tools, "tool", params.get("name"))
         call = await self._call_named(catalog, "tools/call", tool, params, peer)
         if call.outcome == "ok":
-            self.finder.note_success(catalog, tool, peer.owner)
+            self.tool_search.note_success(catalog, tool, peer.owner)
         return call
 
     async def get_prompt(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
@@ -148,7 +150,7 @@ class CallPath:
         else:
             raise RpcError(INVALID_PARAMS, "params.ref.type must be ref/prompt or ref/resource")
         self.rights.check(catalog, bundle.id)
-        peer = as_the_callers(peer, catalog, bundle)
+        peer = with_callers_account(peer, catalog, bundle)
         if not bundle.offers("completions"):
             return {"completion": {"values": []}}
         try:
@@ -175,8 +177,8 @@ class CallPath:
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
         tool = call.name if call.method == "tools/call" else None
-        use = Use(self.rights, catalog, call.bundle.id, tool)
-        peer = as_the_callers(peer, catalog, call.bundle)
+        use = ActiveCall(self.rights, catalog, call.bundle.id, tool)
+        peer = with_callers_account(peer, catalog, call.bundle)
         call_log.log_start(call)
         started = time.perf_counter()
         params, end_span = self.start_span(call, params) if self.start_span else (params, None)

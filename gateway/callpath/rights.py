@@ -26,7 +26,7 @@ class Rights:
         self, caller_now: Callable[[Caller], Caller | None] = lambda caller: caller
     ) -> None:
         self._caller_now = caller_now
-        self.in_use: set[Use] = set()
+        self.in_use: set[ActiveCall] = set()
 
     def refusal(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> str | None:
         caller, access = self._caller_now(catalog.caller), catalog.access
@@ -34,11 +34,15 @@ class Rights:
             return LOST
         if caller is not catalog.caller:
             access = Access(caller, access.directory, access.via)
-        elif not caller.only_views_some:
+        elif not caller.has_view_only_scopes:
             return None
-        if decision := access.use(bundle_id, tool):
+        if decision := access.may_use(bundle_id, tool):
             return None
-        is_seen = access.tool(bundle_id, tool) if tool else access.prompts_and_resources(bundle_id)
+        is_seen = (
+            access.may_see_tool(bundle_id, tool)
+            if tool
+            else access.may_see_prompts_and_resources(bundle_id)
+        )
         return decision.reason if is_seen else LOST
 
     def check(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> None:
@@ -51,7 +55,7 @@ class Rights:
                 use.withdraw()
 
 
-class Use:
+class ActiveCall:
     """A block that Rights.review() can end with Forbidden."""
 
     __slots__ = ("_rights", "_task", "is_withdrawn", "of")

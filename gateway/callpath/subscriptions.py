@@ -7,7 +7,7 @@ from contextlib import suppress
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from gateway.callpath.links import Links
-from gateway.callpath.path import as_the_callers, failure_message, locate
+from gateway.callpath.path import failure_message, locate, with_callers_account
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from registry.catalog.catalogs import Catalog
@@ -17,8 +17,8 @@ from registry.protocol import RpcError
 from registry.protocol.failures import TimedOut, UpstreamFailure
 from registry.sources.base import Peer, Watch
 
-MOST_SUBSCRIPTIONS = 256
-LONGEST_RETRY_SECONDS = 30
+MAX_SUBSCRIPTIONS = 256
+MAX_RETRY_SECONDS = 30
 
 
 class Subscriptions:
@@ -36,8 +36,8 @@ class Subscriptions:
         Rights().check(self._catalog, located.bundle.id)
         uri = str(uri)
         if uri not in self._kept:
-            if len(self._kept) >= MOST_SUBSCRIPTIONS:
-                message = f"A client may have at most {MOST_SUBSCRIPTIONS} subscriptions"
+            if len(self._kept) >= MAX_SUBSCRIPTIONS:
+                message = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
                 raise RpcError(INVALID_PARAMS, message)
             self._kept[uri] = _Subscription(self, uri, peer)
         seconds = located.bundle.spec.timeout
@@ -61,7 +61,7 @@ class Subscriptions:
         self._catalog = catalog
         for uri in list(self._kept):
             located = catalog.resources.locate(uri)
-            if located is None or not catalog.access.use(located.bundle.id):
+            if located is None or not catalog.access.may_use(located.bundle.id):
                 self.remove(uri)
 
     def pause(self) -> None:
@@ -80,7 +80,7 @@ class Subscriptions:
     async def watch_once(self, uri: str, peer: Peer, on_ready: Callable[[], None]) -> None:
         located = locate(self._catalog, uri, peer)
         watch = Watch(located.uri, on_ready, lambda params: self._update(uri, located, params))
-        peer = as_the_callers(peer, self._catalog, located.bundle)
+        peer = with_callers_account(peer, self._catalog, located.bundle)
         await self._upstreams.get(located.bundle).source.watch(watch, peer)
 
     def announce(self, uri: str) -> None:
@@ -130,7 +130,7 @@ class _Subscription:
     async def _renew(self) -> None:
         while self.outcome.result() is None:
             await asyncio.sleep(self._pause)
-            self._pause = min(2 * self._pause, LONGEST_RETRY_SECONDS)
+            self._pause = min(2 * self._pause, MAX_RETRY_SECONDS)
             with suppress(RpcError, UpstreamFailure):
                 await self._owner.watch_once(self._uri, self._peer, self._on_ready)
 

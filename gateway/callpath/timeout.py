@@ -9,7 +9,7 @@ from registry.lib import limits
 from registry.protocol.failures import TimedOut
 
 
-class Clock:
+class CallTimeout:
     """A block that ends with TimedOut.
 
     Progress restarts it and a question to the user pauses it, up to the longest call.
@@ -18,7 +18,7 @@ class Clock:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._loop = asyncio.get_running_loop()
-        self._latest = self._loop.time() + limits.LONGEST_CALL_SECONDS
+        self._latest = self._loop.time() + limits.MAX_CALL_SECONDS
         self._timer: asyncio.TimerHandle | None = None
         self._exceeded = 0.0
         self._pauses = 0
@@ -44,7 +44,7 @@ class Clock:
         self._timer.cancel()
         deadline, limit = self._loop.time() + self._seconds, self._seconds
         if self._pauses or deadline >= self._latest:
-            deadline, limit = self._latest, limits.LONGEST_CALL_SECONDS
+            deadline, limit = self._latest, limits.MAX_CALL_SECONDS
         self._timer = self._loop.call_at(deadline, self._expire, limit)
 
     @contextmanager

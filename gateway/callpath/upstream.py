@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.callpath.circuit_breaker import Breaker
-from gateway.callpath.timeout import Clock
+from gateway.callpath.circuit_breaker import CircuitBreaker
+from gateway.callpath.timeout import CallTimeout
 from registry.directory.published import PublishedBundle
 from registry.events.live_log import Level, log
 from registry.lib.jsontext import JsonObject
@@ -29,7 +29,7 @@ class Upstream(Observer):
     def __init__(self, bundle: PublishedBundle, open_source: Opener, alerts: Alerts) -> None:
         self.bundle = bundle
         self.source = open_source(bundle.spec, self)
-        self.breaker = Breaker()
+        self.breaker = CircuitBreaker()
         self.calls = 0
         self._alerts = alerts
         self._places = asyncio.Semaphore(limit) if (limit := bundle.spec.max_concurrency) else None
@@ -41,7 +41,7 @@ class Upstream(Observer):
         if self._places:
             await self._take_place(self._places)
         seconds = self.bundle.spec.timeout
-        clock = Clock(min(seconds, (item and item.timeout) or seconds))
+        clock = CallTimeout(min(seconds, (item and item.timeout) or seconds))
         try:
             with clock:
                 result = await self.source.request(method, params, _timed(peer, clock), item)
@@ -64,7 +64,7 @@ class Upstream(Observer):
         self._alerts.lists_changed(self.bundle.id)
 
     def warn(self, message: str) -> None:
-        if log.is_news((self.bundle.id, message)):
+        if log.once_a_minute((self.bundle.id, message)):
             message = f"Bundle '{self.bundle.id}': {message}"
             log.write("WARN", "upstream", message, redactor=self.bundle.spec.redactor)
 
@@ -94,7 +94,7 @@ class Upstream(Observer):
             self._alerts.health_changed(self.bundle.id)
 
 
-def _timed(peer: Peer, clock: Clock) -> Peer:
+def _timed(peer: Peer, clock: CallTimeout) -> Peer:
     def notify(method: str, params: JsonObject) -> None:
         if method == "notifications/progress":
             clock.restart()

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from gateway.callpath.upstream import Alerts, Opener, Upstream
 from registry.directory.published import Directory, PublishedBundle
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol.failures import UpstreamFailure
 
@@ -19,9 +19,9 @@ class Upstreams:
         self._alerts = alerts or Alerts()
         self.open: dict[str, Upstream] = {}
         self._retiring: set[Upstream] = set()
-        self._closing = Background()
+        self._closing = BackgroundTasks()
         self._contacts: dict[Upstream, asyncio.Task[None]] = {}
-        self._contacting = Background()
+        self._contacting = BackgroundTasks()
 
     def get(self, bundle: PublishedBundle) -> Upstream:
         upstream = self.open.get(bundle.id)
@@ -49,13 +49,13 @@ class Upstreams:
             if bundle is None or not _serves(upstream, bundle):
                 self._retire(bundle_id)
 
-    def stay_in_touch_with(self, bundles: Iterable[PublishedBundle]) -> None:
+    def follow_announcements_of(self, bundles: Iterable[PublishedBundle]) -> None:
         """With these and no others, so that their announcements are heard between calls."""
         wanted = {self.get(bundle) for bundle in bundles if bundle.announces_changes}
         for upstream in self._contacts.keys() - wanted:
             self._contacts.pop(upstream).cancel()
         for upstream in wanted - self._contacts.keys():
-            self._contacts[upstream] = self._contacting.start(_stay_in_touch(upstream))
+            self._contacts[upstream] = self._contacting.start(_follow_announcements(upstream))
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:
         for upstream in self.open.values():
@@ -88,10 +88,10 @@ def _serves(upstream: Upstream, bundle: PublishedBundle) -> bool:
     return upstream.bundle.spec is bundle.spec or upstream.bundle.spec == bundle.spec
 
 
-async def _stay_in_touch(upstream: Upstream) -> None:
+async def _follow_announcements(upstream: Upstream) -> None:
     while True:
         with suppress(UpstreamFailure):
-            await upstream.source.stay_in_touch()
+            await upstream.source.follow_announcements()
             # A server that has restarted may well list something else.
             upstream.lists_changed()
         await asyncio.sleep(RECONNECT_SECONDS)

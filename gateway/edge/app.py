@@ -11,40 +11,40 @@ from gateway.callpath.upstreams import Upstreams
 from gateway.edge.pulling import ROUTE, Puller, logger
 from gateway.edge.settings import EdgeSettings
 from gateway.endpoint.app import McpEndpoint
-from gateway.endpoint.http import HttpExchange, Refusal
+from gateway.endpoint.http import HttpExchange, HttpProblem
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.environment import StartError
 from registry.outbound import Outbound
 from registry.outbound.http import unrestricted_http
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure
 from registry.search import scoring
-from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found
 from registry.search.index import ToolIndex
-from registry.search.precedents import Precedents
+from registry.search.known_queries import KnownQueries
+from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
 from registry.sources import open_source
 
 _KEY_HEADERS = (b"authorization", b"x-api-key")
 
 
-class _KeywordFinder:
+class _KeywordToolSearch:
     uses_meaning = False
 
-    async def find(self, catalog: Catalog, ask: Ask, owner: str | None) -> Found:
+    async def find(self, catalog: Catalog, ask: SearchRequest, owner: str | None) -> SearchResult:
         return await asyncio.to_thread(self._search, catalog, ask)
 
     def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None:
         pass
 
-    def _search(self, catalog: Catalog, ask: Ask) -> Found:
-        found = Found(ask.query[:LONGEST_QUERY], "hybrid")
+    def _search(self, catalog: Catalog, ask: SearchRequest) -> SearchResult:
+        found = SearchResult(ask.query[:MAX_QUERY_LENGTH], "hybrid")
         if catalog.tools.exposed:
             index = ToolIndex(catalog.tools.exposed.values())
             among = index.of_bundle[ask.bundle_id] if ask.bundle_id else index.everything
-            nothing, limit = index.evidence(Precedents([]), "", None), min(ask.limit, MOST_RESULTS)
+            nothing, limit = index.evidence(KnownQueries([]), "", None), min(ask.limit, MAX_RESULTS)
             found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)
         return found
 
@@ -56,13 +56,13 @@ def _log_call(call: CallRecord) -> None:
 class Edge:
     def __init__(self, settings: EdgeSettings) -> None:
         self._settings = settings
-        self._background = Background()
+        self._background = BackgroundTasks()
         self._outbound = Outbound(unrestricted_http(), StdioPolicy("off"))
         self._puller = Puller(settings, self._outbound.http)
         self._upstreams = Upstreams(
             lambda spec, observer: open_source(spec, self._outbound, observer)
         )
-        path = CallPath(self._upstreams, _log_call, _KeywordFinder())
+        path = CallPath(self._upstreams, _log_call, _KeywordToolSearch())
         self._endpoint = McpEndpoint(
             self._puller, path, MultiFernet([Fernet(Fernet.generate_key())])
         )
@@ -71,9 +71,9 @@ class Edge:
         http, puller = HttpExchange(scope, receive, send), self._puller
         path = http.path.rstrip("/")
         if path not in ("/mcp", "/health", "/ready"):
-            await http.refuse(Refusal(404, "The MCP endpoint is at /mcp."))
+            await http.refuse(HttpProblem(404, "The MCP endpoint is at /mcp."))
         elif path != "/health" and puller.revision is None:
-            await http.refuse(Refusal(503, "The portal has not answered yet."))
+            await http.refuse(HttpProblem(503, "The portal has not answered yet."))
         elif path != "/mcp":
             await http.respond(200, jsontext.encode({"revision": puller.revision}))
         else:
@@ -108,4 +108,4 @@ class Edge:
 
     def _follow_change(self) -> None:
         self._upstreams.follow(self._puller.current)
-        self._endpoint.followers.review()
+        self._endpoint.clients.review()

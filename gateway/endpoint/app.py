@@ -8,9 +8,9 @@ from mcp_types import INVALID_REQUEST
 from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
-from gateway.endpoint.authentication import Directories, Door, Visitor
-from gateway.endpoint.connected_clients import Followers
-from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, Refusal
+from gateway.endpoint.authentication import AuthContext, Authenticator, Directories
+from gateway.endpoint.connected_clients import ConnectedClients
+from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, HttpProblem
 from gateway.endpoint.legacy.era import LegacyEra
 from gateway.endpoint.legacy.sessions import Sessions
 from gateway.endpoint.legacy.sse import SESSION_PARAMETER, LegacySse
@@ -18,27 +18,27 @@ from gateway.endpoint.legacy.streamable_http import SESSION_HEADER, LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
 from gateway.endpoint.modern.listening import Listener
-from gateway.endpoint.modern.request_state import Seals
-from gateway.replicas.affinity import Claim, Homes, needs_home
-from gateway.replicas.forwarding import HANDED_OVER, MISDIRECTED, Gone, Replicas
+from gateway.endpoint.modern.request_state import RequestStates
+from gateway.replicas.affinity import Claim, ReplicaAffinity, needs_affinity
+from gateway.replicas.forwarding import FORWARDED, MISDIRECTED, ReplicaGone, Replicas
 from registry.access.callers import Caller
-from registry.access.rate_limits import RateLimited, count_request, windows
+from registry.access.rate_limits import RateLimited, count_request, rate_limiter
 from registry.catalog.catalogs import Catalog, Target
 from registry.events.live_log import log
 from registry.lib import jsontext, tracing
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import Era, RpcError
 
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
 REVIEW_SECONDS = 1
 PREFIXES = ("/mcp/", "/sse/")
-MOST_IN_A_BATCH = 100
+MAX_BATCH_SIZE = 100
 # A client must be able to connect, and to stay connected, whatever its rate.
 _NOT_COUNTED = ("initialize", "server/discover", "ping")
 
 
-def is_own_path(path: str) -> bool:
+def is_mcp_path(path: str) -> bool:
     return f"{path}/".startswith(PREFIXES)
 
 
@@ -46,16 +46,16 @@ def _target_of(http: HttpExchange) -> Target:
     try:
         meta = {"": None, "true": True, "false": False}[http.query.get("meta", "").lower()]
     except KeyError:
-        raise Refusal(400, "The query parameter meta must be true or false.") from None
+        raise HttpProblem(400, "The query parameter meta must be true or false.") from None
     if (target := Target.at(http.path, meta)) is None:
-        raise Refusal(404, "There is no MCP endpoint at this URL.")
+        raise HttpProblem(404, "There is no MCP endpoint at this URL.")
     return target
 
 
 async def _count(caller: Caller, messages: list[Message]) -> None:
     for message in messages if caller.rate_limit else ():
         if message.is_request and message.method not in _NOT_COUNTED:
-            if windows.may_block:
+            if rate_limiter.may_block:
                 await asyncio.to_thread(count_request, caller)
             else:
                 count_request(caller)
@@ -71,17 +71,17 @@ class McpEndpoint:
         offers_oauth: bool = False,
         claim_home: Claim | None = None,
     ) -> None:
-        self._door = Door(directories, offers_oauth=offers_oauth)
+        self._authenticator = Authenticator(directories, offers_oauth=offers_oauth)
         self._rights = path.rights
-        self.followers = Followers(self._door, path.upstreams)
+        self.clients = ConnectedClients(self._authenticator, path.upstreams)
         self.replicas = Replicas(cipher)
-        self._homes = claim_home and Homes(self.replicas, claim_home)
+        self._affinity = claim_home and ReplicaAffinity(self.replicas, claim_home)
         self._is_draining = False
-        self._legacy = LegacyEra(path, Sessions(self.followers, self.replicas))
+        self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas))
         self._streamable = LegacyHttp(self._legacy)
         self._sse = LegacySse(self._legacy)
-        self._modern = ModernEra(path, self.followers, Seals(cipher, self.replicas))
-        self._background = Background()
+        self._modern = ModernEra(path, self.clients, RequestStates(cipher, self.replicas))
+        self._background = BackgroundTasks()
 
     def start(self) -> None:
         self._background.start(self._review_regularly())
@@ -89,13 +89,13 @@ class McpEndpoint:
     def status(self) -> JsonObject:
         return {
             "activeSessions": len(self._legacy.sessions.all()),
-            "listenStreams": sum(isinstance(each, Listener) for each in self.followers.all),
-            "parkedCalls": len(self._modern.parking),
+            "listenStreams": sum(isinstance(each, Listener) for each in self.clients.all),
+            "parkedCalls": len(self._modern.parked_calls),
         }
 
     def review(self) -> None:
         """Ends the streams and the calls of callers who have lost the right to them."""
-        self.followers.review()
+        self.clients.review()
         self._rights.review()
 
     def drain(self) -> None:
@@ -105,9 +105,9 @@ class McpEndpoint:
 
     async def close(self) -> None:
         await self._background.cancel()
-        self._modern.parking.cancel(older_than=0)
-        for follower in list(self.followers.all):
-            follower.end()
+        self._modern.parked_calls.cancel(older_than=0)
+        for client in list(self.clients.all):
+            client.end()
         await self._legacy.work.cancel()
         await self.replicas.close()
 
@@ -115,111 +115,117 @@ class McpEndpoint:
         http = HttpExchange(scope, receive, send)
         try:
             await self._serve(http)
-        except Refusal as refusal:
+        except HttpProblem as refusal:
             await http.refuse(refusal)
         except RateLimited as limited:
-            await http.refuse(Refusal(429, str(limited), {"retry-after": str(limited.retry_after)}))
+            await http.refuse(
+                HttpProblem(429, str(limited), {"retry-after": str(limited.retry_after)})
+            )
         except Rejection as rejection:
             await http.respond(rejection.status, jsontext.encode(rejection.reply))
         except ClientGone:
             pass
 
     async def _serve(self, http: HttpExchange) -> None:
-        visitor, catalog = await self._door.admit(http, _target_of(http))
+        auth, catalog = await self._authenticator.admit(http, _target_of(http))
         is_sse = http.path.startswith("/sse")
         session_id = (
             http.query.get(SESSION_PARAMETER) if is_sse else http.headers.get(SESSION_HEADER)
         )
-        if session_id and await self._is_handed_over(http, session_id.partition(".")[0]):
+        if session_id and await self._is_forwarded(http, session_id.partition(".")[0]):
             return
         match http.method, is_sse:
             case "POST", False:
-                await self._post(http, visitor)
+                await self._post(http, auth)
             case "POST", True:
-                session = self._sse.session_of(http, visitor, catalog)
-                catalog, messages, _ = await self._read(http, visitor)
+                session = self._sse.session_of(http, auth, catalog)
+                catalog, messages, _ = await self._read(http, auth)
                 await _count(catalog.caller, messages)
                 await self._sse.post(http, session, catalog, messages)
             case "GET", _:
-                await (self._sse if is_sse else self._streamable).get(http, visitor, catalog)
+                await (self._sse if is_sse else self._streamable).get(http, auth, catalog)
             case "DELETE", False:
-                await self._streamable.delete(http, visitor, catalog)
+                await self._streamable.delete(http, auth, catalog)
             case _:
-                raise Refusal(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
+                raise HttpProblem(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
 
-    async def _is_handed_over(
+    async def _is_forwarded(
         self, http: HttpExchange, replica: str, *, is_endless: bool = False
     ) -> bool:
         """If that replica is gone, this one answers that it knows no such session or call."""
         if self.replicas.is_elsewhere(replica, http.scope):
-            with suppress(Gone):
-                await self.replicas.hand_over(replica, http, is_endless=is_endless)
+            with suppress(ReplicaGone):
+                await self.replicas.forward(replica, http, is_endless=is_endless)
                 return True
         return False
 
-    async def _post(self, http: HttpExchange, visitor: Visitor) -> None:
+    async def _post(self, http: HttpExchange, auth: AuthContext) -> None:
         if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
-            raise Refusal(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
-        catalog, messages, is_batch = await self._read(http, visitor)
+            raise HttpProblem(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
+        catalog, messages, is_batch = await self._read(http, auth)
         era: Era = "legacy" if is_batch or not is_modern(http, messages[0]) else "modern"
         if self.replicas.own_name and await self._is_served_at_home(http, catalog, messages, era):
             return
         await _count(catalog.caller, messages)
         if era == "legacy":
-            await self._streamable.post(http, visitor, catalog, messages, is_batch=is_batch)
+            await self._streamable.post(http, auth, catalog, messages, is_batch=is_batch)
         else:
-            await self._modern.serve(http, visitor, catalog, messages[0])
+            await self._modern.serve(http, auth, catalog, messages[0])
 
     async def _is_served_at_home(
         self, http: HttpExchange, catalog: Catalog, messages: list[Message], era: Era
     ) -> bool:
         """By another replica, which holds its parked call or its caller's upstream state."""
         if era == "modern" and (holder := self._modern.replica_of(catalog, messages[0])):
-            return await self._is_handed_over(http, holder)
+            return await self._is_forwarded(http, holder)
         has_session = era == "legacy" and SESSION_HEADER in http.headers
-        if not self._homes or has_session or not any(needs_home(catalog, m, era) for m in messages):
+        if (
+            not self._affinity
+            or has_session
+            or not any(needs_affinity(catalog, m, era) for m in messages)
+        ):
             return False
-        if HANDED_OVER in http.scope:
+        if FORWARDED in http.scope:
             if self._is_draining:
-                raise Refusal(MISDIRECTED, "This replica is shutting down.")
+                raise HttpProblem(MISDIRECTED, "This replica is shutting down.")
             return False
         is_endless, home = messages[0].method == "subscriptions/listen", ""
         while self.replicas.is_elsewhere(
-            home := await self._homes.of(catalog.caller.id, ended=home), http.scope
+            home := await self._affinity.of(catalog.caller.id, ended=home), http.scope
         ):
-            if await self._is_handed_over(http, home, is_endless=is_endless):
+            if await self._is_forwarded(http, home, is_endless=is_endless):
                 return True
         return False
 
     async def _read(
-        self, http: HttpExchange, visitor: Visitor
+        self, http: HttpExchange, auth: AuthContext
     ) -> tuple[Catalog, list[Message], bool]:
         """The messages, whether they are a batch, and the catalog once they have all arrived."""
         if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
-            raise Refusal(415, f"Send the message with Content-Type: {JSON}.")
+            raise HttpProblem(415, f"Send the message with Content-Type: {JSON}.")
         body = parse_body(await http.read_body())
-        if isinstance(body, list) and not 0 < len(body) <= MOST_IN_A_BATCH:
+        if isinstance(body, list) and not 0 < len(body) <= MAX_BATCH_SIZE:
             raise Rejection(
-                RpcError(INVALID_REQUEST, f"A batch has 1 to {MOST_IN_A_BATCH} messages")
+                RpcError(INVALID_REQUEST, f"A batch has 1 to {MAX_BATCH_SIZE} messages")
             )
         messages = list(map(read_message, body if isinstance(body, list) else [body]))
         if tracing.PARENT in http.headers:
             messages = [message.continuing(http.headers) for message in messages]
-        return self._door.catalog_for(visitor), messages, isinstance(body, list)
+        return self._authenticator.catalog_for(auth), messages, isinstance(body, list)
 
     async def _review_regularly(self) -> None:
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
             self._legacy.sessions.end_idle()
-            self._modern.parking.cancel()
+            self._modern.parked_calls.cancel()
             self.review()
             # Until they are worded, its entries keep their calls' bodies in memory.
-            log.catch_up()
+            log.flush()
 
     async def _end_quiet_streams(self) -> None:
         while True:
-            for follower in list(self.followers.all):
-                if not follower.is_busy:
-                    follower.end()
+            for client in list(self.clients.all):
+                if not client.is_busy:
+                    client.end()
             self.replicas.end_streams()
             await asyncio.sleep(0.1)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
 
-from gateway.endpoint.http import HttpExchange, Refusal
+from gateway.endpoint.http import HttpExchange, HttpProblem
 from registry.access.callers import ANONYMOUS, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
 from registry.catalog.catalogs import Catalog, Catalogs, Target
 from registry.directory.published import Directory, hash_key
@@ -22,7 +22,7 @@ class Directories(Protocol):
         """The directory as it is now, not as it was up to a moment ago."""
 
 
-class Visitor(NamedTuple):
+class AuthContext(NamedTuple):
     """What it takes to decide again, for as long as a stream stays open."""
 
     key_hash: str | None
@@ -33,23 +33,23 @@ class Visitor(NamedTuple):
     authorization_id: str = ""
 
 
-class Door:
+class Authenticator:
     def __init__(self, directories: Directories, *, offers_oauth: bool) -> None:
         self._directories = directories
         self._offers_oauth = offers_oauth
         self._catalogs = Catalogs()
 
-    async def admit(self, http: HttpExchange, target: Target) -> tuple[Visitor, Catalog]:
+    async def admit(self, http: HttpExchange, target: Target) -> tuple[AuthContext, Catalog]:
         key = presented_key(http.headers)
-        visitor = Visitor(None if key is None else hash_key(key), target, http.scope.get(USER))
+        auth = AuthContext(None if key is None else hash_key(key), target, http.scope.get(USER))
         try:
-            visitor, catalog = self._admit(visitor)
-        except Refusal:
+            auth, catalog = self._admit(auth)
+        except HttpProblem:
             # The key or the route may be only moments old.
             await self._directories.fresh()
             try:
-                visitor, catalog = self._admit(visitor)
-            except Refusal as refusal:
+                auth, catalog = self._admit(auth)
+            except HttpProblem as refusal:
                 if refusal.status != 401:
                     raise
                 if key is not None:
@@ -57,48 +57,48 @@ class Door:
                 raise self._with_metadata(refusal, http) from None
         if key is not None:
             log_accepted_key(catalog.caller)
-        return visitor, catalog
+        return auth, catalog
 
-    def catalog_for(self, visitor: Visitor) -> Catalog:
-        directory, target = self._directories.current, visitor.target
-        catalog = self._catalogs.get(directory, _caller(directory, visitor), target)
+    def catalog_for(self, auth: AuthContext) -> Catalog:
+        directory, target = self._directories.current, auth.target
+        catalog = self._catalogs.get(directory, _caller(directory, auth), target)
         if catalog is None:
-            raise Refusal(404, f"There is no {target.kind} {target.name!r} for this caller.")
+            raise HttpProblem(404, f"There is no {target.kind} {target.name!r} for this caller.")
         return catalog
 
-    def _admit(self, visitor: Visitor) -> tuple[Visitor, Catalog]:
-        if caller := self._directories.current.caller_for_token(visitor.key_hash or ""):
-            if caller.audience != visitor.target.path:
+    def _admit(self, auth: AuthContext) -> tuple[AuthContext, Catalog]:
+        if caller := self._directories.current.caller_for_token(auth.key_hash or ""):
+            if caller.audience != auth.target.path:
                 raise _invalid("The token was issued for another MCP URL.")
-            visitor = visitor._replace(authorization_id=caller.id)
-        return visitor, self.catalog_for(visitor)
+            auth = auth._replace(authorization_id=caller.id)
+        return auth, self.catalog_for(auth)
 
-    def _with_metadata(self, refusal: Refusal, http: HttpExchange) -> Refusal:
+    def _with_metadata(self, refusal: HttpProblem, http: HttpExchange) -> HttpProblem:
         if not self._offers_oauth or USER in http.scope:
             return refusal
         scope, challenge = http.scope, refusal.headers["www-authenticate"]
         portal = f"{scope['scheme']}://{http.headers['host']}{scope.get('root_path', '')}"
         pointer = f'resource_metadata="{portal}{RESOURCE_METADATA}{quote(http.path)}"'
         separator = ", " if " " in challenge else " "
-        return Refusal(401, str(refusal), {"www-authenticate": challenge + separator + pointer})
+        return HttpProblem(401, str(refusal), {"www-authenticate": challenge + separator + pointer})
 
 
-def _invalid(detail: str) -> Refusal:
-    return Refusal(401, detail, {"www-authenticate": 'Bearer error="invalid_token"'})
+def _invalid(detail: str) -> HttpProblem:
+    return HttpProblem(401, detail, {"www-authenticate": 'Bearer error="invalid_token"'})
 
 
-def _caller(directory: Directory, visitor: Visitor) -> Caller:
-    if visitor.key_hash is not None:
-        if visitor.authorization_id:
-            caller = directory.caller_named(visitor.authorization_id)
+def _caller(directory: Directory, auth: AuthContext) -> Caller:
+    if auth.key_hash is not None:
+        if auth.authorization_id:
+            caller = directory.caller_named(auth.authorization_id)
         else:
-            caller = directory.caller_for(visitor.key_hash)
+            caller = directory.caller_for(auth.key_hash)
         if caller is None:
             raise _invalid(KEY_REFUSED)
-        return caller.with_secrets(visitor.user.secrets) if visitor.user else caller
-    if visitor.user:
-        return visitor.user
-    route = directory.routes.get(visitor.target.route_key)
+        return caller.with_secrets(auth.user.secrets) if auth.user else caller
+    if auth.user:
+        return auth.user
+    route = directory.routes.get(auth.target.route_key)
     if route and route.is_anonymous:
         return ANONYMOUS
-    raise Refusal(401, KEY_NEEDED, {"www-authenticate": "Bearer"})
+    raise HttpProblem(401, KEY_NEEDED, {"www-authenticate": "Bearer"})

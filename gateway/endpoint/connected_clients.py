@@ -4,15 +4,15 @@ from abc import ABC, abstractmethod
 
 from gateway.callpath.subscriptions import Subscriptions
 from gateway.callpath.upstreams import Upstreams
-from gateway.endpoint.authentication import Door, Visitor
-from gateway.endpoint.http import Refusal
+from gateway.endpoint.authentication import AuthContext, Authenticator
+from gateway.endpoint.http import HttpProblem
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 
 
-class Follower(ABC):
-    def __init__(self, visitor: Visitor, catalog: Catalog, upstreams: Upstreams) -> None:
-        self.visitor = visitor
+class ConnectedClient(ABC):
+    def __init__(self, auth: AuthContext, catalog: Catalog, upstreams: Upstreams) -> None:
+        self.auth = auth
         self.catalog = catalog
         self.subscriptions = Subscriptions(upstreams, catalog, self._resource_updated)
 
@@ -43,19 +43,19 @@ class Follower(ABC):
         self.announce("notifications/resources/updated", params)
 
 
-class Followers:
-    def __init__(self, door: Door, upstreams: Upstreams) -> None:
-        self._door = door
+class ConnectedClients:
+    def __init__(self, authenticator: Authenticator, upstreams: Upstreams) -> None:
+        self._authenticator = authenticator
         self.upstreams = upstreams
-        self.all: set[Follower] = set()
+        self.all: set[ConnectedClient] = set()
 
     def review(self) -> None:
-        for follower in list(self.all):
+        for client in list(self.all):
             try:
-                follower.follow(self._door.catalog_for(follower.visitor))
-            except Refusal:
-                follower.end()
-        catalogs = {follower.catalog for follower in self.all if follower.is_listening}
-        self.upstreams.stay_in_touch_with(
+                client.follow(self._authenticator.catalog_for(client.auth))
+            except HttpProblem:
+                client.end()
+        catalogs = {client.catalog for client in self.all if client.is_listening}
+        self.upstreams.follow_announcements_of(
             bundle for catalog in catalogs for bundle in catalog.reachable.values()
         )

@@ -15,7 +15,7 @@ EVENT_STREAM = "text/event-stream"
 BODY = "toolwharf.body"
 
 
-class Refusal(Exception):
+class HttpProblem(Exception):
     """Ends an exchange before any message is handled."""
 
     def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
@@ -88,7 +88,7 @@ class HttpExchange:
             if not event.get("more_body") or size > 8 * limits.REQUEST_BYTES:
                 break
         if size > limits.REQUEST_BYTES:
-            raise Refusal(413, limits.REQUEST_TOO_LARGE)
+            raise HttpProblem(413, limits.REQUEST_TOO_LARGE)
         self._body = b"".join(chunks)
         return self._body
 
@@ -109,7 +109,7 @@ class HttpExchange:
         await self._send(_head(status, {**described, **headers} if headers else described))
         await self._send({"type": "http.response.body", "body": body})
 
-    async def refuse(self, refusal: Refusal) -> None:
+    async def refuse(self, refusal: HttpProblem) -> None:
         body = problem_details.document(refusal.status, str(refusal))
         await self.respond(refusal.status, body, refusal.headers, problem_details.MEDIA_TYPE)
 

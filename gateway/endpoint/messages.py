@@ -89,7 +89,7 @@ def _shape_fault(raw: JsonObject) -> str | None:
     return None
 
 
-async def settled(work: Awaitable[JsonObject]) -> JsonObject | RpcError:
+async def outcome_of(work: Awaitable[JsonObject]) -> JsonObject | RpcError:
     """The work's result or error. Even a fault of the gateway's own gets a proper answer."""
     try:
         return await work

@@ -59,7 +59,7 @@ async def answer(
     path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
 ) -> JsonObject:
     match method:
-        case "tools/call" if meta_tools.is_meant(catalog, params.get("name")):
+        case "tools/call" if meta_tools.is_meta_tool_call(catalog, params.get("name")):
             return await meta_tools.call(path, catalog, params, peer)
         case "tools/call":
             return (await path.call_tool(catalog, params, peer)).result()
@@ -80,7 +80,7 @@ async def answer(
 def _listing(path: CallPath, catalog: Catalog, method: str) -> JsonObject:
     match method:
         case "tools/list" if catalog.is_meta:
-            return {"tools": meta_tools.definitions(catalog, path.finder)}
+            return {"tools": meta_tools.definitions(catalog, path.tool_search)}
         case "tools/list":
             return {"tools": catalog.tools.listed}
         case "prompts/list":

@@ -11,7 +11,7 @@ from registry.lib.jsontext import JsonObject
 
 # Proxies close a stream that is silent for long.
 KEEP_ALIVE_SECONDS = 15
-MOST_WAITING = 1000
+MAX_WAITING = 1000
 # Most calls end sooner, and are spared a task that watches their client.
 UNWATCHED_SECONDS = 0.5
 
@@ -21,28 +21,28 @@ class Outbox:
 
     def __init__(self) -> None:
         self._waiting: deque[Any] = deque()
-        self._stirred: asyncio.Future[None] | None = None
+        self._woken: asyncio.Future[None] | None = None
         self.is_closed = False
 
     def put(self, message: JsonObject | list[JsonObject]) -> None:
         is_notification = isinstance(message, dict) and "id" not in message
-        if not self.is_closed and not (is_notification and len(self._waiting) >= MOST_WAITING):
+        if not self.is_closed and not (is_notification and len(self._waiting) >= MAX_WAITING):
             self._waiting.append(message)
-            self.stir()
+            self.wake()
 
     def close(self, *_: object) -> None:
         self.is_closed = True
-        self.stir()
+        self.wake()
 
-    def stir(self) -> None:
-        if self._stirred and not self._stirred.done():
-            self._stirred.set_result(None)
+    def wake(self) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
 
     async def take(self) -> list[Any]:
         """Empty when the outbox has closed, or was stirred for a sign of life."""
         if not self._waiting and not self.is_closed:
-            self._stirred = asyncio.Future()
-            await self._stirred
+            self._woken = asyncio.Future()
+            await self._woken
         taken = list(self._waiting)
         self._waiting.clear()
         return taken
@@ -68,7 +68,7 @@ class _Watch:
 
     def _tick(self) -> None:
         if self._leaving:
-            self._outbox.stir()
+            self._outbox.wake()
         else:
             self._leaving = asyncio.create_task(self._http.wait_for_disconnect())
             self._leaving.add_done_callback(self._outbox.close)

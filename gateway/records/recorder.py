@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 FLUSH_SECONDS = 0.25
 NAME_CHARACTERS = 2000
 # While the database is down, the oldest records past either of these are dropped.
-MOST_BUFFERED = 200_000
-MOST_BUFFERED_BYTES = 128 * limits.MIB
+MAX_BUFFERED = 200_000
+MAX_BUFFERED_BYTES = 128 * limits.MIB
 BATCH = 1000
 
 
@@ -95,7 +95,7 @@ class Recorder:
                 self._unwritten.append(text := jsontext.encode(row))
                 self._bytes += len(text)
                 self._keys_used[row.caller_id] = row.started_at
-                while len(self._unwritten) > MOST_BUFFERED or self._bytes > MOST_BUFFERED_BYTES:
+                while len(self._unwritten) > MAX_BUFFERED or self._bytes > MAX_BUFFERED_BYTES:
                     self._bytes -= len(self._unwritten.popleft())
                     self._note_dropped(1)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 
 from gateway.callpath.meta_tools import EXECUTE
-from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
+from gateway.callpath.subscriptions import MAX_SUBSCRIPTIONS
 from gateway.endpoint.messages import Message
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
@@ -13,13 +13,13 @@ from registry.protocol import Era, as_object
 from registry.sources.mcp.source import keeps_state_for_caller
 
 REMEMBER_SECONDS = 300
-MOST_REMEMBERED = 10_000
+MAX_REMEMBERED = 10_000
 
 # Takes a caller's ID, and a home that has ended. Returns its home now, or None if nobody can say.
 Claim = Callable[[str, str], Awaitable[str | None]]
 
 
-class Homes:
+class ReplicaAffinity:
     def __init__(self, replicas: Replicas, claim: Claim) -> None:
         self._replicas = replicas
         self._claim = claim
@@ -30,13 +30,13 @@ class Homes:
         if home == ended or until < time.monotonic():
             best_guess = home if home not in ("", ended) else self._replicas.own_name
             home = await self._claim(caller_id, ended) or best_guess
-            if len(self._known) >= MOST_REMEMBERED:
+            if len(self._known) >= MAX_REMEMBERED:
                 self._known.clear()
             self._known[caller_id] = home, time.monotonic() + REMEMBER_SECONDS
         return home
 
 
-def needs_home(catalog: Catalog, message: Message, era: Era) -> bool:
+def needs_affinity(catalog: Catalog, message: Message, era: Era) -> bool:
     return not catalog.caller.is_anonymous and any(
         keeps_state_for_caller(bundle.spec, era) for bundle in _bundles_named(catalog, message)
     )
@@ -52,7 +52,7 @@ def _bundles_named(catalog: Catalog, message: Message) -> Iterator[PublishedBund
         names = catalog.tools if method == "tools/call" else catalog.prompts
         yield from (entry.bundle for entry in names.matches(name))
     subscribed = as_object(params.get("notifications")).get("resourceSubscriptions")
-    uris = subscribed[:MOST_SUBSCRIPTIONS] if isinstance(subscribed, list) else [params.get("uri")]
+    uris = subscribed[:MAX_SUBSCRIPTIONS] if isinstance(subscribed, list) else [params.get("uri")]
     for uri in uris:
         if isinstance(uri, str) and (located := catalog.resources.locate(uri)):
             yield located.bundle

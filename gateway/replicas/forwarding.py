@@ -16,12 +16,12 @@ from starlette.types import Scope
 from yarl import URL
 
 from gateway.endpoint.authentication import USER
-from gateway.endpoint.http import HttpExchange, Refusal
+from gateway.endpoint.http import HttpExchange, HttpProblem
 
 # Names the replica for which a request is meant. Another may have taken its address since.
-ADDRESSEE = "toolwharf-replica"
+REPLICA_HEADER = "toolwharf-replica"
 # The member of the ASGI scope that marks a request as handed over, and so as at its end.
-HANDED_OVER = "toolwharf.handed_over"
+FORWARDED = "toolwharf.handed_over"
 MISDIRECTED = 421
 CONNECT_SECONDS = 2
 # Shorter than the other side keeps it, since a POST that meets a closing socket is lost.
@@ -31,7 +31,7 @@ _OF_ONE_HOP = frozenset(
 )
 
 
-class Gone(Exception):
+class ReplicaGone(Exception):
     """The replica has ended, and the request has not run."""
 
 
@@ -50,7 +50,7 @@ class Replicas:
     def is_elsewhere(self, name: str, scope: Scope) -> bool:
         if not self.own_name or name == self.own_name:
             return False
-        return HANDED_OVER not in scope and USER not in scope
+        return FORWARDED not in scope and USER not in scope
 
     @asynccontextmanager
     async def request(
@@ -58,29 +58,31 @@ class Replicas:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """It is sent once. Raises Gone, or a Refusal if the replica ends while it has it."""
         if (origin := self._origin_of(name[:300])) is None:
-            raise Gone
+            raise ReplicaGone
         query = scope["query_string"].decode("latin-1")
         url = URL(f"{origin}{quote(scope['path'])}?{query}", encoded=True)
         pairs = [(k.decode().lower(), v.decode(errors="replace")) for k, v in scope["headers"]]
-        headers = [pair for pair in pairs if pair[0] not in _OF_ONE_HOP and pair[0] != ADDRESSEE]
+        headers = [
+            pair for pair in pairs if pair[0] not in _OF_ONE_HOP and pair[0] != REPLICA_HEADER
+        ]
         try:
             async with self._client().request(
                 scope["method"],
                 url,
-                headers=[*headers, (ADDRESSEE, name)],
+                headers=[*headers, (REPLICA_HEADER, name)],
                 data=body or None,
                 allow_redirects=False,
             ) as response:
                 if response.status == MISDIRECTED:
-                    raise Gone
+                    raise ReplicaGone
                 yield response
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise Gone from None
+            raise ReplicaGone from None
         except aiohttp.ClientError:
             detail = "The replica that had this request has ended; the outcome is unknown."
-            raise Refusal(502, detail) from None
+            raise HttpProblem(502, detail) from None
 
-    async def hand_over(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
+    async def forward(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
         """Relays the answer as it comes. A client that leaves is seen to leave there too."""
         relaying = asyncio.create_task(self._relay(name, http, await http.read_body()))
         leaving = asyncio.create_task(http.wait_for_disconnect())

@@ -15,7 +15,7 @@ from testbench.refusals import Refused
 from testbench.suites.reports import Result
 
 NAME = "Baseline"
-MOST_SHOWN = 100
+MAX_SHOWN = 100
 
 _KEYS = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
 
@@ -71,7 +71,7 @@ def _verdict(changes: list[diff.Change], *, is_strict: bool) -> Result:
     if not changes:
         return Result(NAME, "pass", "Nothing has changed.")
     lines = []
-    for change in sorted(changes, key=lambda change: not change.breaking)[:MOST_SHOWN]:
+    for change in sorted(changes, key=lambda change: not change.breaking)[:MAX_SHOWN]:
         said = change.as_json()
         marks = "".join(f" [{mark}]" for mark in ["breaking"] * change.breaking + change.flags)
         values = f": {quoted(said['before'], 80)} -> {quoted(said['after'], 80)}" * bool(

@@ -106,10 +106,10 @@ def create_key(
     from django.core.exceptions import ValidationError
 
     from registry.events.audit_trail import Author
-    from registry.models.keys import LONGEST_LIFE_DAYS, AppKey, default_scopes
+    from registry.models.keys import MAX_LIFE_DAYS, AppKey, default_scopes
 
-    if expires_days is not None and not 0 < expires_days <= LONGEST_LIFE_DAYS:
-        message = f"It must be above 0 and at most {LONGEST_LIFE_DAYS}."
+    if expires_days is not None and not 0 < expires_days <= MAX_LIFE_DAYS:
+        message = f"It must be above 0 and at most {MAX_LIFE_DAYS}."
         raise typer.BadParameter(message, param_hint="--expires-days")
     key = AppKey(name=storable(name.strip()), scopes=scope or default_scopes())
     key.expire_in(expires_days)

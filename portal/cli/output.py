@@ -18,7 +18,7 @@ from testbench.suites.reports import Report, Result, printable
 T = TypeVar("T")
 
 FAILED, WRONG_USAGE = 1, 2
-MOST_DEBUG_CHARACTERS = 20_000_000
+MAX_DEBUG_CHARACTERS = 20_000_000
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "bright_black"}
 
 
@@ -74,9 +74,9 @@ class Output:
             say(f"{typer.style(status, fg=_COLOURS[result.status], bold=True)} {rest}")
 
     def trace(self, label: str, text: str) -> None:
-        if self._traced < MOST_DEBUG_CHARACTERS:
+        if self._traced < MAX_DEBUG_CHARACTERS:
             self._traced += len(text)
-            more = "\n(--debug shows no more)" * (self._traced >= MOST_DEBUG_CHARACTERS)
+            more = "\n(--debug shows no more)" * (self._traced >= MAX_DEBUG_CHARACTERS)
             say(f"{label} {printable(self.redactor.reply(text))}{more}", err=True)
 
     def finish(self, name: str, junit: bytes = b"") -> NoReturn:

@@ -15,7 +15,7 @@ from registry.lib.environment import StartError, read_secret
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import read_body, unrestricted_http
 from registry.protocol import as_object
-from registry.protocol.failures import UpstreamFailure, sentence
+from registry.protocol.failures import UpstreamFailure, as_sentence
 from testbench.refusals import Refused
 from testbench.suites.reports import Result, printable
 
@@ -44,7 +44,7 @@ class _Portal:
         except Refused as refusal:
             output.fail(str(refusal))
         except UpstreamFailure as failure:
-            output.fail(f"The portal failed. {sentence(failure)}")
+            output.fail(f"The portal failed. {as_sentence(failure)}")
         except TimeoutError:
             output.fail(f"It had not ended after {self._seconds:g} s. It goes on in the portal.")
 

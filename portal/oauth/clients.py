@@ -13,7 +13,7 @@ from yarl import URL
 
 from portal.oauth.rules import GRANT_TYPES, is_safe_redirect
 from portal.signin.events import address_of
-from registry.access.rate_limits import windows
+from registry.access.rate_limits import rate_limiter
 from registry.events.live_log import log
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
@@ -60,7 +60,7 @@ def _cleaned(request: HttpRequest) -> HttpResponse | None:
 
 class RegistrationView(registration.DynamicClientRegistrationView):  # type: ignore[misc]
     def post(self, request: HttpRequest) -> Any:
-        if seconds := windows.wait_after_hit(REGISTRATIONS, f"register {address_of(request)}"):
+        if seconds := rate_limiter.wait_after_hit(REGISTRATIONS, f"register {address_of(request)}"):
             return _refusal(f"There were too many registrations. Retry in {seconds} s.", 429)
         return _cleaned(request) or super().post(request)
 

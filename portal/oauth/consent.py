@@ -9,7 +9,7 @@ from oauth2_provider.models import Application
 from oauth2_provider.views import AuthorizationView
 
 from portal.oauth.metadata import portal_url
-from portal.pages.base import for_users, may_leave, whom_to_ask
+from portal.pages.base import allow_external_redirect, for_users, whom_to_ask
 from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog, Target, build_catalog
 from registry.directory.caller_loading import audience_of
@@ -20,7 +20,7 @@ from registry.models.audit import Topic
 def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> Catalog | None:
     """None unless they name one MCP URL of this portal that is open to the user."""
     is_own = len(resources) == 1 and resources[0].startswith(f"{portal_url(request)}/")
-    target = audience_of(resources) if is_own and access.any_team() else None
+    target = audience_of(resources) if is_own and access.has_role_in_any_team() else None
     return build_catalog(access.directory, access.caller, target) if target else None
 
 
@@ -36,7 +36,7 @@ class _Consent(AuthorizationView):  # type: ignore[misc]
             kwargs.get("client_id", ""),
         )
         routes = self.access.directory.routes.values()
-        targets = [Target(), *(Target("route", r.key) for r in routes if self.access.granted(r))]
+        targets = [Target(), *(Target("route", r.key) for r in routes if self.access.is_granted(r))]
         return context | {
             "catalog": self.catalog,
             "choices": [portal_url(self.request) + target.path for target in targets],
@@ -75,8 +75,8 @@ def authorize(request: HttpRequest, access: Access) -> HttpResponse:
     resources = request.POST.get("resource", "").split() if is_post else query.getlist("resource")
     catalog = _catalog_at(request, access, resources)
     # An older client names no resource, and its user chooses one.
-    if catalog is None and (resources or is_post or not access.any_team()):
+    if catalog is None and (resources or is_post or not access.has_role_in_any_team()):
         context = {"resource": " ".join(resources), **whom_to_ask()}
         return render(request, "portal/consent_refused.html", context, status=404)
     response: HttpResponse = _Consent.as_view(access=access, catalog=catalog)(request)
-    return may_leave(response)
+    return allow_external_redirect(response)

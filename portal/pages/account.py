@@ -16,7 +16,7 @@ from portal.pages.base import author, for_users, page
 from portal.pages.key_forms import KeyForm, revoke_key
 from portal.signin.passwords import BY_NAME_AND_ADDRESS
 from registry.access.decisions import Access
-from registry.access.rate_limits import windows
+from registry.access.rate_limits import rate_limiter
 from registry.credentials import connecting
 from registry.directory.caller_loading import audience_of, live_grants
 from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
@@ -40,7 +40,7 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
         "upstreams": [
             (bundle, connecting.is_connected(request, bundle.spec()))
             for bundle in personal
-            if access.bundle(bundle.bundle_id)
+            if access.may_see_bundle(bundle.bundle_id)
         ],
         "has_own_password": _may_have_password(request),
     }
@@ -83,7 +83,7 @@ def password(request: HttpRequest, access: Access) -> HttpResponse:
     kind = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
     form = kind(user, request.POST or None, label_suffix="")
     if form.is_bound and (
-        seconds := windows.wait_after_hit(BY_NAME_AND_ADDRESS, f"password {user.pk}")
+        seconds := rate_limiter.wait_after_hit(BY_NAME_AND_ADDRESS, f"password {user.pk}")
     ):
         messages.error(request, f"There were too many attempts. Try again in {seconds} s.")
         return redirect("password")

@@ -39,7 +39,7 @@ def for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     return serve
 
 
-def insist(decision: Decision) -> None:
+def require_allowed(decision: Decision) -> None:
     if not decision:
         raise PermissionDenied(decision.reason)
 
@@ -66,7 +66,7 @@ def page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> Htt
     )
 
 
-def may_leave(response: Answer) -> Answer:
+def allow_external_redirect(response: Answer) -> Answer:
     """Browsers hold a form's redirects to form-action too, and this page's lead elsewhere."""
     response._csp_replace = {"form-action": None}  # type: ignore[attr-defined]
     return response

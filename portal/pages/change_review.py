@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.utils import timezone
 
 from gateway.models import Call
-from portal.pages.base import author, for_users, insist, known_bundle, page
+from portal.pages.base import author, for_users, known_bundle, page, require_allowed
 from registry.access.decisions import Access
 from registry.changes import diff
 from registry.changes.publishing import publish, reject
@@ -20,8 +20,8 @@ from registry.models import Bundle, PortalState, Snapshot
 from testbench.suites.jobs import gating
 
 LATELY = timedelta(days=30)
-MOST_CHANGES = 500
-LONGEST_VALUE = 20_000
+MAX_CHANGES = 500
+MAX_VALUE_LENGTH = 20_000
 
 
 def _snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
@@ -37,7 +37,7 @@ def _snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
 def review(
     request: HttpRequest, access: Access, bundle_id: str, snapshot_id: int | None = None
 ) -> HttpResponse:
-    insist(access.team(known_bundle(access, bundle_id).team_id, "maintainer"))
+    require_allowed(access.has_role(known_bundle(access, bundle_id).team_id, "maintainer"))
     # A decision names its snapshot, so that it cannot fall on a newer one that nobody has seen.
     if request.method == "POST" and snapshot_id:
         _act(request, bundle_id, snapshot_id)
@@ -56,11 +56,11 @@ def review(
         "snapshot": snapshot,
         "is_older": is_older,
         "snapshots": bundle.snapshots.defer("definitions", "endpoints"),
-        "changes": list(map(_shown, changes[:MOST_CHANGES])),
-        "left_out": max(0, len(changes) - MOST_CHANGES),
+        "changes": list(map(_shown, changes[:MAX_CHANGES])),
+        "left_out": max(0, len(changes) - MAX_CHANGES),
         "routes": [key for key in _routes(bundle, snapshot, changed) if _is_known(access, key)],
         "callers": _callers(access, bundle, changed),
-        "runs": [(suite, run) for suite, run in runs if access.team(suite.team_id)],
+        "runs": [(suite, run) for suite, run in runs if access.has_role(suite.team_id)],
         "is_testing": any(run and not run.finished_at for _, run in runs),
     }
     return page(request, "review", context)
@@ -88,8 +88,8 @@ def _visible(text: str) -> str:
 def _shown(change: JsonObject) -> JsonObject:
     def side(value: Any) -> str:
         text = _visible(value if isinstance(value, str) else to_indented_text(value))
-        more = f"… and {len(text) - LONGEST_VALUE:,} more characters"
-        return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + more
+        more = f"… and {len(text) - MAX_VALUE_LENGTH:,} more characters"
+        return text if len(text) <= MAX_VALUE_LENGTH else text[:MAX_VALUE_LENGTH] + more
 
     texts = {name: side(change[name]) for name in ("name", "path", "before", "after")}
     return change | texts
@@ -110,7 +110,7 @@ def _routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:
 
 def _is_known(access: Access, route_key: str) -> bool:
     route = access.directory.routes.get(route_key)
-    return bool(route and access.granted(route))
+    return bool(route and access.is_granted(route))
 
 
 def _callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:

@@ -15,9 +15,9 @@ from registry.access.decisions import Access
 # The unit of a bar, and how many there are.
 PERIODS = {"hour": ("minute", 60), "day": ("hour", 24), "month": ("day", 30)}
 # So that the home page of a busy portal stays quick.
-MOST_CALLS = 100_000
-MOST_BUNDLES = 12
-MOST_TOOLS = 5
+MAX_CALLS = 100_000
+MAX_BUNDLES = 12
+MAX_TOOLS = 5
 HEIGHT = 30
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -51,9 +51,7 @@ def insight_for(access: Access, period: str) -> dict[str, Any] | None:
     step = timedelta(**{f"{unit}s": 1})
     start = _EPOCH + ((timezone.now() - _EPOCH) // step - length + 1) * step
     calls = own.filter(started_at__gte=start).exclude(bundle_id__contains=":")
-    oldest = next(
-        iter(calls.values_list("started_at", flat=True)[MOST_CALLS : MOST_CALLS + 1]), None
-    )
+    oldest = next(iter(calls.values_list("started_at", flat=True)[MAX_CALLS : MAX_CALLS + 1]), None)
     calls = (calls.filter(started_at__gt=oldest) if oldest else calls).order_by()
     by_bundle = defaultdict(list)
     for row in calls.values("bundle_id", time=Trunc("started_at", unit)).annotate(**_FIGURES):
@@ -68,11 +66,11 @@ def insight_for(access: Access, period: str) -> dict[str, Any] | None:
         "periods": PERIODS,
         "unit": unit,
         "length": length,
-        "is_cut": oldest and MOST_CALLS,
-        "bundles": [(name, _charts(rows)) for name, rows in busiest[:MOST_BUNDLES]],
-        "left_out": max(0, len(busiest) - MOST_BUNDLES),
-        "busiest": sorted(tools, key=lambda tool: -tool["calls"])[:MOST_TOOLS],
-        "failing": failing[:MOST_TOOLS],
+        "is_cut": oldest and MAX_CALLS,
+        "bundles": [(name, _charts(rows)) for name, rows in busiest[:MAX_BUNDLES]],
+        "left_out": max(0, len(busiest) - MAX_BUNDLES),
+        "busiest": sorted(tools, key=lambda tool: -tool["calls"])[:MAX_TOOLS],
+        "failing": failing[:MAX_TOOLS],
     }
 
 

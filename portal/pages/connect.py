@@ -6,23 +6,30 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from portal.pages.base import author, for_users, insist, known_bundle, may_leave, page
+from portal.pages.base import (
+    allow_external_redirect,
+    author,
+    for_users,
+    known_bundle,
+    page,
+    require_allowed,
+)
 from registry.access.decisions import Access, Decision
 from registry.credentials import connecting
 from registry.lib import addresses
 from registry.models import AuditEvent, Bundle, PortalState, SyncJob
 from registry.models.audit import Topic
 from registry.models.bundle_rules import header_value_fault
-from registry.protocol.failures import UpstreamFailure, sentence
+from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.secrets.masks import origins_of
 
-LONGEST_KEY = 8000
+MAX_KEY_LENGTH = 8000
 
 
 def _may_connect(access: Access, bundle: Bundle) -> Decision:
     if bundle.auth == Bundle.Auth.SHARED:
-        return access.team(bundle.team_id, "maintainer")
-    return access.testing()
+        return access.has_role(bundle.team_id, "maintainer")
+    return access.may_test()
 
 
 @for_users
@@ -30,15 +37,15 @@ def connect(request: HttpRequest, access: Access, bundle_id: str) -> HttpRespons
     bundle = known_bundle(access, bundle_id)
     if not bundle.needs_connecting:
         return page(request, "connect", {"bundle": bundle})
-    insist(_may_connect(access, bundle))
+    require_allowed(_may_connect(access, bundle))
     context: dict[str, object] = {"bundle": bundle, "origins": sorted(origins_of(bundle))}
     try:
         if request.method == "POST":
             return _act(request, access, bundle)
         context["is_connected"] = connecting.is_connected(request, bundle.spec())
     except UpstreamFailure as failure:
-        context["error"] = bundle.spec().redactor.text(sentence(failure))
-    return may_leave(page(request, "connect", context))
+        context["error"] = bundle.spec().redactor.text(as_sentence(failure))
+    return allow_external_redirect(page(request, "connect", context))
 
 
 def _act(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
@@ -48,14 +55,14 @@ def _act(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
         author(request, "in the browser").changed(bundle, "Disconnected an account", Topic.KEY)
     elif bundle.uses_oauth:
         return HttpResponseRedirect(connecting.start(request, spec, here))
-    elif (key := request.POST.get("key", "").strip()) and len(key) <= LONGEST_KEY:
+    elif (key := request.POST.get("key", "").strip()) and len(key) <= MAX_KEY_LENGTH:
         if fault := header_value_fault(key):
             messages.error(request, f"The key {fault}.")
         else:
             connecting.change(request, spec, lambda account: account.set_key(key))
             _note_connection(request, access, bundle)
     else:
-        messages.error(request, f"A key has 1 to {LONGEST_KEY:,} characters.")
+        messages.error(request, f"A key has 1 to {MAX_KEY_LENGTH:,} characters.")
     return redirect(here)
 
 
@@ -63,7 +70,7 @@ def _act(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
 def _note_connection(request: HttpRequest, access: Access, bundle: Bundle) -> None:
     PortalState.lock()
     author(request, "in the browser").changed(bundle, "Connected an account", Topic.KEY)
-    if access.team(bundle.team_id, "maintainer"):
+    if access.has_role(bundle.team_id, "maintainer"):
         bundle.set_state(lister=request.user)
         SyncJob.objects.request(bundle, "connect")
 
@@ -75,10 +82,10 @@ def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResp
         started = connecting.pending(request)
         is_bench = ":" in started.spec.bundle_id
         bundle = None if is_bench else known_bundle(access, started.spec.bundle_id)
-        insist(_may_connect(access, bundle) if bundle else access.connections())
+        require_allowed(_may_connect(access, bundle) if bundle else access.may_connect())
         connecting.finish(request, started)
     except UpstreamFailure as failure:
-        response = page(request, "connect_failed", {"cause": sentence(failure)})
+        response = page(request, "connect_failed", {"cause": as_sentence(failure)})
         response.status_code = 400
         return response
     if bundle:

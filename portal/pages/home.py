@@ -41,7 +41,7 @@ def home(request: HttpRequest) -> HttpResponse:
         return redirect_to_login(request.get_full_path())
     directory = live.refresh()
     access = Access(caller, directory)
-    if caller.is_user and not access.any_team():
+    if caller.is_user and not access.has_role_in_any_team():
         return render(request, "portal/no_team.html", whom_to_ask())
     rows = Route.objects.prefetch_related("selections__bundle")
     cards = list(filter(None, (_card(row, directory, caller) for row in rows)))
@@ -52,10 +52,10 @@ def home(request: HttpRequest) -> HttpResponse:
     context = {
         "caller": caller,
         "cards": cards,
-        "unrouted": [b for b in unrouted if caller.is_admin or access.bundle(b.bundle_id)],
+        "unrouted": [b for b in unrouted if caller.is_admin or access.may_see_bundle(b.bundle_id)],
         "public_url": settings.PUBLIC_URL,
         "held": held.select_related("bundle").defer("definitions"),
-        "teams": Team.objects.filter(pk__in=access.teams()),
+        "teams": Team.objects.filter(pk__in=access.team_ids()),
         "insight": insight_for(access, request.GET.get("period", "")),
     }
     return render(request, "portal/home.html", context)
@@ -66,7 +66,7 @@ def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
     catalog = build_catalog(directory, caller, target)
     if catalog is None or catalog.route is None:
         return None
-    if caller.is_user and not (row.anonymous or catalog.access.granted(catalog.route)):
+    if caller.is_user and not (row.anonymous or catalog.access.is_granted(catalog.route)):
         return None
     bundles = [selection.bundle for selection in row.selected]
     mcp_url = settings.PUBLIC_URL + target.path
@@ -76,7 +76,7 @@ def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
         [
             (bundle, catalog.tool_counts[bundle.bundle_id])
             for bundle in bundles
-            if caller.is_admin or catalog.access.bundle(bundle.bundle_id)
+            if caller.is_admin or catalog.access.may_see_bundle(bundle.bundle_id)
         ],
         mcp_url,
         f"{settings.PUBLIC_URL}/api/portal/registry/{row.route_key}",

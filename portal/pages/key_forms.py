@@ -29,8 +29,10 @@ class KeyForm(forms.Form):
     def __init__(self, holder: Access, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
         directory = holder.directory
-        routes = [key for key, route in sorted(directory.routes.items()) if holder.granted(route)]
-        bundles = [name for name in sorted(directory.bundles) if holder.bundle(name)]
+        routes = [
+            key for key, route in sorted(directory.routes.items()) if holder.is_granted(route)
+        ]
+        bundles = [name for name in sorted(directory.bundles) if holder.may_see_bundle(name)]
         fields: Any = self.fields
         fields["tools"].choices = [
             (_EVERY_TOOL, "every tool"),

@@ -15,7 +15,7 @@ from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import storable
 from registry.models import AppKey, Snapshot, Tool
 
-MOST_SUGGESTED = 2000
+MAX_SUGGESTED = 2000
 
 
 @for_admins
@@ -25,7 +25,7 @@ def why(request: HttpRequest) -> HttpResponse:
     callers |= {f"user:{user.pk}": f"User {user.username}" for user in users}
     callers[ANONYMOUS.id] = "Anyone, with no key"
     caller_id, name = request.GET.get("caller", ""), storable(request.GET.get("tool", "").strip())
-    suggested = Tool.objects.published().values_list("exposed_name", flat=True)[:MOST_SUGGESTED]
+    suggested = Tool.objects.published().values_list("exposed_name", flat=True)[:MAX_SUGGESTED]
     context: dict[str, object] = {
         "callers": callers,
         "caller_id": caller_id,
@@ -49,15 +49,17 @@ def _findings(caller: Caller | None, name: str) -> list[tuple[str, Decision]]:
 
 def _places(caller: Caller, bundle_id: str, name: str) -> list[tuple[str, Decision]]:
     directory, tool = live.refresh(), f"{bundle_id}/{name}"
-    places = [(f"{tool} at /mcp", Access(caller, directory).tool(bundle_id, name))]
+    places = [(f"{tool} at /mcp", Access(caller, directory).may_see_tool(bundle_id, name))]
     for route in directory.routes.values():
         if selection := route.selections.get(bundle_id):
-            decision = (access := Access(caller, directory, via=route)).tool(bundle_id, name)
+            decision = (access := Access(caller, directory, via=route)).may_see_tool(
+                bundle_id, name
+            )
             if exclusion := selection.exclusion(name):
                 decision = replace(
                     decision, allowed=False, reason=f"This route leaves it out: {exclusion}."
                 )
-            elif decision and not (use := access.use(bundle_id, name)):
+            elif decision and not (use := access.may_use(bundle_id, name)):
                 decision = replace(decision, reason=f"{decision.reason} {use.reason}")
             elif decision and route.mode == "meta":
                 decision = replace(

@@ -9,14 +9,14 @@ from django.core.handlers.asgi import ASGIHandler
 from django.db import connection, transaction
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from gateway.endpoint.app import is_own_path
+from gateway.endpoint.app import is_mcp_path
 from gateway.service import Gateway
 from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
 from portal.server.middleware import PublicAddress, WholeBody
 from portal.server.process_log import print_live_log
-from portal.server.replica_listener import PeerListener
-from registry.access.rate_limits import windows
+from portal.server.replica_listener import ReplicaListener
+from registry.access.rate_limits import rate_limiter
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
 from registry.models import PortalState
@@ -37,9 +37,9 @@ class Portal:
         )
         self._starting: asyncio.Task[None] | None = None
         self._django: asyncio.Task[ASGIApp]
-        self._peers = None
+        self._replica_listener = None
         if not settings.IS_EMBEDDED:
-            self._peers = PeerListener(self._front, self.gateway.endpoint.replicas)
+            self._replica_listener = ReplicaListener(self._front, self.gateway.endpoint.replicas)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -60,12 +60,12 @@ class Portal:
         return await asyncio.shield(self._django)
 
     @property
-    def has_work_for_peers(self) -> bool:
+    def has_forwarded_work(self) -> bool:
         """Whether a client may still want something of this replica, by way of another."""
-        if self._peers is None:
+        if self._replica_listener is None:
             return False
         parked = self.gateway.endpoint.status()["parkedCalls"]
-        return bool(self._peers.requests or parked or self._bench.runs.busy_owners)
+        return bool(self._replica_listener.requests or parked or self._bench.runs.busy_owners)
 
     def begin_shutdown(self) -> None:
         """Ends whatever would otherwise keep a request open for ever."""
@@ -74,8 +74,8 @@ class Portal:
 
     async def close(self) -> None:
         self.begin_shutdown()
-        if self._peers:
-            await self._peers.close()
+        if self._replica_listener:
+            await self._replica_listener.close()
         await self._bench.close()
         await self.gateway.close()
         live.stop_polling()
@@ -85,8 +85,8 @@ class Portal:
         self.gateway.start()
         self._bench.start()
         self._django = asyncio.create_task(asyncio.to_thread(_load_pages_and_jobs))
-        if self._peers:
-            self._peers.start()
+        if self._replica_listener:
+            self._replica_listener.start()
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
@@ -94,7 +94,7 @@ class Portal:
             await socket(scope, receive, send)
         elif scope["type"] != "http":
             await send({"type": "websocket.close"})
-        elif is_own_path(path):
+        elif is_mcp_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
             django = await self.pages()
@@ -123,7 +123,7 @@ def _start_threads() -> None:
             from gateway.telemetry.live_log.relay import Relay
 
             Relay(also_receives=True).start()
-            windows.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
+            rate_limiter.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
         print_live_log()
     finally:
         connection.close()

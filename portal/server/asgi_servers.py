@@ -77,7 +77,7 @@ class Supervisor:
             await asyncio.sleep(LINGER_SECONDS)
         close_idle()
         # In steps, since a second signal may shorten the grace period.
-        while (self._requests or self._portal.has_work_for_peers) and now() < started + self._grace:  # noqa: ASYNC110
+        while (self._requests or self._portal.has_forwarded_work) and now() < started + self._grace:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
         await self._portal.close()
 

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gateway.endpoint.app import is_own_path
-from gateway.endpoint.http import BODY, ClientGone, HttpExchange, Refusal
+from gateway.endpoint.app import is_mcp_path
+from gateway.endpoint.http import BODY, ClientGone, HttpExchange, HttpProblem
 
 LOOPBACK_NAMES = frozenset({"localhost", "127.0.0.1", "::1"})
 # These are asked at a replica's own address.
@@ -52,7 +52,7 @@ class PublicAddress:
             scope = {**scope, "root_path": prefix, "path": prefix + path}
         if self._url.scheme == "https":
             scope = {**scope, "scheme": "https" if scope["type"] == "http" else "wss"}
-        if not is_own_path(path) and scope.get("client"):
+        if not is_mcp_path(path) and scope.get("client"):
             scope = {**scope, "client": self._client_of(scope)}
         refusal = None if path in PROBES else self._refusal(scope)
         if refusal is None:
@@ -75,16 +75,18 @@ class PublicAddress:
                 client = str(ip_address(hops.pop().strip()))
         return client, scope["client"][1]
 
-    def _refusal(self, scope: Scope) -> Refusal | None:
+    def _refusal(self, scope: Scope) -> HttpProblem | None:
         hosts = [value.decode("latin-1") for name, value in scope["headers"] if name == b"host"]
         host = _host_and_port(hosts[0], self._url.scheme) if len(hosts) == 1 else None
         if host is None or host[0] not in self._hosts:
-            return Refusal(400, "This Host is not the portal's. PORTAL_PUBLIC_URL sets it.")
+            return HttpProblem(400, "This Host is not the portal's. PORTAL_PUBLIC_URL sets it.")
         # A local portal may be reached through a forwarded port.
         ports = {self._port, host[1]} if self._is_local else {self._port}
         for name, value in scope["headers"]:
             if name == b"origin" and not self._is_own(value.decode("latin-1"), ports):
-                return Refusal(403, "This Origin is not the portal's. PORTAL_PUBLIC_URL sets it.")
+                return HttpProblem(
+                    403, "This Origin is not the portal's. PORTAL_PUBLIC_URL sets it."
+                )
         return None
 
     def _is_own(self, origin: str, ports: set[int]) -> bool:
@@ -103,7 +105,7 @@ class WholeBody:
         http = HttpExchange(scope, receive, send)
         try:
             body = await http.read_body()
-        except Refusal as refusal:
+        except HttpProblem as refusal:
             await http.refuse(refusal)
             return
         except ClientGone:

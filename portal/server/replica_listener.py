@@ -10,8 +10,8 @@ from django.conf import settings
 from starlette.types import ASGIApp, Receive, Scope, Send
 from yarl import URL
 
-from gateway.endpoint.http import HttpExchange, Refusal
-from gateway.replicas.forwarding import ADDRESSEE, HANDED_OVER, MISDIRECTED, Replicas
+from gateway.endpoint.http import HttpExchange, HttpProblem
+from gateway.replicas.forwarding import FORWARDED, MISDIRECTED, REPLICA_HEADER, Replicas
 from portal.server import sockets
 from registry.lib.environment import StartError
 
@@ -50,7 +50,7 @@ def _address_towards_redis() -> str:
         return str(probe.getsockname()[0])
 
 
-def listen_for_peers() -> socket.socket:
+def listen_for_replicas() -> socket.socket:
     host, port = settings.REPLICA_ADDRESS
     try:
         return sockets.listen(host or _address_towards_redis(), port)
@@ -59,13 +59,13 @@ def listen_for_peers() -> socket.socket:
         raise StartError(f"PORTAL_REPLICA_ADDRESS: {cause}") from None
 
 
-class PeerListener:
+class ReplicaListener:
     """It stays open while the replica drains, so that its calls can still get their answers."""
 
     def __init__(self, app: ASGIApp, replicas: Replicas) -> None:
         self._app = app
         self._replicas = replicas
-        self._socket = listen_for_peers()
+        self._socket = listen_for_replicas()
         self._server = Uvicorn(self)
         self.requests = 0
         replicas.join(sockets.url_of(*self._socket.getsockname()[:2]))
@@ -81,11 +81,13 @@ class PeerListener:
         if scope["type"] != "http":
             return
         http = HttpExchange(scope, receive, send)
-        if http.headers.get(ADDRESSEE) != self._replicas.own_name:
-            await http.refuse(Refusal(MISDIRECTED, "This port is for the portal's own replicas."))
+        if http.headers.get(REPLICA_HEADER) != self._replicas.own_name:
+            await http.refuse(
+                HttpProblem(MISDIRECTED, "This port is for the portal's own replicas.")
+            )
             return
         self.requests += 1
         try:
-            await self._app({**scope, HANDED_OVER: True}, receive, send)
+            await self._app({**scope, FORWARDED: True}, receive, send)
         finally:
             self.requests -= 1

@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from registry.access.authentication import caller_of
 from registry.access.callers import KEY_NEEDED
-from registry.access.decisions import holds
+from registry.access.decisions import has_scope
 from registry.api.errors import problem
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
@@ -30,14 +30,14 @@ def ready(request: HttpRequest) -> HttpResponse:
     if stopping.is_set():
         return problem(503, "The portal is shutting down.")
     # Known callers are served without the database, and a 503 would take every replica away.
-    return JsonResponse({"status": "degraded" if live.is_cut_off else "ready"})
+    return JsonResponse({"status": "degraded" if live.is_database_down else "ready"})
 
 
 @require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     if (caller := caller_of(request)) is None:
         return problem(401, KEY_NEEDED)
-    if not (decision := holds(caller, "metrics")):
+    if not (decision := has_scope(caller, "metrics")):
         return problem(403, decision.reason)
     return HttpResponse(
         bench_of(request).gateway.metrics.as_text(), content_type=CONTENT_TYPE_LATEST

@@ -13,7 +13,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 
-from portal.pages.base import may_leave
+from portal.pages.base import allow_external_redirect
 from portal.signin.events import sign_in
 from registry.access.callers import ROLES
 from registry.access.decisions import Access
@@ -36,7 +36,7 @@ def find_invitation(token: str) -> Invitation | None:
     found = Invitation.objects.filter(hash=hash_key(token), expires_at__gt=timezone.now()).first()
     directory = live.refresh()
     inviter = found and directory.caller_named(f"user:{found.inviter_id}")
-    if found and inviter and Access(inviter, directory).team(found.team_id, "maintainer"):
+    if found and inviter and Access(inviter, directory).has_role(found.team_id, "maintainer"):
         return found
     return None
 
@@ -60,7 +60,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
         "form": form,
         "provider": settings.OIDC and settings.OIDC.name,
     }
-    return may_leave(render(request, "portal/join.html", context))
+    return allow_external_redirect(render(request, "portal/join.html", context))
 
 
 @transaction.atomic

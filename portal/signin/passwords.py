@@ -8,9 +8,9 @@ from django.contrib.auth.views import LoginView
 from django.http import HttpRequest, HttpResponse
 from limits import RateLimitItemPerMinute
 
-from portal.pages.base import may_leave
+from portal.pages.base import allow_external_redirect
 from portal.signin.events import address_of, note_refusal
-from registry.access.rate_limits import windows
+from registry.access.rate_limits import rate_limiter
 from registry.directory.published import hash_key
 from registry.events.live_log import log
 from registry.lib.jsontext import storable
@@ -27,7 +27,7 @@ class SignInView(LoginView):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         response = super().dispatch(request, *args, **kwargs)
-        return may_leave(response) if settings.OIDC else response
+        return allow_external_redirect(response) if settings.OIDC else response
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         return super().get_context_data(provider=settings.OIDC and settings.OIDC.name, **kwargs)
@@ -39,17 +39,17 @@ class SignInView(LoginView):
         named, address = hash_key(name.casefold()), address_of(request)
         own = [(BY_NAME_AND_ADDRESS, f"sign-in {named} {address}"), (BY_NAME, f"sign-in {named}")]
         for limit, key in [*own, (BY_ADDRESS, f"sign-in {address}")]:
-            if seconds := windows.wait_after_hit(limit, key):
+            if seconds := rate_limiter.wait_after_hit(limit, key):
                 return self._throttled(name, seconds)
         if not form.is_valid():
             note_refusal(request, "the name or the password is wrong", _known(name))
             return self.form_invalid(form)
         for limit, key in own:
-            windows.clear(limit, key)
+            rate_limiter.clear(limit, key)
         return self.form_valid(form)
 
     def _throttled(self, name: str, seconds: int) -> HttpResponse:
-        if log.is_news(("throttled", address_of(self.request))):
+        if log.once_a_minute(("throttled", address_of(self.request))):
             note_refusal(self.request, "there were too many attempts", _known(name))
         unbound = self.get_form_class()(self.request, initial={"username": name})
         context = self.get_context_data(form=unbound, wait_minutes=-(-seconds // 60))

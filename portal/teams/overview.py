@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from portal.pages.base import author, for_users, insist, page, validate_printable
+from portal.pages.base import author, for_users, page, require_allowed, validate_printable
 from portal.pages.key_forms import KeyForm, revoke_key
 from registry.access.callers import ROLES, Role
 from registry.access.decisions import Access
@@ -21,9 +21,9 @@ from registry.models.teams import INVITATION_DAYS
 
 def find_team(access: Access, name: str, role: Role) -> Team:
     team = Team.objects.filter(name=name).first()
-    if team is None or not access.team(team.pk):
+    if team is None or not access.has_role(team.pk):
         raise Http404
-    insist(access.team(team.pk, role))
+    require_allowed(access.has_role(team.pk, role))
     return team
 
 
@@ -42,7 +42,7 @@ def _key_form(access: Access, team: Team, data: Any = None) -> KeyForm:
 def _page(request: HttpRequest, access: Access, team: Team, **news: Any) -> HttpResponse:
     context = {
         "team": team,
-        "may_manage": access.team(team.pk, "maintainer"),
+        "may_manage": access.has_role(team.pk, "maintainer"),
         "roles": ROLES,
         "members": team.memberships.select_related("user"),
         "invitations": team.invitations.filter(expires_at__gt=timezone.now()),
@@ -71,7 +71,7 @@ def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     user = member.user if member else None
     if "add" in request.POST:
         # Anyone else invites, since a team's tools appear before its members' agents.
-        insist(access.team(None))
+        require_allowed(access.has_role(None))
         user = User.objects.filter(username=username, is_active=True).first()
     if user is None:
         kind = "active user" if "add" in request.POST else "member"

@@ -1,10 +1,10 @@
 from django.urls import path
 
 from portal.teams import bundles, overview
-from registry.api.urls import both
+from registry.api.urls import with_optional_slash
 
 urlpatterns = [
-    *both("teams/<id:name>", overview.team_page, "team"),
+    *with_optional_slash("teams/<id:name>", overview.team_page, "team"),
     path("teams/<id:name>/members", overview.set_member, name="team-member"),
     path("teams/<id:name>/invitations", overview.invite, name="team-invite"),
     path(

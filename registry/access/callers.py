@@ -76,8 +76,8 @@ class Caller:
         return self.id.startswith("user:")
 
     @cached_property
-    def only_views_some(self) -> bool:
-        return bool(self.viewed) or any(ceiling.only_views_some for ceiling in self.ceilings)
+    def has_view_only_scopes(self) -> bool:
+        return bool(self.viewed) or any(ceiling.has_view_only_scopes for ceiling in self.ceilings)
 
     @property
     def phrase(self) -> str:
@@ -93,7 +93,7 @@ class Caller:
     def is_anonymous(self) -> bool:
         return self.id == ANONYMOUS.id
 
-    def scope_for(self, wanted: str) -> str | None:
+    def covering_scope(self, wanted: str) -> str | None:
         """Its own scope that covers one such as "route:external", whatever its ceilings."""
         if ADMIN in self.scopes:
             return ADMIN

@@ -24,11 +24,11 @@ def _beyond(ceiling: Caller, refusal: Decision) -> Decision:
     return Decision(False, f"It acts for {ceiling.phrase}, who may not do this. {refusal.reason}")
 
 
-def holds(caller: Caller, scope: str) -> Decision:
-    if not (held := caller.scope_for(scope)):
+def has_scope(caller: Caller, scope: str) -> Decision:
+    if not (held := caller.covering_scope(scope)):
         return Decision(False, f"This needs the scope {scope}.")
     for ceiling in caller.ceilings:
-        if not (decision := holds(ceiling, scope)):
+        if not (decision := has_scope(ceiling, scope)):
             return _beyond(ceiling, decision)
     return Decision(True, f"The caller has the scope {held}.")
 
@@ -72,14 +72,14 @@ class Access:
         ]
 
     def _has(self, scope: str) -> Decision:
-        if held := self.caller.scope_for(scope):
+        if held := self.caller.covering_scope(scope):
             return Decision(True, f"The caller has the scope {held}.")
         if scope in self.caller.viewed and not self._to_use:
             return Decision(True, f"The caller is a viewer in a team that has {scope}.")
         return Decision(False, f"This needs the scope {scope}.")
 
     @_capped
-    def tool(self, bundle_id: str, name: str) -> Decision:
+    def may_see_tool(self, bundle_id: str, name: str) -> Decision:
         """Whether it is in the caller's catalog."""
         if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
@@ -96,7 +96,7 @@ class Access:
         return Decision(False, " ".join(reasons) or "No scope or route of the caller covers it.")
 
     @_capped
-    def prompts_and_resources(self, bundle_id: str) -> Decision:
+    def may_see_prompts_and_resources(self, bundle_id: str) -> Decision:
         if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
         for route in self._routes:
@@ -104,10 +104,14 @@ class Access:
                 return Decision(True, f"The route {route.key} exposes the bundle.")
         return self._has(f"bundle:{bundle_id}")
 
-    def use(self, bundle_id: str, tool: str | None = None) -> Decision:
+    def may_use(self, bundle_id: str, tool: str | None = None) -> Decision:
         """Whether the caller may call a tool of its catalog, or else a prompt or a resource."""
         using = self._using
-        if using.prompts_and_resources(bundle_id) if tool is None else using.tool(bundle_id, tool):
+        if (
+            using.may_see_prompts_and_resources(bundle_id)
+            if tool is None
+            else using.may_see_tool(bundle_id, tool)
+        ):
             return Decision(True, "The caller may use it.")
         return Decision(False, "A viewer sees this, but may not use it. That takes a tester.")
 
@@ -115,35 +119,35 @@ class Access:
     def _using(self) -> "Access":
         return Access(self.caller, self.directory, self.via, to_use=True)
 
-    def bundle(self, bundle_id: str) -> Decision:
+    def may_see_bundle(self, bundle_id: str) -> Decision:
         """Whether the caller may know that the bundle exists."""
-        decision = self.prompts_and_resources(bundle_id)
+        decision = self.may_see_prompts_and_resources(bundle_id)
         if not decision and (bundle := self.directory.bundles.get(bundle_id)):
             return next(
-                filter(None, (self.tool(bundle_id, t.name) for t in bundle.tools)), decision
+                filter(None, (self.may_see_tool(bundle_id, t.name) for t in bundle.tools)), decision
             )
         return decision
 
     @_capped
-    def granted(self, route: PublishedRoute) -> Decision:
+    def is_granted(self, route: PublishedRoute) -> Decision:
         """Pages list only these, and not another team's route that happens to share a bundle."""
         return self._has(f"route:{route.key}")
 
     @_capped
-    def route(self, route: PublishedRoute) -> Decision:
+    def may_see_route(self, route: PublishedRoute) -> Decision:
         """Whether the caller may know that the route exists."""
         if any(granted.key == route.key for granted in self._routes):
             return Decision(True, f"The caller may use the route {route.key}.")
         for bundle_id, selection in route.selections.items():
-            if self.prompts_and_resources(bundle_id) or any(
-                selection.exclusion(tool.name) is None and self.tool(bundle_id, tool.name)
+            if self.may_see_prompts_and_resources(bundle_id) or any(
+                selection.exclusion(tool.name) is None and self.may_see_tool(bundle_id, tool.name)
                 for tool in selection.bundle.tools
             ):
                 return Decision(True, f"The caller may use part of its bundle {bundle_id}.")
         return Decision(False, "The caller may use nothing that the route exposes.")
 
     @_capped
-    def team(self, team_id: int | None, role: Role = "viewer") -> Decision:
+    def has_role(self, team_id: int | None, role: Role = "viewer") -> Decision:
         """Whether the caller has that role, or a higher one. What has no team is the admins'."""
         if ADMIN in self.caller.scopes:
             return Decision(True, "The caller is an admin.")
@@ -152,44 +156,48 @@ class Access:
             return Decision(True, f"The caller is a {held} in the team.")
         return Decision(False, f"This takes {f'a {role} of the team' if team_id else 'an admin'}.")
 
-    def teams(self, role: Role = "viewer") -> list[int]:
-        return [team_id for team_id in self.directory.teams if self.team(team_id, role)]
+    def team_ids(self, role: Role = "viewer") -> list[int]:
+        return [team_id for team_id in self.directory.teams if self.has_role(team_id, role)]
 
-    def any_team(self, role: Role = "viewer") -> Decision:
-        if self.caller.is_admin or self.teams(role):
+    def has_role_in_any_team(self, role: Role = "viewer") -> Decision:
+        if self.caller.is_admin or self.team_ids(role):
             return Decision(True, f"The caller is an admin, or at least a {role} in a team.")
         return Decision(False, f"This takes a {role} of a team.")
 
     @_capped
-    def testing(self) -> Decision:
+    def may_test(self) -> Decision:
         """Whether the caller may run anything in the bench, a model included."""
-        return self.any_team("tester") if self.caller.is_user else Decision(True, "It is no user.")
+        return (
+            self.has_role_in_any_team("tester")
+            if self.caller.is_user
+            else Decision(True, "It is no user.")
+        )
 
     @_capped
-    def suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
+    def may_use_suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
         """A viewer reads its runs, and a tester starts one."""
         if self.caller.is_user:
-            return self.team(team_id, role)
-        return self._has(f"suite:{suite_id}") or self.team(team_id, role)
+            return self.has_role(team_id, role)
+        return self._has(f"suite:{suite_id}") or self.has_role(team_id, role)
 
-    def every_call(self) -> Decision:
+    def may_read_all_calls(self) -> Decision:
         """Whether the caller's history has other callers' calls too."""
-        return holds(self.caller, ADMIN)
+        return has_scope(self.caller, ADMIN)
 
-    def connections(self) -> Decision:
+    def may_connect(self) -> Decision:
         """Whether the caller may connect the bench to HTTP servers that are not registered."""
-        return self.any_team("tester")
+        return self.has_role_in_any_team("tester")
 
-    def commands(self) -> Decision:
+    def may_run_commands(self) -> Decision:
         if self.caller.is_admin:
             return Decision(True, "The caller is an admin.")
         return Decision(False, "Only admins may run a command. Connect by URL.")
 
-    def whole(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
+    def may_use_all_of(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
         """For checks, suites and outside servers, which reach all of a bundle or a route."""
-        return holds(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
+        return has_scope(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
 
-    def registry_document(self, route: PublishedRoute) -> Decision:
+    def may_read_document(self, route: PublishedRoute) -> Decision:
         if route.has_public_registry:
             return Decision(True, "The route's registry document is public.")
-        return holds(self.caller, f"registry:{route.key}")
+        return has_scope(self.caller, f"registry:{route.key}")

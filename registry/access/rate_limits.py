@@ -31,7 +31,7 @@ class RateLimited(Exception):
         self.retry_after = retry_after
 
 
-class Windows:
+class RateLimiter:
     """In Redis if there is one. While that is down, each process counts for itself."""
 
     def __init__(self) -> None:
@@ -72,19 +72,19 @@ class Windows:
                 return act(self._shared)
             except StorageError as error:
                 self._paused_until = time.monotonic() + PAUSE_SECONDS
-                if log.is_news("rate limits"):
+                if log.once_a_minute("rate limits"):
                     logger.warning("Rate limits count in each process: %s", error.storage_error)
         return act(self._own)
 
 
-windows = Windows()
+rate_limiter = RateLimiter()
 
 
 def count_request(caller: Caller) -> None:
     if caller.rate_limit is None:
         return
-    if seconds := windows.wait_after_hit(RateLimitItemPerMinute(caller.rate_limit), caller.id):
-        if log.is_news(("rate limit", caller.id)):
+    if seconds := rate_limiter.wait_after_hit(RateLimitItemPerMinute(caller.rate_limit), caller.id):
+        if log.once_a_minute(("rate limit", caller.id)):
             log.write(
                 "WARN", "auth", f"{caller.label} reached its rate limit.", caller_id=caller.id
             )

@@ -13,7 +13,7 @@ from registry.admin.base import PortalAdmin, ReadOnlyAdmin, code_block
 from registry.admin.widgets import ListField
 from registry.lib import jsontext
 from registry.models import EmbeddingState, Tool
-from registry.search.texts import MOST_HINTS
+from registry.search.texts import MAX_HINTS
 
 
 def embedding_progress() -> dict[str, Any]:
@@ -47,8 +47,8 @@ class HintsForm(forms.ModelForm[Tool]):
 
     def clean(self) -> None:
         for name in ("example_queries", "tags"):
-            if len(self.cleaned_data.get(name, [])) > MOST_HINTS:
-                self.add_error(name, f"There can be at most {MOST_HINTS}.")
+            if len(self.cleaned_data.get(name, [])) > MAX_HINTS:
+                self.add_error(name, f"There can be at most {MAX_HINTS}.")
 
 
 @admin.register(Tool)

@@ -34,7 +34,7 @@ class DocumentView(APIView):
     )
     def get(self, request: Request, routeKey: str) -> HttpResponse:
         """The route's bundles and tools, for an MCP server that serves the route itself."""
-        directory = live.recent()
+        directory = live.refresh_or_keep()
         document = _document(request, directory, routeKey)
         sent = request.headers.get("If-None-Match", "")
         known = {etag.removeprefix("W/") for etag in parse_etags(sent)}
@@ -48,7 +48,7 @@ class DocumentView(APIView):
                 if request.auth and caller_of(request._request) != request.auth:
                     raise AuthenticationFailed(KEY_REFUSED)
                 document = _document(request, directory, routeKey)
-        if not live.is_cut_off:
+        if not live.is_database_down:
             _note_pull(request, routeKey, document.revision)
         headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
         if known & {document.etag, "*"}:
@@ -73,10 +73,10 @@ def _document(request: Request, directory: Directory, route_key: str) -> Documen
     if route is None:
         # Only those who could read it learn that it does not exist.
         hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
-    if not Access(ANONYMOUS, directory).registry_document(route):
+    if not Access(ANONYMOUS, directory).may_read_document(route):
         access = Access(caller(request), directory)
-        if not (decision := access.registry_document(route)):
-            if not access.route(route):
+        if not (decision := access.may_read_document(route)):
+            if not access.may_see_route(route):
                 hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
             raise PermissionDenied(decision.reason)
     return directory.documents[route_key]

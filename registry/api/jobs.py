@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from registry.access.decisions import holds
+from registry.access.decisions import has_scope
 from registry.api.permissions import AnyCaller, caller, known_bundle, require
 from registry.api.views import wait_parameter, wait_seconds, waiting
 from registry.directory.live import live
@@ -81,6 +81,6 @@ class JobView(APIView):
     @extend_schema(tags=["jobs"], responses=JobSerializer)
     def get(self, request: Request, id: int) -> Response:
         job = SyncJob.objects.select_related("bundle").filter(pk=id).first()
-        if job is None or not holds(caller(request), f"sync:{job.bundle.bundle_id}"):
+        if job is None or not has_scope(caller(request), f"sync:{job.bundle.bundle_id}"):
             raise Http404(f"There is no job {id}.")
         return _answer(job, 200)

@@ -10,7 +10,7 @@ from registry.api.serializing import StrictSerializer
 from registry.api.views import ConfigurationViewSet, author
 from registry.lib.jsontext import JsonObject
 from registry.models import AppKey, PortalState
-from registry.models.keys import LONGEST_LIFE_DAYS
+from registry.models.keys import MAX_LIFE_DAYS
 
 _NOT_CACHED = {"Cache-Control": "no-store"}
 
@@ -20,7 +20,7 @@ class KeySerializer(StrictSerializer):
     name = serializers.CharField()
     scopes = serializers.ListField(child=serializers.CharField(), required=False)
     expiresInDays = serializers.FloatField(
-        write_only=True, required=False, allow_null=True, max_value=LONGEST_LIFE_DAYS
+        write_only=True, required=False, allow_null=True, max_value=MAX_LIFE_DAYS
     )
     rateLimitPerMinute = serializers.IntegerField(
         source="rate_limit_per_minute", required=False, allow_null=True

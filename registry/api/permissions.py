@@ -12,7 +12,7 @@ from rest_framework.request import Request
 
 from registry.access.authentication import caller_of_user
 from registry.access.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, presented_key
-from registry.access.decisions import Access, Decision, holds
+from registry.access.decisions import Access, Decision, has_scope
 from registry.access.rate_limits import count_request
 from registry.directory.live import live
 from registry.events.live_log import log_accepted_key, log_refused_key
@@ -56,13 +56,13 @@ def access_of(request: Request) -> Access:
     return Access(caller(request), live.refresh())
 
 
-def insist(decision: Decision) -> None:
+def require_allowed(decision: Decision) -> None:
     if not decision:
         raise exceptions.PermissionDenied(decision.reason)
 
 
 def require(request: Request, scope: str) -> None:
-    insist(holds(caller(request), scope))
+    require_allowed(has_scope(caller(request), scope))
 
 
 def hide(request: Request, scope: str, missing: str) -> NoReturn:
@@ -74,14 +74,14 @@ def hide(request: Request, scope: str, missing: str) -> NoReturn:
 
 def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle:
     bundle = Bundle.objects.for_reading().filter(bundle_id=bundle_id).first()
-    if bundle and (holds(caller(request), scope) or bundle.is_known_to(access_of(request))):
+    if bundle and (has_scope(caller(request), scope) or bundle.is_known_to(access_of(request))):
         return bundle
     hide(request, scope, f"There is no bundle {bundle_id!r}.")
 
 
 def managed_bundle(request: Request, bundle_id: str) -> Bundle:
     bundle = known_bundle(request, bundle_id)
-    insist(access_of(request).team(bundle.team_id, "maintainer"))
+    require_allowed(access_of(request).has_role(bundle.team_id, "maintainer"))
     return bundle
 
 
@@ -95,7 +95,7 @@ class Maintainers(BasePermission):
 
     def has_permission(self, request: Request, view: Any) -> bool:
         access = access_of(request)
-        if not view.kwargs and not access.any_team("maintainer"):
+        if not view.kwargs and not access.has_role_in_any_team("maintainer"):
             raise exceptions.PermissionDenied("This needs the scope admin, or a team's maintainer.")
         return True
 

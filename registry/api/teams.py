@@ -24,7 +24,7 @@ class TeamField(serializers.CharField):
         if (name := super().run_validation(data)) is None:
             return None
         team, request = Team.objects.filter(name=name).first(), self.context.get("request")
-        if team is None or (request and not access_of(request).team(team.pk)):
+        if team is None or (request and not access_of(request).has_role(team.pk)):
             raise serializers.ValidationError(f"There is no team {name!r}.")
         return team
 
@@ -34,9 +34,9 @@ def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Tea
     access = access_of(request)
     team: Team | None = sent.get("team", row.team)
     if team is None and "team" not in sent and not access.caller.is_admin:
-        own = access.teams(role)
+        own = access.team_ids(role)
         team = Team.objects.filter(pk=own[0]).first() if len(own) == 1 else None
-    if not access.team(team.pk if team else None, role):
+    if not access.has_role(team.pk if team else None, role):
         raise serializers.ValidationError({"team": f"Name a team in which you are a {role}."})
     return team
 

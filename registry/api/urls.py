@@ -27,7 +27,9 @@ register_converter(IdConverter, "id")
 register_converter(RowNumberConverter, "number")
 
 
-def both(route: str, view: Callable[..., Any], name: str | None = None) -> list[URLPattern]:
+def with_optional_slash(
+    route: str, view: Callable[..., Any], name: str | None = None
+) -> list[URLPattern]:
     """With and without a trailing slash, since a redirect would lose a POST's body."""
     return [path(route, view, name=name), path(f"{route}/", view)]
 
@@ -37,20 +39,26 @@ _READ_OR_DELETE: dict[Any, Any] = {"get": "retrieve", "delete": "destroy"}
 ROW = _READ_OR_DELETE | {"put": "update", "patch": "partial_update"}
 
 urlpatterns = [
-    *both("bundles", BundleViewSet.as_view(COLLECTION)),
-    *both("bundles/<id:bundleId>", BundleViewSet.as_view(ROW)),
-    *both("bundles/<id:bundleId>/sync", SyncView.as_view()),
-    *both("bundles/<id:bundleId>/snapshots", SnapshotsView.as_view()),
-    *both("bundles/<id:bundleId>/snapshots/<number:id>/publish", PublishView.as_view()),
-    *both("bundles/<id:bundleId>/snapshots/<number:id>/reject", RejectView.as_view()),
-    *both("jobs/<number:id>", JobView.as_view()),
-    *both("import", ImportView.as_view()),
-    *both("routes", RouteViewSet.as_view(COLLECTION)),
-    *both("routes/<id:routeKey>", RouteViewSet.as_view(ROW)),
-    *both("teams", TeamViewSet.as_view(COLLECTION)),
-    *both("teams/<id:name>", TeamViewSet.as_view(ROW)),
-    *both("keys", KeyViewSet.as_view(COLLECTION)),
-    *both("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
-    *both("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),
-    *both("registry/<id:routeKey>", DocumentView.as_view(), name="registry-document"),
+    *with_optional_slash("bundles", BundleViewSet.as_view(COLLECTION)),
+    *with_optional_slash("bundles/<id:bundleId>", BundleViewSet.as_view(ROW)),
+    *with_optional_slash("bundles/<id:bundleId>/sync", SyncView.as_view()),
+    *with_optional_slash("bundles/<id:bundleId>/snapshots", SnapshotsView.as_view()),
+    *with_optional_slash(
+        "bundles/<id:bundleId>/snapshots/<number:id>/publish", PublishView.as_view()
+    ),
+    *with_optional_slash(
+        "bundles/<id:bundleId>/snapshots/<number:id>/reject", RejectView.as_view()
+    ),
+    *with_optional_slash("jobs/<number:id>", JobView.as_view()),
+    *with_optional_slash("import", ImportView.as_view()),
+    *with_optional_slash("routes", RouteViewSet.as_view(COLLECTION)),
+    *with_optional_slash("routes/<id:routeKey>", RouteViewSet.as_view(ROW)),
+    *with_optional_slash("teams", TeamViewSet.as_view(COLLECTION)),
+    *with_optional_slash("teams/<id:name>", TeamViewSet.as_view(ROW)),
+    *with_optional_slash("keys", KeyViewSet.as_view(COLLECTION)),
+    *with_optional_slash("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
+    *with_optional_slash("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),
+    *with_optional_slash(
+        "registry/<id:routeKey>", DocumentView.as_view(), name="registry-document"
+    ),
 ]

@@ -19,13 +19,11 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import release_connection, stopping
 from registry.models import PortalState
 
-LONGEST_WAIT_SECONDS = 300
+MAX_WAIT_SECONDS = 300
 
 
 def wait_parameter(description: str) -> OpenApiParameter:
-    return OpenApiParameter(
-        "wait", float, description=f"{description} {LONGEST_WAIT_SECONDS} at most."
-    )
+    return OpenApiParameter("wait", float, description=f"{description} {MAX_WAIT_SECONDS} at most.")
 
 
 def wait_seconds(request: Request, default: float) -> float:
@@ -35,7 +33,7 @@ def wait_seconds(request: Request, default: float) -> float:
         seconds = math.nan
     if not seconds >= 0:
         raise exceptions.ValidationError({"wait": "This must be a number of seconds, 0 or more."})
-    return min(seconds, LONGEST_WAIT_SECONDS)
+    return min(seconds, MAX_WAIT_SECONDS)
 
 
 def waiting(seconds: float, step: float) -> Iterator[float]:

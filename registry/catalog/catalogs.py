@@ -14,7 +14,7 @@ from registry.directory.published import Directory, PublishedRoute, Selection
 from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 
-MOST_CACHED = 512
+MAX_CACHED = 512
 
 _PATH = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
 
@@ -28,7 +28,7 @@ class Target(NamedTuple):
     meta: bool | None = None
 
     @classmethod
-    @lru_cache(maxsize=MOST_CACHED)
+    @lru_cache(maxsize=MAX_CACHED)
     def at(cls, path: str, meta: bool | None = None) -> "Target | None":
         if (match := _PATH.fullmatch(path)) is None:
             return None
@@ -113,9 +113,11 @@ class Catalog:
         self.bundles = {
             selection.bundle.id: selection.bundle
             for selection in selections
-            if access.prompts_and_resources(selection.bundle.id)
+            if access.may_see_prompts_and_resources(selection.bundle.id)
         }
-        tools = [t for t in exposure.tools.values() if access.tool(t.bundle.id, t.item.name)]
+        tools = [
+            t for t in exposure.tools.values() if access.may_see_tool(t.bundle.id, t.item.name)
+        ]
         prompts = [p for p in exposure.prompts.values() if p.bundle.id in self.bundles]
         self.tools = Names(tools, exposure.uris)
         self.prompts = Names(prompts, exposure.uris)
@@ -162,13 +164,13 @@ def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catal
     if target.kind == "route":
         route = directory.routes.get(target.name)
         access = Access(caller, directory, via=route)
-        if route is None or not access.route(route):
+        if route is None or not access.may_see_route(route):
             return None
         return Catalog(access, target, route.selections.values(), route)
     access = Access(caller, directory)
     if target.kind == "all":
         return Catalog(access, target, map(Selection, directory.bundles.values()))
-    if not access.bundle(target.name):
+    if not access.may_see_bundle(target.name):
         return None
     return Catalog(access, target, [Selection(directory.bundles[target.name])])
 
@@ -182,7 +184,7 @@ class Catalogs:
     def get(self, directory: Directory, caller: Caller, target: Target) -> Catalog | None:
         # One read and one write of the pair, since request threads share this with the loop.
         cached_for, catalogs = self._cache
-        if cached_for is not directory.layout or len(catalogs) >= MOST_CACHED:
+        if cached_for is not directory.layout or len(catalogs) >= MAX_CACHED:
             catalogs = {}
             self._cache = directory.layout, catalogs
         try:

@@ -8,7 +8,7 @@ ID_PATTERN = r"[A-Za-z][A-Za-z0-9_-]{0,63}"
 ID_RULE = "Start with a letter, go on with letters, digits, - and _, and use at most 64 of them."
 META_TOOLS = ("search_tools", "execute_tool")
 
-_LONGEST = 64
+_MAX_LENGTH = 64
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -36,7 +36,7 @@ def assign_names(
     for name in sorted(names, key=lambda name: (bool(_ILLEGAL.search(name)), name)):
         wanted = exposed = wanted_name(bundle_id, prefix, name)
         seed = f"{bundle_id}/{name}".encode(errors="surrogatepass")
-        while len(exposed) > _LONGEST or exposed in used:
+        while len(exposed) > _MAX_LENGTH or exposed in used:
             exposed = f"{wanted[:55]}_{hashlib.sha256(seed).hexdigest()[:8]}"
             seed += b"/"
         used.add(exposed)

@@ -22,7 +22,7 @@ T = TypeVar("T")
 _IN_SESSION = "authorizations"
 # Set until a page has taken note that an authorization has succeeded.
 AUTHORIZED_IN_SESSION = "authorized"
-MOST_PENDING = 5
+MAX_PENDING = 5
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:
     started = with_account(request, spec, lambda account: account.start(session_id))
     about = {name: getattr(spec, name) for name in ("bundle_id", "kind", "url", "base_url")}
     sealed = encrypt(json.dumps([about, spec.auth and asdict(spec.auth), next_url]))
-    others = list(request.session.get(_IN_SESSION, {}).items())[1 - MOST_PENDING :]
+    others = list(request.session.get(_IN_SESSION, {}).items())[1 - MAX_PENDING :]
     request.session[_IN_SESSION] = dict([*others, (started.state, sealed)])
     return str(started.url)
 

@@ -45,13 +45,13 @@ class LiveDirectory:
         return self._directory or self.refresh()
 
     @property
-    def is_cut_off(self) -> bool:
+    def is_database_down(self) -> bool:
         """Whether the poller has gone without an answer from the database for a while."""
         return self._poller is not None and time.monotonic() - self._answered_at > FRESH_SECONDS
 
-    def recent(self) -> Directory:
+    def refresh_or_keep(self) -> Directory:
         """As refresh(), for what should go on while the database is down."""
-        if self._directory and self.is_cut_off:
+        if self._directory and self.is_database_down:
             return self._directory
         try:
             return self.refresh()
@@ -93,7 +93,7 @@ class LiveDirectory:
 
     async def fresh(self) -> Directory:
         """For the event loop. However many ask at once, the poller makes one query."""
-        if self.is_cut_off:
+        if self.is_database_down:
             return self.current
         poll = asyncio.wrap_future(self._next_poll)
         self._wake.set()
@@ -103,7 +103,7 @@ class LiveDirectory:
 
     def caller_for_key(self, secret: str) -> Caller | None:
         key_hash = hash_key(secret)
-        return self.current.caller_for(key_hash) or self.recent().caller_for(key_hash)
+        return self.current.caller_for(key_hash) or self.refresh_or_keep().caller_for(key_hash)
 
     def wait_for_change(self, known: Directory, seconds: float) -> None:
         with self._changed:

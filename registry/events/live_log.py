@@ -19,9 +19,9 @@ Level = Literal["INFO", "WARN", "ERROR"]
 Category = Literal["auth", "connection", "call", "sync", "health", "upstream", "search", "suite"]
 
 LEVELS: tuple[Level, ...] = ("INFO", "WARN", "ERROR")
-MOST_ENTRIES = 2000
-MOST_UNWORDED = 100
-LONGEST_MESSAGE = 1000
+MAX_ENTRIES = 2000
+MAX_PENDING_ENTRIES = 100
+MAX_MESSAGE_LENGTH = 1000
 # What happens with every request, such as a key's authentication, is logged this often.
 REPEAT_SECONDS = 60
 
@@ -42,7 +42,7 @@ class Entry:
     def is_visible(self, access: Access) -> bool:
         if access.caller.is_admin or self.caller_id == access.caller.id:
             return True
-        return self.category in ("sync", "health") and bool(access.bundle(self.bundle_id))
+        return self.category in ("sync", "health") and bool(access.may_see_bundle(self.bundle_id))
 
     def as_json(self, *, with_detail: bool) -> JsonObject:
         moment = datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds")
@@ -55,7 +55,9 @@ class Entry:
         }
 
 
-def shown_to(access: Access, entries: Iterable[Entry], lowest: Level = "INFO") -> list[JsonObject]:
+def visible_entries(
+    access: Access, entries: Iterable[Entry], lowest: Level = "INFO"
+) -> list[JsonObject]:
     levels = LEVELS[LEVELS.index(lowest) :]
     return [
         entry.as_json(with_detail=access.caller.is_admin)
@@ -66,12 +68,12 @@ def shown_to(access: Access, entries: Iterable[Entry], lowest: Level = "INFO") -
 
 class LogStream:
     def __init__(self) -> None:
-        self._entries: deque[Entry] = deque(maxlen=MOST_ENTRIES)
+        self._entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
         self._unworded: deque[tuple[float, Callable[[], Entry]]] = deque()
         self._lock = threading.Lock()
         self._last_id = 0
         self._logged_at: dict[Hashable, float] = {}
-        self._followers: tuple[Callable[[], object], ...] = ()
+        self._listeners: tuple[Callable[[], object], ...] = ()
         self._patterns_only = Redactor()
         self.on_clear: Callable[[], object] = lambda: None
 
@@ -91,18 +93,18 @@ class LogStream:
         self.add(Entry(level, category, message, detail, caller_id, bundle_id))
 
     def add(self, entry: Entry) -> None:
-        self.add_soon(lambda: entry)
-        self.catch_up()
+        self.add_lazily(lambda: entry)
+        self.flush()
 
-    def add_soon(self, word: Callable[[], Entry]) -> None:
+    def add_lazily(self, word: Callable[[], Entry]) -> None:
         """Wording many entries in a row is much quicker than one by one. No reader misses any."""
         self._unworded.append((time.time(), word))
-        if len(self._unworded) >= MOST_UNWORDED:
-            self.catch_up()
-        for wake in self._followers:
+        if len(self._unworded) >= MAX_PENDING_ENTRIES:
+            self.flush()
+        for wake in self._listeners:
             wake()
 
-    def catch_up(self) -> None:
+    def flush(self) -> None:
         with self._lock:
             while self._unworded:
                 now, word = self._unworded.popleft()
@@ -112,20 +114,20 @@ class LogStream:
                 entry.id = self._last_id = max(self._last_id + 1, int(now * 1e6))
                 self._entries.append(entry)
 
-    def is_news(self, event: Hashable) -> bool:
+    def once_a_minute(self, event: Hashable) -> bool:
         """True at most once a minute for each event."""
         now = time.monotonic()
         with self._lock:
             if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
                 return False
-            if len(self._logged_at) >= MOST_ENTRIES:
+            if len(self._logged_at) >= MAX_ENTRIES:
                 self._logged_at.clear()
             self._logged_at[event] = now
         return True
 
     def after(self, entry_id: int = 0) -> list[Entry]:
         """Oldest first."""
-        self.catch_up()
+        self.flush()
         with self._lock:
             newer = list(takewhile(lambda entry: entry.id > entry_id, reversed(self._entries)))
         return newer[::-1]
@@ -139,30 +141,30 @@ class LogStream:
             self.on_clear()
 
     @contextmanager
-    def following(self, wake: Callable[[], object]) -> Iterator[None]:
+    def listening(self, wake: Callable[[], object]) -> Iterator[None]:
         """`wake` is called after each new entry, in the writer's thread. It must not block."""
         with self._lock:
-            self._followers += (wake,)
+            self._listeners += (wake,)
         try:
             yield
         finally:
             with self._lock:
-                self._followers = tuple(other for other in self._followers if other is not wake)
+                self._listeners = tuple(other for other in self._listeners if other is not wake)
 
 
 def one_line(text: str, redactor: Redactor) -> str:
     # Redacted with a margin, so that the cut cannot leave half a secret behind.
-    text = redactor.text(text[: 8 * LONGEST_MESSAGE]).strip()
+    text = redactor.text(text[: 8 * MAX_MESSAGE_LENGTH]).strip()
     if "  " in text or not text.isprintable():
         text = storable(" ".join(text.split()))
-    return text if len(text) <= LONGEST_MESSAGE else f"{text[:LONGEST_MESSAGE]}…"
+    return text if len(text) <= MAX_MESSAGE_LENGTH else f"{text[:MAX_MESSAGE_LENGTH]}…"
 
 
 log = LogStream()
 
 
 def log_accepted_key(caller: Caller) -> None:
-    if log.is_news(("authenticated", caller.id)):
+    if log.once_a_minute(("authenticated", caller.id)):
         holder = "".join(f" for {ceiling.phrase}" for ceiling in caller.ceilings)
         how = " by OAuth" * bool(caller.audience)
         log.write(

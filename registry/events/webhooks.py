@@ -18,9 +18,9 @@ from registry.lib.jsontext import JsonObject, storable
 from registry.models import AppKey, Delivery, PortalState, Webhook
 from registry.models.webhooks import announce, subscribers
 from registry.outbound.http import Http
-from registry.protocol.failures import UpstreamFailure, sentence
+from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.secrets.redaction import Redactor
-from registry.sync.connecting import Interrupted, run_in_steps
+from registry.sync.connecting import Interrupted, run_async
 
 SEND_SECONDS = 10
 # Between the attempts: about an hour and a half in all.
@@ -57,7 +57,7 @@ def send_due() -> None:
     with suppress(Interrupted):
         letters = [(each.webhook, {"id": each.pk, **each.payload}) for each in claimed]
         for delivery, problem in zip(
-            claimed, run_in_steps(send(letters)) if claimed else [], strict=True
+            claimed, run_async(send(letters)) if claimed else [], strict=True
         ):
             _note(delivery, problem)
 
@@ -92,7 +92,7 @@ async def _post(http: Http, hook: Webhook, payload: JsonObject) -> str:
         return f"It did not answer within {SEND_SECONDS} s."
     except UpstreamFailure as failure:
         redactor = Redactor({urlsplit(hook.url).path, *addresses.secrets_in(hook.url)})
-        return storable(redactor.text(sentence(failure)))
+        return storable(redactor.text(as_sentence(failure)))
 
 
 def _note(delivery: Delivery, problem: str) -> None:

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Background:
+class BackgroundTasks:
     """Keeps its tasks alive, logs their faults, and ends them together."""
 
     def __init__(self) -> None:

@@ -12,6 +12,6 @@ PAGES_PER_LIST = 1_000
 
 DEFAULT_CALL_SECONDS = 30
 # However much progress a call reports, and however long its user thinks.
-LONGEST_CALL_SECONDS = 600
+MAX_CALL_SECONDS = 600
 
 REQUEST_TOO_LARGE = f"The request body is larger than the limit of {REQUEST_BYTES // MIB} MiB."

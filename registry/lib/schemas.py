@@ -16,7 +16,7 @@ from referencing.jsonschema import DRAFT202012
 
 from registry.lib.jsontext import JsonObject, JsonPath, canonical
 
-MOST_VIOLATIONS = 10
+MAX_VIOLATIONS = 10
 # A check runs on the event loop. What it cannot decide in this time is left to the upstream.
 PATTERN_SECONDS = 0.05
 CHECK_SECONDS = 0.5
@@ -158,7 +158,7 @@ class SchemaCheck:
         with suppress(TimeoutError, *broken):
             for error in self._validator.iter_errors(value):
                 found.append((_place(error), describe(error)))
-                if len(found) == MOST_VIOLATIONS:
+                if len(found) == MAX_VIOLATIONS:
                     break
         return found
 

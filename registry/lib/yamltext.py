@@ -13,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from registry.lib import limits
 
 # Aliases of aliases can describe far more than they take to write.
-MOST_VALUES = 500_000
+MAX_VALUES = 500_000
 
 
 class InvalidYaml(ValueError):
@@ -66,12 +66,12 @@ def load(text: str) -> Any:
 
 class _Plain:
     def __init__(self, characters: int) -> None:
-        self._budget = MOST_VALUES + characters
+        self._budget = MAX_VALUES + characters
 
     def of(self, value: Any, path: tuple[object, ...]) -> Any:
         self._budget -= 1
         if self._budget < 0:
-            raise InvalidYaml(f"With its aliases it has more than {MOST_VALUES:,} values.")
+            raise InvalidYaml(f"With its aliases it has more than {MAX_VALUES:,} values.")
         if len(path) > limits.JSON_DEPTH:
             raise RecursionError
         if isinstance(value, dict):

@@ -8,7 +8,7 @@ from django.utils import timezone
 from registry.lib.jsontext import storable
 from registry.models.portal import PortalSettings
 
-LONGEST_DETAIL = 4000
+MAX_DETAIL_LENGTH = 4000
 
 
 class Topic(models.TextChoices):
@@ -40,7 +40,7 @@ class AuditQuerySet(models.QuerySet["AuditEvent"]):
             topic=topic,
             actor=storable(actor)[:300],
             subject=storable(subject)[:300],
-            detail=storable(detail)[:LONGEST_DETAIL],
+            detail=storable(detail)[:MAX_DETAIL_LENGTH],
         )
 
     def note_change(

@@ -32,7 +32,7 @@ from registry.sources.spec import BundleSpec
 
 # After a failed sync, the wait doubles from here up to an hour.
 FIRST_RETRY_SECONDS = 15
-LONGEST_BACK_OFF_SECONDS = 3600
+MAX_BACK_OFF_SECONDS = 3600
 
 _READ_BY_SYNC = (
     *("kind", "enabled", "url", "base_url", "endpoints", "transport", "command", "env", "era"),
@@ -311,7 +311,7 @@ class Bundle(Configuration, AuthSettings):
         return self.lister_id if self.lister_id and users.exists() else None
 
     def is_known_to(self, access: Access) -> bool:
-        return bool(access.team(self.team_id) or access.bundle(self.bundle_id))
+        return bool(access.has_role(self.team_id) or access.may_see_bundle(self.bundle_id))
 
     def set_state(self, **state: Any) -> None:
         """Write state fields, which is no edit."""
@@ -323,6 +323,6 @@ class Bundle(Configuration, AuthSettings):
         seconds = self.sync_interval_seconds
         if seconds and failed_syncs:
             back_off = min(seconds, FIRST_RETRY_SECONDS) * 2 ** min(failed_syncs, 20)
-            seconds = min(back_off, max(seconds, LONGEST_BACK_OFF_SECONDS))
+            seconds = min(back_off, max(seconds, MAX_BACK_OFF_SECONDS))
         due = timezone.now() + timedelta(seconds=seconds) if seconds else None
         self.set_state(failed_syncs=failed_syncs, next_sync_at=due)

@@ -15,7 +15,7 @@ from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration
 
 DEFAULT_SCOPES = ("route:*",)
-LONGEST_LIFE_DAYS = 36_500
+MAX_LIFE_DAYS = 36_500
 
 
 def default_scopes() -> list[str]:

@@ -16,7 +16,7 @@ from registry.models.fields import EncryptedJsonField
 configuration_changed = Signal()
 
 validate_id = RegexValidator(rf"\A{names.ID_PATTERN}\Z", names.ID_RULE)
-validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.LONGEST_CALL_SECONDS)]
+validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.MAX_CALL_SECONDS)]
 
 
 class PortalState(models.Model):

@@ -28,7 +28,7 @@ class TeamOwnedQuerySet(models.QuerySet[Row]):
     """For rows with a `team`. Those that have none are the admins'."""
 
     def open_to(self, access: Access, role: Role = "viewer") -> Self:
-        return self.all() if access.caller.is_admin else self.filter(team__in=access.teams(role))
+        return self.all() if access.caller.is_admin else self.filter(team__in=access.team_ids(role))
 
 
 class Team(Configuration):

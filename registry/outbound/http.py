@@ -32,7 +32,7 @@ from registry.protocol.failures import (
 Response = aiohttp.ClientResponse
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-MOST_REDIRECTS = 5
+MAX_REDIRECTS = 5
 CONNECT_SECONDS = 10
 # Node and uvicorn drop an idle socket after 5 s. A POST that races that close cannot be resent.
 KEEP_ALIVE_SECONDS = 4
@@ -147,7 +147,7 @@ class Http:
         if url.user or url.password:
             headers.setdefault("Authorization", f"Basic {basic_credentials(url)}")
             url = url.with_user(None)
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             response = await self._send(method, url, headers, body)
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return response
@@ -162,7 +162,7 @@ class Http:
             if response.status == 303 or (response.status < 303 and not same_resource):
                 method, body = "GET", None
             url = target
-        raise Unreachable(f"it redirected more than {MOST_REDIRECTS} times")
+        raise Unreachable(f"it redirected more than {MAX_REDIRECTS} times")
 
     async def _send(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None

@@ -87,7 +87,7 @@ def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObjec
     return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
 
 
-def hello(revision: str, capabilities: JsonObject) -> JsonObject:
+def initialize_params(revision: str, capabilities: JsonObject) -> JsonObject:
     """The params of initialize."""
     return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": IDENTITY}
 

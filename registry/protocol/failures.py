@@ -70,7 +70,7 @@ class ReplyTooLarge(InvalidReply):
         super().__init__(f"its reply is larger than the limit of {size} MiB")
 
 
-def sentence(failure: UpstreamFailure) -> str:
+def as_sentence(failure: UpstreamFailure) -> str:
     """For syncs and checks. Reading changes nothing, so an unknown outcome is not mentioned."""
     clause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
     return f"{clause[0].upper()}{clause[1:]}."

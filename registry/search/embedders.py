@@ -18,8 +18,8 @@ from registry.search.keywords import Floats
 from registry.secrets.redaction import Redactor
 from registry.sources.replies import error_detail
 
-MOST_TOKENS = 256
-MOST_DIMENSIONS = 16_000
+MAX_TOKENS = 256
+MAX_DIMENSIONS = 16_000
 API_BATCH = 32
 # About what the local model reads. Some APIs refuse a text that is over their model's limit.
 API_CHARACTERS = 1000
@@ -50,7 +50,7 @@ class LocalEmbedder:
         import tokenizers
 
         tokenizer = tokenizers.Tokenizer.from_file(str(tokenizer_file))
-        tokenizer.truncation = tokenizers.Truncation(MOST_TOKENS)
+        tokenizer.truncation = tokenizers.Truncation(MAX_TOKENS)
         tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
@@ -104,7 +104,7 @@ class ApiEmbedder:
             ]
             vectors = np.array(rows, np.float32)
             is_whole = vectors.ndim == 2 and len(vectors) == len(texts)
-            if is_whole and 0 < vectors.shape[1] <= MOST_DIMENSIONS and np.isfinite(vectors).all():
+            if is_whole and 0 < vectors.shape[1] <= MAX_DIMENSIONS and np.isfinite(vectors).all():
                 return unit(vectors)
         except TimeoutError:
             raise EmbeddingFailure(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from registry.catalog.exposure import Exposed
 from registry.search.keywords import Floats, KeywordIndex
-from registry.search.precedents import Precedents
+from registry.search.known_queries import KnownQueries
 
 Positions = NDArray[np.intp]
 
@@ -56,9 +56,11 @@ class ToolIndex:
         np.fmax.at(spread, positions[is_here], np.asarray(values, np.float32)[is_here])
         return spread
 
-    def evidence(self, precedents: Precedents, query: str, vector: Floats | None) -> Evidence:
-        likeness = self.spread(precedents.tool_ids, precedents.likeness(query, vector), np.nan)
-        return Evidence(likeness, self.spread(*precedents.counts, 1))
+    def evidence(self, known_queries: KnownQueries, query: str, vector: Floats | None) -> Evidence:
+        likeness = self.spread(
+            known_queries.tool_ids, known_queries.likeness(query, vector), np.nan
+        )
+        return Evidence(likeness, self.spread(*known_queries.counts, 1))
 
     def naming(self, query: str) -> Floats:
         """From 2 for the tool that is called by this very name, to 1 for a near spelling."""

@@ -61,7 +61,7 @@ def embed_what_changed() -> None:
                 _renew("")
     except EmbeddingFailure as failure:
         pause, status = RETRY_AFTER, storable(f"Search uses keywords only, since {failure}.")
-        if log.is_news(status):
+        if log.once_a_minute(status):
             log.write("ERROR", "search", status)
     finally:
         EmbeddingState.objects.update(busy_until=timezone.now() + pause, status=status)

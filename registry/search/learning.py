@@ -14,16 +14,16 @@ from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib.jsontext import storable
 from registry.models import LearnedQuery, PortalSettings, UnusedSearch
-from registry.search.asking import Found
+from registry.search.requests import SearchResult
 
 # A call counts for a search that its caller made at most this long before.
 FOLLOW_SECONDS = 300
-MOST_TOOLS_PER_SEARCH = 10
-MOST_REMEMBERED = 20
+MAX_TOOLS_PER_SEARCH = 10
+MAX_REMEMBERED = 20
 # The oldest make room. One caller cannot fill a tool's history, nor one tool a route's.
-MOST_PER_CALLER_AND_TOOL = 10
-MOST_PER_TOOL = 30
-MOST_PER_ROUTE = 5000
+MAX_PER_CALLER_AND_TOOL = 10
+MAX_PER_TOOL = 30
+MAX_PER_ROUTE = 5000
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Search:
     catalog: Catalog
     # The client session, where there is one.
     owner: str | None
-    found: Found
+    found: SearchResult
     id: uuid.UUID = field(default_factory=uuid.uuid4)
     at: float = field(default_factory=time.monotonic)
     used_tools: set[int] = field(default_factory=set)
@@ -58,7 +58,7 @@ class RecentSearches:
 
     def add(self, search: Search) -> None:
         key = _key(search.catalog)
-        self._searches[key] = self._searches.pop(key, deque(maxlen=MOST_REMEMBERED))
+        self._searches[key] = self._searches.pop(key, deque(maxlen=MAX_REMEMBERED))
         self._searches[key].append(search)
         while (
             self._searches[oldest := next(iter(self._searches))][-1].at < search.at - FOLLOW_SECONDS
@@ -80,7 +80,7 @@ class RecentSearches:
         # Agents often run several searches first, and then call what each has found.
         waiting = [candidates[0], *(search for search in candidates if not search.used_tools)]
         search = next((search for search in waiting if search.returned(tool)), candidates[0])
-        if tool.item.row_id in search.used_tools or len(search.used_tools) >= MOST_TOOLS_PER_SEARCH:
+        if tool.item.row_id in search.used_tools or len(search.used_tools) >= MAX_TOOLS_PER_SEARCH:
             return None
         search.used_tools.add(tool.item.row_id)
         return search
@@ -109,9 +109,9 @@ def store_use(search: Search, tool: Exposed, model_id: str, *, learns: bool) -> 
     of_caller.filter(query=str(columns["query"])).delete()
     model = "" if vector is None else model_id
     LearnedQuery.objects.create(tool_id=tool.item.row_id, model=model, vector=vector, **columns)
-    _keep_newest(of_caller, MOST_PER_CALLER_AND_TOOL)
-    _keep_newest(of_tool, MOST_PER_TOOL)
-    _keep_newest(of_route, MOST_PER_ROUTE)
+    _keep_newest(of_caller, MAX_PER_CALLER_AND_TOOL)
+    _keep_newest(of_tool, MAX_PER_TOOL)
+    _keep_newest(of_route, MAX_PER_ROUTE)
 
 
 def _keep_newest(lessons: QuerySet[LearnedQuery], count: int) -> None:

@@ -15,12 +15,12 @@ from registry.directory.live import live
 from registry.events.live_log import log
 from registry.models import LearnedQuery, ToolVector
 from registry.search import scoring
-from registry.search.asking import LONGEST_QUERY, MOST_RESULTS, Ask, Found
 from registry.search.embedders import EmbeddingFailure
 from registry.search.index import Positions, ToolIndex
 from registry.search.keywords import Floats
+from registry.search.known_query_cache import NONE, KnownQueryCache
 from registry.search.model import Model, current_model
-from registry.search.recall import NONE, Recall
+from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
 from registry.search.vectors import MemoryVectors, PostgresVectors
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 MODEL_SECONDS = 5
 # After the embeddings API has failed, searches do not wait for it again this soon.
 PAUSE_SECONDS = 5
-MOST_INDEXES = 32
+MAX_INDEXES = 32
 KEYWORDS_ONLY = "This search used keywords only: "
 
 
@@ -42,24 +42,24 @@ class Searcher:
     def __init__(self, model: Model | None) -> None:
         self._model = model
         self.model_id = model.choice.id if model else ""
-        self._recall = Recall(self.model_id)
+        self._recall = KnownQueryCache(self.model_id)
         self._memory = {kind: MemoryVectors(self.model_id, kind) for kind in ("hybrid", "classic")}
         self._indexing = threading.Lock()
         self._by_catalog: WeakKeyDictionary[Catalog, ToolIndex] = WeakKeyDictionary()
         self._by_content: dict[object, ToolIndex] = {}
         self._paused_until = 0.0
 
-    def search(self, catalog: Catalog, ask: Ask) -> Found:
+    def search(self, catalog: Catalog, ask: SearchRequest) -> SearchResult:
         kind = ask.scoring or (catalog.route.scoring if catalog.route else "hybrid")
-        found = Found(ask.query.strip()[:LONGEST_QUERY], kind)
+        found = SearchResult(ask.query.strip()[:MAX_QUERY_LENGTH], kind)
         if not catalog.tools.exposed:
             return found
         index = self._index_of(catalog)
         among = index.of_bundle[ask.bundle_id] if ask.bundle_id else index.everything
-        limit = min(ask.limit, MOST_RESULTS)
+        limit = min(ask.limit, MAX_RESULTS)
         self._embed(found)
         try:
-            if not live.is_cut_off:
+            if not live.is_database_down:
                 found.matches = self._score(catalog, index, among, found, limit, _newest())
                 return found
         except Error as error:
@@ -69,7 +69,7 @@ class Searcher:
         found.matches = self._score(catalog, index, among, found, limit, None)
         return found
 
-    def _embed(self, found: Found) -> None:
+    def _embed(self, found: SearchResult) -> None:
         if self._model is None:
             found.notice = f"{KEYWORDS_ONLY}embeddings are turned off."
             return
@@ -83,7 +83,7 @@ class Searcher:
                 found.embedding_ms = (time.perf_counter() - started) * 1000
         except EmbeddingFailure as failure:
             self._paused_until = time.monotonic() + PAUSE_SECONDS
-            if log.is_news(str(failure)):
+            if log.once_a_minute(str(failure)):
                 log.write("WARN", "search", f"Search uses keywords only, since {failure}.")
 
     def _score(
@@ -91,7 +91,7 @@ class Searcher:
         catalog: Catalog,
         index: ToolIndex,
         among: Positions,
-        found: Found,
+        found: SearchResult,
         limit: int,
         newest: _Newest | None,
     ) -> list[scoring.Match]:
@@ -133,7 +133,7 @@ class Searcher:
         with self._indexing:
             index = self._by_content.pop(content, None) or ToolIndex(tools)
             self._by_content[content] = self._by_catalog[catalog] = index
-            if len(self._by_content) > MOST_INDEXES:
+            if len(self._by_content) > MAX_INDEXES:
                 del self._by_content[next(iter(self._by_content))]
         return index
 

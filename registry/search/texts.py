@@ -8,8 +8,8 @@ from registry.protocol import as_object
 from registry.search.words import name_words
 
 # Far more than a model reads, and enough to keep a huge description from slowing the index.
-LONGEST_TEXT = 8000
-MOST_HINTS = 20
+MAX_TEXT_LENGTH = 8000
+MAX_HINTS = 20
 
 
 def _strings(value: Any) -> list[str]:
@@ -32,7 +32,7 @@ class ToolText:
         """`hints` has an admin's exampleQueries and tags. They add to those in _meta."""
         meta = as_object(definition.get("_meta"))
         examples, tags = (
-            list(dict.fromkeys(_strings(hints.get(key)) + _strings(meta.get(key))))[:MOST_HINTS]
+            list(dict.fromkeys(_strings(hints.get(key)) + _strings(meta.get(key))))[:MAX_HINTS]
             for key in ("exampleQueries", "tags")
         )
         properties = as_object(definition["inputSchema"].get("properties"))
@@ -43,10 +43,10 @@ class ToolText:
         ]
         return cls(
             definition["name"],
-            definition.get("title", "")[:LONGEST_TEXT],
-            definition.get("description", "")[:LONGEST_TEXT],
+            definition.get("title", "")[:MAX_TEXT_LENGTH],
+            definition.get("description", "")[:MAX_TEXT_LENGTH],
             list(properties),
-            " ".join(details)[:LONGEST_TEXT],
+            " ".join(details)[:MAX_TEXT_LENGTH],
             examples,
             tags,
         )
@@ -61,7 +61,7 @@ class ToolText:
         tags = f" ({', '.join(self.tags)})" if self.tags else ""
         parameters = f" Parameters: {', '.join(self.parameters)}" if self.parameters else ""
         described = self.description or self.title
-        return f"{self.name_words}{tags}: {described}{parameters}"[:LONGEST_TEXT]
+        return f"{self.name_words}{tags}: {described}{parameters}"[:MAX_TEXT_LENGTH]
 
     @property
     def for_classic(self) -> str:

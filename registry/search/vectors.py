@@ -16,8 +16,8 @@ TABLE = ToolVector._meta.db_table
 AS_TEXT = Cast("vector", TextField())
 # HNSW finds the nearest of all tools, and the filter comes after. For a caller who may use less
 # than this share of them, comparing with each allowed tool is both exact and quicker.
-SMALLEST_SHARE_FOR_HNSW = 0.25
-MOST_FROM_HNSW = 1000
+MIN_SHARE_FOR_HNSW = 0.25
+MAX_FROM_HNSW = 1000
 
 
 def from_text(text: str) -> Floats:
@@ -98,8 +98,8 @@ class PostgresVectors:
         self, index: ToolIndex, among: Positions, wanted: Positions, count: int, total: int
     ) -> Floats:
         share = len(among) / max(total, 1)
-        if count and share >= SMALLEST_SHARE_FOR_HNSW:
-            fetched = min(int(count / min(share, 1)), MOST_FROM_HNSW)
+        if count and share >= MIN_SHARE_FOR_HNSW:
+            fetched = min(int(count / min(share, 1)), MAX_FROM_HNSW)
             # Up to thousands of rows, the planner wrongly takes a scan for cheaper than the index.
             tuning = "SET LOCAL hnsw.ef_search = %(count)s; SET LOCAL enable_sort = off; "
             found = self._run(

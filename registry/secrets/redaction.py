@@ -10,8 +10,8 @@ from urllib.parse import quote, quote_plus
 REDACTED = "[REDACTED]"
 
 # Shorter values, such as "true" or "json", occur in ordinary text by chance.
-SHORTEST_IN_REPLIES = 8
-SHORTEST_IN_RECORDS = 5
+MIN_SECRET_LENGTH_IN_REPLIES = 8
+MIN_SECRET_LENGTH_IN_RECORDS = 5
 
 _SECRET_NAME = (
     r"(?:pass(?:word|wd|phrase)|secret|(?:api|access|private|secret)[_-]?key|authorization"
@@ -106,8 +106,8 @@ class Redactor:
 
     def _know(self, secrets: set[str]) -> None:
         self.secrets = secrets
-        self._in_replies = _longest_first(self.secrets, SHORTEST_IN_REPLIES)
-        self._in_records = _longest_first(self.secrets, SHORTEST_IN_RECORDS)
+        self._in_replies = _longest_first(self.secrets, MIN_SECRET_LENGTH_IN_REPLIES)
+        self._in_records = _longest_first(self.secrets, MIN_SECRET_LENGTH_IN_RECORDS)
 
     def including(self, secrets: frozenset[str]) -> "Redactor":
         return Redactor(self.secrets | secrets) if secrets else self

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol.failures import HttpRefusal, NotAuthorized
@@ -14,7 +14,7 @@ from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
 from registry.sources.spec import BundleSpec
 
 # Past this, the account that has been idle the longest loses its connections.
-MOST_ACCOUNTS = 500
+MAX_ACCOUNTS = 500
 
 
 class AuthorizedSource(Source):
@@ -27,7 +27,7 @@ class AuthorizedSource(Source):
         # By user, least recently used first.
         self._sources: dict[int | None, Source] = {}
         self._uses: Counter[int | None] = Counter()
-        self._closing = Background()
+        self._closing = BackgroundTasks()
 
     async def discover(self, etag: str = "") -> Discovery:
         return await self._source(None).discover(etag)
@@ -45,8 +45,12 @@ class AuthorizedSource(Source):
         with self._for(peer) as source:
             await source.watch(watch, peer)
 
-    async def stay_in_touch(self) -> None:
-        await (asyncio.Event().wait() if self._is_personal else self._source(None).stay_in_touch())
+    async def follow_announcements(self) -> None:
+        await (
+            asyncio.Event().wait()
+            if self._is_personal
+            else self._source(None).follow_announcements()
+        )
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:
         for source in self._sources.values():
@@ -90,7 +94,7 @@ class AuthorizedSource(Source):
             # A copy has a redactor of its own, which learns this account's token.
             spec = replace(self.spec)
             source = self._kind(spec, self.outbound.on_behalf(spec, user_id), self.observer)
-            if len(self._sources) >= MOST_ACCOUNTS:
+            if len(self._sources) >= MAX_ACCOUNTS:
                 for idle in [other for other in self._sources if not self._uses[other]][:1]:
                     self._closing.start(self._sources.pop(idle).close())
         self._sources[user_id] = source

@@ -170,7 +170,7 @@ class Source(ABC):
             METHOD_NOT_FOUND, f"The bundle '{self.spec.bundle_id}' offers no subscriptions"
         )
 
-    async def stay_in_touch(self) -> None:
+    async def follow_announcements(self) -> None:
         """Keep the observer told of changed lists. Returns when the contact is lost."""
         await asyncio.Event().wait()
 

@@ -13,7 +13,7 @@ from registry.lib.schemas import loose_references, schema_fault
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Problem
 
-LONGEST_NAME = 500
+MAX_NAME_LENGTH = 500
 TOO_MANY_TOOLS = f"it lists more than the limit of {limits.TOOLS_PER_BUNDLE:,} tools"
 
 # An env value such as "repositories" must not be cut out of a name that calls depend on.
@@ -64,8 +64,8 @@ def faults(kind: str, entry: Any) -> list[str]:
     name = entry.get(member)
     if name == "":
         found.append(f"{member} is empty")
-    elif member == "name" and isinstance(name, str) and storable(name)[:LONGEST_NAME] != name:
-        found.append(f"name is over {LONGEST_NAME} characters long, or is not valid text")
+    elif member == "name" and isinstance(name, str) and storable(name)[:MAX_NAME_LENGTH] != name:
+        found.append(f"name is over {MAX_NAME_LENGTH} characters long, or is not valid text")
     if kind == "tool" and isinstance(schema := entry.get("inputSchema"), dict):
         found += _schema_faults(schema)
     return found
@@ -139,8 +139,8 @@ def usable(kind: str, entries: Iterable[Any], problems: list[Problem]) -> list[J
     kept: dict[str, JsonObject] = {}
     for position, entry in enumerate(entries, 1):
         name = identifier(kind, entry)
-        label = repr(name[:LONGEST_NAME]) if name else f"at position {position}"
-        tool = name[:LONGEST_NAME] if name and kind == "tool" else None
+        label = repr(name[:MAX_NAME_LENGTH]) if name else f"at position {position}"
+        tool = name[:MAX_NAME_LENGTH] if name and kind == "tool" else None
         if found := faults(kind, entry):
             message = f"The {kind} {label} is left out: {'; '.join(found)}."
             problems.append(Problem("warning", message, tool))

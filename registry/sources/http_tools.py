@@ -11,7 +11,7 @@ from registry.sources.base import Item
 from registry.sources.replies import html_page
 from registry.sources.spec import BundleSpec
 
-LONGEST_ERROR = 4000
+MAX_ERROR_LENGTH = 4000
 
 
 # The method, the URL, the headers and the body.
@@ -62,7 +62,7 @@ class HttpTools:
         if not succeeded:
             detail = _rpc_error_message(value) or html_page(response, body) or text
             # Redacted before the cut, which could leave half a secret.
-            detail = self._spec.redactor.reply(detail)[:LONGEST_ERROR]
+            detail = self._spec.redactor.reply(detail)[:MAX_ERROR_LENGTH]
             prefix = f"The bundle '{self._spec.bundle_id}' answered HTTP {response.status}"
             return tool_error(f"{prefix}: {detail}" if detail else prefix)
         if message := _rpc_error_message(value):

@@ -98,7 +98,7 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
         faults = definitions.faults("tool", tool) + _manifest_faults(tool, name, spec)
         if name and names[name] == 2:
             faults.append("the name is repeated")
-        label = name[: definitions.LONGEST_NAME] if name else None
+        label = name[: definitions.MAX_NAME_LENGTH] if name else None
         problems += [
             Problem("error", f"Tool {label or position}: {fault}.", label)
             for fault in dict.fromkeys(faults)
@@ -158,5 +158,5 @@ def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]
 def own_timeout(tool: JsonObject) -> float | None:
     millis = as_object(tool.get("_meta")).get("timeoutMillis")
     if isinstance(millis, int | float) and not isinstance(millis, bool) and millis > 0:
-        return min(millis, limits.LONGEST_CALL_SECONDS * 1000) / 1000
+        return min(millis, limits.MAX_CALL_SECONDS * 1000) / 1000
     return None

@@ -23,7 +23,7 @@ class Interrupted(Exception):
     """The process is stopping, or the work is no longer wanted."""
 
 
-def run_in_steps(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] = lambda: True) -> T:
+def run_async(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] = lambda: True) -> T:
     """The loop pauses between steps, so that is_wanted() can use the database."""
     release_connection()
     with asyncio.Runner() as runner:
@@ -45,7 +45,7 @@ def run_in_steps(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] = l
 
 
 @asynccontextmanager
-async def visiting(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
+async def temporary_source(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
     outbound = portal_outbound()
     source = open_source(spec, outbound)
     try:

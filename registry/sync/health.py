@@ -14,9 +14,9 @@ from registry.lib import limits
 from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.webhooks import announce
-from registry.protocol.failures import UpstreamFailure, sentence
+from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
-from registry.sync.connecting import Interrupted, run_in_steps, visiting
+from registry.sync.connecting import Interrupted, run_async, temporary_source
 
 # Checking a stdio bundle starts its process, so that is done less often and may take longer.
 CHECK_SECONDS = {"http": 30, "stdio": 120}
@@ -69,7 +69,7 @@ def check_due_bundles() -> None:
     if not claimed:
         return
     with suppress(Interrupted):
-        findings = run_in_steps(_check_all([(bundle.spec(), bundle.etag) for bundle in claimed]))
+        findings = run_async(_check_all([(bundle.spec(), bundle.etag) for bundle in claimed]))
         for bundle, (health, detail) in zip(claimed, findings, strict=True):
             _note(bundle, health, detail)
 
@@ -89,11 +89,11 @@ async def _check(spec: BundleSpec, etag: str) -> tuple[str, str]:
     impatient = replace(spec, timeout=min(spec.timeout, PATIENCE_SECONDS[way]))
     started = time.monotonic()
     try:
-        async with visiting(impatient, limits.LONGEST_CALL_SECONDS) as source:
+        async with temporary_source(impatient, limits.MAX_CALL_SECONDS) as source:
             await source.check(etag)
             seconds = time.monotonic() - started
     except UpstreamFailure as failure:
-        return Bundle.Health.DOWN, sentence(failure)
+        return Bundle.Health.DOWN, as_sentence(failure)
     if seconds >= SLOW_SECONDS[way]:
         return Bundle.Health.SLOW, f"It took {seconds:.1f} s to answer."
     return Bundle.Health.HEALTHY, ""

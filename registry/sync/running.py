@@ -11,16 +11,16 @@ from registry.lib import limits
 from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Snapshot, SyncJob
 from registry.models.webhooks import announce
-from registry.protocol.failures import InvalidReply, UpstreamFailure, sentence
+from registry.protocol.failures import InvalidReply, UpstreamFailure, as_sentence
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
-from registry.sync.connecting import Interrupted, run_in_steps, visiting
+from registry.sync.connecting import Interrupted, run_async, temporary_source
 from registry.sync.health import set_health
 
 logger = logging.getLogger(__name__)
 
-MOST_PROBLEMS = 1000
-MOST_ATTEMPTS = 3
+MAX_PROBLEMS = 1000
+MAX_ATTEMPTS = 3
 
 
 def run_job(job_id: int) -> None:
@@ -45,7 +45,7 @@ def requeue(job: SyncJob) -> None:
     with transaction.atomic():
         PortalState.lock()
         has_successor = SyncJob.objects.queued().filter(bundle=job.bundle_id).exists()
-        if has_successor or job.attempts >= MOST_ATTEMPTS:
+        if has_successor or job.attempts >= MAX_ATTEMPTS:
             abandon(job, "Its worker stopped before the sync ended.")
         else:
             job.own_attempt().update(status=SyncJob.Status.QUEUED, lease_until=timezone.now())
@@ -67,13 +67,13 @@ def _attempt(job: SyncJob) -> bool:
     unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
     failure = SyncJob.Failure.INVALID
     try:
-        discovery = run_in_steps(
+        discovery = run_async(
             _discover(bundle.spec(), bundle.etag), lambda: unedited.exists() and job.renew_lease()
         )
     except Interrupted:
         return False
     except UpstreamFailure as error:
-        discovery = Discovery(None, [Problem("error", sentence(error))])
+        discovery = Discovery(None, [Problem("error", as_sentence(error))])
         if not isinstance(error, InvalidReply):
             failure = SyncJob.Failure.UNREACHABLE
     with transaction.atomic():
@@ -89,7 +89,7 @@ def _attempt(job: SyncJob) -> bool:
 
 
 async def _discover(spec: BundleSpec, etag: str) -> Discovery:
-    async with visiting(spec, limits.LONGEST_CALL_SECONDS) as source:
+    async with temporary_source(spec, limits.MAX_CALL_SECONDS) as source:
         return await source.discover(etag)
 
 
@@ -123,8 +123,8 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
 def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "") -> None:
     spec = bundle.spec()
     problems = sorted(problems, key=lambda problem: problem.severity != "error")
-    if (extra := len(problems) - MOST_PROBLEMS) > 1:
-        problems[MOST_PROBLEMS:] = [Problem("warning", f"And {extra} more problems.")]
+    if (extra := len(problems) - MAX_PROBLEMS) > 1:
+        problems[MAX_PROBLEMS:] = [Problem("warning", f"And {extra} more problems.")]
     if failure:
         job.status, job.failure, job.snapshot_id = SyncJob.Status.FAILED, failure, None
     job.problems = [problem.as_json(spec) for problem in problems]

@@ -10,15 +10,15 @@ from registry.transfer import clients, server_json
 from registry.transfer.entries import BadEntry, Entry, bundle_id_for
 from registry.transfer.files import UnreadableFile
 
-MOST_ENTRIES = 2000
+MAX_ENTRIES = 2000
 
 
 def entries_of(document: Any) -> list[Entry]:
     document = as_object(document)
     is_own = any(isinstance(document.get(key), list) for key in ("bundles", "routes"))
     entries = _own(document) if is_own else _foreign(_servers(document))
-    if len(entries) > MOST_ENTRIES:
-        raise UnreadableFile(f"The file has more than the limit of {MOST_ENTRIES:,} entries.")
+    if len(entries) > MAX_ENTRIES:
+        raise UnreadableFile(f"The file has more than the limit of {MAX_ENTRIES:,} entries.")
     return entries
 
 
@@ -79,7 +79,7 @@ def _name_of(server: JsonObject) -> str:
 
 def _foreign(servers: list[tuple[str, Any]]) -> list[Entry]:
     entries: dict[str, Entry] = {}
-    for name, server in servers[: MOST_ENTRIES + 1]:
+    for name, server in servers[: MAX_ENTRIES + 1]:
         bundle_id = bundle_id_for(name)
         # From the name, so that the order in the file does not decide which server gets which ID.
         if bundle_id != name and (

@@ -49,7 +49,7 @@ class BenchView(APIView):
 
     @cached_property
     def access(self) -> Access:
-        return Access(caller(self.request), live.recent())
+        return Access(caller(self.request), live.refresh_or_keep())
 
     def catalog(self, route_key: str | None = None) -> Catalog:
         target = Target("route", route_key) if route_key else Target()
@@ -64,7 +64,7 @@ class BenchView(APIView):
         peer = Peer(owner=catalog.caller.id)
         answer = self.bench.wait(perform(path, catalog, method, params, peer))
         call = answer.call
-        if self.bench.gateway.endpoint.replicas.own_name and not live.is_cut_off:
+        if self.bench.gateway.endpoint.replicas.own_name and not live.is_database_down:
             # The next request may ask another replica for the record.
             self.bench.gateway.recorder.flush()
         facts = {"durationMs": round(answer.duration_ms, 2), "callId": call and str(call.id)}

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.errors import problem
-from registry.api.permissions import insist
+from registry.api.permissions import require_allowed
 from registry.api.serializing import StrictSerializer, Text
 from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
@@ -16,7 +16,7 @@ from testbench.api.base import AnyText, BenchView
 from testbench.playground import chat_setup
 from testbench.playground.agent.chat import Chat
 from testbench.playground.agent.tool_use import ToolUse
-from testbench.playground.agent.toolboxes import Meant
+from testbench.playground.agent.toolboxes import ResolvedCall
 from testbench.playground.agent.turns import Answer, Controls, ToolCall
 from testbench.refusals import Refused
 
@@ -52,7 +52,7 @@ class ChatView(BenchView):
     @extend_schema(tags=["agent"], request=QuestionSerializer, responses=AgentReplySerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """502 or 504 if the provider, or the route's outside server, failed."""
-        insist(self.access.testing())
+        require_allowed(self.access.may_test())
         fields = QuestionSerializer().run_validation(request.data)
         catalog, models = self.catalog(fields.get("routeKey")), chat_setup.all_models()
         try:
@@ -62,7 +62,7 @@ class ChatView(BenchView):
         except Refused as refusal:
             raise serializers.ValidationError({"model": str(refusal)}) from None
 
-        async def approve(model_name: str, meant: Meant) -> bool | None:
+        async def approve(model_name: str, meant: ResolvedCall) -> bool | None:
             return bool({meant.name, meant.exposed_name} & set(fields.get("approve", []))) or None
 
         gateway, spec = self.bench.gateway, model.spec if model else None

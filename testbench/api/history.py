@@ -21,7 +21,7 @@ from testbench.api.base import AnswerSerializer, BenchView
 from testbench.history import recorded_calls
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.refusals import Refused
-from testbench.runtime.replica_affinity import answer_from_home
+from testbench.runtime.replica_affinity import answer_from_assigned_replica
 
 
 class CallSerializer(serializers.Serializer[Call]):
@@ -122,7 +122,7 @@ class ReplayView(_OneCallView):
         """Runs with the replayer's rights. 409 if the call is not replayable."""
         call = self.find(id)
         if call.bundle_id.startswith(SERVER_PREFIX) and (
-            there := answer_from_home(request._request)
+            there := answer_from_assigned_replica(request._request)
         ):
             return there
         try:

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from registry.api.serializing import Choice, StrictSerializer, Text
 from registry.lib.jsontext import JsonObject
 from registry.models import Route
-from registry.search.asking import Ask
+from registry.search.requests import SearchRequest
 from registry.search.scoring import Match
 from registry.search.searcher import current_searcher
 from testbench.api.base import AnyText, BenchView
@@ -48,7 +48,8 @@ class SemanticSearchView(BenchView):
         fields = SearchSerializer().run_validation(request.data)
         catalog = self.catalog(fields.get("routeKey"))
         found = current_searcher().search(
-            catalog, Ask(fields["query"], fields["limit"], fields.get("scoring", "hybrid"))
+            catalog,
+            SearchRequest(fields["query"], fields["limit"], fields.get("scoring", "hybrid")),
         )
         return Response(
             {

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from registry.access.callers import ADMIN, Role
 from registry.access.decisions import Access
 from registry.api.errors import Conflict
-from registry.api.permissions import AnyCaller, access_of, caller, hide, insist
+from registry.api.permissions import AnyCaller, access_of, caller, hide, require_allowed
 from registry.api.serializing import StrictSerializer, Text
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import wait_parameter, wait_seconds, waiting
@@ -77,7 +77,11 @@ class SuiteSerializer(StrictSerializer):
 
 
 def _named(model: Any, column: str, name: str | None, access: Access) -> Any:
-    row = name and access.whole(**{column: name}) and model.objects.filter(**{column: name}).first()
+    row = (
+        name
+        and access.may_use_all_of(**{column: name})
+        and model.objects.filter(**{column: name}).first()
+    )
     if name and not row:
         raise ValidationError({column: f"There is no {model._meta.verbose_name} {name!r}."})
     return row if name else None
@@ -95,7 +99,7 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
         self._access = access_of(request)
         self._role: Role = "viewer" if request.method in SAFE_METHODS else "tester"
         if not kwargs:
-            insist(self._access.any_team(self._role))
+            require_allowed(self._access.has_role_in_any_team(self._role))
 
     def filter_queryset(self, queryset: Any) -> Any:
         return queryset.open_to(self._access)
@@ -104,7 +108,7 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
         suite = self.filter_queryset(self.get_queryset()).filter(pk=self.kwargs["id"]).first()
         if suite is None:
             hide(self.request, ADMIN, f"There is no suite {self.kwargs['id']}.")
-        insist(self._access.team(suite.team_id, self._role))
+        require_allowed(self._access.has_role(suite.team_id, self._role))
         return cast(Suite, suite)
 
     def perform_destroy(self, instance: Suite) -> None:
@@ -159,9 +163,9 @@ class StartView(BenchView):
     def post(self, request: Request, id: int) -> HttpResponseBase:
         """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
         suite = Suite.objects.filter(pk=id).first()
-        if suite is None or not self.access.suite(id, suite.team_id, "viewer"):
+        if suite is None or not self.access.may_use_suite(id, suite.team_id, "viewer"):
             hide(request, f"suite:{id}", f"There is no suite {id}.")
-        insist(self.access.suite(id, suite.team_id, "tester"))
+        require_allowed(self.access.may_use_suite(id, suite.team_id, "tester"))
         seconds, as_junit = wait_seconds(request, DEFAULT_WAIT_SECONDS), _wants_junit(request)
         try:
             run = SuiteRun.objects.request(suite, caller(request).id, caller(request).name, "API")
@@ -182,7 +186,7 @@ class RunView(BenchView):
     def get(self, request: Request, id: int) -> HttpResponseBase:
         """JUnit XML is 409 until the run has ended, since half a run could look green."""
         run = SuiteRun.objects.select_related("suite").filter(pk=id).first()
-        if run is None or not self.access.suite(run.suite_id, run.suite.team_id, "viewer"):
+        if run is None or not self.access.may_use_suite(run.suite_id, run.suite.team_id, "viewer"):
             raise Http404(f"There is no run {id}.")
         if (as_junit := _wants_junit(request)) and not run.finished_at:
             raise Conflict("The run has not ended yet.")

@@ -73,4 +73,4 @@ def params_for(
 
 
 def _is_meta_tool(catalog: Catalog, name: str) -> bool:
-    return name not in catalog.tools.exposed and meta_tools.is_meant(catalog, name)
+    return name not in catalog.tools.exposed and meta_tools.is_meta_tool_call(catalog, name)

@@ -15,7 +15,7 @@ from testbench.calls.calling import GET, READ
 
 Kind = Literal["text", "json", "json text", "image", "audio", "link", "binary"]
 
-MOST_BLOCKS = 200
+MAX_BLOCKS = 200
 
 _PLAYABLE = re.compile(r"(image|audio)/[\w.+-]+", re.ASCII)
 _TEXTUAL = re.compile(r"text/.*|.*[/+](json|xml|yaml|javascript)")
@@ -64,7 +64,7 @@ def render_result(method: str, result: Any) -> Rendering:
         return Rendering(
             [Part([_text(result) if isinstance(result, str) else Block("json", result)])]
         )
-    shown, left_out = entries[:MOST_BLOCKS], max(0, len(entries) - MOST_BLOCKS)
+    shown, left_out = entries[:MAX_BLOCKS], max(0, len(entries) - MAX_BLOCKS)
     if method == GET:
         return Rendering(list(map(_message, shown)), _string(result, "description"), left_out)
     blocks = list(map(_resource if method == READ else _content, shown))
@@ -80,7 +80,7 @@ def render_result(method: str, result: Any) -> Rendering:
 
 def _message(message: Any) -> Part:
     content = as_object(message).get("content", message)
-    entries = content[:MOST_BLOCKS] if isinstance(content, list) else [content]
+    entries = content[:MAX_BLOCKS] if isinstance(content, list) else [content]
     return Part(list(map(_content, entries)), _string(as_object(message), "role") or "no role")
 
 

@@ -119,7 +119,7 @@ async def legacy_revisions(dialler: Dialler, client: Client) -> tuple[set[str], 
 
 
 async def _offer(dialler: Dialler, client: Client, revision: str) -> Reply:
-    hello = protocol.hello(revision, {})
+    hello = protocol.initialize_params(revision, {})
     if not isinstance(client.channel, StreamableChannel):
         return await client.ask("initialize", hello, seconds=REPEAT_SECONDS + client.latency)
     channel = StreamableChannel(client.channel.wire)

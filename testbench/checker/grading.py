@@ -13,7 +13,7 @@ from testbench.raw_client.client import Client, Reply
 from testbench.raw_client.faults import Fault
 from testbench.suites.reports import Result, Status
 
-MOST_OF_A_RULE = 5
+MAX_FINDINGS_PER_RULE = 5
 # For what takes a server no work. Waiting the whole time-out for each would take minutes.
 PROBE_SECONDS = 3
 
@@ -42,8 +42,10 @@ def graded(
     broken = {rule: found for rule, found in by_rule.items() if rule not in options.ignored}
     lines = [" ".join(filter(None, (summary, *ignored)))]
     for rule, found in broken.items():
-        more = [f"And {len(found) - MOST_OF_A_RULE:,} more."] * (len(found) > MOST_OF_A_RULE)
-        lines.append(explained(rule, "\n".join(found[:MOST_OF_A_RULE] + more)))
+        more = [f"And {len(found) - MAX_FINDINGS_PER_RULE:,} more."] * (
+            len(found) > MAX_FINDINGS_PER_RULE
+        )
+        lines.append(explained(rule, "\n".join(found[:MAX_FINDINGS_PER_RULE] + more)))
     fails = any(options.is_strict or RULES[rule].fails for rule in broken)
     status: Status = "fail" if fails else "warn" if broken else "pass"
     return Result(name, status, "\n".join(filter(None, lines)), seconds)

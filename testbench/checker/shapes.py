@@ -10,7 +10,7 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import describe
 
-MOST_FAULTS = 3
+MAX_FAULTS = 3
 
 _TEXT, _OBJECT, _FLAG = {"type": "string"}, {"type": "object"}, {"type": "boolean"}
 _BASE64 = _TEXT | {"pattern": r"\A[A-Za-z0-9+/\r\n]*=?=?\s*\Z"}
@@ -96,5 +96,5 @@ def _validator(method: str, revision: str) -> Any:
 
 
 def shape_faults(method: str, revision: str, result: JsonObject) -> list[str]:
-    errors = islice(_validator(method, revision).iter_errors(result), MOST_FAULTS)
+    errors = islice(_validator(method, revision).iter_errors(result), MAX_FAULTS)
     return [f"In the result of {method}, {describe(error)}." for error in errors]

@@ -8,13 +8,13 @@ from typing import Any
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext, limits
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound.framing import read_events
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from testbench.console.payloads import Payload, hello
-from testbench.console.recording import MOST_FRAMES, Recording, title_of
+from testbench.console.recording import MAX_FRAMES, Recording, title_of
 from testbench.raw_client.wires import (
     EVENT_STREAM,
     GOODBYE_SECONDS,
@@ -27,7 +27,7 @@ from testbench.refusals import Refused
 from testbench.runtime.runs import Run
 
 TOO_MUCH = (
-    f"The console stops at {MOST_FRAMES} frames, or {limits.UPSTREAM_BYTES // limits.MIB} MiB."
+    f"The console stops at {MAX_FRAMES} frames, or {limits.UPSTREAM_BYTES // limits.MIB} MiB."
 )
 
 
@@ -37,7 +37,7 @@ class HttpConsole:
         self._wire = wire
         self._typed_headers = typed_headers
         self._session: dict[str, str] = {}
-        self._answering = Background()
+        self._answering = BackgroundTasks()
 
     async def send(self, payload: Payload, catalog: Catalog | None) -> None:
         needs_handshake = not (

@@ -103,7 +103,7 @@ def _complete(message: Any, number: int, revision: str) -> Any:
 
 def hello(revision: str) -> JsonObject:
     legacy = protocol.LATEST_LEGACY if revision == protocol.MODERN else revision
-    return protocol.hello(legacy, EVERY_CAPABILITY)
+    return protocol.initialize_params(legacy, EVERY_CAPABILITY)
 
 
 def typed_headers(lines: Iterable[str], variables: Variables) -> dict[str, str]:

@@ -7,7 +7,7 @@ from registry.lib import jsontext, limits
 from testbench.console.transcript import Frame, Step
 from testbench.runtime.runs import Run
 
-MOST_FRAMES = 500
+MAX_FRAMES = 500
 
 
 def title_of(message: Any) -> str:
@@ -25,7 +25,7 @@ class Recording:
 
     @property
     def is_full(self) -> bool:
-        return len(self.step.frames) >= MOST_FRAMES or self._run.size > limits.UPSTREAM_BYTES
+        return len(self.step.frames) >= MAX_FRAMES or self._run.size > limits.UPSTREAM_BYTES
 
     def note_request(self, headers: Mapping[str, str]) -> None:
         self.step.request_headers = self._run.redactor.record(dict(headers))

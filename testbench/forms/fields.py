@@ -10,8 +10,8 @@ from testbench.forms import hints, reading
 from testbench.forms.shapes import Kind, Shape
 from testbench.forms.values import ABSENT, Unreadable, leaves, read_number, untouched
 
-MOST_FIELDS = 3000
-MOST_ROWS = 200
+MAX_FIELDS = 3000
+MAX_ROWS = 200
 ASK_AGAIN = "This value was redacted or cut in the record. Type it again."
 
 _ANYTHING = Shape("json", {})
@@ -76,7 +76,7 @@ class Field:
 class Builder:
     def __init__(self, *, is_rerun: bool = False) -> None:
         self._is_rerun = is_rerun
-        self._budget = MOST_FIELDS
+        self._budget = MAX_FIELDS
 
     def field(self, shape: Shape, value: Any, key: str | None, *, is_required: bool) -> Field:
         self._budget -= 1
@@ -92,7 +92,7 @@ class Builder:
         return built
 
     def _is_too_large(self, shape: Shape, value: Any) -> bool:
-        has_many_rows = shape.kind == "array" and isinstance(value, list) and len(value) > MOST_ROWS
+        has_many_rows = shape.kind == "array" and isinstance(value, list) and len(value) > MAX_ROWS
         return has_many_rows or self._budget <= 0
 
     def _fill_variants(self, built: Field, value: Any) -> None:
@@ -177,7 +177,7 @@ def _likeness(shape: Shape, value: Any) -> float:
     if value is ABSENT or value is None:
         return 0
     if not _fits(shape, value):
-        return -MOST_FIELDS
+        return -MAX_FIELDS
     if shape.kind == "json" or (shape.kind == "number" and isinstance(value, str)):
         return -0.5
     if shape.kind == "object":
@@ -186,5 +186,5 @@ def _likeness(shape: Shape, value: Any) -> float:
             for name, inner in value.items()
         )
     if shape.kind == "array":
-        return sum(_likeness(shape.inner[0], row) for row in value[:MOST_ROWS])
+        return sum(_likeness(shape.inner[0], row) for row in value[:MAX_ROWS])
     return 1 if shape.kind == "choice" else 0

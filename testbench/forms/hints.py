@@ -7,7 +7,7 @@ from testbench.forms.shapes import Shape
 
 # Marks, in a schema of the bench's own making, a field for which the server suggests values.
 COMPLETES = "x-toolwharf-completes"
-LONGEST_VALUE = 120
+MAX_VALUE_LENGTH = 120
 
 _LIMITS = {
     "default": "default {}",
@@ -60,7 +60,7 @@ class Hints:
                 text = self._text(name) if name in ("format", "pattern") else to_text(schema[name])
                 text = text.removeprefix("[").removesuffix("]") if name == "examples" else text
                 found.append(
-                    wording.format(text[:LONGEST_VALUE] + "…" * (len(text) > LONGEST_VALUE))
+                    wording.format(text[:MAX_VALUE_LENGTH] + "…" * (len(text) > MAX_VALUE_LENGTH))
                 )
         return found + [wording for name, wording in _FLAGS.items() if schema.get(name) is True]
 

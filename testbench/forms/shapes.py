@@ -15,8 +15,8 @@ Kind = Literal["text", "number", "boolean", "choice", "object", "array", "varian
 Trail = frozenset[int]
 
 # A few references to references can describe millions of fields.
-MOST_SCHEMAS = 2000
-MOST_REFERENCES = 16
+MAX_SCHEMAS = 2000
+MAX_REFERENCES = 16
 DEEPEST = 12
 
 _LEAVES: dict[str, Kind] = {
@@ -75,7 +75,7 @@ class _Opaque(Exception):
 class _Reader:
     def __init__(self, root: JsonObject) -> None:
         self._root = root
-        self._budget = MOST_SCHEMAS
+        self._budget = MAX_SCHEMAS
 
     def shape(self, schema: Any, trail: Trail, depth: int) -> Shape:
         try:
@@ -139,7 +139,7 @@ class _Reader:
             target = resolver.lookup(reference).contents
         except (Unresolvable, AttributeError, LookupError, TypeError, ValueError):
             raise _Opaque from None
-        if id(target) in trail or len(trail) > MOST_REFERENCES or self._budget <= 0:
+        if id(target) in trail or len(trail) > MAX_REFERENCES or self._budget <= 0:
             raise _Opaque
         return target
 

@@ -7,7 +7,7 @@ from django.db import models
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
 from registry.models.fields import EncryptedJsonField, JsonTextField
-from registry.secrets.redaction import SHORTEST_IN_RECORDS
+from registry.secrets.redaction import MIN_SECRET_LENGTH_IN_RECORDS
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.variables import NAME, Variables
 
@@ -50,8 +50,8 @@ class Environment(TeamOwned):
                 )
             elif value == MASK:
                 yield f"{name}: type its value. A stored secret cannot be shown or renamed."
-            elif name in self.secret and len(value) < SHORTEST_IN_RECORDS:
+            elif name in self.secret and len(value) < MIN_SECRET_LENGTH_IN_RECORDS:
                 yield (
-                    f"{name}: a secret needs {SHORTEST_IN_RECORDS} characters or more, or it "
-                    "could not be kept out of logs."
+                    f"{name}: a secret needs {MIN_SECRET_LENGTH_IN_RECORDS} characters or more, "
+                    "or it could not be kept out of logs."
                 )

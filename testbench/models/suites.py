@@ -11,7 +11,7 @@ from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from registry.access.callers import Caller
-from registry.access.decisions import holds
+from registry.access.decisions import has_scope
 from registry.catalog.catalogs import Target
 from registry.directory.live import live
 from registry.lib.jsontext import storable
@@ -28,8 +28,8 @@ from testbench.suites.reports import Report, Result
 logger = logging.getLogger(__name__)
 
 # Fewer than a worker has threads, so that suites never hold up syncs.
-MOST_AT_ONCE = 4
-MOST_QUEUED = 20
+MAX_CONCURRENT_RUNS = 4
+MAX_QUEUED = 20
 
 
 class SuiteQuerySet(TeamOwnedQuerySet["Suite"]):
@@ -98,7 +98,7 @@ class Suite(TeamOwned):
 
     def suits(self, team_id: int) -> bool:
         team = live.refresh().teams.get(team_id)
-        return bool(team and holds(team, self.target.scopes[0]))
+        return bool(team and has_scope(team, self.target.scopes[0]))
 
     def time_of_next_run(self) -> datetime | None:
         minutes = self.interval_minutes
@@ -133,8 +133,8 @@ class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
             PortalState.lock()
             if not Suite.objects.filter(pk=suite.pk).exists():
                 raise Refused("The suite has been deleted.")
-            if not snapshot and self.queued().filter(suite=suite).count() >= MOST_QUEUED:
-                raise Refused(f"{MOST_QUEUED} runs of this suite are waiting, which is the limit.")
+            if not snapshot and self.queued().filter(suite=suite).count() >= MAX_QUEUED:
+                raise Refused(f"{MAX_QUEUED} runs of this suite are waiting, which is the limit.")
             run = self.create(
                 suite=suite,
                 caller_id=caller_id,
@@ -151,7 +151,7 @@ class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
             PortalState.lock()
             busy = list(self.running().values_list("suite", flat=True))
             free = self.queued().filter(pk=run_id).exclude(suite__in=busy)
-            if len(busy) >= MOST_AT_ONCE or not free.update(
+            if len(busy) >= MAX_CONCURRENT_RUNS or not free.update(
                 status=SuiteRun.Status.RUNNING, lease_until=timezone.now() + LEASE
             ):
                 return None

@@ -26,7 +26,9 @@ def _own_server(visit: Visit) -> BundleSpec | None:
     if visit.tab:
         return connection_spec(visit, visit.tab)
     bundle = visit.access.directory.bundles.get(visit.place.get("server", ""))
-    is_direct = bundle and bundle.spec.kind == "mcp" and visit.access.whole(bundle_id=bundle.id)
+    is_direct = (
+        bundle and bundle.spec.kind == "mcp" and visit.access.may_use_all_of(bundle_id=bundle.id)
+    )
     return bundle.spec if bundle and is_direct else None
 
 

@@ -22,7 +22,7 @@ from testbench.refusals import Missing, Refused
 from testbench.runtime.runs import Run
 from testbench.variables import Variables, escaped
 
-MOST_COMPLETIONS = 100
+MAX_COMPLETIONS = 100
 
 
 def posted_subject(visit: Visit) -> tuple[Subject, Editor]:
@@ -82,7 +82,7 @@ def complete(visit: Visit) -> HttpResponse:
         result = {}
     values = as_object(result.get("completion")).get("values")
     texts = [each for each in values if isinstance(each, str)] if isinstance(values, list) else []
-    return JsonResponse({"values": texts[:MOST_COMPLETIONS]})
+    return JsonResponse({"values": texts[:MAX_COMPLETIONS]})
 
 
 @bench_view("POST")

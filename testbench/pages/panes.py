@@ -62,10 +62,10 @@ def bar_context(visit: Visit) -> dict[str, Any]:
         "transports": [
             choice
             for choice in Tab.Transport.choices
-            if choice[0] != "stdio" or visit.access.commands()
+            if choice[0] != "stdio" or visit.access.may_run_commands()
         ],
         "auths": [choice for choice in Tab.Auth.choices if choice[0] != Tab.Auth.PER_USER_KEY],
-        "may_register": visit.access.team(visit.tab.team_id, "maintainer"),
+        "may_register": visit.access.has_role(visit.tab.team_id, "maintainer"),
         "is_authorized": visit.request.session.pop(AUTHORIZED_IN_SESSION, None),
         "eras": Tab.Era.choices,
     }
@@ -106,7 +106,7 @@ def _choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
         "Routes": [
             {"route": key}
             for key, route in sorted(routes.items())
-            if route.is_anonymous or visit.access.granted(route)
+            if route.is_anonymous or visit.access.is_granted(route)
         ],
     }
 

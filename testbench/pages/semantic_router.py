@@ -6,7 +6,7 @@ from typing import Any
 from django.http import HttpResponse
 
 from registry.models import Route
-from registry.search.asking import MOST_RESULTS, Ask, Found
+from registry.search.requests import MAX_RESULTS, SearchRequest, SearchResult
 from registry.search.searcher import current_searcher
 from testbench.pages.panes import render_panel
 from testbench.pages.visits import Visit, bench_view, row_number
@@ -16,7 +16,7 @@ DEFAULT_LIMIT = 5
 
 @dataclass(frozen=True)
 class Ranking:
-    found: Found
+    found: SearchResult
 
     @property
     def scale(self) -> float:
@@ -28,11 +28,11 @@ class Ranking:
 @bench_view("GET")
 def router(visit: Visit) -> HttpResponse:
     query = visit.query.get("query", "").strip()
-    limit = min(row_number(visit.query.get("limit")) or DEFAULT_LIMIT, MOST_RESULTS)
-    context: dict[str, Any] = {"query": query, "limit": limit, "most": MOST_RESULTS}
+    limit = min(row_number(visit.query.get("limit")) or DEFAULT_LIMIT, MAX_RESULTS)
+    context: dict[str, Any] = {"query": query, "limit": limit, "most": MAX_RESULTS}
     if query and visit.catalog and not visit.tab:
         context["rankings"] = [
-            Ranking(current_searcher().search(visit.catalog, Ask(query, limit, scoring)))
+            Ranking(current_searcher().search(visit.catalog, SearchRequest(query, limit, scoring)))
             for scoring in Route.Scoring.values
         ]
     return render_panel(visit, "router", context, is_found=bool(visit.tab or visit.catalog))

@@ -40,7 +40,7 @@ def find_suite(visit: Visit, number: str | None) -> Suite | None:
 def editable_suite(visit: Visit, number: str | None) -> Suite:
     if (suite := find_suite(visit, number)) is None:
         raise Missing("There is no such suite. It may have been deleted.")
-    if not (decision := visit.access.team(suite.team_id, "tester")):
+    if not (decision := visit.access.has_role(suite.team_id, "tester")):
         raise Forbidden(decision.reason)
     return suite
 
@@ -51,7 +51,7 @@ def _named_suite(visit: Visit) -> Suite:
 
 def owners(visit: Visit) -> list[str]:
     """What a new suite may belong to, as "bundle:ID" or "route:KEY"."""
-    directory, whole = visit.access.directory, visit.access.whole
+    directory, whole = visit.access.directory, visit.access.may_use_all_of
     bundles = [f"bundle:{name}" for name in sorted(directory.bundles) if whole(bundle_id=name)]
     return bundles + [f"route:{key}" for key in sorted(directory.routes) if whole(route_key=key)]
 
@@ -101,7 +101,7 @@ def suites(visit: Visit) -> HttpResponse:
         "suites": [(each, recent[each.pk][-10:]) for each in listed],
         "suite": suite,
         "owners": owners(visit),
-        "may_edit": suite and (not suite.pk or visit.access.team(suite.team_id, "tester")),
+        "may_edit": suite and (not suite.pk or visit.access.has_role(suite.team_id, "tester")),
         "public_url": settings.PUBLIC_URL,
     }
     if suite and suite.pk:
@@ -187,7 +187,7 @@ def watch(visit: Visit, run_id: int) -> HttpResponse:
             break
         stopping.wait(pause)
         run = _named_run(visit, run_id)
-    return visit.render("suites/run", _run_context(run) | {"is_news": run.finished_at})
+    return visit.render("suites/run", _run_context(run) | {"once_a_minute": run.finished_at})
 
 
 @bench_view("POST")

@@ -16,7 +16,7 @@ from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState
 from registry.models.credentials import AUTH_FIELDS
-from registry.protocol.failures import UpstreamFailure, sentence
+from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
 from testbench.pages.panes import TabState, go_to, tab_states
@@ -25,7 +25,7 @@ from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Forbidden, Missing, Refused
 from testbench.templatetags.bench import bench_url
 
-MOST_TABS = 30
+MAX_TABS = 30
 
 
 def _tab(visit: Visit) -> Tab:
@@ -50,7 +50,7 @@ def _store_settings(visit: Visit, tab: Tab) -> None:
         return
     tab.transport, tab.era = visit.form["transport"], visit.form.get("era", Tab.Era.AUTO)
     tab.url, tab.command = (visit.form.get(name, "").strip() for name in ("url", "command"))
-    if tab.is_stdio and not (decision := visit.access.commands()):
+    if tab.is_stdio and not (decision := visit.access.may_run_commands()):
         raise Forbidden(decision.reason)
     tab.auth = visit.form.get("auth", Tab.Auth.KEY)
     for name in AUTH_FIELDS[1:]:
@@ -65,8 +65,8 @@ def _store_settings(visit: Visit, tab: Tab) -> None:
 
 @bench_view("POST")
 def new(visit: Visit) -> HttpResponse:
-    if len(visit.tabs) >= MOST_TABS:
-        raise Refused(f"You have {MOST_TABS} tabs, which is the limit. Close one first.")
+    if len(visit.tabs) >= MAX_TABS:
+        raise Refused(f"You have {MAX_TABS} tabs, which is the limit. Close one first.")
     saved = _saved(visit)
     copied = saved.copied | {"name": saved.name} if saved else {"team": visit.posted_team()}
     return go_to(bench_url("tools", tab=Tab.objects.create(user=visit.user, **copied).pk))
@@ -89,7 +89,7 @@ def keep(visit: Visit) -> HttpResponse:
 
 
 def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
-    if tab.is_stdio and not (decision := visit.access.commands()):
+    if tab.is_stdio and not (decision := visit.access.may_run_commands()):
         raise Forbidden(decision.reason)
     step = "command" if tab.is_stdio else "address"
     with _refusing_invalid(visit, f"Failed at the step {step}. "):
@@ -117,7 +117,7 @@ def _explaining_oauth() -> Iterator[None]:
     try:
         yield
     except UpstreamFailure as failure:
-        raise Refused(f"Failed at the step authentication. {sentence(failure)}") from None
+        raise Refused(f"Failed at the step authentication. {as_sentence(failure)}") from None
 
 
 @bench_view("POST")
@@ -181,7 +181,7 @@ def forget(visit: Visit) -> HttpResponse:
 @bench_view("POST", "maintainer")
 def register(visit: Visit) -> HttpResponse:
     _store_settings(visit, tab := _tab(visit))
-    if not (decision := visit.access.team(tab.team_id, "maintainer")):
+    if not (decision := visit.access.has_role(tab.team_id, "maintainer")):
         raise Forbidden(decision.reason)
     title = storable(TabState(tab, visit.connection).title)
     with _refusing_invalid(visit), transaction.atomic():

@@ -2,7 +2,7 @@ from functools import partial
 
 from django.urls import path
 
-from registry.api.urls import both
+from registry.api.urls import with_optional_slash
 from testbench.pages import (
     browsing,
     checks,
@@ -22,18 +22,20 @@ from testbench.playground.pages import conversations, inserting, sending, system
 app_name = "bench"
 
 urlpatterns = [
-    *both("bench", browsing.start),
-    *both("bench/tools", partial(browsing.browse, panel="tools"), "tools"),
-    *both("bench/resources", partial(browsing.browse, panel="resources"), "resources"),
-    *both("bench/prompts", partial(browsing.browse, panel="prompts"), "prompts"),
-    *both("bench/router", semantic_router.router, "router"),
-    *both("bench/console", console.console, "console"),
-    *both("bench/logs", live_log.logs, "logs"),
-    *both("bench/playground", conversations.playground, "playground"),
-    *both("bench/checks", checks.checks, "checks"),
-    *both("bench/suites", suites.suites, "suites"),
-    *both("bench/history", history.calls, "history"),
-    *both("bench/variables", environments.variables, "variables"),
+    *with_optional_slash("bench", browsing.start),
+    *with_optional_slash("bench/tools", partial(browsing.browse, panel="tools"), "tools"),
+    *with_optional_slash(
+        "bench/resources", partial(browsing.browse, panel="resources"), "resources"
+    ),
+    *with_optional_slash("bench/prompts", partial(browsing.browse, panel="prompts"), "prompts"),
+    *with_optional_slash("bench/router", semantic_router.router, "router"),
+    *with_optional_slash("bench/console", console.console, "console"),
+    *with_optional_slash("bench/logs", live_log.logs, "logs"),
+    *with_optional_slash("bench/playground", conversations.playground, "playground"),
+    *with_optional_slash("bench/checks", checks.checks, "checks"),
+    *with_optional_slash("bench/suites", suites.suites, "suites"),
+    *with_optional_slash("bench/history", history.calls, "history"),
+    *with_optional_slash("bench/variables", environments.variables, "variables"),
     path("bench/entries", browsing.entries, name="entries"),
     path("bench/form/edit", forms.edit, name="edit"),
     path("bench/form/send", forms.send, name="send"),

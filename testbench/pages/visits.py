@@ -22,7 +22,7 @@ from registry.models import AuditEvent, Team
 from testbench.models import Environment, Tab
 from testbench.refusals import Forbidden, Missing, Refused
 from testbench.runtime.connections import LiveConnection
-from testbench.runtime.replica_affinity import answer_from_home
+from testbench.runtime.replica_affinity import answer_from_assigned_replica
 from testbench.runtime.service import bench_of
 from testbench.variables import Variables
 
@@ -65,7 +65,7 @@ class Visit:
     @cached_property
     def teams(self) -> list[Team | None]:
         """Those to which the user may give something. None is the admins."""
-        teams = Team.objects.filter(pk__in=self.access.teams("tester"))
+        teams = Team.objects.filter(pk__in=self.access.team_ids("tester"))
         return [*([None] if self.caller.is_admin else []), *teams]
 
     def posted_team(self) -> Team | None:
@@ -154,13 +154,13 @@ def bench_view(
                 return _sign_in(request)
             if request.method != method and (request.method, method) != ("HEAD", "GET"):
                 return HttpResponseNotAllowed([method])
-            if elsewhere := answer_from_home(request):
+            if elsewhere := answer_from_assigned_replica(request):
                 return elsewhere
             visit = Visit(request, user, caller)
-            if not visit.access.any_team():
+            if not visit.access.has_role_in_any_team():
                 return _sign_in(request) if visit.is_partial else redirect("home")
             try:
-                if not (decision := visit.access.any_team(needed)):
+                if not (decision := visit.access.has_role_in_any_team(needed)):
                     raise Forbidden(decision.reason)
                 response = view(visit, *args, **kwargs)
             except Refused as refusal:

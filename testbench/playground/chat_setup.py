@@ -16,8 +16,8 @@ from testbench.refusals import Refused
 from testbench.runtime.service import Bench
 
 # What OpenAI takes in one request.
-MOST_TOOLS_OFFERED = 128
-MOST_COLUMNS = 4
+MAX_TOOLS_OFFERED = 128
+MAX_COLUMNS = 4
 
 
 def all_models() -> list[ChatModel]:
@@ -54,7 +54,7 @@ def toolbox_for(
             outside.redactor.secrets
         )
     if meta is None and catalog.route is None:
-        meta = len(catalog.tools.exposed.keys() - switched_off) > MOST_TOOLS_OFFERED
+        meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:
         catalog = catalog.at(catalog.target._replace(meta=meta))
     return GatewayToolbox(path, catalog, switched_off), frozenset()

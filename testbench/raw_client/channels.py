@@ -9,7 +9,7 @@ from typing import Protocol
 from urllib.parse import urljoin
 
 from registry.lib import addresses
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.outbound.framing import Lines, read_events
 from registry.outbound.process import Child
 from registry.outbound.stdio_policy import StdioPolicy
@@ -78,7 +78,7 @@ class StdioChannel(Channel):
         self._launch = command, env, policy
         self._child = Child(self._read, self._end, self._read_stderr)
         self._lines = Lines()
-        self._background = Background()
+        self._background = BackgroundTasks()
         self._has_ended = False
         self._is_mid_line = False
 
@@ -195,7 +195,7 @@ class SseChannel(Channel):
 
     def __init__(self, wire: OutsideWire) -> None:
         self._wire = wire
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     async def start(self) -> None:
         self._endpoint: asyncio.Future[str | Fault] = asyncio.Future()

@@ -10,7 +10,7 @@ from typing import Any
 
 from registry import protocol
 from registry.lib import jsontext
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
@@ -22,7 +22,7 @@ from testbench.raw_client.wires import EVENT_STREAM, JSON
 Trace = Callable[[str, str], None]
 
 # Between a request and its response.
-MOST_FRAMES = 50_000
+MAX_FRAMES = 50_000
 # After a response with a wrong ID, the right one may yet come.
 STRAY_SECONDS = 0.3
 _NO_USER: dict[str, JsonObject] = {
@@ -85,7 +85,7 @@ class Client:
         self._given_up: list[RequestId] = []
         self._notifications = self._frames = 0
         self._stray: asyncio.TimerHandle | None = None
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     @property
     def is_modern(self) -> bool:
@@ -188,8 +188,8 @@ class Client:
 
     def hear(self, frame: bytes) -> None:
         self._frames += 1
-        if self._frames > MOST_FRAMES:
-            self.lose(Fault("flood", f"It sent over {MOST_FRAMES:,} frames without an answer."))
+        if self._frames > MAX_FRAMES:
+            self.lose(Fault("flood", f"It sent over {MAX_FRAMES:,} frames without an answer."))
         if self.lost:
             return
         self.trace("<-", frame.decode(errors="replace"))

@@ -1,6 +1,6 @@
 """What a server does wrong, by the name of the rule or the diagnosis."""
 
-from registry.protocol.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, sentence
+from registry.protocol.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, as_sentence
 
 
 class Fault(Exception):
@@ -11,6 +11,6 @@ class Fault(Exception):
 
 def fault_of(failure: UpstreamFailure) -> Fault:
     if isinstance(failure, OutcomeUnknown):
-        return Fault("no-response", sentence(failure))
+        return Fault("no-response", as_sentence(failure))
     rule = "process-start" if failure.step == "command" else "unreachable"
-    return Fault("flood" if isinstance(failure, ReplyTooLarge) else rule, sentence(failure))
+    return Fault("flood" if isinstance(failure, ReplyTooLarge) else rule, as_sentence(failure))

@@ -11,7 +11,7 @@ from testbench.raw_client.faults import Fault
 
 # All pages together get this many times the time for one.
 PATIENCE = 3
-MOST_ENTRIES = 100_000
+MAX_ENTRIES = 100_000
 
 
 async def later_pages(
@@ -27,7 +27,7 @@ async def later_pages(
         entries += (
             len(listed) if isinstance(listed := page.get(protocol.LISTS[method]), list) else 0
         )
-        is_endless = len(cursors) >= limits.PAGES_PER_LIST or entries > MOST_ENTRIES
+        is_endless = len(cursors) >= limits.PAGES_PER_LIST or entries > MAX_ENTRIES
         if is_endless or time.monotonic() > deadline:
             raise Fault("pagination", f"{method} had not ended after {len(cursors):,} pages.")
         reply = await client.ask(method, params | {"cursor": cursor})

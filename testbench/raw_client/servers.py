@@ -84,7 +84,9 @@ class Dialler:
 
     async def legacy(self, params: JsonObject | None = None) -> tuple[Client, Reply]:
         """Sends initialize, by whichever transport takes it. The reply may be an error."""
-        params = protocol.hello(protocol.LATEST_LEGACY, self._capabilities) | (params or {})
+        params = protocol.initialize_params(protocol.LATEST_LEGACY, self._capabilities) | (
+            params or {}
+        )
         try:
             client, reply = await self._greet("initialize", params, "")
         except Fault as fault:

@@ -12,7 +12,7 @@ from registry.access.callers import Caller
 from registry.catalog.catalogs import Catalog, Catalogs, Target
 from registry.directory.published import Directory, PublishedBundle
 from registry.events.live_log import Level, log
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol.failures import UpstreamFailure
@@ -25,7 +25,7 @@ from testbench.refusals import Refused
 
 State = Literal["connecting", "connected", "failed", "closed"]
 
-MOST_OPEN = 10
+MAX_OPEN = 10
 # A browser may let a page in the background run only once a minute.
 ABANDONED_SECONDS = 180
 # A server that keeps announcing changes is not listed more often than this.
@@ -104,7 +104,7 @@ class LiveConnection:
                 self._log("INFO", "was closed")
 
     async def _follow(self) -> None:
-        relisting = Background()
+        relisting = BackgroundTasks()
         relisting.start(self._follow_lists())
         try:
             await self.source.connection.lost.wait()
@@ -157,7 +157,7 @@ class Connections:
         self._path_over = path_over
         self._all: dict[str, LiveConnection] = {}
         self._holding: dict[LiveConnection, asyncio.Task[None]] = {}
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     def find(self, caller: Caller, server_id: str) -> LiveConnection | None:
         """Being looked for is what keeps a connection from counting as abandoned."""
@@ -171,8 +171,8 @@ class Connections:
         while spec.bundle_id in self._all:
             await self.close(spec.bundle_id)
         own = [each for each in self._all.values() if each.caller.id == caller.id and each.is_open]
-        if len(own) >= MOST_OPEN:
-            raise Refused(f"You have {MOST_OPEN} connections open, which is the limit.")
+        if len(own) >= MAX_OPEN:
+            raise Refused(f"You have {MAX_OPEN} connections open, which is the limit.")
         source = HeldSource(spec, self._outbound.on_behalf(spec, caller.user_id))
         path = self._path_over(Upstreams(lambda spec, observer: source))
         connection = self._all[spec.bundle_id] = LiveConnection(caller, source, path)

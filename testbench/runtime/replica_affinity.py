@@ -4,30 +4,30 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from gateway.endpoint.http import BODY, Refusal
+from gateway.endpoint.http import BODY, HttpProblem
 from gateway.models import Home
-from gateway.replicas.forwarding import HANDED_OVER, MISDIRECTED, Gone, end_to_end
+from gateway.replicas.forwarding import FORWARDED, MISDIRECTED, ReplicaGone, end_to_end
 from registry.api.errors import problem
 from registry.lib.lifecycle import stopping
 from testbench.runtime.service import bench_of
 
 
-def answer_from_home(request: HttpRequest) -> HttpResponse | None:
+def answer_from_assigned_replica(request: HttpRequest) -> HttpResponse | None:
     """None if this replica is the user's home, or has just become it."""
     bench, caller_id = bench_of(request), f"user:{request.user.pk}"
     scope, replicas = request.scope, bench.gateway.endpoint.replicas  # type: ignore[attr-defined]
     if not replicas.own_name or not request.user.is_authenticated:
         return None
-    if HANDED_OVER in scope:
+    if FORWARDED in scope:
         is_leaving = stopping.is_set() and caller_id not in bench.runs.busy_owners
         return HttpResponse(status=MISDIRECTED) if is_leaving else None
     home = ""
     while (home := Home.objects.claim(caller_id, replicas.own_name, home)) != replicas.own_name:
         try:
             return bench.wait(_fetch(replicas, home, scope))
-        except Refusal as refusal:
+        except HttpProblem as refusal:
             return problem(refusal.status, str(refusal))
-        except Gone:
+        except ReplicaGone:
             continue
     return None
 

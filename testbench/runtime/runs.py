@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from mcp_types import METHOD_NOT_FOUND
 
 from registry.lib import jsontext, limits
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import EVERY_CAPABILITY, RpcError
 from registry.protocol.failures import UpstreamFailure
@@ -27,10 +27,10 @@ from testbench.suites.reports import Result
 logger = logging.getLogger(__name__)
 
 # For the console. A call has its own clock, which gets to ring first.
-LONGEST_SECONDS = limits.LONGEST_CALL_SECONDS + 5
-MOST_RUNNING = 20
-MOST_KEPT = 50
-MOST_NOTICES = 200
+MAX_SECONDS = limits.MAX_CALL_SECONDS + 5
+MAX_RUNNING = 20
+MAX_KEPT = 50
+MAX_NOTICES = 200
 # Of all users' results together. History has what is dropped here.
 KEPT_BYTES = 128 * limits.MIB
 
@@ -46,9 +46,9 @@ class Run:
         self.redactor = Redactor(secrets)
         self.title = self.redactor.known(title)
         self.progress: JsonObject = {}
-        self.notices: deque[JsonObject] = deque(maxlen=MOST_NOTICES)
+        self.notices: deque[JsonObject] = deque(maxlen=MAX_NOTICES)
         self.questions: list[Question] = []
-        self.seconds: float = LONGEST_SECONDS
+        self.seconds: float = MAX_SECONDS
         # A call has an answer, the console steps, a check results, and a chat a turn.
         self.turn: Turn | None = None
         self.results: list[Result] = []
@@ -125,7 +125,7 @@ class Runs:
     def __init__(self) -> None:
         self._runs: dict[uuid.UUID, Run] = {}
         self._tasks: dict[Run, asyncio.Task[None]] = {}
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     def find(self, owner: str, run_id: uuid.UUID) -> Run | None:
         run = self._runs.get(run_id)
@@ -139,8 +139,8 @@ class Runs:
         return None
 
     async def start(self, run: Run, work: Work) -> None:
-        if sum(other.owner == run.owner for other in self._tasks) >= MOST_RUNNING:
-            raise Refused(f"You have {MOST_RUNNING} calls running, which is the limit.")
+        if sum(other.owner == run.owner for other in self._tasks) >= MAX_RUNNING:
+            raise Refused(f"You have {MAX_RUNNING} calls running, which is the limit.")
         self._runs[run.id] = run
         self._tasks[run] = self._background.start(self._run(run, work))
 
@@ -192,7 +192,7 @@ class Runs:
     def _forget_oldest(self, newest: Run) -> None:
         ended = [run for run in self._runs.values() if run.has_ended and run is not newest]
         own = [run for run in ended if run.owner == newest.owner]
-        surplus = own[:-MOST_KEPT]
+        surplus = own[:-MAX_KEPT]
         size = sum(run.size for run in self._runs.values())
         for run in ended:
             if size > KEPT_BYTES or run in surplus:

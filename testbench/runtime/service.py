@@ -10,10 +10,10 @@ from django.http import HttpRequest
 from gateway.callpath.path import CallPath
 from gateway.service import Gateway
 from registry.access.callers import Caller
-from registry.access.decisions import Access, holds
+from registry.access.decisions import Access, has_scope
 from registry.catalog.catalogs import Catalogs
 from registry.directory.live import live
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.lifecycle import release_connection
 from testbench.runtime.connections import Connections
 from testbench.runtime.runs import Runs
@@ -33,9 +33,9 @@ class Bench:
         self.runs = Runs()
         self.connections = Connections(
             gateway.outbound,
-            lambda upstreams: CallPath(upstreams, gateway.path.record, gateway.path.finder),
+            lambda upstreams: CallPath(upstreams, gateway.path.record, gateway.path.tool_search),
         )
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -77,15 +77,15 @@ def _keeps_roles(was: Caller) -> bool:
     if (now := live.current.caller_named(was.id)) is None:
         return False
     access = Access(now, live.current)
-    teams = Access(was, live.current).teams("tester")
+    teams = Access(was, live.current).team_ids("tester")
     return now.is_admin or (
-        not was.is_admin and all(access.team(t, "tester") for t in teams) and bool(teams)
+        not was.is_admin and all(access.has_role(t, "tester") for t in teams) and bool(teams)
     )
 
 
 def _keeps_rights(was: Caller) -> bool:
     now = live.current.caller_named(was.id)
-    return bool(now and _keeps_roles(was) and all(holds(now, scope) for scope in was.scopes))
+    return bool(now and _keeps_roles(was) and all(has_scope(now, scope) for scope in was.scopes))
 
 
 def bench_of(request: HttpRequest) -> Bench:

@@ -16,7 +16,7 @@ from testbench.refusals import Refused
 from testbench.suites import files, paths
 from testbench.variables import NAME, REFERENCE
 
-MOST_CASES = 1000
+MAX_CASES = 1000
 OPERATORS = ("equals", "contains", "matches", "exists", "schema")
 FIELD_KEYS = ("expected_response_fields", "expected_fields")
 LIST_KINDS = ("tools", "prompts", "resources")
@@ -97,8 +97,8 @@ def read_cases(text: str) -> list[Case]:
         raise Refused("A suite is an object of named cases.")
     # A name that starts with a dot is a place for YAML anchors, as in GitLab's files.
     cases = [Case(name, body) for name, body in (document or {}).items() if name[:1] != "."]
-    if not 0 < len(cases) <= MOST_CASES:
-        raise Refused(f"A suite has 1 to {MOST_CASES:,} cases, and this has {len(cases):,}.")
+    if not 0 < len(cases) <= MAX_CASES:
+        raise Refused(f"A suite has 1 to {MAX_CASES:,} cases, and this has {len(cases):,}.")
     for case in cases:
         try:
             _check(case)

@@ -16,11 +16,11 @@ from testbench.suites.reports import Mismatch
 from testbench.suites.scope import Scope
 
 # Cut again once they are redacted, so that no cut leaves half a secret.
-LONGEST_VALUE = 20_000
+MAX_VALUE_LENGTH = 20_000
 
 
 def _shown(value: Any) -> str:
-    return quoted(value, LONGEST_VALUE)
+    return quoted(value, MAX_VALUE_LENGTH)
 
 
 def mismatches(case: JsonObject, response: JsonObject, ms: float, scope: Scope) -> list[Mismatch]:

@@ -14,7 +14,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import first_text
 from testbench.refusals import Refused
 
-MOST_MATCHES = 100_000
+MAX_MATCHES = 100_000
 PATTERN_SECONDS = 1
 
 
@@ -55,7 +55,7 @@ def find(path: str, result: JsonObject) -> Found:
     if regex.match(r"\$\.json\b", path) and (inner := json_in_text(result)) is not None:
         result = {"json": inner} | result
     try:
-        values = [node.value for node in islice(query.finditer(result), MOST_MATCHES)]
+        values = [node.value for node in islice(query.finditer(result), MAX_MATCHES)]
     except (JSONPathError, TimeoutError) as error:
         raise Refused(f"{path} could not be followed: {error}.") from None
     return Found(values, query.singular_query())

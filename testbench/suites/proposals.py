@@ -13,8 +13,8 @@ from testbench.suites.cases import JSON_TYPES
 from testbench.suites.paths import json_in_text
 from testbench.variables import escaped
 
-MOST_ASSERTIONS = 12
-LONGEST_EQUAL_TEXT = 200
+MAX_ASSERTIONS = 12
+MAX_EQUAL_TEXT_LENGTH = 200
 
 # Dates, times, UUIDs and hashes differ from run to run. The gateway's URIs are not the server's.
 _PASSING_TEXT = re.compile(
@@ -41,7 +41,7 @@ def propose(
         found = _of_value(("json",), inner, given)
     else:
         found = _of_blocks(result, given)
-    return list(islice(found, MOST_ASSERTIONS))
+    return list(islice(found, MAX_ASSERTIONS))
 
 
 def _of_blocks(result: JsonObject, given: set[str]) -> Iterator[JsonObject]:
@@ -72,7 +72,7 @@ def _expectation(name: str, value: Any, given: set[str]) -> JsonObject:
     is_passing = (_PASSING_NAME.search(name) or _PASSING_TEXT.search(text)) and json.dumps(
         value
     ) not in given
-    if not (is_passing or has_gap(text) or len(text) > LONGEST_EQUAL_TEXT):
+    if not (is_passing or has_gap(text) or len(text) > MAX_EQUAL_TEXT_LENGTH):
         return {"equals": escaped(value)}
     if isinstance(value, str) and len(start := _lasting_start(value)) >= 12:
         return {"contains": escaped(start)}

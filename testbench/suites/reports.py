@@ -11,8 +11,8 @@ from registry.lib.jsontext import JsonObject
 
 Status = Literal["pass", "fail", "warn", "skip"]
 
-LONGEST_VALUE = 1000
-MOST_SHOWN = 20
+MAX_VALUE_LENGTH = 1000
+MAX_SHOWN = 20
 
 # What a terminal would obey, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -43,9 +43,9 @@ class Result:
 
         def shown(text: str) -> str:
             text = hide(text)
-            return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+            return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"
 
-        mismatches = [Mismatch(*map(shown, astuple(each))) for each in self.mismatches[:MOST_SHOWN]]
+        mismatches = [Mismatch(*map(shown, astuple(each))) for each in self.mismatches[:MAX_SHOWN]]
         return replace(self, detail=hide(self.detail), mismatches=mismatches)
 
     @property

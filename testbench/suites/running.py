@@ -24,7 +24,7 @@ from testbench.suites.reports import Result
 from testbench.suites.scope import Scope
 from testbench.variables import REFERENCE, Variables
 
-MOST_SILENCES = 2
+MAX_SILENCES = 2
 
 
 async def run_suite(
@@ -64,7 +64,7 @@ class _Runner:
         except Fault as fault:
             self._silences += fault.rule in ("timeout", "unreachable")
             is_lost = self._client is None or self._client.lost is not None
-            self._has_gone = is_lost or self._silences >= MOST_SILENCES
+            self._has_gone = is_lost or self._silences >= MAX_SILENCES
             result = Result(case.name, "fail", explained(fault.rule, str(fault)))
         return replace(result, seconds=time.monotonic() - started)
 

@@ -19,7 +19,9 @@ ROUNDS = 7
 
 def start_up(command):
     """From the spawn to the answer to initialize."""
-    hello = protocol.request(1, "initialize", protocol.hello(protocol.LATEST_LEGACY, {}))
+    hello = protocol.request(
+        1, "initialize", protocol.initialize_params(protocol.LATEST_LEGACY, {})
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     started = time.perf_counter()
     with subprocess.Popen(command, text=True, **pipes) as server:

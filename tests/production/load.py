@@ -13,7 +13,7 @@ import aiohttp
 from registry import protocol
 from tests.support.waiting import PATIENCE, eventually
 
-MOST_CALLS = 400_000
+MAX_CALLS = 400_000
 
 
 class Load:
@@ -71,7 +71,7 @@ class Load:
     async def _client(self, number):
         session = {} if number % 2 else None
         is_bare = number % 4 == 2
-        while not self._is_over and (serial := next(self._numbers)) < MOST_CALLS:
+        while not self._is_over and (serial := next(self._numbers)) < MAX_CALLS:
             message = f"{self._run}-{serial}"
             # So that some calls are always in flight when a replica is stopped.
             arguments = {"message": message, "seconds": 0.05 * (number < 2)}
@@ -106,7 +106,7 @@ class Load:
             if not session:
                 self.handshakes += 1
                 status, body, headers = await self._post(
-                    "initialize", protocol.hello("2025-11-25", {}), {}
+                    "initialize", protocol.initialize_params("2025-11-25", {}), {}
                 )
                 if status != 200:
                     return status, body

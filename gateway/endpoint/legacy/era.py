@@ -8,12 +8,12 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from gateway.callpath.path import CallPath
 from gateway.endpoint import client_info, methods
 from gateway.endpoint.legacy.sessions import Session, Sessions
-from gateway.endpoint.messages import Message, Rejection, settled
+from gateway.endpoint.messages import Message, Rejection, outcome_of
 from gateway.endpoint.revisions import fit_result
 from gateway.endpoint.streams import Outbox
 from registry import protocol
 from registry.catalog.catalogs import Catalog
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
@@ -26,7 +26,7 @@ class LegacyEra:
         self._path = path
         self.sessions = sessions
         # In this era a lost stream is no cancellation, so work goes on without its request.
-        self.work = Background()
+        self.work = BackgroundTasks()
 
     def initialize(self, session: Session, message: Message) -> JsonObject:
         wanted = message.params.get("protocolVersion")
@@ -93,7 +93,7 @@ class LegacyEra:
         self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
     ) -> JsonObject:
         return protocol.response(
-            message.id, await settled(self._answer(catalog, message, peer, session))
+            message.id, await outcome_of(self._answer(catalog, message, peer, session))
         )
 
     async def _answer(

@@ -10,8 +10,8 @@ from typing import Any
 from mcp_types import INTERNAL_ERROR
 
 from gateway.endpoint import client_info
-from gateway.endpoint.authentication import Visitor
-from gateway.endpoint.connected_clients import Follower, Followers
+from gateway.endpoint.authentication import AuthContext
+from gateway.endpoint.connected_clients import ConnectedClient, ConnectedClients
 from gateway.endpoint.messages import Message
 from gateway.endpoint.revisions import fit_question
 from gateway.endpoint.streams import Outbox
@@ -26,14 +26,14 @@ IDLE_SECONDS = 4 * 3600
 # A client with no stream and no request for this long has most likely gone without a word.
 ABSENT_SECONDS = 3
 # Clients seldom end their sessions. Past this, a caller's least recently used one goes.
-MOST_PER_CALLER = 2000
+MAX_PER_CALLER = 2000
 # What waits for a client that has no stream open at the moment.
-MOST_HELD = 50
+MAX_HELD = 50
 
 
-class Session(Follower):
-    def __init__(self, sessions: "Sessions", visitor: Visitor, catalog: Catalog) -> None:
-        super().__init__(visitor, catalog, sessions.upstreams)
+class Session(ConnectedClient):
+    def __init__(self, sessions: "Sessions", auth: AuthContext, catalog: Catalog) -> None:
+        super().__init__(auth, catalog, sessions.upstreams)
         token = secrets.token_urlsafe(24)
         self.id = f"{sessions.replicas.own_name}.{token}".removeprefix(".")
         self.owner = f"{catalog.caller.id}/{token}"
@@ -92,7 +92,7 @@ class Session(Follower):
         elif self._stream and self.is_listening:
             self._stream.put(message)
         elif message not in self._held:
-            self._held = [*self._held[1 - MOST_HELD :], message]
+            self._held = [*self._held[1 - MAX_HELD :], message]
 
     def take_answer(self, message: Message) -> None:
         waiting = self._questions.get(message.id) if message.id is not None else None
@@ -141,33 +141,33 @@ class Session(Follower):
 
 
 class Sessions:
-    def __init__(self, followers: Followers, replicas: Replicas) -> None:
+    def __init__(self, clients: ConnectedClients, replicas: Replicas) -> None:
         self.replicas = replicas
-        self.upstreams = followers.upstreams
-        self._followers = followers
+        self.upstreams = clients.upstreams
+        self._clients = clients
         # By caller, least recently used first.
         self._open: dict[str, dict[str, Session]] = {}
 
     def all(self) -> list[Session]:
         return [session for own in self._open.values() for session in own.values()]
 
-    def open(self, visitor: Visitor, catalog: Catalog) -> Session:
-        session = Session(self, visitor, catalog)
+    def open(self, auth: AuthContext, catalog: Catalog) -> Session:
+        session = Session(self, auth, catalog)
         own = self._open.setdefault(catalog.caller.id, {})
         own[session.id] = session
-        self._followers.all.add(session)
-        if len(own) > MOST_PER_CALLER:
+        self._clients.all.add(session)
+        if len(own) > MAX_PER_CALLER:
             next(iter(own.values())).end()
         return session
 
-    def find(self, session_id: str, visitor: Visitor, catalog: Catalog) -> Session | None:
+    def find(self, session_id: str, auth: AuthContext, catalog: Catalog) -> Session | None:
         own = self._open.get(catalog.caller.id, {})
         session = own.get(session_id)
-        if session is None or session.visitor.target != visitor.target:
+        if session is None or session.auth.target != auth.target:
             return None
         own[session_id] = own.pop(session_id)
         # The key may have been rotated.
-        session.visitor, session.last_used = visitor, time.monotonic()
+        session.auth, session.last_used = auth, time.monotonic()
         return session
 
     def forget(self, session: Session) -> bool:
@@ -176,7 +176,7 @@ class Sessions:
         was_open = self._open.get(caller_id, {}).pop(session.id, None) is not None
         if not self._open.get(caller_id):
             self._open.pop(caller_id, None)
-        self._followers.all.discard(session)
+        self._clients.all.discard(session)
         return was_open
 
     def end_idle(self) -> None:

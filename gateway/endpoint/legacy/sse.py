@@ -3,8 +3,8 @@
 from urllib.parse import quote, urlencode
 
 from gateway.endpoint import streams
-from gateway.endpoint.authentication import Visitor
-from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
+from gateway.endpoint.authentication import AuthContext
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem
 from gateway.endpoint.legacy.era import LegacyEra, Reply
 from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.legacy.streamable_http import unknown_session
@@ -18,10 +18,10 @@ class LegacySse:
     def __init__(self, era: LegacyEra) -> None:
         self._era = era
 
-    async def get(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
+    async def get(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if not http.accepts(EVENT_STREAM):
-            raise Refusal(406, f"Accept must allow {EVENT_STREAM}.")
-        session = self._era.sessions.open(visitor, catalog)
+            raise HttpProblem(406, f"Accept must allow {EVENT_STREAM}.")
+        session = self._era.sessions.open(auth, catalog)
         # A path, so that it stays on whichever spelling of the host the client used.
         endpoint = (
             f"{quote(http.scope['path'])}?{urlencode(http.query | {SESSION_PARAMETER: session.id})}"
@@ -33,12 +33,12 @@ class LegacySse:
         finally:
             session.end()
 
-    def session_of(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> Session:
+    def session_of(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> Session:
         if (session_id := http.query.get(SESSION_PARAMETER)) is None:
             # This is also how a client that tries Streamable HTTP first learns to fall back.
             detail = "Open the event stream with GET first. For Streamable HTTP, use /mcp."
-            raise Refusal(405, detail, {"allow": "GET"})
-        if session := self._era.sessions.find(session_id, visitor, catalog):
+            raise HttpProblem(405, detail, {"allow": "GET"})
+        if session := self._era.sessions.find(session_id, auth, catalog):
             return session
         raise unknown_session()
 

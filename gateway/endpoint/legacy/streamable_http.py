@@ -6,8 +6,8 @@ from mcp_types import INVALID_REQUEST, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS
 
 from gateway.endpoint import streams
-from gateway.endpoint.authentication import Visitor
-from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal
+from gateway.endpoint.authentication import AuthContext
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem
 from gateway.endpoint.legacy.era import LegacyEra
 from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.messages import Message, Rejection
@@ -27,16 +27,16 @@ class LegacyHttp:
     async def post(
         self,
         http: HttpExchange,
-        visitor: Visitor,
+        auth: AuthContext,
         catalog: Catalog,
         messages: list[Message],
         *,
         is_batch: bool,
     ) -> None:
         if not is_batch and messages[0].is_request and messages[0].method == "initialize":
-            await self._initialize(http, visitor, catalog, messages[0])
+            await self._initialize(http, auth, catalog, messages[0])
             return
-        session = self._session_of(http, visitor, catalog)
+        session = self._session_of(http, auth, catalog)
         revision = session.revision if session else _stated_revision(http, is_batch=is_batch)
         if is_batch and revision != WITH_BATCHES:
             raise Rejection(RpcError(INVALID_REQUEST, f"Only revision {WITH_BATCHES} has batches"))
@@ -57,24 +57,26 @@ class LegacyHttp:
             due = [reply.result() for reply in replies if not reply.cancelled()]
             await streams.finish(http, (due if is_batch else due[0]) if due else None)
 
-    async def get(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
+    async def get(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         """The stream for what belongs to no request."""
-        session = self._session_of(http, visitor, catalog)
+        session = self._session_of(http, auth, catalog)
         if session is None or not http.accepts(EVENT_STREAM):
             detail = "Send MCP messages by POST. GET opens the event stream of a legacy session."
-            raise Refusal(405, detail, {"allow": "POST, DELETE"})
+            raise HttpProblem(405, detail, {"allow": "POST, DELETE"})
         await streams.serve_stream(http, session.open_stream())
 
-    async def delete(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> None:
-        if (session := self._session_of(http, visitor, catalog)) is None:
-            raise Refusal(405, "DELETE ends a legacy session, and needs its ID.", {"allow": "POST"})
+    async def delete(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
+        if (session := self._session_of(http, auth, catalog)) is None:
+            raise HttpProblem(
+                405, "DELETE ends a legacy session, and needs its ID.", {"allow": "POST"}
+            )
         session.end()
         await http.respond(200)
 
     async def _initialize(
-        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
+        self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
     ) -> None:
-        session = self._era.sessions.open(visitor, catalog)
+        session = self._era.sessions.open(auth, catalog)
         try:
             reply = self._era.initialize(session, message)
         except Rejection:
@@ -82,11 +84,13 @@ class LegacyHttp:
             raise
         await streams.finish(http, reply, headers={SESSION_HEADER: session.id})
 
-    def _session_of(self, http: HttpExchange, visitor: Visitor, catalog: Catalog) -> Session | None:
+    def _session_of(
+        self, http: HttpExchange, auth: AuthContext, catalog: Catalog
+    ) -> Session | None:
         if (session_id := http.headers.get(SESSION_HEADER)) is None:
             return None
         _stated_revision(http)
-        if session := self._era.sessions.find(session_id, visitor, catalog):
+        if session := self._era.sessions.find(session_id, auth, catalog):
             return session
         raise unknown_session()
 

@@ -8,13 +8,13 @@ from starlette.datastructures import Headers
 
 from gateway.callpath.path import CallPath
 from gateway.endpoint import client_info, methods, streams
-from gateway.endpoint.authentication import Visitor
-from gateway.endpoint.connected_clients import Followers
+from gateway.endpoint.authentication import AuthContext
+from gateway.endpoint.connected_clients import ConnectedClients
 from gateway.endpoint.http import HttpExchange
 from gateway.endpoint.messages import Message, Rejection
 from gateway.endpoint.modern.listening import listen
-from gateway.endpoint.modern.parked_calls import Parking, RunningCall
-from gateway.endpoint.modern.request_state import Seals
+from gateway.endpoint.modern.parked_calls import ParkedCalls, RunningCall
+from gateway.endpoint.modern.request_state import RequestStates
 from gateway.endpoint.revisions import fit_result
 from registry import protocol
 from registry.catalog.catalogs import Catalog
@@ -37,14 +37,16 @@ def is_modern(http: HttpExchange, message: Message) -> bool:
 
 
 class ModernEra:
-    def __init__(self, path: CallPath, followers: Followers, seals: Seals) -> None:
+    def __init__(
+        self, path: CallPath, clients: ConnectedClients, request_states: RequestStates
+    ) -> None:
         self._path = path
-        self._followers = followers
-        self._seals = seals
-        self.parking = Parking()
+        self._clients = clients
+        self._request_states = request_states
+        self.parked_calls = ParkedCalls()
 
     async def serve(
-        self, http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message
+        self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
     ) -> None:
         if message.method is None:
             raise Rejection(RpcError(INVALID_REQUEST, "A modern client sends no responses"))
@@ -54,7 +56,7 @@ class ModernEra:
         _check_envelope(http, catalog, message)
         _log_first_sight(catalog, message)
         if message.method == "subscriptions/listen":
-            await listen(http, visitor, catalog, message, self._followers)
+            await listen(http, auth, catalog, message, self._clients)
             return
         outcome: JsonObject | RpcError | None
         try:
@@ -70,15 +72,15 @@ class ModernEra:
         """The one that served the call's last round, if this is not its first."""
         if (state := message.params.get("requestState")) is not None:
             with suppress(RpcError):
-                return str(self._seals.open(state, catalog, message).get("replica", ""))
+                return str(self._request_states.open(state, catalog, message).get("replica", ""))
         return ""
 
     def _call_for(self, catalog: Catalog, message: Message) -> RunningCall:
         params = message.relayed_params()
         if (state := params.pop("requestState", None)) is not None:
-            sealed = self._seals.open(state, catalog, message)
+            sealed = self._request_states.open(state, catalog, message)
             if "parked" in sealed:
-                call = self.parking.take(catalog.caller.id, sealed["parked"])
+                call = self.parked_calls.take(catalog.caller.id, sealed["parked"])
                 call.resume(message)
                 return call
             params["requestState"] = sealed["upstream"]
@@ -96,8 +98,8 @@ class ModernEra:
                 return None
             if call.task.done() and not call.input_requests:
                 return call.task.result()
-            handle, is_parked = self.parking.park(catalog.caller.id, call), True
-            state = self._seals.seal({"parked": handle}, catalog, message)
+            handle, is_parked = self.parked_calls.park(catalog.caller.id, call), True
+            state = self._request_states.seal({"parked": handle}, catalog, message)
             asked = {"inputRequests": call.input_requests} if call.input_requests else {}
             return {"resultType": "input_required", **asked, "requestState": state}
         finally:
@@ -120,13 +122,13 @@ class ModernEra:
         if result["resultType"] == "input_required" and "requestState" in result:
             # The upstream sees only the gateway, so it cannot tell one caller from another.
             sealed = {"upstream": result["requestState"]}
-            result["requestState"] = self._seals.seal(sealed, catalog, message)
+            result["requestState"] = self._request_states.seal(sealed, catalog, message)
         return result
 
 
 def _log_first_sight(catalog: Catalog, message: Message) -> None:
     name = client_info.client_name(message.meta.get(protocol.CLIENT_INFO_KEY))
-    if log.is_news((catalog.caller.id, catalog.target, name)):
+    if log.once_a_minute((catalog.caller.id, catalog.target, name)):
         news = f"connected to {catalog.target.path} with revision {protocol.MODERN}"
         client_info.log_connection(catalog, name, news)
 

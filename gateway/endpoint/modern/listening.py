@@ -5,12 +5,12 @@ import secrets
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from gateway.callpath.subscriptions import MOST_SUBSCRIPTIONS
+from gateway.callpath.subscriptions import MAX_SUBSCRIPTIONS
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint import client_info, streams
-from gateway.endpoint.authentication import Visitor
-from gateway.endpoint.connected_clients import Follower, Followers
-from gateway.endpoint.http import EVENT_STREAM, HttpExchange, Refusal, event
+from gateway.endpoint.authentication import AuthContext
+from gateway.endpoint.connected_clients import ConnectedClient, ConnectedClients
+from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem, event
 from gateway.endpoint.messages import Message, Rejection
 from registry import protocol
 from registry.catalog.catalogs import Catalog
@@ -18,7 +18,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
 
-MOST_PER_CALLER = 1000
+MAX_PER_CALLER = 1000
 
 _FLAGS = {
     f"notifications/{name}/list_changed": f"{name}ListChanged"
@@ -26,11 +26,11 @@ _FLAGS = {
 }
 
 
-class Listener(Follower):
+class Listener(ConnectedClient):
     def __init__(
-        self, visitor: Visitor, catalog: Catalog, upstreams: Upstreams, message: Message
+        self, auth: AuthContext, catalog: Catalog, upstreams: Upstreams, message: Message
     ) -> None:
-        super().__init__(visitor, catalog, upstreams)
+        super().__init__(auth, catalog, upstreams)
         self.outbox = streams.Outbox()
         self.tag = {protocol.SUBSCRIPTION_KEY: message.id}
         wanted = message.params["notifications"]
@@ -70,47 +70,51 @@ class Listener(Follower):
 
 
 async def listen(
-    http: HttpExchange, visitor: Visitor, catalog: Catalog, message: Message, followers: Followers
+    http: HttpExchange,
+    auth: AuthContext,
+    catalog: Catalog,
+    message: Message,
+    clients: ConnectedClients,
 ) -> None:
     uris = _wanted_uris(http, message)
     caller = catalog.caller
     if (
-        sum(isinstance(f, Listener) and f.catalog.caller.id == caller.id for f in followers.all)
-        >= MOST_PER_CALLER
+        sum(isinstance(f, Listener) and f.catalog.caller.id == caller.id for f in clients.all)
+        >= MAX_PER_CALLER
     ):
         error = RpcError(
-            INTERNAL_ERROR, f"A caller may have at most {MOST_PER_CALLER} listen streams"
+            INTERNAL_ERROR, f"A caller may have at most {MAX_PER_CALLER} listen streams"
         )
         raise Rejection(error, message.id, status=200)
     owner = f"{caller.id}/{secrets.token_hex(8)}" if caller.is_anonymous else caller.id
     capabilities = client_info.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
-    listener = Listener(visitor, catalog, followers.upstreams, message)
-    followers.all.add(listener)
+    listener = Listener(auth, catalog, clients.upstreams, message)
+    clients.all.add(listener)
     try:
         await listener.subscribe(uris, Peer(owner, protocol.MODERN, capabilities))
-        followers.review()
+        clients.review()
         acknowledged = "notifications/subscriptions/acknowledged"
         first = event(listener.tagged(acknowledged, {"notifications": listener.agreed}))
         last = protocol.response(message.id, {"resultType": "complete", "_meta": listener.tag})
         await streams.serve_stream(http, listener.outbox, first, last)
     finally:
-        followers.all.discard(listener)
+        clients.all.discard(listener)
         listener.subscriptions.close()
         if caller.is_anonymous:
-            followers.upstreams.release(owner)
+            clients.upstreams.release(owner)
 
 
 def _wanted_uris(http: HttpExchange, message: Message) -> list[str]:
     if not http.accepts(EVENT_STREAM):
-        raise Refusal(406, f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}.")
+        raise HttpProblem(406, f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}.")
     wanted = message.params.get("notifications")
     uris = as_object(wanted).get("resourceSubscriptions") or []
     if not isinstance(wanted, dict):
         fault = "params.notifications must be an object"
     elif not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
         fault = "resourceSubscriptions must be a list of URIs"
-    elif len(uris) > MOST_SUBSCRIPTIONS:
-        fault = f"A client may have at most {MOST_SUBSCRIPTIONS} subscriptions"
+    elif len(uris) > MAX_SUBSCRIPTIONS:
+        fault = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
     else:
         return list(dict.fromkeys(uris))
     raise Rejection(RpcError(INVALID_PARAMS, fault), message.id, status=200)

@@ -11,7 +11,7 @@ from typing import Any
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from gateway.endpoint import client_info
-from gateway.endpoint.messages import Message, settled
+from gateway.endpoint.messages import Message, outcome_of
 from gateway.endpoint.streams import Outbox
 from registry import protocol
 from registry.lib import limits
@@ -19,7 +19,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
 
-MOST_PARKED_PER_CALLER = 200
+MAX_PARKED_PER_CALLER = 200
 
 _Work = Callable[[Peer], Coroutine[Any, Any, JsonObject]]
 
@@ -64,7 +64,7 @@ class RunningCall:
 
     async def _run(self, work: _Work, peer: Peer) -> JsonObject | RpcError:
         try:
-            return await settled(work(peer))
+            return await outcome_of(work(peer))
         finally:
             self.outbox.close()
 
@@ -90,7 +90,7 @@ class RunningCall:
             self._questions.pop(key, None)
 
 
-class Parking:
+class ParkedCalls:
     def __init__(self) -> None:
         # By caller and handle, oldest first.
         self._parked: dict[str, dict[str, tuple[RunningCall, float]]] = {}
@@ -102,7 +102,7 @@ class Parking:
         own = self._parked.setdefault(caller_id, {})
         handle = secrets.token_urlsafe(16)
         own[handle] = call, time.monotonic()
-        if len(own) > MOST_PARKED_PER_CALLER:
+        if len(own) > MAX_PARKED_PER_CALLER:
             own.pop(next(iter(own)))[0].task.cancel()
         return handle
 
@@ -112,7 +112,7 @@ class Parking:
             return parked[0]
         raise RpcError(INVALID_PARAMS, "Invalid requestState: its call has expired, or has gone on")
 
-    def cancel(self, *, older_than: float = limits.LONGEST_CALL_SECONDS) -> None:
+    def cancel(self, *, older_than: float = limits.MAX_CALL_SECONDS) -> None:
         for caller_id, own in list(self._parked.items()):
             for handle, (call, since) in list(own.items()):
                 if time.monotonic() - since >= older_than:

@@ -15,7 +15,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 
 
-class Seals:
+class RequestStates:
     """A seal opens only for the same caller, URL, method and name."""
 
     def __init__(self, cipher: MultiFernet, replicas: Replicas) -> None:

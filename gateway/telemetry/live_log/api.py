@@ -8,7 +8,7 @@ from registry.access.callers import ADMIN
 from registry.access.decisions import Access
 from registry.api.permissions import AnyCaller, caller, require
 from registry.directory.live import live
-from registry.events.live_log import LEVELS, Level, log, shown_to
+from registry.events.live_log import LEVELS, Level, log, visible_entries
 
 _SPELLINGS: dict[str, Level] = {"": "INFO", "ALL": "INFO", "WARNING": "WARN"}
 _SPELLINGS |= {level: level for level in LEVELS}
@@ -34,7 +34,7 @@ class LogView(APIView):
         """The entries that the caller may see, oldest first."""
         if (lowest := _SPELLINGS.get(request.query_params.get("level", "").upper())) is None:
             raise serializers.ValidationError({"level": f"Use one of: {', '.join(LEVELS)}."})
-        return Response(shown_to(Access(caller(request), live.current), log.after(), lowest))
+        return Response(visible_entries(Access(caller(request), live.current), log.after(), lowest))
 
     @extend_schema(
         responses={200: inline_serializer("Cleared", {"success": serializers.BooleanField()})}

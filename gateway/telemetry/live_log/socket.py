@@ -15,9 +15,9 @@ from registry.access.callers import Caller, presented_key
 from registry.access.decisions import Access
 from registry.directory.live import live
 from registry.directory.published import hash_key
-from registry.events.live_log import log, shown_to
+from registry.events.live_log import log, visible_entries
 from registry.lib import jsontext
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.lifecycle import stopping
 
 # How soon the socket of a revoked key or a disabled user closes.
@@ -33,7 +33,7 @@ class LogSocket(AsyncWebsocketConsumer):
     channel_layer_alias = "none"
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        self._background = Background()
+        self._background = BackgroundTasks()
         try:
             await super().__call__(scope, receive, send)
         finally:
@@ -57,7 +57,7 @@ class LogSocket(AsyncWebsocketConsumer):
 
     async def _has_its_session(self) -> bool:
         """Signing out ends it, and so does a new password."""
-        if self._key is not None or live.is_cut_off:
+        if self._key is not None or live.is_database_down:
             return True
         session = self.scope["session"]
         with suppress(Error):
@@ -76,12 +76,12 @@ class LogSocket(AsyncWebsocketConsumer):
         position = int(after) if after.isascii() and after.isdigit() and len(after) < 20 else 0
         loop, news = asyncio.get_running_loop(), asyncio.Event()
         checked_at = time.monotonic()
-        with log.following(lambda: news.is_set() or loop.call_soon_threadsafe(news.set)):
+        with log.listening(lambda: news.is_set() or loop.call_soon_threadsafe(news.set)):
             while caller and not stopping.is_set():
                 news.clear()
                 if entries := log.after(position):
                     position = entries[-1].id
-                    for entry in shown_to(Access(caller, live.current), entries):
+                    for entry in visible_entries(Access(caller, live.current), entries):
                         await self.send(jsontext.to_text(entry))
                 with suppress(TimeoutError):
                     await asyncio.wait_for(news.wait(), RECHECK_SECONDS)

@@ -14,7 +14,7 @@ from registry.sources.base import Peer
 
 Send = Callable[[JsonObject], Awaitable[JsonObject]]
 
-MOST_ROUNDS = 100
+MAX_ROUNDS = 100
 # A server that asks nothing but wants a retry is busy. It is not hammered.
 RETRY_SECONDS = 0.25
 
@@ -45,7 +45,7 @@ async def _bridge(
 async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
     """Turn each input_required result into live requests, and retry with their answers."""
     retry: JsonObject = {}
-    for _ in range(MOST_ROUNDS):
+    for _ in range(MAX_ROUNDS):
         result = await send(params | retry)
         if result.get("resultType") != "input_required":
             return result
@@ -60,7 +60,7 @@ async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
             await asyncio.sleep(RETRY_SECONDS)
         else:
             raise InvalidReply("it asked for input without saying which")
-    raise InvalidReply(f"it still asked for input after {MOST_ROUNDS} rounds")
+    raise InvalidReply(f"it still asked for input after {MAX_ROUNDS} rounds")
 
 
 async def _ask(question: JsonObject, peer: Peer) -> JsonObject:

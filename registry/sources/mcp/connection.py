@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry import protocol
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response
@@ -73,14 +73,14 @@ class Connection:
         # The legacy era's subscriptions. A modern one is a request of its own.
         self.watches: list[Watch] = []
         # Ends with the connection.
-        self.background = Background()
+        self.background = BackgroundTasks()
         self.taps: list[Tap] = []
         self._observer = observer
         self._peer = peer
         self._redactor = redactor
         self._is_greeting = True
         self._ids = count(1)
-        self._posts = Background()
+        self._posts = BackgroundTasks()
         self._exchanges = Exchanges(
             is_shared=is_shared, session=peer.session, post=self.post, announce=self._announce
         )
@@ -198,7 +198,7 @@ class Connection:
             tap.answered(request_id, response)
 
     async def _initialize(self) -> None:
-        params = protocol.hello(protocol.LATEST_LEGACY, self._peer.capabilities)
+        params = protocol.initialize_params(protocol.LATEST_LEGACY, self._peer.capabilities)
         self.greeting = await self.request("initialize", params, self._peer.session or Peer())
         revision = self.greeting.get("protocolVersion")
         if revision not in HANDSHAKE_PROTOCOL_VERSIONS:

@@ -26,7 +26,7 @@ from registry.sources.spec import BundleSpec
 
 # A legacy server may ignore server/discover. This is on top of the time that its handshake took.
 PROBE_SECONDS = 2
-MOST_ENTRIES = 100_000
+MAX_ENTRIES = 100_000
 
 
 async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
@@ -183,8 +183,8 @@ class Explorer(Observer):
             entries += page[member]
             if member == "tools" and len(entries) > limits.TOOLS_PER_BUNDLE:
                 raise InvalidReply(definitions.TOO_MANY_TOOLS)
-            if len(entries) > MOST_ENTRIES:
-                raise InvalidReply(f"{method} has more than the limit of {MOST_ENTRIES:,} entries")
+            if len(entries) > MAX_ENTRIES:
+                raise InvalidReply(f"{method} has more than the limit of {MAX_ENTRIES:,} entries")
             if (cursor := page.get("nextCursor")) in (None, ""):
                 return entries
             if cursor in cursors:

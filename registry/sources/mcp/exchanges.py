@@ -9,7 +9,7 @@ from typing import Any
 from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 from registry import protocol
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
 from registry.protocol.failures import InvalidReply, UpstreamFailure
@@ -51,7 +51,7 @@ class Exchanges:
         self._announce = announce
         self._open: dict[RequestId, Exchange] = {}
         self._questions: dict[RequestId, _Question] = {}
-        self._background = Background()
+        self._background = BackgroundTasks()
 
     def __contains__(self, request_id: RequestId) -> bool:
         return request_id in self._open

@@ -43,7 +43,7 @@ class _Turn:
 
 
 @asynccontextmanager
-async def in_turn(lock: asyncio.Lock, peer: Peer) -> AsyncIterator[Peer]:
+async def exclusively(lock: asyncio.Lock, peer: Peer) -> AsyncIterator[Peer]:
     turn = _Turn(lock, peer)
     try:
         await turn.take()

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.protocol import Era
 from registry.protocol.failures import Overloaded, Unreachable, UpstreamFailure
 from registry.sources.mcp.connection import Connection
@@ -44,7 +44,7 @@ class Pool:
         self._open_connection = open_connection
         self._slots: dict[Slot, Key] = {}
         self._by_key: dict[Key, Slot] = {}
-        self._background = Background()
+        self._background = BackgroundTasks()
         self._is_closed = False
 
     def __len__(self) -> int:

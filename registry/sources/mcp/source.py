@@ -15,22 +15,22 @@ from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection, describe
 from registry.sources.mcp.discovery import Explorer
-from registry.sources.mcp.exclusive import in_turn
+from registry.sources.mcp.exclusive import exclusively
 from registry.sources.mcp.pool import Key, Pool, Slot
 from registry.sources.spec import BundleSpec
 
-MOST_PROCESSES = 32
-MOST_SESSIONS = 512
+MAX_PROCESSES = 32
+MAX_SESSIONS = 512
 EVERYONE = "*"
 # How long a server may take to show a sign of life, once a call to it was given up.
-LEAST_PATIENCE_SECONDS = 2
+MIN_PATIENCE_SECONDS = 2
 
 
 class McpSource(Source):
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
         super().__init__(spec, outbound, observer)
         self._transport = _transport_of(spec)
-        self._pool = Pool(MOST_PROCESSES if spec.command else MOST_SESSIONS, self._open)
+        self._pool = Pool(MAX_PROCESSES if spec.command else MAX_SESSIONS, self._open)
 
     async def discover(self, etag: str = "") -> Discovery:
         return await Explorer(self.spec, self.outbound).discover()
@@ -63,10 +63,10 @@ class McpSource(Source):
         async with self._use(self._as_seen_upstream(peer)) as slot:
             await watching.watch_resource(slot.connection, watch)
 
-    async def stay_in_touch(self) -> None:
+    async def follow_announcements(self) -> None:
         if self.spec.command:
             # A process is not started for this. Those that run announce their own changes.
-            await super().stay_in_touch()
+            await super().follow_announcements()
         async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as slot:
             await slot.connection.lost.wait()
 
@@ -94,7 +94,7 @@ class McpSource(Source):
             if connection.era == "legacy":
                 await self._set_log_level(slot, peer)
                 if _could_be_confused(connection, method, peer):
-                    async with in_turn(slot.turn, peer) as waiting_peer:
+                    async with exclusively(slot.turn, peer) as waiting_peer:
                         return await connection.request(method, params, waiting_peer, item)
             return await connection.request(method, params, peer, item)
         except asyncio.CancelledError:
@@ -119,7 +119,7 @@ class McpSource(Source):
         """A process that hangs would otherwise fail every later call of its caller."""
         probe = "ping" if slot.connection.era == "legacy" else "server/discover"
         try:
-            async with asyncio.timeout(max(self.spec.timeout, LEAST_PATIENCE_SECONDS)):
+            async with asyncio.timeout(max(self.spec.timeout, MIN_PATIENCE_SECONDS)):
                 with suppress(RpcError, UpstreamFailure):
                     await slot.connection.request(probe, {}, Peer())
         except TimeoutError:

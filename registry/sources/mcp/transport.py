@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from registry.lib.background import Background
+from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response
@@ -34,7 +34,7 @@ class Transport(ABC):
         self.spec = spec
         self.outbound = outbound
         self.receiver = receiver
-        self.background = Background()
+        self.background = BackgroundTasks()
 
     async def start(self) -> None:  # noqa: B027
         pass

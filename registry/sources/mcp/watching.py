@@ -17,7 +17,7 @@ ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 EVERY_LIST = dict.fromkeys(("toolsListChanged", "promptsListChanged", "resourcesListChanged"), True)
 # The first call may be the one that changes a list, so it waits a little for the listener.
 LISTEN_WAIT_SECONDS = 0.5
-LONGEST_RETRY_SECONDS = 30
+MAX_RETRY_SECONDS = 30
 
 
 async def watch_resource(connection: Connection, watch: Watch) -> None:
@@ -76,7 +76,7 @@ async def follow_lists(connection: Connection, observer: Observer) -> None:
                 with suppress(UpstreamFailure):
                     await _listen(connection, EVERY_LIST, hear)
                 await asyncio.sleep(pause)
-                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+                pause = min(2 * pause, MAX_RETRY_SECONDS)
         acknowledged.set()
 
     connection.background.start(keep_listening())

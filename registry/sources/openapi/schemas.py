@@ -9,8 +9,8 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 
 # In some APIs nearly every schema leads to every other. Past this many, anything is allowed.
-MOST_DEFINITIONS = 100
-MOST_HOPS = 20
+MAX_DEFINITIONS = 100
+MAX_HOPS = 20
 
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _SEVERAL = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -47,7 +47,7 @@ def target_of(document: JsonObject, reference: Any) -> Any:
 def followed(document: JsonObject, value: Any) -> JsonObject:
     """The object behind a reference, with what stands beside the reference."""
     value = as_object(value)
-    for _ in range(MOST_HOPS):
+    for _ in range(MAX_HOPS):
         if "$ref" not in value:
             return dict(value)
         beside = {name: each for name, each in value.items() if name != "$ref"}
@@ -108,7 +108,7 @@ class Converter:
 
     def _name_for(self, reference: Any) -> str | None:
         target = target_of(self._document, reference)
-        if reference not in self._names and len(self._names) < MOST_DEFINITIONS:
+        if reference not in self._names and len(self._names) < MAX_DEFINITIONS:
             name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.ASCII)
             name += f"_{len(self._names)}" * (name in self._names.values())
             self._names[reference] = name

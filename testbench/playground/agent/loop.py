@@ -12,7 +12,7 @@ from testbench.playground.agent.specs import ModelSpec
 from testbench.playground.agent.tool_use import ToolUse
 from testbench.playground.agent.turns import Answer, Controls, Reply, Turn
 
-MOST_ROUNDS = 20
+MAX_ROUNDS = 20
 
 _NOTICES = {
     "parallel_tool_calls": "This model rejects several tool calls in one reply, so that is off.",
@@ -29,7 +29,7 @@ class ModelAgent:
 
     async def answer(self, past: Sequence[Turn], turn: Turn, answer: Answer) -> None:
         """Raises ProviderFailure. What was said until then stays in the answer."""
-        for _ in range(MOST_ROUNDS):
+        for _ in range(MAX_ROUNDS):
             request = self._request(past, turn, answer)
             answer.replies.append(reply := Reply())
             try:
@@ -46,7 +46,7 @@ class ModelAgent:
             await self.tools.run_all(reply.calls, answer.model, at_once=at_once)
             if not reply.calls or any(call.state == "pending" for call in reply.calls):
                 return
-        answer.notices.append(f"It was stopped after {MOST_ROUNDS} rounds of tool calls.")
+        answer.notices.append(f"It was stopped after {MAX_ROUNDS} rounds of tool calls.")
 
     def _request(self, past: Sequence[Turn], turn: Turn, answer: Answer) -> JsonObject:
         controls = self.controls

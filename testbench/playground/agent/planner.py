@@ -14,7 +14,7 @@ from testbench.playground.agent.tool_use import ToolUse
 from testbench.playground.agent.turns import Answer, Reply, ToolCall, Turn, new_call_id
 
 PATTERN_SECONDS = 0.05
-LONGEST_MESSAGE = 2000
+MAX_MESSAGE_LENGTH = 2000
 SUGGESTIONS = 3
 
 
@@ -58,7 +58,7 @@ class RuleAgent:
     tools: ToolUse
 
     async def answer(self, past: Sequence[Turn], turn: Turn, answer: Answer) -> None:
-        message = turn.text[:LONGEST_MESSAGE]
+        message = turn.text[:MAX_MESSAGE_LENGTH]
         calls, lacks = self._plan(message)
         if calls:
             answer.replies.append(Reply(calls=list(calls.values())))

@@ -14,13 +14,13 @@ from registry.lib import limits
 from registry.lib.jsontext import JsonObject, storable, to_text
 from registry.outbound.http import Http, Response
 from registry.protocol import as_object
-from registry.protocol.failures import ReplyTooLarge, UpstreamFailure, sentence
+from registry.protocol.failures import ReplyTooLarge, UpstreamFailure, as_sentence
 from testbench.playground.agent.specs import ModelSpec, ProviderFailure, ProviderSpec
 from testbench.playground.agent.turns import Reply, ToolCall, new_call_id
 from testbench.variables import map_strings
 
-MOST_MODELS = 2000
-MOST_CALLS = 64
+MAX_MODELS = 2000
+MAX_CALLS = 64
 # A request goes again without one of these, if the vendor's refusal names it.
 OPTIONAL = ("parallel_tool_calls", "temperature", "stream_options")
 
@@ -88,7 +88,7 @@ def _clause(cause: BaseException | None, provider: ProviderSpec) -> str:
     if isinstance(cause, TimeoutError):
         return f"timed out: it was silent for {provider.seconds:g} s."
     if isinstance(cause, UpstreamFailure):
-        return f"failed. {sentence(cause)}"
+        return f"failed. {as_sentence(cause)}"
     if isinstance(cause, openai.APIStatusError):
         said = as_object(cause.body).get("message") or cause.body or ""
         text = said if isinstance(said, str) else to_text(said)
@@ -107,7 +107,7 @@ async def list_models(http: Http, provider: ProviderSpec) -> list[str]:
         raise ProviderFailure(
             f"The provider {provider.name} sent no list of models. Check its URL."
         )
-    names = (as_object(each).get("id") for each in listed[:MOST_MODELS])
+    names = (as_object(each).get("id") for each in listed[:MAX_MODELS])
     return sorted({storable(name) for name in names if isinstance(name, str)})
 
 
@@ -174,8 +174,8 @@ class _Pieces:
         index, call_id = str(piece.get("index")), _text(piece.get("id"))
         call = self._by_index.get(index)
         if call is None or (call_id and call.id and call_id != call.id):
-            if len(self._calls) == MOST_CALLS:
-                raise ProviderFailure(f"The model made more than {MOST_CALLS} calls in one reply.")
+            if len(self._calls) == MAX_CALLS:
+                raise ProviderFailure(f"The model made more than {MAX_CALLS} calls in one reply.")
             self._calls.append(call := ToolCall(call_id, "", ""))
             self._by_index[index] = call
         function = as_object(piece.get("function"))

@@ -14,14 +14,14 @@ from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.playground.agent.context import function_name
-from testbench.playground.agent.toolboxes import Meant, Outcome, Toolbox
+from testbench.playground.agent.toolboxes import Outcome, ResolvedCall, Toolbox
 from testbench.playground.agent.turns import CallState, ToolCall
 
 # About 5,000 tokens.
 RESULT_CHARACTERS = 20_000
 
 # True runs the tool and False declines. None leaves it pending, which ends the answer.
-Approve = Callable[[str, Meant], Awaitable[bool | None]]
+Approve = Callable[[str, ResolvedCall], Awaitable[bool | None]]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.protocol.routing_headers import mirrored_parameters
-from registry.search.asking import Ask
+from registry.search.requests import SearchRequest
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calls.calling import CALL, perform
@@ -28,7 +28,7 @@ from testbench.refusals import Refused
 
 
 @dataclass(frozen=True)
-class Meant:
+class ResolvedCall:
     """The tool that a call would run."""
 
     exposed_name: str
@@ -69,7 +69,7 @@ class Toolbox(ABC):
     async def close(self) -> None:  # noqa: B027
         pass
 
-    def meant(self, name: str, arguments: JsonObject) -> Meant | None:
+    def meant(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
         """None for an unknown tool. Approval is for what execute_tool would run, not for it."""
         if (definition := self.find(name)) is None:
             return None
@@ -84,25 +84,27 @@ class Toolbox(ABC):
         return self._meant_within(str(arguments.get("name")), as_object(inner))
 
     async def suggestions(self, query: str, limit: int) -> list[Exposed]:
-        found = await self._path.finder.find(self.catalog, Ask(query, limit), None)
+        found = await self._path.tool_search.find(self.catalog, SearchRequest(query, limit), None)
         return [match.tool for match in found.matches]
 
-    def _meant_within(self, name: str, arguments: JsonObject) -> Meant | None:
+    def _meant_within(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
         match self.catalog.tools.matches(name):
             case [entry]:
                 return self._meant(entry.definition, arguments)
         return None
 
-    def _meant(self, definition: JsonObject, arguments: JsonObject) -> Meant:
+    def _meant(self, definition: JsonObject, arguments: JsonObject) -> ResolvedCall:
         entry = self.catalog.tools.exposed.get(name := definition["name"])
-        return Meant(name, entry.item.name if entry else name, arguments, _is_read_only(definition))
+        return ResolvedCall(
+            name, entry.item.name if entry else name, arguments, _is_read_only(definition)
+        )
 
 
 class GatewayToolbox(Toolbox):
     async def open(self) -> None:
         catalog = self.catalog
         listed = (
-            meta_tools.definitions(catalog, self._path.finder)
+            meta_tools.definitions(catalog, self._path.tool_search)
             if catalog.is_meta
             else catalog.tools.listed
         )
@@ -199,10 +201,10 @@ class OutsideToolbox(Toolbox):
     async def close(self) -> None:
         await self._dialler.close()
 
-    def _meant_within(self, name: str, arguments: JsonObject) -> Meant | None:
+    def _meant_within(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
         if name in self._switched_off:
             return None
-        return super()._meant_within(name, arguments) or Meant(name, name, arguments, False)
+        return super()._meant_within(name, arguments) or ResolvedCall(name, name, arguments, False)
 
 
 def _names_of(entry: Exposed) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from testbench.playground.outside_server import outside_server
 from testbench.playground.pages import system_prompts
 from testbench.templatetags.bench import bench_url
 
-MOST_LISTED = 200
+MAX_LISTED = 200
 
 
 def named_conversation(visit: Visit) -> Conversation | None:
@@ -29,7 +29,7 @@ def playground(visit: Visit) -> HttpResponse:
     models, found = chat_setup.all_models(), named_conversation(visit)
     conversation = found or Conversation(model_names=[chat_setup.default_model(models)])
     context = {
-        "conversations": Conversation.objects.filter(user=visit.user)[:MOST_LISTED],
+        "conversations": Conversation.objects.filter(user=visit.user)[:MAX_LISTED],
         "conversation": conversation,
         "models": [RULES, *map(str, models)],
         "system_prompts": visit.owned(SystemPrompt),

@@ -16,7 +16,7 @@ from testbench.playground.agent.tool_use import as_text
 from testbench.playground.agent.turns import Insertion
 from testbench.refusals import Refused
 
-LONGEST_INSERTION = 200_000
+MAX_INSERTION_LENGTH = 200_000
 
 
 @bench_view("GET")
@@ -51,7 +51,9 @@ def insert(visit: Visit) -> HttpResponse:
     title, text = Redactor(catalog.caller.secrets).known(
         [params.get("uri", subject.name), as_text(answer.reply)]
     )
-    if len(text) > LONGEST_INSERTION:
-        raise Refused(f"It has {len(text):,} characters, and {LONGEST_INSERTION:,} is the limit.")
+    if len(text) > MAX_INSERTION_LENGTH:
+        raise Refused(
+            f"It has {len(text):,} characters, and {MAX_INSERTION_LENGTH:,} is the limit."
+        )
     insertion = Insertion("prompt" if subject.method == GET else "resource", title, text)
     return visit.render("playground/insertion", {"insertion": insertion, "is_draft": True})

@@ -17,22 +17,22 @@ from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.playground import chat_setup
 from testbench.playground.agent.chat import Chat
 from testbench.playground.agent.tool_use import ToolUse
-from testbench.playground.agent.toolboxes import Meant
+from testbench.playground.agent.toolboxes import ResolvedCall
 from testbench.playground.agent.turns import Insertion, Turn
 from testbench.playground.pages.conversations import named_conversation
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
 from testbench.templatetags.bench import bench_url
 
-LONGEST_TURN_SECONDS = 3600
+MAX_TURN_SECONDS = 3600
 SAVE_SECONDS = 1
 
 
 def _take_controls(visit: Visit, conversation: Conversation) -> None:
     form = visit.form
     conversation.model_names = list(dict.fromkeys(form.getlist("model")))
-    if not 0 < len(conversation.model_names) <= chat_setup.MOST_COLUMNS:
-        raise Refused(f"Choose 1 to {chat_setup.MOST_COLUMNS} models.")
+    if not 0 < len(conversation.model_names) <= chat_setup.MAX_COLUMNS:
+        raise Refused(f"Choose 1 to {chat_setup.MAX_COLUMNS} models.")
     own_prompts = visit.owned(SystemPrompt)
     conversation.system_prompt = own_prompts.filter(pk=row_number(form.get("system"))).first()
     conversation.meta = form["meta"] if form.get("meta") in ("true", "false") else ""
@@ -80,7 +80,7 @@ class _Approvals:
         self._allowed = allowed
         self._asking = asyncio.Lock()
 
-    async def __call__(self, model: str, meant: Meant) -> bool:
+    async def __call__(self, model: str, meant: ResolvedCall) -> bool:
         if meant.exposed_name in self._allowed:
             return True
         async with self._asking:
@@ -105,7 +105,7 @@ def send(visit: Visit) -> HttpResponse:
     switched_off = set(conversation.switched_off)
     toolbox, secrets = chat_setup.toolbox_for(visit.bench, visit.path, catalog, meta, switched_off)
     run = Run(visit.caller.id, "", visit.place, catalog.caller.secrets | secrets)
-    run.seconds = LONGEST_TURN_SECONDS
+    run.seconds = MAX_TURN_SECONDS
     tools = ToolUse(
         toolbox, run.peer, run.redactor, _Approvals(run, conversation.allowed), run.note_change
     )

@@ -17,7 +17,7 @@ from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Missing, Refused
 from testbench.templatetags.bench import bench_url
 
-MOST_IMPORTED = 500
+MAX_IMPORTED = 500
 
 
 def _named(visit: Visit) -> SystemPrompt:
@@ -80,8 +80,8 @@ def _entries(file_name: str, raw: bytes) -> list[tuple[str, str]]:
     except jsontext.InvalidJson as error:
         raise Refused(f"{file_name} is {error}.") from None
     entries = list(map(as_object, listed if isinstance(listed, list) else [listed]))
-    if len(entries) > MOST_IMPORTED:
-        raise Refused(f"{file_name} has more than the limit of {MOST_IMPORTED} prompts.")
+    if len(entries) > MAX_IMPORTED:
+        raise Refused(f"{file_name} has more than the limit of {MAX_IMPORTED} prompts.")
     for number, entry in enumerate(entries, start=1):
         if not (isinstance(entry.get("name"), str) and isinstance(entry.get("text"), str)):
             raise Refused(f'Entry {number} of {file_name} needs the strings "name" and "text".')

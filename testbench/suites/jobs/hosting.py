@@ -10,7 +10,7 @@ from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
-from gateway.tool_search import ToolFinder
+from gateway.tool_search import DatabaseToolSearch
 from registry.access.callers import Caller
 from registry.catalog.catalogs import Catalog, Target
 from registry.credentials import portal_outbound
@@ -62,18 +62,16 @@ async def hosted(
 ) -> AsyncIterator[Server]:
     outbound = portal_outbound()
     upstreams = Upstreams(lambda spec, observer: open_source(spec, outbound, observer))
-    finder = ToolFinder(learns=False)
-    path = _WarmingPath(upstreams, record, finder)
+    tool_search = DatabaseToolSearch(learns=False)
+    path = _WarmingPath(upstreams, record, tool_search)
     endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Starting the run was the request that counted.
     wire = InsideWire(endpoint, target.path, "", replace(caller, rate_limit=None))
     try:
         # The bundle's own time-out comes first.
-        yield Server(
-            wire, seconds=limits.LONGEST_CALL_SECONDS + 5, time_starting=lambda: path.seconds
-        )
+        yield Server(wire, seconds=limits.MAX_CALL_SECONDS + 5, time_starting=lambda: path.seconds)
     finally:
         await endpoint.close()
         await upstreams.close()
-        await finder.close()
+        await tool_search.close()
         await outbound.http.close()

@@ -20,7 +20,7 @@ from registry.lib.lifecycle import stopping
 from registry.models import PortalState
 from registry.models.jobs import LEASE
 from registry.models.webhooks import announce
-from registry.sync.connecting import Interrupted, run_in_steps
+from registry.sync.connecting import Interrupted, run_async
 from testbench.models import SuiteRun
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
@@ -97,7 +97,7 @@ class _Execution:
     def run(self) -> None:
         try:
             if self._keep_up():
-                run_in_steps(self._run_cases(), self._keep_up)
+                run_async(self._run_cases(), self._keep_up)
         finally:
             self._recorder.flush()
 
@@ -115,7 +115,7 @@ class _Execution:
         if caller is None or suite.team_id is None:
             return caller
         team, access = directory.teams.get(suite.team_id), Access(caller, directory)
-        is_allowed = access.suite(suite.pk, suite.team_id, "tester")
+        is_allowed = access.may_use_suite(suite.pk, suite.team_id, "tester")
         return caller.within(team) if team and is_allowed else None
 
     def _checked_caller(self) -> Caller:

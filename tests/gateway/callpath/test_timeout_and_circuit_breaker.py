@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.callpath import circuit_breaker
-from gateway.callpath.timeout import Clock
+from gateway.callpath.timeout import CallTimeout
 from registry.protocol.failures import HttpRefusal, Overloaded, TimedOut, Unreachable
 
 
@@ -23,7 +23,7 @@ async def advance(monkeypatch):
 
 
 async def test_progress_restarts_the_clock_and_a_question_pauses_it(advance):
-    clock, reached = Clock(30), []
+    clock, reached = CallTimeout(30), []
     with pytest.raises(TimedOut, match="30 s"), clock:  # noqa: PT012
         await advance(29)
         clock.restart()
@@ -37,13 +37,13 @@ async def test_progress_restarts_the_clock_and_a_question_pauses_it(advance):
 
 
 async def test_no_call_outlasts_ten_minutes(advance):
-    clock = Clock(30)
+    clock = CallTimeout(30)
     with pytest.raises(TimedOut, match="600 s"), clock, clock.paused():
         await advance(601)
 
 
 def test_calls_that_fail_together_count_once():
-    circuit = circuit_breaker.Breaker()
+    circuit = circuit_breaker.CircuitBreaker()
     for ticket in [circuit.admit() for _ in range(20)]:
         circuit.note_failure(Unreachable("crashed"), ticket)
     assert not circuit.is_open
@@ -52,7 +52,7 @@ def test_calls_that_fail_together_count_once():
 def test_the_breaker_lets_one_call_through_after_each_pause(monkeypatch):
     now = [0]
     monkeypatch.setattr(circuit_breaker.time, "monotonic", lambda: now[0])
-    circuit = circuit_breaker.Breaker()
+    circuit = circuit_breaker.CircuitBreaker()
     for failure in [HttpRefusal(413)] * 9 + [
         Unreachable("refused")
     ] * circuit_breaker.FAILURES_TO_OPEN:

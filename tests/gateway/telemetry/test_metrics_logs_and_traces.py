@@ -86,7 +86,7 @@ def test_a_span_stands_between_the_caller_and_the_upstream_and_logs_are_json(
     assert "the-bundles-secret" not in portal.output + str(export)
 
 
-@pytest.mark.parametrize(("bound", "size"), [("MOST_BUFFERED", 3), ("MOST_BUFFERED_BYTES", 3600)])
+@pytest.mark.parametrize(("bound", "size"), [("MAX_BUFFERED", 3), ("MAX_BUFFERED_BYTES", 3600)])
 def test_past_its_bound_the_recorder_drops_the_oldest(database, monkeypatch, bound, size):
     monkeypatch.setattr(recorder, bound, size)
     dropped, bundle = [], PublishedBundle(BundleSpec("up", "mcp"))

@@ -90,13 +90,13 @@ def test_history_is_capped_for_each_caller_and_each_tool(portal, agent):
     for number in [*range(15), 14, 14]:
         use(agent, f"first {number}")
     assert stored(portal) == [
-        f"first {number}" for number in range(15 - learning.MOST_PER_CALLER_AND_TOOL, 15)
+        f"first {number}" for number in range(15 - learning.MAX_PER_CALLER_AND_TOOL, 15)
     ]
     for caller in range(3):
         other = portal.agent("/mcp/r", key=portal.new_key("route:r"))
         for number in range(8):
             use(other, f"{caller} {number}")
-    assert len(stored(portal)) == learning.MOST_PER_TOOL
+    assert len(stored(portal)) == learning.MAX_PER_TOOL
 
 
 def test_history_for_one_tool_does_not_bury_its_near_twin(smart, new_upstream):

@@ -20,7 +20,7 @@ from tests.support.waiting import eventually, is_alive
 @pytest.fixture
 async def call(monkeypatch):
     """Calls a stdio bundle that may have two processes."""
-    monkeypatch.setattr(source, "MOST_PROCESSES", 2)
+    monkeypatch.setattr(source, "MAX_PROCESSES", 2)
     spec = BundleSpec("rough", "mcp", command=tuple(rough_stdio.command()))
     rough = open_source(spec, Outbound(Http(AddressPolicy()), StdioPolicy("admins")))
 
@@ -64,12 +64,12 @@ async def test_a_call_that_waits_for_its_user_gives_up_its_turn_meanwhile(monkey
     lock, answer, order = asyncio.Lock(), asyncio.Future(), []
 
     async def asking_call():
-        async with exclusive.in_turn(lock, Peer(ask=lambda method, params: answer)) as peer:
+        async with exclusive.exclusively(lock, Peer(ask=lambda method, params: answer)) as peer:
             order.append(await peer.ask("roots/list", {}))
 
     first = asyncio.create_task(asking_call())
     await asyncio.sleep(0)
-    async with exclusive.in_turn(lock, Peer()):
+    async with exclusive.exclusively(lock, Peer()):
         answer.set_result("the first resumes")
         await asyncio.wait([first], timeout=0.01)
         order.append("the second ends")

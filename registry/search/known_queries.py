@@ -16,7 +16,7 @@ WORDS_WEIGHT = 0.35
 
 
 @dataclass(frozen=True)
-class Precedent:
+class KnownQuery:
     tool_id: int
     query: str
     vector: Floats | None
@@ -26,20 +26,22 @@ class Precedent:
         return set(terms(self.query))
 
 
-class Precedents:
-    def __init__(self, precedents: Sequence[Precedent]) -> None:
-        self.tool_ids = np.array([precedent.tool_id for precedent in precedents], np.int64)
+class KnownQueries:
+    def __init__(self, known_queries: Sequence[KnownQuery]) -> None:
+        self.tool_ids = np.array([precedent.tool_id for precedent in known_queries], np.int64)
         self.counts = np.unique(self.tool_ids, return_counts=True)
-        vectors = [precedent.vector for precedent in precedents if precedent.vector is not None]
-        self._vectors = np.zeros((len(precedents), len(vectors[-1]) if vectors else 0), np.float32)
+        vectors = [precedent.vector for precedent in known_queries if precedent.vector is not None]
+        self._vectors = np.zeros(
+            (len(known_queries), len(vectors[-1]) if vectors else 0), np.float32
+        )
         holders = defaultdict(list)
-        for row, precedent in enumerate(precedents):
+        for row, precedent in enumerate(known_queries):
             if precedent.vector is not None and len(precedent.vector) == self._vectors.shape[1]:
                 self._vectors[row] = precedent.vector
             for term in precedent.terms:
                 holders[term].append(row)
         self._holders = {term: np.array(rows) for term, rows in holders.items()}
-        self._lengths = np.sqrt([max(len(precedent.terms), 1) for precedent in precedents])
+        self._lengths = np.sqrt([max(len(precedent.terms), 1) for precedent in known_queries])
 
     def likeness(self, query: str, vector: Floats | None) -> Floats:
         """Of the query to each precedent: from 0 to 0.9, for the same query."""

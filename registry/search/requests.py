@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from registry.search.scoring import Match
 
-LONGEST_QUERY = 2000
-MOST_RESULTS = 100
+MAX_QUERY_LENGTH = 2000
+MAX_RESULTS = 100
 
 
 @dataclass(frozen=True)
-class Ask:
+class SearchRequest:
     query: str
     limit: int
     # None leaves it to the route.
@@ -20,7 +20,7 @@ class Ask:
 
 
 @dataclass
-class Found:
+class SearchResult:
     query: str
     scoring: str
     matches: "list[Match]" = field(default_factory=list)
