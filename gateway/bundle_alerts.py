@@ -4,12 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from channels.db import DatabaseSyncToAsync
 from django.db import Error, transaction
 from django.utils import timezone
 
 from gateway.callpath.upstream import Alerts
 from registry.lib.background import BackgroundTasks
+from registry.lib.threads import in_thread
 from registry.models import Bundle, PortalState, SyncJob
 
 logger = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Debounced:
     """Acts on the first alert at once, and on any that follow closely once more."""
 
     def __init__(self, act: Callable[[str], None], background: BackgroundTasks) -> None:
-        self._act = DatabaseSyncToAsync(act, thread_sensitive=False)
+        self._act = act
         self._background = background
         self._is_due: dict[str, bool] = {}
 
@@ -35,7 +35,7 @@ class Debounced:
         try:
             while self._is_due[bundle_id]:
                 self._is_due[bundle_id] = False
-                await self._act(bundle_id)
+                await in_thread(self._act, bundle_id)
                 await asyncio.sleep(QUIET_SECONDS)
         except Error as error:
             logger.warning("News of the bundle %s could not be stored: %s", bundle_id, error)

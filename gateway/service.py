@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from django.conf import settings
-from django.db import Error, connection
+from django.db import Error
 
 from gateway.bundle_alerts import database_alerts
-from gateway.callpath.path import CallPath
+from gateway.callpath.factory import build_call_path
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
@@ -21,8 +21,8 @@ from registry.access.callers import Caller
 from registry.credentials import portal_outbound
 from registry.directory.live import LiveDirectory
 from registry.lib.background import BackgroundTasks
+from registry.lib.threads import in_thread
 from registry.secrets.encryption import cipher
-from registry.sources import open_source
 
 FLUSH_AT_EXIT_SECONDS = 10
 CLAIM_SECONDS = 2
@@ -37,21 +37,23 @@ class Gateway:
         self.recorder = Recorder(self.metrics.dropped_records.inc)
         self._background = BackgroundTasks()
         self.outbound = portal_outbound()
-        self.upstreams = Upstreams(
-            lambda spec, observer: open_source(spec, self.outbound, observer),
-            database_alerts(self._background),
-        )
+        self.upstreams = Upstreams.through(self.outbound, database_alerts(self._background))
         self._tool_search = DatabaseToolSearch()
-        self.path = CallPath(self.upstreams, self._record, self._tool_search)
-        self.path.system_resources = system_resources(self)
         self._spans = None
         if settings.EXPORTS_TRACES:
+            # Imported here, since few portals export traces and the exporter is large.
             from gateway.telemetry.spans import Spans
 
             self._spans = Spans()
-            self.path.start_span = self._spans.start
-        self.path.rights = Rights(self._caller_now)
-        self.endpoint = McpEndpoint(
+        self.path = build_call_path(
+            self.upstreams,
+            self._tool_search,
+            self._record,
+            rights=Rights(self._caller_now),
+            observers=[self._spans] if self._spans else [],
+            system_resources=system_resources(self.upstreams, lambda: self.endpoint.status()),
+        )
+        self.endpoint: McpEndpoint = McpEndpoint(
             live, self.path, cipher("request state"), offers_oauth=True, claim_home=self._claim_home
         )
 
@@ -75,7 +77,7 @@ class Gateway:
         if not self._live.is_database_down:
             own_name = self.endpoint.replicas.own_name
             with suppress(Error, TimeoutError):
-                claiming = asyncio.to_thread(_claim_home, caller_id, own_name, ended)
+                claiming = in_thread(Home.objects.claim, caller_id, own_name, ended)
                 return await asyncio.wait_for(claiming, CLAIM_SECONDS)
         return None
 
@@ -86,7 +88,10 @@ class Gateway:
     def _gauges(self) -> Gauges:
         status, upstreams = self.endpoint.status(), list(self.upstreams.open.values())
         return {
-            "calls_in_flight": ("Calls that wait for an upstream.", len(self.path.rights.in_use)),
+            "calls_in_flight": (
+                "Calls that wait for an upstream.",
+                len(self.path.rights.active_calls),
+            ),
             "sessions": ("Legacy sessions that this replica holds.", status["activeSessions"]),
             "listen_streams": ("Open subscriptions/listen streams.", status["listenStreams"]),
             "parked_calls": ("Calls that wait for a client's answer.", status["parkedCalls"]),
@@ -105,10 +110,3 @@ class Gateway:
 
     def _caller_now(self, caller: Caller) -> Caller | None:
         return caller if caller.is_anonymous else self._live.current.caller_named(caller.id)
-
-
-def _claim_home(caller_id: str, replica: str, ended: str) -> str:
-    try:
-        return Home.objects.claim(caller_id, replica, ended)
-    finally:
-        connection.close()

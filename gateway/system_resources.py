@@ -1,37 +1,38 @@
 """The portal's own resources, read from its live state."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-from channels.db import DatabaseSyncToAsync
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from gateway.callpath.path import SystemResource
+from gateway.callpath.upstreams import Upstreams
 from gateway.models import Call
+from registry.api.bundles import BundleSerializer
 from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log, visible_entries
 from registry.lib.jsontext import JsonObject
+from registry.lib.threads import in_thread
 from registry.models import AppKey, Bundle, Route, Snapshot, SyncJob, Tool
 from registry.protocol import IDENTITY
-
-if TYPE_CHECKING:
-    from gateway.service import Gateway
 
 RECENT_ENTRIES = 200
 
 
-def system_resources(gateway: "Gateway") -> list[SystemResource]:
+def system_resources(
+    upstreams: Upstreams, endpoint_status: Callable[[], JsonObject]
+) -> list[SystemResource]:
     started = time.monotonic()
 
     async def status(catalog: Catalog) -> JsonObject:
-        bundles = await DatabaseSyncToAsync(_health, thread_sensitive=False)()
+        bundles = await in_thread(_health)
         is_well = all(bundle["health"] in ("healthy", "disabled") for bundle in bundles)
         return {
             "status": "healthy" if is_well else "degraded",
             "version": IDENTITY["version"],
             "uptimeSeconds": round(time.monotonic() - started),
-            **gateway.endpoint.status(),
+            **endpoint_status(),
             "bundles": bundles,
             "connectionPools": [
                 {
@@ -40,12 +41,12 @@ def system_resources(gateway: "Gateway") -> list[SystemResource]:
                     "failingFast": upstream.breaker.is_open,
                     **(upstream.source.connections() or {}),
                 }
-                for bundle_id, upstream in gateway.upstreams.open.items()
+                for bundle_id, upstream in upstreams.open.items()
             ],
         }
 
     async def database(catalog: Catalog) -> JsonObject:
-        return await DatabaseSyncToAsync(_database, thread_sensitive=False)()
+        return await in_thread(_database)
 
     async def recent_log(catalog: Catalog) -> list[JsonObject]:
         return visible_entries(catalog.access, log.after()[-RECENT_ENTRIES:])
@@ -102,9 +103,6 @@ def _database() -> JsonObject:
 
 
 def _settings_of(bundle: Bundle) -> JsonObject:
-    # Imported here, so that the gateway starts without the REST framework.
-    from registry.api.bundles import BundleSerializer
-
     # This may end up in a model's context, and a command's arguments may hold a token.
     left_out = ("command", "tools", "prompts", "resources")
     return {

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from starlette.types import Receive, Scope, Send
 
 from portal.server.startup import open_database
+from registry.lib.threads import in_thread
 
 # In a thread, since a server may import this module from its event loop.
 with ThreadPoolExecutor() as _pool:
     _pool.submit(open_database).result()
 
-from channels.db import DatabaseSyncToAsync
 from django.conf import settings
 
 from portal.server.application import Portal, remember_public_url
@@ -32,7 +32,7 @@ class Hosted:
                 host, port = scope.get("server") or ("", None)
                 if settings.IS_LOCAL and port:
                     settings.PUBLIC_URL = url_of(host, port)
-                await DatabaseSyncToAsync(remember_public_url, thread_sensitive=False)()
+                await in_thread(remember_public_url)
                 self._is_address_known = True
         await self._portal(scope, receive, send)
 

@@ -17,7 +17,8 @@ import environ
 import platformdirs
 from yarl import URL
 
-from registry.lib import addresses, jsontext
+from registry.lib import addresses
+from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.environment import StartError, read_file, read_secret
 from registry.outbound import stdio_policy
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
@@ -191,8 +192,8 @@ def _stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
     if not (path := env.get("PORTAL_STDIO_COMMANDS")):
         return StdioPolicy(mode)
     try:
-        commands = jsontext.parse_file(read_file("PORTAL_STDIO_COMMANDS", path))
-    except jsontext.InvalidJson as error:
+        commands = read_document(read_file("PORTAL_STDIO_COMMANDS", path))
+    except InvalidDocument as error:
         raise StartError(f"PORTAL_STDIO_COMMANDS: {path} is {error}.") from None
     if not isinstance(commands, list) or not all(map(_is_command, commands)):
         example = '[["uvx", "mcp-server-time"]]'

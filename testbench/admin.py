@@ -1,6 +1,5 @@
 """Providers with their models, and the planner's rules."""
 
-import asyncio
 from typing import Any
 
 from django import forms
@@ -15,6 +14,7 @@ from django.views.decorators.http import require_POST
 from registry.admin.base import PortalAdmin
 from registry.admin.widgets import ListField, MaskingForm, RowsField, secret_field, url_field
 from registry.lib import addresses
+from registry.lib.threads import run_async
 from registry.outbound.http import Http
 from testbench.models import ChatModel, PlannerRule, Provider
 from testbench.playground.agent.specs import ProviderFailure, ProviderSpec
@@ -65,7 +65,7 @@ class ProviderAdmin(PortalAdmin):
         known = set(provider.chat_models.values_list("name", flat=True))
         context = {"title": f"Test of {provider}", "provider": provider, "known": known}
         try:
-            context["names"] = asyncio.run(_listed_models(provider.spec))
+            context["names"] = run_async(_listed_models(provider.spec))
         except ProviderFailure as failure:
             context["failure"] = str(failure)
         context |= self.admin_site.each_context(request)

@@ -1,34 +1,27 @@
-"""Finding what a request names, calling it, and recording the call."""
+"""Finding the tool, prompt or resource that a request names, and calling it."""
 
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from gateway.callpath import call_log
-from gateway.callpath.links import Links
+from gateway.callpath.interceptors import CallRequest, Handler
 from gateway.callpath.records import CallRecord
-from gateway.callpath.rights import ActiveCall, Rights
+from gateway.callpath.rights import Rights
+from gateway.callpath.sending import failure_message
 from gateway.callpath.upstreams import Upstreams
 from registry import protocol
 from registry.catalog.catalogs import Catalog, Names
 from registry.catalog.exposure import Exposed
 from registry.catalog.resources import Located
 from registry.directory.published import PublishedBundle
-from registry.lib import jsontext, tracing
+from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
-from registry.protocol.failures import InvalidReply, UpstreamFailure
+from registry.protocol.failures import UpstreamFailure
 from registry.search.requests import SearchRequest, SearchResult
 from registry.sources.base import Item, Peer
-
-# The list without which a result is of no use to any client.
-_ESSENTIALS = {"prompts/get": "messages", "resources/read": "contents"}
-
-# Returns the params with the new span as their parent, and what ends the span.
-SpanStarter = Callable[[CallRecord, JsonObject], tuple[JsonObject, Callable[[], None]]]
 
 
 class UnknownName(RpcError):
@@ -93,22 +86,19 @@ def with_callers_account(peer: Peer, catalog: Catalog, bundle: PublishedBundle) 
     return peer._replace(user_id=catalog.caller.user_id) if bundle.spec.auth else peer
 
 
-def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
-    return f"{bundle.label} failed: {bundle.spec.redactor.text(str(failure))}."
-
-
+@dataclass(frozen=True, eq=False)
 class CallPath:
-    """Each method raises RpcError if there is nothing to call. Other endings are in the record."""
+    """Made by build_call_path().
 
-    def __init__(
-        self, upstreams: Upstreams, record: Callable[[CallRecord], None], tool_search: ToolSearch
-    ) -> None:
-        self.tool_search = tool_search
-        self.upstreams = upstreams
-        self.system_resources: Sequence[SystemResource] = ()
-        self.record = record
-        self.rights = Rights()
-        self.start_span: SpanStarter | None = None
+    Each method raises RpcError if there is nothing to call. Other endings are in the record.
+    """
+
+    handle: Handler
+    upstreams: Upstreams
+    tool_search: ToolSearch
+    record: Callable[[CallRecord], None]
+    rights: Rights
+    system_resources: Sequence[SystemResource]
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         tool = find(catalog.tools, "tool", params.get("name"))
@@ -132,7 +122,7 @@ class CallPath:
         return call
 
     def system_resource(self, catalog: Catalog, uri: object) -> SystemResource | None:
-        """An upstream's own resource of that name wins."""
+        """Find a system resource. An upstream's resource with the same URI takes precedence."""
         for resource in self.system_resources if catalog.caller.is_admin else ():
             if resource.uri == uri and not catalog.resources.find_listed(resource.uri):
                 return resource
@@ -176,47 +166,5 @@ class CallPath:
     async def _run(
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
-        tool = call.name if call.method == "tools/call" else None
-        use = ActiveCall(self.rights, catalog, call.bundle.id, tool)
         peer = with_callers_account(peer, catalog, call.bundle)
-        call_log.log_start(call)
-        started = time.perf_counter()
-        params, end_span = self.start_span(call, params) if self.start_span else (params, None)
-        traced = "_meta" in params and tracing.passed_on.set(tracing.context_in(params["_meta"]))
-        try:
-            with use, self.upstreams.use(call.bundle) as upstream:
-                result = await upstream.request(call.method, params, peer, item)
-            _check_shape(call.method, result)
-            call.reply = Links(catalog.resources.naming, call.bundle.id).in_result(result)
-        except RpcError as error:
-            call.reply = _as_the_caller_named_it(error, call)
-        except UpstreamFailure as failure:
-            call.failure, message = failure, failure_message(call.bundle, failure)
-            is_tool = call.method == "tools/call"
-            call.reply = (
-                protocol.tool_error(message) if is_tool else RpcError(INTERNAL_ERROR, message)
-            )
-        finally:
-            call.duration_ms = (time.perf_counter() - started) * 1000
-            if traced:
-                tracing.passed_on.reset(traced)
-            if end_span:
-                end_span()
-            self.record(call)
-            call_log.log_end(call)
-
-
-def _check_shape(method: str, result: JsonObject) -> None:
-    if result.get("resultType") == "input_required":
-        return
-    member = _ESSENTIALS.get(method, "content")
-    # A tool's result may lack content, as some that are only structured do.
-    if not isinstance(result.get(member, None if method in _ESSENTIALS else []), list):
-        raise InvalidReply(f"its result has no list named {member!r}")
-
-
-def _as_the_caller_named_it(error: RpcError, call: CallRecord) -> RpcError:
-    data = as_object(error.error.get("data"))
-    if call.method == "resources/read" and data.get("uri") == call.name:
-        return RpcError.relayed(error.error | {"data": data | {"uri": call.exposed_name}})
-    return error
+        await self.handle(CallRequest(catalog, call, params, peer, item))

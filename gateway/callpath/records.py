@@ -1,12 +1,12 @@
 """What is known about a call when it ends."""
 
-import random
-import time
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
+
+from uuid_utils.compat import uuid7
 
 from registry.access.callers import Caller
 from registry.directory.published import PublishedBundle
@@ -16,14 +16,6 @@ from registry.protocol.failures import TimedOut, UpstreamFailure
 from registry.secrets.redaction import Redactor
 
 Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
-
-
-_chance = random.Random()
-
-
-def _next_number() -> int:
-    """A UUID of version 7, so that records go to the end of their index. It is no secret."""
-    return time.time_ns() // 10**6 << 80 | 7 << 76 | _chance.getrandbits(76) & ~(1 << 62) | 1 << 63
 
 
 @dataclass(slots=True)
@@ -36,7 +28,8 @@ class CallRecord:
     name: str
     exposed_name: str
     arguments: JsonObject
-    number: int = field(default_factory=_next_number)
+    # Version 7 is ordered by time, so new records go to the end of their index.
+    id: uuid.UUID = field(default_factory=uuid7)
     started_at: datetime = field(default_factory=partial(datetime.now, UTC))
     duration_ms: float = 0
     # What the caller is told. None if the call was cancelled.
@@ -45,8 +38,9 @@ class CallRecord:
     failure: UpstreamFailure | None = None
 
     @property
-    def id(self) -> uuid.UUID:
-        return uuid.UUID(int=self.number)
+    def tool_name(self) -> str | None:
+        """None for a prompt or a resource."""
+        return self.name if self.method == "tools/call" else None
 
     @property
     def redactor(self) -> Redactor:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from mcp_types import INVALID_PARAMS
 
@@ -11,12 +11,23 @@ from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog
 from registry.protocol import RpcError
 
-LOST = "The caller has lost the right to this."
+RIGHT_LOST = "The caller has lost the right to this."
 
 
 class Forbidden(RpcError):
     def __init__(self, reason: str) -> None:
         super().__init__(INVALID_PARAMS, reason)
+
+
+class ActiveCall:
+    """A call in flight, in the task that makes it."""
+
+    def __init__(self, catalog: Catalog, bundle_id: str, tool: str | None) -> None:
+        self.catalog = catalog
+        self.bundle_id = bundle_id
+        self.tool = tool
+        self.task = cast("asyncio.Task[Any]", asyncio.current_task())
+        self.is_withdrawn = False
 
 
 class Rights:
@@ -26,12 +37,12 @@ class Rights:
         self, caller_now: Callable[[Caller], Caller | None] = lambda caller: caller
     ) -> None:
         self._caller_now = caller_now
-        self.in_use: set[ActiveCall] = set()
+        self.active_calls: set[ActiveCall] = set()
 
     def refusal(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> str | None:
         caller, access = self._caller_now(catalog.caller), catalog.access
         if caller is None:
-            return LOST
+            return RIGHT_LOST
         if caller is not catalog.caller:
             access = Access(caller, access.directory, access.via)
         elif not caller.has_view_only_scopes:
@@ -43,38 +54,15 @@ class Rights:
             if tool
             else access.may_see_prompts_and_resources(bundle_id)
         )
-        return decision.reason if is_seen else LOST
+        return decision.reason if is_seen else RIGHT_LOST
 
     def check(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> None:
         if reason := self.refusal(catalog, bundle_id, tool):
             raise Forbidden(reason)
 
     def review(self) -> None:
-        for use in self.in_use:
-            if not use.is_withdrawn and self.refusal(*use.of):
-                use.withdraw()
-
-
-class ActiveCall:
-    """A block that Rights.review() can end with Forbidden."""
-
-    __slots__ = ("_rights", "_task", "is_withdrawn", "of")
-
-    def __init__(self, rights: Rights, catalog: Catalog, bundle_id: str, tool: str | None) -> None:
-        rights.check(catalog, bundle_id, tool)
-        self._rights = rights
-        self.of = catalog, bundle_id, tool
-        self.is_withdrawn = False
-
-    def __enter__(self) -> None:
-        self._task: Any = asyncio.current_task()
-        self._rights.in_use.add(self)
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._rights.in_use.discard(self)
-        if self.is_withdrawn and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
-            raise Forbidden(f"{LOST} The call was cancelled.")
-
-    def withdraw(self) -> None:
-        self.is_withdrawn = True
-        self._task.cancel()
+        """Cancel the calls whose callers may no longer make them."""
+        for call in self.active_calls:
+            if not call.is_withdrawn and self.refusal(call.catalog, call.bundle_id, call.tool):
+                call.is_withdrawn = True
+                call.task.cancel()

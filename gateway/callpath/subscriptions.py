@@ -7,8 +7,9 @@ from contextlib import suppress
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
 from gateway.callpath.links import Links
-from gateway.callpath.path import failure_message, locate, with_callers_account
+from gateway.callpath.path import locate, with_callers_account
 from gateway.callpath.rights import Rights
+from gateway.callpath.sending import failure_message
 from gateway.callpath.upstreams import Upstreams
 from registry.catalog.catalogs import Catalog
 from registry.catalog.resources import Located

@@ -3,19 +3,22 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Self
 
 from gateway.callpath.upstream import Alerts, Opener, Upstream
 from registry.directory.published import Directory, PublishedBundle
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
+from registry.outbound import Outbound
 from registry.protocol.failures import UpstreamFailure
+from registry.sources import open_source
 
 RECONNECT_SECONDS = 10
 
 
 class Upstreams:
-    def __init__(self, open_source: Opener, alerts: Alerts | None = None) -> None:
-        self._open_source = open_source
+    def __init__(self, opener: Opener, alerts: Alerts | None = None) -> None:
+        self._opener = opener
         self._alerts = alerts or Alerts()
         self.open: dict[str, Upstream] = {}
         self._retiring: set[Upstream] = set()
@@ -23,11 +26,16 @@ class Upstreams:
         self._contacts: dict[Upstream, asyncio.Task[None]] = {}
         self._contacting = BackgroundTasks()
 
+    @classmethod
+    def through(cls, outbound: Outbound, alerts: Alerts | None = None) -> Self:
+        """Upstreams that are opened in the usual way for each kind of bundle."""
+        return cls(lambda spec, observer: open_source(spec, outbound, observer), alerts)
+
     def get(self, bundle: PublishedBundle) -> Upstream:
         upstream = self.open.get(bundle.id)
         if upstream is None or not _serves(upstream, bundle):
             self._retire(bundle.id)
-            upstream = self.open[bundle.id] = Upstream(bundle, self._open_source, self._alerts)
+            upstream = self.open[bundle.id] = Upstream(bundle, self._opener, self._alerts)
         upstream.bundle = bundle
         return upstream
 

@@ -5,7 +5,7 @@ import asyncio
 from cryptography.fernet import Fernet, MultiFernet
 from starlette.types import Receive, Scope, Send
 
-from gateway.callpath.path import CallPath
+from gateway.callpath.factory import build_call_path
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.edge.pulling import ROUTE, Puller, logger
@@ -25,7 +25,6 @@ from registry.search import scoring
 from registry.search.index import ToolIndex
 from registry.search.known_queries import KnownQueries
 from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
-from registry.sources import open_source
 
 _KEY_HEADERS = (b"authorization", b"x-api-key")
 
@@ -59,10 +58,8 @@ class Edge:
         self._background = BackgroundTasks()
         self._outbound = Outbound(unrestricted_http(), StdioPolicy("off"))
         self._puller = Puller(settings, self._outbound.http)
-        self._upstreams = Upstreams(
-            lambda spec, observer: open_source(spec, self._outbound, observer)
-        )
-        path = CallPath(self._upstreams, _log_call, _KeywordToolSearch())
+        self._upstreams = Upstreams.through(self._outbound)
+        path = build_call_path(self._upstreams, _KeywordToolSearch(), _log_call)
         self._endpoint = McpEndpoint(
             self._puller, path, MultiFernet([Fernet(Fernet.generate_key())])
         )

@@ -14,7 +14,7 @@ from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, 
 from gateway.endpoint.legacy.era import LegacyEra
 from gateway.endpoint.legacy.sessions import Sessions
 from gateway.endpoint.legacy.sse import SESSION_PARAMETER, LegacySse
-from gateway.endpoint.legacy.streamable_http import SESSION_HEADER, LegacyHttp
+from gateway.endpoint.legacy.streamable_http import LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
 from gateway.endpoint.modern.listening import Listener
@@ -26,12 +26,14 @@ from registry.access.rate_limits import RateLimited, count_request, rate_limiter
 from registry.catalog.catalogs import Catalog, Target
 from registry.events.live_log import log
 from registry.lib import jsontext, tracing
-from registry.lib.background import BackgroundTasks
+from registry.lib.background import BackgroundTasks, every
 from registry.lib.jsontext import JsonObject
-from registry.protocol import Era, RpcError
+from registry.protocol import SESSION_HEADER, Era, RpcError
 
 # A key that expires changes no directory, so open streams are also reviewed by the clock.
 REVIEW_SECONDS = 1
+# While draining, how soon a stream is ended after its last call.
+DRAIN_SECONDS = 0.1
 PREFIXES = ("/mcp/", "/sse/")
 MAX_BATCH_SIZE = 100
 # A client must be able to connect, and to stay connected, whatever its rate.
@@ -84,7 +86,7 @@ class McpEndpoint:
         self._background = BackgroundTasks()
 
     def start(self) -> None:
-        self._background.start(self._review_regularly())
+        self._background.start(every(REVIEW_SECONDS, self._tidy_up))
 
     def status(self) -> JsonObject:
         return {
@@ -101,7 +103,8 @@ class McpEndpoint:
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""
         self._is_draining = True
-        self._background.start(self._end_quiet_streams())
+        self._end_quiet_streams()
+        self._background.start(every(DRAIN_SECONDS, self._end_quiet_streams))
 
     async def close(self) -> None:
         await self._background.cancel()
@@ -213,19 +216,15 @@ class McpEndpoint:
             messages = [message.continuing(http.headers) for message in messages]
         return self._authenticator.catalog_for(auth), messages, isinstance(body, list)
 
-    async def _review_regularly(self) -> None:
-        while True:
-            await asyncio.sleep(REVIEW_SECONDS)
-            self._legacy.sessions.end_idle()
-            self._modern.parked_calls.cancel()
-            self.review()
-            # Until they are worded, its entries keep their calls' bodies in memory.
-            log.flush()
+    def _tidy_up(self) -> None:
+        self._legacy.sessions.end_idle()
+        self._modern.parked_calls.cancel()
+        self.review()
+        # Until they are flushed, its entries keep their calls' bodies in memory.
+        log.flush()
 
-    async def _end_quiet_streams(self) -> None:
-        while True:
-            for client in list(self.clients.all):
-                if not client.is_busy:
-                    client.end()
-            self.replicas.end_streams()
-            await asyncio.sleep(0.1)
+    def _end_quiet_streams(self) -> None:
+        for client in list(self.clients.all):
+            if not client.is_busy:
+                client.end()
+        self.replicas.end_streams()

@@ -1,5 +1,6 @@
 """The methods that mean the same in both eras."""
 
+from mcp.server import apps
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from gateway.callpath import meta_tools
@@ -10,7 +11,7 @@ from registry.protocol import RpcError
 from registry.sources.base import Peer
 
 # MCP Apps needs only _meta and resources, which the gateway relays.
-APPS = "io.modelcontextprotocol/ui"
+APPS = apps.EXTENSION_ID
 
 
 def greeting(path: CallPath, catalog: Catalog) -> JsonObject:

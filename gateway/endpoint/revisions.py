@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mcp_types.methods import CACHEABLE_METHODS
+
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -11,16 +13,6 @@ from registry.protocol import as_object
 WITH_AUDIO = "2025-03-26"
 WITH_STRUCTURE = "2025-06-18"
 
-_CACHEABLE = frozenset(
-    {
-        "server/discover",
-        "tools/list",
-        "prompts/list",
-        "resources/list",
-        "resources/templates/list",
-        "resources/read",
-    }
-)
 _MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope")
 
 
@@ -58,7 +50,7 @@ def _for_modern(method: str, result: JsonObject) -> JsonObject:
     result = {"resultType": "complete", **result}
     if protocol.SERVER_INFO_KEY in (meta := as_object(result.get("_meta"))):
         result["_meta"] = {**meta, protocol.SERVER_INFO_KEY: protocol.IDENTITY}
-    if method in _CACHEABLE and result["resultType"] == "complete":
+    if method in CACHEABLE_METHODS and result["resultType"] == "complete":
         # Private, since what a caller gets depends on its key.
         result = {"ttlMs": 0, **result, "cacheScope": "private"}
     return result

@@ -190,7 +190,7 @@ def _row(call: CallRecord) -> _Row:
             call.reply.error if isinstance(call.reply, RpcError) else call.reply, redactor
         )
     return _Row(
-        f"{call.number:032x}",
+        call.id.hex,
         # In UTC, as Django writes a time on SQLite and reads one on PostgreSQL.
         call.started_at.isoformat(" ")[:-6],
         caller.id,

@@ -1,7 +1,6 @@
 """An OpenTelemetry span for each call, between the caller's span and the upstream's."""
 
 import os
-from collections.abc import Callable
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
@@ -10,9 +9,9 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from gateway.callpath.records import CallRecord
+from gateway.callpath.interceptors import CallRequest, Handler, Reply
 from registry.lib import tracing
-from registry.lib.jsontext import JsonObject, storable
+from registry.lib.jsontext import storable
 from registry.protocol import IDENTITY, as_object
 
 _NAME_ATTRIBUTES = {"tools/call": "gen_ai.tool.name", "prompts/get": "gen_ai.prompt.name"}
@@ -20,7 +19,7 @@ _W3C = TraceContextTextMapPropagator()
 
 
 class Spans:
-    """Set up by OpenTelemetry's own variables. No span holds an argument or a result."""
+    """An interceptor, set up by OpenTelemetry's variables. No span holds arguments or a result."""
 
     def __init__(self) -> None:
         service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "toolwharf")}
@@ -29,8 +28,9 @@ class Spans:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("toolwharf")
 
-    def start(self, call: CallRecord, params: JsonObject) -> tuple[JsonObject, Callable[[], None]]:
-        meta = dict(as_object(params.get("_meta")))
+    async def __call__(self, request: CallRequest, proceed: Handler) -> Reply:
+        call = request.record
+        meta = dict(as_object(request.params.get("_meta")))
         attributes = {
             "mcp.method.name": call.method,
             "toolwharf.bundle": call.bundle.id,
@@ -45,14 +45,14 @@ class Spans:
         parent = _W3C.extract(tracing.context_in(meta))
         span = self._tracer.start_span(name, parent, SpanKind.SERVER, attributes)
         _W3C.inject(meta, set_span_in_context(span))
-
-        def end() -> None:
+        request.params = request.params | {"_meta": meta}
+        try:
+            return await proceed(request)
+        finally:
             if call.outcome not in ("ok", "input_required"):
                 span.set_attribute("error.type", call.outcome)
                 span.set_status(StatusCode.ERROR)
             span.end()
-
-        return params | {"_meta": meta}, end
 
     def close(self) -> None:
         self._provider.shutdown()

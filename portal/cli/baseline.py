@@ -6,6 +6,7 @@ from pathlib import Path
 from portal.cli import inputs
 from registry.changes import diff
 from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents
@@ -50,8 +51,8 @@ class Baseline:
 
 def _read(path: Path) -> JsonObject:
     try:
-        known = jsontext.parse(inputs.read_text(path))
-    except jsontext.InvalidJson as error:
+        known = read_document(inputs.read_text(path))
+    except InvalidDocument as error:
         raise Refused(f"{path}: It is {error}.") from None
     for kind, key in _KEYS.items():
         entries = known.get(kind) if isinstance(known, dict) else None

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from registry.lib import addresses, jsontext, limits
+from registry.lib import addresses, limits
+from registry.lib.documents import InvalidDocument, decode_text
 from registry.outbound.http import HEADER_NAME, unrestricted_http
 from testbench.raw_client.wires import OutsideWire
 from testbench.refusals import Refused
@@ -23,10 +24,10 @@ def read_text(path: Path) -> str:
         if len(raw) > limits.REQUEST_BYTES:
             size = limits.REQUEST_BYTES // limits.MIB
             raise Refused(f"{path}: It is larger than the limit of {size} MiB.")
-        return jsontext.decode_file(raw)
+        return decode_text(raw)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}.") from None
-    except jsontext.InvalidJson as error:
+    except InvalidDocument as error:
         raise Refused(f"{path}: It is {error}. Save it as UTF-8.") from None
 
 

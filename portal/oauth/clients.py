@@ -17,6 +17,7 @@ from registry.access.rate_limits import rate_limiter
 from registry.events.live_log import log
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.threads import run_async
 from registry.outbound.http import Http
 from registry.protocol.failures import UpstreamFailure
 
@@ -85,7 +86,7 @@ class DocumentFetcher:
             parts = urlsplit(client_id)
             if addresses.url_problem(client_id) or parts.username or not parts.path.strip("/"):
                 raise ValueError("A client's ID must be a URL with a path, and no user.")
-            return _usable(jsontext.parse(asyncio.run(_read(client_id)))), DOCUMENT_KEPT_SECONDS
+            return _usable(jsontext.parse(run_async(_read(client_id)))), DOCUMENT_KEPT_SECONDS
         except (ValueError, UpstreamFailure, TimeoutError) as error:
             log.write("WARN", "auth", f"The client document {client_id} is refused: {error!r}")
             raise CIMDError(str(error)) from None

@@ -6,13 +6,13 @@ import re
 from collections.abc import AsyncIterator
 from typing import Any
 
-from channels.db import DatabaseSyncToAsync
 from django import forms
 from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 
 from portal.pages.base import for_admins, page
+from registry.lib.threads import in_thread
 from registry.models import AuditEvent
 from registry.models.audit import Topic
 
@@ -66,8 +66,8 @@ def _batch(events: Any) -> list[AuditEvent]:
 async def _csv(events: Any) -> AsyncIterator[str]:
     # Without the byte-order mark, Excel does not take it for UTF-8.
     yield "\ufefftime,who,topic,what,detail\r\n"
-    read, older = DatabaseSyncToAsync(_batch, thread_sensitive=False), events
-    while batch := await read(older):
+    older = events
+    while batch := await in_thread(_batch, older):
         writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL)
         for event in batch:
             time = event.time.isoformat(timespec="seconds")

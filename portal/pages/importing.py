@@ -3,7 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 
 from portal.pages.base import author, for_admins, page
-from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text
 from registry.secrets.encryption import UnreadableSecret, decrypt, encrypt
 from registry.transfer.files import UnreadableFile
 from registry.transfer.importing import import_file
@@ -17,13 +17,13 @@ def import_page(request: HttpRequest) -> HttpResponse:
     is_confirmed, typed = "sealed" in form, form.get("text", "")
     values = dict(zip(form.getlist("placeholder"), form.getlist("value"), strict=False))
     try:
-        text = jsontext.decode_file(upload.read()) if upload else typed
+        text = decode_text(upload.read()) if upload else typed
         text = decrypt(form["sealed"]) if is_confirmed else text
         by = author(request, "by an import")
         lines = import_file(text.encode(errors="replace"), values, by, dry_run=not is_confirmed)
     except (UnreadableFile, UnreadableSecret) as error:
         return page(request, "import", {"error": error, "text": typed})
-    except jsontext.InvalidJson as error:
+    except InvalidDocument as error:
         return page(request, "import", {"error": f"The file is {error}.", "text": typed})
     context = {
         "lines": lines,

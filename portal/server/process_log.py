@@ -2,14 +2,14 @@
 
 import json
 import logging
-import threading
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from django.conf import settings
 
-from registry.events.live_log import LEVELS, log
+from registry.events.live_log import LEVELS, LogReader
+from registry.lib.background import every, start_in_thread
 from registry.secrets.redaction import Redactor
 
 PRINT_SECONDS = 0.1
@@ -54,19 +54,17 @@ def say(*lines: str) -> None:
 def print_live_log() -> None:
     """In a thread, so that a slow reader of the output holds no call up."""
     if settings.LIVE_LOG_LEVEL:
-        threading.Thread(target=_print_entries, name="log printer", daemon=True).start()
+        print_new = partial(_print_entries, LogReader())
+        start_in_thread("log printer", every(PRINT_SECONDS, print_new))
 
 
-def _print_entries() -> None:
-    position, levels = 0, LEVELS[LEVELS.index(settings.LIVE_LOG_LEVEL) :]
-    while True:
-        for entry in log.after(position):
-            position = entry.id
-            if entry.level in levels and not entry.is_from_elsewhere:
-                logging.getLogger(f"toolwharf.{entry.category}").log(
-                    _NUMBERS[entry.level],
-                    "%s",
-                    entry.as_json(with_detail=True)["message"],
-                    extra={name: getattr(entry, name) for name in _FACTS},
-                )
-        time.sleep(PRINT_SECONDS)
+def _print_entries(reader: LogReader) -> None:
+    levels = LEVELS[LEVELS.index(settings.LIVE_LOG_LEVEL) :]
+    for entry in reader.read():
+        if entry.level in levels and not entry.is_from_elsewhere:
+            logging.getLogger(f"toolwharf.{entry.category}").log(
+                _NUMBERS[entry.level],
+                "%s",
+                entry.as_json(with_detail=True)["message"],
+                extra={name: getattr(entry, name) for name in _FACTS},
+            )

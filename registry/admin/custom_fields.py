@@ -17,6 +17,7 @@ from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
 from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import JsonObject, storable
 from registry.protocol import as_object
 
@@ -183,8 +184,8 @@ def upload_field(label: str, help_text: str) -> forms.Field:
 def definitions_in(upload: "UploadedFile[bytes]", member: str) -> list[JsonObject]:
     """A JSON file holds one definition, a list of them, or an object with such a list."""
     try:
-        document = jsontext.parse_file(upload.read())
-    except jsontext.InvalidJson as error:
+        document = read_document(upload.read())
+    except InvalidDocument as error:
         raise ValidationError(f"{upload.name} is {error}.") from None
     entries = as_object(document).get(member, document)
     if isinstance(entries, dict):
@@ -198,14 +199,18 @@ def resource_in(upload: "UploadedFile[bytes]") -> JsonObject:
     name, raw = upload.name or "file", upload.read()
     media_type = "text/markdown" if name.endswith(".md") else mimetypes.guess_type(name)[0]
     resource = {"uri": f"file:///{quote(name)}", "name": name}
-    with suppress(UnicodeDecodeError):
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        if "\x00" not in text and media_type != "application/pdf":
-            return resource | {
-                "mimeType": media_type or "text/plain",
-                "text": text.replace("\r\n", "\n"),
-            }
-    return resource | {
-        "mimeType": media_type or "application/octet-stream",
-        "blob": b64encode(raw).decode(),
-    }
+    if media_type != "application/pdf" and (text := _text_of(raw)) is not None:
+        return resource | {"mimeType": media_type or "text/plain", "text": text}
+    blob = b64encode(raw).decode()
+    return resource | {"mimeType": media_type or "application/octet-stream", "blob": blob}
+
+
+def _text_of(raw: bytes) -> str | None:
+    """None for a binary file, even one whose first bytes could pass for UTF-16."""
+    try:
+        text = decode_text(raw)
+    except InvalidDocument:
+        return None
+    if b"\x00" in raw[:2] or "\x00" in text:
+        return None
+    return text.replace("\r\n", "\n")

@@ -1,4 +1,3 @@
-import asyncio
 from typing import Any
 
 from django import forms
@@ -11,6 +10,7 @@ from django.views.decorators.http import require_POST
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, badge
 from registry.admin.widgets import MaskingForm, wide_input
 from registry.events import webhooks
+from registry.lib.threads import run_async
 from registry.models import Delivery, Webhook
 from registry.models.webhooks import EVENTS, every_event, payload_of
 
@@ -42,7 +42,7 @@ class WebhookAdmin(PortalAdmin):
     def test_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         hook = self.object_or_404(request, pk)
         payload = payload_of("test", f"This is a test of the webhook '{hook}'.", "/", {})
-        [problem] = asyncio.run(webhooks.send([(hook, payload)]))
+        [problem] = run_async(webhooks.send([(hook, payload)]))
         if problem:
             self.message_user(request, f"The test failed. {problem}", messages.ERROR)
         else:

@@ -7,6 +7,7 @@ from rest_framework import exceptions, negotiation, parsers, renderers
 from rest_framework.request import Request
 
 from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text
 
 
 class JsonParser(parsers.BaseParser):
@@ -19,8 +20,8 @@ class JsonParser(parsers.BaseParser):
         parser_context: Mapping[str, Any] | None = None,
     ) -> Any:
         try:
-            return jsontext.parse_file(stream.read())
-        except jsontext.InvalidJson as error:
+            return jsontext.parse(decode_text(stream.read()))
+        except (InvalidDocument, jsontext.InvalidJson) as error:
             raise exceptions.ParseError(f"The body is {error}.") from None
 
 

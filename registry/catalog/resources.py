@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING
+
+from mcp.shared.uri_template import UriTemplate
 
 from registry.catalog import uris
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
-
-if TYPE_CHECKING:
-    from mcp.shared.uri_template import UriTemplate
 
 
 @dataclass(frozen=True)
@@ -120,10 +118,7 @@ def _matches(template: str, uri: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _parse(template: str) -> "UriTemplate | None":
-    # Imported on first use: the SDK takes a second to load, which most commands need not spend.
-    from mcp.shared.uri_template import UriTemplate
-
+def _parse(template: str) -> UriTemplate | None:
     with suppress(ValueError):
         return UriTemplate.parse(template)
     return None

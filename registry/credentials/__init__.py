@@ -2,6 +2,7 @@
 
 from django.conf import settings
 
+from registry.credentials.accounts import account_at
 from registry.outbound import Outbound
 from registry.outbound.http import Authorizer, Http
 from registry.sources.spec import BundleSpec
@@ -12,9 +13,6 @@ def portal_outbound() -> Outbound:
     http = Http(settings.ADDRESS_POLICY)
 
     def authorizer_for(spec: BundleSpec, user_id: int | None) -> Authorizer:
-        # Imported here, since the SDK's OAuth client is slow to load and few portals need it.
-        from registry.credentials.accounts import account_at
-
         return account_at(spec, user_id, http)
 
     return Outbound(http, settings.STDIO_POLICY, authorizer_for)

@@ -1,7 +1,5 @@
 """Connecting an account from a page: to the authorization server, and back."""
 
-import asyncio
-import contextvars
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
@@ -10,7 +8,8 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.http import HttpRequest
 
-from registry.lib.lifecycle import release_connection
+from registry.credentials.accounts import account_at
+from registry.lib.threads import run_async
 from registry.models import PortalState
 from registry.outbound.http import Http
 from registry.protocol.failures import NotAuthorized
@@ -35,7 +34,6 @@ class Pending:
 
 def with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[T]]) -> T:
     """For a request thread. Raises an UpstreamFailure."""
-    from registry.credentials.accounts import account_at
 
     user_id = request.user.pk
 
@@ -46,8 +44,7 @@ def with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Aw
         finally:
             await http.close()
 
-    release_connection()
-    return contextvars.Context().run(asyncio.run, run())
+    return run_async(run())
 
 
 def is_connected(request: HttpRequest, spec: BundleSpec) -> bool:

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
-from channels.db import DatabaseSyncToAsync
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.utils import timezone
 from mcp.client.oauth import StoreKey
 
 from registry.directory.published import hash_key
+from registry.lib.threads import in_thread
 from registry.models import UpstreamCredential
 
 
@@ -20,13 +20,12 @@ class Store:
         self._owners = owners
 
     async def get(self, key: StoreKey, /) -> str | None:
-        return await DatabaseSyncToAsync(self._get, thread_sensitive=False)(str(key))
+        return await in_thread(self._get, str(key))
 
     async def compare_and_set(
         self, key: StoreKey, expected: str | None, value: str | None, ttl: int | None, /
     ) -> bool:
-        swap = DatabaseSyncToAsync(self._swap, thread_sensitive=False)
-        return await swap(str(key), expected, value, ttl)
+        return await in_thread(self._swap, str(key), expected, value, ttl)
 
     def _current(self, key: str) -> Any:
         is_current = Q(expires_at=None) | Q(expires_at__gt=timezone.now())

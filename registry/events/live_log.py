@@ -163,6 +163,20 @@ def one_line(text: str, redactor: Redactor) -> str:
 log = LogStream()
 
 
+class LogReader:
+    """Remembers its position in the log. A slow reader only misses what has rolled off."""
+
+    def __init__(self, after_id: int = 0) -> None:
+        self._position = after_id
+
+    def read(self) -> list[Entry]:
+        """The entries since the last read, oldest first."""
+        entries = log.after(self._position)
+        if entries:
+            self._position = entries[-1].id
+        return entries
+
+
 def log_accepted_key(caller: Caller) -> None:
     if log.once_a_minute(("authenticated", caller.id)):
         holder = "".join(f" for {ceiling.phrase}" for ceiling in caller.ceilings)

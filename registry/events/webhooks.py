@@ -15,12 +15,12 @@ from django.utils import timezone
 from registry.events.live_log import log
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject, storable
+from registry.lib.threads import Interrupted, run_async, until_stopping
 from registry.models import AppKey, Delivery, PortalState, Webhook
 from registry.models.webhooks import announce, subscribers
 from registry.outbound.http import Http
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.secrets.redaction import Redactor
-from registry.sync.connecting import Interrupted, run_async
 
 SEND_SECONDS = 10
 # Between the attempts: about an hour and a half in all.
@@ -57,7 +57,7 @@ def send_due() -> None:
     with suppress(Interrupted):
         letters = [(each.webhook, {"id": each.pk, **each.payload}) for each in claimed]
         for delivery, problem in zip(
-            claimed, run_async(send(letters)) if claimed else [], strict=True
+            claimed, run_async(send(letters), until_stopping) if claimed else [], strict=True
         ):
             _note(delivery, problem)
 

@@ -1,10 +1,12 @@
-"""Tasks that nobody awaits."""
+"""Work that nobody awaits: background tasks, repeated steps, and event loops in threads."""
 
 import asyncio
 import contextvars
+import inspect
 import logging
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, NoReturn, TypeVar
 
 logger = logging.getLogger(__name__)
 
@@ -38,3 +40,37 @@ class BackgroundTasks:
             for task in others:
                 task.cancel()
             await asyncio.wait(others)
+
+
+async def every(seconds: float, step: Callable[[], object]) -> NoReturn:
+    """Run a function or a coroutine function after each pause, until cancelled.
+
+    An exception is logged, and the next step still runs.
+    """
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            result = step()
+            if inspect.isawaitable(result):
+                await result
+        except Exception:
+            logger.exception("A repeated step failed, and will run again")
+
+
+def start_loop_thread(name: str) -> asyncio.AbstractEventLoop:
+    """Start an event loop in a thread of its own, which ends with the process."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
+def start_in_thread(name: str, work: Coroutine[Any, Any, object]) -> None:
+    """Start endless work that may block, and so must stay off the server's event loop."""
+    threading.Thread(target=asyncio.run, args=[work], name=name, daemon=True).start()
+
+
+def run_on_loop(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """Run the work on another thread's event loop, and wait for its result."""
+    # In a request's context, Django's sync_to_async would queue up behind this very thread.
+    empty = contextvars.Context()
+    return empty.run(asyncio.run_coroutine_threadsafe, work, loop).result()

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from registry.lib.documents import InvalidDocument, decode_text
+
 
 class StartError(Exception):
     """Something that the person who starts the portal can put right. Shown as one line."""
@@ -17,8 +19,8 @@ def read_secret(env: Mapping[str, str], name: str) -> str:
         raise StartError(f"{name} and {name}_FILE are both set. Keep one.")
     raw = read_file(f"{name}_FILE", path)
     try:
-        value = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
+        value = decode_text(raw)
+    except InvalidDocument:
         raise StartError(f"{name}_FILE: {path} is not a text file.") from None
     if not value.strip():
         raise StartError(f"{name}_FILE: {path} is empty.")

@@ -2,8 +2,6 @@
 
 import json
 import math
-from codecs import BOM_UTF8
-from json import detect_encoding as detect_encoding
 from typing import Any, NoReturn
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -16,6 +14,10 @@ JsonPath = tuple[str | int, ...]
 
 class InvalidJson(ValueError):
     """The message completes "The body is …"."""
+
+
+class JsonSyntaxError(InvalidJson):
+    """Malformed, as opposed to over a limit."""
 
 
 def _finite(literal: str) -> float:
@@ -32,45 +34,30 @@ def _refuse_constant(literal: str) -> NoReturn:
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
 _unicode_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _ascii_encoder = json.JSONEncoder(separators=(",", ":"))
-_TOO_DEEP = f"nested deeper than the limit of {limits.JSON_DEPTH} levels"
+TOO_DEEP = f"nested deeper than the limit of {limits.JSON_DEPTH} levels"
 
 
 def parse(raw: bytes | str) -> Any:
     """Read one protocol message, which must be UTF-8."""
     try:
-        text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
+        text = raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw
         value = _decoder.decode(text)
     except UnicodeDecodeError as error:
         raise InvalidJson(f"not valid UTF-8 (at byte {error.start})") from None
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
-        raise InvalidJson(f"not valid JSON: {error.msg.removesuffix(' at')} at {place}") from None
+        cause = error.msg.removesuffix(" at")
+        raise JsonSyntaxError(f"not valid JSON: {cause} at {place}") from None
     except RecursionError:
-        raise InvalidJson(_TOO_DEEP) from None
+        raise InvalidJson(TOO_DEEP) from None
     except InvalidJson:
         raise
     except ValueError:
         raise InvalidJson("not valid JSON: an integer has more than 4,300 digits") from None
     # Counting brackets spares nearly every message the walk.
     if text.count("{") + text.count("[") > limits.JSON_DEPTH and _is_too_deep(value):
-        raise InvalidJson(_TOO_DEEP)
+        raise InvalidJson(TOO_DEEP)
     return value
-
-
-def parse_file(raw: bytes) -> Any:
-    return parse(decode_file(raw))
-
-
-def decode_file(raw: bytes) -> str:
-    """Read a document as people save it: UTF-8, -16 or -32, with or without a byte-order mark."""
-    encoding = detect_encoding(raw)
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw[: error.start].count(b"\n") + 1
-        raise InvalidJson(
-            f"not valid {encoding.upper()} (at byte {error.start}, line {line})"
-        ) from None
 
 
 def _is_too_deep(value: Any) -> bool:

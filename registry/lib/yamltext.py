@@ -14,10 +14,11 @@ from registry.lib import limits
 
 # Aliases of aliases can describe far more than they take to write.
 MAX_VALUES = 500_000
+_QUOTE_HINT = ". Put a value that starts with {{ in quotes"
 
 
 class InvalidYaml(ValueError):
-    """The message is a sentence about "it"."""
+    """The message completes "The file is …"."""
 
 
 class _Constructor(SafeConstructor):
@@ -47,21 +48,29 @@ def load(text: str) -> Any:
     try:
         return _Plain(len(text)).of(_yaml().load(text), ())
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        line = text.split("\n")[mark.line] if mark and mark.line <= text.count("\n") else ""
-        hint = " Put a value that starts with {{ in quotes." * bool(re.search(r"[:-] \{\{", line))
-        cause = " ".join(str(error.problem or error.context).split())[:200]
-        raise InvalidYaml(f"It is not valid YAML{place}: {cause}.{hint}") from None
+        raise InvalidYaml(_explain(error, text)) from None
     except InvalidYaml:
         raise
     except RecursionError:
-        raise InvalidYaml(f"It is nested deeper than {limits.JSON_DEPTH} levels.") from None
+        raise InvalidYaml(f"nested deeper than {limits.JSON_DEPTH} levels") from None
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
-        hint = " Put a value that starts with {{ in quotes." * ("unhashable" in str(error))
-        raise InvalidYaml(
-            f"It is not valid YAML: {' '.join(str(error).split())[:200]}.{hint}"
-        ) from None
+        hint = _QUOTE_HINT if "unhashable" in str(error) else ""
+        raise InvalidYaml(f"not valid YAML: {_one_line(error)}{hint}") from None
+
+
+def _explain(error: MarkedYAMLError, text: str) -> str:
+    cause = _one_line(error.problem or error.context)
+    mark = error.problem_mark or error.context_mark
+    if mark is None:
+        return f"not valid YAML: {cause}"
+    lines = text.split("\n")
+    has_bare_variable = mark.line < len(lines) and re.search(r"[:-] \{\{", lines[mark.line])
+    hint = _QUOTE_HINT if has_bare_variable else ""
+    return f"not valid YAML at line {mark.line + 1}, column {mark.column + 1}: {cause}{hint}"
+
+
+def _one_line(cause: object) -> str:
+    return " ".join(str(cause).split())[:200]
 
 
 class _Plain:
@@ -71,7 +80,7 @@ class _Plain:
     def of(self, value: Any, path: tuple[object, ...]) -> Any:
         self._budget -= 1
         if self._budget < 0:
-            raise InvalidYaml(f"With its aliases it has more than {MAX_VALUES:,} values.")
+            raise InvalidYaml(f"too large: with its aliases it has over {MAX_VALUES:,} values")
         if len(path) > limits.JSON_DEPTH:
             raise RecursionError
         if isinstance(value, dict):
@@ -81,11 +90,12 @@ class _Plain:
         is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         if value is None or is_number or isinstance(value, str):
             return value
-        raise InvalidYaml(f"At {'.'.join(map(str, path))} is a value that JSON cannot hold.")
+        place = ".".join(map(str, path))
+        raise InvalidYaml(f"not usable: JSON cannot hold the value at {place}")
 
 
 def _key(key: Any, path: tuple[object, ...]) -> str:
     if isinstance(key, str | int | float):
         return key if isinstance(key, str) else json.dumps(key)
     place = ".".join(map(str, path))
-    raise InvalidYaml(f"At {place} is a key that is not text. Put a {{{{variable}}}} in quotes.")
+    raise InvalidYaml(f"not usable: a key at {place} is not text{_QUOTE_HINT}")

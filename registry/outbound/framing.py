@@ -44,19 +44,20 @@ async def read_events(chunks: AsyncIterable[bytes]) -> AsyncIterator[Event]:
     event, data = Event(), bytearray()
     async for chunk in chunks:
         for line in lines.feed(chunk):
-            field, _, value = line.removeprefix(b"\xef\xbb\xbf").partition(b":")
+            name, _, value = line.partition(b":")
+            field = name.decode("utf-8-sig", errors="replace")
             value = value.removeprefix(b" ")
             if not line:
                 event.data = bytes(data[:-1])
                 yield event
                 event, data = Event(), bytearray()
-            elif field == b"data":
+            elif field == "data":
                 data += value + b"\n"
                 if len(data) > limits.UPSTREAM_BYTES:
                     raise ReplyTooLarge
-            elif field == b"event":
+            elif field == "event":
                 event.name = value.decode(errors="replace") or "message"
-            elif field == b"id" and value.isascii() and value.decode().isprintable():
+            elif field == "id" and value.isascii() and value.decode().isprintable():
                 event.id = value.decode()
-            elif field == b"retry" and value.isdigit():
+            elif field == "retry" and value.isdigit():
                 event.retry_ms = int(value[:9])

@@ -1,7 +1,19 @@
 """The vocabulary of MCP and JSON-RPC, on plain dicts."""
 
 from importlib.metadata import version
-from typing import Any, Literal, Self, TypeGuard
+from typing import Any, Literal, Self, TypeGuard, get_args
+
+import mcp_types
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
+from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
+from mcp_types import INVALID_PARAMS
+from mcp_types.methods import INPUT_REQUIRED_METHODS
+from mcp_types.version import (
+    HANDSHAKE_PROTOCOL_VERSIONS,
+    LATEST_HANDSHAKE_VERSION,
+    LATEST_MODERN_VERSION,
+)
 
 from registry.lib.jsontext import JsonObject
 
@@ -9,26 +21,29 @@ Era = Literal["legacy", "modern"]
 RequestId = str | int
 OBJECT_OR_NULL = (dict, type(None))
 
-# Not imported from the SDK, whose types take longer to load than the checker takes to run.
-LEGACY_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-LATEST_LEGACY = LEGACY_REVISIONS[-1]
-MODERN = "2026-07-28"
-METHOD_NOT_FOUND, INVALID_PARAMS, RESOURCE_NOT_FOUND = -32601, -32602, -32002
+# The SDK's constants, under the project's words.
+LEGACY_REVISIONS = HANDSHAKE_PROTOCOL_VERSIONS
+LATEST_LEGACY = LATEST_HANDSHAKE_VERSION
+MODERN = LATEST_MODERN_VERSION
+SESSION_HEADER = MCP_SESSION_ID_HEADER
+VERSION_HEADER = MCP_PROTOCOL_VERSION_HEADER
+VERSION_KEY = mcp_types.PROTOCOL_VERSION_META_KEY
+CAPABILITIES_KEY = mcp_types.CLIENT_CAPABILITIES_META_KEY
+CLIENT_INFO_KEY = mcp_types.CLIENT_INFO_META_KEY
+SERVER_INFO_KEY = mcp_types.SERVER_INFO_META_KEY
+LOG_LEVEL_KEY = mcp_types.LOG_LEVEL_META_KEY
+SUBSCRIPTION_KEY = SUBSCRIPTION_ID_META_KEY
+LOG_LEVELS: tuple[str, ...] = get_args(mcp_types.LoggingLevel)
+# Only the legacy era has this code, and the SDK has no name for it.
+RESOURCE_NOT_FOUND = -32002
 
 IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
 
-VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
-CLIENT_INFO_KEY = "io.modelcontextprotocol/clientInfo"
-SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
-LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
-SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY})
 
-LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 # The requests that reach a tool, prompt or resource. Only these may ask the client something.
-CALLS = frozenset({"tools/call", "prompts/get", "resources/read"})
+CALLS = INPUT_REQUIRED_METHODS
 
 # Each list's method, and the member of its result that holds the entries.
 LISTS = {

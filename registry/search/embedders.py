@@ -1,7 +1,6 @@
 """Turning text into vectors of unit length. Every method blocks, so none runs on an event loop."""
 
 import asyncio
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +9,7 @@ import numpy as np
 from yarl import URL
 
 from registry.lib import jsontext
+from registry.lib.background import run_on_loop, start_loop_thread
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import Http, read_body
 from registry.protocol.failures import HttpRefusal, UpstreamFailure
@@ -90,18 +90,14 @@ class ApiEmbedder:
             self._headers["authorization"] = f"Bearer {choice.api_key}"
         self._redactor = Redactor([choice.api_key, *url.query.values()])
         self._http = Http(policy)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="embeddings", daemon=True).start()
+        self._loop = start_loop_thread("embeddings")
 
     def embed(self, texts: Sequence[str], seconds: float) -> Floats:
         try:
-            rows = [
-                row
-                for start in range(0, len(texts), API_BATCH)
-                for row in asyncio.run_coroutine_threadsafe(
-                    self._request(texts[start : start + API_BATCH], seconds), self._loop
-                ).result()
-            ]
+            rows = []
+            for start in range(0, len(texts), API_BATCH):
+                batch = texts[start : start + API_BATCH]
+                rows += run_on_loop(self._loop, self._request(batch, seconds))
             vectors = np.array(rows, np.float32)
             is_whole = vectors.ndim == 2 and len(vectors) == len(texts)
             if is_whole and 0 < vectors.shape[1] <= MAX_DIMENSIONS and np.isfinite(vectors).all():

@@ -4,6 +4,7 @@ from base64 import b64encode
 from typing import Any
 
 from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Http, Response, read_body
 from registry.protocol import as_object, tool_error
@@ -55,9 +56,9 @@ class HttpTools:
             data = b64encode(body).decode()
             return {"content": [{"type": medium, "data": data, "mimeType": response.content_type}]}
         try:
-            value = jsontext.parse_file(body)
-            text = body.decode(jsontext.detect_encoding(body))
-        except jsontext.InvalidJson:
+            text = decode_text(body)
+            value = jsontext.parse(text)
+        except (InvalidDocument, jsontext.InvalidJson):
             value, text = None, _decoded(response, body)
         if not succeeded:
             detail = _rpc_error_message(value) or html_page(response, body) or text

@@ -7,6 +7,7 @@ from typing import Any
 from mcp_types import METHOD_NOT_FOUND
 
 from registry.lib import jsontext, limits
+from registry.lib.documents import InvalidDocument, decode_text
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
@@ -37,8 +38,8 @@ class ManifestSource(Source):
 
     async def _read(self, response: Response, body: bytes) -> Discovery:
         try:
-            manifest = jsontext.parse_file(body)
-        except jsontext.InvalidJson as error:
+            manifest = jsontext.parse(decode_text(body))
+        except (InvalidDocument, jsontext.InvalidJson) as error:
             if page := html_page(response, body):
                 hint = "check the URL and the API key"
                 raise InvalidReply(f"it served {page} in place of the manifest; {hint}") from None

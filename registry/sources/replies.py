@@ -8,16 +8,17 @@ from registry.outbound.http import Response
 from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 
-_HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
-_LOGIN = re.compile(rb"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
+_HTML = re.compile(r"\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
+_LOGIN = re.compile(r"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
 
 
 def html_page(response: Response, body: bytes) -> str | None:
     """Names the page, if the body is one."""
-    labelled = response.content_type == "text/html" and body.lstrip().startswith(b"<")
-    if not labelled and not _HTML.match(body):
+    text = body.decode("utf-8-sig", errors="replace")
+    is_labelled = response.content_type == "text/html" and text.lstrip().startswith("<")
+    if not is_labelled and not _HTML.match(text):
         return None
-    return "an HTML login page" if _LOGIN.search(body) else "an HTML page, perhaps a login page"
+    return "an HTML login page" if _LOGIN.search(text) else "an HTML page, perhaps a login page"
 
 
 def excerpt(text: str, redactor: Redactor, length: int = 300) -> str:

@@ -12,11 +12,12 @@ from django.utils import timezone
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.jsontext import storable
+from registry.lib.threads import Interrupted, run_async, until_stopping
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.webhooks import announce
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
-from registry.sync.connecting import Interrupted, run_async, temporary_source
+from registry.sync.connecting import temporary_source
 
 # Checking a stdio bundle starts its process, so that is done less often and may take longer.
 CHECK_SECONDS = {"http": 30, "stdio": 120}
@@ -69,7 +70,9 @@ def check_due_bundles() -> None:
     if not claimed:
         return
     with suppress(Interrupted):
-        findings = run_async(_check_all([(bundle.spec(), bundle.etag) for bundle in claimed]))
+        findings = run_async(
+            _check_all([(bundle.spec(), bundle.etag) for bundle in claimed]), until_stopping
+        )
         for bundle, (health, detail) in zip(claimed, findings, strict=True):
             _note(bundle, health, detail)
 

@@ -9,12 +9,13 @@ from registry.changes.publishing import settle
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.lifecycle import stopping
+from registry.lib.threads import Interrupted, run_async
 from registry.models import Bundle, PortalState, Snapshot, SyncJob
 from registry.models.webhooks import announce
 from registry.protocol.failures import InvalidReply, UpstreamFailure, as_sentence
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
-from registry.sync.connecting import Interrupted, run_async, temporary_source
+from registry.sync.connecting import temporary_source
 from registry.sync.health import set_health
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,9 @@ from rest_framework.exceptions import PermissionDenied
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from gateway.callpath.path import CallPath, failure_message
+from gateway.callpath.path import CallPath
 from gateway.callpath.rights import Forbidden
+from gateway.callpath.sending import failure_message
 from registry.access.decisions import Access
 from registry.api.errors import problem
 from registry.api.permissions import AnyCaller, caller

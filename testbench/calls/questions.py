@@ -1,13 +1,11 @@
 """What a server asks in mid-call, as a form for the user, and the answer that it gets."""
 
-import asyncio
-import secrets
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from registry.lib import addresses
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
+from registry.protocol.questions import PendingQuestion
 from testbench.forms.shapes import Shape, shape_of
 
 ELICITATION, SAMPLING = "elicitation/create", "sampling/createMessage"
@@ -23,13 +21,7 @@ _MODEL_REPLY = {
 }
 
 
-@dataclass(eq=False)
-class Question:
-    method: str
-    params: JsonObject
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    answer: asyncio.Future[JsonObject | RpcError] = field(default_factory=asyncio.Future)
-
+class Question(PendingQuestion):
     @property
     def is_sampling(self) -> bool:
         return self.method == SAMPLING
@@ -60,11 +52,8 @@ class Question:
         url = self.params.get("url")
         return url if isinstance(url, str) and not addresses.url_problem(url) else ""
 
-    def settle(self, action: str, content: JsonObject) -> None:
-        if not self.answer.done():
-            self.answer.set_result(self._result(action, content))
-
-    def _result(self, action: str, content: JsonObject) -> JsonObject | RpcError:
+    def answer_for(self, action: str, content: JsonObject) -> JsonObject | RpcError:
+        """What the server is told when the user takes that action."""
         if not self.is_sampling:
             has_content = action == "accept" and self.has_form
             return {"action": action} | ({"content": content} if has_content else {})

@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import suppress
 
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+
 from registry import protocol
 from testbench.checker.grading import PROBE_SECONDS
 from testbench.checker.messages import UNKNOWN_REVISION
@@ -49,7 +51,7 @@ class Eras:
             with suppress(Fault):
                 params = {"_meta": protocol.envelope({})}
                 reply = await older.ask("server/discover", params, seconds=REPEAT_SECONDS)
-                if reply.code not in (protocol.METHOD_NOT_FOUND, protocol.INVALID_PARAMS):
+                if reply.code not in (METHOD_NOT_FOUND, INVALID_PARAMS):
                     return await self._alone(True)
         return None
 

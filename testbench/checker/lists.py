@@ -4,6 +4,8 @@ import asyncio
 import re
 from collections import Counter
 
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -44,7 +46,7 @@ async def _read_list(exam: Examination, method: str, noun: str) -> str:
     if not exam.declares(capability):
         return await _try_undeclared(exam, method, noun)
     first = await exam.client.ask(method)
-    if first.is_error and noun == "template" and first.code == protocol.METHOD_NOT_FOUND:
+    if first.is_error and noun == "template" and first.code == METHOD_NOT_FOUND:
         return counted(0, noun)
     if first.is_error:
         raise Fault("capability", f"It declares {capability}, but {method} gave {first.summary}.")
@@ -59,7 +61,7 @@ async def _read_list(exam: Examination, method: str, noun: str) -> str:
     if len(pages) == 1:
         return counted(len(entries), noun)
     reply = await exam.probe("invalid-cursor", method, {"cursor": "toolwharf-no-such-cursor"})
-    if reply.code != protocol.INVALID_PARAMS:
+    if reply.code != INVALID_PARAMS:
         exam.find("invalid-cursor", f"It answered a made-up cursor with {reply.summary}.")
     return f"{counted(len(entries), noun)} on {len(pages):,} pages"
 

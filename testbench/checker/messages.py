@@ -1,5 +1,7 @@
 """The steps about JSON-RPC itself, whatever the transport."""
 
+from mcp_types import METHOD_NOT_FOUND
+
 from registry import protocol
 from registry.protocol import as_object
 from testbench.checker.grading import Examination
@@ -29,7 +31,7 @@ async def greeting(exam: Examination) -> str:
 
 async def unknown_method(exam: Examination) -> str:
     reply = await exam.probe("unknown-method", UNKNOWN_METHOD)
-    if reply.code != protocol.METHOD_NOT_FOUND:
+    if reply.code != METHOD_NOT_FOUND:
         exam.find("unknown-method", f"It answered an unknown method with {reply.summary}.")
     elif exam.client.is_modern and reply.head and reply.head.status != 404:
         exam.find("http-status", f"An unknown method got HTTP {reply.head.status}.")

@@ -2,6 +2,8 @@
 
 from difflib import get_close_matches
 
+from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
+
 from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
@@ -75,7 +77,7 @@ async def resource_read(exam: Examination) -> str:
         raise Fault("listed-works", f"Reading {quoted(uri)} gave {reply.summary}.")
     _check_complete(exam, "resources/read", reply)
     missing = await exam.probe("unknown-resource", "resources/read", {"uri": f"{NOTHING}://here"})
-    code = protocol.INVALID_PARAMS if exam.client.is_modern else protocol.RESOURCE_NOT_FOUND
+    code = INVALID_PARAMS if exam.client.is_modern else protocol.RESOURCE_NOT_FOUND
     if missing.code != code:
         exam.find("unknown-resource", f"It answered an unknown URI with {missing.summary}.")
     return f"{uri[:200]} gave {_count(reply.result, 'contents', 'part')}"
@@ -93,13 +95,13 @@ async def prompt(exam: Examination) -> str:
     simplest = min(listed, key=lambda each: len(_arguments(each, only_required=True)))
     name, made_up = simplest["name"], dict.fromkeys(_arguments(simplest, only_required=True), "1")
     reply = await exam.client.ask("prompts/get", {"name": name, "arguments": made_up})
-    if reply.is_error and made_up and reply.code != protocol.METHOD_NOT_FOUND:
+    if reply.is_error and made_up and reply.code != METHOD_NOT_FOUND:
         raise Skip(f"{quoted(name)} did not take made-up arguments: {reply.summary}.")
     if reply.is_error:
         raise Fault("listed-works", f"Getting {quoted(name)} gave {reply.summary}.")
     _check_complete(exam, "prompts/get", reply)
     missing = await exam.probe("unknown-prompt", "prompts/get", {"name": NOTHING})
-    if missing.code != protocol.INVALID_PARAMS:
+    if missing.code != INVALID_PARAMS:
         exam.find("unknown-prompt", f"It answered an unknown name with {missing.summary}.")
     return f"{name[:200]} gave {_count(reply.result, 'messages', 'message')}"
 
@@ -117,7 +119,7 @@ async def other_capabilities(exam: Examination) -> str:
         raise Skip("It declares no logging or completions to try.")
     for capability, (method, params) in tries.items():
         reply = await exam.client.ask(method, params)
-        if reply.code == protocol.METHOD_NOT_FOUND:
+        if reply.code == METHOD_NOT_FOUND:
             exam.find("capability", f"It declares {capability}, but {method} gave {reply.summary}.")
         elif capability == "completions" and not reply.is_error:
             exam.check_shape(method, reply.result)

@@ -36,7 +36,7 @@ def start_run(
     caller = visit.catalog.caller if visit.tab and visit.catalog else visit.caller
     run = Run(caller.id, title, visit.place, caller.secrets | secrets)
     visit.bench.wait(visit.bench.runs.start(run, work))
-    run.wait(lambda: run.questions, AT_ONCE_SECONDS)
+    run.wait(lambda: run.questions.unanswered, AT_ONCE_SECONDS)
     response = visit.render("runs/run", run_context(run))
     response["HX-Retarget"], response["HX-Reswap"] = "next .outcome", "afterbegin"
     return response
@@ -65,7 +65,7 @@ def cancel(visit: Visit, run_id: UUID) -> HttpResponse:
 
 
 def _question(visit: Visit, run_id: UUID) -> Question:
-    for question in _find(visit, run_id).questions:
+    for question in _find(visit, run_id).questions.unanswered:
         if question.id == visit.query.get("question"):
             return question
     raise Refused("The server no longer waits for this answer.")
@@ -89,7 +89,7 @@ def answer(visit: Visit, run_id: UUID) -> HttpResponse:
         if arguments.faults or (arguments.violations and "confirmed" not in visit.form):
             return visit.render("verdict", {"arguments": arguments, "asked": "violations"})
         content = arguments.value
-    visit.bench.wait(visit.bench.runs.settle(question, action, content))
+    visit.bench.wait(visit.bench.runs.answer(_find(visit, run_id), question, action, content))
     return HttpResponse(status=204)
 
 
@@ -105,7 +105,7 @@ def download(visit: Visit, run_id: UUID) -> HttpResponse:
 
 def run_context(run: Run) -> dict[str, Any]:
     # The loop goes on meanwhile, so what is read first decides what the page asks for next.
-    version, has_ended, questions = run.version, run.has_ended, run.questions
+    version, has_ended, questions = run.version, run.has_ended, run.questions.unanswered
     context = {
         "run": run,
         "place": run.place,

@@ -14,7 +14,7 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from registry.api.views import waiting
-from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text, is_json
 from registry.lib.jsontext import storable
 from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
@@ -23,7 +23,6 @@ from testbench.pages.panes import go_to, render_panel
 from testbench.pages.runs import POLL_SECONDS
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Forbidden, Missing, Refused
-from testbench.suites.files import is_json
 from testbench.suites.jobs.running import end
 from testbench.templatetags.bench import bench_url
 
@@ -127,8 +126,8 @@ def save(visit: Visit) -> HttpResponse:
         if upload := visit.request.FILES.get("file"):
             suite.name = suite.name or storable(upload.name or "").rpartition(".")[0][:100]
             try:
-                suite.source = jsontext.decode_file(upload.read()).replace("\r\n", "\n")
-            except jsontext.InvalidJson as error:
+                suite.source = decode_text(upload.read()).replace("\r\n", "\n")
+            except InvalidDocument as error:
                 raise Refused(f"{upload.name} is {error}. Save it as UTF-8.") from None
         suite.allows_destructive = "destructive" in form
         suite.interval_minutes = form.get("interval", "").strip() or None

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+from mcp_types import METHOD_NOT_FOUND
+
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
@@ -232,7 +234,7 @@ class Client:
         capability = protocol.QUESTIONS.get(method)
         if self.is_modern or (capability and capability not in self.capabilities):
             self.note("server-request", f"It sent the client the request {quoted(method)}.")
-        answer = _NO_USER.get(method, RpcError(protocol.METHOD_NOT_FOUND, "No user is there"))
+        answer = _NO_USER.get(method, RpcError(METHOD_NOT_FOUND, "No user is there"))
         self._background.start(self._answer(protocol.response(message["id"], answer)))
 
     async def _answer(self, response: JsonObject) -> None:

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from secrets import token_hex
 
 from mcp_types import METHOD_NOT_FOUND
 
@@ -15,6 +16,7 @@ from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import EVERY_CAPABILITY, RpcError
 from registry.protocol.failures import UpstreamFailure
+from registry.protocol.questions import PendingQuestions
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calls.calling import Answer
@@ -47,7 +49,7 @@ class Run:
         self.title = self.redactor.known(title)
         self.progress: JsonObject = {}
         self.notices: deque[JsonObject] = deque(maxlen=MAX_NOTICES)
-        self.questions: list[Question] = []
+        self.questions = PendingQuestions[Question](on_change=self.note_change)
         self.seconds: float = MAX_SECONDS
         # A call has an answer, the console steps, a check results, and a chat a turn.
         self.turn: Turn | None = None
@@ -92,19 +94,8 @@ class Run:
 
     async def put(self, method: str, params: JsonObject) -> JsonObject:
         """Puts a question to the user, and waits for the answer."""
-        self.questions = [
-            *self.questions,
-            question := Question(method, self.redactor.known(params)),
-        ]
-        self.note_change()
-        try:
-            answer = await question.answer
-        finally:
-            self.questions = [other for other in self.questions if other is not question]
-            self.note_change()
-        if isinstance(answer, RpcError):
-            raise answer
-        return answer
+        question = Question(token_hex(8), method, self.redactor.known(params))
+        return await self.questions.ask(question)
 
     def _notify(self, method: str, params: JsonObject) -> None:
         if method == "notifications/progress":
@@ -158,8 +149,8 @@ class Runs:
     def busy_owners(self) -> set[str]:
         return {run.owner for run in list(self._tasks)}
 
-    async def settle(self, question: Question, action: str, content: JsonObject) -> None:
-        question.settle(action, content)
+    async def answer(self, run: Run, question: Question, action: str, content: JsonObject) -> None:
+        run.questions.answer(question.id, question.answer_for(action, content))
 
     async def close(self) -> None:
         await self._background.cancel()

@@ -1,19 +1,18 @@
 """The bench of a portal process: what lives on its event loop, and the way there from a view."""
 
 import asyncio
-import contextvars
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from django.http import HttpRequest
 
-from gateway.callpath.path import CallPath
+from gateway.callpath.factory import build_call_path
 from gateway.service import Gateway
 from registry.access.callers import Caller
 from registry.access.decisions import Access, has_scope
 from registry.catalog.catalogs import Catalogs
 from registry.directory.live import live
-from registry.lib.background import BackgroundTasks
+from registry.lib.background import BackgroundTasks, every, run_on_loop
 from registry.lib.lifecycle import release_connection
 from testbench.runtime.connections import Connections
 from testbench.runtime.runs import Runs
@@ -33,14 +32,17 @@ class Bench:
         self.runs = Runs()
         self.connections = Connections(
             gateway.outbound,
-            lambda upstreams: CallPath(upstreams, gateway.path.record, gateway.path.tool_search),
+            lambda upstreams: build_call_path(
+                upstreams, gateway.path.tool_search, gateway.path.record
+            ),
         )
         self._background = BackgroundTasks()
 
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._background.start(self._sweep())
-        self._background.start(self._follow_rights())
+        self._directory = live.current
+        self._background.start(every(SWEEP_SECONDS, self.connections.close_abandoned))
+        self._background.start(every(REVIEW_SECONDS, self._follow_rights))
 
     async def close(self) -> None:
         await self._background.cancel()
@@ -50,27 +52,17 @@ class Bench:
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """For a request thread: runs the work on the loop."""
         release_connection()
-        # In the request's context, sync_to_async would queue up behind this very thread.
-        empty = contextvars.Context()
-        return empty.run(asyncio.run_coroutine_threadsafe, work, self._loop).result()
+        return run_on_loop(self._loop, work)
 
     async def _follow_rights(self) -> None:
         """Whoever loses a right loses their runs and connections, which may depend on it."""
-        known = live.current
-        while True:
-            await asyncio.sleep(REVIEW_SECONDS)
-            before, known = known, live.current
-            if known is before:
-                continue
-            for owner in self.runs.busy_owners:
-                if (was := before.caller_named(owner)) and not _keeps_rights(was):
-                    self.runs.cancel_those_of(owner)
-            await self.connections.close_unless(_keeps_roles)
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            await self.connections.close_abandoned()
+        before, self._directory = self._directory, live.current
+        if self._directory is before:
+            return
+        for owner in self.runs.busy_owners:
+            if (was := before.caller_named(owner)) and not _keeps_rights(was):
+                self.runs.cancel_those_of(owner)
+        await self.connections.close_unless(_keeps_roles)
 
 
 def _keeps_roles(was: Caller) -> bool:

@@ -20,6 +20,7 @@ from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
+from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import Peer
 
 IDLE_SECONDS = 4 * 3600
@@ -47,7 +48,7 @@ class Session(ConnectedClient):
         self._stream: Outbox | None = None
         self._held: list[JsonObject] = []
         self._question_ids = count(1)
-        self._questions: dict[RequestId, asyncio.Future[JsonObject | RpcError]] = {}
+        self._questions = PendingQuestions[PendingQuestion]()
 
     @property
     def is_listening(self) -> bool:
@@ -95,12 +96,10 @@ class Session(ConnectedClient):
             self._held = [*self._held[1 - MAX_HELD :], message]
 
     def take_answer(self, message: Message) -> None:
-        waiting = self._questions.get(message.id) if message.id is not None else None
-        if waiting and not waiting.done():
+        if message.id is not None:
             error = message.raw.get("error")
-            waiting.set_result(
-                RpcError.relayed(error) if protocol.is_error(error) else message.raw["result"]
-            )
+            answer = RpcError.relayed(error) if protocol.is_error(error) else message.raw["result"]
+            self._questions.answer(message.id, answer)
 
     def end(self) -> None:
         if self._sessions.forget(self):
@@ -123,21 +122,14 @@ class Session(ConnectedClient):
         client_info.check_can_answer(self.capabilities, method)
         if not self.is_listening and (outbox is None or outbox.is_closed):
             raise RpcError(INTERNAL_ERROR, "The client has no event stream open to be asked on")
-        question_id = next(self._question_ids)
-        waiting = self._questions[question_id] = asyncio.Future[JsonObject | RpcError]()
-        self.send(
-            protocol.request(question_id, method, fit_question(params, self.revision)), outbox
-        )
+        question = PendingQuestion(next(self._question_ids), method, params)
+        request = protocol.request(question.id, method, fit_question(params, self.revision))
+        self.send(request, outbox)
         try:
-            answer = await waiting
+            return await self._questions.ask(question)
         except asyncio.CancelledError:
-            self._notify(outbox, "notifications/cancelled", {"requestId": question_id})
+            self._notify(outbox, "notifications/cancelled", {"requestId": question.id})
             raise
-        finally:
-            del self._questions[question_id]
-        if isinstance(answer, RpcError):
-            raise answer
-        return answer
 
 
 class Sessions:

@@ -13,10 +13,8 @@ from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.messages import Message, Rejection
 from registry import protocol
 from registry.catalog.catalogs import Catalog
-from registry.protocol import RpcError
+from registry.protocol import SESSION_HEADER, VERSION_HEADER, RpcError
 
-SESSION_HEADER = "mcp-session-id"
-VERSION_HEADER = "mcp-protocol-version"
 WITH_BATCHES = "2025-03-26"
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from mcp.shared import inbound
 from mcp_types import HEADER_MISMATCH, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from starlette.datastructures import Headers
 
@@ -21,7 +22,6 @@ from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
-from registry.protocol.inbound import inbound
 from registry.sources.base import Peer
 
 # These mean 400 only for a malformed message. From a handler they are ordinary answers.

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -17,17 +16,12 @@ from registry import protocol
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
+from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import Peer
 
 MAX_PARKED_PER_CALLER = 200
 
 _Work = Callable[[Peer], Coroutine[Any, Any, JsonObject]]
-
-
-@dataclass
-class _Question:
-    request: JsonObject
-    answer: asyncio.Future[JsonObject] = field(default_factory=asyncio.Future)
 
 
 class RunningCall:
@@ -39,7 +33,7 @@ class RunningCall:
         )
         self._can_ask = message.method in protocol.CALLS
         self._keys = count(1)
-        self._questions: dict[str, _Question] = {}
+        self._questions = PendingQuestions[PendingQuestion]()
         self.attach(message)
         level = message.meta.get(protocol.LOG_LEVEL_KEY)
         peer = Peer(owner, protocol.MODERN, self._capabilities, level, self._notify, self._ask)
@@ -53,14 +47,17 @@ class RunningCall:
     def resume(self, message: Message) -> None:
         self.attach(message)
         for key, answer in as_object(message.params.get("inputResponses")).items():
-            if isinstance(answer, dict) and (question := self._questions.pop(key, None)):
-                question.answer.set_result(answer)
-        if self._questions or self.task.done():
+            if isinstance(answer, dict):
+                self._questions.answer(key, answer)
+        if self._questions.unanswered or self.task.done():
             self.outbox.close()
 
     @property
     def input_requests(self) -> JsonObject:
-        return {key: question.request for key, question in self._questions.items()}
+        return {
+            str(question.id): {"method": question.method, "params": question.params}
+            for question in self._questions.unanswered
+        }
 
     async def _run(self, work: _Work, peer: Peer) -> JsonObject | RpcError:
         try:
@@ -81,13 +78,8 @@ class RunningCall:
             raise RpcError(METHOD_NOT_FOUND, f"The client cannot answer {method}")
         client_info.check_can_answer(self._capabilities, method)
         key = f"{protocol.QUESTIONS[method]}-{next(self._keys)}"
-        question = self._questions[key] = _Question({"method": method, "params": params})
         self.outbox.close()
-        try:
-            # Shielded, so that an answer that comes just too late finds a future to go to.
-            return await asyncio.shield(question.answer)
-        finally:
-            self._questions.pop(key, None)
+        return await self._questions.ask(PendingQuestion(key, method, params))
 
 
 class ParkedCalls:

@@ -4,12 +4,14 @@ import asyncio
 import secrets
 import threading
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 from channels.layers import get_channel_layer
 from redis import RedisError
 
-from registry.events.live_log import Entry, log
+from registry.events.live_log import Entry, LogReader, log
+from registry.lib.background import every, start_in_thread
 
 GROUP = "log"
 SEND_SECONDS = 0.1
@@ -23,38 +25,33 @@ class Relay:
         self._also_receives = also_receives
         self._origin = secrets.token_hex(8)
         self._is_clear_due = False
+        self._reader = LogReader()
         self._has_joined = threading.Event()
 
     def start(self) -> None:
         log.on_clear = lambda: setattr(self, "_is_clear_due", True)
-        threading.Thread(
-            target=asyncio.run, args=[self._run()], name="log relay", daemon=True
-        ).start()
+        start_in_thread("log relay", self._run())
         if self._also_receives:
             self._has_joined.wait(RETRY_SECONDS)
 
     async def _run(self) -> None:
         layer: Any = get_channel_layer()
-        await asyncio.gather(
-            self._send(layer), *([self._receive(layer)] if self._also_receives else [])
-        )
+        work = [every(SEND_SECONDS, partial(self._send, layer))]
+        if self._also_receives:
+            work.append(self._receive(layer))
+        await asyncio.gather(*work)
 
     async def _send(self, layer: Any) -> None:
-        position = 0
-        while True:
-            await asyncio.sleep(SEND_SECONDS)
-            is_clear_due, self._is_clear_due = self._is_clear_due, False
-            entries = log.after(position)
-            position = entries[-1].id if entries else position
-            own = [vars(entry) for entry in entries if not entry.is_from_elsewhere]
-            if own or is_clear_due:
-                # The log is of the moment: what cannot be passed on now is dropped.
-                with suppress(RedisError, OSError):
-                    await layer.group_send(
-                        GROUP, {"origin": self._origin, "clear": is_clear_due, "entries": own}
-                    )
+        is_clear_due, self._is_clear_due = self._is_clear_due, False
+        own = [vars(entry) for entry in self._reader.read() if not entry.is_from_elsewhere]
+        if own or is_clear_due:
+            # The log is of the moment: what cannot be passed on now is dropped.
+            with suppress(RedisError, OSError):
+                await layer.group_send(
+                    GROUP, {"origin": self._origin, "clear": is_clear_due, "entries": own}
+                )
 
-    async def _receive(self, layer: Any) -> None:
+    async def _receive(self, layer: Any) -> NoReturn:
         while True:
             try:
                 await layer.group_add(GROUP, channel := await layer.new_channel())

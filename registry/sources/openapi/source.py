@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from registry.lib import addresses, jsontext, limits, yamltext
+from registry.lib import addresses, limits
+from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import as_object
@@ -27,17 +28,14 @@ class OpenApiSource(ManifestSource):
         if page := html_page(response, body):
             raise InvalidReply(f"it served {page} in place of the OpenAPI document")
         # A large document takes seconds, and the job's lease must be renewed meanwhile.
-        return await asyncio.to_thread(lambda: _read_document(_parse(body), self.spec))
+        return await asyncio.to_thread(lambda: _discover(_parse(body), self.spec))
 
 
 def _parse(body: bytes) -> JsonObject:
     try:
-        text = jsontext.decode_file(body)
-        document = jsontext.parse(text) if text.lstrip().startswith("{") else yamltext.load(text)
-    except jsontext.InvalidJson as error:
+        document = read_document(body)
+    except InvalidDocument as error:
         raise InvalidReply(f"its document is {error}") from None
-    except yamltext.InvalidYaml as error:
-        raise InvalidReply(f"its document cannot be read. {str(error).removesuffix('.')}") from None
     if not str(as_object(document).get("openapi")).startswith("3."):
         found = "Swagger 2" if "swagger" in as_object(document) else "something else"
         raise InvalidReply(f"its document is not OpenAPI 3.0 or 3.1, but {found}")
@@ -57,7 +55,7 @@ def _operations(
             yield method, path, as_object(item[method]), item
 
 
-def _read_document(document: JsonObject, spec: BundleSpec) -> Discovery:
+def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
     contents, problems = Contents(capabilities={"tools": {}}), list[Problem]()
     fixed = {("header", name) for name in spec.request_headers}
     fixed |= {("query", name) for name, _ in parse_qsl(urlsplit(spec.base_url).query)}

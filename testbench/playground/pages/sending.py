@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import asdict
 
-from channels.db import DatabaseSyncToAsync
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.utils import timezone
 
 from registry.lib.jsontext import JsonObject, storable
+from registry.lib.threads import in_thread
 from testbench.calls.questions import APPROVAL
 from testbench.models import ChatModel, Conversation, StoredTurn, SystemPrompt
 from testbench.pages.panes import go_to
@@ -145,15 +145,14 @@ async def _take(
     run: Run, chat: Chat, past: list[Turn], turn: Turn, store: Callable[[JsonObject], None]
 ) -> None:
     """Stored as it goes, so that even a crash leaves a record of the tools that ran."""
-    write = DatabaseSyncToAsync(store, thread_sensitive=False)
     taking, version = asyncio.ensure_future(chat.take(past, turn)), run.version
     try:
         while (await asyncio.wait([taking], timeout=SAVE_SECONDS))[1]:
             if version != run.version:
                 version = run.version
-                await write(asdict(turn))
+                await in_thread(store, asdict(turn))
         taking.result()
     finally:
         taking.cancel()
         await asyncio.wait([taking])
-        await write(asdict(turn))
+        await in_thread(store, asdict(turn))

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.http import HttpResponse
 
 from registry.lib import jsontext
+from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import storable
 from registry.protocol import as_object
 from testbench.models import SystemPrompt
@@ -73,11 +74,11 @@ def export(visit: Visit) -> HttpResponse:
 def _entries(file_name: str, raw: bytes) -> list[tuple[str, str]]:
     """An export, or any other file as the text of one prompt."""
     try:
-        text = jsontext.decode_file(raw)
+        text = decode_text(raw)
         if not file_name.lower().endswith(".json"):
             return [(PurePath(file_name).stem[:100], text)]
-        listed = jsontext.parse(text)
-    except jsontext.InvalidJson as error:
+        listed = read_document(text)
+    except InvalidDocument as error:
         raise Refused(f"{file_name} is {error}.") from None
     entries = list(map(as_object, listed if isinstance(listed, list) else [listed]))
     if len(entries) > MAX_IMPORTED:

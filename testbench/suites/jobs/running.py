@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 from django.db import transaction
 from django.utils import timezone
 
-from gateway.callpath.path import failure_message
 from gateway.callpath.records import CallRecord
+from gateway.callpath.sending import failure_message
 from gateway.records.recorder import Recorder
 from registry.access.callers import Caller
 from registry.access.decisions import Access
@@ -17,10 +17,10 @@ from registry.directory.loading import as_served
 from registry.directory.published import Directory
 from registry.events.live_log import Level, log
 from registry.lib.lifecycle import stopping
+from registry.lib.threads import Interrupted, run_async
 from registry.models import PortalState
 from registry.models.jobs import LEASE
 from registry.models.webhooks import announce
-from registry.sync.connecting import Interrupted, run_async
 from testbench.models import SuiteRun
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases

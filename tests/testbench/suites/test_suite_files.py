@@ -86,7 +86,8 @@ def test_a_saved_value_keeps_its_type_and_is_never_a_pattern():
         ("[]", "object of named cases"),
         ('{"a": {\n"request": }}', "line 2, column 12"),
         ('{"a": {}, "a": {}}', '"a" is there 2 times'),
-        ('{\n// Mine\n"a": {}}', "not valid JSON.*line 2"),
+        ('{\n/* Mine\n*/ "é" {}}', "not valid JSON.*line 3, column 8"),
+        ('{"a": {}, // Mine\n"a": {}}', '"a" is there 2 times'),
         ("a: 1\na: 2", "line 2.*duplicate key"),
         ("a:\n\trequest: 1", "line 2"),
         ("a:\n  request:\n    method: {{m}}", "in quotes"),
@@ -145,3 +146,10 @@ def test_proposals_hold_for_their_result_and_leave_room_for_what_changes():
         assert len(proposed["assert"]) == 4
         assert failures(proposed, shape(order(2, "2026-02-02"))) == []
         assert len(failures(proposed, shape(order(1, "2026-01-01") | {"orderId": "O-2"}))) == 1
+
+
+@pytest.mark.parametrize("ending", ["\n}", ",\n}", " // Last\n}"])
+def test_json_keeps_its_comments_when_a_case_is_added(ending):
+    text = files.with_case('{\n// Mine\n"a": {"request": {"method": "ping"}}' + ending, "b", PING)
+    assert "// Mine" in text
+    assert files.load(text) == {"a": PING, "b": PING}

@@ -1,0 +1,45 @@
+"""The one place where a call path is assembled.
+
+The gateway, the edge, the bench's connections and stored suites all come here, so an interceptor
+that joins the list below holds for each of them.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from gateway.callpath.interceptors import Handler, Interceptor
+from gateway.callpath.interceptors.recording import RecordCall
+from gateway.callpath.interceptors.rights import CancelOnLostRights, RequireRights
+from gateway.callpath.interceptors.trace_context import pass_on_trace_context
+from gateway.callpath.interceptors.uris import expose_uris
+from gateway.callpath.path import CallPath, SystemResource, ToolSearch
+from gateway.callpath.records import CallRecord
+from gateway.callpath.rights import Rights
+from gateway.callpath.sending import send
+from gateway.callpath.upstreams import Upstreams
+
+
+def build_call_path(
+    upstreams: Upstreams,
+    tool_search: ToolSearch,
+    record: Callable[[CallRecord], None],
+    *,
+    rights: Rights | None = None,
+    observers: Sequence[Interceptor] = (),
+    system_resources: Sequence[SystemResource] = (),
+) -> CallPath:
+    """`observers` go around the recording: they see the finished record, and add no time to it."""
+    rights = rights or Rights()
+    # Outermost first. A request passes them from top to bottom, and its reply from bottom to top.
+    interceptors: list[Interceptor] = [
+        RequireRights(rights),
+        *observers,
+        RecordCall(record),
+        CancelOnLostRights(rights),
+        pass_on_trace_context,
+        expose_uris,
+    ]
+    handler: Handler = partial(send, upstreams)
+    for interceptor in reversed(interceptors):
+        handler = partial(interceptor, proceed=handler)
+    return CallPath(handler, upstreams, tool_search, record, rights, system_resources)

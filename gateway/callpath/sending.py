@@ -1,0 +1,47 @@
+"""The last step of the call path: asking the upstream, and turning its failure into a reply."""
+
+from mcp_types import INTERNAL_ERROR
+
+from gateway.callpath.interceptors import CallRequest, Reply
+from gateway.callpath.upstreams import Upstreams
+from registry import protocol
+from registry.directory.published import PublishedBundle
+from registry.lib.jsontext import JsonObject
+from registry.protocol import RpcError
+from registry.protocol.failures import InvalidReply, UpstreamFailure
+
+# The list without which a result is of no use to any client.
+_REQUIRED_LISTS = {"prompts/get": "messages", "resources/read": "contents"}
+
+
+async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
+    record = request.record
+    try:
+        with upstreams.use(record.bundle) as upstream:
+            result = await upstream.request(
+                record.method, request.params, request.peer, request.item
+            )
+        _check_shape(record.method, result)
+    except RpcError as error:
+        return error
+    except UpstreamFailure as failure:
+        record.failure = failure
+        message = failure_message(record.bundle, failure)
+        if record.method == "tools/call":
+            return protocol.tool_error(message)
+        return RpcError(INTERNAL_ERROR, message)
+    return result
+
+
+def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
+    return f"{bundle.label} failed: {bundle.spec.redactor.text(str(failure))}."
+
+
+def _check_shape(method: str, result: JsonObject) -> None:
+    if result.get("resultType") == "input_required":
+        return
+    member = _REQUIRED_LISTS.get(method, "content")
+    # A tool's result may lack content, as some that are only structured do.
+    is_required = method in _REQUIRED_LISTS or member in result
+    if is_required and not isinstance(result.get(member), list):
+        raise InvalidReply(f"its result has no list named {member!r}")

@@ -1,0 +1,116 @@
+"""The one reader of users' files. It takes them as people and their editors save them."""
+
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import rapidjson
+
+from registry.lib import jsontext, yamltext
+from registry.lib.jsontext import JsonObject
+
+_MARKDOWN_FENCE = re.compile(r"\s*```\w*")
+# YAML may start with a bracket too, but then seldom with a quote or another bracket.
+_JSON_START = re.compile(r'\s*(/[/*]|[{\[]\s*(["{}\[\]/]|\Z))')
+# A quoted name, after any comments.
+_FRAGMENT_START = re.compile(r'(?>\s|//[^\n]*|/\*.*?\*/)*"', re.DOTALL)
+_WITH_COMMENTS = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
+_RAPIDJSON_ERROR = re.compile(r"Parse error at offset (\d+): (.*)")
+
+
+class InvalidDocument(ValueError):
+    """The message completes "The file is …"."""
+
+
+def decode_text(raw: bytes) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    encoding = json.detect_encoding(raw)
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        place = f"at byte {error.start}, line {line}"
+        raise InvalidDocument(f"not valid {encoding.upper()} ({place})") from None
+
+
+def is_json(text: str) -> bool:
+    return _JSON_START.match(text) is not None
+
+
+def read_document(
+    source: bytes | str, *, allow_fragment: bool = False, unique_keys: bool = False
+) -> Any:
+    """Read JSON or YAML as plain JSON values.
+
+    The JSON may have comments and trailing commas, and either may stand in a Markdown fence.
+    `allow_fragment` also takes JSON members that were copied without the braces around them.
+    `unique_keys` refuses a repeated key in JSON, as YAML always does.
+    """
+    text = _without_fence(decode_text(source) if isinstance(source, bytes) else source)
+    try:
+        if allow_fragment and _FRAGMENT_START.match(text):
+            return _read_json(text, unique_keys=unique_keys, is_fragment=True)
+        if is_json(text):
+            return _read_json(text, unique_keys=unique_keys, is_fragment=False)
+        return yamltext.load(text)
+    except (jsontext.InvalidJson, yamltext.InvalidYaml) as error:
+        raise InvalidDocument(str(error)) from None
+
+
+def _without_fence(text: str) -> str:
+    if fence := _MARKDOWN_FENCE.match(text):
+        # Its line breaks stay, so that an error names the right line.
+        line_breaks = "\n" * fence[0].count("\n")
+        return line_breaks + text[fence.end() :].rstrip().removesuffix("```")
+    return text
+
+
+def _read_json(text: str, *, unique_keys: bool, is_fragment: bool) -> Any:
+    # What was copied out of a larger file often ends in a comma.
+    text = text.rstrip(",` \t\r\n")
+    before, after = ("{", "\n}") if is_fragment else ("", "")
+    whole = before + text + after
+    try:
+        value = jsontext.parse(whole)
+    except jsontext.JsonSyntaxError:
+        # Only now, since rapidjson refuses the lone surrogates that plain JSON may hold.
+        kind = _UniqueKeysDecoder if unique_keys else rapidjson.Decoder
+        decoder = kind(parse_mode=_WITH_COMMENTS, number_mode=rapidjson.NM_NONE)
+        try:
+            value = decoder(whole)
+        except (ValueError, RecursionError) as error:
+            raise _explained(error, text, shift=len(before)) from None
+        # This applies the limits on depth and numbers.
+        return jsontext.parse(json.dumps(value))
+    return json.loads(whole, object_pairs_hook=_unique_members) if unique_keys else value
+
+
+class _UniqueKeysDecoder(rapidjson.Decoder):
+    def start_object(self) -> list[tuple[str, Any]]:
+        return []
+
+    def end_object(self, pairs: list[tuple[str, Any]]) -> JsonObject:
+        return _unique_members(pairs)
+
+
+def _unique_members(pairs: list[tuple[str, Any]]) -> JsonObject:
+    for key, times in Counter(key for key, _ in pairs).items():
+        if times > 1:
+            name = jsontext.to_text(key)
+            raise InvalidDocument(f"ambiguous: the key {name} is there {times} times in one object")
+    return dict(pairs)
+
+
+def _explained(error: Exception, text: str, *, shift: int) -> InvalidDocument:
+    """Turn rapidjson's offset in bytes into a line and a column of the user's text."""
+    if isinstance(error, InvalidDocument):
+        return error
+    if isinstance(error, RecursionError):
+        return InvalidDocument(jsontext.TOO_DEEP)
+    if (found := _RAPIDJSON_ERROR.match(str(error))) is None:
+        return InvalidDocument(f"not valid JSON: {error}")
+    offset = int(found[1]) - shift
+    lines = text.encode()[:offset].decode(errors="ignore").split("\n")
+    place = f"line {len(lines)}, column {len(lines[-1]) + 1}"
+    return InvalidDocument(f"not valid JSON: {found[2].removesuffix('.')} at {place}")

@@ -1,0 +1,80 @@
+"""Crossing between Django's threads, which may use the database, and async code, which may not.
+
+| From | To | Use |
+| --- | --- | --- |
+| async code | a function that uses the database | `await in_thread(...)` |
+| async code | any other function that blocks | `await asyncio.to_thread(...)` |
+| a thread | async code of its own | `run_async(...)` |
+| a thread | objects that live on a running loop | `background.run_on_loop(...)` |
+"""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
+
+from channels.db import DatabaseSyncToAsync
+
+from registry.lib.lifecycle import release_connection, stopping
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# How soon a job notices that the process is stopping.
+STEP_SECONDS = 0.1
+# How often a job is asked whether it is still wanted.
+HEARTBEAT_SECONDS = 1
+
+
+class Interrupted(Exception):
+    """The process is stopping, or the work is no longer wanted."""
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call a function that uses the database, and give its connection back afterwards."""
+    result: T = await DatabaseSyncToAsync(function, thread_sensitive=False)(*args, **kwargs)
+    return result
+
+
+def run_async(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] | None = None) -> T:
+    """Run the work on a new event loop in this thread, with no database connection held.
+
+    A job passes `is_wanted`, and then gets Interrupted once that is false or the process stops.
+    The loop pauses while it is asked, so it may use the database.
+    """
+    release_connection()
+    with asyncio.Runner() as runner:
+        # In a request's context, Django's sync_to_async would queue up behind this very thread.
+        task = runner.get_loop().create_task(work, context=contextvars.Context())
+        try:
+            if is_wanted:
+                _run_while_wanted(runner, task, is_wanted)
+            else:
+                runner.run(asyncio.wait([task]))
+        finally:
+            if task.cancel():
+                runner.run(asyncio.wait([task]))
+        return task.result()
+
+
+def until_stopping() -> bool:
+    """The `is_wanted` of a job that only the end of the process interrupts."""
+    return not stopping.is_set()
+
+
+def _run_while_wanted(
+    runner: asyncio.Runner, task: asyncio.Task[Any], is_wanted: Callable[[], bool]
+) -> None:
+    next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+    while True:
+        runner.run(asyncio.wait([task], timeout=STEP_SECONDS))
+        if task.done():
+            return
+        if stopping.is_set():
+            raise Interrupted
+        if time.monotonic() >= next_heartbeat:
+            if not is_wanted():
+                raise Interrupted
+            release_connection()
+            next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
