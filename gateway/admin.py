@@ -1,3 +1,5 @@
+"""Call records in the admin."""
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -22,8 +24,18 @@ class CallAdmin(ReadOnlyAdmin):
     search_fields = ["exposed_name", "name", "caller_name"]
     show_full_result_count = False
     fields = [
-        *("started_at", "state", "duration_ms", "caller_name", "caller_id", "route_key"),
-        *("bundle_id", "method", "name", "exposed_name", "shown_arguments", "shown_reply"),
+        "started_at",
+        "state",
+        "duration_ms",
+        "caller_name",
+        "caller_id",
+        "route_key",
+        "bundle_id",
+        "method",
+        "name",
+        "exposed_name",
+        "shown_arguments",
+        "shown_reply",
     ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:

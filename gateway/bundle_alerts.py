@@ -1,4 +1,4 @@
-"""Acting on what calls find out about a bundle, without holding any call up."""
+"""Starting a sync or a health check when a call finds that a bundle has changed."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ QUIET_SECONDS = 2
 
 
 class Debounced:
-    """Acts on the first alert at once, and on any that follow closely once more."""
+    """Acts on a bundle's first alert at once, and just once more for any that follow closely."""
 
     def __init__(self, act: Callable[[str], None], background: BackgroundTasks) -> None:
         self._act = act

@@ -1,3 +1,5 @@
+"""Call records, and the replica to which each caller is assigned."""
+
 from datetime import timedelta
 from typing import Self
 
@@ -13,13 +15,14 @@ HOME_KEPT_FOR = timedelta(days=2)
 
 class CallQuerySet(models.QuerySet["Call"]):
     def own(self, access: Access) -> Self:
-        """A user's are also those of their keys and tokens. Every call is an admin's."""
+        """The caller's calls. A user's include their keys' and tokens'; an admin gets all."""
         caller = access.caller
         if access.may_read_all_calls():
             return self.all()
         return self.filter(Q(user_id=caller.user_id) if caller.is_user else Q(caller_id=caller.id))
 
     def open_to(self, access: Access) -> Self:
+        """The caller's own calls, and those that are shared with its teams."""
         if access.may_read_all_calls() or not (teams := access.team_ids()):
             return self.own(access)
         return self.own(access) | self.filter(team_id__in=teams)
@@ -30,7 +33,7 @@ class CallQuerySet(models.QuerySet["Call"]):
 
 
 class Call(models.Model):
-    """Holds names, not references, so that it outlives its key, route and bundle."""
+    """The record of one call. It holds names, so that it outlives its key, route and bundle."""
 
     class Outcome(models.TextChoices):
         OK = "ok", "OK"
@@ -68,13 +71,15 @@ class Call(models.Model):
         ordering = ["-started_at"]
         indexes = [
             models.Index(fields=["caller_id", "started_at"]),
-            *(
-                models.Index(
-                    fields=[f"{owner}_id", "started_at"],
-                    name=f"calls_of_a_{owner}",
-                    condition=Q(**{f"{owner}_id__isnull": False}),
-                )
-                for owner in ("user", "team")
+            models.Index(
+                fields=["user_id", "started_at"],
+                name="calls_of_a_user",
+                condition=Q(user_id__isnull=False),
+            ),
+            models.Index(
+                fields=["team_id", "started_at"],
+                name="calls_of_a_team",
+                condition=Q(team_id__isnull=False),
             ),
         ]
 
@@ -84,8 +89,9 @@ class Call(models.Model):
 
 class HomeQuerySet(models.QuerySet["Home"]):
     def claim(self, caller_id: str, replica: str, ended: str = "") -> str:
-        """The caller's home, which becomes that replica if there is none or it has ended."""
-        own, now = self.filter(pk=caller_id), timezone.now()
+        """Return the caller's replica, which becomes `replica` if it had none or `ended`."""
+        own = self.filter(pk=caller_id)
+        now = timezone.now()
         if ended:
             # Of two replicas that notice at once, one wins.
             own.filter(replica=ended).update(replica=replica)
@@ -99,7 +105,7 @@ class HomeQuerySet(models.QuerySet["Home"]):
 
 
 class Home(models.Model):
-    """The replica that holds a caller's upstream connections, and a user's bench."""
+    """The replica to which a caller is assigned: it holds their upstream state and their bench."""
 
     caller_id = models.CharField(primary_key=True, max_length=64)
     replica = models.TextField()

@@ -1,4 +1,4 @@
-"""The gateway of a portal process: the endpoint, wired to the database."""
+"""The gateway of a portal process: the MCP endpoint and its call path, joined to the database."""
 
 import asyncio
 from contextlib import suppress
@@ -25,6 +25,7 @@ from registry.lib.threads import in_thread
 from registry.secrets.encryption import cipher
 
 FLUSH_AT_EXIT_SECONDS = 10
+# A call does not wait longer for the database to name its caller's replica.
 CLAIM_SECONDS = 2
 
 
@@ -54,12 +55,21 @@ class Gateway:
             system_resources=system_resources(self.upstreams, lambda: self.endpoint.status()),
         )
         self.endpoint: McpEndpoint = McpEndpoint(
-            live, self.path, cipher("request state"), offers_oauth=True, claim_home=self._claim_home
+            live,
+            self.path,
+            cipher("request state"),
+            offers_oauth=True,
+            claim_replica=self._claim_replica,
         )
 
     def start(self) -> None:
         loop = asyncio.get_running_loop()
-        self._live.listen(lambda: loop.is_closed() or loop.call_soon_threadsafe(self._follow))
+
+        def on_change() -> None:
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(self._follow_directory)
+
+        self._live.listen(on_change)
         self.recorder.start()
         self.endpoint.start()
 
@@ -73,7 +83,7 @@ class Gateway:
         if self._spans:
             await asyncio.to_thread(self._spans.close)
 
-    async def _claim_home(self, caller_id: str, ended: str) -> str | None:
+    async def _claim_replica(self, caller_id: str, ended: str) -> str | None:
         if not self._live.is_database_down:
             own_name = self.endpoint.replicas.own_name
             with suppress(Error, TimeoutError):
@@ -86,7 +96,8 @@ class Gateway:
         self.metrics.count(call)
 
     def _gauges(self) -> Gauges:
-        status, upstreams = self.endpoint.status(), list(self.upstreams.open.values())
+        status = self.endpoint.status()
+        failing = [each for each in list(self.upstreams.open.values()) if each.breaker.is_open]
         return {
             "calls_in_flight": (
                 "Calls that wait for an upstream.",
@@ -97,16 +108,17 @@ class Gateway:
             "parked_calls": ("Calls that wait for a client's answer.", status["parkedCalls"]),
             "failing_bundles": (
                 "Bundles that fail fast.",
-                sum(u.breaker.is_open for u in upstreams),
+                len(failing),
             ),
             "records_waiting": ("Call records not yet in the database.", self.recorder.waiting),
             "database_up": ("Whether the database answers.", not self._live.is_database_down),
             "tools": ("Published tools.", self._live.current.tool_count),
         }
 
-    def _follow(self) -> None:
+    def _follow_directory(self) -> None:
         self.upstreams.follow(self._live.current)
         self.endpoint.review()
 
     def _caller_now(self, caller: Caller) -> Caller | None:
+        """The caller with its present rights. Returns None if it is revoked or disabled."""
         return caller if caller.is_anonymous else self._live.current.caller_named(caller.id)

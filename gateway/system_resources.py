@@ -1,4 +1,4 @@
-"""The portal's own resources, read from its live state."""
+"""The portal's own MCP resources, with which an admin's agent reads its status and log."""
 
 import time
 from collections.abc import Callable
@@ -27,9 +27,9 @@ def system_resources(
 
     async def status(catalog: Catalog) -> JsonObject:
         bundles = await in_thread(_health)
-        is_well = all(bundle["health"] in ("healthy", "disabled") for bundle in bundles)
+        is_healthy = all(bundle["health"] in ("healthy", "disabled") for bundle in bundles)
         return {
-            "status": "healthy" if is_well else "degraded",
+            "status": "healthy" if is_healthy else "degraded",
             "version": IDENTITY["version"],
             "uptimeSeconds": round(time.monotonic() - started),
             **endpoint_status(),

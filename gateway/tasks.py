@@ -1,3 +1,5 @@
+"""The gateway's Celery task, which deletes old call records and replica assignments."""
+
 from celery import shared_task
 
 from gateway.models import Call, Home

@@ -1,4 +1,4 @@
-"""Search as the gateway uses it: off the event loop, and learning from the calls that follow."""
+"""The portal's search_tools: it runs off the event loop, and learns from the calls that follow."""
 
 import asyncio
 import logging
@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 SEARCH_THREADS = 4
 # While the database is slow, searches past this many are answered but not stored.
 MAX_UNSTORED = 1000
-LESSON_SECONDS = 1
+# A search waits this long for what the last call taught to be stored.
+LEARNING_SECONDS = 1
 
 
 class DatabaseToolSearch:
@@ -32,19 +33,24 @@ class DatabaseToolSearch:
         # One thread, so that a search is stored before the call that follows it.
         self._storing = ThreadPoolExecutor(1, "search journal")
         self._unstored: set[asyncio.Future[None]] = set()
-        self._last_lesson: asyncio.Future[None] | None = None
+        self._last_learning: asyncio.Future[None] | None = None
         self._recent = learning.RecentSearches()
 
-    async def find(self, catalog: Catalog, ask: SearchRequest, owner: str | None) -> SearchResult:
-        if self._last_lesson and not self._last_lesson.done():
-            await asyncio.wait([self._last_lesson], timeout=LESSON_SECONDS)
+    async def find(
+        self, catalog: Catalog, request: SearchRequest, owner: str | None
+    ) -> SearchResult:
+        if self._last_learning and not self._last_learning.done():
+            await asyncio.wait([self._last_learning], timeout=LEARNING_SECONDS)
         loop = asyncio.get_running_loop()
-        found = await loop.run_in_executor(self._searching, current_searcher().search, catalog, ask)
+        result = await loop.run_in_executor(
+            self._searching, current_searcher().search, catalog, request
+        )
         if self._learns:
-            self._recent.add(search := learning.Search(catalog, owner, found))
+            search = learning.Search(catalog, owner, result)
+            self._recent.add(search)
             self._store(partial(learning.store_search, search))
         message = (
-            f"search_tools by {catalog.caller.name} found {len(found.matches)} for: {found.query}"
+            f"search_tools by {catalog.caller.name} found {len(result.matches)} for: {result.query}"
         )
         log.write(
             "INFO",
@@ -53,18 +59,18 @@ class DatabaseToolSearch:
             caller_id=catalog.caller.id,
             redactor=catalog.redactor,
         )
-        return found
+        return result
 
     def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None:
         if search := self._recent.credit(catalog, owner, tool):
             model_id = current_searcher().model_id
             store = partial(learning.store_use, search, tool, model_id, learns=catalog.learns)
-            self._last_lesson = self._store(store)
+            self._last_learning = self._store(store)
 
     async def close(self) -> None:
         self._searching.shutdown(wait=False, cancel_futures=True)
         if self._unstored:
-            await asyncio.wait(self._unstored, timeout=LESSON_SECONDS)
+            await asyncio.wait(self._unstored, timeout=LEARNING_SECONDS)
         self._storing.shutdown(wait=False, cancel_futures=True)
 
     def _store(self, write: Callable[[], None]) -> asyncio.Future[None] | None:

@@ -7,7 +7,7 @@ from registry.events.live_log import Entry, Level, log, one_line
 from registry.lib import jsontext
 from registry.protocol import RpcError
 
-_ENDINGS: dict[str, tuple[Level, str]] = {
+_OUTCOMES: dict[str, tuple[Level, str]] = {
     "ok": ("INFO", "succeeded"),
     "input_required": ("INFO", "asked for input"),
     "cancelled": ("WARN", "was cancelled"),
@@ -27,19 +27,22 @@ def log_end(call: CallRecord) -> None:
 
 
 def _start(call: CallRecord) -> Entry:
-    shown = call.bundle.records_bodies and call.arguments
-    arguments = f" with {jsontext.to_text(call.arguments)}" if shown else ""
-    return _entry("INFO", call, f"started by {call.caller.name}{arguments}")
+    event = f"started by {call.caller.name}"
+    if call.bundle.records_bodies and call.arguments:
+        event += f" with {jsontext.to_text(call.arguments)}"
+    return _entry("INFO", call, event)
 
 
 def _end(call: CallRecord) -> Entry:
-    level, ending = _ENDINGS[call.outcome]
-    is_told = isinstance(call.reply, RpcError) and call.bundle.records_bodies
-    cause = call.failure or (call.reply if is_told else None)
-    news = f"{ending} after {call.duration_ms:.0f} ms"
-    return _entry(level, call, f"{news}: {cause}" if cause else news)
+    level, outcome = _OUTCOMES[call.outcome]
+    event = f"{outcome} after {call.duration_ms:.0f} ms"
+    if call.failure:
+        event += f": {call.failure}"
+    elif isinstance(call.reply, RpcError) and call.bundle.records_bodies:
+        event += f": {call.reply}"
+    return _entry(level, call, event)
 
 
-def _entry(level: Level, call: CallRecord, news: str) -> Entry:
-    message = one_line(f"{call.method} {call.exposed_name} {news}", call.redactor)
-    return Entry(level, "call", message, "", call.caller.id, call.bundle.id)
+def _entry(level: Level, call: CallRecord, event: str) -> Entry:
+    message = one_line(f"{call.method} {call.exposed_name} {event}", call.redactor)
+    return Entry(level, "call", message, caller_id=call.caller.id, bundle_id=call.bundle.id)

@@ -1,4 +1,4 @@
-"""Failing fast while a bundle keeps failing."""
+"""A circuit breaker: while a bundle keeps failing, calls to it fail at once."""
 
 import math
 import time
@@ -14,6 +14,8 @@ from registry.protocol.failures import (
 FAILURES_TO_OPEN = 5
 # After this long, one call is let through to find out whether the bundle is back.
 PAUSE_SECONDS = 3
+# What one caller's input can cause must not lock the others out.
+_CAUSED_BY_THE_REQUEST = (400, 413, 422, 431)
 
 
 class CircuitBreaker:
@@ -27,7 +29,7 @@ class CircuitBreaker:
         return self._failures >= FAILURES_TO_OPEN
 
     def admit(self) -> int:
-        """Returns a ticket for note_failure()."""
+        """Raise Overloaded if the call must not be sent. Returns a ticket for note_failure()."""
         if not self.is_open:
             return self._failures
         if (wait := self._next_try - time.monotonic()) > 0:
@@ -45,14 +47,9 @@ class CircuitBreaker:
         if ticket < self._failures:
             # Calls that were in flight together, as when one process crashes, count once.
             return
-        # What one caller's input can cause must not lock the others out.
-        is_about_the_request = isinstance(failure, HttpRefusal) and failure.status in (
-            400,
-            413,
-            422,
-            431,
-        )
-        if isinstance(failure, Unreachable | OutcomeUnknown) and not is_about_the_request:
+        if isinstance(failure, HttpRefusal) and failure.status in _CAUSED_BY_THE_REQUEST:
+            return
+        if isinstance(failure, Unreachable | OutcomeUnknown):
             self._failures += 1
             self._last_cause = (
                 failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)

@@ -1,4 +1,7 @@
-"""The two tools of meta mode. Their errors are results, from which an agent can correct itself."""
+"""search_tools and execute_tool, the two tools of meta mode.
+
+Their errors are tool results, from which an agent can correct itself.
+"""
 
 from collections import Counter
 from difflib import get_close_matches
@@ -18,9 +21,10 @@ SEARCH, EXECUTE = META_TOOLS
 DEFAULT_LIMIT = 10
 MAX_BUNDLES_NAMED = 100
 MAX_SUGGESTIONS = 5
+MAX_CANDIDATES = 200
 
 
-class _Mistake(Exception):
+class _InvalidCall(Exception):
     pass
 
 
@@ -75,14 +79,16 @@ def _servers(catalog: Catalog) -> str:
     counts = catalog.tool_counts
     named = []
     for bundle_id, count in list(counts.items())[:MAX_BUNDLES_NAMED]:
-        about = [catalog.reachable[bundle_id].title, f"{count} tool{'s' * (count != 1)}"]
-        named.append(f"{bundle_id} ({', '.join(filter(None, about))})")
-    more = [f"and {len(counts) - len(named)} more"] if len(counts) > len(named) else []
-    return ", ".join(named + more) or "none"
+        title = catalog.reachable[bundle_id].title
+        tools = "1 tool" if count == 1 else f"{count} tools"
+        named.append(f"{bundle_id} ({title}, {tools})" if title else f"{bundle_id} ({tools})")
+    if len(counts) > MAX_BUNDLES_NAMED:
+        named.append(f"and {len(counts) - MAX_BUNDLES_NAMED} more")
+    return ", ".join(named) or "none"
 
 
 def is_meta_tool_call(catalog: Catalog, name: object) -> bool:
-    """In full mode, an upstream's own tool of that name wins."""
+    """Whether the name means a meta tool. In full mode, an upstream's tool takes precedence."""
     return name in META_TOOLS and (catalog.is_meta or name not in catalog.tools.exposed)
 
 
@@ -92,98 +98,103 @@ async def call(path: CallPath, catalog: Catalog, params: JsonObject, peer: Peer)
         if params["name"] == SEARCH:
             return await _search(path.tool_search, catalog, arguments, peer)
         tool, inner_arguments = _resolve(catalog, arguments)
-    except _Mistake as mistake:
-        return tool_error(str(mistake))
+    except _InvalidCall as error:
+        return tool_error(str(error))
     inner = params | {"name": tool.name, "arguments": inner_arguments}
     return (await path.call_tool(catalog, inner, peer)).result()
 
 
 def _as_object(value: Any) -> JsonObject:
-    """Models often send an object as a string of JSON."""
+    """Read the arguments. Models often send an object as a string of JSON."""
     if isinstance(value, str):
         try:
             value = jsontext.parse(value) if value.strip() else None
         except jsontext.InvalidJson as error:
-            raise _Mistake(
+            raise _InvalidCall(
                 f"arguments must be an object. The string that was sent is {error}."
             ) from None
     if not isinstance(value, dict | None):
-        raise _Mistake("arguments must be an object.")
+        raise _InvalidCall("arguments must be an object.")
     return value or {}
 
 
 async def _search(
     tool_search: ToolSearch, catalog: Catalog, arguments: JsonObject, peer: Peer
 ) -> JsonObject:
-    query, server = arguments.get("query"), arguments.get("server") or None
+    query = arguments.get("query")
+    server = arguments.get("server") or None
     if not isinstance(query, str) or not query.strip():
-        raise _Mistake(
+        raise _InvalidCall(
             "query is empty or not a string. Say what you want to do, or give a tool's name."
         )
     if server is not None and not (isinstance(server, str) and server in catalog.tool_counts):
-        raise _Mistake(f"There is no server {str(server)[:100]!r}. Servers: {_servers(catalog)}.")
+        raise _InvalidCall(
+            f"There is no server {str(server)[:100]!r}. Servers: {_servers(catalog)}."
+        )
     found = await tool_search.find(
         catalog, SearchRequest(query, _limit(arguments.get("limit")), bundle_id=server), peer.owner
     )
     tools = [catalog.tools.definition_of(match.tool) for match in found.matches]
-    return {
-        "content": [{"type": "text", "text": jsontext.to_text(tools)}],
-        "structuredContent": {"tools": tools} | ({"notice": found.notice} if found.notice else {}),
-    }
+    structured: JsonObject = {"tools": tools}
+    if found.notice:
+        structured["notice"] = found.notice
+    text = {"type": "text", "text": jsontext.to_text(tools)}
+    return {"content": [text], "structuredContent": structured}
 
 
 def _limit(value: Any) -> int:
     digits = str(DEFAULT_LIMIT if value is None else value).removesuffix(".0")
     if not (digits.isascii() and digits.isdigit() and digits.strip("0")):
-        raise _Mistake("limit must be a whole number, 1 or more.")
+        raise _InvalidCall("limit must be a whole number, 1 or more.")
     return int(digits.lstrip("0")[:9])
 
 
 def _resolve(catalog: Catalog, arguments: JsonObject) -> tuple[Exposed, JsonObject]:
     if not isinstance(name := arguments.get("name"), str) or not name:
-        raise _Mistake(f"name must be the name of a tool. Find one with {SEARCH}.")
+        raise _InvalidCall(f"name must be the name of a tool. Find one with {SEARCH}.")
     match catalog.tools.matches(name):
         case []:
-            raise _Mistake(f"Unknown tool: {name[:200]}. {_suggestion(catalog, name[:200])}")
+            raise _InvalidCall(f"Unknown tool: {name[:200]}. {_suggestion(catalog, name[:200])}")
         case [tool]:
             pass
         case several:
-            raise _Mistake(
+            raise _InvalidCall(
                 f"The name {name} is ambiguous. Use one of: {', '.join(t.name for t in several)}."
             )
     try:
         inner = _as_object(arguments.get("arguments"))
-        if "arguments" not in arguments and (
-            stray := (arguments.keys() - {"name"}) & set(tool.item.text.parameters)
-        ):
-            raise _Mistake(f"Put {', '.join(sorted(stray))} inside arguments.")
+        if "arguments" not in arguments:
+            misplaced = (arguments.keys() - {"name"}) & set(tool.item.text.parameters)
+            if misplaced:
+                raise _InvalidCall(f"Put {', '.join(sorted(misplaced))} inside arguments.")
         if violations := tool.item.argument_check.violations(inner):
-            raise _Mistake(f"{'; '.join(violations)}.")
-    except _Mistake as mistake:
+            raise _InvalidCall(f"{'; '.join(violations)}.")
+    except _InvalidCall as error:
         schema = jsontext.to_text(tool.item.definition["inputSchema"])
-        raise _Mistake(
-            f"Invalid arguments for {tool.name}: {mistake} Its inputSchema is: {schema}"
+        raise _InvalidCall(
+            f"Invalid arguments for {tool.name}: {error} Its inputSchema is: {schema}"
         ) from None
     return tool, inner
 
 
 def _suggestion(catalog: Catalog, name: str) -> str:
-    spellings: dict[str, list[str]] = {}
+    advice = f"{SEARCH} finds tools by what they do."
+    if similar := _similar_names(catalog, name.lower()):
+        return f"Did you mean: {', '.join(similar)}? {advice}"
+    return advice
+
+
+def _similar_names(catalog: Catalog, name: str) -> list[str]:
+    names_by_spelling: dict[str, list[str]] = {}
     for tool in catalog.tools.exposed.values():
         for spelling in {tool.name.lower(), tool.item.name.lower()}:
-            spellings.setdefault(spelling, []).append(tool.name)
+            names_by_spelling.setdefault(spelling, []).append(tool.name)
     # Comparing with each of thousands in full would hold up other calls.
-    triples = {name.lower()[start : start + 3] for start in range(len(name))}
-    likely = Counter(
-        {spelling: sum(triple in spelling for triple in triples) for spelling in spellings}
-    )
-    near = get_close_matches(
-        name.lower(), [spelling for spelling, _ in likely.most_common(200)], MAX_SUGGESTIONS
-    )
-    names = list(dict.fromkeys(each for spelling in near for each in spellings[spelling]))[
-        :MAX_SUGGESTIONS
-    ]
-    return (
-        f"Did you mean: {', '.join(names)}? " * bool(names)
-        + f"{SEARCH} finds tools by what they do."
-    )
+    trigrams = {name[start : start + 3] for start in range(len(name))}
+    shared_trigrams = Counter[str]()
+    for spelling in names_by_spelling:
+        shared_trigrams[spelling] = sum(trigram in spelling for trigram in trigrams)
+    candidates = [spelling for spelling, _ in shared_trigrams.most_common(MAX_CANDIDATES)]
+    closest = get_close_matches(name, candidates, MAX_SUGGESTIONS)
+    names = (each for spelling in closest for each in names_by_spelling[spelling])
+    return list(dict.fromkeys(names))[:MAX_SUGGESTIONS]

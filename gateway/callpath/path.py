@@ -25,7 +25,7 @@ from registry.sources.base import Item, Peer
 
 
 class UnknownName(RpcError):
-    """Missing or hidden, which must look the same."""
+    """A name that is missing or hidden. The caller must not be able to tell which."""
 
     def __init__(self, message: str) -> None:
         super().__init__(INVALID_PARAMS, message)
@@ -83,6 +83,7 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
 
 
 def with_callers_account(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
+    """Name the user whose account at the upstream the request uses, if it needs one."""
     return peer._replace(user_id=catalog.caller.user_id) if bundle.spec.auth else peer
 
 
@@ -113,7 +114,8 @@ class CallPath:
 
     async def read_resource(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
         located = locate(catalog, params.get("uri"), peer)
-        bundle, route_key = located.bundle, catalog.target.route_key
+        bundle = located.bundle
+        route_key = catalog.target.route_key
         call = CallRecord(
             catalog.caller, route_key, bundle, "resources/read", located.uri, params["uri"], {}
         )
@@ -123,20 +125,24 @@ class CallPath:
 
     def system_resource(self, catalog: Catalog, uri: object) -> SystemResource | None:
         """Find a system resource. An upstream's resource with the same URI takes precedence."""
-        for resource in self.system_resources if catalog.caller.is_admin else ():
+        if not catalog.caller.is_admin:
+            return None
+        for resource in self.system_resources:
             if resource.uri == uri and not catalog.resources.find_listed(resource.uri):
                 return resource
         return None
 
     async def complete(self, catalog: Catalog, params: JsonObject, peer: Peer) -> JsonObject:
-        """Not recorded, since a client sends one for each keystroke."""
+        """Complete an argument. It is not recorded, since a client asks at each keystroke."""
         reference = as_object(params.get("ref"))
         if reference.get("type") == "ref/prompt":
             prompt = find(catalog.prompts, "prompt", reference.get("name"))
-            bundle, original = prompt.bundle, {"name": prompt.item.name}
+            bundle = prompt.bundle
+            original = {"name": prompt.item.name}
         elif reference.get("type") == "ref/resource":
             located = locate(catalog, reference.get("uri"), peer)
-            bundle, original = located.bundle, {"uri": located.uri}
+            bundle = located.bundle
+            original = {"uri": located.uri}
         else:
             raise RpcError(INVALID_PARAMS, "params.ref.type must be ref/prompt or ref/resource")
         self.rights.check(catalog, bundle.id)
@@ -153,7 +159,8 @@ class CallPath:
     async def _call_named(
         self, catalog: Catalog, method: str, entry: Exposed, params: JsonObject, peer: Peer
     ) -> CallRecord:
-        arguments, name = params.get("arguments"), entry.item.name
+        arguments = params.get("arguments")
+        name = entry.item.name
         if not isinstance(arguments, protocol.OBJECT_OR_NULL):
             raise RpcError(INVALID_PARAMS, "params.arguments must be an object")
         route_key = catalog.target.route_key

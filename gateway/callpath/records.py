@@ -1,4 +1,4 @@
-"""What is known about a call when it ends."""
+"""The record of one call, as it is filled in on the call path."""
 
 import uuid
 from dataclasses import dataclass, field

@@ -31,7 +31,10 @@ class ActiveCall:
 
 
 class Rights:
-    """A catalog may be an hour old, as in a chat. So the caller is looked up again."""
+    """Checks each call against its caller's present rights.
+
+    A catalog may be an hour old, as in a chat, so the caller is looked up again.
+    """
 
     def __init__(
         self, caller_now: Callable[[Caller], Caller | None] = lambda caller: caller
@@ -40,7 +43,9 @@ class Rights:
         self.active_calls: set[ActiveCall] = set()
 
     def refusal(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> str | None:
-        caller, access = self._caller_now(catalog.caller), catalog.access
+        """Why the caller may not make this call. Returns None if it may."""
+        caller = self._caller_now(catalog.caller)
+        access = catalog.access
         if caller is None:
             return RIGHT_LOST
         if caller is not catalog.caller:

@@ -29,21 +29,21 @@ class Subscriptions:
         self._upstreams = upstreams
         self._catalog = catalog
         self._on_update = on_update
-        self._kept: dict[str, _Subscription] = {}
+        self._by_uri: dict[str, _Subscription] = {}
 
     async def add(self, uri: object, peer: Peer) -> None:
-        """Returns once the upstream has agreed."""
+        """Subscribe to a resource. Returns once the upstream has agreed."""
         located = locate(self._catalog, uri, peer)
         Rights().check(self._catalog, located.bundle.id)
         uri = str(uri)
-        if uri not in self._kept:
-            if len(self._kept) >= MAX_SUBSCRIPTIONS:
+        if uri not in self._by_uri:
+            if len(self._by_uri) >= MAX_SUBSCRIPTIONS:
                 message = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
                 raise RpcError(INVALID_PARAMS, message)
-            self._kept[uri] = _Subscription(self, uri, peer)
+            self._by_uri[uri] = _Subscription(self, uri, peer)
         seconds = located.bundle.spec.timeout
         try:
-            refusal = await asyncio.wait_for(asyncio.shield(self._kept[uri].outcome), seconds)
+            refusal = await asyncio.wait_for(asyncio.shield(self._by_uri[uri].outcome), seconds)
         except TimeoutError:
             refusal = TimedOut(seconds)
         if refusal:
@@ -54,28 +54,28 @@ class Subscriptions:
             raise refusal
 
     def remove(self, uri: str) -> None:
-        if subscription := self._kept.pop(uri, None):
+        if subscription := self._by_uri.pop(uri, None):
             subscription.task.cancel()
 
-    def follow(self, catalog: Catalog) -> None:
-        """Drops the subscriptions that the caller may no longer have."""
+    def update_catalog(self, catalog: Catalog) -> None:
+        """Drop the subscriptions that the caller may no longer have."""
         self._catalog = catalog
-        for uri in list(self._kept):
+        for uri in list(self._by_uri):
             located = catalog.resources.locate(uri)
             if located is None or not catalog.access.may_use(located.bundle.id):
                 self.remove(uri)
 
     def pause(self) -> None:
-        """Lets go of the upstream connections, for a client that is not there to be told."""
-        for subscription in self._kept.values():
+        """Release the upstream connections, while the client is not there to be notified."""
+        for subscription in self._by_uri.values():
             subscription.pause()
 
     def resume(self) -> None:
-        for subscription in self._kept.values():
+        for subscription in self._by_uri.values():
             subscription.resume()
 
     def close(self) -> None:
-        for uri in list(self._kept):
+        for uri in list(self._by_uri):
             self.remove(uri)
 
     async def watch_once(self, uri: str, peer: Peer, on_ready: Callable[[], None]) -> None:
@@ -101,10 +101,10 @@ class _Subscription:
         self._owner = owner
         self._uri = uri
         self._peer = peer
-        self._pause = 0.25
+        self._retry_seconds = 0.25
         # None once the upstream has first agreed, or else why it has not.
         self.outcome: asyncio.Future[RpcError | UpstreamFailure | None] = asyncio.Future()
-        self.task = asyncio.create_task(self._keep())
+        self.task = asyncio.create_task(self._subscribe())
 
     def pause(self) -> None:
         if self.outcome.done():
@@ -112,10 +112,10 @@ class _Subscription:
 
     def resume(self) -> None:
         if self.task.done() or self.task.cancelling():
-            self._pause = 0.05
+            self._retry_seconds = 0.05
             self.task = asyncio.create_task(self._renew())
 
-    async def _keep(self) -> None:
+    async def _subscribe(self) -> None:
         refusal: RpcError | UpstreamFailure = RpcError(
             INTERNAL_ERROR, "The subscription ended at once"
         )
@@ -130,15 +130,15 @@ class _Subscription:
 
     async def _renew(self) -> None:
         while self.outcome.result() is None:
-            await asyncio.sleep(self._pause)
-            self._pause = min(2 * self._pause, MAX_RETRY_SECONDS)
+            await asyncio.sleep(self._retry_seconds)
+            self._retry_seconds = min(2 * self._retry_seconds, MAX_RETRY_SECONDS)
             with suppress(RpcError, UpstreamFailure):
                 await self._owner.watch_once(self._uri, self._peer, self._on_ready)
 
     def _on_ready(self) -> None:
         if self.outcome.done():
             # The resource may have changed while nobody was listening.
-            self._pause = 1
+            self._retry_seconds = 1
             self._owner.announce(self._uri)
         else:
             self.outcome.set_result(None)

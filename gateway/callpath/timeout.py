@@ -10,17 +10,17 @@ from registry.protocol.failures import TimedOut
 
 
 class CallTimeout:
-    """A block that ends with TimedOut.
+    """A context manager that raises TimedOut when the time is up.
 
-    Progress restarts it and a question to the user pauses it, up to the longest call.
+    Progress restarts it, and a question to the user pauses it, up to the limit for any call.
     """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._loop = asyncio.get_running_loop()
-        self._latest = self._loop.time() + limits.MAX_CALL_SECONDS
+        self._final_deadline = self._loop.time() + limits.MAX_CALL_SECONDS
         self._timer: asyncio.TimerHandle | None = None
-        self._exceeded = 0.0
+        self._exceeded_limit = 0.0
         self._pauses = 0
 
     def __enter__(self) -> None:
@@ -32,9 +32,9 @@ class CallTimeout:
         if self._timer:
             self._timer.cancel()
             self._timer = None
-        is_ours = self._exceeded and self._task.uncancel() <= self._cancellations
-        if is_ours and kind is asyncio.CancelledError:
-            raise TimedOut(self._exceeded) from None
+        is_own_cancellation = self._exceeded_limit and self._task.uncancel() <= self._cancellations
+        if is_own_cancellation and kind is asyncio.CancelledError:
+            raise TimedOut(self._exceeded_limit) from None
         if isinstance(error, TimeoutError):
             raise TimedOut(self._seconds) from None
 
@@ -42,9 +42,11 @@ class CallTimeout:
         if self._timer is None:
             return
         self._timer.cancel()
-        deadline, limit = self._loop.time() + self._seconds, self._seconds
-        if self._pauses or deadline >= self._latest:
-            deadline, limit = self._latest, limits.MAX_CALL_SECONDS
+        deadline = self._loop.time() + self._seconds
+        limit = self._seconds
+        if self._pauses or deadline >= self._final_deadline:
+            deadline = self._final_deadline
+            limit = limits.MAX_CALL_SECONDS
         self._timer = self._loop.call_at(deadline, self._expire, limit)
 
     @contextmanager
@@ -58,5 +60,6 @@ class CallTimeout:
             self.restart()
 
     def _expire(self, limit: float) -> None:
-        self._timer, self._exceeded = None, limit
+        self._timer = None
+        self._exceeded_limit = limit
         self._task.cancel()

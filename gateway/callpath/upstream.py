@@ -1,4 +1,4 @@
-"""One bundle as this process uses it: its source, behind its limits."""
+"""One bundle as this process calls it: behind its breaker, concurrency limit and time-out."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,29 +32,32 @@ class Upstream(Observer):
         self.breaker = CircuitBreaker()
         self.calls = 0
         self._alerts = alerts
-        self._places = asyncio.Semaphore(limit) if (limit := bundle.spec.max_concurrency) else None
+        limit = bundle.spec.max_concurrency
+        self._slots = asyncio.Semaphore(limit) if limit else None
 
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
         ticket = self.breaker.admit()
-        if self._places:
-            await self._take_place(self._places)
+        if self._slots:
+            await self._wait_for_slot(self._slots)
         seconds = self.bundle.spec.timeout
-        clock = CallTimeout(min(seconds, (item and item.timeout) or seconds))
+        if item and item.timeout:
+            seconds = min(seconds, item.timeout)
+        timeout = CallTimeout(seconds)
         try:
-            with clock:
-                result = await self.source.request(method, params, _timed(peer, clock), item)
+            with timeout:
+                result = await self.source.request(method, params, _restarting(peer, timeout), item)
         except RpcError:
-            self._note(None, ticket)
+            self._update_breaker(None, ticket)
             raise
         except UpstreamFailure as failure:
-            self._note(failure, ticket)
+            self._update_breaker(failure, ticket)
             raise
         finally:
-            if self._places:
-                self._places.release()
-        self._note(None, ticket)
+            if self._slots:
+                self._slots.release()
+        self._update_breaker(None, ticket)
         return result
 
     def expects_announcements(self) -> bool:
@@ -68,18 +71,18 @@ class Upstream(Observer):
             message = f"Bundle '{self.bundle.id}': {message}"
             log.write("WARN", "upstream", message, redactor=self.bundle.spec.redactor)
 
-    async def _take_place(self, places: asyncio.Semaphore) -> None:
+    async def _wait_for_slot(self, slots: asyncio.Semaphore) -> None:
         spec = self.bundle.spec
         try:
             async with asyncio.timeout(spec.timeout):
-                await places.acquire()
+                await slots.acquire()
         except TimeoutError:
             raise Overloaded(
                 f"its concurrency limit of {spec.max_concurrency} calls stayed reached for "
                 f"{spec.timeout:g} s, so this call was not sent"
             ) from None
 
-    def _note(self, failure: UpstreamFailure | None, ticket: int) -> None:
+    def _update_breaker(self, failure: UpstreamFailure | None, ticket: int) -> None:
         was_open = self.breaker.is_open
         if failure:
             self.breaker.note_failure(failure, ticket)
@@ -87,17 +90,19 @@ class Upstream(Observer):
             self.breaker.note_answer()
         if was_open != self.breaker.is_open:
             level: Level = "INFO" if was_open else "ERROR"
-            news = "answers calls again" if was_open else "keeps failing, so calls to it fail fast"
+            state = "answers calls again" if was_open else "keeps failing, so calls to it fail fast"
             log.write(
-                level, "health", f"Bundle '{self.bundle.id}' {news}.", bundle_id=self.bundle.id
+                level, "health", f"Bundle '{self.bundle.id}' {state}.", bundle_id=self.bundle.id
             )
             self._alerts.health_changed(self.bundle.id)
 
 
-def _timed(peer: Peer, clock: CallTimeout) -> Peer:
+def _restarting(peer: Peer, timeout: CallTimeout) -> Peer:
+    """The peer, changed so that progress restarts the time-out and a question pauses it."""
+
     def notify(method: str, params: JsonObject) -> None:
         if method == "notifications/progress":
-            clock.restart()
+            timeout.restart()
         peer.notify(method, params)
 
-    return peer._replace(notify=notify, waiting=clock.paused)
+    return peer._replace(notify=notify, waiting=timeout.paused)

@@ -23,8 +23,8 @@ class Upstreams:
         self.open: dict[str, Upstream] = {}
         self._retiring: set[Upstream] = set()
         self._closing = BackgroundTasks()
-        self._contacts: dict[Upstream, asyncio.Task[None]] = {}
-        self._contacting = BackgroundTasks()
+        self._followers: dict[Upstream, asyncio.Task[None]] = {}
+        self._following = BackgroundTasks()
 
     @classmethod
     def through(cls, outbound: Outbound, alerts: Alerts | None = None) -> Self:
@@ -33,7 +33,7 @@ class Upstreams:
 
     def get(self, bundle: PublishedBundle) -> Upstream:
         upstream = self.open.get(bundle.id)
-        if upstream is None or not _serves(upstream, bundle):
+        if upstream is None or not _has_current_spec(upstream, bundle):
             self._retire(bundle.id)
             upstream = self.open[bundle.id] = Upstream(bundle, self._opener, self._alerts)
         upstream.bundle = bundle
@@ -51,19 +51,19 @@ class Upstreams:
             self._close_if_done(upstream)
 
     def follow(self, directory: Directory) -> None:
-        """Let go of bundles that were edited, disabled or deleted."""
+        """Close the upstreams whose bundles were edited, disabled or deleted."""
         for bundle_id, upstream in list(self.open.items()):
             bundle = directory.bundles.get(bundle_id)
-            if bundle is None or not _serves(upstream, bundle):
+            if bundle is None or not _has_current_spec(upstream, bundle):
                 self._retire(bundle_id)
 
     def follow_announcements_of(self, bundles: Iterable[PublishedBundle]) -> None:
-        """With these and no others, so that their announcements are heard between calls."""
+        """Listen to just these bundles, so that their list changes are heard between calls."""
         wanted = {self.get(bundle) for bundle in bundles if bundle.announces_changes}
-        for upstream in self._contacts.keys() - wanted:
-            self._contacts.pop(upstream).cancel()
-        for upstream in wanted - self._contacts.keys():
-            self._contacts[upstream] = self._contacting.start(_follow_announcements(upstream))
+        for upstream in self._followers.keys() - wanted:
+            self._followers.pop(upstream).cancel()
+        for upstream in wanted - self._followers.keys():
+            self._followers[upstream] = self._following.start(_follow_announcements(upstream))
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:
         for upstream in self.open.values():
@@ -74,7 +74,7 @@ class Upstreams:
             upstream.source.release(owner)
 
     async def close(self) -> None:
-        await self._contacting.cancel()
+        await self._following.cancel()
         for upstream in [*self.open.values(), *self._retiring]:
             self._closing.start(upstream.source.close())
         self.open.clear()
@@ -92,7 +92,7 @@ class Upstreams:
             self._closing.start(upstream.source.close())
 
 
-def _serves(upstream: Upstream, bundle: PublishedBundle) -> bool:
+def _has_current_spec(upstream: Upstream, bundle: PublishedBundle) -> bool:
     return upstream.bundle.spec is bundle.spec or upstream.bundle.spec == bundle.spec
 
 

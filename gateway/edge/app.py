@@ -32,18 +32,21 @@ _KEY_HEADERS = (b"authorization", b"x-api-key")
 class _KeywordToolSearch:
     uses_meaning = False
 
-    async def find(self, catalog: Catalog, ask: SearchRequest, owner: str | None) -> SearchResult:
-        return await asyncio.to_thread(self._search, catalog, ask)
+    async def find(
+        self, catalog: Catalog, request: SearchRequest, owner: str | None
+    ) -> SearchResult:
+        return await asyncio.to_thread(self._search, catalog, request)
 
     def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None:
         pass
 
-    def _search(self, catalog: Catalog, ask: SearchRequest) -> SearchResult:
-        found = SearchResult(ask.query[:MAX_QUERY_LENGTH], "hybrid")
+    def _search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
+        found = SearchResult(request.query[:MAX_QUERY_LENGTH], "hybrid")
         if catalog.tools.exposed:
             index = ToolIndex(catalog.tools.exposed.values())
-            among = index.of_bundle[ask.bundle_id] if ask.bundle_id else index.everything
-            nothing, limit = index.evidence(KnownQueries([]), "", None), min(ask.limit, MAX_RESULTS)
+            among = index.of_bundle[request.bundle_id] if request.bundle_id else index.everything
+            nothing = index.evidence(KnownQueries([]), "", None)
+            limit = min(request.limit, MAX_RESULTS)
             found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)
         return found
 
@@ -65,7 +68,8 @@ class Edge:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        http, puller = HttpExchange(scope, receive, send), self._puller
+        http = HttpExchange(scope, receive, send)
+        puller = self._puller
         path = http.path.rstrip("/")
         if path not in ("/mcp", "/health", "/ready"):
             await http.refuse(HttpProblem(404, "The MCP endpoint is at /mcp."))

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
-from typing import Any
 
 from gateway.edge.settings import EdgeSettings
 from registry.access.callers import Caller
@@ -32,6 +31,8 @@ logger = logging.getLogger("edge")
 ROUTE = "edge"
 ANSWER_SECONDS = 15
 RETRY_SECONDS = 2
+# The longest that the registry API holds a request back.
+MAX_WAIT_SECONDS = 300
 _DOCUMENT_MEMBERS = ("exposedName", "endpoint")
 
 
@@ -47,29 +48,29 @@ class Puller:
         return self.current
 
     async def follow(self, on_change: Callable[[], None]) -> None:
-        complaint = ""
+        last_error = ""
         while True:
-            started, seconds = time.monotonic(), self._settings.refresh_seconds
+            started = time.monotonic()
+            seconds = self._settings.refresh_seconds
             try:
                 if await self.pull():
                     on_change()
                     seconds = 0
-                if complaint:
+                if last_error:
                     logger.info("The portal answers again.")
-                complaint = ""
+                last_error = ""
             except UpstreamFailure as failure:
                 seconds = min(seconds, RETRY_SECONDS)
-                if complaint != (complaint := str(failure)):
+                if last_error != str(failure):
+                    last_error = str(failure)
                     logger.warning("Still at revision %s. The portal: %s.", self.revision, failure)
             # A portal that answers at once is not asked more often for that.
             await asyncio.sleep(max(0, min(seconds, RETRY_SECONDS) - (time.monotonic() - started)))
 
     async def pull(self) -> bool:
-        """Waits for a new revision, and tells whether one came."""
-        settings, wait = (
-            self._settings,
-            min(self._settings.refresh_seconds, 300) if self._etag else 0,
-        )
+        """Wait for a new revision. Returns whether one came."""
+        settings = self._settings
+        wait = min(settings.refresh_seconds, MAX_WAIT_SECONDS) if self._etag else 0
         headers = {"authorization": f"Bearer {settings.portal_key}"} if settings.portal_key else {}
         headers |= {"if-none-match": self._etag} if self._etag else {}
         url = str(settings.document_url.update_query(wait=wait))
@@ -85,14 +86,16 @@ class Puller:
             raise HttpRefusal(response.status, credentials="MCP_PORTAL_KEY")
         known = self.revision
         if response.status == 200:
-            self._take(body)
-            self._etag = etag if (etag := response.headers.get("ETag", "")).isprintable() else ""
+            self._load(body)
+            etag = response.headers.get("ETag", "")
+            self._etag = etag if etag.isprintable() else ""
         return response.status == 200 and (bool(self._etag) or known != self.revision)
 
-    def _take(self, body: bytes) -> None:
+    def _load(self, body: bytes) -> None:
         skipped: list[str] = []
         try:
-            document, numbers = jsontext.parse(body), count(1)
+            document = jsontext.parse(body)
+            numbers = count(1)
             served = (self._bundle(each, numbers, skipped) for each in document["bundles"])
             bundles = {bundle.id: bundle for bundle in served if bundle}
             revision = int(document["revision"])
@@ -109,7 +112,7 @@ class Puller:
             logger.warning("Skipped %s.", reason)
 
     def _bundle(
-        self, stated: JsonObject, numbers: Any, skipped: list[str]
+        self, stated: JsonObject, numbers: Iterator[int], skipped: list[str]
     ) -> PublishedBundle | None:
         bundle_id = stated["bundleId"]
         if stated["kind"] != "manifest":
@@ -124,7 +127,7 @@ class Puller:
             elif definitions.faults("tool", definition):
                 raise ValueError
             else:
-                timeout, number = own_timeout(as_object(tool)), next(numbers)
+                timeout = own_timeout(as_object(tool))
                 tools.append(
                     Item(
                         tool["name"],
@@ -132,10 +135,11 @@ class Puller:
                         definition,
                         endpoint,
                         timeout,
-                        row_id=number,
+                        row_id=next(numbers),
                     )
                 )
-        key, header = self._settings.key_for(bundle_id), stated["apiKeyHeader"]
+        key = self._settings.key_for(bundle_id)
+        header = stated["apiKeyHeader"]
         seconds = float(stated.get("timeoutSeconds", limits.DEFAULT_CALL_SECONDS))
         spec = BundleSpec(
             bundle_id, "manifest", api_key=key, api_key_header=header, timeout=seconds

@@ -16,7 +16,8 @@ SHARED_KEY = "TOOL_SERVER_API_KEY"
 
 
 def _key(env: Mapping[str, str], name: str) -> str:
-    if not ((key := read_secret(env, name)).isascii() and key.isprintable()):
+    key = read_secret(env, name)
+    if not (key.isascii() and key.isprintable()):
         raise StartError(f"{name} must be printable ASCII on one line.")
     return key
 
@@ -47,10 +48,11 @@ class EdgeSettings:
 
 
 def _document_url(env: Mapping[str, str]) -> URL:
-    text, route_key = (
-        env.get(f"MCP_PORTAL_{n}", "").strip() for n in ("REGISTRY_URL", "ROUTE_KEY")
-    )
-    if problem := addresses.url_problem(text) if text else "Set it to the portal's registry URL.":
+    text = env.get("MCP_PORTAL_REGISTRY_URL", "").strip()
+    route_key = env.get("MCP_PORTAL_ROUTE_KEY", "").strip()
+    if not text:
+        raise StartError("MCP_PORTAL_REGISTRY_URL: Set it to the portal's registry URL.")
+    if problem := addresses.url_problem(text):
         raise StartError(f"MCP_PORTAL_REGISTRY_URL: {problem}")
     if route_key and not names.is_legal(route_key):
         raise StartError(f"MCP_PORTAL_ROUTE_KEY: {names.ID_RULE}")
@@ -67,7 +69,8 @@ def _document_url(env: Mapping[str, str]) -> URL:
 
 def _seconds(env: Mapping[str, str], name: str) -> float:
     try:
-        if 0 < (seconds := float(env.get(name, "").strip() or 60)) <= 86_400:
+        seconds = float(env.get(name, "").strip() or 60)
+        if 0 < seconds <= 86_400:
             return seconds
     except ValueError:
         pass

@@ -1,4 +1,4 @@
-"""Which URL, which caller, which transport, which era."""
+"""The MCP endpoint's entry: it finds each request's caller, transport, era and replica."""
 
 import asyncio
 from contextlib import suppress
@@ -45,17 +45,19 @@ def is_mcp_path(path: str) -> bool:
 
 
 def _target_of(http: HttpExchange) -> Target:
-    try:
-        meta = {"": None, "true": True, "false": False}[http.query.get("meta", "").lower()]
-    except KeyError:
-        raise HttpProblem(400, "The query parameter meta must be true or false.") from None
-    if (target := Target.at(http.path, meta)) is None:
+    meta = http.query.get("meta", "").lower()
+    if meta not in ("", "true", "false"):
+        raise HttpProblem(400, "The query parameter meta must be true or false.")
+    target = Target.at(http.path, (meta == "true") if meta else None)
+    if target is None:
         raise HttpProblem(404, "There is no MCP endpoint at this URL.")
     return target
 
 
-async def _count(caller: Caller, messages: list[Message]) -> None:
-    for message in messages if caller.rate_limit else ():
+async def _count_towards_rate_limit(caller: Caller, messages: list[Message]) -> None:
+    if not caller.rate_limit:
+        return
+    for message in messages:
         if message.is_request and message.method not in _NOT_COUNTED:
             if rate_limiter.may_block:
                 await asyncio.to_thread(count_request, caller)
@@ -71,13 +73,13 @@ class McpEndpoint:
         cipher: MultiFernet,
         *,
         offers_oauth: bool = False,
-        claim_home: Claim | None = None,
+        claim_replica: Claim | None = None,
     ) -> None:
         self._authenticator = Authenticator(directories, offers_oauth=offers_oauth)
         self._rights = path.rights
         self.clients = ConnectedClients(self._authenticator, path.upstreams)
         self.replicas = Replicas(cipher)
-        self._affinity = claim_home and ReplicaAffinity(self.replicas, claim_home)
+        self._affinity = ReplicaAffinity(self.replicas, claim_replica) if claim_replica else None
         self._is_draining = False
         self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas))
         self._streamable = LegacyHttp(self._legacy)
@@ -96,7 +98,7 @@ class McpEndpoint:
         }
 
     def review(self) -> None:
-        """Ends the streams and the calls of callers who have lost the right to them."""
+        """End the streams and the calls of callers who have lost the right to them."""
         self.clients.review()
         self._rights.review()
 
@@ -118,8 +120,8 @@ class McpEndpoint:
         http = HttpExchange(scope, receive, send)
         try:
             await self._serve(http)
-        except HttpProblem as refusal:
-            await http.refuse(refusal)
+        except HttpProblem as problem:
+            await http.refuse(problem)
         except RateLimited as limited:
             await http.refuse(
                 HttpProblem(429, str(limited), {"retry-after": str(limited.retry_after)})
@@ -135,7 +137,7 @@ class McpEndpoint:
         session_id = (
             http.query.get(SESSION_PARAMETER) if is_sse else http.headers.get(SESSION_HEADER)
         )
-        if session_id and await self._is_forwarded(http, session_id.partition(".")[0]):
+        if session_id and await self._try_forwarding(http, session_id.partition(".")[0]):
             return
         match http.method, is_sse:
             case "POST", False:
@@ -143,19 +145,25 @@ class McpEndpoint:
             case "POST", True:
                 session = self._sse.session_of(http, auth, catalog)
                 catalog, messages, _ = await self._read(http, auth)
-                await _count(catalog.caller, messages)
+                await _count_towards_rate_limit(catalog.caller, messages)
                 await self._sse.post(http, session, catalog, messages)
-            case "GET", _:
-                await (self._sse if is_sse else self._streamable).get(http, auth, catalog)
+            case "GET", True:
+                await self._sse.get(http, auth, catalog)
+            case "GET", False:
+                await self._streamable.get(http, auth, catalog)
             case "DELETE", False:
                 await self._streamable.delete(http, auth, catalog)
             case _:
                 raise HttpProblem(405, "Send MCP messages by POST.", {"allow": "GET, POST"})
 
-    async def _is_forwarded(
+    async def _try_forwarding(
         self, http: HttpExchange, replica: str, *, is_endless: bool = False
     ) -> bool:
-        """If that replica is gone, this one answers that it knows no such session or call."""
+        """Forward the request if it belongs to another replica, and return whether it did.
+
+        If that replica is gone, this one goes on, and answers that it knows no such session or
+        call.
+        """
         if self.replicas.is_elsewhere(replica, http.scope):
             with suppress(ReplicaGone):
                 await self.replicas.forward(replica, http, is_endless=is_endless)
@@ -167,43 +175,41 @@ class McpEndpoint:
             raise HttpProblem(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
         catalog, messages, is_batch = await self._read(http, auth)
         era: Era = "legacy" if is_batch or not is_modern(http, messages[0]) else "modern"
-        if self.replicas.own_name and await self._is_served_at_home(http, catalog, messages, era):
+        if self.replicas.own_name and await self._forward_if_stateful(http, catalog, messages, era):
             return
-        await _count(catalog.caller, messages)
+        await _count_towards_rate_limit(catalog.caller, messages)
         if era == "legacy":
             await self._streamable.post(http, auth, catalog, messages, is_batch=is_batch)
         else:
             await self._modern.serve(http, auth, catalog, messages[0])
 
-    async def _is_served_at_home(
+    async def _forward_if_stateful(
         self, http: HttpExchange, catalog: Catalog, messages: list[Message], era: Era
     ) -> bool:
-        """By another replica, which holds its parked call or its caller's upstream state."""
+        """Forward it to the replica that has its parked call, or its caller's upstream state."""
         if era == "modern" and (holder := self._modern.replica_of(catalog, messages[0])):
-            return await self._is_forwarded(http, holder)
+            return await self._try_forwarding(http, holder)
         has_session = era == "legacy" and SESSION_HEADER in http.headers
-        if (
-            not self._affinity
-            or has_session
-            or not any(needs_affinity(catalog, m, era) for m in messages)
-        ):
+        if self._affinity is None or has_session:
+            return False
+        if not any(needs_affinity(catalog, message, era) for message in messages):
             return False
         if FORWARDED in http.scope:
             if self._is_draining:
                 raise HttpProblem(MISDIRECTED, "This replica is shutting down.")
             return False
-        is_endless, home = messages[0].method == "subscriptions/listen", ""
-        while self.replicas.is_elsewhere(
-            home := await self._affinity.of(catalog.caller.id, ended=home), http.scope
-        ):
-            if await self._is_forwarded(http, home, is_endless=is_endless):
+        is_endless = messages[0].method == "subscriptions/listen"
+        replica = await self._affinity.replica_of(catalog.caller.id)
+        while self.replicas.is_elsewhere(replica, http.scope):
+            if await self._try_forwarding(http, replica, is_endless=is_endless):
                 return True
+            replica = await self._affinity.replica_of(catalog.caller.id, ended=replica)
         return False
 
     async def _read(
         self, http: HttpExchange, auth: AuthContext
     ) -> tuple[Catalog, list[Message], bool]:
-        """The messages, whether they are a batch, and the catalog once they have all arrived."""
+        """Return the current catalog, the body's messages, and whether they are a batch."""
         if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
             raise HttpProblem(415, f"Send the message with Content-Type: {JSON}.")
         body = parse_body(await http.read_body())
@@ -213,7 +219,7 @@ class McpEndpoint:
             )
         messages = list(map(read_message, body if isinstance(body, list) else [body]))
         if tracing.PARENT in http.headers:
-            messages = [message.continuing(http.headers) for message in messages]
+            messages = [message.with_trace_from(http.headers) for message in messages]
         return self._authenticator.catalog_for(auth), messages, isinstance(body, list)
 
     def _tidy_up(self) -> None:

@@ -1,4 +1,4 @@
-"""Who is at an MCP URL, and what they find there."""
+"""Finding the caller of a request to an MCP URL, and that caller's catalog."""
 
 from typing import NamedTuple, Protocol
 from urllib.parse import quote
@@ -23,7 +23,7 @@ class Directories(Protocol):
 
 
 class AuthContext(NamedTuple):
-    """What it takes to decide again, for as long as a stream stays open."""
+    """What a request presented. It is kept, to decide again for as long as a stream is open."""
 
     key_hash: str | None
     target: Target
@@ -49,18 +49,19 @@ class Authenticator:
             await self._directories.fresh()
             try:
                 auth, catalog = self._admit(auth)
-            except HttpProblem as refusal:
-                if refusal.status != 401:
+            except HttpProblem as problem:
+                if problem.status != 401:
                     raise
                 if key is not None:
                     log_refused_key(target.path)
-                raise self._with_metadata(refusal, http) from None
+                raise self._with_oauth_metadata(problem, http) from None
         if key is not None:
             log_accepted_key(catalog.caller)
         return auth, catalog
 
     def catalog_for(self, auth: AuthContext) -> Catalog:
-        directory, target = self._directories.current, auth.target
+        directory = self._directories.current
+        target = auth.target
         catalog = self._catalogs.get(directory, _caller(directory, auth), target)
         if catalog is None:
             raise HttpProblem(404, f"There is no {target.kind} {target.name!r} for this caller.")
@@ -69,21 +70,22 @@ class Authenticator:
     def _admit(self, auth: AuthContext) -> tuple[AuthContext, Catalog]:
         if caller := self._directories.current.caller_for_token(auth.key_hash or ""):
             if caller.audience != auth.target.path:
-                raise _invalid("The token was issued for another MCP URL.")
+                raise _invalid_token("The token was issued for another MCP URL.")
             auth = auth._replace(authorization_id=caller.id)
         return auth, self.catalog_for(auth)
 
-    def _with_metadata(self, refusal: HttpProblem, http: HttpExchange) -> HttpProblem:
+    def _with_oauth_metadata(self, problem: HttpProblem, http: HttpExchange) -> HttpProblem:
         if not self._offers_oauth or USER in http.scope:
-            return refusal
-        scope, challenge = http.scope, refusal.headers["www-authenticate"]
+            return problem
+        scope = http.scope
+        challenge = problem.headers["www-authenticate"]
         portal = f"{scope['scheme']}://{http.headers['host']}{scope.get('root_path', '')}"
         pointer = f'resource_metadata="{portal}{RESOURCE_METADATA}{quote(http.path)}"'
         separator = ", " if " " in challenge else " "
-        return HttpProblem(401, str(refusal), {"www-authenticate": challenge + separator + pointer})
+        return HttpProblem(401, str(problem), {"www-authenticate": challenge + separator + pointer})
 
 
-def _invalid(detail: str) -> HttpProblem:
+def _invalid_token(detail: str) -> HttpProblem:
     return HttpProblem(401, detail, {"www-authenticate": 'Bearer error="invalid_token"'})
 
 
@@ -94,7 +96,7 @@ def _caller(directory: Directory, auth: AuthContext) -> Caller:
         else:
             caller = directory.caller_for(auth.key_hash)
         if caller is None:
-            raise _invalid(KEY_REFUSED)
+            raise _invalid_token(KEY_REFUSED)
         return caller.with_secrets(auth.user.secrets) if auth.user else caller
     if auth.user:
         return auth.user

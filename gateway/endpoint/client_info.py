@@ -1,4 +1,4 @@
-"""What a client has declared that it can take."""
+"""What a client declares about itself: its name, its capabilities and its log level."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _TASKS = "io.modelcontextprotocol/tasks"
 
 
 def relayed_capabilities(declared: Any) -> JsonObject:
-    """All but tasks, which the gateway does not relay."""
+    """The client's capabilities without tasks, which the gateway does not relay."""
     if not declared:
         return {}
     capabilities = {k: v for k, v in as_object(declared).items() if k != "tasks" and v is not None}
@@ -46,10 +46,12 @@ def is_wanted(method: str, params: JsonObject, lowest_level: str | None) -> bool
 
 def client_name(info: Any) -> str:
     info = as_object(info)
-    said = [word[:100] for word in (info.get("name"), info.get("version")) if isinstance(word, str)]
-    return " ".join(said) or "without a name"
+    stated = [
+        word[:100] for word in (info.get("name"), info.get("version")) if isinstance(word, str)
+    ]
+    return " ".join(stated) or "without a name"
 
 
-def log_connection(catalog: Catalog, name: str, news: str) -> None:
-    message = f"Client {name} of {catalog.caller.name} {news}."
+def log_connection(catalog: Catalog, name: str, event: str) -> None:
+    message = f"Client {name} of {catalog.caller.name} {event}."
     log.write("INFO", "connection", message, caller_id=catalog.caller.id)

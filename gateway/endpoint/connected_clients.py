@@ -1,4 +1,7 @@
-"""Sessions and open streams, which must hear of changed lists and lose what their key loses."""
+"""Clients that stay connected, by a session or a stream.
+
+They are notified of changed lists, and disconnected when their caller loses its rights.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -31,13 +34,15 @@ class ConnectedClient(ABC):
     @abstractmethod
     def end(self) -> None: ...
 
-    def follow(self, catalog: Catalog) -> None:
-        known, self.catalog = self.catalog, catalog
-        if known is not catalog:
-            self.subscriptions.follow(catalog)
-            for name, digest in catalog.digests.items():
-                if digest != known.digests[name]:
-                    self.announce(f"notifications/{name}/list_changed", {})
+    def update_catalog(self, catalog: Catalog) -> None:
+        """Notify the client of each list that differs in the new catalog."""
+        previous, self.catalog = self.catalog, catalog
+        if previous is catalog:
+            return
+        self.subscriptions.update_catalog(catalog)
+        for name, digest in catalog.digests.items():
+            if digest != previous.digests[name]:
+                self.announce(f"notifications/{name}/list_changed", {})
 
     def _resource_updated(self, params: JsonObject) -> None:
         self.announce("notifications/resources/updated", params)
@@ -52,7 +57,7 @@ class ConnectedClients:
     def review(self) -> None:
         for client in list(self.all):
             try:
-                client.follow(self._authenticator.catalog_for(client.auth))
+                client.update_catalog(self._authenticator.catalog_for(client.auth))
             except HttpProblem:
                 client.end()
         catalogs = {client.catalog for client in self.all if client.is_listening}

@@ -1,4 +1,4 @@
-"""One HTTP exchange over ASGI."""
+"""One HTTP request and its response, over ASGI."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -16,7 +16,7 @@ BODY = "toolwharf.body"
 
 
 class HttpProblem(Exception):
-    """Ends an exchange before any message is handled."""
+    """Ends an exchange with a problem document, before any message is handled."""
 
     def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
@@ -29,26 +29,35 @@ class ClientGone(Exception):
 
 
 @lru_cache(maxsize=256)
-def _name(raw: bytes) -> str:
+def _header_name(raw: bytes) -> str:
     return raw.decode("latin-1").lower()
 
 
 @lru_cache(maxsize=256)
-def _accepts(accept: str | None, media_type: str, by_wildcard: bool) -> bool:
-    accepted = {}
+def _accepts(accept: str | None, media_type: str, *, by_wildcard: bool) -> bool:
+    is_accepted = {}
     for entry in (accept or "*/*").lower().replace(" ", "").split(","):
         media_range, *parameters = entry.split(";")
-        weights = [p.removeprefix("q=") for p in parameters if p.startswith("q=")]
-        accepted[media_range] = not weights or bool(weights[0].strip("0."))
-    wildcards = (f"{media_type.partition('/')[0]}/*", "*/*") if by_wildcard else ()
-    return next((accepted[name] for name in (media_type, *wildcards) if name in accepted), False)
+        weights = [each.removeprefix("q=") for each in parameters if each.startswith("q=")]
+        # A weight of zero, however it is written, refuses the type.
+        is_accepted[media_range] = not weights or weights[0].strip("0.") != ""
+    ranges = [media_type]
+    if by_wildcard:
+        ranges += [f"{media_type.partition('/')[0]}/*", "*/*"]
+    # The most specific range decides.
+    for media_range in ranges:
+        if media_range in is_accepted:
+            return is_accepted[media_range]
+    return False
 
 
 class HttpExchange:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope = scope
         self.method: str = scope.get("method", "GET")
-        self.headers = {_name(name): value.decode("latin-1") for name, value in scope["headers"]}
+        self.headers = {
+            _header_name(name): value.decode("latin-1") for name, value in scope["headers"]
+        }
         # Below the portal's public URL.
         self.path: str = scope["path"].removeprefix(scope.get("root_path", ""))
         query = scope.get("query_string")
@@ -60,28 +69,32 @@ class HttpExchange:
 
     @property
     def header_pairs(self) -> list[tuple[str, str]]:
-        return [(_name(name), value.decode("latin-1")) for name, value in self.scope["headers"]]
+        return [
+            (_header_name(name), value.decode("latin-1")) for name, value in self.scope["headers"]
+        ]
 
     @property
     def repeats_a_header(self) -> bool:
         return len(self.headers) < len(self.scope["headers"])
 
     def accepts(self, media_type: str) -> bool:
-        return _accepts(self.headers.get("accept"), media_type, True)
+        return _accepts(self.headers.get("accept"), media_type, by_wildcard=True)
 
     def asks_for(self, media_type: str) -> bool:
-        """By name, not through a wildcard."""
-        return _accepts(self.headers.get("accept"), media_type, False)
+        """Whether Accept names the type itself, and not through a wildcard."""
+        return _accepts(self.headers.get("accept"), media_type, by_wildcard=False)
 
     async def read_body(self) -> bytes:
         if self._body is not None:
             return self._body
-        chunks, size = [], 0
+        chunks = []
+        size = 0
         while True:
             event = await self._receive()
             if event["type"] == "http.disconnect":
                 raise ClientGone
-            size += len(chunk := event.get("body", b""))
+            chunk = event.get("body", b"")
+            size += len(chunk)
             if size <= limits.REQUEST_BYTES:
                 chunks.append(chunk)
             # A client that is still sending would see a reset in place of the refusal.
@@ -103,28 +116,30 @@ class HttpExchange:
         headers: Mapping[str, str] | None = None,
         media_type: str = JSON,
     ) -> None:
-        described = {"content-type": media_type} if body else {}
+        own_headers = {"content-type": media_type} if body else {}
         if status != 204:
-            described["content-length"] = str(len(body))
-        await self._send(_head(status, {**described, **headers} if headers else described))
+            own_headers["content-length"] = str(len(body))
+        await self._send(
+            _response_start(status, {**own_headers, **headers} if headers else own_headers)
+        )
         await self._send({"type": "http.response.body", "body": body})
 
-    async def refuse(self, refusal: HttpProblem) -> None:
-        body = problem_details.document(refusal.status, str(refusal))
-        await self.respond(refusal.status, body, refusal.headers, problem_details.MEDIA_TYPE)
+    async def refuse(self, problem: HttpProblem) -> None:
+        body = problem_details.document(problem.status, str(problem))
+        await self.respond(problem.status, body, problem.headers, problem_details.MEDIA_TYPE)
 
     async def start_stream(self, headers: Mapping[str, str] | None = None) -> None:
         self.is_streaming = True
         unbuffered = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
         await self._send(
-            _head(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
+            _response_start(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
         )
 
     async def write(self, data: bytes, *, is_last: bool = False) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
 
 
-def _head(status: int, headers: Mapping[str, str]) -> Message:
+def _response_start(status: int, headers: Mapping[str, str]) -> Message:
     encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
     return {"type": "http.response.start", "status": status, "headers": encoded}
 

@@ -37,16 +37,17 @@ class Message(NamedTuple):
     def is_request(self) -> bool:
         return self.id is not None and self.method is not None
 
-    def continuing(self, headers: Mapping[str, str]) -> "Message":
-        """With the trace of its HTTP request, unless it names one itself."""
+    def with_trace_from(self, headers: Mapping[str, str]) -> "Message":
+        """Add the HTTP request's trace context, unless the message has its own."""
         if not self.is_request or tracing.PARENT in self.meta:
             return self
         meta = self.meta | tracing.context_in(headers)
         return self._replace(params=self.params | {"_meta": meta}, meta=meta)
 
     def relayed_params(self) -> JsonObject:
-        """Without what concerns only the client's hop to the gateway."""
-        params, meta = self.params.copy(), self.meta
+        """The params, without what concerns only the client's hop to the gateway."""
+        params = self.params.copy()
+        meta = self.meta
         params.pop("_meta", None)
         # The gateway does not offer tasks, so it must not start one upstream.
         params.pop("task", None)
@@ -66,15 +67,15 @@ def read_message(raw: Any) -> Message:
     if not isinstance(raw, dict):
         raise Rejection(RpcError(INVALID_REQUEST, "A JSON-RPC message must be an object"))
     message_id = raw["id"] if protocol.is_id(raw.get("id")) else None
-    if fault := _shape_fault(raw):
-        raise Rejection(RpcError(INVALID_REQUEST, fault), message_id)
+    if error := _shape_error(raw):
+        raise Rejection(RpcError(INVALID_REQUEST, error), message_id)
     params = raw.get("params") or {}
     if (meta := params.get("_meta")) is not None and not isinstance(meta, dict):
         raise Rejection(RpcError(INVALID_PARAMS, "params._meta must be an object"), message_id)
     return Message(raw, message_id, raw.get("method"), params, meta or {})
 
 
-def _shape_fault(raw: JsonObject) -> str | None:
+def _shape_error(raw: JsonObject) -> str | None:
     if raw.get("jsonrpc") != "2.0":
         return 'jsonrpc must be "2.0"'
     if "method" not in raw:
@@ -90,7 +91,7 @@ def _shape_fault(raw: JsonObject) -> str | None:
 
 
 async def outcome_of(work: Awaitable[JsonObject]) -> JsonObject | RpcError:
-    """The work's result or error. Even a fault of the gateway's own gets a proper answer."""
+    """Await the work's result or error. Even a bug in the gateway gets a proper answer."""
     try:
         return await work
     except RpcError as error:

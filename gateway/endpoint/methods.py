@@ -14,11 +14,12 @@ from registry.sources.base import Peer
 APPS = apps.EXTENSION_ID
 
 
-def greeting(path: CallPath, catalog: Catalog) -> JsonObject:
-    """What initialize and server/discover both say."""
-    instructions = _instructions(catalog)
-    said = {"instructions": instructions} if instructions else {}
-    return {"capabilities": _capabilities(path, catalog), **said}
+def describe_server(path: CallPath, catalog: Catalog) -> JsonObject:
+    """The members that the results of initialize and server/discover have in common."""
+    description: JsonObject = {"capabilities": _capabilities(path, catalog)}
+    if instructions := _instructions(catalog):
+        description["instructions"] = instructions
+    return description
 
 
 def _capabilities(path: CallPath, catalog: Catalog) -> JsonObject:
@@ -38,7 +39,8 @@ def _capabilities(path: CallPath, catalog: Catalog) -> JsonObject:
     if any(bundle.offers("logging") for bundle in catalog.reachable.values()):
         capabilities["logging"] = {}
     for bundle in catalog.bundles.values():
-        if APPS in (extensions := bundle.contents.capabilities.get("extensions", {})):
+        extensions = bundle.contents.capabilities.get("extensions", {})
+        if APPS in extensions:
             capabilities["extensions"] = {APPS: extensions[APPS]}
     return capabilities
 
@@ -52,8 +54,9 @@ def _instructions(catalog: Catalog) -> str:
 
 def _system_resources(path: CallPath, catalog: Catalog) -> list[JsonObject]:
     """Listed at /mcp only, so that a route shows just what was put in it."""
-    is_listed = catalog.caller.is_admin and catalog.target.kind == "all"
-    return [resource.definition for resource in path.system_resources if is_listed]
+    if catalog.caller.is_admin and catalog.target.kind == "all":
+        return [resource.definition for resource in path.system_resources]
+    return []
 
 
 async def answer(

@@ -17,13 +17,14 @@ _MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope")
 
 
 def fit_result(method: str, result: JsonObject, revision: str) -> JsonObject:
-    """A copy: the original belongs to a catalog or a call record."""
+    """Return a copy that fits the revision. The original belongs to a catalog or a record."""
     if revision == protocol.MODERN:
         return _for_modern(method, result)
     result = {name: value for name, value in result.items() if name not in _MODERN_MEMBERS}
     if protocol.SERVER_INFO_KEY in as_object(result.get("_meta")):
         meta = {k: v for k, v in result.pop("_meta").items() if k != protocol.SERVER_INFO_KEY}
-        result |= {"_meta": meta} if meta else {}
+        if meta:
+            result["_meta"] = meta
     if method == "tools/list":
         result["tools"] = [_legacy_tool(tool, revision) for tool in result["tools"]]
     elif method == "tools/call":
@@ -34,7 +35,7 @@ def fit_result(method: str, result: JsonObject, revision: str) -> JsonObject:
 
 
 def fit_question(params: JsonObject, revision: str) -> JsonObject:
-    """A sampling request has messages, as a prompt has."""
+    """Fit the `messages` of a sampling request or of a prompt."""
     if revision >= WITH_STRUCTURE or not isinstance(messages := params.get("messages"), list):
         return params
     fitted = [
@@ -48,7 +49,8 @@ def fit_question(params: JsonObject, revision: str) -> JsonObject:
 
 def _for_modern(method: str, result: JsonObject) -> JsonObject:
     result = {"resultType": "complete", **result}
-    if protocol.SERVER_INFO_KEY in (meta := as_object(result.get("_meta"))):
+    meta = as_object(result.get("_meta"))
+    if protocol.SERVER_INFO_KEY in meta:
         result["_meta"] = {**meta, protocol.SERVER_INFO_KEY: protocol.IDENTITY}
     if method in CACHEABLE_METHODS and result["resultType"] == "complete":
         # Private, since what a caller gets depends on its key.
@@ -66,14 +68,14 @@ def _legacy_tool(tool: JsonObject, revision: str) -> JsonObject:
 
 
 def _legacy_schema(schema: JsonObject) -> JsonObject:
-    """Legacy clients reject a whole list in which a property's schema is true or false."""
+    """Spell out true and false as schemas, since legacy clients reject a list with them."""
     properties = as_object(schema.get("properties"))
     if not any(isinstance(inner, bool) for inner in properties.values()):
         return schema
-    spelled_out: JsonObject = {
-        name: ({} if inner else {"not": {}}) if isinstance(inner, bool) else inner
-        for name, inner in properties.items()
-    }
+    spelled_out = dict(properties)
+    for name, inner in properties.items():
+        if isinstance(inner, bool):
+            spelled_out[name] = {} if inner else {"not": {}}
     return schema | {"properties": spelled_out}
 
 
@@ -90,7 +92,7 @@ def _fit_tool_result(result: JsonObject, revision: str) -> None:
 
 
 def fit_block(block: Any, revision: str) -> Any:
-    """A kind of content that the revision lacks becomes text that says what it was."""
+    """Replace content that the revision lacks by text that says what it was."""
     kind = as_object(block).get("type")
     if kind == "audio" and revision < WITH_AUDIO:
         text = f"[Audio ({block.get('mimeType')}) that protocol revision {revision} cannot carry]"

@@ -39,7 +39,7 @@ class Outbox:
             self._woken.set_result(None)
 
     async def take(self) -> list[Any]:
-        """Empty when the outbox has closed, or was stirred for a sign of life."""
+        """Wait for messages. Returns none if the outbox has closed, or a keep-alive is due."""
         if not self._waiting and not self.is_closed:
             self._woken = asyncio.Future()
             await self._woken
@@ -48,52 +48,54 @@ class Outbox:
         return taken
 
 
-class _Watch:
-    """Closes an outbox when its client leaves, and until then stirs it now and then."""
+class _DisconnectWatcher:
+    """Closes an outbox when its client disconnects, and until then wakes it for keep-alives."""
 
     def __init__(self, http: HttpExchange, outbox: Outbox) -> None:
-        self._http, self._outbox = http, outbox
-        self._leaving: asyncio.Task[None] | None = None
-        self._later = asyncio.get_running_loop().call_later
-        self._timer = self._later(0 if http.is_streaming else UNWATCHED_SECONDS, self._tick)
+        self._http = http
+        self._outbox = outbox
+        self._disconnected: asyncio.Task[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        delay = 0 if http.is_streaming else UNWATCHED_SECONDS
+        self._timer = self._loop.call_later(delay, self._tick)
 
     @property
-    def has_left(self) -> bool:
-        return self._leaving is not None and self._leaving.done()
+    def is_disconnected(self) -> bool:
+        return self._disconnected is not None and self._disconnected.done()
 
     def end(self) -> None:
         self._timer.cancel()
-        if self._leaving:
-            self._leaving.cancel()
+        if self._disconnected:
+            self._disconnected.cancel()
 
     def _tick(self) -> None:
-        if self._leaving:
+        if self._disconnected:
             self._outbox.wake()
         else:
-            self._leaving = asyncio.create_task(self._http.wait_for_disconnect())
-            self._leaving.add_done_callback(self._outbox.close)
-        self._timer = self._later(KEEP_ALIVE_SECONDS, self._tick)
+            self._disconnected = asyncio.create_task(self._http.wait_for_disconnect())
+            self._disconnected.add_done_callback(self._outbox.close)
+        self._timer = self._loop.call_later(KEEP_ALIVE_SECONDS, self._tick)
 
 
 async def pump(http: HttpExchange, outbox: Outbox, *, may_stream: bool = True) -> bool:
-    """Send what the outbox gets until it closes. Whether the client is still there."""
-    watch = _Watch(http, outbox)
+    """Send what the outbox gets until it closes. Returns whether the client is still connected."""
+    watcher = _DisconnectWatcher(http, outbox)
     try:
         while (messages := await outbox.take()) or not outbox.is_closed:
-            if may_stream and not watch.has_left:
+            if may_stream and not watcher.is_disconnected:
                 if not http.is_streaming:
                     await http.start_stream()
                 await http.write(b"".join(map(event, messages)) or b": keep-alive\n\n")
-        return not watch.has_left
+        return not watcher.is_disconnected
     finally:
         outbox.close()
-        watch.end()
+        watcher.end()
 
 
 async def serve_stream(
     http: HttpExchange, outbox: Outbox, first: bytes = b": open\n\n", last: JsonObject | None = None
 ) -> None:
-    """A stream that stays open. Some servers send no headers before its first bytes."""
+    """Serve a stream that stays open. Some servers send no headers before its first bytes."""
     await http.start_stream()
     await http.write(first)
     if await pump(http, outbox):
@@ -101,7 +103,7 @@ async def serve_stream(
 
 
 def may_stream(http: HttpExchange, wants_progress: bool) -> bool:
-    """A client that names no type is most likely cURL or a script, and expects JSON."""
+    """Whether to answer with events. A client that names no type is likely cURL, and wants JSON."""
     if http.asks_for(EVENT_STREAM):
         return True
     return http.accepts(EVENT_STREAM) and (wants_progress or not http.accepts(JSON))
@@ -113,7 +115,7 @@ async def finish(
     status: int = 200,
     headers: Mapping[str, str] | None = None,
 ) -> None:
-    """No reply is due to a request that was cancelled."""
+    """Send the reply and end the response. A cancelled request has no reply."""
     needs_stream = http.asks_for(EVENT_STREAM) if reply is None else not http.accepts(JSON)
     if not http.is_streaming and status == 200 and needs_stream:
         await http.start_stream(headers)

@@ -15,25 +15,30 @@ MARGIN = 16 * 1024
 CUT = re.compile(r"… \[cut from [\d,]+ characters\]")
 
 
-class _TooMany(Exception):
+class _DoesNotFit(Exception):
     pass
 
 
 def has_gap(text: str) -> bool:
-    """Whether something in it was redacted or cut."""
+    """Whether something in the text was redacted or cut."""
     return REDACTED in text or CUT.search(text) is not None
 
 
 def stored_body(value: Any, redactor: Redactor) -> tuple[str, bool]:
-    """The text to store, and whether it is whole. It stays JSON unless it has too many values."""
+    """Return the text to store, and whether it is whole.
+
+    It stays JSON unless it has too many values.
+    """
     text = jsontext.to_text(value)
     if len(text) <= BODY_CHARACTERS:
         redacted = redactor.record(value) if redactor.may_change(text) else value
-        return (text, True) if redacted == value else (jsontext.to_text(redacted), False)
+        if redacted == value:
+            return text, True
+        return jsontext.to_text(redacted), False
     for length in STRING_CHARACTERS:
         try:
             shortened = _Shortener(length, redactor).shorten(value)
-        except _TooMany:
+        except _DoesNotFit:
             continue
         return jsontext.to_text(redactor.record(shortened)), False
     return _cut(text, BODY_CHARACTERS, redactor), False
@@ -45,7 +50,7 @@ class _Shortener:
     def __init__(self, length: int, redactor: Redactor) -> None:
         self._length = length
         self._redactor = redactor
-        self._room = BODY_CHARACTERS
+        self._characters_left = BODY_CHARACTERS
 
     def shorten(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -60,9 +65,9 @@ class _Shortener:
         return value
 
     def _spend(self, characters: int) -> None:
-        self._room -= characters
-        if self._room < 0:
-            raise _TooMany
+        self._characters_left -= characters
+        if self._characters_left < 0:
+            raise _DoesNotFit
 
 
 def _cut(text: str, length: int, redactor: Redactor) -> str:

@@ -1,6 +1,7 @@
 """Writing call records in batches, off the call path."""
 
 import logging
+import math
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -49,21 +50,21 @@ class _Row(NamedTuple):
 class Recorder:
     """One thread turns records into text, and another waits for the database."""
 
-    def __init__(self, note_dropped: Callable[[int], object] = lambda count: None) -> None:
+    def __init__(self, count_dropped: Callable[[int], object] = lambda count: None) -> None:
         self._ended: deque[CallRecord] = deque()
         # Each a JSON array, which takes a third of the memory that its values would.
         self._unwritten: deque[bytes] = deque()
         self._bytes = 0
         self._batch: list[bytes] = []
         self._keys_used: dict[str, str] = {}
-        self._note_dropped = note_dropped
-        self._stop, self._is_due = threading.Event(), threading.Event()
-        self._threads = [
-            threading.Thread(target=work, name="recorder", daemon=True)
-            for work in (self._keep_encoding, self._keep_writing)
-        ]
+        self._count_dropped = count_dropped
+        self._stop = threading.Event()
+        self._is_due = threading.Event()
+        self._encoder = threading.Thread(target=self._keep_encoding, name="recorder", daemon=True)
+        self._writer = threading.Thread(target=self._keep_writing, name="recorder", daemon=True)
         self._is_failing = False
-        self._encoding, self._writing = threading.Lock(), threading.Lock()
+        self._encoding = threading.Lock()
+        self._writing = threading.Lock()
 
     @property
     def waiting(self) -> int:
@@ -73,18 +74,18 @@ class Recorder:
         self._ended.append(call)
 
     def start(self) -> None:
-        for thread in self._threads:
-            thread.start()
+        self._encoder.start()
+        self._writer.start()
 
     def stop(self, seconds: float) -> None:
-        """Writes what is left first."""
+        """Write what is left, and end the threads."""
         self._stop.set()
         self._is_due.set()
-        if self._threads[1].is_alive():
-            self._threads[1].join(seconds)
+        if self._writer.is_alive():
+            self._writer.join(seconds)
 
     def flush(self) -> None:
-        """Whoever is about to read the history calls this too."""
+        """Write all records now. Whoever is about to read the history calls this first."""
         self._encode()
         self._write()
 
@@ -92,22 +93,24 @@ class Recorder:
         with self._encoding:
             for _ in range(len(self._ended)):
                 row = _row(self._ended.popleft())
-                self._unwritten.append(text := jsontext.encode(row))
+                text = jsontext.encode(row)
+                self._unwritten.append(text)
                 self._bytes += len(text)
                 self._keys_used[row.caller_id] = row.started_at
                 while len(self._unwritten) > MAX_BUFFERED or self._bytes > MAX_BUFFERED_BYTES:
                     self._bytes -= len(self._unwritten.popleft())
-                    self._note_dropped(1)
+                    self._count_dropped(1)
 
     def _write(self) -> None:
         with self._writing:
             try:
                 # What ends meanwhile is left for the next time, or a busy gateway would never rest.
-                for _ in range(-(-len(self._unwritten) // BATCH) + bool(self._batch)):
+                batches = math.ceil(len(self._unwritten) / BATCH) + (1 if self._batch else 0)
+                for _ in range(batches):
                     self._batch = self._batch or self._take_batch()
                     _insert(self._batch)
                     self._batch = []
-                self._note_keys()
+                self._store_key_use()
                 self._is_failing = False
             except Error as error:
                 if not self._is_failing:
@@ -115,7 +118,7 @@ class Recorder:
                 self._is_failing = True
                 if isinstance(error, DataError):
                     # It would never go in, and would hold up all later ones.
-                    self._note_dropped(len(self._batch))
+                    self._count_dropped(len(self._batch))
                     self._batch = []
                 connection.close()
 
@@ -125,7 +128,7 @@ class Recorder:
             self._bytes -= sum(map(len, batch))
         return batch
 
-    def _note_keys(self) -> None:
+    def _store_key_use(self) -> None:
         with self._encoding:
             used, self._keys_used = self._keys_used, {}
         for caller_id, used_at in used.items():
@@ -135,20 +138,20 @@ class Recorder:
 
     def _keep_encoding(self) -> None:
         while not self._stop.wait(FLUSH_SECONDS):
-            _guarded(self._encode)
+            _log_errors(self._encode)
             self._is_due.set()
 
     def _keep_writing(self) -> None:
         while self._is_due.wait() and not self._stop.is_set():
             self._is_due.clear()
-            _guarded(self._write)
+            _log_errors(self._write)
             if self._stop.is_set():
                 break
-        _guarded(self.flush)
+        _log_errors(self.flush)
         connection.close()
 
 
-def _guarded(step: Callable[[], None]) -> None:
+def _log_errors(step: Callable[[], None]) -> None:
     try:
         step()
     except Exception:
@@ -176,10 +179,12 @@ def _insert(rows: list[bytes]) -> None:
 
 
 def _row(call: CallRecord) -> _Row:
-    redactor, caller = call.redactor, call.caller
+    redactor = call.redactor
+    caller = call.caller
     name = storable(redactor.text(call.name)[:NAME_CHARACTERS])
     exposed_name = storable(redactor.text(call.exposed_name)[:NAME_CHARACTERS])
-    arguments, reply, is_replayable = "", "", False
+    arguments = reply = ""
+    is_replayable = False
     if call.bundle.records_bodies:
         arguments, is_whole = stored_body(call.arguments, redactor)
         # A marker that arrived as such is most likely a copy of a record.
@@ -192,7 +197,7 @@ def _row(call: CallRecord) -> _Row:
     return _Row(
         call.id.hex,
         # In UTC, as Django writes a time on SQLite and reads one on PostgreSQL.
-        call.started_at.isoformat(" ")[:-6],
+        call.started_at.isoformat(" ").removesuffix("+00:00"),
         caller.id,
         caller.name,
         caller.user_id,

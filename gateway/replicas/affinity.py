@@ -1,4 +1,4 @@
-"""Keeping a caller who has no session at the one replica that holds its upstream state."""
+"""Assigning a caller who has no session to the one replica that holds its upstream state."""
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,7 +15,8 @@ from registry.sources.mcp.source import keeps_state_for_caller
 REMEMBER_SECONDS = 300
 MAX_REMEMBERED = 10_000
 
-# Takes a caller's ID, and a home that has ended. Returns its home now, or None if nobody can say.
+# Takes a caller's ID, and a replica that has ended. Returns the caller's replica now, or None if
+# the database does not answer.
 Claim = Callable[[str, str], Awaitable[str | None]]
 
 
@@ -25,15 +26,16 @@ class ReplicaAffinity:
         self._claim = claim
         self._known: dict[str, tuple[str, float]] = {}
 
-    async def of(self, caller_id: str, *, ended: str = "") -> str:
-        home, until = self._known.get(caller_id, ("", 0))
-        if home == ended or until < time.monotonic():
-            best_guess = home if home not in ("", ended) else self._replicas.own_name
-            home = await self._claim(caller_id, ended) or best_guess
+    async def replica_of(self, caller_id: str, *, ended: str = "") -> str:
+        """The caller's replica. `ended` names one that turned out to be gone."""
+        replica, until = self._known.get(caller_id, ("", 0))
+        if replica == ended or until < time.monotonic():
+            best_guess = replica if replica not in ("", ended) else self._replicas.own_name
+            replica = await self._claim(caller_id, ended) or best_guess
             if len(self._known) >= MAX_REMEMBERED:
                 self._known.clear()
-            self._known[caller_id] = home, time.monotonic() + REMEMBER_SECONDS
-        return home
+            self._known[caller_id] = replica, time.monotonic() + REMEMBER_SECONDS
+        return replica
 
 
 def needs_affinity(catalog: Catalog, message: Message, era: Era) -> bool:
@@ -43,7 +45,8 @@ def needs_affinity(catalog: Catalog, message: Message, era: Era) -> bool:
 
 
 def _bundles_named(catalog: Catalog, message: Message) -> Iterator[PublishedBundle]:
-    method, params = message.method or "", message.params
+    method = message.method
+    params = message.params
     if method == "completion/complete":
         params = as_object(params.get("ref"))
     elif method == "tools/call" and params.get("name") == EXECUTE:

@@ -1,4 +1,4 @@
-"""Handing a request over to the replica that holds its session, its parked call or its bench.
+"""Forwarding a request to the replica that holds its session, its parked call or its bench.
 
 It goes straight to that replica's own listener, so that it works while Redis is down.
 """
@@ -20,13 +20,13 @@ from gateway.endpoint.http import HttpExchange, HttpProblem
 
 # Names the replica for which a request is meant. Another may have taken its address since.
 REPLICA_HEADER = "toolwharf-replica"
-# The member of the ASGI scope that marks a request as handed over, and so as at its end.
+# The member of the ASGI scope that marks a request as forwarded, so it is not forwarded again.
 FORWARDED = "toolwharf.handed_over"
 MISDIRECTED = 421
 CONNECT_SECONDS = 2
 # Shorter than the other side keeps it, since a POST that meets a closing socket is lost.
 KEEP_ALIVE_SECONDS = 30
-_OF_ONE_HOP = frozenset(
+_HOP_BY_HOP = frozenset(
     {"connection", "content-length", "date", "expect", "keep-alive", "transfer-encoding", "upgrade"}
 )
 
@@ -56,14 +56,14 @@ class Replicas:
     async def request(
         self, name: str, scope: Scope, body: bytes
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """It is sent once. Raises Gone, or a Refusal if the replica ends while it has it."""
+        """Send the request, once. Raises ReplicaGone, or HttpProblem if it is lost there."""
         if (origin := self._origin_of(name[:300])) is None:
             raise ReplicaGone
         query = scope["query_string"].decode("latin-1")
         url = URL(f"{origin}{quote(scope['path'])}?{query}", encoded=True)
         pairs = [(k.decode().lower(), v.decode(errors="replace")) for k, v in scope["headers"]]
         headers = [
-            pair for pair in pairs if pair[0] not in _OF_ONE_HOP and pair[0] != REPLICA_HEADER
+            (key, value) for key, value in pairs if key not in {*_HOP_BY_HOP, REPLICA_HEADER}
         ]
         try:
             async with self._client().request(
@@ -83,26 +83,26 @@ class Replicas:
             raise HttpProblem(502, detail) from None
 
     async def forward(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
-        """Relays the answer as it comes. A client that leaves is seen to leave there too."""
+        """Relay the answer as it comes. If the client disconnects, the replica sees that too."""
         relaying = asyncio.create_task(self._relay(name, http, await http.read_body()))
-        leaving = asyncio.create_task(http.wait_for_disconnect())
+        disconnected = asyncio.create_task(http.wait_for_disconnect())
         if is_endless or http.method == "GET":
-            self._streams.add(leaving)
+            self._streams.add(disconnected)
         try:
-            await asyncio.wait([relaying, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([relaying, disconnected], return_when=asyncio.FIRST_COMPLETED)
             if relaying.done():
                 relaying.result()
-            elif leaving.cancelled() and http.is_streaming:
+            elif disconnected.cancelled() and http.is_streaming:
                 await http.write(b"", is_last=True)
         finally:
-            self._streams.discard(leaving)
+            self._streams.discard(disconnected)
             relaying.cancel()
-            leaving.cancel()
+            disconnected.cancel()
 
     def end_streams(self) -> None:
-        """Those that would stay open for ever. Their clients open them again elsewhere."""
-        for leaving in self._streams:
-            leaving.cancel()
+        """End the forwarded streams that would stay open for ever. Their clients reconnect."""
+        for disconnected in self._streams:
+            disconnected.cancel()
 
     async def close(self) -> None:
         if self._session:
@@ -138,4 +138,4 @@ class Replicas:
 
 def end_to_end(response: aiohttp.ClientResponse) -> list[tuple[str, str]]:
     pairs = ((name.lower(), value) for name, value in response.headers.items())
-    return [pair for pair in pairs if pair[0] not in _OF_ONE_HOP]
+    return [(name, value) for name, value in pairs if name not in _HOP_BY_HOP]

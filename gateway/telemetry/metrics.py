@@ -1,4 +1,4 @@
-"""This process's figures, for Prometheus."""
+"""This process's metrics, for Prometheus."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -15,14 +15,14 @@ from prometheus_client.core import (
 
 from gateway.callpath.records import CallRecord
 
-SECONDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0)
+DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0)
 
 # By name: what it means, and its value.
 Gauges = Mapping[str, tuple[str, float]]
 
 
 class Metrics:
-    """No label is a caller's choice, so their number stays bounded."""
+    """No caller can choose a label's value, so the number of series stays bounded."""
 
     def __init__(self, gauges: Callable[[], Gauges]) -> None:
         self._gauges = gauges
@@ -34,14 +34,15 @@ class Metrics:
         )
         # Only the event loop counts calls, so these go without the library's locks.
         self._calls: dict[tuple[str, str, str], int] = defaultdict(int)
-        self._buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(SECONDS) + 1))
+        self._buckets: dict[str, list[int]] = defaultdict(lambda: [0] * (len(DURATION_BUCKETS) + 1))
         self._seconds: dict[str, float] = defaultdict(float)
 
     def count(self, call: CallRecord) -> None:
         bundle = "(bench)" if ":" in call.bundle.id else call.bundle.id
         self._calls[bundle, call.method, call.outcome] += 1
-        self._seconds[bundle] += (seconds := call.duration_ms / 1000)
-        self._buckets[bundle][bisect_left(SECONDS, seconds)] += 1
+        seconds = call.duration_ms / 1000
+        self._seconds[bundle] += seconds
+        self._buckets[bundle][bisect_left(DURATION_BUCKETS, seconds)] += 1
 
     def as_text(self) -> bytes:
         return generate_latest(self._registry)
@@ -57,7 +58,7 @@ class Metrics:
             "toolwharf_call_seconds", "How long calls took.", labels=["bundle"]
         )
         for bundle, counts in self._buckets.copy().items():
-            buckets = zip([*map(str, SECONDS), "+Inf"], accumulate(counts), strict=True)
+            buckets = zip([*map(str, DURATION_BUCKETS), "+Inf"], accumulate(counts), strict=True)
             durations.add_metric([bundle], list(buckets), self._seconds[bundle])
         yield durations
         for name, (meaning, value) in self._gauges().items():

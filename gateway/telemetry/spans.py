@@ -39,9 +39,10 @@ class Spans:
             "toolwharf.call": str(call.id),
         }
         # A URI is left out, since it may hold anything.
+        name = call.method
         if attribute := _NAME_ATTRIBUTES.get(call.method):
             attributes[attribute] = storable(call.exposed_name)
-        name = f"{call.method} {attributes.get(attribute or '', '')}".strip()
+            name += f" {attributes[attribute]}"
         parent = _W3C.extract(tracing.context_in(meta))
         span = self._tracer.start_span(name, parent, SpanKind.SERVER, attributes)
         _W3C.inject(meta, set_span_in_context(span))

@@ -1,4 +1,4 @@
-"""Who made a request that reached Django."""
+"""Finding the caller of a request that reached Django."""
 
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.contrib.auth.models import AnonymousUser, User
@@ -19,7 +19,7 @@ def caller_by_id(caller_id: str) -> Caller | None:
 
 
 def caller_of(request: HttpRequest) -> Caller | None:
-    """For pages that only read. A key that is presented decides, even if it is wrong."""
+    """The caller of a page that only reads. A presented key decides, even if it is wrong."""
     if (key := presented_key(request.headers)) is not None:
         return live.caller_for_key(key)
     return caller_of_user(request.user)

@@ -1,4 +1,4 @@
-"""Who is asking, and the scopes that they hold."""
+"""Callers: the keys, tokens, users and teams that ask, with their scopes and roles."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ def is_scope(scope: str) -> bool:
 
 
 def presented_key(headers: Mapping[str, str]) -> str | None:
-    """The key in a request's headers, which must be looked up in lower case."""
+    """The key that a request presents. The headers must be found by lower-case names."""
     scheme, _, token = headers.get("authorization", "").strip().partition(" ")
     if scheme.lower() == "bearer":
         return token.strip()
@@ -81,12 +81,13 @@ class Caller:
 
     @property
     def phrase(self) -> str:
+        """How a sentence names the caller, such as `key 'ci'`."""
         kind, _, number = self.id.partition(":")
         return f"{kind} '{self.name}'" if number else "an anonymous caller"
 
     @property
     def label(self) -> str:
-        """To start a sentence with."""
+        """The phrase with a capital letter, to start a sentence with."""
         return self.phrase[0].upper() + self.phrase[1:]
 
     @cached_property
@@ -94,7 +95,7 @@ class Caller:
         return self.id == ANONYMOUS.id
 
     def covering_scope(self, wanted: str) -> str | None:
-        """Its own scope that covers one such as "route:external", whatever its ceilings."""
+        """Its own scope that covers one such as "route:external". Ceilings are not looked at."""
         if ADMIN in self.scopes:
             return ADMIN
         if wanted in self.scopes:

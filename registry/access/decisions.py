@@ -1,4 +1,4 @@
-"""The one access decision. Every answer carries its reason."""
+"""The one place that decides what a caller may do. Every decision carries its reason."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,33 +20,37 @@ class Decision:
         return self.allowed
 
 
-def _beyond(ceiling: Caller, refusal: Decision) -> Decision:
+def _refused_by(ceiling: Caller, refusal: Decision) -> Decision:
     return Decision(False, f"It acts for {ceiling.phrase}, who may not do this. {refusal.reason}")
 
 
 def has_scope(caller: Caller, scope: str) -> Decision:
-    if not (held := caller.covering_scope(scope)):
+    """Whether the caller has the scope, and so does everyone for whom it acts."""
+    held = caller.covering_scope(scope)
+    if not held:
         return Decision(False, f"This needs the scope {scope}.")
     for ceiling in caller.ceilings:
-        if not (decision := has_scope(ceiling, scope)):
-            return _beyond(ceiling, decision)
+        decision = has_scope(ceiling, scope)
+        if not decision:
+            return _refused_by(ceiling, decision)
     return Decision(True, f"The caller has the scope {held}.")
 
 
-def _capped(
+def _within_ceilings(
     decide: "Callable[Concatenate[Access, P], Decision]",
 ) -> "Callable[Concatenate[Access, P], Decision]":
-    """A key or a token may do only what those for whom it acts may do too."""
+    """Hold a key or a token to the rights of the user or team for whom it acts."""
 
     @wraps(decide)
-    def capped(access: "Access", /, *args: P.args, **kwargs: P.kwargs) -> Decision:
+    def decide_within_ceilings(access: "Access", /, *args: P.args, **kwargs: P.kwargs) -> Decision:
         if decision := decide(access, *args, **kwargs):
             for ceiling in access.ceilings:
-                if not (theirs := capped(ceiling, *args, **kwargs)):
-                    return _beyond(ceiling.caller, theirs)
+                ceiling_decision = decide_within_ceilings(ceiling, *args, **kwargs)
+                if not ceiling_decision:
+                    return _refused_by(ceiling.caller, ceiling_decision)
         return decision
 
-    return capped
+    return decide_within_ceilings
 
 
 class Access:
@@ -78,9 +82,9 @@ class Access:
             return Decision(True, f"The caller is a viewer in a team that has {scope}.")
         return Decision(False, f"This needs the scope {scope}.")
 
-    @_capped
+    @_within_ceilings
     def may_see_tool(self, bundle_id: str, name: str) -> Decision:
-        """Whether it is in the caller's catalog."""
+        """Whether the tool is in the caller's catalog."""
         if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
         for scope in (f"bundle:{bundle_id}", f"tool:{bundle_id}/{name}"):
@@ -95,7 +99,7 @@ class Access:
                 reasons.append(f"The route {route.key} leaves it out: {exclusion}.")
         return Decision(False, " ".join(reasons) or "No scope or route of the caller covers it.")
 
-    @_capped
+    @_within_ceilings
     def may_see_prompts_and_resources(self, bundle_id: str) -> Decision:
         if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
@@ -106,34 +110,34 @@ class Access:
 
     def may_use(self, bundle_id: str, tool: str | None = None) -> Decision:
         """Whether the caller may call a tool of its catalog, or else a prompt or a resource."""
-        using = self._using
-        if (
-            using.may_see_prompts_and_resources(bundle_id)
-            if tool is None
-            else using.may_see_tool(bundle_id, tool)
-        ):
+        if tool is None:
+            decision = self._for_use.may_see_prompts_and_resources(bundle_id)
+        else:
+            decision = self._for_use.may_see_tool(bundle_id, tool)
+        if decision:
             return Decision(True, "The caller may use it.")
         return Decision(False, "A viewer sees this, but may not use it. That takes a tester.")
 
     @cached_property
-    def _using(self) -> "Access":
+    def _for_use(self) -> "Access":
         return Access(self.caller, self.directory, self.via, to_use=True)
 
     def may_see_bundle(self, bundle_id: str) -> Decision:
         """Whether the caller may know that the bundle exists."""
         decision = self.may_see_prompts_and_resources(bundle_id)
-        if not decision and (bundle := self.directory.bundles.get(bundle_id)):
-            return next(
-                filter(None, (self.may_see_tool(bundle_id, t.name) for t in bundle.tools)), decision
-            )
+        bundle = self.directory.bundles.get(bundle_id)
+        if not decision and bundle:
+            for tool in bundle.tools:
+                if tool_decision := self.may_see_tool(bundle_id, tool.name):
+                    return tool_decision
         return decision
 
-    @_capped
+    @_within_ceilings
     def is_granted(self, route: PublishedRoute) -> Decision:
-        """Pages list only these, and not another team's route that happens to share a bundle."""
+        """Whether the route itself is granted, and not just another with its bundle."""
         return self._has(f"route:{route.key}")
 
-    @_capped
+    @_within_ceilings
     def may_see_route(self, route: PublishedRoute) -> Decision:
         """Whether the caller may know that the route exists."""
         if any(granted.key == route.key for granted in self._routes):
@@ -146,15 +150,16 @@ class Access:
                 return Decision(True, f"The caller may use part of its bundle {bundle_id}.")
         return Decision(False, "The caller may use nothing that the route exposes.")
 
-    @_capped
+    @_within_ceilings
     def has_role(self, team_id: int | None, role: Role = "viewer") -> Decision:
-        """Whether the caller has that role, or a higher one. What has no team is the admins'."""
+        """Whether the caller has that role or a higher one. What has no team is the admins'."""
         if ADMIN in self.caller.scopes:
             return Decision(True, "The caller is an admin.")
         held = dict(self.caller.roles).get(team_id or 0)
         if held and ROLES.index(held) >= ROLES.index(role):
             return Decision(True, f"The caller is a {held} in the team.")
-        return Decision(False, f"This takes {f'a {role} of the team' if team_id else 'an admin'}.")
+        needed = f"a {role} of the team" if team_id else "an admin"
+        return Decision(False, f"This takes {needed}.")
 
     def team_ids(self, role: Role = "viewer") -> list[int]:
         return [team_id for team_id in self.directory.teams if self.has_role(team_id, role)]
@@ -164,7 +169,7 @@ class Access:
             return Decision(True, f"The caller is an admin, or at least a {role} in a team.")
         return Decision(False, f"This takes a {role} of a team.")
 
-    @_capped
+    @_within_ceilings
     def may_test(self) -> Decision:
         """Whether the caller may run anything in the bench, a model included."""
         return (
@@ -173,9 +178,9 @@ class Access:
             else Decision(True, "It is no user.")
         )
 
-    @_capped
+    @_within_ceilings
     def may_use_suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
-        """A viewer reads its runs, and a tester starts one."""
+        """Whether the caller has that role for a suite. Viewers read runs; testers start them."""
         if self.caller.is_user:
             return self.has_role(team_id, role)
         return self._has(f"suite:{suite_id}") or self.has_role(team_id, role)
@@ -194,7 +199,7 @@ class Access:
         return Decision(False, "Only admins may run a command. Connect by URL.")
 
     def may_use_all_of(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
-        """For checks, suites and outside servers, which reach all of a bundle or a route."""
+        """Whether the caller may use a whole bundle or route, as checks and suites do."""
         return has_scope(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
 
     def may_read_document(self, route: PublishedRoute) -> Decision:

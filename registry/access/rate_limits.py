@@ -1,4 +1,4 @@
-"""Counting requests: each key's a minute, and attempts to sign in."""
+"""Rate limits: on each key's requests a minute, and on attempts to sign in."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ class RateLimited(Exception):
 
 
 class RateLimiter:
-    """In Redis if there is one. While that is down, each process counts for itself."""
+    """Counts in Redis if there is one. While that is down, each process counts for itself."""
 
     def __init__(self) -> None:
         self._own = MovingWindowRateLimiter(MemoryStorage())
@@ -54,7 +54,7 @@ class RateLimiter:
         self._shared = MovingWindowRateLimiter(storage)
 
     def wait_after_hit(self, limit: RateLimitItem, key: str) -> int:
-        """0 if the hit is within the limit. Otherwise the seconds until one would be."""
+        """Count a hit. Returns 0 if it is within the limit, else the seconds until one would be."""
 
         def hit(limiter: MovingWindowRateLimiter) -> int:
             if limiter.hit(limit, key):

@@ -1,4 +1,4 @@
-"""What one caller finds at one URL."""
+"""A catalog: the tools, prompts and resources that one caller finds at one MCP URL."""
 
 import re
 from collections import Counter
@@ -38,13 +38,16 @@ class Target(NamedTuple):
 
     @property
     def scopes(self) -> tuple[str, ...]:
-        """Those that cover it, and no more."""
+        """The scopes that cover this URL, and no more."""
         return ("route:*", "bundle:*") if self.kind == "all" else (f"{self.kind}:{self.name}",)
 
     @property
     def path(self) -> str:
-        folder = {"all": "/mcp", "route": "/mcp/", "bundle": "/mcp/bundles/"}[self.kind]
-        return folder + self.name
+        if self.kind == "route":
+            return f"/mcp/{self.name}"
+        if self.kind == "bundle":
+            return f"/mcp/bundles/{self.name}"
+        return "/mcp"
 
     @property
     def route_key(self) -> str:
@@ -84,7 +87,7 @@ class Names:
         return self._by_original.get(name, [])
 
     def in_bundle(self, bundle_id: str, name: str) -> Exposed | None:
-        """By its original name, or else by its exposed one."""
+        """Find one bundle's entry by its original name, or else by its exposed one."""
         found = [*self._by_original.get(name, []), *self.matches(name)]
         return next((entry for entry in found if entry.bundle.id == bundle_id), None)
 
@@ -147,7 +150,7 @@ class Catalog:
 
     @cached_property
     def digests(self) -> dict[str, int]:
-        """By list. Each differs from an earlier catalog's if the caller would see a change."""
+        """A digest for each list, which changes if the caller would see a change in the list."""
         resources = [
             (b.id, b.resources_digest) for b in self.bundles.values() if b.resources or b.templates
         ]
@@ -160,7 +163,7 @@ class Catalog:
 
 
 def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catalog | None:
-    """None if the target is missing or hidden from the caller, which must look the same."""
+    """Returns None if the target is missing or hidden. The caller must not learn which."""
     if target.kind == "route":
         route = directory.routes.get(target.name)
         access = Access(caller, directory, via=route)

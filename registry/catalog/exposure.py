@@ -31,9 +31,12 @@ class Exposure:
 
 
 def expose(selections: Iterable[Selection], *, original_names: bool) -> Exposure:
-    tools, prompts, bundles = [], [], []
+    tools = []
+    prompts = []
+    bundles = []
     for selection in selections:
-        bundles.append(bundle := selection.bundle)
+        bundle = selection.bundle
+        bundles.append(bundle)
         for tool in bundle.tools:
             if selection.exclusion(tool.name) is None:
                 override = selection.overrides.get(tool.name, {})
@@ -46,7 +49,10 @@ def expose(selections: Iterable[Selection], *, original_names: bool) -> Exposure
     uris = UriNaming(bundles, is_original=original_names)
     clashes = list(uris.clashes)
     return Exposure(
-        _settle("tool", tools, clashes), _settle("prompt", prompts, clashes), uris, clashes
+        _resolve_clashes("tool", tools, clashes),
+        _resolve_clashes("prompt", prompts, clashes),
+        uris,
+        clashes,
     )
 
 
@@ -56,19 +62,23 @@ def clashes_in(directory: Directory, route_key: str) -> list[str]:
     return expose(route.selections.values(), original_names=route.names == "original").clashes
 
 
-def _settle(kind: str, wishes: list[Exposed], clashes: list[str]) -> dict[str, Exposed]:
-    """The first to want a name gets it. The others fall back on their portal-wide name."""
-    owners = {wish.item.exposed_name: wish for wish in wishes}
-    settled = {}
-    for wish in wishes:
-        owner = owners.setdefault(wish.name, wish)
-        if owner is wish:
-            settled[wish.name] = wish
+def _resolve_clashes(
+    kind: str, candidates: list[Exposed], clashes: list[str]
+) -> dict[str, Exposed]:
+    """The first that wants a name gets it. The others fall back on their portal-wide names."""
+    owners = {candidate.item.exposed_name: candidate for candidate in candidates}
+    resolved = {}
+    for candidate in candidates:
+        owner = owners.setdefault(candidate.name, candidate)
+        if owner is candidate:
+            resolved[candidate.name] = candidate
             continue
-        fallback = wish.item.exposed_name
-        settled[fallback] = Exposed(wish.bundle, wish.item, fallback, wish.description)
-        clashes.append(
-            f"The {kind} name {wish.name!r} belongs to {owner.bundle.id}/{owner.item.name}, "
-            f"so {wish.bundle.id}/{wish.item.name} is exposed as {fallback!r}."
+        fallback = candidate.item.exposed_name
+        resolved[fallback] = Exposed(
+            candidate.bundle, candidate.item, fallback, candidate.description
         )
-    return settled
+        clashes.append(
+            f"The {kind} name {candidate.name!r} belongs to {owner.bundle.id}/{owner.item.name}, "
+            f"so {candidate.bundle.id}/{candidate.item.name} is exposed as {fallback!r}."
+        )
+    return resolved

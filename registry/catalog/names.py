@@ -17,7 +17,7 @@ def is_legal(name: str) -> bool:
 
 
 def wanted_name(bundle_id: str, prefix: str, name: str) -> str:
-    """The exposed name, unless it is too long or taken."""
+    """The name under which it is exposed, unless that is too long or taken."""
     stem = re.sub(r"[^A-Za-z0-9]+$", "", prefix) if prefix else bundle_id
     rest = name.removeprefix(prefix)
     if rest != name and prefix[-1].isalnum():

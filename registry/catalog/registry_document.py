@@ -1,4 +1,4 @@
-"""A route's registry document. It holds no secret and no command."""
+"""A route's registry document, which MCP servers pull. It holds no secret and no command."""
 
 from registry.catalog.exposure import Exposed, expose
 from registry.directory.published import PublishedBundle, PublishedRoute

@@ -1,4 +1,4 @@
-"""The resources at one URL: what each is called there, and whose a URI is."""
+"""The resources at one MCP URL: the URI that each has there, and the bundle that a URI means."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,16 +20,19 @@ class Located:
 
 
 class UriNaming:
-    """The same for every caller. Of two bundles with one original URI, the first keeps it."""
+    """Names resources alike for every caller. Of two bundles with one URI, the first keeps it."""
 
     def __init__(self, bundles: Iterable[PublishedBundle], *, is_original: bool) -> None:
         self.is_original = is_original
         self.clashes: list[str] = []
         self._prefixed: set[tuple[str, str]] = set()
         owners: dict[str, str] = {}
-        for bundle in bundles if is_original else ():
+        if not is_original:
+            return
+        for bundle in bundles:
             for uri in (*bundle.resources, *bundle.templates):
-                if (owner := owners.setdefault(uri, bundle.id)) != bundle.id:
+                owner = owners.setdefault(uri, bundle.id)
+                if owner != bundle.id:
                     self._prefixed.add((bundle.id, uri))
                     exposed = uris.prefixed(bundle.id, uri)
                     self.clashes.append(
@@ -47,7 +50,7 @@ class UriNaming:
 
 
 class Resources:
-    """Of the bundles whose resources one caller may use."""
+    """The resources that one caller may use."""
 
     def __init__(self, bundles: dict[str, PublishedBundle], naming: UriNaming) -> None:
         self._bundles = bundles
@@ -70,7 +73,7 @@ class Resources:
         ]
 
     def find_listed(self, uri: str) -> Located | None:
-        """By the URI or template under which it is listed here."""
+        """Find a resource or template by the URI under which it is listed here."""
         named = uris.split(uri)
         for bundle in self._bundles.values():
             original = named[1] if named and named[0] == bundle.id else uri
@@ -104,11 +107,12 @@ def _fits(bundle: PublishedBundle, uri: str) -> bool:
 
 
 def _with_scheme(bundle: PublishedBundle, uri: str) -> str:
-    """Gives back the scheme that was left out, if exactly one resource or template then fits."""
+    """Restore a scheme that was left out, if exactly one resource or template then fits."""
     if _fits(bundle, uri) or "://" in uri:
         return uri
     schemes = set(map(uris.scheme_of, (*bundle.resources, *bundle.templates)))
-    fitting = {whole for scheme in schemes if _fits(bundle, whole := scheme + uri.lstrip("/"))}
+    candidates = {scheme + uri.lstrip("/") for scheme in schemes}
+    fitting = {candidate for candidate in candidates if _fits(bundle, candidate)}
     return fitting.pop() if len(fitting) == 1 else uri
 
 

@@ -26,13 +26,13 @@ def split(uri: str) -> tuple[str, str] | None:
 
 
 def scheme_of(uri: str) -> str:
-    """With its colon and slashes."""
+    """The URI's scheme, with its colon and slashes."""
     match = _SCHEME.match(uri)
     return match[0] if match else ""
 
 
 def with_pages_exposed(holder: JsonObject, expose: Callable[[str], str]) -> JsonObject:
-    """Rewrites each ui:// reference in the holder's _meta."""
+    """Rewrite each reference to an MCP App's page (ui://) in the holder's _meta."""
 
     return holder | {"_meta": _rewritten(holder["_meta"], expose)} if "_meta" in holder else holder
 

@@ -17,19 +17,19 @@ from registry.access.callers import ADMIN, Caller, Role
 from registry.catalog.catalogs import Target
 from registry.models import AppKey, Bundle, Membership, PortalState, Team
 
-Lives = dict[str, tuple[Caller, float | None]]
+ExpiringCallers = dict[str, tuple[Caller, float | None]]
 
 
 @dataclass
-class People:
-    keys: Lives = field(default_factory=dict)
-    tokens: Lives = field(default_factory=dict)
-    callers: Lives = field(default_factory=dict)
+class LoadedCallers:
+    keys: ExpiringCallers = field(default_factory=dict)
+    tokens: ExpiringCallers = field(default_factory=dict)
+    callers: ExpiringCallers = field(default_factory=dict)
     teams: dict[int, Caller] = field(default_factory=dict)
 
 
 def audience_of(resources: list[str]) -> Target | None:
-    """What a token's resource names."""
+    """The MCP URL that a token's `resource` names, if it names exactly one."""
     if len(resources) != 1:
         return None
     return Target.at(urlsplit(resources[0]).path.removeprefix(settings.FORCE_SCRIPT_NAME or ""))
@@ -42,14 +42,14 @@ def live_grants() -> Any:
     return grants.select_related("access_token", "application")
 
 
-class PeopleLoader:
-    """A caller that has not changed stays the same object, which is quick to recognise."""
+class CallerLoader:
+    """Keeps an unchanged caller as the same object, which is quick to recognise."""
 
     def __init__(self) -> None:
-        self._last = self._next = People()
+        self._last = self._next = LoadedCallers()
 
-    def load(self) -> People:
-        self._next = People(teams=_teams())
+    def load(self) -> LoadedCallers:
+        self._next = LoadedCallers(teams=_teams())
         self._load_users()
         self._load_keys()
         self._load_tokens()
@@ -63,7 +63,8 @@ class PeopleLoader:
         return caller
 
     def _user(self, user_id: int) -> Caller | None:
-        return self._next.callers.get(f"user:{user_id}", (None, None))[0]
+        user, _ = self._next.callers.get(f"user:{user_id}", (None, None))
+        return user
 
     def _load_users(self) -> None:
         roles: dict[int, list[Any]] = defaultdict(list)
@@ -85,19 +86,25 @@ class PeopleLoader:
             )
 
     def _granted(self, roles: list[tuple[int, Role]]) -> tuple[set[str], set[str]]:
-        scopes, viewed = set[str](), set[str]()
+        """The scopes that these roles may use, and those that they may only view."""
+        usable: set[str] = set()
+        viewed: set[str] = set()
         for team_id, role in roles:
-            (viewed if role == "viewer" else scopes).update(
-                scope
-                for scope in self._next.teams[team_id].scopes
-                if role == "maintainer" or not scope.startswith("sync:")
-            )
-        return scopes, viewed
+            scopes = set(self._next.teams[team_id].scopes)
+            if role != "maintainer":
+                scopes = {scope for scope in scopes if not scope.startswith("sync:")}
+            if role == "viewer":
+                viewed |= scopes
+            else:
+                usable |= scopes
+        return usable, viewed
 
     def _load_keys(self) -> None:
         for key in AppKey.objects.all():
             ceilings = [self._user(key.owner_id)] if key.owner_id else []
-            ceilings += [self._next.teams[key.team_id]] if key.team_id else []
+            if key.team_id:
+                ceilings.append(self._next.teams[key.team_id])
+            # A disabled user's keys do not work.
             if None in ceilings:
                 continue
             caller = Caller(
@@ -115,7 +122,8 @@ class PeopleLoader:
 
     def _load_tokens(self) -> None:
         for grant in live_grants():
-            token, user = grant.access_token, self._user(grant.user_id)
+            token = grant.access_token
+            user = self._user(grant.user_id)
             if user and (target := audience_of(token.resource)):
                 caller = Caller(
                     f"token:{grant.token_family.hex}",
@@ -140,7 +148,8 @@ def _teams() -> dict[int, Caller]:
     scopes: dict[int, set[str]] = defaultdict(set)
     for kind, rows in grants:
         for team_id, name in rows:
-            scopes[team_id] |= {f"{kind}:{name}"} if name else set()
+            if name:
+                scopes[team_id].add(f"{kind}:{name}")
     return {
         pk: Caller(f"team:{pk}", name, tuple(sorted(scopes[pk])), roles=((pk, "tester"),))
         for pk, name in Team.objects.values_list("pk", "name")
@@ -148,13 +157,13 @@ def _teams() -> dict[int, Caller]:
 
 
 @receiver([post_save, pre_delete], sender=User)
-def _note_user(update_fields: frozenset[str] | None = None, **kwargs: Any) -> None:
+def _on_user_change(update_fields: frozenset[str] | None = None, **kwargs: Any) -> None:
     if update_fields != frozenset({"last_login"}):
         PortalState.note_change()
 
 
 @receiver([post_save, pre_delete], sender=AccessToken)
-def _note_token(instance: Any, **kwargs: Any) -> None:
+def _on_token_change(instance: Any, **kwargs: Any) -> None:
     # A client's registration token has no user, and opens nothing.
     if instance.user_id:
         PortalState.note_change()

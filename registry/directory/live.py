@@ -1,4 +1,4 @@
-"""This process's copy of the directory, kept fresh."""
+"""This process's copy of the directory, which a thread keeps up to date."""
 
 import asyncio
 import logging
@@ -50,7 +50,7 @@ class LiveDirectory:
         return self._poller is not None and time.monotonic() - self._answered_at > FRESH_SECONDS
 
     def refresh_or_keep(self) -> Directory:
-        """As refresh(), for what should go on while the database is down."""
+        """Refresh, or keep the last known directory while the database is down."""
         if self._directory and self.is_database_down:
             return self._directory
         try:
@@ -63,7 +63,7 @@ class LiveDirectory:
 
     @property
     def generation(self) -> int:
-        """Of the directory in memory, if there is one. It never touches the database."""
+        """The generation of the directory in memory, or 0. It never touches the database."""
         return self._directory.generation if self._directory else 0
 
     @property
@@ -72,7 +72,7 @@ class LiveDirectory:
         return self._directory.redactor if self._directory else Redactor()
 
     def refresh(self) -> Directory:
-        """One small query, unless something has changed."""
+        """Reload the directory if its generation has changed. That takes one small query."""
         generation = PortalState.objects.values_list("generation", flat=True).first()
         self._answered_at = time.monotonic()
         if self._directory and self._directory.generation == generation:
@@ -92,7 +92,7 @@ class LiveDirectory:
         return directory
 
     async def fresh(self) -> Directory:
-        """For the event loop. However many ask at once, the poller makes one query."""
+        """Refresh from the event loop. However many ask at once, the poller makes one query."""
         if self.is_database_down:
             return self.current
         poll = asyncio.wrap_future(self._next_poll)
@@ -110,12 +110,13 @@ class LiveDirectory:
             self._changed.wait_for(lambda: self._directory is not known, seconds)
 
     def listen(self, listener: Callable[[], object]) -> None:
-        """The listener is called after each change, in any thread."""
+        """Call the listener after each change, in any thread."""
         self._listeners.append(listener)
 
     def forget(self) -> None:
-        """For when the database has been replaced, and generations no longer compare."""
-        self._directory, self._loader = None, Loader()
+        """Drop the directory, when the database has been replaced and generations start anew."""
+        self._directory = None
+        self._loader = Loader()
 
     def start_polling(self) -> None:
         self.refresh()

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import Prefetch
 
 from registry.catalog.registry_document import document_content
-from registry.directory.caller_loading import PeopleLoader
+from registry.directory.caller_loading import CallerLoader
 from registry.directory.published import (
     Directory,
     Document,
@@ -37,7 +37,7 @@ class Loader:
     def __init__(self) -> None:
         self._bundles: dict[tuple[Any, ...], PublishedBundle] = {}
         self._documents: dict[tuple[int, int, str], tuple[PublishedRoute, Document]] = {}
-        self._people = PeopleLoader()
+        self._callers = CallerLoader()
         self._layout: object = None
 
     def load(self) -> Directory:
@@ -47,9 +47,10 @@ class Loader:
             portal = PortalSettings.current()
             bundles = self._load_bundles(portal.call_timeout_seconds)
             routes, documents = self._load_routes(bundles, state.public_url or settings.PUBLIC_URL)
-            people = self._people.load()
+            callers = self._callers.load()
         secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
-        if (layout := (bundles, routes, documents, portal.learning)) != self._layout:
+        layout = (bundles, routes, documents, portal.learning)
+        if layout != self._layout:
             self._layout = layout
         return Directory(
             state.generation,
@@ -59,11 +60,12 @@ class Loader:
             redactor=Redactor(secrets),
             learns=portal.learning,
             layout=self._layout,
-            **vars(people),
+            **vars(callers),
         )
 
     def _load_bundles(self, timeout: float) -> dict[str, PublishedBundle]:
-        known, loaded = self._bundles, {}
+        known = self._bundles
+        loaded = {}
         for row in Bundle.objects.filter(enabled=True).order_by("id"):
             detected = (row.detected_transport, *row.detected_eras)
             key = (row.pk, row.version, row.published_at, timeout, detected)
@@ -77,12 +79,13 @@ class Loader:
         selections = RouteBundle.objects.select_related("bundle").only(
             "route", "allow", "deny", "overrides", "bundle__bundle_id"
         )
-        known, loaded = self._documents, {}
+        known = self._documents
+        loaded = {}
         for row in Route.objects.prefetch_related(Prefetch("selections", selections)):
             route = _route(row, bundles)
             previous, document = known.get((row.pk, row.revision, public_url), (None, None))
             if document is None or previous != route:
-                document = _settle_document(row, route, public_url)
+                document = _revise_document(row, route, public_url)
             loaded[row.pk, row.revision, public_url] = route, document
         self._documents = loaded
         return (
@@ -94,7 +97,10 @@ class Loader:
 def as_served(
     row: Bundle, snapshot: Snapshot | None, portal_timeout: float | None = None
 ) -> PublishedBundle:
-    """A held snapshot's new tools have no exposed names yet, and go by their own."""
+    """The bundle as agents would see it with that snapshot.
+
+    A held snapshot's new tools have no exposed names yet, and go by their own.
+    """
     spec = row.spec(portal_timeout)
     contents = snapshot.contents if snapshot else Contents()
     rows = {
@@ -103,29 +109,29 @@ def as_served(
     }
     prompt_names = dict(row.prompts.values_list("name", "exposed_name"))
     is_http = spec.kind != Bundle.Kind.MCP
-    tools = tuple(
-        Item(
-            name := tool["name"],
-            (known := rows.get(name) or Tool()).exposed_name or name,
+    tools = []
+    for tool in contents.tools:
+        name = tool["name"]
+        stored = rows.get(name) or Tool()
+        item = Item(
+            name,
+            stored.exposed_name or name,
             tool,
             endpoint=spec.endpoint_for(name, contents.endpoints.get(name)) if is_http else None,
             timeout=own_timeout(tool) if is_http else None,
             body=contents.bodies.get(f"tool {name}", {}),
-            row_id=known.pk or 0,
-            hints=known.hints,
+            row_id=stored.pk or 0,
+            hints=stored.hints,
         )
-        for tool in contents.tools
+        tools.append(item)
+    prompts = []
+    for prompt in contents.prompts:
+        name = prompt["name"]
+        body = contents.bodies.get(f"prompt {name}", {})
+        prompts.append(Item(name, prompt_names.get(name) or name, prompt, body=body))
+    return PublishedBundle(
+        spec, contents, tuple(tools), tuple(prompts), row.record_bodies, row.display_name
     )
-    prompts = tuple(
-        Item(
-            name := prompt["name"],
-            prompt_names.get(name) or name,
-            prompt,
-            body=contents.bodies.get(f"prompt {name}", {}),
-        )
-        for prompt in contents.prompts
-    )
-    return PublishedBundle(spec, contents, tools, prompts, row.record_bodies, row.display_name)
 
 
 def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
@@ -153,12 +159,14 @@ def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
     )
 
 
-def _settle_document(row: Route, route: PublishedRoute, public_url: str) -> Document:
-    """The revision follows from the content, so no kind of change can forget to raise it."""
+def _revise_document(row: Route, route: PublishedRoute, public_url: str) -> Document:
+    """Build the route's document, and raise its revision if the content has changed."""
     content = document_content(route, public_url)
     digest = hashlib.sha256(jsontext.encode(content)).hexdigest()
     if digest != row.document_digest:
-        row.revision += bool(row.document_digest)
+        # A new route keeps its first revision.
+        if row.document_digest:
+            row.revision += 1
         Route.objects.filter(pk=row.pk).update(revision=row.revision, document_digest=digest)
     body = {"routeKey": route.key, "revision": row.revision, **content}
     return Document(row.revision, jsontext.encode(body))

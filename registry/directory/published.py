@@ -1,4 +1,4 @@
-"""Everything that a call needs to know, held in memory and never changed in place."""
+"""The directory: all that a call needs to know, held in memory and never changed in place."""
 
 import hashlib
 import time
@@ -34,18 +34,17 @@ class PublishedBundle:
 
     @property
     def label(self) -> str:
-        """To start a sentence with. No bundle's ID has a colon, but a bench connection's does."""
+        """How a sentence starts with it. Only a bench connection's ID has a colon."""
         return "The server" if ":" in self.id else f"The bundle '{self.id}'"
 
     @cached_property
     def resources(self) -> dict[str, Item]:
-        bodies = self.contents.bodies
-        return {
-            (uri := resource["uri"]): Item(
-                uri, uri, resource, body=bodies.get(f"resource {uri}", {})
-            )
-            for resource in self.contents.resources
-        }
+        items = {}
+        for resource in self.contents.resources:
+            uri = resource["uri"]
+            body = self.contents.bodies.get(f"resource {uri}", {})
+            items[uri] = Item(uri, uri, resource, body=body)
+        return items
 
     @cached_property
     def templates(self) -> dict[str, JsonObject]:
@@ -75,7 +74,7 @@ class Selection:
     overrides: Mapping[str, JsonObject] = field(default_factory=dict)
 
     def exclusion(self, tool: str) -> str | None:
-        """Why the tool is left out, if it is."""
+        """Why the tool is left out. Returns None if it is not."""
         for pattern in self.deny:
             if fnmatchcase(tool, pattern):
                 return f"its deny list has {pattern!r}"
@@ -143,9 +142,12 @@ class Directory:
         return _unexpired(self.tokens.get(token_hash))
 
     def caller_named(self, caller_id: str) -> Caller | None:
-        """As it is now, for work that it asked for earlier. None once it is revoked or disabled."""
+        """The caller with its present rights. Returns None if it is revoked or disabled."""
         return _unexpired(self.callers.get(caller_id))
 
 
-def _unexpired(found: tuple[Caller, float | None] | None) -> Caller | None:
-    return found[0] if found and (found[1] is None or time.time() < found[1]) else None
+def _unexpired(entry: tuple[Caller, float | None] | None) -> Caller | None:
+    if entry is None:
+        return None
+    caller, expires_at = entry
+    return caller if expires_at is None or time.time() < expires_at else None

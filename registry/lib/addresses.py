@@ -9,7 +9,7 @@ MASK = "********"
 
 
 def url_problem(url: str) -> str | None:
-    """Why this cannot be requested. The answer never repeats the URL, which may hold a secret."""
+    """Why the URL cannot be requested, or None. It never repeats the URL, which may be secret."""
     if any(character.isspace() or not character.isprintable() for character in url):
         return "A URL cannot contain spaces or control characters."
     try:

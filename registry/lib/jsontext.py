@@ -87,7 +87,7 @@ def to_text(value: Any) -> str:
 
 
 def encode_line(value: Any) -> bytes:
-    """For line-based framing, where some readers also break at U+2028 and U+0085."""
+    """Encode as ASCII, since some line readers also break at U+2028 and U+0085."""
     return _ascii_encoder.encode(value).encode()
 
 
@@ -96,7 +96,7 @@ def to_indented_text(value: Any) -> str:
 
 
 def canonical(value: Any) -> str:
-    """Equal for values that differ only in key order. Unlike ==, it tells 1 from true."""
+    """A text that is equal for values that differ only in key order. It tells 1 from true."""
     return json.dumps(value, sort_keys=True)
 
 

@@ -1,4 +1,4 @@
-"""The limits of docs/settings.md. Past one comes a quick refusal that names it."""
+"""The limits of docs/settings.md. Whatever exceeds one is refused, with the limit named."""
 
 MIB = 1024 * 1024
 

@@ -32,7 +32,10 @@ def _allow_anything(uri: str) -> Resource[Any]:
 
 
 def _matches(pattern: str, text: str) -> bool | None:
-    """None if undecided. Unlike `re`, `regex` reads most JavaScript patterns, and can time out."""
+    """Whether the pattern matches, or None if that cannot be decided.
+
+    Unlike `re`, `regex` reads most JavaScript patterns, and can time out.
+    """
     if time.monotonic() > _deadline.get():
         raise TimeoutError
     with suppress(regex.error, TimeoutError):
@@ -50,7 +53,9 @@ def _pattern(
 def _pattern_properties(
     validator: Any, patterns: JsonObject, value: Any, schema: JsonObject
 ) -> Iterator[ValidationError]:
-    for name in value if isinstance(value, dict) else ():
+    if not isinstance(value, dict):
+        return
+    for name in value:
         for pattern, inner in patterns.items():
             if _matches(pattern, name):
                 yield from validator.descend(value[name], inner, path=name)
@@ -120,7 +125,7 @@ def schema_fault(schema: JsonObject) -> str | None:
 
 
 class SchemaCheck:
-    """Where the schema itself is at fault, the upstream is the judge."""
+    """Checks values against one schema. Where the schema is faulty, the upstream decides."""
 
     def __init__(self, schema: JsonObject) -> None:
         dialect = _bounded(
@@ -137,7 +142,7 @@ class SchemaCheck:
         return [message for _, message in self.placed_violations(value)]
 
     def decided_violations(self, value: Any) -> list[str]:
-        """For a verdict, which may not rest on a check that was given up. Raises TimeoutError."""
+        """As violations(), but raises TimeoutError if the check had to be given up."""
         found = self.violations(value)
         if not found and time.monotonic() > _deadline.get():
             raise TimeoutError
@@ -164,14 +169,12 @@ class SchemaCheck:
 
 
 def _place(error: ValidationError) -> JsonPath:
-    """A missing member's place is where it should be."""
-    names = error.validator_value if error.validator == "required" else None
-    missing = [
-        name
-        for name in (names if isinstance(names, list) else ())
-        if error.message.startswith(f"{name!r} ")
-    ]
-    return (*error.absolute_path, *missing[:1])
+    """The path of the value that is wrong. For a missing member, where it should be."""
+    if error.validator == "required" and isinstance(error.validator_value, list):
+        for name in error.validator_value:
+            if error.message.startswith(f"{name!r} "):
+                return (*error.absolute_path, name)
+    return tuple(error.absolute_path)
 
 
 def describe(error: ValidationError | SchemaError) -> str:
@@ -184,8 +187,10 @@ def describe(error: ValidationError | SchemaError) -> str:
 
 def loose_references(schema: JsonObject) -> list[str]:
     """Each $ref that does not lead to a place in the schema itself."""
-    resolver = Registry().resolver_with_root(root := DRAFT202012.create_resource(schema))
-    loose, resources = [], [(root, resolver)]
+    root = DRAFT202012.create_resource(schema)
+    resolver = Registry().resolver_with_root(root)
+    loose = []
+    resources = [(root, resolver)]
     while resources:
         resource, resolver = resources.pop()
         resources += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]

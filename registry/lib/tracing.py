@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
-PARENT, STATE = "traceparent", "tracestate"
+PARENT = "traceparent"
+STATE = "tracestate"
 
 _PARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _STATE = re.compile(r"[ -~]{1,512}")
@@ -15,10 +16,11 @@ passed_on: ContextVar[Mapping[str, str] | None] = ContextVar("trace context", de
 
 
 def context_in(carrier: Mapping[str, Any]) -> dict[str, str]:
-    """From headers or from _meta, and only if it is well-formed."""
-    parent, state = carrier.get(PARENT), carrier.get(STATE)
+    """The trace context in headers or in _meta. Empty unless it is well-formed."""
+    parent = carrier.get(PARENT)
+    state = carrier.get(STATE)
     if not (isinstance(parent, str) and _PARENT.fullmatch(parent)):
         return {}
-    return {PARENT: parent} | (
-        {STATE: state} if isinstance(state, str) and _STATE.fullmatch(state) else {}
-    )
+    if isinstance(state, str) and _STATE.fullmatch(state):
+        return {PARENT: parent, STATE: state}
+    return {PARENT: parent}

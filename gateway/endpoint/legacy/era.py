@@ -18,7 +18,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 from registry.sources.base import Peer
 
-Reply = asyncio.Task[JsonObject]
+ReplyTask = asyncio.Task[JsonObject]
 
 
 class LegacyEra:
@@ -39,15 +39,15 @@ class LegacyEra:
         session.capabilities = client_info.relayed_capabilities(message.params.get("capabilities"))
         session.name = client_info.client_name(message.params.get("clientInfo"))
         catalog = session.catalog
-        news = f"connected to {catalog.target.path} with revision {session.revision}"
-        client_info.log_connection(catalog, session.name, news)
+        event = f"connected to {catalog.target.path} with revision {session.revision}"
+        client_info.log_connection(catalog, session.name, event)
         result = {"protocolVersion": session.revision, "serverInfo": protocol.IDENTITY}
-        return protocol.response(message.id, result | methods.greeting(self._path, catalog))
+        return protocol.response(message.id, result | methods.describe_server(self._path, catalog))
 
     def handle(
         self, session: Session, catalog: Catalog, message: Message, outbox: Outbox | None
-    ) -> Reply | None:
-        """Starts the work for a request. Its reply is cancelled if the client cancels."""
+    ) -> ReplyTask | None:
+        """Take one message. For a request, returns the task that makes its reply."""
         if message.method is None:
             session.take_answer(message)
         elif message.id is None:
@@ -57,17 +57,17 @@ class LegacyEra:
             return self.work.start(_reply_now(message.id, error))
         else:
             request_id = message.id
-            session.follow(catalog)
+            session.update_catalog(catalog)
             reply = self.work.start(self._reply(catalog, message, session.peer(outbox), session))
             session.requests[request_id] = reply
             reply.add_done_callback(lambda _: session.requests.pop(request_id))
             return reply
         return None
 
-    def handle_alone(
+    def handle_without_session(
         self, catalog: Catalog, message: Message, revision: str, outbox: Outbox | None
-    ) -> Reply | None:
-        """For a message that comes with no session, as from cURL."""
+    ) -> ReplyTask | None:
+        """Take a message that comes with no session, as from cURL."""
 
         def notify(method: str, params: JsonObject) -> None:
             if outbox and method == "notifications/progress":
@@ -99,7 +99,8 @@ class LegacyEra:
     async def _answer(
         self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
     ) -> JsonObject:
-        method, params = message.method or "", message.relayed_params()
+        method = message.method or ""
+        params = message.relayed_params()
         if method in ("logging/setLevel", "resources/subscribe", "resources/unsubscribe"):
             if session is None:
                 raise RpcError(INVALID_REQUEST, f"{method} needs a session: initialize first")

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections import deque
 from functools import partial
 from itertools import count
 from typing import Any
@@ -26,10 +27,10 @@ from registry.sources.base import Peer
 IDLE_SECONDS = 4 * 3600
 # A client with no stream and no request for this long has most likely gone without a word.
 ABSENT_SECONDS = 3
-# Clients seldom end their sessions. Past this, a caller's least recently used one goes.
+# Clients seldom end their sessions. At this limit, a caller's least recently used one ends.
 MAX_PER_CALLER = 2000
 # What waits for a client that has no stream open at the moment.
-MAX_HELD = 50
+MAX_BACKLOG = 50
 
 
 class Session(ConnectedClient):
@@ -46,7 +47,7 @@ class Session(ConnectedClient):
         self.requests: dict[RequestId, asyncio.Task[Any]] = {}
         self._sessions = sessions
         self._stream: Outbox | None = None
-        self._held: list[JsonObject] = []
+        self._backlog: deque[JsonObject] = deque(maxlen=MAX_BACKLOG)
         self._question_ids = count(1)
         self._questions = PendingQuestions[PendingQuestion]()
 
@@ -59,12 +60,12 @@ class Session(ConnectedClient):
         return bool(self.requests)
 
     def open_stream(self) -> Outbox:
-        """For what belongs to no request. A client that reconnects replaces its old stream."""
+        """Open the stream for messages that belong to no request. It replaces an earlier one."""
         self.close_stream()
         self._stream = Outbox()
-        for message in self._held:
+        for message in self._backlog:
             self._stream.put(message)
-        self._held.clear()
+        self._backlog.clear()
         self.subscriptions.resume()
         return self._stream
 
@@ -73,7 +74,7 @@ class Session(ConnectedClient):
             self._stream.close()
 
     def peer(self, outbox: Outbox | None = None) -> Peer:
-        """For a request with that reply stream, or else for the session itself."""
+        """The client of a request with that reply stream, or else of the session itself."""
         return Peer(
             self.owner,
             self.revision,
@@ -92,8 +93,8 @@ class Session(ConnectedClient):
             outbox.put(message)
         elif self._stream and self.is_listening:
             self._stream.put(message)
-        elif message not in self._held:
-            self._held = [*self._held[1 - MAX_HELD :], message]
+        elif message not in self._backlog:
+            self._backlog.append(message)
 
     def take_answer(self, message: Message) -> None:
         if message.id is not None:
@@ -157,13 +158,15 @@ class Sessions:
         session = own.get(session_id)
         if session is None or session.auth.target != auth.target:
             return None
+        # This moves it to the end, as the most recently used.
         own[session_id] = own.pop(session_id)
         # The key may have been rotated.
-        session.auth, session.last_used = auth, time.monotonic()
+        session.auth = auth
+        session.last_used = time.monotonic()
         return session
 
     def forget(self, session: Session) -> bool:
-        """Whether it was still open."""
+        """Remove the session. Returns whether it was still open."""
         caller_id = session.catalog.caller.id
         was_open = self._open.get(caller_id, {}).pop(session.id, None) is not None
         if not self._open.get(caller_id):

@@ -5,7 +5,7 @@ from urllib.parse import quote, urlencode
 from gateway.endpoint import streams
 from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem
-from gateway.endpoint.legacy.era import LegacyEra, Reply
+from gateway.endpoint.legacy.era import LegacyEra, ReplyTask
 from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.legacy.streamable_http import unknown_session
 from gateway.endpoint.messages import Message
@@ -45,7 +45,7 @@ class LegacySse:
     async def post(
         self, http: HttpExchange, session: Session, catalog: Catalog, messages: list[Message]
     ) -> None:
-        def deliver(reply: Reply) -> None:
+        def deliver(reply: ReplyTask) -> None:
             if not reply.cancelled():
                 session.send(reply.result())
 

@@ -44,19 +44,23 @@ class LegacyHttp:
         started = [
             self._era.handle(session, catalog, message, stream)
             if session
-            else self._era.handle_alone(catalog, message, revision, stream)
+            else self._era.handle_without_session(catalog, message, revision, stream)
             for message in messages
         ]
-        if not (replies := list(filter(None, started))):
+        replies = [reply for reply in started if reply]
+        if not replies:
             await http.respond(202)
             return
         asyncio.gather(*replies, return_exceptions=True).add_done_callback(outbox.close)
         if await streams.pump(http, outbox, may_stream=may_stream):
-            due = [reply.result() for reply in replies if not reply.cancelled()]
-            await streams.finish(http, (due if is_batch else due[0]) if due else None)
+            results = [reply.result() for reply in replies if not reply.cancelled()]
+            if not results:
+                await streams.finish(http, None)
+            else:
+                await streams.finish(http, results if is_batch else results[0])
 
     async def get(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
-        """The stream for what belongs to no request."""
+        """Serve the session's stream, for the messages that belong to no request."""
         session = self._session_of(http, auth, catalog)
         if session is None or not http.accepts(EVENT_STREAM):
             detail = "Send MCP messages by POST. GET opens the event stream of a legacy session."
@@ -101,9 +105,9 @@ def _stated_revision(http: HttpExchange, *, is_batch: bool = False) -> str:
     revision = http.headers.get(
         VERSION_HEADER, WITH_BATCHES if is_batch else protocol.LATEST_LEGACY
     )
-    if revision not in HANDSHAKE_PROTOCOL_VERSIONS and not (
-        is_batch and revision == protocol.MODERN
-    ):
+    # A modern batch is refused later, with a clearer error.
+    is_modern_batch = is_batch and revision == protocol.MODERN
+    if revision not in HANDSHAKE_PROTOCOL_VERSIONS and not is_modern_batch:
         data = {"supported": list(KNOWN_PROTOCOL_VERSIONS), "requested": revision}
         raise Rejection(
             RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", data)

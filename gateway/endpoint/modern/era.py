@@ -54,7 +54,7 @@ class ModernEra:
             await http.respond(202)
             return
         _check_envelope(http, catalog, message)
-        _log_first_sight(catalog, message)
+        _log_connection(catalog, message)
         if message.method == "subscriptions/listen":
             await listen(http, auth, catalog, message, self._clients)
             return
@@ -69,7 +69,7 @@ class ModernEra:
             await streams.finish(http, protocol.response(message.id, outcome), _status(outcome))
 
     def replica_of(self, catalog: Catalog, message: Message) -> str:
-        """The one that served the call's last round, if this is not its first."""
+        """The replica that served the call's last round. Empty in its first round."""
         if (state := message.params.get("requestState")) is not None:
             with suppress(RpcError):
                 return str(self._request_states.open(state, catalog, message).get("replica", ""))
@@ -90,7 +90,7 @@ class ModernEra:
     async def _run_round(
         self, http: HttpExchange, catalog: Catalog, message: Message, call: RunningCall
     ) -> JsonObject | RpcError | None:
-        """None if the client has gone, which cancels the call."""
+        """Run the call until it ends or asks. Returns None if the client has gone, and cancels."""
         is_parked = False
         try:
             may_stream = streams.may_stream(http, "progressToken" in message.meta)
@@ -98,7 +98,8 @@ class ModernEra:
                 return None
             if call.task.done() and not call.input_requests:
                 return call.task.result()
-            handle, is_parked = self.parked_calls.park(catalog.caller.id, call), True
+            handle = self.parked_calls.park(catalog.caller.id, call)
+            is_parked = True
             state = self._request_states.seal({"parked": handle}, catalog, message)
             asked = {"inputRequests": call.input_requests} if call.input_requests else {}
             return {"resultType": "input_required", **asked, "requestState": state}
@@ -113,7 +114,7 @@ class ModernEra:
         if method == "server/discover":
             result = {
                 "supportedVersions": [protocol.MODERN],
-                **methods.greeting(self._path, catalog),
+                **methods.describe_server(self._path, catalog),
                 "_meta": {protocol.SERVER_INFO_KEY: protocol.IDENTITY},
             }
         else:
@@ -126,11 +127,11 @@ class ModernEra:
         return result
 
 
-def _log_first_sight(catalog: Catalog, message: Message) -> None:
+def _log_connection(catalog: Catalog, message: Message) -> None:
     name = client_info.client_name(message.meta.get(protocol.CLIENT_INFO_KEY))
     if log.once_a_minute((catalog.caller.id, catalog.target, name)):
-        news = f"connected to {catalog.target.path} with revision {protocol.MODERN}"
-        client_info.log_connection(catalog, name, news)
+        event = f"connected to {catalog.target.path} with revision {protocol.MODERN}"
+        client_info.log_connection(catalog, name, event)
 
 
 def _status(outcome: JsonObject | RpcError) -> int:
@@ -140,15 +141,16 @@ def _status(outcome: JsonObject | RpcError) -> int:
 
 
 def _check_envelope(http: HttpExchange, catalog: Catalog, message: Message) -> None:
-    if http.repeats_a_header and (
-        name := inbound.find_duplicated_routing_header(http.header_pairs)
-    ):
-        error = RpcError(HEADER_MISMATCH, f"The header {name} appears more than once")
-        raise Rejection(error, message.id)
+    if http.repeats_a_header:
+        name = inbound.find_duplicated_routing_header(http.header_pairs)
+        if name:
+            error = RpcError(HEADER_MISMATCH, f"The header {name} appears more than once")
+            raise Rejection(error, message.id)
     verdict = inbound.classify_inbound_request(message.raw, headers=http.headers)
-    fault = verdict if isinstance(verdict, inbound.InboundLadderRejection) else None
-    if fault := fault or _parameter_header_fault(http, catalog, message):
-        raise Rejection(RpcError(fault.code, fault.message, fault.data), message.id)
+    if isinstance(verdict, inbound.InboundLadderRejection):
+        raise _rejection(verdict, message)
+    if mismatch := _check_parameter_headers(http, catalog, message):
+        raise _rejection(mismatch, message)
     if not isinstance(message.meta[protocol.CAPABILITIES_KEY], dict):
         error = RpcError(INVALID_PARAMS, f"{protocol.CAPABILITIES_KEY} must be an object")
         raise Rejection(error, message.id)
@@ -157,10 +159,15 @@ def _check_envelope(http: HttpExchange, catalog: Catalog, message: Message) -> N
         raise Rejection(error, message.id)
 
 
-def _parameter_header_fault(
+def _rejection(verdict: inbound.InboundLadderRejection, message: Message) -> Rejection:
+    return Rejection(RpcError(verdict.code, verdict.message, verdict.data), message.id)
+
+
+def _check_parameter_headers(
     http: HttpExchange, catalog: Catalog, message: Message
 ) -> inbound.InboundLadderRejection | None:
-    name, arguments = message.params.get("name"), message.params.get("arguments") or {}
+    name = message.params.get("name")
+    arguments = message.params.get("arguments") or {}
     if (
         message.method != "tools/call"
         or not isinstance(name, str)

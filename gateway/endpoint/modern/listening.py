@@ -55,7 +55,7 @@ class Listener(ConnectedClient):
         )
 
     async def subscribe(self, uris: list[str], peer: Peer) -> None:
-        """The acknowledgement leaves out whatever cannot be had."""
+        """Subscribe to the resources. The acknowledgement leaves out those that were refused."""
         refused = set()
 
         async def add(uri: str) -> None:
@@ -78,10 +78,8 @@ async def listen(
 ) -> None:
     uris = _wanted_uris(http, message)
     caller = catalog.caller
-    if (
-        sum(isinstance(f, Listener) and f.catalog.caller.id == caller.id for f in clients.all)
-        >= MAX_PER_CALLER
-    ):
+    own = [each for each in clients.all if each.catalog.caller.id == caller.id]
+    if sum(isinstance(each, Listener) for each in own) >= MAX_PER_CALLER:
         error = RpcError(
             INTERNAL_ERROR, f"A caller may have at most {MAX_PER_CALLER} listen streams"
         )
@@ -110,11 +108,11 @@ def _wanted_uris(http: HttpExchange, message: Message) -> list[str]:
     wanted = message.params.get("notifications")
     uris = as_object(wanted).get("resourceSubscriptions") or []
     if not isinstance(wanted, dict):
-        fault = "params.notifications must be an object"
+        complaint = "params.notifications must be an object"
     elif not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
-        fault = "resourceSubscriptions must be a list of URIs"
+        complaint = "resourceSubscriptions must be a list of URIs"
     elif len(uris) > MAX_SUBSCRIPTIONS:
-        fault = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
+        complaint = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
     else:
         return list(dict.fromkeys(uris))
-    raise Rejection(RpcError(INVALID_PARAMS, fault), message.id, status=200)
+    raise Rejection(RpcError(INVALID_PARAMS, complaint), message.id, status=200)

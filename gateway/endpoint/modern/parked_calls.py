@@ -25,7 +25,7 @@ _Work = Callable[[Peer], Coroutine[Any, Any, JsonObject]]
 
 
 class RunningCall:
-    """Each round of the call is one HTTP request, which attaches to it."""
+    """A call that may take several rounds. Each round is one HTTP request, which attaches."""
 
     def __init__(self, owner: str | None, message: Message, work: _Work) -> None:
         self._capabilities = client_info.relayed_capabilities(
@@ -40,7 +40,7 @@ class RunningCall:
         self.task = asyncio.create_task(self._run(work, peer))
 
     def attach(self, message: Message) -> None:
-        """The outbox closes when the round is over: the call has ended, or asks something."""
+        """Start a round. Its outbox closes when the call ends, or asks something."""
         self.outbox = Outbox()
         self._meta = message.meta
 
@@ -95,11 +95,12 @@ class ParkedCalls:
         handle = secrets.token_urlsafe(16)
         own[handle] = call, time.monotonic()
         if len(own) > MAX_PARKED_PER_CALLER:
-            own.pop(next(iter(own)))[0].task.cancel()
+            oldest, _ = own.pop(next(iter(own)))
+            oldest.task.cancel()
         return handle
 
     def take(self, caller_id: str, handle: str) -> RunningCall:
-        """A handle works once, so that a repeated retry cannot run anything twice."""
+        """Remove and return a parked call. A handle works once, so a retry cannot run it twice."""
         if parked := self._parked.get(caller_id, {}).pop(handle, None):
             return parked[0]
         raise RpcError(INVALID_PARAMS, "Invalid requestState: its call has expired, or has gone on")

@@ -16,7 +16,7 @@ from registry.protocol import RpcError, as_object
 
 
 class RequestStates:
-    """A seal opens only for the same caller, URL, method and name."""
+    """Encrypts each state, so that it opens only for the same caller, URL, method and name."""
 
     def __init__(self, cipher: MultiFernet, replicas: Replicas) -> None:
         self._cipher = cipher
@@ -25,7 +25,7 @@ class RequestStates:
     def seal(self, content: JsonObject, catalog: Catalog, message: Message) -> str:
         # Also for an upstream's own state, which may mean something only to this replica's child.
         content = content | {"replica": self._replicas.own_name}
-        return self._cipher.encrypt(jsontext.encode([_bond(catalog, message), content])).decode()
+        return self._cipher.encrypt(jsontext.encode([_binding(catalog, message), content])).decode()
 
     def open(self, state: object, catalog: Catalog, message: Message) -> JsonObject:
         with suppress(InvalidToken, ValueError):
@@ -34,13 +34,13 @@ class RequestStates:
                 isinstance(state, str)
                 and urlsafe_b64encode(urlsafe_b64decode(state)).decode() == state
             ):
-                bond, content = jsontext.parse(self._cipher.decrypt(state))
-                if bond == _bond(catalog, message):
+                binding, content = jsontext.parse(self._cipher.decrypt(state))
+                if binding == _binding(catalog, message):
                     return dict(content)
         raise RpcError(INVALID_PARAMS, "Invalid requestState: it was not issued for this request")
 
 
-def _bond(catalog: Catalog, message: Message) -> list[object]:
+def _binding(catalog: Catalog, message: Message) -> list[object]:
     name = message.params.get("name", message.params.get("uri"))
     inner = as_object(message.params.get("arguments")).get("name") if name == EXECUTE else None
     return [catalog.caller.id, catalog.target.path, message.method, name, inner]

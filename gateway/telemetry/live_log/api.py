@@ -1,3 +1,5 @@
+"""The live log at /api/logs."""
+
 from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -32,7 +34,8 @@ class LogView(APIView):
     )
     def get(self, request: Request) -> Response:
         """The entries that the caller may see, oldest first."""
-        if (lowest := _SPELLINGS.get(request.query_params.get("level", "").upper())) is None:
+        lowest = _SPELLINGS.get(request.query_params.get("level", "").upper())
+        if lowest is None:
             raise serializers.ValidationError({"level": f"Use one of: {', '.join(LEVELS)}."})
         return Response(visible_entries(Access(caller(request), live.current), log.after(), lowest))
 

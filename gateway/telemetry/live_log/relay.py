@@ -29,10 +29,13 @@ class Relay:
         self._has_joined = threading.Event()
 
     def start(self) -> None:
-        log.on_clear = lambda: setattr(self, "_is_clear_due", True)
+        log.on_clear = self._request_clear
         start_in_thread("log relay", self._run())
         if self._also_receives:
             self._has_joined.wait(RETRY_SECONDS)
+
+    def _request_clear(self) -> None:
+        self._is_clear_due = True
 
     async def _run(self) -> None:
         layer: Any = get_channel_layer()
@@ -54,7 +57,8 @@ class Relay:
     async def _receive(self, layer: Any) -> NoReturn:
         while True:
             try:
-                await layer.group_add(GROUP, channel := await layer.new_channel())
+                channel = await layer.new_channel()
+                await layer.group_add(GROUP, channel)
                 break
             except (RedisError, OSError):
                 await asyncio.sleep(RETRY_SECONDS)

@@ -15,7 +15,7 @@ from registry.access.callers import Caller, presented_key
 from registry.access.decisions import Access
 from registry.directory.live import live
 from registry.directory.published import hash_key
-from registry.events.live_log import log, visible_entries
+from registry.events.live_log import LogReader, log, visible_entries
 from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
 from registry.lib.lifecycle import stopping
@@ -25,7 +25,8 @@ RECHECK_SECONDS = 0.5
 # Entries are gathered this long, so that a busy gateway does not wake the socket for each.
 GATHER_SECONDS = 0.02
 
-_GOING_AWAY, _NO_LONGER_ALLOWED = 4001, 4401
+_GOING_AWAY = 4001
+_NO_LONGER_ALLOWED = 4401
 
 
 class LogSocket(AsyncWebsocketConsumer):
@@ -56,7 +57,7 @@ class LogSocket(AsyncWebsocketConsumer):
         return live.current.caller_named(f"user:{user.pk}") if user else None
 
     async def _has_its_session(self) -> bool:
-        """Signing out ends it, and so does a new password."""
+        """Whether the browser session is still good. Signing out or a new password ends it."""
         if self._key is not None or live.is_database_down:
             return True
         session = self.scope["session"]
@@ -71,25 +72,33 @@ class LogSocket(AsyncWebsocketConsumer):
             await self._stream(caller)
 
     async def _stream(self, caller: Caller | None) -> None:
-        """Reads the log from its own position, so a slow reader only misses what has rolled off."""
-        after = parse_qs(self.scope["query_string"].decode("latin-1")).get("after", [""])[0]
-        position = int(after) if after.isascii() and after.isdigit() and len(after) < 20 else 0
-        loop, news = asyncio.get_running_loop(), asyncio.Event()
+        reader = LogReader(self._requested_position())
+        loop = asyncio.get_running_loop()
+        has_new_entries = asyncio.Event()
+
+        def wake() -> None:
+            if not has_new_entries.is_set():
+                loop.call_soon_threadsafe(has_new_entries.set)
+
         checked_at = time.monotonic()
-        with log.listening(lambda: news.is_set() or loop.call_soon_threadsafe(news.set)):
+        with log.listening(wake):
             while caller and not stopping.is_set():
-                news.clear()
-                if entries := log.after(position):
-                    position = entries[-1].id
+                has_new_entries.clear()
+                if entries := reader.read():
                     for entry in visible_entries(Access(caller, live.current), entries):
                         await self.send(jsontext.to_text(entry))
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(news.wait(), RECHECK_SECONDS)
+                    await asyncio.wait_for(has_new_entries.wait(), RECHECK_SECONDS)
                     await asyncio.sleep(GATHER_SECONDS)
                 if time.monotonic() - checked_at >= RECHECK_SECONDS:
                     caller = self._caller() if await self._has_its_session() else None
                     checked_at = time.monotonic()
         await self.close(_GOING_AWAY if caller else _NO_LONGER_ALLOWED)
+
+    def _requested_position(self) -> int:
+        """The ID of the last entry that a reconnecting reader has seen, or else 0."""
+        after = parse_qs(self.scope["query_string"].decode("latin-1")).get("after", [""])[0]
+        return int(after) if after.isascii() and after.isdigit() and len(after) < 20 else 0
 
 
 log_socket: Any = AuthMiddlewareStack(LogSocket.as_asgi())
