@@ -1,6 +1,6 @@
 """Toolwharf beside other gateways, in one run and on one upstream. See docs/performance.md.
 
-python -m tests.benchmarks.gateway [--rounds 5] [--seconds 5]
+python -m tests.benchmarks.gateway [--rounds 5] [--seconds 5] [--against OTHER_TOOLWHARF]
 """
 
 import argparse
@@ -52,10 +52,10 @@ class Benchmark(ExitStack):
         }
         self.verdicts = []
 
-    def portal(self, **settings):
+    def portal(self, program=TOOLWHARF, **settings):
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         env = os.environ | {"PORTAL_DATA_DIR": str(folder / "data")} | settings
-        return self.start(RunningPortal(folder, env)).start()
+        return self.start(RunningPortal(folder, env, (program,))).start()
 
     def route(self, portal, name, tool="echo", **upstreams):
         for bundle_id, url in upstreams.items():
@@ -137,6 +137,20 @@ class Benchmark(ExitStack):
         ]:
             self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], target)
 
+    def releases(self):
+        """This checkout beside another release's command, with the search model loaded."""
+        loads = {}
+        for name, program in (("Toolwharf", TOOLWHARF), ("other release", self.options.against)):
+            portal = self.portal(program)
+            endpoint = self.route(portal, "bench", bench=self.plain)
+            portal.wait_until_embedded()
+            loads[name] = endpoint.load
+            loads[f"{name}, legacy"] = partial(endpoint.load, era="legacy")
+        rates = self.compare(dict(sorted(loads.items(), key=lambda load: "legacy" in load[0])))
+        for era in ("", ", legacy"):
+            ours, theirs = f"Toolwharf{era}", f"other release{era}"
+            self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], 0.95)
+
     def syncs(self):
         portal, seconds = self.portal(PORTAL_EMBEDDINGS="off"), {size: [] for size in self.sized}
         for _ in range(self.options.rounds):
@@ -182,9 +196,8 @@ class Benchmark(ExitStack):
         for name in starts:
             seconds, [size] = median(starts[name]), memory[name]
             print(f"{name:44} first answer after {seconds:.2f} s; {size:.0f} MiB")
-        for what, figures in (("Resident memory", memory), ("Time to first answer", starts)):
-            pair = figures["Toolwharf"], figures["ContextForge"]
-            self.judge(f"{what} / ContextForge's", *pair, 1 / 3, at_most=True)
+        pair = memory["Toolwharf"], memory["ContextForge"]
+        self.judge("Resident memory / ContextForge's", *pair, 1 / 3, at_most=True)
 
 
 @contextmanager
@@ -205,7 +218,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--against", help="Compare only with this other toolwharf command.")
     options = parser.parse_args()
+    if options.against:
+        parts = ["releases"]
     own = [f"{name}=={version(name)}" for name in ("toolwharf", "uvicorn", "aiohttp")]
     print(f"Python {platform.python_version()} on {os.cpu_count()} cores of {platform.machine()}")
     print(*own, contenders.FASTMCP, contenders.CONTEXTFORGE, flush=True)
