@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from django.conf import settings
+from django.db import connection
 
 from portal.config import data_dir
 from portal.server import startup
@@ -22,9 +24,6 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     if not read_secret(os.environ, "DATABASE_URL") and not (folder / "portal.sqlite3").exists():
         raise StartError(f"There is no portal in {folder}. Check PORTAL_DATA_DIR or DATABASE_URL.")
     startup.reach_database()
-    from django.conf import settings
-    from django.db import connection
-
     from portal.backup.backup_file import back_up
 
     if "registry_portalstate" in connection.introspection.table_names():

@@ -38,7 +38,7 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(host: str, port: int) -> None:
+def serve_edge(host: str, port: int) -> None:
     settings = EdgeSettings.read(os.environ)
     is_local = sockets.is_loopback(host)
     if not is_local and not settings.own_key:

@@ -4,9 +4,10 @@ import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from portal.cli import inputs, output
+from portal.cli.baseline import Baseline
 from registry.lib import addresses, jsontext
 from registry.secrets.redaction import Redactor
 from testbench.checker.check import check
@@ -14,11 +15,9 @@ from testbench.checker.grading import Options
 from testbench.checker.rules import IGNORABLE
 from testbench.raw_client.servers import Server
 from testbench.refusals import Refused
+from testbench.suites.cases import Case, read_cases
+from testbench.suites.running import run_suite
 from testbench.variables import REFERENCE, Variables
-
-if TYPE_CHECKING:
-    from portal.cli.baseline import Baseline
-    from testbench.suites.cases import Case
 
 
 @dataclass(frozen=True)
@@ -82,8 +81,6 @@ def execute(
                     is_sound = all(result.status != "fail" for result in out.results)
                     out.report(baseline.judge(exam, out.redactor, is_sound=is_sound))
             if cases:
-                from testbench.suites.running import run_suite
-
                 await run_suite(server, cases, variables, out.report)
         finally:
             if http := getattr(server.wire, "http", None):
@@ -94,19 +91,15 @@ def execute(
     out.finish(given.image or where if options else str(suite_file))
 
 
-def _baseline(path: Path | None, *, updates: bool) -> "Baseline | None":
+def _baseline(path: Path | None, *, updates: bool) -> Baseline | None:
     if path is None and updates:
         raise Refused("--update-baseline needs --baseline.")
     if path is None:
         return None
-    from portal.cli.baseline import Baseline
-
     return Baseline(path, updates=updates)
 
 
-def _cases(path: Path, source: str) -> "list[Case]":
-    from testbench.suites.cases import read_cases
-
+def _cases(path: Path, source: str) -> list[Case]:
     try:
         return read_cases(source)
     except Refused as refusal:

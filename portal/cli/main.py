@@ -1,6 +1,5 @@
 """The `toolwharf` command. Each command imports Django only once its arguments are good."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,8 +8,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.management import execute_from_command_line
 
-from portal.cli import backups
+from portal.cli import backups, importing
+from portal.cli.edge import serve_edge
 from portal.cli.testing import commands
 from portal.server import sockets, startup
 from registry.lib.environment import StartError
@@ -63,8 +66,6 @@ def serve(
     if not sockets.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
     listener = sockets.listen(host, port)
-    # Until the portal runs: a start makes many objects, and little garbage.
-    gc.disable()
     startup.open_database()
     from portal.server.serve import serve
 
@@ -79,8 +80,6 @@ def worker(
     # Until Celery takes over. A KeyboardInterrupt can get lost in an import, and so not end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     startup.set_up_django()
-    from django.conf import settings
-
     from gateway.telemetry.live_log.relay import Relay
     from portal.celery import run_worker
 
@@ -103,8 +102,6 @@ def create_key(
 ) -> None:
     """Print a new key. It cannot be shown again."""
     startup.open_database()
-    from django.core.exceptions import ValidationError
-
     from registry.events.audit_trail import Author
     from registry.models.keys import MAX_LIFE_DAYS, AppKey, default_scopes
 
@@ -126,9 +123,7 @@ def import_file(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
 ) -> None:
     """Register the servers in a file. ${env:NAME} is filled from the environment."""
-    from portal.cli.importing import import_file
-
-    import_file(file, dry_run=dry_run)
+    importing.import_file(file, dry_run=dry_run)
 
 
 @app.command()
@@ -146,9 +141,7 @@ def edge(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8081,
 ) -> None:
     """Serve one route's manifest tools, pulled from a portal's registry. Needs no database."""
-    from portal.cli.edge import serve
-
-    serve(host, port)
+    serve_edge(host, port)
 
 
 @app.command()
@@ -173,7 +166,5 @@ def login_link(user: Annotated[str, typer.Argument(help="A user name.")] = "admi
 )
 def manage(context: typer.Context) -> None:
     """Run any Django command, as manage.py does."""
-    from django.core.management import execute_from_command_line
-
     startup.choose_settings()
     execute_from_command_line(["toolwharf manage", *context.args])

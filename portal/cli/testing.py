@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from portal.cli import local, output, remote
+from testbench.checker.rules import RULES
+
 commands = typer.Typer()
 suites = typer.Typer(help="Regression suites.", no_args_is_help=True)
 commands.add_typer(suites, name="suite")
@@ -27,8 +30,6 @@ Patience = Annotated[float, Option(min=0, help="For the whole job.", metavar="SE
 
 def _list_rules(is_wanted: bool) -> None:
     if is_wanted:
-        from testbench.checker.rules import RULES
-
         for name, rule in RULES.items():
             typer.echo(f"{name:<22}{rule.level:<11}{rule.fix}")
         raise typer.Exit
@@ -63,8 +64,6 @@ def check(
     ] = False,
 ) -> None:
     """Check that a server speaks the protocol. Needs no portal."""
-    from portal.cli import local, output
-
     with output.usage():
         options = local.check_options(call, args, ignore or [], strict=strict)
     lists = header or [], env or [], env_file or [], var or []
@@ -88,8 +87,6 @@ def run_suite(
     debug: Debug = False,
 ) -> None:
     """Run a suite file against a server. Needs no portal."""
-    from portal.cli import local
-
     lists = header or [], env or [], env_file or [], var or []
     given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
     local.execute(given, None, file)
@@ -104,8 +101,6 @@ def start_suite(
     as_json: AsJson = False,
 ) -> None:
     """Run a suite that a portal keeps, and wait for it."""
-    from portal.cli import remote
-
     remote.start_suite(suite_id, portal, timeout, junit, as_json)
 
 
@@ -114,6 +109,4 @@ def sync(
     bundle: Annotated[str, Argument(help="A bundle's ID.")], portal: Portal, timeout: Patience = 900
 ) -> None:
     """Have a portal sync a bundle, and wait for it."""
-    from portal.cli import remote
-
     remote.sync(bundle, portal, timeout)

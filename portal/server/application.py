@@ -6,11 +6,12 @@ from importlib import import_module
 
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
-from django.db import connection, transaction
+from django.db import transaction
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gateway.endpoint.app import is_mcp_path
 from gateway.service import Gateway
+from gateway.telemetry.live_log.relay import Relay
 from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
 from portal.server.middleware import PublicAddress, WholeBody
@@ -19,6 +20,7 @@ from portal.server.replica_listener import ReplicaListener
 from registry.access.rate_limits import rate_limiter
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
+from registry.lib.threads import in_thread
 from registry.models import PortalState
 from testbench.runtime.service import BENCH, Bench
 
@@ -36,7 +38,7 @@ class Portal:
             proxies=settings.TRUSTED_PROXIES,
         )
         self._starting: asyncio.Task[None] | None = None
-        self._django: asyncio.Task[ASGIApp]
+        self._django: ASGIApp
         self._replica_listener = None
         if not settings.IS_EMBEDDED:
             self._replica_listener = ReplicaListener(self._front, self.gateway.endpoint.replicas)
@@ -54,10 +56,6 @@ class Portal:
             self._starting = asyncio.create_task(self._start(), context=contextvars.Context())
         if not self._starting.done():
             await asyncio.shield(self._starting)
-
-    async def pages(self) -> ASGIApp:
-        """Django, once it is loaded. The MCP endpoint answers before that."""
-        return await asyncio.shield(self._django)
 
     @property
     def has_forwarded_work(self) -> bool:
@@ -81,10 +79,12 @@ class Portal:
         live.stop_polling()
 
     async def _start(self) -> None:
-        await asyncio.to_thread(_start_threads)
+        self._django = await in_thread(_load_django)
+        await in_thread(_start_threads)
         self.gateway.start()
         self._bench.start()
-        self._django = asyncio.create_task(asyncio.to_thread(_load_pages_and_jobs))
+        if settings.IS_EMBEDDED:
+            await in_thread(start_embedded_worker)
         if self._replica_listener:
             self._replica_listener.start()
 
@@ -97,8 +97,7 @@ class Portal:
         elif is_mcp_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
-            django = await self.pages()
-            await django({**scope, BENCH: self._bench}, receive, send)
+            await self._django({**scope, BENCH: self._bench}, receive, send)
 
     async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -116,25 +115,15 @@ def remember_public_url() -> None:
         PortalState.note_change()
 
 
+def _load_django() -> ASGIApp:
+    # Django would otherwise import every view during the first request.
+    import_module(settings.ROOT_URLCONF)
+    return WholeBody(ASGIHandler())  # type: ignore[arg-type]
+
+
 def _start_threads() -> None:
-    try:
-        live.start_polling()
-        if not settings.IS_EMBEDDED:
-            from gateway.telemetry.live_log.relay import Relay
-
-            Relay(also_receives=True).start()
-            rate_limiter.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
-        print_live_log()
-    finally:
-        connection.close()
-
-
-def _load_pages_and_jobs() -> ASGIApp:
-    try:
-        import_module(settings.ROOT_URLCONF)
-        django = WholeBody(ASGIHandler())  # type: ignore[arg-type]
-        if settings.IS_EMBEDDED:
-            start_embedded_worker()
-        return django
-    finally:
-        connection.close()
+    live.start_polling()
+    if not settings.IS_EMBEDDED:
+        Relay(also_receives=True).start()
+        rate_limiter.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
+    print_live_log()

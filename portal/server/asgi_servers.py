@@ -1,7 +1,6 @@
 """Running the portal on uvicorn or daphne, and stopping it in good order."""
 
 import asyncio
-import gc
 import signal
 import socket
 import threading
@@ -63,10 +62,6 @@ class Supervisor:
             if not is_under_nohup:
                 asyncio.get_running_loop().add_signal_handler(signum, self._on_signal, signum)
         await self._portal.start()
-        await self._portal.pages()
-        # What a start has loaded stays for good, so no collection need look at it.
-        gc.freeze()
-        gc.enable()
         on_ready()
         await self._signalled.wait()
         now = asyncio.get_running_loop().time

@@ -9,6 +9,7 @@ import time
 from django.conf import settings
 from django.db import connection
 
+from portal import demo
 from portal.server import asgi_servers
 from portal.server.application import Portal, remember_public_url
 from portal.server.process_log import say
@@ -36,9 +37,6 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
         remember_public_url()
         bundles = seed_from_environment(os.environ)
         if with_demo:
-            # Imported here, so that a portal without it does not load the sample servers.
-            from portal import demo
-
             bundles += demo.start()
         # Last, so that a start that fails does not use up the only link.
         if link := links.link_for_this_start():

@@ -1,7 +1,6 @@
 """Getting Django and its database ready, for any command."""
 
 import fcntl
-import gc
 import os
 import shlex
 import sys
@@ -9,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import django
+import psycopg
+import redis
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, connection
@@ -54,8 +55,6 @@ def migrate() -> None:
         _use_write_ahead_log()
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        # A start has turned it off, and migrating makes much garbage.
-        gc.enable()
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     check_secret_key()
 
@@ -87,9 +86,6 @@ def _use_write_ahead_log() -> None:
 
 def _check_services() -> None:
     """Django's pool would retry quietly, and hide the cause."""
-    import psycopg
-    import redis
-
     parameters = connection.get_connection_params()
     try:
         with psycopg.connect(**parameters) as probe:
