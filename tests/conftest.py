@@ -1,20 +1,24 @@
+"""The fixtures that CONTRIBUTING.md lists."""
+
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
+from django.db import connection
 from hypothesis import HealthCheck, settings
+from yarl import URL
 
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
-from scripts.services import free_port
 from tests.servers.manifest import ManifestServer
 from tests.servers.models import ScriptedModels
 from tests.servers.scripted import ScriptedMcp
 from tests.servers.web import WebServer
+from tests.support.databases import SQLITE_FILE, migrated_storage, storage
 from tests.support.people import People
-from tests.support.portals import RunningPortal, storage
-from tests.support.processes import listening
+from tests.support.portals import ForkedPortal, forked_portal
+from tests.support.processes import listening, reserved_port
 
 settings.register_profile(
     "seeded",
@@ -42,9 +46,8 @@ def anyio_backend():
 
 @pytest.fixture(scope="session")
 def shared_portal(tmp_path_factory):
-    """Embedded on uvicorn, or on PostgreSQL, Redis, a Celery worker and daphne."""
-    folder = tmp_path_factory.mktemp("portal")
-    with storage(folder) as env, RunningPortal(folder, env) as portal:
+    """On uvicorn: embedded, or with PostgreSQL, Redis and a Celery worker."""
+    with forked_portal(tmp_path_factory.mktemp("portal")) as portal:
         yield portal.start()
 
 
@@ -66,17 +69,46 @@ def people(portal):
 @pytest.fixture(scope="session")
 def protected():
     """The origin of an OAuth-protected server."""
-    port = free_port()
+    port = reserved_port()
     with listening([sys.executable, "-m", "tests.servers.protected", str(port)], port):
         yield f"http://127.0.0.1:{port}"
 
 
+@contextmanager
+def portal_maker(folder, env):
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(ForkedPortal(folder, env | settings))
+
+
 @pytest.fixture
 def new_portal(tmp_path):
-    """Makes portals, not yet started, that share storage of their own."""
-    with ExitStack() as stack:
-        env = stack.enter_context(storage(tmp_path))
-        yield lambda **settings: stack.enter_context(RunningPortal(tmp_path, env | settings))
+    """Makes portals, not yet started, that share a migrated database of their own."""
+    with migrated_storage(tmp_path) as env, portal_maker(tmp_path, env) as make:
+        yield make
+
+
+@pytest.fixture
+def new_unmigrated_portal(tmp_path):
+    """As `new_portal`, but the database has no tables yet."""
+    with storage(tmp_path) as env, portal_maker(tmp_path, env) as make:
+        yield make
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(tmp_path_factory, django_db_blocker):
+    """Gives Django in this process a migrated copy, in place of pytest-django's new database."""
+    folder = tmp_path_factory.mktemp("django")
+    with migrated_storage(folder) as env:
+        if "DATABASE_URL" in env:
+            connection.close_pool()
+            connection.settings_dict["NAME"] = URL(env["DATABASE_URL"]).name
+        else:
+            connection.settings_dict["NAME"] = folder / "data" / SQLITE_FILE
+        yield
+        with django_db_blocker.unblock():
+            connection.close()
+            if "DATABASE_URL" in env:
+                connection.close_pool()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Chooses the mode before Django loads, and keeps tests away from the user's own portal."""
+"""Chooses the mode before Django loads, starts its services, and selects the mode's tests."""
 
 import os
 import tempfile
@@ -8,16 +8,26 @@ from pathlib import Path
 import pytest
 
 from scripts import services
+from tests.support import databases
 
 OWN_SETTINGS = ("PORTAL_", "TOOL_", "MCP_", "OTEL_", "DATABASE_URL", "REDIS_URL")
 # A test that uses none of these is the same in both modes, and runs only in the embedded one.
-MODE_FIXTURES = {"shared_portal", "model_portal", "new_portal", "transactional_db", "db"}
+MODE_FIXTURES = {
+    "shared_portal",
+    "model_portal",
+    "new_portal",
+    "new_unmigrated_portal",
+    "transactional_db",
+    "db",
+}
 
+# Why PostgreSQL and Redis cannot be had, if they cannot.
 unavailable = []
 
 
 def pytest_addoption(parser):
     parser.addoption("--mode", choices=["embedded", "production"], default="embedded")
+    parser.addoption("--quick", action="store_true", help="The everyday subset")
     parser.addoption("--full-faults", action="store_true", help="30 s outages, and 100,000 calls")
 
 
@@ -26,6 +36,10 @@ def pytest_load_initial_conftests(early_config):
     stack = ExitStack()
     early_config.add_cleanup(stack.close)
     scratch = isolate(stack)
+    # The processes that xdist starts inherit the first one's folder and services.
+    is_first_process = databases.RUN_FOLDER_VARIABLE not in os.environ
+    if is_first_process:
+        os.environ[databases.RUN_FOLDER_VARIABLE] = str(scratch)
     os.environ["PORTAL_DATA_DIR"] = str(scratch / "data")
     # Tests of search turn the model on for themselves.
     os.environ["PORTAL_EMBEDDINGS"] = "off"
@@ -33,13 +47,15 @@ def pytest_load_initial_conftests(early_config):
     if early_config.known_args_namespace.mode == "production":
         try:
             start_services(stack, scratch)
+            if is_first_process:
+                stack.callback(databases.drop_database, databases.postgresql_template_name())
         except services.Unavailable as error:
             unavailable.append(str(error))
     return (yield)
 
 
 def isolate(stack):
-    """Forgets the user's own settings, and returns a scratch folder."""
+    """Forget the user's own settings, and return a scratch folder."""
     for name in [name for name in os.environ if name.startswith(OWN_SETTINGS)]:
         del os.environ[name]
     scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="toolwharf-test-")))
@@ -48,15 +64,20 @@ def isolate(stack):
 
 
 def start_services(stack, scratch):
-    database_url = os.environ.get("TEST_DATABASE_URL") or stack.enter_context(
-        services.postgresql(scratch / "postgresql")
-    )
-    redis_url = os.environ.get("TEST_REDIS_URL") or stack.enter_context(
-        services.redis_server(scratch / "redis")
-    )
-    os.environ["DATABASE_URL"] = database_url
-    os.environ["REDIS_URL"] = redis_url
+    """Start PostgreSQL and Redis, unless the environment names servers to use."""
+    is_own_postgresql = not os.environ.get("TEST_DATABASE_URL")
+    if is_own_postgresql:
+        postgresql = services.postgresql(scratch / "postgresql")
+        os.environ["TEST_DATABASE_URL"] = stack.enter_context(postgresql)
+    if not os.environ.get("TEST_REDIS_URL"):
+        os.environ["TEST_REDIS_URL"] = stack.enter_context(services.redis_server(scratch / "redis"))
+    os.environ["DATABASE_URL"] = os.environ["TEST_DATABASE_URL"]
+    os.environ["REDIS_URL"] = os.environ["TEST_REDIS_URL"]
     os.environ["PORTAL_SECRET_KEY"] = "a secret key for tests, and for nothing else"
+    if is_own_postgresql:
+        # Its data is thrown away, so no commit need wait for the disk.
+        databases.administer("ALTER SYSTEM SET fsync = off")
+        databases.administer("SELECT pg_reload_conf()")
 
 
 def pytest_report_header(config):
@@ -64,21 +85,27 @@ def pytest_report_header(config):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "once: needs a portal, but not both modes")
+    config.addinivalue_line("markers", "once: needs a portal, but the mode cannot matter")
     config.addinivalue_line("markers", "production: runs only in that mode")
+    config.addinivalue_line("markers", "slow: left out by --quick")
+    if unavailable and os.environ.get("CI"):
+        raise pytest.UsageError(unavailable[0])
+
+
+def is_selected(item, option):
+    if option.quick and item.get_closest_marker("slow"):
+        return False
+    if item.get_closest_marker("production"):
+        return option.mode == "production"
+    if option.mode == "embedded":
+        return True
+    # The production mode repeats the tests in which it can matter, except in a quick run.
+    can_matter = MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once")
+    return bool(can_matter) and not option.quick
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.option.mode == "embedded":
-        items[:] = [item for item in items if not item.get_closest_marker("production")]
-        return
-    items[:] = [
-        item
-        for item in items
-        if item.get_closest_marker("production")
-        or (MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once"))
-    ]
-    if unavailable and os.environ.get("CI"):
-        raise pytest.UsageError(unavailable[0])
-    for item in items if unavailable else []:
-        item.add_marker(pytest.mark.skip(reason=unavailable[0]))
+    items[:] = [item for item in items if is_selected(item, config.option)]
+    if unavailable:
+        for item in items:
+            item.add_marker(pytest.mark.skip(reason=unavailable[0]))

@@ -5,11 +5,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.bench import admin_bench
-from tests.support.waiting import PATIENCE, missing
+from tests.support.requirements import skip_or_fail
+from tests.support.waiting import WAIT_SECONDS
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
-expect.set_options(timeout=PATIENCE * 1000)
+expect.set_options(timeout=WAIT_SECONDS * 1000)
 
 
 # Not for the whole session: while Playwright runs, this thread has an event loop.
@@ -17,7 +18,7 @@ expect.set_options(timeout=PATIENCE * 1000)
 def browser(shared_portal):
     """A browser, and the cookies of a signed-in admin."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        missing("There is no chromium on PATH.")
+        skip_or_fail("There is no chromium on PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
         page = browser.new_page()

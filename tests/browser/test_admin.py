@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.servers.manifest import manifest_tool
 from tests.support.agents import Agent
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import WAIT_SECONDS
 
 
 def shown_fields(page):
@@ -67,7 +67,7 @@ def test_syncs_show_their_status_live(page, portal, manifest):
     portal.add_bundle("shop", url=manifest.url)
     go_on = threading.Semaphore(0)
     manifest.routes["/manifest"] = lambda request: (
-        go_on.acquire(timeout=PATIENCE) and manifest.document
+        go_on.acquire(timeout=WAIT_SECONDS) and manifest.document
     )
     page.goto("/admin/registry/bundle/")
     row = page.locator("#result_list tbody tr")

@@ -10,13 +10,13 @@ from playwright.sync_api import expect
 
 from tests.browser.conftest import watched_page
 from tests.support.bench import choose, field, follow, press, rendered
-from tests.support.portals import ROOT, RunningPortal, storage
+from tests.support.commands import ROOT
+from tests.support.portals import forked_portal
 
 
 @pytest.fixture(scope="module")
 def demo(browser, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    with storage(folder) as env, RunningPortal(folder, env) as portal:
+    with forked_portal(tmp_path_factory.mktemp("demo")) as portal:
         portal.start("--demo")
         page = browser[0].new_page()
         page.goto(re.search(r"\S+/login/\S+", portal.greeting)[0])

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.servers.models import KEY, chunk, refusal, streamed
 from tests.servers.scripted import text, tool
 from tests.support.bench import field, follow, press
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import WAIT_SECONDS
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_keeps_the_conversation
     expect(turn).to_contain_text("Once upon")
     press(chat, "Stop")
     expect(turn).to_contain_text("Stopped.")
-    assert has_hung_up.wait(PATIENCE)
+    assert has_hung_up.wait(WAIT_SECONDS)
     expect(say(chat, "Go on").get_by_role("alert")).to_contain_text("HTTP 429")
     expect(say(chat, "Now")).to_contain_text("The end.")
     assert [m["content"] for m in models.asked[-1]["messages"]] == [
@@ -172,7 +172,7 @@ def test_with_the_option_off_a_call_waits_for_the_one_before_it(chat, shop, mode
 
 @pytest.mark.once
 def test_several_models_answer_side_by_side_and_one_failing_stops_no_other(chat, models):
-    both = threading.Barrier(2, timeout=PATIENCE)
+    both = threading.Barrier(2, timeout=WAIT_SECONDS)
     chat.get_by_text("Compare", exact=True).last.click()
     for name in ("p/b", "rules"):
         chat.get_by_role("checkbox", name=name).check()

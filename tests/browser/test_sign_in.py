@@ -5,16 +5,15 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from scripts.services import free_port
 from tests.browser.conftest import watched_page
 from tests.support.bench import choose, field, follow, press, rendered
 from tests.support.people import People
-from tests.support.processes import listening
+from tests.support.processes import listening, reserved_port
 
 
 @pytest.fixture
 def with_provider(new_portal, tmp_path):
-    port = free_port()
+    port = reserved_port()
     portal = new_portal(
         PORTAL_OIDC_ISSUER=f"http://127.0.0.1:{port}/o",
         PORTAL_OIDC_CLIENT_ID="portal",

@@ -1,16 +1,15 @@
 """The checker finds no failure in real servers, nor in the portal's own gateway."""
 
 import json
-import subprocess
 import sys
 
 import pytest
 
-from tests.support.portals import TOOLWHARF
+from tests.support.commands import run_toolwharf
 
 
 def failures(*arguments):
-    ran = subprocess.run([TOOLWHARF, "check", "--json", *arguments], capture_output=True, text=True)
+    ran = run_toolwharf("check", "--json", *arguments)
     report = json.loads(ran.stdout)
     assert report["passed"] >= 12, report
     return [result for result in report["results"] if result["status"] == "fail"]

@@ -10,8 +10,8 @@ from importlib.metadata import version
 import pytest
 
 from scripts import services
-from tests.support.processes import listening
-from tests.support.waiting import missing
+from tests.support.processes import listening, reserved_port
+from tests.support.requirements import skip_or_fail
 
 SDK = f"mcp=={version('mcp')}"
 
@@ -20,7 +20,7 @@ def download_sdk_sources(folder):
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", "mcp", SDK]
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if result.returncode:
-        missing(f"The sources of {SDK} cannot be fetched: {result.stderr[-1000:]}")
+        skip_or_fail(f"The sources of {SDK} cannot be fetched: {result.stderr[-1000:]}")
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         archive.extractall(folder, filter="data")
 
@@ -31,7 +31,7 @@ def fixture_url():
     env = os.environ | {
         "PYTHONPATH": str(next(sources.glob("*/examples/servers/everything-server")))
     }
-    port = services.free_port()
+    port = reserved_port()
     with listening([sys.executable, "-m", "mcp_everything_server", "--port", str(port)], port, env):
         yield f"http://127.0.0.1:{port}/mcp"
 

@@ -8,10 +8,9 @@ import anyio
 import pytest
 from mcp_types import ElicitResult
 
-from scripts.services import free_port
 from tests.servers import sdk_server
 from tests.support.agents import REVISIONS
-from tests.support.processes import listening
+from tests.support.processes import listening, reserved_port
 from tests.support.sdk import sdk_client
 
 pytestmark = pytest.mark.once
@@ -21,7 +20,7 @@ ERAS, TRANSPORTS = ("legacy", "modern"), ("streamable-http", "sse", "stdio")
 
 @pytest.fixture(scope="module")
 def bundles(shared_portal):
-    command, port = [sys.executable, sdk_server.__file__], free_port()
+    command, port = [sys.executable, sdk_server.__file__], reserved_port()
     places = {
         "streamable-http": {"url": f"http://127.0.0.1:{port}/mcp"},
         "sse": {"url": f"http://127.0.0.1:{port}/sse"},

@@ -6,15 +6,16 @@ import pwd
 import re
 import secrets
 import signal
-import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from scripts import services
 from tests.support.certificates import self_signed
-from tests.support.portals import ROOT, TOOLWHARF, RunningPortal
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.commands import ROOT, TOOLWHARF
+from tests.support.portals import ForkedPortal
+from tests.support.processes import is_listening, reserved_port
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 PREFIX = "/tools"
 
@@ -54,11 +55,11 @@ def nginx_configuration(folder, ports, replicas, certificate):
     return f"{head} http {{ access_log off; {paths}\n{text}}}"
 
 
-class Cluster(RunningPortal):
-    """As a RunningPortal, it is what a user sees: one https URL with a path."""
+class Cluster(ForkedPortal):
+    """As a ForkedPortal, it is what a user sees: one https URL with a path."""
 
     def __init__(self, folder):
-        self.stack, ports = ExitStack(), [services.free_port() for _ in range(5)]
+        self.stack, ports = ExitStack(), [reserved_port() for _ in range(5)]
         self.certificate = self_signed(folder / "nginx.pem")
         self.postgresql = self.stack.enter_context(
             Service(partial(services.postgresql, folder / "postgresql", ports[0]))
@@ -98,7 +99,7 @@ class Cluster(RunningPortal):
         self.stack.callback(nginx.terminate)
         eventually(lambda: nginx.poll() is not None or is_listening(self.front_port))
         assert nginx.poll() is None
-        self.admin_key = self.run("key", "create", "root", "--scope", "admin").stdout.strip()
+        self.admin_key = self.new_admin_key()
         return self
 
     def start_worker(self):
@@ -115,7 +116,7 @@ class Cluster(RunningPortal):
             assert all(self.replicas[number].poll() is None for number in numbers), self.output
             return self.output.count("running at") == wanted
 
-        eventually(have_started, 4 * PATIENCE)
+        eventually(have_started, 4 * WAIT_SECONDS)
 
     def at(self, number, path):
         """Past nginx."""
@@ -135,9 +136,4 @@ class Cluster(RunningPortal):
                 replica.send_signal(signal.SIGINT)
             super().__exit__()
             for replica in filter(None, self.replicas):
-                replica.wait(PATIENCE)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+                replica.wait(WAIT_SECONDS)

@@ -6,8 +6,9 @@ import pytest
 
 from scripts import services
 from tests.production.cluster import Cluster
-from tests.support.processes import listening
-from tests.support.waiting import eventually, missing
+from tests.support.processes import listening, reserved_port
+from tests.support.requirements import skip_or_fail
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="package")
@@ -15,7 +16,7 @@ def shared_cluster():
     try:
         services.programs(services.NGINX)
     except services.Unavailable as error:
-        missing(str(error))
+        skip_or_fail(str(error))
     # Not pytest's folder, which PostgreSQL's user cannot enter.
     with TemporaryDirectory(prefix="toolwharf-cluster-") as folder:
         Path(folder).chmod(0o755)
@@ -32,7 +33,7 @@ def portal(shared_cluster):
 @pytest.fixture
 def counting(portal):
     """The bundle `up`, once both replicas serve it."""
-    port = services.free_port()
+    port = reserved_port()
     with listening([sys.executable, "-m", "tests.servers.counting", str(port)], port):
         portal.add_bundle("up", kind="mcp", url=f"http://127.0.0.1:{port}/mcp")
         eventually(lambda: portal.metric("toolwharf_tools") == [2, 2])

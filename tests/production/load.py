@@ -11,7 +11,7 @@ from itertools import count
 import aiohttp
 
 from registry import protocol
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 MAX_CALLS = 400_000
 
@@ -46,7 +46,7 @@ class Load:
                 time.monotonic() > until
                 and all(now >= was + calls for now, was in zip(self.calls_of, before, strict=True))
             ),
-            2 * PATIENCE + seconds,
+            2 * WAIT_SECONDS + seconds,
         )
 
     def unrecorded(self):
@@ -62,7 +62,7 @@ class Load:
             ssl=ssl.create_default_context(cafile=self.portal.certificate)
         )
         headers = {"Authorization": f"Bearer {self.key}", "Accept": "application/json"}
-        timeout = aiohttp.ClientTimeout(total=PATIENCE)
+        timeout = aiohttp.ClientTimeout(total=WAIT_SECONDS)
         async with aiohttp.ClientSession(
             connector=connector, headers=headers, timeout=timeout
         ) as self._http:

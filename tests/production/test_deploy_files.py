@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 
 from portal.config import read_config
 from scripts import services
-from tests.support.portals import ROOT
-from tests.support.waiting import missing
+from tests.support.commands import ROOT
+from tests.support.requirements import skip_or_fail
 
 pytestmark = pytest.mark.production
 
@@ -22,7 +22,7 @@ def program(package, name):
     try:
         return next(services.programs((package,)).parent.rglob(name))
     except services.Unavailable as error:
-        missing(str(error))
+        skip_or_fail(str(error))
 
 
 def test_compose_accepts_its_file_only_once_the_secrets_are_filled_in(tmp_path):

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.benchmarks.mcp_load import process_tree
-from tests.production.cluster import is_listening
 from tests.production.load import Load
 from tests.production.test_replicas import SDK_SERVER, pinned
 from tests.servers.scripted import tool
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.processes import is_listening
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 pytestmark = [pytest.mark.production, pytest.mark.timeout(900)]
 
@@ -33,7 +33,7 @@ def test_sigterm_fails_no_call_and_loses_no_record(portal, load):
         eventually(lambda: '"slow"' in "".join(e["message"] for e in portal.ok("GET", "/api/logs")))
         for number in (0, 1):
             portal.replicas[number].terminate()
-            assert portal.replicas[number].wait(PATIENCE) == 0
+            assert portal.replicas[number].wait(WAIT_SECONDS) == 0
             portal.start_replicas(number)
             eventually(lambda number=number: portal.metric("toolwharf_calls_total")[number] > 20)
         assert slow.result() == "slow"
@@ -58,7 +58,7 @@ def test_a_draining_replica_still_gets_the_answer_to_its_question(portal):
         .result("tools/call", retry)["content"][0]["text"]
         .startswith("t: w")
     )
-    assert portal.replicas[0].wait(PATIENCE) == 0
+    assert portal.replicas[0].wait(WAIT_SECONDS) == 0
     portal.start_replicas(0)
 
 
@@ -145,7 +145,7 @@ def test_calls_go_on_without_postgresql_and_their_records_wait(
     print(f"{len(load.answered)} calls, {sum(waiting):.0f} records waited")
     assert load.failures == []
     assert min(waiting) > 0
-    eventually(lambda: not load.unrecorded(), 4 * PATIENCE)
+    eventually(lambda: not load.unrecorded(), 4 * WAIT_SECONDS)
     assert has_recovered(portal, upstream)
 
 
@@ -162,13 +162,15 @@ def test_a_worker_killed_in_mid_sync_leaves_no_stuck_job_and_no_half_snapshot(po
 
     upstream.handlers["tools/list"] = stall_once
     job = portal.ok("POST", "bundles/paged/sync?wait=0")
-    assert half_read.wait(PATIENCE)
+    assert half_read.wait(WAIT_SECONDS)
     portal.worker.kill()
     portal.worker.wait()
     assert list(portal.agent().tools()) == ["paged__echo"]
     assert len(portal.ok("GET", "bundles/paged/snapshots")) == 1
     portal.start_worker()
-    eventually(lambda: portal.ok("GET", f"jobs/{job['id']}")["status"] == "published", 3 * PATIENCE)
+    eventually(
+        lambda: portal.ok("GET", f"jobs/{job['id']}")["status"] == "published", 3 * WAIT_SECONDS
+    )
     eventually(lambda: len(portal.agent().tools()) == 6)
 
 

@@ -10,10 +10,10 @@ import pytest
 from websockets.sync.client import connect
 
 from tests.servers.scripted import text, tool
+from tests.support.commands import ROOT
 from tests.support.people import found
-from tests.support.portals import ROOT
 from tests.support.sdk import sdk_client
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 pytestmark = pytest.mark.production
 
@@ -151,7 +151,7 @@ def test_the_live_log_and_a_new_record_are_at_every_replica(portal, counting):
             made = portal.http.post(portal.at(number, "/api/test/call"), json=body, headers=headers)
             record = portal.at(1 - number, f"/api/calls/{made.json()['callId']}")
             assert portal.http.get(record, headers=headers).status_code == 200
-            while f"at {number}" not in json.loads(socket.recv(PATIENCE))["message"]:
+            while f"at {number}" not in json.loads(socket.recv(WAIT_SECONDS))["message"]:
                 pass
 
 

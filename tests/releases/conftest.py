@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from tests.releases.pinned import RELEASES, done, in_shell
-from tests.support.portals import RunningPortal, storage
+from tests.releases.pinned import RELEASES, in_shell
+from tests.support.databases import storage
+from tests.support.portals import ForkedPortal
 
 
 @pytest.fixture(scope="session", params=RELEASES, ids=lambda release: release.folder.name)
@@ -18,13 +19,13 @@ def release(request):
 def opened(request, release, tmp_path_factory):
     """A portal, not yet started, on the data folder, or on the backup in PostgreSQL."""
     folder = tmp_path_factory.mktemp("release")
-    with storage(folder) as env, RunningPortal(folder, env) as portal:
+    with storage(folder) as env, ForkedPortal(folder, env) as portal:
         if request.param == "data-folder":
             release.unpack_data(folder / "data")
-            done(portal, "manage", "migrate")
+            portal.output_of("manage", "migrate")
         else:
             env["PORTAL_SECRET_KEY"] = release.secret_key
-            done(portal, "restore", str(release.folder / "backup.gz"))
+            portal.output_of("restore", str(release.folder / "backup.gz"))
         # Read now, since a running portal goes on writing.
         portal.tables_when_opened = json.loads(in_shell(portal, "rows.py"))
         yield portal
@@ -33,5 +34,5 @@ def opened(request, release, tmp_path_factory):
 @pytest.fixture
 def command_line(tmp_path):
     """For commands that need no running portal. Its data folder does not exist yet."""
-    with RunningPortal(tmp_path, os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data")}) as each:
+    with ForkedPortal(tmp_path, os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data")}) as each:
         yield each

@@ -22,7 +22,7 @@ from pathlib import Path
 from yarl import URL
 
 from tests.plugin import OWN_SETTINGS
-from tests.releases.pinned import done, in_shell, with_programs_in
+from tests.releases.pinned import in_shell, with_programs_in
 from tests.releases.upstreams import (
     ORIGIN,
     SETTINGS,
@@ -291,7 +291,7 @@ def pin_running_portal(portal, upstreams, target):
     baseline = ("--baseline", str(target / "baseline.json"), "--update-baseline")
     # A check that fails writes no baseline, and the scripted server bends some rules.
     bent = set(re.findall(r"\[MUST (\S+)\]", portal.run("check", upstreams.url).stdout))
-    done(portal, "check", upstreams.url, "--ignore", ",".join(bent), *baseline)
+    portal.output_of("check", upstreams.url, "--ignore", ",".join(bent), *baseline)
 
 
 def pin_data(portal, target):
@@ -299,8 +299,8 @@ def pin_data(portal, target):
     tables = json.loads(in_shell(portal, "rows.py"))
     rows = [json.dumps([table, row]) for table in sorted(tables) for row in tables[table]]
     write_lines(target / "rows.jsonl", rows)
-    (target / "export.yaml").write_text(done(portal, "export"), "utf-8")
-    done(portal, "backup", str(target / "backup.gz"))
+    (target / "export.yaml").write_text(portal.output_of("export"), "utf-8")
+    portal.output_of("backup", str(target / "backup.gz"))
     data, compact = Path(portal.env["PORTAL_DATA_DIR"]), portal.folder / "compact.sqlite3"
     with closing(sqlite3.connect(data / "portal.sqlite3")) as database:
         database.execute("VACUUM INTO ?", [str(compact)])

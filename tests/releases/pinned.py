@@ -33,17 +33,10 @@ class Release:
 RELEASES = [Release(folder) for folder in sorted(HERE.glob("v[0-9]*"))]
 
 
-def done(portal, *command, **variables):
-    """The output of a command that succeeds."""
-    result = portal.run(*command, **variables)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 def in_shell(portal, script):
     """Runs a file of `shell/` with the portal's own code and settings."""
     code = f"import runpy; runpy.run_path({str(HERE / 'shell' / script)!r})"
-    return done(portal, "manage", "shell", "--no-imports", "--command", code)
+    return portal.output_of("manage", "shell", "--no-imports", "--command", code)
 
 
 def with_programs_in(folder):

@@ -7,7 +7,7 @@ import re
 import pytest
 
 from tests.releases.pinned import in_shell
-from tests.support.portals import RunningPortal
+from tests.support.portals import ForkedPortal
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +15,7 @@ def current(release, tmp_path_factory):
     folder = tmp_path_factory.mktemp("interfaces")
     # Importing portal.asgi migrates, which is quickest on a database that has its tables.
     release.unpack_data(folder / "data")
-    with RunningPortal(folder, os.environ | {"PORTAL_DATA_DIR": str(folder / "data")}) as portal:
+    with ForkedPortal(folder, os.environ | {"PORTAL_DATA_DIR": str(folder / "data")}) as portal:
         return json.loads(in_shell(portal, "interfaces.py"))
 
 

@@ -1,6 +1,6 @@
 """A portal on a release's data, used with what that release handed out and as it was set up.
 
-One start serves all of these tests.
+One start of the real executable serves all of these tests.
 """
 
 import json
@@ -11,11 +11,11 @@ from websockets.sync.client import connect
 from yarl import URL
 
 from tests.releases.openapi import Contract
-from tests.releases.pinned import done, members, with_programs_in
+from tests.releases.pinned import members, with_programs_in
 from tests.releases.upstreams import ORIGIN, SETTINGS, install_stdio_server, start_upstreams
 from tests.support.people import Person
 from tests.support.portals import RunningPortal
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 SEED = {
     "TOOL_MANIFEST_URL": f"{ORIGIN}/seed/manifest",
@@ -201,7 +201,7 @@ def test_a_held_change_still_waits_and_can_be_published(running):
 def test_the_stored_suite_passes_with_its_secret_variable(running, upstreams):
     key = variables_for(running, {"PORTAL_KEY": running.admin_key})
     command = ("suite", "start", "1", "--portal", running.url, "--json")
-    report = json.loads(done(running, *command, **key))
+    report = json.loads(running.output_of(*command, **key))
     assert (report["passed"], report["failed"]) == (6, 0)
     assert "made-up-variable" in [call.arguments.get("pin") for call in upstreams.called()]
 
@@ -234,7 +234,7 @@ def test_the_urls_that_django_does_not_route_answer(release, running):
     url = f"ws://127.0.0.1:{running.port}/ws/logs"
     # With a limit, the unread entries would hold up the closing handshake.
     with connect(url, additional_headers=key, proxy=None, max_queue=None) as log:
-        assert "message" in json.loads(log.recv(PATIENCE))
+        assert "message" in json.loads(log.recv(WAIT_SECONDS))
 
 
 def test_the_environment_sets_up_a_bundle_and_its_route(running, upstreams):

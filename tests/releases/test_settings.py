@@ -5,7 +5,6 @@ import sys
 
 import pytest
 
-from tests.releases.pinned import done
 from tests.releases.test_running_portal import EDGE, SECRET_SETTINGS, SEED, TRACES
 from tests.releases.upstreams import SETTINGS
 
@@ -44,7 +43,7 @@ def test_an_old_secret_key_opens_the_stored_secrets(release, command_line):
         "PORTAL_SECRET_KEY": "a made-up later key",
         "PORTAL_OLD_SECRET_KEYS": release.secret_key,
     }
-    assert "no longer needed" in done(command_line, "reencrypt", **keys)
+    assert "no longer needed" in command_line.output_of("reencrypt", **keys)
 
 
 def test_every_pinned_setting_is_tried(release):

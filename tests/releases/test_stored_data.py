@@ -6,9 +6,10 @@ import shutil
 
 from ruamel.yaml import YAML
 
-from tests.releases.pinned import done, in_shell
+from tests.releases.pinned import in_shell
 from tests.releases.upstreams import offer_notes
 from tests.servers.scripted import tool
+from tests.support.databases import migrated_sqlite
 
 # A backup leaves these rows out, since they name the original's replicas.
 NOT_IN_A_BACKUP = ["gateway_home"]
@@ -32,19 +33,17 @@ def test_every_row_is_whole(release, opened):
 
 def test_the_backup_is_restored_whole_into_sqlite(release, command_line):
     command_line.env["PORTAL_SECRET_KEY"] = release.secret_key
-    done(command_line, "restore", str(release.folder / "backup.gz"))
+    command_line.output_of("restore", str(release.folder / "backup.gz"))
     tables = json.loads(in_shell(command_line, "rows.py"))
     assert lost_rows(release, tables, NOT_IN_A_BACKUP) == []
 
 
 def test_the_export_is_imported_whole(release, command_line):
-    # An empty portal, made more quickly than by migrating from nothing.
-    release.unpack_data(command_line.folder / "data")
-    done(command_line, "manage", "flush", "--no-input")
+    command_line.env = migrated_sqlite(command_line.folder / "data")
     path = release.folder / "export.yaml"
     variables = dict.fromkeys(re.findall(r"\$\{env:(\w+)\}", path.read_text()), "made-up-value")
-    done(command_line, "import", str(path), **variables)
-    pinned, again = map(YAML(typ="safe").load, (path.read_text(), done(command_line, "export")))
+    command_line.output_of("import", str(path), **variables)
+    pinned, again = map(YAML(typ="safe").load, (path.read_text(), command_line.output_of("export")))
     for kind in ("bundles", "routes"):
         for entry, imported in zip(pinned[kind], again[kind], strict=True):
             assert {name: imported.get(name) for name in entry} == entry

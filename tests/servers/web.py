@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import WAIT_SECONDS
 
 DROP = object()
 
@@ -31,7 +31,7 @@ class Request:
         return json.loads(self.body)
 
     def wait_for_hang_up(self):
-        return bool(select.select([self.connection], [], [], PATIENCE)[0])
+        return bool(select.select([self.connection], [], [], WAIT_SECONDS)[0])
 
 
 @dataclass
@@ -106,7 +106,7 @@ class WebServer(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
     def hang(self, request):
-        self.closed.wait(4 * PATIENCE)
+        self.closed.wait(4 * WAIT_SECONDS)
         return DROP
 
     def received(self, path):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from scripts import services
-from tests.support.processes import listening
-from tests.support.waiting import missing
+from tests.support.processes import listening, reserved_port
+from tests.support.requirements import skip_or_fail
 
 PACKAGES = (
     "@modelcontextprotocol/conformance@0.2.0-alpha.12",
@@ -41,7 +41,7 @@ def node():
     try:
         return Node()
     except services.Unavailable as error:
-        missing(str(error))
+        skip_or_fail(str(error))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def everything(node):
             ("streamable-http", "streamableHttp", "mcp"),
             ("sse", "sse", "sse"),
         ]:
-            port = services.free_port()
+            port = reserved_port()
             env = {"PORT": str(port), "NODE_OPTIONS": preload}
             stack.enter_context(listening(node.command("mcp-server-everything", mode), port, env))
             bundles[transport] = {"kind": "mcp", "url": f"http://127.0.0.1:{port}/{path}"}

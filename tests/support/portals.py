@@ -1,16 +1,15 @@
 """Real portal processes, driven as their users drive them."""
 
 import json
-import os
 import re
 import secrets
 import signal
 import sqlite3
 import ssl
 import subprocess
-import sys
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 import httpx2
@@ -18,31 +17,30 @@ import psycopg
 from yarl import URL
 
 from tests.support.agents import Agent
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.commands import ROOT, TOOLWHARF, ForkedProcess, run_to_end
+from tests.support.databases import SQLITE_FILE, migrated_storage, storage
+from tests.support.waiting import WAIT_SECONDS, eventually
 
-TOOLWHARF = str(Path(sys.executable).with_name("toolwharf"))
-ROOT = Path(__file__).parents[2]
+# The benchmarks and the layout tests take ROOT, TOOLWHARF and storage from here.
+__all__ = ["ROOT", "TOOLWHARF", "ForkedPortal", "RunningPortal", "forked_portal", "storage"]
+
+# Long enough to migrate from nothing on a busy machine.
+START_SECONDS = 120
 
 
-@contextmanager
-def storage(folder):
-    """The environment of a portal with an empty database, in this run's mode."""
-    env = {**os.environ, "PORTAL_DATA_DIR": str(folder / "data")}
-    if not (server := os.environ.get("DATABASE_URL")):
-        yield env
-        return
-    name = f"toolwharf_test_{secrets.token_hex(4)}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            yield env | {"DATABASE_URL": str(URL(server).with_path(name, keep_query=True))}
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+@cache
+def tls_context(certificate):
+    """Shared, since loading the system's certificates takes longer than most tests."""
+    return ssl.create_default_context(cafile=certificate)
 
 
 class RunningPortal:
+    """A portal whose commands are run by the real executable."""
+
+    start_process = subprocess.Popen
+
     def __init__(self, folder, env, program=(TOOLWHARF,), certificate=None):
-        self.verify = ssl.create_default_context(cafile=certificate) if certificate else True
+        self.verify = tls_context(certificate)
         self.folder, self.env, self.program = folder, env, program
         self.is_production = "DATABASE_URL" in env
         self.log = folder / f"portal-{secrets.token_hex(3)}.log"
@@ -50,7 +48,7 @@ class RunningPortal:
         self.server = self.worker = self.admin_key = self.cookies = None
         self.port = 0
         self.emptied_at = datetime.now(UTC)
-        self.http = httpx2.Client(timeout=PATIENCE * 2, trust_env=False, verify=self.verify)
+        self.http = httpx2.Client(timeout=WAIT_SECONDS * 2, trust_env=False, verify=self.verify)
 
     def __enter__(self):
         return self
@@ -65,25 +63,32 @@ class RunningPortal:
 
     def run(self, *arguments, **variables):
         command = [*self.program, *arguments]
-        return subprocess.run(
-            command, env=self.env | variables, cwd=self.folder, capture_output=True, text=True
-        )
+        return run_to_end(self.start_process, command, self.env | variables, self.folder)
+
+    def output_of(self, *arguments, **variables):
+        """Run a command that must succeed, and return what it prints."""
+        result = self.run(*arguments, **variables)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
 
     def spawn(self, *command):
+        """Start a command that writes to the portal's log. Only `toolwharf` can be a fork."""
+        start_process = self.start_process if command[0] == TOOLWHARF else subprocess.Popen
         with self.log.open("a") as log:
-            return subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
+            return start_process(command, env=self.env, cwd=self.folder, stdout=log, stderr=log)
 
     def start(self, *arguments, worker=True):
-        if self.is_production:
-            arguments = ("--server", "daphne", *arguments)
-            self.worker = self.spawn(*self.program, "worker", "--beat") if worker else None
+        if self.is_production and worker:
+            self.worker = self.spawn(*self.program, "worker", "--beat")
         self.launch(*self.program, "serve", "--port", str(self.port), *arguments)
-        self.admin_key = (
-            self.admin_key or self.run("key", "create", "root", "--scope", "admin").stdout.strip()
-        )
+        if not self.admin_key:
+            self.admin_key = self.new_admin_key()
         return self
 
-    def launch(self, *command, seconds=120):
+    def new_admin_key(self):
+        return self.output_of("key", "create", "root", "--scope", "admin").strip()
+
+    def launch(self, *command):
         seen = len(self.output)
         self.server = self.spawn(*command)
 
@@ -91,7 +96,7 @@ class RunningPortal:
             assert self.server.poll() is None, self.output
             return re.search(r'running at (\S+)/[\n"]', self.output[seen:])
 
-        self.url = eventually(address, seconds)[1]
+        self.url = eventually(address, START_SECONDS)[1]
         self.port = self.port or URL(self.url).port
         self.greeting = self.output[seen:]
 
@@ -100,7 +105,7 @@ class RunningPortal:
         for process in processes:
             process.send_signal(signum)
         self.server = self.worker = None
-        return [process.wait(PATIENCE) for process in processes]
+        return [process.wait(WAIT_SECONDS) for process in processes]
 
     def api(self, method, path, body=None, *, key="admin", headers=None, **options):
         key = self.admin_key if key == "admin" else key
@@ -116,7 +121,9 @@ class RunningPortal:
     def create_bundle(self, bundle_id, **fields):
         """Returns the first sync's job, once it has ended."""
         self.ok("POST", "bundles", {"bundleId": bundle_id, **fields})
-        return eventually(lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"], 2 * PATIENCE)
+        return eventually(
+            lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"], 2 * WAIT_SECONDS
+        )
 
     def add_bundle(self, bundle_id, **fields):
         job = self.create_bundle(bundle_id, **fields)
@@ -149,7 +156,7 @@ class RunningPortal:
 
     def browser(self):
         options = {"follow_redirects": True, "trust_env": False, "verify": self.verify}
-        return httpx2.Client(base_url=self.url, timeout=PATIENCE * 2, **options)
+        return httpx2.Client(base_url=self.url, timeout=WAIT_SECONDS * 2, **options)
 
     @contextmanager
     def signed_in(self):
@@ -187,8 +194,8 @@ class RunningPortal:
         if self.is_production:
             connection = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
         else:
-            path = Path(self.env["PORTAL_DATA_DIR"]) / "portal.sqlite3"
-            connection = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None)
+            path = Path(self.env["PORTAL_DATA_DIR"]) / SQLITE_FILE
+            connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
         with closing(connection):
             cursor = connection.execute(query)
             columns = [column[0] for column in cursor.description or []]
@@ -196,7 +203,9 @@ class RunningPortal:
 
     def calls(self, bundle_id, count=1):
         """The bundle's call records, oldest first, once there are so many."""
-        since = f"{self.emptied_at:%Y-%m-%d %H:%M:%S.%f}{'+00' * self.is_production}"
+        since = f"{self.emptied_at:%Y-%m-%d %H:%M:%S.%f}"
+        if self.is_production:
+            since += "+00"
         condition = f"bundle_id = '{bundle_id}' AND started_at > '{since}'"
         query = f"SELECT * FROM gateway_call WHERE {condition} ORDER BY started_at"
         return eventually(lambda: len(rows := self.sql(query)) >= count and rows)
@@ -208,3 +217,16 @@ class RunningPortal:
             else "SELECT name FROM sqlite_master WHERE type = 'table'"
         )
         return str([self.sql(f"SELECT * FROM {table['name']}") for table in self.sql(tables)])
+
+
+class ForkedPortal(RunningPortal):
+    """A portal whose commands are forks, which start sooner and take the tests' shortcuts."""
+
+    start_process = ForkedProcess
+
+
+@contextmanager
+def forked_portal(folder, **settings):
+    """A portal, not yet started, on a migrated database of this run's mode."""
+    with migrated_storage(folder) as env, ForkedPortal(folder, env | settings) as portal:
+        yield portal

@@ -1,31 +1,20 @@
-import os
-import threading
+"""Waiting for a state in another process, which sends no event."""
+
 import time
-from pathlib import Path
 
-import pytest
+# Only a test that fails waits this long.
+WAIT_SECONDS = 30
+# Most states come at once. Asking often for the others would slow down what is awaited.
+FIRST_PAUSE_SECONDS = 0.02
+MAX_PAUSE_SECONDS = 0.2
 
-PATIENCE = 30
 
-
-def eventually(condition, seconds=PATIENCE):
-    """The condition's first true value. For state in another process, which sends no event."""
+def eventually(condition, seconds=WAIT_SECONDS):
+    """Return the condition's first true value."""
     deadline = time.monotonic() + seconds
+    pause = FIRST_PAUSE_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
-        threading.Event().wait(0.02)
+        time.sleep(pause)
+        pause = min(pause * 1.3, MAX_PAUSE_SECONDS)
     return value
-
-
-def is_alive(pid):
-    try:
-        os.kill(pid, 0)
-        stat = Path(f"/proc/{pid}/stat")
-        return not stat.parent.parent.is_dir() or stat.read_text().rpartition(") ")[2][0] != "Z"
-    except (ProcessLookupError, FileNotFoundError):
-        return False
-
-
-def missing(reason):
-    """What cannot be had is a visible skip on a developer's machine, and a failure in CI."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

@@ -7,7 +7,8 @@ import pytest
 from tests.servers import rough_stdio
 from tests.servers.scripted import EVENT_STREAM, text
 from tests.servers.web import DROP, Reply
-from tests.support.waiting import PATIENCE, eventually, is_alive
+from tests.support.processes import is_alive
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 pytestmark = pytest.mark.once
 
@@ -53,7 +54,7 @@ def test_calls_that_find_the_session_forgotten_together_all_run_once(portal, cou
 
     def serve(request):
         if request.method == "POST" and request.headers["Mcp-Session-Id"] == old:
-            together.wait(PATIENCE)
+            together.wait(WAIT_SECONDS)
         return counter.serve(request)
 
     counter.routes["/mcp"] = serve
@@ -180,7 +181,7 @@ def test_calls_past_the_concurrency_limit_wait_their_turn(portal, upstream):
         return json.loads(content["text"])["connectionPools"]
 
     release = threading.Event()
-    upstream.on_call(lambda call: text(release.wait(PATIENCE)))
+    upstream.on_call(lambda call: text(release.wait(WAIT_SECONDS)))
     portal.add_bundle("up", **upstream.bundle, maxConcurrency=2)
     with ThreadPoolExecutor(5) as pool:
         calls = [pool.submit(portal.agent().say, "up__echo") for _ in range(5)]

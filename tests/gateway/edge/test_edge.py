@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.support.portals import RunningPortal
+from tests.support.portals import ForkedPortal
 from tests.support.waiting import eventually
 
 
@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 def edge(tmp_path):
     """It has no database, and is given no place for one."""
     env = {"PATH": os.environ["PATH"], "PORTAL_DATA_DIR": str(tmp_path / "unused")}
-    with RunningPortal(tmp_path, env) as running:
+    with ForkedPortal(tmp_path, env) as running:
         yield running
     assert not (tmp_path / "unused").exists()
     assert "Traceback" not in running.output

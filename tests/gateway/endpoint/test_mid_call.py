@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.servers.scripted import PREFIX, text
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 CALL = {"name": "up__echo"}
 CAPABLE = {"elicitation": {}, "sampling": {}, "roots": {}}
@@ -34,7 +34,7 @@ def asking(server, method):
 
     def ask_live(call):
         yield {"id": "q", "method": method, "params": {"invented": 1}}
-        answer = server.answers.get(timeout=PATIENCE)
+        answer = server.answers.get(timeout=WAIT_SECONDS)
         return text(json.dumps(answer.get("result", answer.get("error"))))
 
     def ask_by_result(call):
@@ -68,7 +68,7 @@ def test_progress_comes_before_the_result_with_the_callers_token(portal, up, era
 
     def work(call):
         yield progress(call, progress=1, invented=True)
-        return text(seen.wait(PATIENCE))
+        return text(seen.wait(WAIT_SECONDS))
 
     up.on_call(work)
     with portal.agent(era=era).streaming(
@@ -119,7 +119,7 @@ def test_cancelling_reaches_the_upstream_and_other_calls_go_on(portal, up, era):
         if era == "legacy":
             agent.notify("notifications/cancelled", {"requestId": "slow"})
             assert list(stream) == []
-    assert hung_up.wait(PATIENCE)
+    assert hung_up.wait(WAIT_SECONDS)
     if up.eras == ("legacy",):
         notice = eventually(
             lambda: [n for n in up.notices if n["method"] == "notifications/cancelled"]
@@ -217,7 +217,9 @@ def test_changed_roots_are_passed_on(portal, new_upstream):
 def test_two_calls_with_one_id_are_never_swapped(portal, up, era):
     release = threading.Event()
     up.on_call(
-        lambda call: (call.arguments["n"] or release.wait(PATIENCE)) and text(call.arguments["n"])
+        lambda call: (
+            (call.arguments["n"] or release.wait(WAIT_SECONDS)) and text(call.arguments["n"])
+        )
     )
     agent = portal.agent(era=era)
 

@@ -8,7 +8,7 @@ from websockets.sync.client import connect
 
 from registry.events import live_log
 from registry.events.live_log import LogStream
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 
 def messages(portal, key="admin", query=""):
@@ -27,7 +27,7 @@ def socket(portal, query="", **headers):
 def receive_until(connection, words):
     entries = []
     while not entries or words not in entries[-1]["message"]:
-        entries.append(json.loads(connection.recv(PATIENCE)))
+        entries.append(json.loads(connection.recv(WAIT_SECONDS)))
     return entries
 
 
@@ -89,7 +89,7 @@ def test_the_socket_sends_the_backlog_then_each_new_entry(portal, upstream):
     with socket(
         portal, f"?after={ids[-2]}", Authorization=f"Bearer {portal.admin_key}"
     ) as connection:
-        assert json.loads(connection.recv(PATIENCE)) == entries[-1]
+        assert json.loads(connection.recv(WAIT_SECONDS)) == entries[-1]
 
 
 def test_the_socket_refuses_strangers_and_drops_a_revoked_key(portal):

@@ -7,21 +7,11 @@ import secrets
 import pytest
 
 from tests.servers.scripted import tool
+from tests.support.databases import migrated_sqlite
 from tests.support.people import People
-from tests.support.portals import RunningPortal
+from tests.support.portals import ForkedPortal
 
 OLD, NEW = (secrets.token_hex(32) for _ in range(2))
-
-
-def embedded(folder, env):
-    own = {name: value for name, value in env.items() if name not in ("DATABASE_URL", "REDIS_URL")}
-    return RunningPortal(folder, own | {"PORTAL_DATA_DIR": str(folder / "embedded")})
-
-
-def done(portal, *command, **variables):
-    result = portal.run(*command, **variables)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 def contents(path):
@@ -63,11 +53,14 @@ def assert_works(portal, upstream, person, key):
         assert "0 plain, 1 secret" in again.bench.get("variables").text
 
 
-def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_path, upstream):
+def test_an_embedded_portal_is_restored_whole_in_either_mode(
+    new_unmigrated_portal, tmp_path, upstream
+):
     """In production mode, this is the move to PostgreSQL."""
     first, second = tmp_path / "first.gz", tmp_path / "second.gz"
-    target = new_portal(PORTAL_SECRET_KEY=OLD)
-    with embedded(tmp_path, target.env) as source:
+    target = new_unmigrated_portal(PORTAL_SECRET_KEY=OLD)
+    env = migrated_sqlite(tmp_path / "embedded") | {"PORTAL_SECRET_KEY": OLD}
+    with ForkedPortal(tmp_path, env) as source:
         person, key = fill(source.start(), upstream)
         gone = source.ok("POST", "keys", {"name": "deleted"})["id"]
         source.ok("DELETE", f"keys/{gone}")
@@ -75,7 +68,7 @@ def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_pat
             "INSERT INTO registry_toolvector (tool_id, model, kind, digest, vector) "
             "SELECT id, 'm', 'hybrid', 'd', '[0.5,1]' FROM registry_tool"
         )
-        done(source, "backup", str(first))
+        source.output_of("backup", str(first))
         assert b"the-bundles-secret" not in gzip.decompress(first.read_bytes())
         assert first.stat().st_mode & 0o077 == 0
 
@@ -83,8 +76,8 @@ def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_pat
             assert (
                 "is not the key" in target.run("restore", str(first), PORTAL_SECRET_KEY=NEW).stderr
             )
-            done(target, "restore", str(first))
-            done(target, "backup", str(second))
+            target.output_of("restore", str(first))
+            target.output_of("backup", str(second))
             assert contents(second) == contents(first)
             assert "in use" in target.run("restore", str(first)).stderr
             target.admin_key = source.admin_key
@@ -92,19 +85,19 @@ def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_pat
             assert target.ok("POST", "keys", {"name": "next"})["id"] > gone
 
             if target.is_production:
-                with RunningPortal(
+                with ForkedPortal(
                     tmp_path, source.env | {"PORTAL_DATA_DIR": str(tmp_path / "back")}
                 ) as back:
-                    done(back, "restore", str(second))
-                    done(back, "backup", str(tmp_path / "third.gz"))
+                    back.output_of("restore", str(second))
+                    back.output_of("backup", str(tmp_path / "third.gz"))
                     assert contents(tmp_path / "third.gz") == contents(first)
 
 
 @pytest.mark.once
-def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, tmp_path):
-    old, path = new_portal(PORTAL_SECRET_KEY=OLD), tmp_path / "old.gz"
-    done(old, "manage", "migrate", "auth")
-    done(old, "manage", "migrate", "testbench", "0004")
+def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_unmigrated_portal, tmp_path):
+    old, path = new_unmigrated_portal(PORTAL_SECRET_KEY=OLD), tmp_path / "old.gz"
+    old.output_of("manage", "migrate", "auth")
+    old.output_of("manage", "migrate", "testbench", "0004")
     for number in (1, 2):
         old.sql(
             f"INSERT INTO auth_user VALUES ({number}, '!', NULL, 0, "
@@ -114,10 +107,10 @@ def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, t
             f"INSERT INTO testbench_systemprompt (name, text, user_id) "
             f"VALUES ('same', '{number}', {number})"
         )
-    done(old, "backup", str(path))
+    old.output_of("backup", str(path))
     assert "exists" in old.run("backup", str(path)).stderr
 
-    new = new_portal(PORTAL_SECRET_KEY=OLD, PORTAL_DATA_DIR=str(tmp_path / "new"))
+    new = new_unmigrated_portal(PORTAL_SECRET_KEY=OLD, PORTAL_DATA_DIR=str(tmp_path / "new"))
     whole = gzip.decompress(path.read_bytes())
     for damaged, cause in [
         (path.read_bytes()[:-20], "damaged"),
@@ -130,7 +123,7 @@ def test_an_older_backup_is_migrated_and_a_bad_one_changes_nothing(new_portal, t
         assert new.sql("SELECT name FROM sqlite_master") == []
     (tmp_path / "bad").write_bytes(whole.replace(b'"auth_user"', b'"typo"') + b"\n")
     assert "edited or damaged ('typo')" in new.run("restore", str(tmp_path / "bad")).stderr
-    done(new, "restore", str(path))
+    new.output_of("restore", str(path))
     prompts = new.sql("SELECT name, text FROM testbench_systemprompt ORDER BY id")
     assert prompts == [{"name": "same", "text": "1"}, {"name": "same (2)", "text": "2"}]
 
@@ -141,12 +134,12 @@ def test_the_secret_key_is_rotated_and_the_old_one_dropped(new_portal, upstream,
     before.stop()
     after = new_portal(PORTAL_SECRET_KEY=NEW)
     assert "PORTAL_OLD_SECRET_KEYS" in after.run("reencrypt").stderr
-    assert "no longer needed" in done(after, "reencrypt", PORTAL_OLD_SECRET_KEYS=OLD)
+    assert "no longer needed" in after.output_of("reencrypt", PORTAL_OLD_SECRET_KEYS=OLD)
     after.admin_key = before.admin_key
     assert_works(after.start(), upstream, person, key)
     assert "is not the key" in before.run("export").stderr
     # A process that has only had the first step reads what the others now write.
-    assert "bundleId: up" in done(before, "export", PORTAL_OLD_SECRET_KEYS=NEW)
+    assert "bundleId: up" in before.output_of("export", PORTAL_OLD_SECRET_KEYS=NEW)
     (tmp_path / "data").mkdir(exist_ok=True)
     (tmp_path / "data/secret-key").write_text(OLD)
-    assert "copy of PORTAL_SECRET_KEY" in done(after, "backup", str(tmp_path / "rotated.gz"))
+    assert "copy of PORTAL_SECRET_KEY" in after.output_of("backup", str(tmp_path / "rotated.gz"))

@@ -12,8 +12,9 @@ import pytest
 
 from tests.servers import faulty
 from tests.servers.scripted import text, tool
-from tests.support.portals import TOOLWHARF
-from tests.support.waiting import PATIENCE, eventually, is_alive
+from tests.support.commands import TOOLWHARF, run_toolwharf
+from tests.support.processes import is_alive
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 SECRET = 's3cr3t-"välue"'
 
@@ -22,9 +23,7 @@ SECRET = 's3cr3t-"välue"'
 def toolwharf(tmp_path):
     def run(*arguments, **env):
         env = os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data"), "DATABASE_URL": "x"} | env
-        return subprocess.run(
-            [TOOLWHARF, *map(str, arguments)], cwd=tmp_path, env=env, capture_output=True, text=True
-        )
+        return run_toolwharf(*arguments, env=env, cwd=tmp_path)
 
     yield run
     assert not (tmp_path / "data").exists()
@@ -83,7 +82,7 @@ def test_a_server_that_hangs_leaves_no_process_even_if_the_check_is_stopped(tool
     with subprocess.Popen([TOOLWHARF, "check", *options]) as checker:
         eventually(lambda: len(list(folder.iterdir())) == seen + 2)
         checker.send_signal(signal.SIGTERM)
-        assert checker.wait(PATIENCE) != 0
+        assert checker.wait(WAIT_SECONDS) != 0
     assert not [path for path in folder.iterdir() if is_alive(int(path.name))]
 
 

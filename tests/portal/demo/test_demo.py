@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,8 +12,9 @@ import httpx2
 import pytest
 from yarl import URL
 
-from tests.support.portals import ROOT
-from tests.support.waiting import missing
+from tests.support.commands import ROOT
+from tests.support.databases import migrated_sqlite
+from tests.support.requirements import skip_or_fail
 
 CALLS = {
     "external__weather_lookup": {"city": "서울"},
@@ -81,12 +83,11 @@ def test_a_restart_keeps_edits_and_refreshes_unedited_urls(new_portal, manifest)
 def test_the_run_script_of_each_mode_serves_the_demo(new_portal, tmp_path):
     portal = new_portal()
     script = "stack" if portal.is_production else "run"
-    of_production = ("DATABASE_URL", "REDIS_URL", "PORTAL_SECRET_KEY")
-    portal.env = {k: v for k, v in portal.env.items() if k not in of_production}
+    portal.env = migrated_sqlite(tmp_path / "data")
+    portal.env.pop("PORTAL_SECRET_KEY", None)
     # PostgreSQL runs as another user under root, and must be able to enter its folder.
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        (tmp_path / "data").mkdir()
         (tmp_path / "data" / "stack-location").write_text(folder)
         restore = []
         key = portal.run("key", "create", "embedded").stdout.strip()
@@ -107,7 +108,7 @@ def uv(*arguments):
     command = [sys.executable, "-m", "uv", "--quiet", *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True)
     if "Failed to fetch" in result.stderr:
-        missing(f"Packages cannot be fetched: {result.stderr}")
+        skip_or_fail(f"Packages cannot be fetched: {result.stderr}")
     assert result.returncode == 0, result.stderr
 
 
@@ -133,21 +134,22 @@ def git_url(folder):
     return f"git+{(folder / 'repo.git').as_uri()}"
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Shared, so that the libraries are unpacked and compiled only once."""
+    folder = tmp_path_factory.mktemp("venv")
+    uv("venv", "--python", sys.executable, folder)
+    yield folder
+    shutil.rmtree(folder)
+
+
 @pytest.mark.timeout(400)
 @pytest.mark.once
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_it_works_when_installed_outside_the_checkout(new_portal, tmp_path, source):
-    venv = tmp_path / "venv"
-    uv("venv", "--python", sys.executable, venv)
-    uv(
-        "pip",
-        "install",
-        "--python",
-        venv,
-        "--constraint",
-        ROOT / "constraints.txt",
-        source(tmp_path),
-    )
+def test_it_works_when_installed_outside_the_checkout(new_portal, venv, tmp_path, source):
+    # --exact removes whatever this source does not ask for.
+    options = ["--exact", "--reinstall-package", "toolwharf", "--python", venv]
+    uv("pip", "install", *options, "--constraint", ROOT / "constraints.txt", source(tmp_path))
     portal = new_portal()
     portal.launch(venv / "bin" / "toolwharf", "serve", "--demo", "--port", "0")
     assert_it_works(portal)

@@ -14,10 +14,10 @@ from mcp.client import oauth
 from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
 
-from scripts.services import free_port
 from tests.support.bench import text_in
 from tests.support.certificates import self_signed
 from tests.support.people import People, found, hidden_fields
+from tests.support.processes import reserved_port
 
 CALLBACK = "http://127.0.0.1:9/callback"
 VERIFIER = "v" * 50
@@ -140,7 +140,7 @@ async def test_a_client_is_known_by_its_metadata_document_under_a_sub_path(
         "redirect_uris": ["http://127.0.0.1:9/cimd/callback"],
         "grant_types": ["authorization_code", "urn:ietf:params:oauth:grant-type:device_code"],
     }
-    port, pages = free_port(), []
+    port, pages = reserved_port(), []
     portal = new_portal(
         SSL_CERT_FILE=str(certificate),
         PORTAL_PUBLIC_URL=f"http://127.0.0.1:{port}/tools",

@@ -6,10 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 
-from scripts.services import free_port
 from tests.servers import rough_stdio
-from tests.support.processes import listening
-from tests.support.waiting import eventually, is_alive
+from tests.support.processes import is_alive, listening, reserved_port
+from tests.support.waiting import eventually
 
 
 def sign_in_link(portal):
@@ -17,8 +16,8 @@ def sign_in_link(portal):
     return found and found[0]
 
 
-def test_everything_survives_a_restart(new_portal, manifest):
-    portal = new_portal().start()
+def test_everything_survives_a_restart(new_unmigrated_portal, manifest):
+    portal = new_unmigrated_portal().start()
     portal.add_bundle("shop", url=manifest.url, apiKey="the-api-key")
     portal.add_route("r", "shop")
     key = portal.new_key("route:r")
@@ -120,7 +119,7 @@ def test_a_bad_scope_makes_no_key(portal):
 
 @pytest.mark.once
 def test_a_database_that_is_not_there_is_named(new_portal):
-    absent = f"127.0.0.1:{free_port()}"
+    absent = f"127.0.0.1:{reserved_port()}"
     portal = new_portal(
         DATABASE_URL=f"postgresql://{absent}/x",
         REDIS_URL=f"redis://{absent}",
@@ -205,12 +204,12 @@ def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp
 
 @pytest.mark.once
 def test_runserver_serves_a_whole_portal_at_its_own_address(new_portal, manifest):
-    portal, port = new_portal(), free_port()
+    portal, port = new_portal(), reserved_port()
     with listening(
         [*portal.program, "manage", "runserver", "--noreload", str(port)], port, portal.env
     ):
         portal.url = f"http://127.0.0.1:{port}"
-        portal.admin_key = portal.run("key", "create", "root", "--scope", "admin").stdout.strip()
+        portal.admin_key = portal.new_admin_key()
         portal.add_bundle("shop", url=manifest.url)
         portal.add_route("r", "shop")
         assert portal.ok("GET", "registry/r")["endpointUrl"] == f"{portal.url}/mcp/r"

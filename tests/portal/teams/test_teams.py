@@ -9,7 +9,7 @@ from websockets.sync.client import connect
 
 from tests.servers.scripted import tool
 from tests.support.bench import text_in
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 ECHOES = {"echoes": {"request": {"method": "tools/call", "params": {"name": "echo"}}}}
 
@@ -213,15 +213,17 @@ def test_a_loss_of_rights_ends_what_is_open(portal, people, shop, era, loss):
     ):
         call = pool.submit(agent.exchange, "tools/call", {"name": "up__echo"})
         person.bench.post("form/send", {"raw": "{}"}, panel="tools", name="up__echo")
-        assert arrived.acquire(timeout=PATIENCE)
-        assert arrived.acquire(timeout=PATIENCE)
+        assert arrived.acquire(timeout=WAIT_SECONDS)
+        assert arrived.acquire(timeout=WAIT_SECONDS)
         if loss == "disabled":
             people.disable(person)
             with pytest.raises(ConnectionClosed):
-                list(iter(lambda: socket.recv(PATIENCE), None))
+                list(iter(lambda: socket.recv(WAIT_SECONDS), None))
         else:
             people.set_role("blue", person, "viewer" if loss == "demoted" else None)
-        assert all("lost the right" in reply["error"]["message"] for reply in call.result(PATIENCE))
+        assert all(
+            "lost the right" in reply["error"]["message"] for reply in call.result(WAIT_SECONDS)
+        )
         assert {row["outcome"] for row in portal.calls("up", 2)} <= {"error", "cancelled"}
         if loss != "demoted":
             assert all("result" in message for message in stream)
@@ -238,7 +240,7 @@ def test_an_open_log_stops_showing_a_former_teams_bundles(portal, people, shop):
             people.visitor().sign_in(person.name)
             heard = ""
             while "with a password" not in heard:
-                heard += socket.recv(PATIENCE)
+                heard += socket.recv(WAIT_SECONDS)
             return f"Sync {job} " in heard
 
         eventually(hears_of_a_sync)
@@ -286,7 +288,7 @@ def test_signing_out_closes_the_log_and_disabling_is_for_good(portal, people, sh
     with connect(url, additional_headers=second.cookie, proxy=None, max_queue=None) as socket:
         second.post("/logout")
         with pytest.raises(ConnectionClosed):
-            list(iter(lambda: socket.recv(PATIENCE), None))
+            list(iter(lambda: socket.recv(WAIT_SECONDS), None))
     people.disable(person)
     people.disable(person, is_active="on")
     assert portal.api("POST", "/mcp", key=key).status_code == 401

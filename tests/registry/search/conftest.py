@@ -3,8 +3,8 @@ import pytest
 from registry.search.choice import DEFAULT_MODEL
 from registry.search.model import hub_files
 from tests.servers.scripted import tool
-from tests.support.portals import RunningPortal, storage
-from tests.support.waiting import missing
+from tests.support.portals import forked_portal
+from tests.support.requirements import skip_or_fail
 
 TOOLS = {
     "get_forecast": "Tomorrow's weather for a city.",
@@ -21,13 +21,13 @@ def model_files():
     try:
         return hub_files(DEFAULT_MODEL, print)
     except OSError as error:
-        missing(f"The model cannot be fetched: {error}")
+        skip_or_fail(f"The model cannot be fetched: {error}")
 
 
 @pytest.fixture(scope="package")
 def model_portal(tmp_path_factory, model_files):
     folder = tmp_path_factory.mktemp("search")
-    with storage(folder) as env, RunningPortal(folder, env | {"PORTAL_EMBEDDINGS": ""}) as portal:
+    with forked_portal(folder, PORTAL_EMBEDDINGS="") as portal:
         yield portal.start()
 
 

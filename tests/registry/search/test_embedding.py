@@ -9,7 +9,7 @@ from registry.search.model import Model, hub_files
 from tests.registry.search.conftest import names
 from tests.servers.scripted import tool
 from tests.servers.web import Reply
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 
 def embeddings(request):
@@ -40,7 +40,7 @@ def test_an_api_embeds_only_what_changed_and_a_new_model_starts_over(new_portal,
     release = threading.Event()
     web.requests.clear()
     web.routes["/v1/embeddings"] = lambda r: (
-        (len(r.json["input"]) == 1 or release.wait(PATIENCE)) and embeddings(r)
+        (len(r.json["input"]) == 1 or release.wait(WAIT_SECONDS)) and embeddings(r)
     )
     office.lists["tools"][0]["annotations"] = {"readOnlyHint": True}
     office.lists["tools"].append(tool("brew", description="Make espresso."))
@@ -110,8 +110,8 @@ def test_a_folder_is_a_model_known_by_its_content(model_files, tmp_path):
     for name, file in zip(("tokenizer.json", "model.onnx"), model_files, strict=True):
         (tmp_path / name).write_bytes(file.read_bytes())
     choice = from_folder(tmp_path)
-    assert Model(choice).embedder(PATIENCE).embed(["hello"], 0).shape == (1, 384)
+    assert Model(choice).embedder(WAIT_SECONDS).embed(["hello"], 0).shape == (1, 384)
     (tmp_path / "model.onnx").write_bytes(b"another model")
     assert from_folder(tmp_path).id != choice.id
     with pytest.raises(EmbeddingFailure, match="could not be loaded"):
-        Model(from_folder(tmp_path)).embedder(PATIENCE)
+        Model(from_folder(tmp_path)).embedder(WAIT_SECONDS)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.servers.manifest import manifest_tool
 from tests.servers.web import Reply
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 LOGIN_PAGE = b"<!DOCTYPE html><html><form><input type=password></form></html>"
 
@@ -170,7 +170,7 @@ def test_syncs_run_on_a_schedule(portal, manifest):
 def test_syncs_asked_for_during_another_share_one_successor(portal, manifest):
     portal.add_bundle("shop", url=manifest.url)
     release = threading.Event()
-    manifest.routes["/manifest"] = lambda request: release.wait(PATIENCE) and manifest.document
+    manifest.routes["/manifest"] = lambda request: release.wait(WAIT_SECONDS) and manifest.document
     running = portal.api("POST", "bundles/shop/sync?wait=0")
     eventually(lambda: len(manifest.requests) == 2)
     waiting = {portal.ok("POST", "bundles/shop/sync?wait=0.1")["id"] for _ in range(3)}
@@ -183,7 +183,7 @@ def test_syncs_asked_for_during_another_share_one_successor(portal, manifest):
 def test_a_job_whose_bundle_was_edited_publishes_nothing_of_the_old(portal, manifest):
     release = threading.Event()
     old = {"bundleId": "shop", "tools": [manifest_tool("old")]}
-    manifest.routes["/old"] = lambda request: release.wait(PATIENCE) and old
+    manifest.routes["/old"] = lambda request: release.wait(WAIT_SECONDS) and old
     portal.ok("POST", "bundles", {"bundleId": "shop", "url": f"{manifest.origin}/old"})
     eventually(lambda: manifest.requests)
     portal.ok("PATCH", "bundles/shop", {"url": manifest.url})

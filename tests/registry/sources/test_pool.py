@@ -14,7 +14,8 @@ from registry.sources.mcp import exclusive, pool, source
 from registry.sources.mcp.roots import RootFence
 from registry.sources.spec import BundleSpec
 from tests.servers import rough_stdio
-from tests.support.waiting import eventually, is_alive
+from tests.support.processes import is_alive
+from tests.support.waiting import eventually
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ from mcp_types import version
 from registry import protocol
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import Http
-from scripts.services import free_port
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import RULES
@@ -16,7 +15,7 @@ from testbench.raw_client.servers import Server
 from testbench.raw_client.wires import OutsideWire
 from tests.servers import faulty
 from tests.servers.web import Reply
-from tests.support.waiting import is_alive
+from tests.support.processes import is_alive, reserved_port
 
 ON_STDIO = {
     "banner": "json-only",
@@ -149,7 +148,7 @@ async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
     web.routes |= {"/locked": Reply(b"", 401), "/page": page, "/broken": Reply(b"Oops", 500)}
     for server, rule in [
         (Server(command=["no-such-program-here"]), "process-start"),
-        (over_http(f"http://127.0.0.1:{free_port()}/mcp"), "unreachable"),
+        (over_http(f"http://127.0.0.1:{reserved_port()}/mcp"), "unreachable"),
         (over_http(f"{web.origin}/locked"), "credentials"),
         (over_http(f"{web.origin}/elsewhere"), "endpoint"),
         (over_http(f"{web.origin}/page"), "endpoint"),

@@ -4,13 +4,12 @@ import threading
 
 import pytest
 
-from scripts.services import free_port
 from tests.servers import sdk_server
 from tests.servers.models import KEY, chunk, refusal, streamed
 from tests.servers.scripted import text, tool
 from tests.servers.web import DROP
-from tests.support.processes import listening
-from tests.support.waiting import PATIENCE
+from tests.support.processes import listening, reserved_port
+from tests.support.waiting import WAIT_SECONDS
 
 READS = {"annotations": {"readOnlyHint": True}}
 CITY = {"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer"}}}
@@ -78,7 +77,7 @@ def test_a_tool_that_is_not_read_only_needs_approval_even_through_execute_tool(
 @pytest.mark.once
 def test_the_calls_of_one_reply_run_at_the_same_time(portal, shop, models):
     models.register(portal)
-    both = threading.Barrier(2, timeout=PATIENCE)
+    both = threading.Barrier(2, timeout=WAIT_SECONDS)
     shop.on_call(lambda call: text(both.wait() in (0, 1)))
     models.script([("shop__secret", {}), ("shop__secret", {})], "Done.")
     ask(portal)
@@ -193,7 +192,7 @@ def test_rules_answer_with_no_model_and_never_guess(portal, shop, models):
 @pytest.mark.once
 def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, models):
     models.register(portal)
-    port = free_port()
+    port = reserved_port()
     shop.offer("add", tool("secret", **READS))
     portal.sync("shop")
     portal.add_route("r", "shop", endpointUrl=f"http://127.0.0.1:{port}/mcp")

@@ -12,12 +12,12 @@ from registry.access.callers import ADMIN, Caller
 from registry.outbound import Outbound
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.sources.spec import BundleSpec
-from scripts.services import free_port
 from testbench.runtime.connections import Connections
 from tests.servers import rough_stdio
 from tests.servers.web import Reply
 from tests.support.bench import admin_bench, text_in
-from tests.support.waiting import eventually, is_alive
+from tests.support.processes import is_alive, reserved_port
+from tests.support.waiting import eventually
 
 SECRET = "s3cr3t-value-of-mine"
 
@@ -55,7 +55,7 @@ def test_a_failure_names_its_step(bench, web, new_upstream):
     tab = bench.new_tab()
     for settings, step in [
         ({"url": "example"}, "address"),
-        ({"url": f"http://127.0.0.1:{free_port()}/mcp"}, "connect"),
+        ({"url": f"http://127.0.0.1:{reserved_port()}/mcp"}, "connect"),
         ({"url": web.origin.replace("http", "https")}, "TLS"),
         ({"url": f"{web.origin}/locked"}, "authentication"),
         ({"url": f"{web.origin}/page"}, "handshake"),

@@ -9,8 +9,8 @@ import pytest
 from tests.servers import faulty
 from tests.servers.scripted import text
 from tests.support.bench import text_in
-from tests.support.portals import TOOLWHARF
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.commands import TOOLWHARF, run_toolwharf
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 ECHO = {"request": {"method": "tools/call", "params": {"name": "echo"}}}
 SAYS_ECHO = ECHO | {"assert": [{"path": "$.content[0].text", "equals": "echo"}]}
@@ -59,8 +59,7 @@ def test_ci_starts_a_suite_waits_and_gets_junit(portal, shop, tmp_path):
     assert portal.calls("shop")[0]["caller_name"] == "agent"
 
     def from_ci(*arguments):
-        command = [TOOLWHARF, *map(str, arguments), "--portal", portal.url]
-        return subprocess.run(command, env={"PORTAL_KEY": key}, capture_output=True, text=True)
+        return run_toolwharf(*arguments, "--portal", portal.url, env={"PORTAL_KEY": key})
 
     shop.on_call(lambda call: text("<changed>\x00"))
     ran = from_ci("suite", "start", suite_id, "--junit", tmp_path / "r.xml")
@@ -148,7 +147,7 @@ def test_a_run_whose_worker_dies_fails_and_is_not_repeated(new_portal, upstream)
     upstream.on_call(lambda call: has_begun.set() or upstream.hang(call))
     portal.add_bundle("shop", **upstream.bundle)
     run_id = start(portal, add_suite(portal, {"hangs": ECHO}), "?wait=0").json()["id"]
-    assert has_begun.wait(PATIENCE)
+    assert has_begun.wait(WAIT_SECONDS)
     portal.stop(signal.SIGKILL)
     assert ended(portal.start(), run_id)["results"][-1]["detail"] == "Its worker stopped."
     assert len(upstream.called()) == 1

@@ -1,0 +1,92 @@
+"""Runs `toolwharf` commands in forks of one Python that has the libraries loaded.
+
+A new Python spends most of a short command on imports. Only libraries are loaded here, so each
+command still reads its own settings and imports the product itself. The client is `commands.py`.
+"""
+
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+
+from tests.support import shortcuts
+
+# None of these reads Django's settings, starts a thread or opens an event loop on import.
+LIBRARIES = """
+    aiohttp celery.app.base celery.apps.worker celery.beat cryptography.fernet
+    django.contrib.admin django.core.handlers.asgi django.core.management.commands.migrate
+    django.db.backends.postgresql.base django.db.backends.sqlite3.base django.test
+    environ httpx2 jsonpath_rfc9535 jsonschema jwcrypto.jwt kombu.transport.redis limits
+    markdown_it mcp numpy oauthlib.openid opentelemetry.trace prometheus_client psycopg_pool
+    pygments.formatters.html pygments.lexers.data redis.asyncio regex requests ruamel.yaml
+    typer uvicorn uvloop websockets.server yaml
+""".split()  # noqa: SIM905
+
+
+def serve(requests):
+    """Fork for each request. Returns, in the fork alone, the descriptors that came with it."""
+    while True:
+        message, descriptors, *_ = socket.recv_fds(requests, 1, 3)
+        if not message:
+            os._exit(0)
+        if os.fork() == 0:
+            requests.close()
+            return descriptors
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def fork_and_report(channel):
+    """Returns in a new fork. This process stays to tell the client its ID, then its exit code."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    pid = os.fork()
+    if pid == 0:
+        channel.close()
+        return
+    try:
+        channel.sendall(pid.to_bytes(4))
+        _, status = os.waitpid(pid, 0)
+        channel.sendall(os.waitstatus_to_exitcode(status).to_bytes(4, signed=True))
+    finally:
+        os._exit(0)
+
+
+def become_the_command(request, stdout, stderr):
+    for given, standard in ((stdout, 1), (stderr, 2)):
+        os.dup2(given, standard)
+        os.close(given)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.chdir(request["cwd"])
+    os.environ.clear()
+    os.environ.update(request["env"])
+    sys.argv = request["command"]
+    shortcuts.apply()
+    # Imported in the fork, so that no two commands share what the product makes on import.
+    from portal.__main__ import main
+
+    main()
+
+
+def main():
+    # Ctrl-C is for the commands. This process ends when its client has gone.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    gc.disable()
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    # A collection in a fork would otherwise copy every page that holds an object.
+    gc.freeze()
+    gc.enable()
+    channel_descriptor, stdout, stderr = serve(socket.socket(fileno=int(sys.argv[1])))
+    channel = socket.socket(fileno=channel_descriptor)
+    with channel.makefile() as lines:
+        request = json.loads(lines.readline())
+    fork_and_report(channel)
+    become_the_command(request, stdout, stderr)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""What a forked command does differently from the real one: cheap hashes and shorter pauses."""
+
+import sys
+from importlib.machinery import PathFinder
+
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+
+# Only pauses belong here. A shorter time-out would make tests fail on a slow machine.
+PAUSES = {
+    "gateway.bundle_alerts": {"QUIET_SECONDS": 0.2},
+    "gateway.edge.pulling": {"RETRY_SECONDS": 0.2},
+    "registry.events.webhooks": {"RETRY_SECONDS": (0.1, 10, 60, 300, 1200, 3600)},
+    "testbench.runtime.connections": {"RELIST_SECONDS": 0.1},
+}
+
+
+class PauseShortener:
+    """An import hook, since most of these modules can be imported only once Django is set up."""
+
+    def find_spec(self, name, path, target=None):
+        if name not in PAUSES:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        run_module = spec.loader.exec_module
+
+        def run_and_shorten(module):
+            run_module(module)
+            vars(module).update(PAUSES[name])
+
+        spec.loader.exec_module = run_and_shorten
+        return spec
+
+
+def apply():
+    PBKDF2PasswordHasher.iterations = 1
+    sys.meta_path.insert(0, PauseShortener())
