@@ -1,6 +1,7 @@
 import json
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.servers.manifest import manifest_tool
@@ -13,6 +14,7 @@ def shown_fields(page):
     return {label.rstrip(":") for label in labels}
 
 
+@pytest.mark.once
 def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, manifest):
     manifest.offer(manifest_tool("a", endpoint=...), manifest_tool("b", endpoint=...))
     page.goto("/")
@@ -53,6 +55,7 @@ def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, ma
     assert list(Agent(portal.http, server["url"], key, "modern").tools()) == ["shop__a"]
 
 
+@pytest.mark.once
 def test_the_form_shows_only_the_fields_of_its_kind(page):
     varying = {"URL", "Endpoint mappings", "API key", "Transport", "Command", "Environment"}
     page.goto("/admin/registry/bundle/add/")
@@ -95,6 +98,7 @@ def test_syncs_show_their_status_live(page, portal, manifest):
     expect(page.locator("#sync-panel")).to_contain_text("unchanged")
 
 
+@pytest.mark.once
 def test_the_api_page_can_make_a_request(page):
     page.goto("/api/docs")
     page.locator("#operations-routes-routes_list").click()

@@ -26,6 +26,7 @@ def test_real_servers_on_stdio(node, everything, tmp_path):
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/mcp/r", "/sse/r"])
+@pytest.mark.once
 def test_the_gateway(portal, upstream, path):
     prompts, resources = [{"name": "p"}], [{"uri": "memo://a", "name": "a"}]
     upstream.offer("echo", prompts=prompts, resources=resources)

@@ -37,6 +37,7 @@ def fixture_url():
 
 
 @pytest.mark.parametrize(("revision", "scored"), [("2025-11-25", 30), ("2026-07-28", 37)])
+@pytest.mark.once
 def test_every_scored_scenario_passes(portal, node, fixture_url, tmp_path, revision, scored):
     portal.add_bundle("fixture", kind="mcp", url=fixture_url)
     portal.add_route("open", "fixture", names="original", anonymous=True)

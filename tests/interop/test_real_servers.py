@@ -7,6 +7,8 @@ from mcp_types import CreateMessageResult, ListRootsResult, PromptReference, Roo
 
 from tests.support.sdk import sdk_client
 
+pytestmark = pytest.mark.once
+
 
 @pytest.fixture(scope="module")
 def calls(shared_portal, node, everything, tmp_path_factory):

@@ -79,6 +79,7 @@ def test_a_live_reply_keeps_what_only_looks_like_a_secret(portal, upstream):
 
 
 @pytest.mark.parametrize("api_key", [None, "api-key-value"])
+@pytest.mark.once
 def test_the_callers_key_never_goes_upstream(portal, upstream, era, api_key):
     portal.add_bundle("up", **upstream.bundle, apiKey=api_key)
     portal.agent(era=era).call("up__echo")
@@ -86,6 +87,7 @@ def test_the_callers_key_never_goes_upstream(portal, upstream, era, api_key):
     assert {request.headers["Authorization"] for request in upstream.requests} == {expected}
 
 
+@pytest.mark.once
 def test_a_child_gets_a_minimal_environment_and_its_own(portal):
     portal.add_bundle("rough", command=rough_stdio.command(), env={"COLOUR": "blue"})
     environment = json.loads(portal.agent().say("rough__environment"))

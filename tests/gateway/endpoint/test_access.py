@@ -39,11 +39,13 @@ def test_a_key_for_one_of_two_tools_finds_no_trace_of_the_other(portal, two_tool
     assert "1 tool<" in portal.api("GET", "/", key=key).text
 
 
+@pytest.mark.once
 def test_scopes_add_up(portal, two_tools):
     agent = portal.agent(key=portal.new_key("route:narrow", "tool:up/secret"))
     assert list(agent.tools()) == ["up__open", "up__secret"]
 
 
+@pytest.mark.once
 def test_a_route_narrows_even_an_admin(portal, two_tools):
     assert list(portal.agent("/mcp/narrow").tools()) == ["up__open"]
 
@@ -65,6 +67,7 @@ def test_an_anonymous_route_opens_only_its_own_url(portal, two_tools):
     assert portal.agent(key=portal.new_key("metrics")).tools() == {}
 
 
+@pytest.mark.once
 def test_an_original_name_works_where_it_is_unique(portal, two_tools, new_upstream):
     second = new_upstream()
     second.offer("open")

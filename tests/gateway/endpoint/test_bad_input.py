@@ -18,6 +18,7 @@ def request(**members):
     return json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping", **members}).encode()
 
 
+@pytest.mark.once
 def test_a_malformed_message_gets_the_protocols_error(portal, up, era):
     agent = portal.agent(era=era)
     for body, code, cause in [
@@ -48,6 +49,7 @@ def test_a_malformed_message_gets_the_protocols_error(portal, up, era):
     assert agent.say("up__echo") == "echo"
 
 
+@pytest.mark.once
 def test_wrong_parameters_get_the_protocols_error(portal, up, era):
     agent = portal.agent(era=era)
     assert agent.error("no/such-method")["code"] == -32601
@@ -65,6 +67,7 @@ def test_wrong_parameters_get_the_protocols_error(portal, up, era):
     assert up.called() == []
 
 
+@pytest.mark.once
 def test_the_limits_hold_exactly(portal, up, era):
     agent = portal.agent(era=era)
     nested = json.loads("[" * 97 + "]" * 97)
@@ -80,6 +83,7 @@ def test_the_limits_hold_exactly(portal, up, era):
     assert agent.say("up__echo", big="x" * (2**23 - 1000)) == "echo"
 
 
+@pytest.mark.once
 def test_a_modern_envelope_must_agree_with_its_headers(portal, up):
     agent = portal.agent()
     message = agent.message("tools/call", {"name": "up__echo"})
@@ -94,6 +98,7 @@ def test_a_modern_envelope_must_agree_with_its_headers(portal, up):
 
 
 @pytest.mark.parametrize(("revision", "status"), [("2025-03-26", 200), ("2025-06-18", 400)])
+@pytest.mark.once
 def test_only_one_revision_has_batches(portal, up, revision, status):
     agent = portal.agent(era=revision)
     batch = [
@@ -133,6 +138,7 @@ def test_only_one_revision_has_batches(portal, up, revision, status):
         (lambda id: Reply(b"data: 7\n\n", headers=EVENT_STREAM), "ended before the answer"),
     ],
 )
+@pytest.mark.once
 def test_garbage_from_an_upstream_is_named_and_the_next_call_works(portal, up, era, garbage, cause):
     agent = portal.agent(era=era)
     up.on_call(lambda call: garbage(call.id))

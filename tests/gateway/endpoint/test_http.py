@@ -12,11 +12,13 @@ def echo(portal, upstream):
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/mcp/", "/mcp/r", "/mcp/r/", "/mcp/bundles/up/"])
+@pytest.mark.once
 def test_urls_answer_directly_with_or_without_a_slash(portal, echo, path, era):
     assert portal.agent(path, era).say("echo") == "echo"
 
 
 @pytest.mark.parametrize("status", [301, 307, 308])
+@pytest.mark.once
 def test_an_upstreams_redirect_is_followed_with_the_body(portal, upstream, era, status):
     upstream.routes["/mcp/"] = upstream.routes["/mcp"]
     upstream.routes["/mcp"] = Reply(status=status, headers={"Location": "/mcp/"})
@@ -35,6 +37,7 @@ def test_an_upstreams_redirect_is_followed_with_the_body(portal, upstream, era, 
         ("application/json;q=0, text/*", "text/event-stream"),
     ],
 )
+@pytest.mark.once
 def test_it_answers_in_a_type_that_the_client_takes(portal, echo, era, accept, expected):
     agent = portal.agent(era=era)
     response = agent.post(agent.message("tools/call", {"name": "echo"}), {"Accept": accept})
@@ -42,11 +45,13 @@ def test_it_answers_in_a_type_that_the_client_takes(portal, echo, era, accept, e
     assert "result" in next(frames(response))
 
 
+@pytest.mark.once
 def test_a_bare_request_needs_no_handshake(portal, echo):
     message = {"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": {"name": "echo"}}
     assert portal.ok("POST", "/mcp/r", message)["result"]["content"][0]["text"] == "echo"
 
 
+@pytest.mark.once
 def test_get_is_never_404(portal, echo):
     assert portal.api("GET", "/mcp/r").status_code == 405
     agent = portal.agent("/mcp/r", "legacy")
@@ -55,6 +60,7 @@ def test_get_is_never_404(portal, echo):
 
 
 @pytest.mark.parametrize("path", ["/mcp", "/api/portal/bundles", "/", "/static/portal/icon.svg"])
+@pytest.mark.once
 def test_a_foreign_host_or_origin_is_refused(portal, path):
     def status(**headers):
         return portal.api("GET", path, headers=headers).status_code
@@ -90,10 +96,12 @@ def test_a_session_belongs_to_its_caller_and_its_url(portal, echo):
 
 
 @pytest.mark.parametrize(("wanted", "agreed"), [("2024-11-05",) * 2, ("1999-01-01", "2025-11-25")])
+@pytest.mark.once
 def test_it_agrees_on_a_revision(portal, wanted, agreed):
     assert portal.agent(era=wanted).greeting["protocolVersion"] == agreed
 
 
+@pytest.mark.once
 def test_modern_lists_are_private(portal, echo):
     result = portal.agent().result("tools/list")
     assert result.items() >= {"resultType": "complete", "cacheScope": "private", "ttlMs": 0}.items()

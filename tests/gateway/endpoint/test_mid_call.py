@@ -63,6 +63,7 @@ def up(portal, one_era_upstream):
     return one_era_upstream
 
 
+@pytest.mark.once
 def test_progress_comes_before_the_result_with_the_callers_token(portal, up, era):
     seen = threading.Event()
 
@@ -79,6 +80,7 @@ def test_progress_comes_before_the_result_with_the_callers_token(portal, up, era
         assert next(stream)["result"]["content"][0]["text"] == "True"
 
 
+@pytest.mark.once
 def test_log_messages_follow_the_clients_level(portal, up, era):
     def work(call):
         for level in ("debug", "error"):
@@ -146,6 +148,7 @@ def test_questions_cross_eras(portal, up, era, method):
     assert len(up.called()) == (1 if up.eras == ("legacy",) else 2)
 
 
+@pytest.mark.once
 def test_a_client_is_not_asked_what_it_did_not_declare(portal, new_upstream, era):
     upstream = new_upstream("legacy")
     asking(upstream, "sampling/createMessage")
@@ -155,6 +158,7 @@ def test_a_client_is_not_asked_what_it_did_not_declare(portal, new_upstream, era
     assert upstream.called()[0].session["hello"]["capabilities"] == {"elicitation": {}}
 
 
+@pytest.mark.once
 def test_a_shared_connection_declares_and_relays_no_question(portal, new_upstream, era):
     upstream = new_upstream("legacy")
     asking(upstream, "elicitation/create")
@@ -214,6 +218,7 @@ def test_changed_roots_are_passed_on(portal, new_upstream):
     eventually(lambda: upstream.notices[-1]["method"] == "notifications/roots/list_changed")
 
 
+@pytest.mark.once
 def test_two_calls_with_one_id_are_never_swapped(portal, up, era):
     release = threading.Event()
     up.on_call(

@@ -64,6 +64,7 @@ def test_it_creates_with_defaults_and_syncs(portal, manifest):
         ({"url": None, "command": "ls", "env": {"A=B": "c"}}, "env", "variable name"),
     ],
 )
+@pytest.mark.once
 def test_a_bad_field_is_named_and_nothing_changes(portal, fields, field, cause):
     assert cause in errors_of(portal.api("POST", "bundles", IDLE | fields))[field]
     assert portal.ok("GET", "bundles") == []
@@ -81,6 +82,7 @@ def test_a_bad_field_is_named_and_nothing_changes(portal, fields, field, cause):
     ],
     ids=range(6),
 )
+@pytest.mark.once
 def test_a_bad_body_gets_its_cause(portal, body, status, cause):
     headers = {"Content-Type": "application/json"}
     response = portal.api("POST", "bundles", content=body, headers=headers)
@@ -88,6 +90,7 @@ def test_a_bad_body_gets_its_cause(portal, body, status, cause):
     assert cause in response.json()["detail"]
 
 
+@pytest.mark.once
 def test_a_chunked_body_with_a_byte_order_mark_is_read(portal):
     chunks = iter([b"\xef\xbb\xbf", json.dumps(IDLE).encode()])
     created = portal.ok(
@@ -110,6 +113,7 @@ def test_put_resets_what_it_leaves_out_and_patch_does_not(portal):
     assert replaced["apiKeyConfigured"]
 
 
+@pytest.mark.once
 def test_a_command_string_is_split_and_implies_mcp(portal):
     body = {"bundleId": "x", "command": "run --name 'a b' $HOME", "enabled": False}
     created = portal.ok("POST", "bundles", body)
@@ -181,6 +185,7 @@ def test_deleting_takes_its_tools_off_routes(portal, manifest):
     assert (portal.ok("GET", "routes/r")["bundles"], portal.agent("/mcp/r").tools()) == ([], {})
 
 
+@pytest.mark.once
 def test_the_openapi_document_covers_the_api(portal):
     schema = portal.ok("GET", "/api/schema")
     assert "/api/portal/bundles/{bundleId}/sync" in schema["paths"]

@@ -30,6 +30,7 @@ def test_a_key_is_shown_once_and_stored_hashed(portal):
         ({"rateLimitPerMinute": 0}, "rateLimitPerMinute"),
     ],
 )
+@pytest.mark.once
 def test_a_bad_field_is_named(portal, fields, field):
     assert list(portal.api("POST", "keys", {"name": "ci", **fields}).json()["errors"]) == [field]
 
@@ -64,6 +65,7 @@ def test_rotation_keeps_the_old_key_only_for_its_grace(portal, body, old_status)
     )
 
 
+@pytest.mark.once
 def test_x_api_key_works_too(portal):
     assert portal.api(
         "GET", "bundles", key=None, headers={"X-Api-Key": portal.admin_key}
@@ -71,6 +73,7 @@ def test_x_api_key_works_too(portal):
 
 
 @pytest.mark.parametrize("path", ["bundles", "routes", "keys", "bundles/x/snapshots", "keys/1"])
+@pytest.mark.once
 def test_configuration_is_for_admins(portal, path):
     anonymous = portal.api("GET", path, key=None)
     assert (anonymous.status_code, anonymous.headers["WWW-Authenticate"]) == (401, "Bearer")

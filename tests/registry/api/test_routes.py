@@ -30,6 +30,7 @@ def test_it_narrows_and_renames_on_its_own_url_only(portal, git):
     assert list(portal.agent(key=key).tools()) == ["git__git_log", "git__git_status"]
 
 
+@pytest.mark.once
 def test_an_empty_allow_list_allows_nothing(portal, git):
     portal.add_route("dev", {"bundleId": "git", "allow": []})
     assert portal.agent("/mcp/dev").tools() == {}

@@ -102,6 +102,7 @@ def test_a_tool_is_called_and_its_secrets_are_guarded(portal, manifest, web):
         ("tools", ["t"], "item 1"),
     ],
 )
+@pytest.mark.once
 def test_a_bad_entry_is_named_and_nothing_changes(portal, field, entries, cause):
     response = portal.api("POST", "bundles", {"bundleId": "own", "kind": "custom", field: entries})
     assert cause in " ".join(response.json()["errors"][field])

@@ -102,6 +102,7 @@ def test_a_manifest_is_read_whatever_its_mark_and_type(portal, manifest, encodin
         (Reply(b"busy", 503), 502, "HTTP 503: busy"),
     ],
 )
+@pytest.mark.once
 def test_what_comes_in_its_place_is_named(portal, manifest, reply, status, cause):
     manifest.routes["/manifest"] = reply
     portal.create_bundle("shop", url=manifest.url)
@@ -151,6 +152,7 @@ def test_it_sends_the_etag_and_keeps_its_warnings(portal, manifest):
         ({"description": "Send the-api-key."}, "held a secret"),
     ],
 )
+@pytest.mark.once
 def test_what_will_not_work_as_meant_is_a_warning(portal, manifest, members, cause):
     manifest.offer(manifest_tool("echo", **members))
     assert cause in messages(portal.add_bundle("shop", url=manifest.url, apiKey="the-api-key"))
@@ -193,6 +195,7 @@ def test_a_job_whose_bundle_was_edited_publishes_nothing_of_the_old(portal, mani
     assert list(portal.agent().tools()) == ["shop__echo"]
 
 
+@pytest.mark.once
 def test_wait_must_be_a_number(portal, manifest):
     portal.add_bundle("shop", url=manifest.url)
     assert "wait" in portal.api("POST", "bundles/shop/sync?wait=soon").json()["errors"]

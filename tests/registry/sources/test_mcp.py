@@ -10,6 +10,7 @@ def messages(job):
     return " ".join(problem["message"] for problem in job["problems"])
 
 
+@pytest.mark.once
 def test_it_reads_every_page(portal, new_upstream, era):
     upstream = new_upstream(era)
     upstream.offer(*"abcde")
@@ -56,6 +57,7 @@ def test_a_repeated_or_malformed_tool_is_a_warning(portal, upstream):
     assert (list(tools), tools["up__a"]["title"]) == (["up__a", "up__b"], "first")
 
 
+@pytest.mark.once
 def test_a_schema_without_a_type_keeps_its_properties(portal, upstream):
     properties = {"q": {"type": "string"}}
     upstream.offer(tool("t", inputSchema={"properties": properties}, description=None))
@@ -150,6 +152,7 @@ def test_a_command_that_does_not_work_says_why(portal, command, cause):
         (Reply({"hello": 1}), "not a JSON-RPC response"),
     ],
 )
+@pytest.mark.once
 def test_a_url_that_is_no_mcp_server_says_why(portal, web, reply, cause):
     web.routes["/mcp"] = reply
     assert cause in messages(portal.create_bundle("up", kind="mcp", url=f"{web.origin}/mcp"))

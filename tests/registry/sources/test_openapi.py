@@ -36,6 +36,7 @@ def test_the_portals_own_document_becomes_a_working_bundle(portal):
     assert "404" in agent.complaint("self__routes_retrieve", routeKey="made")
 
 
+@pytest.mark.once
 def test_a_document_from_fastapi_becomes_a_working_bundle(portal):
     with fast_api.running() as origin:
         portal.add_bundle("api", kind="openapi", url=f"{origin}/openapi.json")
@@ -55,6 +56,7 @@ def test_a_document_from_fastapi_becomes_a_working_bundle(portal):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.once
 def test_a_path_value_stays_one_segment_and_the_unmappable_is_a_warning(portal, web, encoding):
     web.routes["/api.yaml"] = Reply(OLDER.encode(encoding), headers={"Content-Type": "text/yaml"})
     web.routes["/v1/files/..%2Fa%20b%3Fc%23%252F"] = Reply({"ok": True})
@@ -71,12 +73,14 @@ def test_a_path_value_stays_one_segment_and_the_unmappable_is_a_warning(portal, 
     assert "cannot be '..'" in agent.complaint("api__read", name="..")
 
 
+@pytest.mark.once
 def test_a_document_of_another_kind_is_named(portal, web):
     web.routes["/api.json"] = {"swagger": "2.0"}
     job = portal.create_bundle("api", kind="openapi", url=f"{web.origin}/api.json")
     assert (job["status"], "Swagger 2" in job["problems"][0]["message"]) == ("failed", True)
 
 
+@pytest.mark.once
 def test_awkward_operations_are_still_mapped(portal, web, manifest):
     def posting(name, schema, media_type="application/json"):
         body = {"required": True, "content": {media_type: {"schema": schema}}}
