@@ -28,6 +28,9 @@ unavailable = []
 def pytest_addoption(parser):
     parser.addoption("--mode", choices=["embedded", "production"], default="embedded")
     parser.addoption("--quick", action="store_true", help="The everyday subset")
+    parser.addoption(
+        "--slow-browser", action="store_true", help="Delay every request, to find races"
+    )
     parser.addoption("--full-faults", action="store_true", help="30 s outages, and 100,000 calls")
 
 

@@ -1,3 +1,5 @@
+"""Chromium, and pages in it that fail their test on any console error."""
+
 import shutil
 from contextlib import contextmanager
 
@@ -9,43 +11,64 @@ from tests.support.requirements import skip_or_fail
 from tests.support.waiting import WAIT_SECONDS
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+# Without a real one, Chromium would emulate a GPU, at more cost than the pages themselves.
+NO_GPU = "--disable-gpu"
+SLOW_NETWORK = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}
 
 expect.set_options(timeout=WAIT_SECONDS * 1000)
 
 
 # Not for the whole session: while Playwright runs, this thread has an event loop.
 @pytest.fixture(scope="package")
-def browser(shared_portal):
-    """A browser, and the cookies of a signed-in admin."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
         skip_or_fail("There is no chromium on PATH.")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        page = browser.new_page()
-        page.goto(shared_portal.run("login-link").stdout.strip())
-        yield browser, page.context.storage_state()
-
-
-@contextmanager
-def watched_page(browser, url, signed_in):
-    """Fails its test on any console error, which includes CSP violations."""
-    context = browser.new_context(
-        base_url=url,
-        storage_state=signed_in,
-        viewport={"width": 1360, "height": 860},
-        permissions=["clipboard-read", "clipboard-write"],
-    )
-    page, errors = context.new_page(), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(error.message))
-    yield page
-    context.close()
-    assert errors == []
+        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, NO_GPU])
 
 
 @pytest.fixture
-def page(browser, portal):
-    with watched_page(browser[0], portal.url, browser[1]) as page:
+def open_page(browser, pytestconfig):
+    """Opens a page of a portal, with a user's session or with none."""
+
+    @contextmanager
+    def open_page(portal, session_id=None, *, allows_errors=False):
+        context = browser.new_context(
+            base_url=portal.url,
+            viewport={"width": 1360, "height": 860},
+            permissions=["clipboard-read", "clipboard-write"],
+        )
+        if session_id:
+            context.add_cookies([{"name": "sessionid", "value": session_id, "url": portal.url}])
+        errors = []
+        with context:
+            page = context.new_page()
+            page.on("console", lambda message: collect_error(message, errors))
+            page.on("pageerror", lambda error: errors.append(error.message))
+            if pytestconfig.option.slow_browser:
+                slow_down(page)
+            yield page
+        assert allows_errors or errors == []
+
+    return open_page
+
+
+def collect_error(message, errors):
+    """Errors include violations of the content security policy."""
+    if message.type == "error":
+        errors.append(message.text)
+
+
+def slow_down(page):
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Network.enable")
+    devtools.send("Network.emulateNetworkConditions", SLOW_NETWORK)
+
+
+@pytest.fixture
+def page(open_page, portal):
+    with portal.signed_in() as admin, open_page(portal, admin.cookies["sessionid"]) as page:
         yield page
 
 

@@ -6,8 +6,8 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import choose, field, follow, press, rendered
 from tests.servers import rough_stdio
-from tests.support.bench import choose, field, follow, press, rendered
 
 pytestmark = pytest.mark.once
 

@@ -8,27 +8,21 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import watched_page
-from tests.support.bench import choose, field, follow, press, rendered
+from tests.browser.actions import choose, field, follow, press, rendered
 from tests.support.commands import ROOT
 from tests.support.portals import forked_portal
 
 
 @pytest.fixture(scope="module")
-def demo(browser, tmp_path_factory):
+def demo(tmp_path_factory):
     with forked_portal(tmp_path_factory.mktemp("demo")) as portal:
-        portal.start("--demo")
-        page = browser[0].new_page()
-        page.goto(re.search(r"\S+/login/\S+", portal.greeting)[0])
-        signed_in = page.context.storage_state()
-        page.close()
-        yield portal, signed_in
+        yield portal.start("--demo")
     assert "Traceback" not in portal.output
 
 
 @pytest.fixture
-def page(browser, demo):
-    with watched_page(browser[0], demo[0].url, demo[1]) as page:
+def page(open_page, demo):
+    with demo.signed_in() as admin, open_page(demo, admin.cookies["sessionid"]) as page:
         page.goto("/")
         follow(page, "Test Bench")
         expect(page.locator("[data-link]")).to_have_text("live")
@@ -50,9 +44,7 @@ def test_tools(page, demo):
     press(page, "Copy as cURL")
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     command = page.evaluate("navigator.clipboard.readText()")
-    answer = subprocess.check_output(
-        command, shell=True, env=os.environ | {"KEY": demo[0].admin_key}
-    )
+    answer = subprocess.check_output(command, shell=True, env=os.environ | {"KEY": demo.admin_key})
     assert json.loads(answer)["result"]["structuredContent"]["city"] == "Seoul"
 
     field(page, "Server or route").select_option(label="docker")
@@ -61,7 +53,7 @@ def test_tools(page, demo):
     field(page, "container_id").fill("nothing")
     press(page, "Run")
     expect(page.get_by_role("alert")).to_contain_text("marked destructive")
-    assert demo[0].ok("GET", "/api/calls?q=stop_container")["results"] == []
+    assert demo.ok("GET", "/api/calls?q=stop_container")["results"] == []
     press(page, "Run it")
     expect(page.locator(".result.failed")).to_contain_text("There is no container")
 
@@ -133,7 +125,7 @@ def test_the_playground_answers_by_the_sample_rules(page, demo):
         ("weather in Seoul", "external.weather_lookup", {"city": "Seoul"}),
         ("달러 환율 알려줘", "external.exchange_rate", {"base": "USD"}),
     ]:
-        answer = demo[0].ok("POST", "/api/agent/chat", {"message": message, "routeKey": "external"})
+        answer = demo.ok("POST", "/api/agent/chat", {"message": message, "routeKey": "external"})
         [call] = answer["toolCalls"]
         assert (answer["planner"], call["name"], call["arguments"]) == ("rules", name, arguments)
         assert not call["result"].get("isError")
@@ -142,9 +134,9 @@ def test_the_playground_answers_by_the_sample_rules(page, demo):
 def test_the_manuals_commands_work(demo):
     manual = (ROOT / "docs/test-bench.md").read_text()
     [script] = re.findall(r"```sh\n(.*?)```", manual, re.S)
-    script = script.replace("http://127.0.0.1:8080", demo[0].url).replace("-sS", "-fsS -w '\\n'")
-    script = script.replace(".venv/bin/toolwharf", demo[0].program[0])
-    output = subprocess.check_output(["sh", "-ec", script], env=demo[0].env, text=True)
+    script = script.replace("http://127.0.0.1:8080", demo.url).replace("-sS", "-fsS -w '\\n'")
+    script = script.replace(".venv/bin/toolwharf", demo.program[0])
+    output = subprocess.check_output(["sh", "-ec", script], env=demo.env, text=True)
     answers = list(map(json.loads, output.splitlines()))
     assert len(answers) == script.count("\ncurl ") >= 11
     assert all(answers)

@@ -5,8 +5,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import choose, field, follow, press, rendered
 from tests.servers.scripted import text, tool
-from tests.support.bench import choose, field, follow, press, rendered
 
 pytestmark = pytest.mark.once
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import field, follow, press, rendered
 from tests.servers.scripted import Failure, text, tool
-from tests.support.bench import field, follow, press, rendered
 from tests.support.waiting import eventually
 
 MARKUP = '"><b id="active">x</b><img src=x onerror="window.ran=1"></textarea></template>'

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import field, follow, press
 from tests.servers import faulty
 from tests.servers.scripted import text
-from tests.support.bench import field, follow, press
 
 
 def test_from_a_call_to_a_green_run_and_to_a_red_one(page, portal, upstream):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import field, follow, press
 from tests.servers.models import KEY, chunk, refusal, streamed
 from tests.servers.scripted import text, tool
-from tests.support.bench import field, follow, press
 from tests.support.waiting import WAIT_SECONDS
 
 

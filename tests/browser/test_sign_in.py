@@ -5,8 +5,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.conftest import watched_page
-from tests.support.bench import choose, field, follow, press, rendered
+from tests.browser.actions import choose, field, follow, press, rendered
 from tests.support.people import People
 from tests.support.processes import listening, reserved_port
 
@@ -26,7 +25,7 @@ def with_provider(new_portal, tmp_path):
 
 
 @pytest.mark.once
-def test_users_sign_in_through_an_oidc_provider(browser, with_provider):
+def test_users_sign_in_through_an_oidc_provider(open_page, with_provider):
     portal = with_provider
     portal.ok(
         "POST", "teams", {"name": "blue", "groups": {"staff": "viewer", "leads": "maintainer"}}
@@ -35,8 +34,9 @@ def test_users_sign_in_through_an_oidc_provider(browser, with_provider):
 
     @contextmanager
     def signed_in(name, groups, path="/"):
-        with browser[0].new_context(base_url=portal.url) as context:
-            (page := context.new_page()).goto(path)
+        # A refused sign-in is an error in the console.
+        with open_page(portal, allows_errors=True) as page:
+            page.goto(path)
             press(page, "Sign in with Company")
             field(page, "Name").fill(name)
             field(page, "Groups").fill(groups)
@@ -73,11 +73,11 @@ def test_users_sign_in_through_an_oidc_provider(browser, with_provider):
 
 @pytest.mark.once
 def test_a_maintainer_joins_adds_a_protected_server_and_lets_a_client_in(
-    browser, portal, people, protected, web
+    open_page, portal, people, protected, web
 ):
     people.team("blue")
     web.routes["/back"] = b"done"
-    with watched_page(browser[0], portal.url, None) as page:
+    with open_page(portal) as page:
         page.goto(people.admin.invite("blue", "maintainer"))
         field(page, "Username").fill("newcomer")
         for label in ("Password", "Password confirmation"):

@@ -1,11 +1,9 @@
-"""The bench's pages over plain HTTP, and in a browser."""
+"""The bench's pages over plain HTTP."""
 
 import html
 import json
 import re
 from contextlib import contextmanager
-
-from playwright.sync_api import expect
 
 from tests.support.waiting import eventually
 
@@ -92,30 +90,3 @@ def admin_bench(portal):
             bench.post("tabs/close", tab=tab)
     for table in ("environment", "savedconnection"):
         portal.sql(f"DELETE FROM testbench_{table}")
-
-
-def field(scope, label):
-    return scope.get_by_label(label, exact=True)
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(scope, name):
-    scope.get_by_role("link", name=name, exact=True).click()
-
-
-def choose(scope, name):
-    """In a panel's list."""
-    scope.locator(".entries a").filter(has=page_of(scope).get_by_text(name, exact=True)).click()
-    expect(scope.locator(".subject h2")).to_have_text(name)
-    expect(scope.locator(".subject form[inert]")).to_have_count(0)
-
-
-def page_of(scope):
-    return getattr(scope, "page", scope)
-
-
-def rendered(scope):
-    return scope.locator(".run").get_by_role("tabpanel", name="Rendered")

@@ -11,6 +11,8 @@ import os
 import signal
 import socket
 import sys
+import threading
+from contextlib import suppress
 
 from tests.support import shortcuts
 
@@ -47,11 +49,20 @@ def fork_and_report(channel):
         channel.close()
         return
     try:
+        threading.Thread(target=kill_when_abandoned, args=[channel, pid]).start()
         channel.sendall(pid.to_bytes(4))
         _, status = os.waitpid(pid, 0)
         channel.sendall(os.waitstatus_to_exitcode(status).to_bytes(4, signed=True))
     finally:
         os._exit(0)
+
+
+def kill_when_abandoned(channel, pid):
+    """An interrupted pytest may end without stopping its portals."""
+    with suppress(OSError):
+        channel.recv(1)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def become_the_command(request, stdout, stderr):
