@@ -9,7 +9,10 @@ from registry.sources.spec import BundleSpec
 
 
 def portal_outbound() -> Outbound:
-    """Belongs to the event loop that first uses it."""
+    """Make an Outbound with the portal's policies and stored credentials.
+
+    It belongs to the event loop that first uses it.
+    """
     http = Http(settings.ADDRESS_POLICY)
 
     def authorizer_for(spec: BundleSpec, user_id: int | None) -> Authorizer:

@@ -18,66 +18,66 @@ from registry.sources.spec import AuthSpec, BundleSpec
 
 T = TypeVar("T")
 
-_IN_SESSION = "authorizations"
-# Set until a page has taken note that an authorization has succeeded.
+_PENDING_IN_SESSION = "authorizations"
+# The session has this key from a successful authorization until a page has acted on it.
 AUTHORIZED_IN_SESSION = "authorized"
 MAX_PENDING = 5
 
 
 @dataclass(frozen=True)
-class Pending:
-    """What the browser's return needs to know."""
+class PendingAuthorization:
+    """An authorization for which the browser has been sent away."""
 
     spec: BundleSpec
     next_url: str
 
 
-def with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[T]]) -> T:
-    """For a request thread. Raises an UpstreamFailure."""
-
+def _with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[T]]) -> T:
+    """Run `act` on the user's account, from a request's thread. Raises an UpstreamFailure."""
     user_id = request.user.pk
 
     async def run() -> T:
-        http = Http(settings.ADDRESS_POLICY)
-        try:
+        async with Http(settings.ADDRESS_POLICY) as http:
             return await act(account_at(spec, user_id, http))
-        finally:
-            await http.close()
 
     return run_async(run())
 
 
 def is_connected(request: HttpRequest, spec: BundleSpec) -> bool:
-    return bool(with_account(request, spec, lambda account: account.is_connected()))
+    return bool(_with_account(request, spec, lambda account: account.is_connected()))
 
 
 def change(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[object]]) -> None:
-    """Every process then drops the secrets that it holds in memory."""
-    with_account(request, spec, act)
+    """Change the user's account, and make every process drop the secrets that it has cached."""
+    _with_account(request, spec, act)
     PortalState.note_change()
 
 
 def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:
-    """The URL to send the browser to."""
+    """Start an authorization. Returns the URL to send the browser to."""
     session_id = request.session.session_key
-    started = with_account(request, spec, lambda account: account.start(session_id))
-    about = {name: getattr(spec, name) for name in ("bundle_id", "kind", "url", "base_url")}
-    sealed = encrypt(json.dumps([about, spec.auth and asdict(spec.auth), next_url]))
-    others = list(request.session.get(_IN_SESSION, {}).items())[1 - MAX_PENDING :]
-    request.session[_IN_SESSION] = dict([*others, (started.state, sealed)])
+    started = _with_account(request, spec, lambda account: account.start(session_id))
+    bundle = {name: getattr(spec, name) for name in ("bundle_id", "kind", "url", "base_url")}
+    auth = asdict(spec.auth) if spec.auth else None
+    sealed = encrypt(json.dumps([bundle, auth, next_url]))
+    waiting = [*request.session.get(_PENDING_IN_SESSION, {}).items(), (started.state, sealed)]
+    request.session[_PENDING_IN_SESSION] = dict(waiting[-MAX_PENDING:])
     return str(started.url)
 
 
-def pending(request: HttpRequest) -> Pending:
-    """It works once, and only in the browser session that started it."""
-    waiting = dict(request.session.get(_IN_SESSION, {}))
-    if (sealed := waiting.pop(request.GET.get("state", ""), None)) is None:
+def pending(request: HttpRequest) -> PendingAuthorization:
+    """Take the authorization that a callback is for out of the session that started it."""
+    waiting = dict(request.session.get(_PENDING_IN_SESSION, {}))
+    sealed = waiting.pop(request.GET.get("state", ""), None)
+    if sealed is None:
         raise NotAuthorized("its state is not that of an authorization that this browser started")
-    request.session[_IN_SESSION] = waiting
-    about, auth, next_url = json.loads(decrypt(sealed))
-    return Pending(BundleSpec(**about, auth=AuthSpec(**auth)), next_url)
+    request.session[_PENDING_IN_SESSION] = waiting
+    bundle, auth, next_url = json.loads(decrypt(sealed))
+    return PendingAuthorization(BundleSpec(**bundle, auth=AuthSpec(**auth)), next_url)
 
 
-def finish(request: HttpRequest, started: Pending) -> None:
-    url, session_id = request.build_absolute_uri(), request.session.session_key
+def finish(request: HttpRequest, started: PendingAuthorization) -> None:
+    """Exchange the code in a callback for tokens, and store them."""
+    url = request.build_absolute_uri()
+    session_id = request.session.session_key
     change(request, started.spec, lambda account: account.finish(url, session_id))

@@ -2,24 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 from registry.outbound.http import Authorizer, Http
 from registry.outbound.stdio_policy import StdioPolicy
 
-if TYPE_CHECKING:
-    from registry.sources.spec import BundleSpec
+
+class _Bundle(Protocol):
+    """The part of a BundleSpec that matters here. Sources import this package, not it them."""
+
+    @property
+    def auth(self) -> object | None: ...
 
 
 @dataclass(frozen=True)
 class Outbound:
+    """The HTTP client and the policy for commands with which a source reaches its upstream."""
+
     http: Http
     stdio: StdioPolicy
-    # Only a portal has stored credentials.
-    authorizer_for: "Callable[[BundleSpec, int | None], Authorizer] | None" = None
+    # Takes a BundleSpec and a user's ID. None in an edge, which has no stored credentials.
+    authorizer_for: Callable[[Any, int | None], Authorizer] | None = None
 
-    def on_behalf(self, spec: "BundleSpec", user_id: int | None) -> "Outbound":
-        """Its requests carry the bundle's token, or that user's. None stands for a sync."""
+    def on_behalf(self, spec: _Bundle, user_id: int | None) -> "Outbound":
+        """Make a copy whose requests carry the bundle's token, or that user's.
+
+        A sync has no user, and passes None.
+        """
         if spec.auth is None or self.authorizer_for is None:
             return self
-        return replace(self, http=self.http.authorized_by(self.authorizer_for(spec, user_id)))
+        authorizer = self.authorizer_for(spec, user_id)
+        return replace(self, http=self.http.authorized_by(authorizer))

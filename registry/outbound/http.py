@@ -1,4 +1,9 @@
-"""The one way to make an HTTP request."""
+"""The portal's one HTTP client.
+
+Every request and every redirect passes the address guard, and credentials never follow a redirect
+to another origin. A network error is raised as the UpstreamFailure that says whether the request
+may have run.
+"""
 
 import asyncio
 import copy
@@ -7,7 +12,7 @@ import re
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cache, lru_cache, partial
 from typing import Any, Protocol, Self
@@ -33,6 +38,7 @@ Response = aiohttp.ClientResponse
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 MAX_REDIRECTS = 5
+# A host that drops packets should fail as unreachable, well before the call times out.
 CONNECT_SECONDS = 10
 # Node and uvicorn drop an idle socket after 5 s. A POST that races that close cannot be resent.
 KEEP_ALIVE_SECONDS = 4
@@ -44,16 +50,20 @@ _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 @cache
 def _tls_context(cert_file: str | None) -> ssl.SSLContext:
-    """OpenSSL reads SSL_CERT_FILE itself. Loading it takes long, so the context is kept."""
+    """Load the trusted certificates, which is slow, once for each value of SSL_CERT_FILE.
+
+    The argument is only the cache's key: OpenSSL reads the variable itself.
+    """
     return ssl.create_default_context()
 
 
 def basic_credentials(url: URL) -> str:
+    """Encode the URL's user and password for Basic authentication."""
     return b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
 
 
 class _GuardedResolver(aiohttp.ThreadedResolver):
-    """Checks the very addresses that will be dialled, so a name cannot change in between."""
+    """Checks the addresses that aiohttp then connects to, so DNS cannot change in between."""
 
     def __init__(self, policy: AddressPolicy) -> None:
         super().__init__()
@@ -62,7 +72,8 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
-        allowed, refusals = [], []
+        allowed = []
+        refusals = []
         for result in await super().resolve(host, port, family):
             try:
                 self._policy.check(host, result["host"], port)
@@ -75,13 +86,17 @@ class _GuardedResolver(aiohttp.ThreadedResolver):
 
 
 class Authorizer(Protocol):
+    """Supplies the credentials of one account at an upstream."""
+
     async def headers(self) -> Mapping[str, str]: ...
 
     async def renewed(self, sent: Mapping[str, str], challenge: str) -> Mapping[str, str]:
-        """After a 401. Raises an UpstreamFailure if there is nothing else to try."""
+        """Get new headers after a 401. Raises an UpstreamFailure if there are none to try."""
 
 
 class _Request:
+    """The context of one request. It turns aiohttp's errors into UpstreamFailures."""
+
     def __init__(self, send: Callable[[], Awaitable[Response]]) -> None:
         self._send = send
 
@@ -89,28 +104,37 @@ class _Request:
         try:
             self._response = await self._send()
         except aiohttp.ClientError as error:
-            raise _failure(error) from error
+            raise _as_failure(error) from error
         return self._response
 
     async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         await self._response.__aexit__(kind, error, trace)
         if isinstance(error, aiohttp.ClientError):
-            raise _failure(error) from error
+            raise _as_failure(error) from error
 
 
 class Http:
-    """Belongs to the event loop that first uses it. The caller sets the time limit."""
+    """A pool of connections, which `async with` or `close()` closes.
+
+    It belongs to the event loop that first uses it. The caller sets the time limit of a request.
+    """
 
     def __init__(self, policy: AddressPolicy) -> None:
         self._policy = policy
-        # Only what it allows is remembered.
+        # A refusal is an exception, so only allowed addresses are cached.
         self._check = lru_cache(maxsize=1024)(policy.check)
         self._proxies = getproxies_environment()
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self._authorizer: Authorizer | None = None
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
     def authorized_by(self, authorizer: Authorizer) -> Self:
-        """It shares this one's connections."""
+        """Make a client that adds an account's credentials, and shares this one's connections."""
         authorized = copy.copy(self)
         authorized._authorizer = authorizer
         return authorized
@@ -118,37 +142,47 @@ class Http:
     def request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None = None
     ) -> AbstractAsyncContextManager[Response]:
-        """Raises an UpstreamFailure for any network error, also while the body is read."""
+        """Send a request. Any network error, also in the body, raises an UpstreamFailure."""
         if trace := tracing.passed_on.get():
             headers = {**headers, **trace}
-        if by := self._authorizer:
-            return _Request(partial(self._authorize, by, method, URL(url), headers, body))
-        return _Request(partial(self._follow, method, URL(url), CIMultiDict(headers), body))
+        if authorizer := self._authorizer:
+            return _Request(
+                partial(self._send_authorized, authorizer, method, URL(url), headers, body)
+            )
+        return _Request(partial(self._send, method, URL(url), CIMultiDict(headers), body))
 
     async def close(self) -> None:
         while self._sessions:
-            await self._sessions.popitem()[1].close()
+            _, session = self._sessions.popitem()
+            await session.close()
 
-    async def _authorize(
-        self, by: Authorizer, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
+    async def _send_authorized(
+        self,
+        authorizer: Authorizer,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        body: bytes | None,
     ) -> Response:
-        sent = await by.headers()
-        response = await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
+        """Send with the account's credentials, and after a 401 once more with new ones."""
+        sent = await authorizer.headers()
+        response = await self._send(method, url, CIMultiDict({**headers, **sent}), body)
         # After a redirect that changed the method, the request itself may have run.
         if response.status != 401 or response.method != method:
             return response
         response.release()
-        sent = await by.renewed(sent, response.headers.get("WWW-Authenticate", ""))
-        return await self._follow(method, url, CIMultiDict({**headers, **sent}), body)
+        sent = await authorizer.renewed(sent, response.headers.get("WWW-Authenticate", ""))
+        return await self._send(method, url, CIMultiDict({**headers, **sent}), body)
 
-    async def _follow(
+    async def _send(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None
     ) -> Response:
+        """Send the request, and follow its redirects."""
         if url.user or url.password:
             headers.setdefault("Authorization", f"Basic {basic_credentials(url)}")
             url = url.with_user(None)
         for _ in range(MAX_REDIRECTS + 1):
-            response = await self._send(method, url, headers, body)
+            response = await self._send_once(method, url, headers, body)
             if response.status not in _REDIRECTS or "Location" not in response.headers:
                 return response
             response.release()
@@ -160,14 +194,16 @@ class Http:
             # A 301 or 302 to another path may mean "done, see there": posting again could rerun it.
             same_resource = target.path.rstrip("/") == url.path.rstrip("/")
             if response.status == 303 or (response.status < 303 and not same_resource):
-                method, body = "GET", None
+                method = "GET"
+                body = None
             url = target
         raise Unreachable(f"it redirected more than {MAX_REDIRECTS} times")
 
-    async def _send(
+    async def _send_once(
         self, method: str, url: URL, headers: CIMultiDict[str], body: bytes | None
     ) -> Response:
-        host, port = url.raw_host or "", url.port or 0
+        host = url.raw_host or ""
+        port = url.port or 0
         proxy = self._proxies.get(url.scheme)
         if proxy and (host in _LOOPBACK_NAMES or proxy_bypass(f"{host}:{port}")):
             proxy = None
@@ -195,7 +231,7 @@ class Http:
             )
             self._sessions[proxied] = aiohttp.ClientSession(
                 connector=connector,
-                # One caller's cookie must not ride on another's request.
+                # One caller's cookie must not be sent with another's request.
                 cookie_jar=aiohttp.DummyCookieJar(),
                 timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
                 headers={"User-Agent": f"{IDENTITY['name']}/{IDENTITY['version']}"},
@@ -204,7 +240,7 @@ class Http:
 
 
 def unrestricted_http() -> Http:
-    """A client for the command line and the edge, whose user chooses the servers."""
+    """Make a client for the command line and the edge, whose user chooses the servers."""
     return Http(AddressPolicy.parse("0.0.0.0/0,::/0"))
 
 
@@ -216,10 +252,10 @@ def _redirect_target(url: URL, location: str) -> URL:
     raise InvalidReply("it redirected to something that is not an HTTP URL")
 
 
-def _failure(error: aiohttp.ClientError) -> UpstreamFailure:
+def _as_failure(error: aiohttp.ClientError) -> UpstreamFailure:
     match error:
         case aiohttp.ClientConnectorError():
-            return _unreachable(error)
+            return _as_unreachable(error)
         case aiohttp.ConnectionTimeoutError():
             return Unreachable(f"it accepted no connection within {CONNECT_SECONDS} s", "connect")
         case aiohttp.ClientHttpProxyError():
@@ -231,7 +267,7 @@ def _failure(error: aiohttp.ClientError) -> UpstreamFailure:
     return OutcomeUnknown("the connection dropped before its answer was complete")
 
 
-def _unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
+def _as_unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
     place = f"{error.host}:{error.port}"
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return Unreachable(f"the name {error.host} could not be resolved", "address")
@@ -244,10 +280,27 @@ def _unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
     return Unreachable(f"could not connect to {place} ({reason})", "connect")
 
 
+class BodyReader(Protocol):
+    """The part of aiohttp's StreamReader with which a body is read."""
+
+    def at_eof(self) -> bool: ...
+
+    async def readany(self) -> bytes: ...
+
+    def iter_any(self) -> AsyncIterable[bytes]: ...
+
+
 async def read_body(response: Response) -> bytes:
+    """Read a whole body. Raises ReplyTooLarge, without reading if Content-Length shows it."""
     if (response.content_length or 0) > limits.UPSTREAM_BYTES:
         raise ReplyTooLarge
-    chunks, size, content = [], 0, response.content
+    return await read_to_end(response.content)
+
+
+async def read_to_end(content: BodyReader) -> bytes:
+    """Read what is left of a body. Raises ReplyTooLarge when it passes the size limit."""
+    chunks = []
+    size = 0
     while not content.at_eof():
         chunk = await content.readany()
         size += len(chunk)

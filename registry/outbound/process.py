@@ -11,14 +11,27 @@ from typing import cast
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import Unreachable
 
+# The variables that a child gets from the portal's own environment.
 INHERITED = (
-    *("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TMPDIR"),
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "LANG",
+    "LC_ALL",
+    "TMPDIR",
     # A company's own certificates. Not its proxy, whose URL may hold a password.
-    *("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"),
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
 )
 # Time to exit after end of input, and again after SIGTERM. Ctrl-C must end everything in 5 s.
 GRACE_SECONDS = 0.5
 STDERR_TAIL_BYTES = 8192
+
+_STDIN = 0
+_STDOUT = 1
 
 _live_groups: set[int] = set()
 
@@ -30,12 +43,17 @@ def _signal_group(group: int, signum: int) -> None:
 
 @atexit.register
 def kill_all() -> None:
-    """The last resort at exit, for children whose event loop never got to close them."""
+    """Kill, at exit, the children whose event loop never got to stop them."""
     for group in list(_live_groups):
         _signal_group(group, signal.SIGKILL)
 
 
 class Child(asyncio.SubprocessProtocol):
+    """A process with three pipes.
+
+    `on_end` is called when its stdout closes, and again when it exits, in either order.
+    """
+
     def __init__(
         self,
         on_output: Callable[[bytes], None],
@@ -50,12 +68,13 @@ class Child(asyncio.SubprocessProtocol):
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self.stderr_tail = b""
-        self.stderr_bytes = 0
+        # Whether stop() had to send it a signal.
         self.was_killed = False
 
     async def start(
         self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy
     ) -> None:
+        """Start the command. Raises Unreachable if the policy or the system refuses."""
         if refusal := policy.command_refusal(command) or policy.env_refusal(env):
             raise Unreachable(refusal, "command")
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
@@ -79,7 +98,7 @@ class Child(asyncio.SubprocessProtocol):
         return self._transport.get_returncode() if self._transport else None
 
     def write(self, data: bytes) -> bool:
-        """Whether the process was still there to write to."""
+        """Write to its stdin. Returns False if the process no longer reads it."""
         stdin = self._stdin()
         if stdin is None or stdin.is_closing() or self._exited.is_set():
             return False
@@ -87,27 +106,28 @@ class Child(asyncio.SubprocessProtocol):
         return True
 
     async def wait_for_last_words(self) -> None:
-        """Exit, end of output and stderr arrive in any order."""
-        await _within_grace(self._drained)
+        """Wait briefly for its exit code and the rest of its output, which come in any order."""
+        await _wait_briefly(self._drained)
 
     async def stop(self) -> None:
+        """End the process group: by closing stdin, then by SIGTERM, then by SIGKILL."""
         if self._transport is None or self._group not in _live_groups:
             return
         try:
             if stdin := self._stdin():
                 stdin.close()
-            await _within_grace(self._exited)
+            await _wait_briefly(self._exited)
             self.was_killed = not self._exited.is_set()
             _signal_group(self._group, signal.SIGTERM)
-            await _within_grace(self._drained)
+            await _wait_briefly(self._drained)
         finally:
             _signal_group(self._group, signal.SIGKILL)
             _live_groups.discard(self._group)
-        await _within_grace(self._exited)
+        await _wait_briefly(self._exited)
         self._transport.close()
 
     def _stdin(self) -> asyncio.WriteTransport | None:
-        pipe = self._transport.get_pipe_transport(0) if self._transport else None
+        pipe = self._transport.get_pipe_transport(_STDIN) if self._transport else None
         return cast("asyncio.WriteTransport | None", pipe)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -116,15 +136,14 @@ class Child(asyncio.SubprocessProtocol):
         _live_groups.add(self._group)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 1:
+        if fd == _STDOUT:
             self._on_output(data)
         else:
             self._on_stderr(data)
-            self.stderr_bytes += len(data)
             self.stderr_tail = (self.stderr_tail + data)[-STDERR_TAIL_BYTES:]
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == 1:
+        if fd == _STDOUT:
             self._on_end()
 
     def process_exited(self) -> None:
@@ -135,6 +154,6 @@ class Child(asyncio.SubprocessProtocol):
         self._drained.set()
 
 
-async def _within_grace(event: asyncio.Event) -> None:
+async def _wait_briefly(event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(event.wait(), GRACE_SECONDS)

@@ -1,4 +1,4 @@
-"""Which commands the portal may run as MCP servers."""
+"""The policy for commands: which ones the portal may run as MCP servers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,10 +18,13 @@ _LOADS_CODE = re.compile(
 
 @dataclass(frozen=True)
 class StdioPolicy:
+    """The settings PORTAL_STDIO and PORTAL_STDIO_COMMANDS."""
+
     mode: str
     commands: frozenset[tuple[str, ...]] = frozenset()
 
     def command_refusal(self, command: Sequence[str]) -> str | None:
+        """Say why the command may not run. Returns None if it may."""
         if self.mode == "off":
             return "PORTAL_STDIO is 'off', so the portal runs no command"
         if self.mode == "listed" and tuple(command) not in self.commands:
@@ -29,6 +32,10 @@ class StdioPolicy:
         return None
 
     def env_refusal(self, names: Iterable[str]) -> str | None:
-        if self.mode == "listed" and (name := next(filter(_LOADS_CODE.fullmatch, names), None)):
-            return f"PORTAL_STDIO is 'listed', and {name} could make the command run other code"
+        """Say why a command may not get these environment variables. Returns None if it may."""
+        if self.mode != "listed":
+            return None
+        for name in names:
+            if _LOADS_CODE.fullmatch(name):
+                return f"PORTAL_STDIO is 'listed', and {name} could make the command run other code"
         return None

@@ -1,4 +1,4 @@
-"""The vocabulary of MCP and JSON-RPC, on plain dicts."""
+"""The constants of MCP and JSON-RPC, and helpers that build and read messages as plain dicts."""
 
 from importlib.metadata import version
 from typing import Any, Literal, Self, TypeGuard, get_args
@@ -37,10 +37,11 @@ LOG_LEVELS: tuple[str, ...] = get_args(mcp_types.LoggingLevel)
 # Only the legacy era has this code, and the SDK has no name for it.
 RESOURCE_NOT_FOUND = -32002
 
+# How the portal names itself, as a client and as a server.
 IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
 
+# The members of a modern request's _meta that describe its client.
 ENVELOPE_KEYS = frozenset({VERSION_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY})
-
 
 # The requests that reach a tool, prompt or resource. Only these may ask the client something.
 CALLS = INPUT_REQUIRED_METHODS
@@ -76,16 +77,19 @@ class RpcError(Exception):
 
     @classmethod
     def relayed(cls, error: JsonObject) -> Self:
+        """Wrap an error object from the other side, keeping all of its members."""
         relayed = cls(error["code"], error["message"])
         relayed.error = error
         return relayed
 
 
 def is_id(value: Any) -> TypeGuard[RequestId]:
+    """Whether the value can be a request's ID. A boolean cannot."""
     return type(value) in (str, int)
 
 
 def is_error(value: Any) -> TypeGuard[JsonObject]:
+    """Whether the value is a well-formed JSON-RPC error object."""
     return (
         isinstance(value, dict)
         and type(value.get("code")) is int
@@ -94,8 +98,13 @@ def is_error(value: Any) -> TypeGuard[JsonObject]:
 
 
 def as_object(value: Any) -> JsonObject:
-    """For optional members that the other side may have filled with anything."""
+    """Return the value if it is an object, or else {}. The other side may have sent anything."""
     return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    """Return the value if it is a list, or else []."""
+    return value if isinstance(value, list) else []
 
 
 def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObject:
@@ -103,17 +112,19 @@ def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObjec
 
 
 def initialize_params(revision: str, capabilities: JsonObject) -> JsonObject:
-    """The params of initialize."""
     return {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": IDENTITY}
 
 
 def envelope(capabilities: JsonObject) -> JsonObject:
-    """What a modern request has in its _meta."""
+    """Build the members that every modern request has in its _meta."""
     return {VERSION_KEY: MODERN, CAPABILITIES_KEY: capabilities, CLIENT_INFO_KEY: IDENTITY}
 
 
 def notification(method: str, params: JsonObject | None = None) -> JsonObject:
-    return {"jsonrpc": "2.0", "method": method} | ({"params": params} if params else {})
+    message: JsonObject = {"jsonrpc": "2.0", "method": method}
+    if params:
+        message["params"] = params
+    return message
 
 
 def response(request_id: RequestId | None, outcome: JsonObject | RpcError) -> JsonObject:
@@ -128,12 +139,15 @@ def resource_not_found(uri: str, era: Era) -> RpcError:
 
 
 def tool_error(text: str) -> JsonObject:
+    """Build the result of a tool call that failed."""
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
 
 def first_text(result: JsonObject) -> str | None:
+    """Find the first text in the result of a tool call or a resource read, if it has any."""
     for member in ("content", "contents"):
-        for block in map(as_object, found if isinstance(found := result.get(member), list) else []):
-            if isinstance(text := as_object(block.get("resource", block)).get("text"), str):
+        for block in map(as_object, as_list(result.get(member))):
+            text = as_object(block.get("resource", block)).get("text")
+            if isinstance(text, str):
                 return text
     return None

@@ -7,13 +7,17 @@ from typing import Literal
 
 from registry.lib import limits
 
-Step = Literal["address", "connect", "TLS", "authentication", "handshake", "version", "command"]
+ConnectStep = Literal[
+    "address", "connect", "TLS", "authentication", "handshake", "version", "command"
+]
 
 
 class UpstreamFailure(Exception):
-    def __init__(self, cause: str, step: Step = "handshake") -> None:
+    """The upstream gave no usable answer. The subclass says whether the request may have run."""
+
+    def __init__(self, cause: str, step: ConnectStep = "handshake") -> None:
         super().__init__(cause)
-        # Where an attempt to connect ends with this failure.
+        # The step of connecting at which it failed, as the test bench shows it.
         self.step = step
 
 
@@ -22,13 +26,16 @@ class Unreachable(UpstreamFailure):
 
 
 class HttpRefusal(Unreachable):
+    """The upstream answered with an HTTP error status."""
+
     def __init__(self, status: int, detail: str = "", credentials: str = "the credentials") -> None:
         is_denied = status in (401, 403)
-        hint = f" (check {credentials})" if is_denied else ""
-        super().__init__(
-            f"it answered HTTP {status}{hint}" + (f": {detail}" if detail else ""),
-            "authentication" if is_denied else "handshake",
-        )
+        cause = f"it answered HTTP {status}"
+        if is_denied:
+            cause += f" (check {credentials})"
+        if detail:
+            cause += f": {detail}"
+        super().__init__(cause, "authentication" if is_denied else "handshake")
         self.status = status
 
 
@@ -54,14 +61,14 @@ class Overloaded(UpstreamFailure):
 
 
 class NotAuthorized(UpstreamFailure):
-    """It concerns one account, and says nothing of the upstream's health."""
+    """One account is not connected, or was refused. The upstream itself may be healthy."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(cause, "authentication")
 
 
 class InvalidReply(UpstreamFailure):
-    """It answered, with something that cannot be used."""
+    """The upstream answered with something that cannot be used."""
 
 
 class ReplyTooLarge(InvalidReply):
@@ -71,6 +78,9 @@ class ReplyTooLarge(InvalidReply):
 
 
 def as_sentence(failure: UpstreamFailure) -> str:
-    """For syncs and checks. Reading changes nothing, so an unknown outcome is not mentioned."""
+    """Word a failure for a sync or a check.
+
+    These only read, so the sentence does not mention that an outcome is unknown.
+    """
     clause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
     return f"{clause[0].upper()}{clause[1:]}."

@@ -11,6 +11,8 @@ from registry.protocol import RequestId, RpcError
 
 @dataclass(eq=False)
 class PendingQuestion:
+    """A request from a server to the client, and the future that gets the answer."""
+
     id: RequestId
     method: str
     params: JsonObject
@@ -21,7 +23,7 @@ Q = TypeVar("Q", bound=PendingQuestion)
 
 
 class PendingQuestions(Generic[Q]):
-    """Belongs to the event loop, but any thread may read `unanswered`."""
+    """The open questions by ID. They belong to the event loop; any thread may read `unanswered`."""
 
     def __init__(self, on_change: Callable[[], None] = lambda: None) -> None:
         self._on_change = on_change
@@ -29,7 +31,7 @@ class PendingQuestions(Generic[Q]):
 
     @property
     def unanswered(self) -> list[Q]:
-        """Oldest first."""
+        """The questions that are still open, oldest first."""
         return list(self._by_id.values())
 
     async def ask(self, question: Q) -> JsonObject:
@@ -46,7 +48,7 @@ class PendingQuestions(Generic[Q]):
         return answer
 
     def answer(self, question_id: RequestId, answer: JsonObject | RpcError) -> None:
-        """An answer that comes twice, or after its call was cancelled, is ignored."""
+        """Answer a question. A second answer, or one for a cancelled call, is ignored."""
         question = self._by_id.pop(question_id, None)
         if question and not question.answer.done():
             question.answer.set_result(answer)

@@ -7,16 +7,21 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 
+# The path of each argument that also goes in a header, and the end of that header's name.
 MirroredParameters = dict[tuple[str, ...], str]
 
 
 def mirrored_parameters(schema: JsonObject) -> MirroredParameters:
-    return {} if inbound.find_invalid_x_mcp_header(schema) else inbound.x_mcp_header_map(schema)
+    """Find the arguments that a tool wants in headers. One invalid annotation voids them all."""
+    if inbound.find_invalid_x_mcp_header(schema):
+        return {}
+    return inbound.x_mcp_header_map(schema)
 
 
 def routing_headers(
     method: str, params: JsonObject, mirrored: MirroredParameters
 ) -> dict[str, str]:
+    """Build the headers of a modern request. Raises RpcError if a value cannot go in one."""
     headers = {protocol.VERSION_HEADER: protocol.MODERN, inbound.MCP_METHOD_HEADER: method}
     if "name" not in params and "uri" not in params:
         return headers
