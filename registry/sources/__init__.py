@@ -18,7 +18,9 @@ _KINDS: dict[str, type[Source]] = {
 
 
 def open_source(spec: BundleSpec, outbound: Outbound, observer: Observer | None = None) -> Source:
-    kind, observer = _KINDS[spec.kind], observer or Observer()
+    """Make the source for a bundle. It connects to nothing until it is used."""
+    source_type = _KINDS[spec.kind]
+    observer = observer or Observer()
     if spec.auth:
-        return AuthorizedSource(spec, outbound, observer, kind)
-    return kind(spec, outbound, observer)
+        return AuthorizedSource(spec, outbound, observer, source_type)
+    return source_type(spec, outbound, observer)

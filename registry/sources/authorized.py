@@ -1,6 +1,5 @@
-"""A source whose requests carry a token, or a user's own key. Each account has its own source."""
+"""Bundles whose requests carry an OAuth token, or a user's own key."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,20 +12,22 @@ from registry.protocol.failures import HttpRefusal, NotAuthorized
 from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
 from registry.sources.spec import BundleSpec
 
-# Past this, the account that has been idle the longest loses its connections.
+# At the limit, the connections of the account that has been idle longest are closed.
 MAX_ACCOUNTS = 500
 
 
 class AuthorizedSource(Source):
+    """Keeps a source for each account, so that no two accounts share a connection."""
+
     def __init__(
-        self, spec: BundleSpec, outbound: Outbound, observer: Observer, kind: type[Source]
+        self, spec: BundleSpec, outbound: Outbound, observer: Observer, source_type: type[Source]
     ) -> None:
         super().__init__(spec, outbound, observer)
-        self._kind = kind
+        self._source_type = source_type
         self._is_personal = bool(spec.auth and spec.auth.is_personal)
         # By user, least recently used first.
         self._sources: dict[int | None, Source] = {}
-        self._uses: Counter[int | None] = Counter()
+        self._active_uses: Counter[int | None] = Counter()
         self._closing = BackgroundTasks()
 
     async def discover(self, etag: str = "") -> Discovery:
@@ -38,19 +39,19 @@ class AuthorizedSource(Source):
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
-        with self._for(peer) as source:
+        with self._use(peer) as source:
             return await source.request(method, params, peer, item)
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
-        with self._for(peer) as source:
+        with self._use(peer) as source:
             await source.watch(watch, peer)
 
     async def follow_announcements(self) -> None:
-        await (
-            asyncio.Event().wait()
-            if self._is_personal
-            else self._source(None).follow_announcements()
-        )
+        if self._is_personal:
+            # No user's account is used for this.
+            await super().follow_announcements()
+        else:
+            await self._source(None).follow_announcements()
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:
         for source in self._sources.values():
@@ -68,18 +69,20 @@ class AuthorizedSource(Source):
 
     async def close(self) -> None:
         while self._sources:
-            self._closing.start(self._sources.popitem()[1].close())
+            _, source = self._sources.popitem()
+            self._closing.start(source.close())
         await self._closing.finish()
 
     @contextmanager
-    def _for(self, peer: Peer) -> Iterator[Source]:
+    def _use(self, peer: Peer) -> Iterator[Source]:
+        """Use the source of the peer's account, which cannot be evicted meanwhile."""
         if self._is_personal and peer.user_id is None:
             raise NotAuthorized(
                 "it uses each user's own account, and this caller is no user; "
                 "use a personal key, or sign in by OAuth"
             )
         user_id = peer.user_id if self._is_personal else None
-        self._uses[user_id] += 1
+        self._active_uses[user_id] += 1
         try:
             yield self._source(user_id)
         except HttpRefusal as refusal:
@@ -87,15 +90,21 @@ class AuthorizedSource(Source):
                 raise NotAuthorized(str(refusal)) from None
             raise
         finally:
-            self._uses[user_id] -= 1
+            self._active_uses[user_id] -= 1
 
     def _source(self, user_id: int | None) -> Source:
-        if (source := self._sources.pop(user_id, None)) is None:
+        """Find or make an account's source, and mark it as the most recently used."""
+        source = self._sources.pop(user_id, None)
+        if source is None:
             # A copy has a redactor of its own, which learns this account's token.
             spec = replace(self.spec)
-            source = self._kind(spec, self.outbound.on_behalf(spec, user_id), self.observer)
+            source = self._source_type(spec, self.outbound.on_behalf(spec, user_id), self.observer)
             if len(self._sources) >= MAX_ACCOUNTS:
-                for idle in [other for other in self._sources if not self._uses[other]][:1]:
-                    self._closing.start(self._sources.pop(idle).close())
+                self._evict_one()
         self._sources[user_id] = source
         return source
+
+    def _evict_one(self) -> None:
+        idle = [user_id for user_id in self._sources if not self._active_uses[user_id]]
+        if idle:
+            self._closing.start(self._sources.pop(idle[0]).close())

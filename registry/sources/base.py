@@ -1,4 +1,7 @@
-"""What every source offers, and what it is handed."""
+"""The interface of a source, and the values that go in and out of one.
+
+A source is the portal's client for one bundle: it lists what the bundle offers, and calls it.
+"""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -21,14 +24,20 @@ from registry.sources.spec import BundleSpec
 
 @dataclass(frozen=True)
 class Problem:
+    """Something that a sync found wrong with a bundle, or with one of its tools."""
+
     severity: Literal["error", "warning"]
     message: str
     tool: str | None = None
 
     def as_json(self, spec: BundleSpec) -> JsonObject:
+        """Make the form that is stored and shown, without the bundle's secrets."""
+        tool = self.tool
+        if tool:
+            tool = storable(spec.redactor.text(tool))
         return {
             "severity": self.severity,
-            "tool": self.tool and storable(spec.redactor.text(self.tool)),
+            "tool": tool,
             "message": storable(spec.redactor.text(self.message)),
         }
 
@@ -45,12 +54,15 @@ class Contents:
     capabilities: JsonObject = field(default_factory=dict)
     # By tool name. Kept apart from the definitions, since a URL may hold a secret.
     endpoints: dict[str, str] = field(default_factory=dict)
-    # What a custom bundle serves, by "prompt NAME" or "resource URI".
+    # What a custom bundle serves, by "prompt NAME" or "resource URI", and how to make the
+    # request of an OpenAPI operation, by "tool NAME".
     bodies: dict[str, JsonObject] = field(default_factory=dict)
 
 
 @dataclass
 class Discovery:
+    """The result of reading a bundle's lists."""
+
     # None if the upstream says that nothing changed since the given ETag.
     contents: Contents | None
     problems: list[Problem] = field(default_factory=list)
@@ -69,7 +81,7 @@ class Item:
     endpoint: str | None = None
     timeout: float | None = None
     body: JsonObject = field(default_factory=dict)
-    # Of a tool: its row, and the exampleQueries and tags that an admin gave it.
+    # Only for a tool: its database row, and the exampleQueries and tags that an admin gave it.
     row_id: int = 0
     hints: JsonObject = field(default_factory=dict)
 
@@ -83,7 +95,7 @@ class Item:
 
     @cached_property
     def digest(self) -> int:
-        """Tells, within one process, whether the definition has changed."""
+        """A hash of the definition, which is comparable only within one process."""
         return hash(canonical(self.definition))
 
     @cached_property
@@ -109,7 +121,7 @@ class Peer(NamedTuple):
     log_level: str | None = None
     notify: Callable[[str, JsonObject], None] = _ignore
     ask: Callable[[str, JsonObject], Awaitable[JsonObject]] = _decline
-    # Entered while the client is being asked, which is no time of the upstream's.
+    # Entered while the client is being asked, so that the wait does not count against the upstream.
     waiting: Callable[[], AbstractContextManager[None]] = nullcontext
     # Takes the messages that belong to no request, if the client has a session.
     session: "Peer | None" = None
@@ -131,7 +143,7 @@ class Watch:
 
 
 class Observer:
-    """Hears what a source notices outside any request."""
+    """Is told what a source notices outside any request. This base class ignores it all."""
 
     def expects_announcements(self) -> bool:
         """Whether the upstream says that it announces changed lists."""
@@ -145,6 +157,8 @@ class Observer:
 
 
 class Source(ABC):
+    """The client for one bundle. Each kind of bundle has a subclass."""
+
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
         self.spec = spec
         self.outbound = outbound
@@ -152,33 +166,36 @@ class Source(ABC):
 
     @abstractmethod
     async def discover(self, etag: str = "") -> Discovery:
-        """Raises an UpstreamFailure, or reports what is wrong as problems."""
+        """Read the bundle's lists. Raises an UpstreamFailure if they cannot be read at all."""
 
     @abstractmethod
     async def check(self, etag: str = "") -> None:
-        """Raises an UpstreamFailure unless the upstream answers."""
+        """Check the upstream's health. Raises an UpstreamFailure unless it answers."""
 
     @abstractmethod
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
-        """The result, free of the bundle's secrets. Raises RpcError or an UpstreamFailure."""
+        """Make a request, and return its result without the bundle's secrets.
+
+        Raises RpcError or an UpstreamFailure.
+        """
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
-        """Returns, or raises an UpstreamFailure, when the upstream ends the subscription."""
+        """Subscribe to a resource. Returns, or raises an UpstreamFailure, when that ends."""
         raise RpcError(
             METHOD_NOT_FOUND, f"The bundle '{self.spec.bundle_id}' offers no subscriptions"
         )
 
     async def follow_announcements(self) -> None:
-        """Keep the observer told of changed lists. Returns when the contact is lost."""
+        """Tell the observer whenever a list changes. Returns when the connection is lost."""
         await asyncio.Event().wait()
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:  # noqa: B027
         """Pass a client's notification on to the connections that it owns."""
 
     def connections(self) -> JsonObject | None:
-        """Counts, if the source holds connections."""
+        """Count the source's connections. Returns None if it keeps none open."""
         return None
 
     def release(self, owner: str) -> None:  # noqa: B027

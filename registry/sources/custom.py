@@ -21,6 +21,7 @@ from registry.sources.spec import BundleSpec
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]{1,200}?)\s*\}\}")
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
+# The members of an entry that say how to serve it, and that clients do not see in a list.
 _BODY_MEMBERS = ("messages", "text", "blob", "endpoint")
 
 
@@ -30,7 +31,7 @@ class CustomSource(Source):
         self._tools = HttpTools(spec, outbound.http)
 
     async def discover(self, etag: str = "") -> Discovery:
-        """The entries were checked when they were saved."""
+        """List the bundle's own entries, which were checked when they were saved."""
         contents = Contents()
         problems: list[Problem] = []
         listed = {
@@ -39,16 +40,17 @@ class CustomSource(Source):
             "resource": contents.resources,
         }
         for kind, entries in self.spec.custom.items():
-            for entry in map(_completed, entries, [kind] * len(entries)):
+            for stored in entries:
+                entry = _with_defaults(stored, kind)
                 if is_enabled(entry):
                     definition = {k: v for k, v in entry.items() if k not in _BODY_MEMBERS}
-                    listed[kind].append(definitions.mended(kind, definition, problems))
-                    _keep_body(contents, kind, entry)
+                    listed[kind].append(definitions.normalized(kind, definition, problems))
+                    _add_body(contents, kind, entry)
         contents.capabilities = {f"{kind}s": {} for kind, entries in listed.items() if entries}
         return Discovery(contents, problems)
 
     async def check(self, etag: str = "") -> None:
-        """There is no server to ask, and calling a tool could have effects."""
+        """Do nothing: there is no server to ask, and calling a tool could have effects."""
 
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
@@ -64,24 +66,26 @@ class CustomSource(Source):
         return {"contents": [described | item.body]}
 
 
-def _completed(entry: JsonObject, kind: str) -> JsonObject:
-    """With what may be left out filled in."""
+def _with_defaults(entry: JsonObject, kind: str) -> JsonObject:
+    """Fill in what the author of an entry may leave out."""
     if kind == "tool":
         return entry | {"inputSchema": entry.get("inputSchema") or {"type": "object"}}
     if kind == "resource":
         return entry | {"name": entry.get("name") or entry.get("uri")}
-    if not isinstance(messages := entry.get("messages"), list):
+    messages = entry.get("messages")
+    if not isinstance(messages, list):
         return entry
-    return entry | {"messages": list(map(_completed_message, messages))}
+    return entry | {"messages": list(map(_with_content_block, messages))}
 
 
-def _completed_message(message: Any) -> Any:
-    if isinstance(text := as_object(message).get("content"), str):
+def _with_content_block(message: Any) -> Any:
+    text = as_object(message).get("content")
+    if isinstance(text, str):
         return message | {"content": {"type": "text", "text": text}}
     return message
 
 
-def _keep_body(contents: Contents, kind: str, entry: JsonObject) -> None:
+def _add_body(contents: Contents, kind: str, entry: JsonObject) -> None:
     if kind == "tool":
         contents.endpoints[entry["name"]] = entry["endpoint"]
     elif kind == "prompt":
@@ -92,20 +96,26 @@ def _keep_body(contents: Contents, kind: str, entry: JsonObject) -> None:
 
 
 def _render(prompt: Item, arguments: JsonObject) -> JsonObject:
+    """Build the result of prompts/get."""
     declared = prompt.definition.get("arguments", [])
     values = {}
     for argument in declared:
-        value = arguments.get(name := argument["name"])
+        name = argument["name"]
+        value = arguments.get(name)
         if value is None and argument.get("required"):
             raise RpcError(INVALID_PARAMS, f"The prompt {prompt.name} needs the argument {name}")
-        value = argument.get("default", "") if value is None else value
+        if value is None:
+            value = argument.get("default", "")
         values[name] = value if isinstance(value, str) else jsontext.to_text(value)
     described = {k: v for k, v in prompt.definition.items() if k == "description"}
     return described | {"messages": _substitute(prompt.body["messages"], values)}
 
 
 def _substitute(template: Any, values: dict[str, str]) -> Any:
-    """In one pass, so that a value is never read as a template. Other braces stay as they are."""
+    """Replace each {{ name }} with its value. Unknown names stay as they are.
+
+    There is only one pass, so a value is never read as a template.
+    """
     if isinstance(template, str):
         return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
     if isinstance(template, list):
@@ -116,6 +126,7 @@ def _substitute(template: Any, values: dict[str, str]) -> Any:
 
 
 def entry_faults(kind: str, entries: list[Any], *, has_base_url: bool) -> list[str]:
+    """List what is wrong with a custom bundle's tools, prompts or resources, as sentences."""
     if len(entries) > limits.TOOLS_PER_BUNDLE:
         return [f"There are more than the limit of {limits.TOOLS_PER_BUNDLE:,}."]
     found = []
@@ -123,13 +134,15 @@ def entry_faults(kind: str, entries: list[Any], *, has_base_url: bool) -> list[s
     for position, entry in enumerate(entries, 1):
         name = definitions.identifier(kind, entry)
         names[name] += 1
-        entry = _completed(entry, kind) if isinstance(entry, dict) else entry
-        faults = definitions.faults(kind, entry)
         if isinstance(entry, dict):
-            faults += _body_faults(kind, entry, has_base_url)
+            entry = _with_defaults(entry, kind)
+            faults = definitions.faults(kind, entry) + _body_faults(kind, entry, has_base_url)
+        else:
+            faults = definitions.faults(kind, entry)
         if name and names[name] == 2:
             faults.append("it is there twice")
-        found += [f"{(name or f'item {position}')[:100]}: {fault}." for fault in faults]
+        label = name or f"item {position}"
+        found += [f"{label[:100]}: {fault}." for fault in faults]
     return found
 
 
@@ -138,7 +151,8 @@ def _body_faults(kind: str, entry: JsonObject, has_base_url: bool) -> list[str]:
         return _message_faults(entry.get("messages"))
     if kind == "resource":
         return _resource_faults(entry)
-    if not isinstance(endpoint := entry.get("endpoint"), str) or not endpoint:
+    endpoint = entry.get("endpoint")
+    if not isinstance(endpoint, str) or not endpoint:
         return ["endpoint is missing"]
     is_path = has_base_url and endpoint.startswith("/") and not endpoint.startswith("//")
     if problem := addresses.url_problem(f"http://host{endpoint}" if is_path else endpoint):
@@ -163,10 +177,14 @@ def _message_faults(messages: Any) -> list[str]:
 
 def _resource_faults(entry: JsonObject) -> list[str]:
     found = []
-    uri, text, blob = entry.get("uri"), entry.get("text"), entry.get("blob")
+    uri = entry.get("uri")
     if isinstance(uri, str) and not (_URI.fullmatch(uri) and uri.isprintable()):
         found.append("uri needs a scheme and no spaces, as in docs://guide")
-    if (text is None) == (blob is None) or not isinstance(blob if text is None else text, str):
+    text = entry.get("text")
+    blob = entry.get("blob")
+    has_only_text = isinstance(text, str) and blob is None
+    has_only_blob = isinstance(blob, str) and text is None
+    if not (has_only_text or has_only_blob):
         found.append("it needs either text or blob, as a string")
     elif isinstance(blob, str):
         try:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.schemas import loose_references, schema_fault
+from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Problem
 
@@ -35,6 +36,7 @@ _STANDARD_MEMBERS = {
 def without_secrets(
     definitions: list[JsonObject], redactor: Redactor, problems: list[Problem]
 ) -> list[JsonObject]:
+    """Redact the bundle's secrets from definitions, with a warning for each that held one."""
     redacted = list(redactor.reply(definitions, identifiers=_IDENTIFIERS))
     for before, after in zip(definitions, redacted, strict=True):
         if before != after:
@@ -44,12 +46,14 @@ def without_secrets(
 
 
 def identifier(kind: str, entry: Any) -> str | None:
-    value = entry.get(_SHAPES[kind][1]) if isinstance(entry, dict) else None
+    """Find an entry's name, URI or URI template. Returns None if it has no usable one."""
+    _, member = _SHAPES[kind]
+    value = as_object(entry).get(member)
     return value if isinstance(value, str) and value else None
 
 
 def faults(kind: str, entry: Any) -> list[str]:
-    """What makes this entry unusable."""
+    """List what makes an entry unusable, as clauses."""
     if not isinstance(entry, dict):
         return ["it is not an object"]
     model, member = _SHAPES[kind]
@@ -66,8 +70,8 @@ def faults(kind: str, entry: Any) -> list[str]:
         found.append(f"{member} is empty")
     elif member == "name" and isinstance(name, str) and storable(name)[:MAX_NAME_LENGTH] != name:
         found.append(f"name is over {MAX_NAME_LENGTH} characters long, or is not valid text")
-    if kind == "tool" and isinstance(schema := entry.get("inputSchema"), dict):
-        found += _schema_faults(schema)
+    if kind == "tool" and isinstance(entry.get("inputSchema"), dict):
+        found += _schema_faults(entry["inputSchema"])
     return found
 
 
@@ -95,8 +99,11 @@ def _schema_faults(schema: JsonObject) -> list[str]:
     return found
 
 
-def mended(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObject:
-    """A faultless entry, with the small slips put right that strict clients reject."""
+def normalized(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObject:
+    """Correct the small mistakes that strict clients reject, such as a null for an absent member.
+
+    The entry must have no faults().
+    """
     entry = {
         key: value
         for key, value in entry.items()
@@ -104,12 +111,12 @@ def mended(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObject:
     }
     if kind != "tool":
         return entry
-    schema = entry["inputSchema"] = {
-        key: value
-        for key, value in entry["inputSchema"].items()
-        if key not in ("properties", "required")
-        or isinstance(value, dict if key == "properties" else list)
-    }
+    schema = dict(entry["inputSchema"])
+    if not isinstance(schema.get("properties"), dict):
+        schema.pop("properties", None)
+    if not isinstance(schema.get("required"), list):
+        schema.pop("required", None)
+    entry["inputSchema"] = schema
     if "type" not in schema:
         entry["inputSchema"] = {"type": "object", **schema}
         message = "inputSchema has no type; it is served with the type 'object'."
@@ -135,7 +142,7 @@ def _output_schema_fault(schema: JsonObject | None) -> str | None:
 
 
 def usable(kind: str, entries: Iterable[Any], problems: list[Problem]) -> list[JsonObject]:
-    """The entries that can be served. Each of the others becomes a warning."""
+    """Keep the entries that can be served. Each of the others becomes a warning."""
     kept: dict[str, JsonObject] = {}
     for position, entry in enumerate(entries, 1):
         name = identifier(kind, entry)
@@ -148,5 +155,5 @@ def usable(kind: str, entries: Iterable[Any], problems: list[Problem]) -> list[J
             message = f"The {kind} {label} is listed twice; the first is served."
             problems.append(Problem("warning", message, tool))
         elif name:
-            kept[name] = mended(kind, entry, problems)
+            kept[name] = normalized(kind, entry, problems)
     return list(kept.values())

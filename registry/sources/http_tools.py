@@ -1,7 +1,7 @@
 """Calling a tool that is a plain HTTP endpoint."""
 
 from base64 import b64encode
-from typing import Any
+from typing import Any, NamedTuple
 
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text
@@ -15,15 +15,20 @@ from registry.sources.spec import BundleSpec
 MAX_ERROR_LENGTH = 4000
 
 
-# The method, the URL, the headers and the body.
-Request = tuple[str, str, dict[str, str], bytes | None]
+class ToolRequest(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None
 
 
 class UnsendableArguments(Exception):
-    pass
+    """The arguments fit the tool's schema, but cannot be put in its HTTP request."""
 
 
 class HttpTools:
+    """Calls a bundle's tools by POSTing their arguments as JSON."""
+
     def __init__(self, spec: BundleSpec, http: Http) -> None:
         self._spec = spec
         self._http = http
@@ -39,27 +44,31 @@ class HttpTools:
         if tool.endpoint is None:
             return tool_error(f"The bundle '{self._spec.bundle_id}' has no endpoint for this tool.")
         try:
-            request = self._request(tool, tool.endpoint, arguments)
+            request = self._build_request(tool, tool.endpoint, arguments)
         except UnsendableArguments as error:
             return tool_error(f"Invalid arguments for {tool.name}: {error}")
         async with self._http.request(*request) as response:
             body = await read_body(response)
-        return dict(self._spec.redactor.reply(self._result(response, body)))
+        return dict(self._spec.redactor.reply(self._build_result(response, body)))
 
-    def _request(self, tool: Item, endpoint: str, arguments: JsonObject) -> Request:
-        return "POST", endpoint, self._headers, jsontext.encode(arguments)
+    def _build_request(self, tool: Item, endpoint: str, arguments: JsonObject) -> ToolRequest:
+        return ToolRequest("POST", endpoint, self._headers, jsontext.encode(arguments))
 
-    def _result(self, response: Response, body: bytes) -> JsonObject:
+    def _build_result(self, response: Response, body: bytes) -> JsonObject:
+        """Turn an HTTP response into the result of tools/call."""
         succeeded = 200 <= response.status < 300
-        medium = response.content_type.partition("/")[0]
-        if succeeded and medium in ("image", "audio"):
+        main_type = response.content_type.partition("/")[0]
+        if succeeded and main_type in ("image", "audio"):
             data = b64encode(body).decode()
-            return {"content": [{"type": medium, "data": data, "mimeType": response.content_type}]}
+            return {
+                "content": [{"type": main_type, "data": data, "mimeType": response.content_type}]
+            }
         try:
             text = decode_text(body)
             value = jsontext.parse(text)
         except (InvalidDocument, jsontext.InvalidJson):
-            value, text = None, _decoded(response, body)
+            value = None
+            text = _decoded(response, body)
         if not succeeded:
             detail = _rpc_error_message(value) or html_page(response, body) or text
             # Redacted before the cut, which could leave half a secret.
@@ -68,9 +77,11 @@ class HttpTools:
             return tool_error(f"{prefix}: {detail}" if detail else prefix)
         if message := _rpc_error_message(value):
             return tool_error(message)
-        content = [{"type": "text", "text": text}] if text else []
-        structured = {"structuredContent": value} if isinstance(value, dict) else {}
-        return {"content": content, **structured, "isError": False}
+        result: JsonObject = {"content": [{"type": "text", "text": text}] if text else []}
+        if isinstance(value, dict):
+            result["structuredContent"] = value
+        result["isError"] = False
+        return result
 
 
 def _decoded(response: Response, body: bytes) -> str:
@@ -81,7 +92,10 @@ def _decoded(response: Response, body: bytes) -> str:
 
 
 def _rpc_error_message(value: Any) -> str | None:
-    """The message, if the body is a JSON-RPC error. Data may have an "error" member too."""
+    """Find the message of a body that is a JSON-RPC error. Returns None for any other body.
+
+    An "error" member alone is not enough, since ordinary data may have one.
+    """
     body = as_object(value)
     error = as_object(body.get("error"))
     is_bare_error = body.keys() <= {"id", "error"} and type(error.get("code")) is int

@@ -21,6 +21,8 @@ from registry.sources.spec import BundleSpec
 
 
 class ManifestSource(Source):
+    """Reads its tools from a document at the bundle's URL, and calls them over HTTP."""
+
     tools_type = HttpTools
 
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
@@ -31,12 +33,13 @@ class ManifestSource(Source):
         response, body = await self._fetch(etag)
         if response.status == 304:
             return Discovery(None, etag=etag)
-        discovery = await self._read(response, body)
-        if (new_etag := response.headers.get("ETag", "")).isprintable():
+        discovery = await self._read_document(response, body)
+        new_etag = response.headers.get("ETag", "")
+        if new_etag.isprintable():
             discovery.etag = new_etag
         return discovery
 
-    async def _read(self, response: Response, body: bytes) -> Discovery:
+    async def _read_document(self, response: Response, body: bytes) -> Discovery:
         try:
             manifest = jsontext.parse(decode_text(body))
         except (InvalidDocument, jsontext.InvalidJson) as error:
@@ -44,7 +47,7 @@ class ManifestSource(Source):
                 hint = "check the URL and the API key"
                 raise InvalidReply(f"it served {page} in place of the manifest; {hint}") from None
             raise InvalidReply(f"the manifest is {error if body.strip() else 'empty'}") from None
-        return read_manifest(manifest, self.spec)
+        return _read_manifest(manifest, self.spec)
 
     async def check(self, etag: str = "") -> None:
         await self._fetch(etag)
@@ -68,27 +71,29 @@ class ManifestSource(Source):
                 body = await read_body(response)
         except TimeoutError:
             raise TimedOut(self.spec.timeout) from None
-        if not (200 <= response.status < 300 or (etag and response.status == 304)):
+        is_unchanged = bool(etag) and response.status == 304
+        if not (200 <= response.status < 300 or is_unchanged):
             raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
         return response, body
 
 
-def read_manifest(manifest: Any, spec: BundleSpec) -> Discovery:
-    """Every problem is listed, so that the author can fix them all in one go."""
+def _read_manifest(manifest: Any, spec: BundleSpec) -> Discovery:
+    """Read a manifest, and list every problem, so that its author can fix them in one go."""
     if not isinstance(manifest, dict):
         raise InvalidReply("the manifest is not a JSON object")
     problems = []
-    if (found := manifest.get("bundleId")) != spec.bundle_id:
-        said = "is missing" if found is None else f"is {jsontext.to_text(found)[:100]}"
-        problems.append(Problem("error", f'bundleId {said}; it must be "{spec.bundle_id}".'))
-    if not isinstance(tools := manifest.get("tools"), list):
-        return Discovery(
-            Contents(), [*problems, Problem("error", "tools is missing or not a list.")]
-        )
-    return Discovery(read_tools(tools, spec, problems), problems)
+    bundle_id = manifest.get("bundleId")
+    if bundle_id != spec.bundle_id:
+        found = "missing" if bundle_id is None else jsontext.to_text(bundle_id)[:100]
+        problems.append(Problem("error", f'bundleId is {found}; it must be "{spec.bundle_id}".'))
+    tools = manifest.get("tools")
+    if not isinstance(tools, list):
+        problems.append(Problem("error", "tools is missing or not a list."))
+        return Discovery(Contents(), problems)
+    return Discovery(_read_tools(tools, spec, problems), problems)
 
 
-def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> Contents:
+def _read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> Contents:
     if len(tools) > limits.TOOLS_PER_BUNDLE:
         raise InvalidReply(definitions.TOO_MANY_TOOLS)
     contents = Contents(capabilities={"tools": {}})
@@ -105,18 +110,7 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
             for fault in dict.fromkeys(faults)
         ]
         if name and not faults and is_enabled(tool):
-            definition = definitions.mended("tool", tool, problems)
-            if isinstance(endpoint := definition.pop("endpoint", None), str):
-                contents.endpoints[name] = endpoint
-            contents.tools.append(definition)
-            if tool["_meta"].get("timeoutMillis") is not None and own_timeout(tool) is None:
-                problems.append(
-                    Problem(
-                        "warning",
-                        "_meta.timeoutMillis is not a number above 0, and is ignored.",
-                        name,
-                    )
-                )
+            _add_tool(contents, name, tool, problems)
     problems += [
         Problem("warning", f"endpoints maps {name}, which is not among the tools.", name)
         for name in spec.endpoints
@@ -126,19 +120,31 @@ def read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> C
     return contents
 
 
+def _add_tool(contents: Contents, name: str, tool: JsonObject, problems: list[Problem]) -> None:
+    definition = definitions.normalized("tool", tool, problems)
+    endpoint = definition.pop("endpoint", None)
+    if isinstance(endpoint, str):
+        contents.endpoints[name] = endpoint
+    contents.tools.append(definition)
+    if tool["_meta"].get("timeoutMillis") is not None and own_timeout(tool) is None:
+        message = "_meta.timeoutMillis is not a number above 0, and is ignored."
+        problems.append(Problem("warning", message, name))
+
+
 def is_enabled(tool: JsonObject) -> bool:
     return as_object(tool.get("_meta")).get("enabled") is not False
 
 
 def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]:
-    """What a manifest asks of a tool beyond what MCP does."""
+    """List the faults against what a manifest asks of a tool, beyond what MCP does."""
     if not isinstance(tool, dict):
         return []
-    faults = [
-        f"{member} is {'not an object' if member in tool else 'missing'}"
-        for member in ("annotations", "_meta")
-        if not isinstance(tool.get(member), dict)
-    ]
+    faults = []
+    for member in ("annotations", "_meta"):
+        if member not in tool:
+            faults.append(f"{member} is missing")
+        elif not isinstance(tool[member], dict):
+            faults.append(f"{member} is not an object")
     if not isinstance(as_object(tool.get("_meta")).get("enabled"), bool | None):
         faults.append("_meta.enabled must be true or false")
     if name is None:
@@ -147,16 +153,18 @@ def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]
         faults.append(f"the name lacks the prefix {spec.prefix!r}")
     own = tool.get("endpoint") if isinstance(tool.get("endpoint"), str) else None
     if is_enabled(tool) and spec.endpoint_for(name, own) is None:
-        faults.append(
-            "its endpoint is not a URL on the origin of the manifest or of baseUrl; "
-            "map it in endpoints to use another origin"
-            if own
-            else "it has no endpoint; give it one, or map it in endpoints"
-        )
+        if own:
+            faults.append(
+                "its endpoint is not a URL on the origin of the manifest or of baseUrl; "
+                "map it in endpoints to use another origin"
+            )
+        else:
+            faults.append("it has no endpoint; give it one, or map it in endpoints")
     return faults
 
 
 def own_timeout(tool: JsonObject) -> float | None:
+    """Read the time-out that a tool sets for itself, in seconds. Returns None if it sets none."""
     millis = as_object(tool.get("_meta")).get("timeoutMillis")
     if isinstance(millis, int | float) and not isinstance(millis, bool) and millis > 0:
         return min(millis, limits.MAX_CALL_SECONDS * 1000) / 1000

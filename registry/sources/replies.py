@@ -1,4 +1,4 @@
-"""Making sense of HTTP replies that are not what was asked for."""
+"""Describing, in an error message, an HTTP reply that is not what was asked for."""
 
 import re
 from contextlib import suppress
@@ -13,7 +13,7 @@ _LOGIN = re.compile(r"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
 
 
 def html_page(response: Response, body: bytes) -> str | None:
-    """Names the page, if the body is one."""
+    """Say what kind of HTML page the body is. Returns None if it is not HTML."""
     text = body.decode("utf-8-sig", errors="replace")
     is_labelled = response.content_type == "text/html" and text.lstrip().startswith("<")
     if not is_labelled and not _HTML.match(text):
@@ -22,17 +22,19 @@ def html_page(response: Response, body: bytes) -> str | None:
 
 
 def excerpt(text: str, redactor: Redactor, length: int = 300) -> str:
+    """Shorten text to one line without secrets."""
     # Redacted before the cut, which could leave half a secret that no longer matches.
     text = " ".join(redactor.text(text[: length + 16_384]).split())
     return text if len(text) <= length else f"{text[:length]}…"
 
 
 def error_detail(response: Response, body: bytes, redactor: Redactor) -> str:
-    """The gist of an error reply."""
+    """Summarize the body of an error reply. Returns "" if it explains nothing."""
     if page := html_page(response, body):
         return page if response.status in (401, 403) else ""
     text = body.decode(errors="replace")
     with suppress(jsontext.InvalidJson):
         message = as_object(as_object(jsontext.parse(text)).get("error")).get("message")
-        text = message if isinstance(message, str) else text
+        if isinstance(message, str):
+            text = message
     return excerpt(text, redactor)

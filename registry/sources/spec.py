@@ -20,7 +20,7 @@ def default_key_header(kind: str) -> str:
 
 @dataclass(frozen=True, repr=False)
 class AuthSpec:
-    """For an upstream that takes more than one fixed key."""
+    """How to sign in to an upstream that takes OAuth, or a key from each user."""
 
     kind: str
     # What its credentials are stored under. It changes if they could be sent somewhere new.
@@ -41,6 +41,8 @@ class AuthSpec:
 
 @dataclass(frozen=True, repr=False)
 class BundleSpec:
+    """All that a source needs to know of a bundle. It has no repr, which would show secrets."""
+
     bundle_id: str
     kind: str
     url: str = ""
@@ -68,30 +70,34 @@ class BundleSpec:
 
     @cached_property
     def request_headers(self) -> dict[str, str]:
+        """The headers of every request to the upstream, with names in lower case."""
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return headers | (self.key_header(self.api_key) if self.api_key else {})
+        if self.api_key:
+            headers |= self.key_header(self.api_key)
+        return headers
 
     def key_header(self, key: str) -> dict[str, str]:
         name = (self.api_key_header or default_key_header(self.kind)).lower()
-        return {name: f"Bearer {key}" if name == "authorization" and " " not in key else key}
+        # A key with a space in it names its own scheme.
+        if name == "authorization" and " " not in key:
+            return {name: f"Bearer {key}"}
+        return {name: key}
 
     @cached_property
     def redactor(self) -> Redactor:
         secrets = {self.api_key, *self.headers.values(), *self.env.values()}
-        secrets |= {self.auth.client_secret} if self.auth else set()
+        if self.auth:
+            secrets.add(self.auth.client_secret)
         # A server may echo "Bearer abc" without the scheme.
         secrets |= {value.partition(" ")[2] for value in (self.api_key, *self.headers.values())}
-        own_endpoints = [tool["endpoint"] for tool in self.custom.get("tool", [])]
-        for url in filter(
-            None, (self.url, self.base_url, *self.endpoints.values(), *own_endpoints)
-        ):
+        for url in filter(None, [*self._own_urls, *self.endpoints.values()]):
             secrets |= addresses.secrets_in(url)
             if "@" in urlsplit(url).netloc:
                 secrets.add(basic_credentials(URL(url)))
         return Redactor(secrets - self.plain_values - {"false"})
 
     def endpoint_url(self, endpoint: str) -> str:
-        """A path is appended to baseUrl, or else resolved against the manifest's URL."""
+        """Make an endpoint absolute: append a path to baseUrl, or else resolve it against url."""
         parts = urlsplit(endpoint)
         if not self.base_url or parts.scheme or parts.netloc:
             return urljoin(self.base_url or self.url, endpoint)
@@ -102,11 +108,16 @@ class BundleSpec:
         ).geturl()
 
     def endpoint_for(self, tool: str, own_endpoint: str | None) -> str | None:
-        """Where a tool is called. Its manifest cannot send the API key to a new origin."""
+        """Find the URL at which a tool is called. Returns None if it has none that is allowed.
+
+        `own_endpoint` comes from the upstream's document, which must not be able to send the
+        bundle's credentials to a new origin.
+        """
         if self.kind == "openapi":
-            # With nothing to lose, a document may be kept apart from its API.
             is_own = own_endpoint and addresses.origin(own_endpoint) in self._own_origins
-            return own_endpoint if is_own or not (self.request_headers or self.auth) else None
+            has_credentials = self.request_headers or self.auth
+            # With no credentials to leak, a document may be kept apart from its API.
+            return own_endpoint if is_own or not has_credentials else None
         try:
             url = self.endpoint_url(self.endpoints.get(tool) or own_endpoint or "")
         except ValueError:
@@ -117,11 +128,11 @@ class BundleSpec:
             return url
         return url if own_endpoint and addresses.origin(url) in self._own_origins else None
 
+    @property
+    def _own_urls(self) -> list[str]:
+        custom_endpoints = [tool["endpoint"] for tool in self.custom.get("tool", [])]
+        return [self.url, self.base_url, *custom_endpoints]
+
     @cached_property
     def _own_origins(self) -> set[str]:
-        urls = [
-            self.url,
-            self.base_url,
-            *(tool["endpoint"] for tool in self.custom.get("tool", [])),
-        ]
-        return {addresses.origin(url) for url in urls if urlsplit(url).netloc}
+        return {addresses.origin(url) for url in self._own_urls if urlsplit(url).netloc}

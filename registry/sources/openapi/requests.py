@@ -1,4 +1,4 @@
-"""From a tool's arguments to its operation's request."""
+"""Building the HTTP request of an OpenAPI operation from a tool's arguments and its recipe."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,28 +8,36 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.sources.base import Item
-from registry.sources.http_tools import HttpTools, Request, UnsendableArguments
+from registry.sources.http_tools import HttpTools, ToolRequest, UnsendableArguments
 from registry.sources.openapi.operations import FORM, PATH_VARIABLE, is_json
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
 
+# Each parameter's entry in the recipe, with the value of its argument or None.
+_Values = list[tuple[JsonObject, Any]]
+
 
 class OperationTools(HttpTools):
-    def _request(self, tool: Item, endpoint: str, arguments: JsonObject) -> Request:
-        recipe, rest = tool.body["request"], dict(arguments)
-        given = [(each, rest.pop(each["argument"], None)) for each in recipe["parameters"]]
+    """Calls tools that are OpenAPI operations."""
+
+    def _build_request(self, tool: Item, endpoint: str, arguments: JsonObject) -> ToolRequest:
+        recipe = tool.body["request"]
+        # What the parameters leave of the arguments goes in the body.
+        rest = dict(arguments)
+        values = [(each, rest.pop(each["argument"], None)) for each in recipe["parameters"]]
         headers = {name: value for name, value in self._headers.items() if name != "content-type"}
         try:
-            url = _url(endpoint, given)
-            headers |= dict(_headers(given))
+            url = _url(endpoint, values)
+            headers |= dict(_headers(values))
             body = _body(recipe["body"], rest) if recipe.get("body") else None
         except UnicodeEncodeError:
             raise UnsendableArguments("a value is not valid text") from None
-        described = {} if body is None else {"content-type": recipe["body"]["type"]}
-        return recipe["method"], url, headers | described, body
+        if body is not None:
+            headers["content-type"] = recipe["body"]["type"]
+        return ToolRequest(recipe["method"], url, headers, body)
 
-    def _result(self, response: Response, body: bytes) -> JsonObject:
-        result = super()._result(response, body)
+    def _build_result(self, response: Response, body: bytes) -> JsonObject:
+        result = super()._build_result(response, body)
         if not result["content"]:
             result["content"] = [{"type": "text", "text": f"Done (HTTP {response.status})."}]
         return result
@@ -40,6 +48,7 @@ def _text(value: Any) -> str:
 
 
 def _joined(parameter: JsonObject, value: Any) -> str:
+    """Serialize a value as one text, in the parameter's style."""
     if parameter["style"] == "json":
         return jsontext.to_text(value)
     if isinstance(value, dict):
@@ -50,26 +59,32 @@ def _joined(parameter: JsonObject, value: Any) -> str:
 
 
 def _pairs(parameter: JsonObject, value: Any) -> list[tuple[str, str]]:
-    name, style = parameter["name"], parameter["style"]
+    """Serialize a value as the names and values of a query or a form."""
+    name = parameter["name"]
+    style = parameter["style"]
     if isinstance(value, dict) and style == "deepObject":
         return [(f"{name}[{key}]", _text(inner)) for key, inner in value.items()]
-    if isinstance(value, dict | list) and parameter["explode"]:
-        items = value.items() if isinstance(value, dict) else ((name, inner) for inner in value)
-        return [(key, _text(inner)) for key, inner in items]
+    if isinstance(value, dict) and parameter["explode"]:
+        return [(key, _text(inner)) for key, inner in value.items()]
+    if isinstance(value, list) and parameter["explode"]:
+        return [(name, _text(inner)) for inner in value]
     return [(name, _joined(parameter, value))]
 
 
-def _url(endpoint: str, given: list[tuple[JsonObject, Any]]) -> str:
+def _url(endpoint: str, values: _Values) -> str:
     segments = {
-        each["name"]: _segment(each, value) for each, value in given if each["in"] == "path"
+        parameter["name"]: _segment(parameter, value)
+        for parameter, value in values
+        if parameter["in"] == "path"
     }
     address, _, own_query = endpoint.partition("?")
-    address = PATH_VARIABLE.sub(lambda found: segments.get(found[1], found[0]), address)
-    in_query = (
-        (each, value) for each, value in given if each["in"] == "query" and value is not None
-    )
-    query = urlencode([pair for each in in_query for pair in _pairs(*each)], quote_via=quote)
-    return "?".join(filter(None, (address, "&".join(filter(None, (own_query, query))))))
+    address = PATH_VARIABLE.sub(lambda match: segments.get(match[1], match[0]), address)
+    pairs = []
+    for parameter, value in values:
+        if parameter["in"] == "query" and value is not None:
+            pairs += _pairs(parameter, value)
+    query = "&".join(filter(None, (own_query, urlencode(pairs, quote_via=quote))))
+    return f"{address}?{query}" if query else address
 
 
 def _segment(parameter: JsonObject, value: Any) -> str:
@@ -77,29 +92,43 @@ def _segment(parameter: JsonObject, value: Any) -> str:
     # No encoding keeps these from changing the path.
     if text in ("", ".", ".."):
         raise UnsendableArguments(f"{parameter['argument']} cannot be {text!r} in a path")
-    prefix = {"label": ".", "matrix": f";{parameter['name']}="}.get(parameter["style"], "")
-    return prefix + quote(text, safe="")
+    segment = quote(text, safe="")
+    if parameter["style"] == "label":
+        return f".{segment}"
+    if parameter["style"] == "matrix":
+        return f";{parameter['name']}={segment}"
+    return segment
 
 
-def _headers(given: list[tuple[JsonObject, Any]]) -> Iterator[tuple[str, str]]:
-    for parameter, value in given:
+def _headers(values: _Values) -> Iterator[tuple[str, str]]:
+    for parameter, value in values:
         if parameter["in"] == "header" and value is not None:
-            if not ((text := _joined(parameter, value)).isascii() and text.isprintable()):
+            text = _joined(parameter, value)
+            if not (text.isascii() and text.isprintable()):
                 raise UnsendableArguments(f"{parameter['argument']} must be printable ASCII")
             yield parameter["name"].lower(), text
 
 
 def _body(recipe: JsonObject, rest: JsonObject) -> bytes | None:
-    argument = recipe["argument"]
-    if argument not in rest if argument else not (rest or recipe["required"]):
+    """Encode the body from its one argument, or from all that are left. None means no body."""
+    if argument := recipe["argument"]:
+        if argument not in rest:
+            return None
+        value = rest[argument]
+    elif rest or recipe["required"]:
+        value = rest
+    else:
         return None
-    value = rest[argument] if argument else rest
     if is_json(recipe["type"]):
         return jsontext.encode(value)
     if recipe["type"].startswith(FORM) and isinstance(value, dict):
-        each = {"style": "form", "explode": True}
-        members = ((name, inner) for name, inner in value.items() if inner is not None)
-        return urlencode(
-            [p for name, inner in members for p in _pairs(each | {"name": name}, inner)]
-        ).encode()
+        return _form(value)
     return _text(value).encode()
+
+
+def _form(members: JsonObject) -> bytes:
+    pairs = []
+    for name, value in members.items():
+        if value is not None:
+            pairs += _pairs({"name": name, "style": "form", "explode": True}, value)
+    return urlencode(pairs).encode()

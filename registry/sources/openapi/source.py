@@ -1,6 +1,7 @@
-"""Reading the document."""
+"""Reading an OpenAPI document, and listing its operations as tools."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
@@ -14,17 +15,19 @@ from registry.protocol.failures import InvalidReply
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Problem
 from registry.sources.manifest import ManifestSource
-from registry.sources.openapi.operations import ANNOTATIONS, PATH_VARIABLE, Operation, name_of
+from registry.sources.openapi.operations import ANNOTATIONS, PATH_VARIABLE, ToolBuilder, tool_name
 from registry.sources.openapi.requests import OperationTools
-from registry.sources.openapi.schemas import Unmappable, followed
+from registry.sources.openapi.schemas import Unmappable, resolve
 from registry.sources.replies import html_page
 from registry.sources.spec import BundleSpec
 
 
 class OpenApiSource(ManifestSource):
+    """Fetches its document like a manifest, but reads it and calls its tools differently."""
+
     tools_type = OperationTools
 
-    async def _read(self, response: Response, body: bytes) -> Discovery:
+    async def _read_document(self, response: Response, body: bytes) -> Discovery:
         if page := html_page(response, body):
             raise InvalidReply(f"it served {page} in place of the OpenAPI document")
         # A large document takes seconds, and the job's lease must be renewed meanwhile.
@@ -45,32 +48,40 @@ def _parse(body: bytes) -> JsonObject:
 def _operations(
     document: JsonObject, problems: list[Problem]
 ) -> Iterator[tuple[str, str, JsonObject, JsonObject]]:
+    """Yield the method, the path, the operation and the path item of each operation."""
     for path, item in as_object(document.get("paths")).items():
         try:
-            item = followed(document, item) if path.startswith("/") else {}
+            item = resolve(document, item) if path.startswith("/") else {}
         except Unmappable as reason:
             problems.append(Problem("warning", f"The path {path[:200]} is left out: {reason}."))
             continue
-        for method in filter(ANNOTATIONS.__contains__, item):
-            yield method, path, as_object(item[method]), item
+        for method in item:
+            if method in ANNOTATIONS:
+                yield method, path, as_object(item[method]), item
 
 
 def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
-    contents, problems = Contents(capabilities={"tools": {}}), list[Problem]()
+    contents = Contents(capabilities={"tools": {}})
+    problems: list[Problem] = []
     fixed = {("header", name) for name in spec.request_headers}
     fixed |= {("query", name) for name, _ in parse_qsl(urlsplit(spec.base_url).query)}
     for method, path, operation, item in _operations(document, problems):
-        name = name_of(method, path, operation)
-        name = name_of(method, path, {}) if name in contents.endpoints else name
+        name = tool_name(method, path, operation)
+        if name in contents.endpoints:
+            # Its operationId is taken, so it is named after its method and path.
+            name = tool_name(method, path, {})
         own_servers = operation.get("servers") or item.get("servers")
         try:
             endpoint = _endpoint(spec, own_servers or document.get("servers"), path)
             if spec.endpoint_for("", endpoint) is None:
-                raise _elsewhere(addresses.origin(endpoint), is_alone=bool(own_servers))
-            tool, recipe = Operation(document, fixed).as_tool(
+                raise _foreign_origin_error(
+                    addresses.origin(endpoint), has_own_server=bool(own_servers)
+                )
+            tool, recipe = ToolBuilder(document, fixed).build(
                 method, path, operation, item.get("parameters")
             )
-            if faults := definitions.faults("tool", tool := {"name": name, **tool}):
+            tool = {"name": name, **tool}
+            if faults := definitions.faults("tool", tool):
                 raise Unmappable("; ".join(faults))
             if name in contents.endpoints:
                 raise Unmappable("another has its name")
@@ -81,19 +92,26 @@ def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
         if len(contents.tools) == limits.TOOLS_PER_BUNDLE:
             raise InvalidReply(definitions.TOO_MANY_TOOLS)
         contents.tools.append(tool)
-        contents.endpoints[name], contents.bodies[f"tool {name}"] = endpoint, recipe
+        contents.endpoints[name] = endpoint
+        contents.bodies[f"tool {name}"] = recipe
     contents.tools = definitions.without_secrets(contents.tools, spec.redactor, problems)
     return Discovery(contents, problems)
 
 
-def _endpoint(spec: BundleSpec, servers: Any, path: str) -> str:
+def _first_server_url(servers: Any) -> str:
+    """Give the URL of the first server, with each variable at its default."""
     server = as_object(servers[0]) if isinstance(servers, list) and servers else {}
-    defaults = {
-        k: as_object(v).get("default") for k, v in as_object(server.get("variables")).items()
-    }
-    stated = PATH_VARIABLE.sub(
-        lambda found: str(defaults.get(found[1])), str(server.get("url") or "/")
-    )
+    variables = as_object(server.get("variables"))
+
+    def default(match: re.Match[str]) -> str:
+        return str(as_object(variables.get(match[1])).get("default"))
+
+    return PATH_VARIABLE.sub(default, str(server.get("url") or "/"))
+
+
+def _endpoint(spec: BundleSpec, servers: Any, path: str) -> str:
+    """Build an operation's URL, on the bundle's baseUrl or else on the document's server."""
+    stated = _first_server_url(servers)
     try:
         base = urlsplit(spec.base_url or urljoin(spec.url, stated))
     except ValueError:
@@ -106,7 +124,8 @@ def _endpoint(spec: BundleSpec, servers: Any, path: str) -> str:
     return endpoint
 
 
-def _elsewhere(origin: str, *, is_alone: bool) -> Exception:
-    if is_alone:
+def _foreign_origin_error(origin: str, *, has_own_server: bool) -> Exception:
+    """Leave out one operation if only it is on that origin, or else fail the whole document."""
+    if has_own_server:
         return Unmappable(f"it is at {origin}, where the credentials are not sent")
     return InvalidReply(f"its API is at {origin}; to send the credentials there, set baseUrl")
