@@ -1,4 +1,4 @@
-"""Child processes. Each gets a process group, so that its own children end with it."""
+"""ChildProcess processes. Each gets a process group, so that its own children end with it."""
 
 import asyncio
 import atexit
@@ -48,7 +48,7 @@ def kill_all() -> None:
         _signal_group(group, signal.SIGKILL)
 
 
-class Child(asyncio.SubprocessProtocol):
+class ChildProcess(asyncio.SubprocessProtocol):
     """A process with three pipes.
 
     `on_end` is called when its stdout closes, and again when it exits, in either order.
@@ -105,7 +105,7 @@ class Child(asyncio.SubprocessProtocol):
         stdin.write(data)
         return True
 
-    async def wait_for_last_words(self) -> None:
+    async def wait_for_output(self) -> None:
         """Wait briefly for its exit code and the rest of its output, which come in any order."""
         await _wait_briefly(self._drained)
 

@@ -133,9 +133,13 @@ def response(request_id: RequestId | None, outcome: JsonObject | RpcError) -> Js
     return {"jsonrpc": "2.0", "id": request_id, "result": outcome}
 
 
+def not_found_code(era: Era) -> int:
+    """Give the error code for an unknown resource."""
+    return RESOURCE_NOT_FOUND if era == "legacy" else INVALID_PARAMS
+
+
 def resource_not_found(uri: str, era: Era) -> RpcError:
-    code = RESOURCE_NOT_FOUND if era == "legacy" else INVALID_PARAMS
-    return RpcError(code, f"Resource not found: {uri[:500]}", {"uri": uri})
+    return RpcError(not_found_code(era), f"Resource not found: {uri[:500]}", {"uri": uri})
 
 
 def tool_error(text: str) -> JsonObject:

@@ -1,61 +1,77 @@
-"""A whole check: which steps, and in which order."""
+"""Running a whole check: its steps, in order, for each era that the server has."""
 
 import time
 from collections.abc import Callable, Iterator
 
 from testbench.checker import http, lists, messages, uses
-from testbench.checker.eras import Eras, legacy_revisions
-from testbench.checker.grading import Examination, Options, Step, graded
+from testbench.checker.eras import EraDetector, legacy_revisions
+from testbench.checker.grading import CheckContext, CheckStep, Options, grade
 from testbench.raw_client.channels import StreamableChannel
-from testbench.raw_client.client import Client
-from testbench.raw_client.faults import Fault
-from testbench.raw_client.servers import Dialler, Server
+from testbench.raw_client.client import RawClient
+from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.violations import Violation
 from testbench.suites.reports import Result
 
 
 async def check(
-    server: Server, options: Options, report: Callable[[Result], None]
-) -> Examination | None:
-    """A server of both eras is examined in both. The newer, returned, alone calls the tool."""
-    dialler, started = Dialler(server, {}), time.monotonic()
+    server: ServerSpec, options: Options, report: Callable[[Result], None]
+) -> CheckContext | None:
+    """Check a server, and pass each step's result to `report`.
+
+    A server of both eras is checked in both, but the tool is called only in the first, which is
+    the newer one. Returns that era's context, or None if no handshake succeeded.
+    """
+    connector = Connector(server, {})
+    eras = EraDetector(connector)
+    started = time.monotonic()
     try:
         try:
-            clients = await (eras := Eras(dialler)).open()
-        except Fault as fault:
-            noted = {rule: each for c in dialler.clients for rule, each in c.noted.items()}
-            faults = [*noted.values(), fault]
-            report(graded("Handshake", "", faults, options, time.monotonic() - started))
+            clients = await eras.open()
+        except Violation as violation:
+            recorded: dict[str, Violation] = {}
+            for client in connector.clients:
+                recorded |= client.violations
+            violations = [*recorded.values(), violation]
+            report(grade("Handshake", "", violations, options, time.monotonic() - started))
             return None
-        revisions = _Revisions(dialler)
-        for exam in (exams := [Examination(client, options) for client in clients]):
-            suffix = f" ({exam.client.revision})" * (len(exams) > 1)
-            await _examine(exam, exam is exams[0], suffix, report)
-            await revisions.add(exam.client)
-        if late := await eras.open_the_lost_one():
-            await _examine(Examination(late, options), False, f" ({late.revision})", report)
+        revisions = _Revisions(connector)
+        contexts = [CheckContext(client, options) for client in clients]
+        for context in contexts:
+            suffix = f" ({context.client.revision})" if len(contexts) > 1 else ""
+            await _run_steps(context, suffix, report, is_first=context is contexts[0])
+            await revisions.add(context.client)
+        if late := await eras.open_blocked_era():
+            await _run_steps(
+                CheckContext(late, options), f" ({late.revision})", report, is_first=False
+            )
             await revisions.add(late)
-        report(graded("Revisions", ", ".join(sorted(revisions.found)), revisions.faults, options))
-        return exams[0]
+        report(
+            grade("Revisions", ", ".join(sorted(revisions.found)), revisions.violations, options)
+        )
+        return contexts[0]
     finally:
-        await dialler.close()
+        await connector.close()
 
 
-async def _examine(
-    exam: Examination, is_first: bool, suffix: str, report: Callable[[Result], None]
+async def _run_steps(
+    context: CheckContext, suffix: str, report: Callable[[Result], None], *, is_first: bool
 ) -> None:
     has_failed = False
-    for name, work in _steps(exam.client, is_first):
-        # A loss that no step has run into yet is for the next step to report.
-        if exam.has_gone and has_failed:
+    for name, step in _steps(context.client, is_first):
+        # Steps are skipped only once one has failed, so that the loss itself is reported.
+        if context.has_gone and has_failed:
             report(Result(f"{name}{suffix}", "skip", "The server no longer answers."))
             continue
-        report(result := await exam.step(f"{name}{suffix}", work))
+        result = await context.run_step(f"{name}{suffix}", step)
+        report(result)
         has_failed = result.status == "fail"
-    report(await exam.step(f"Well-formed messages{suffix}", messages.framing))
+    report(await context.run_step(f"Well-formed messages{suffix}", messages.framing))
 
 
-def _steps(client: Client, is_first: bool) -> Iterator[tuple[str, Step]]:
-    yield "Discovery" if client.is_modern else "Handshake", messages.greeting
+def _steps(client: RawClient, is_first: bool) -> Iterator[tuple[str, CheckStep]]:
+    """Yield the name and the function of each step that applies to this client."""
+    greeting_name = "Discovery" if client.is_modern else "Handshake"
+    yield greeting_name, messages.greeting
     yield "Tools", lists.tools
     yield "Resources", lists.resources
     yield "Prompts", lists.prompts
@@ -82,13 +98,15 @@ def _steps(client: Client, is_first: bool) -> Iterator[tuple[str, Step]]:
 
 
 class _Revisions:
-    def __init__(self, dialler: Dialler) -> None:
-        self._dialler = dialler
-        self.found: set[str] = set()
-        self.faults: list[Fault] = []
+    """Collects the revisions that the server speaks, over all its eras."""
 
-    async def add(self, client: Client) -> None:
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self.found: set[str] = set()
+        self.violations: list[Violation] = []
+
+    async def add(self, client: RawClient) -> None:
         self.found.add(client.revision)
         if not client.is_modern:
-            older, self.faults = await legacy_revisions(self._dialler, client)
+            older, self.violations = await legacy_revisions(self._connector, client)
             self.found |= older

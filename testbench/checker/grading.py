@@ -8,65 +8,73 @@ from typing import Any
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.checker.rules import RULES, explained
-from testbench.checker.shapes import shape_faults
-from testbench.raw_client.client import Client, Reply
-from testbench.raw_client.faults import Fault
+from testbench.checker.shapes import shape_problems
+from testbench.raw_client.client import RawClient, RpcReply
+from testbench.raw_client.violations import Violation
 from testbench.suites.reports import Result, Status
 
-MAX_FINDINGS_PER_RULE = 5
-# For what takes a server no work. Waiting the whole time-out for each would take minutes.
+MAX_SHOWN_PER_RULE = 5
+# For requests that take a server no work. Waiting the whole time-out for each would take minutes.
 PROBE_SECONDS = 3
+# After this many steps in a row get no answer, the server counts as gone.
+MAX_SILENCES = 2
 
 
 @dataclass(frozen=True)
 class Options:
+    """What the user has chosen for a check: the tool to call, and how to grade."""
+
     tool: str = ""
     arguments: JsonObject = field(default_factory=dict)
     is_strict: bool = False
     ignored: Collection[str] = ()
-    # Not on a wire into the portal itself, which passes by the place that checks it.
+    # False for the portal's own endpoint, whose in-process requests bypass the check of Origin.
     checks_origin: bool = True
 
 
 class Skip(Exception):
-    pass
+    """Raised by a step that does not apply. The message says why."""
 
 
-def graded(
-    name: str, summary: str, faults: list[Fault], options: Options, seconds: float = 0
+def grade(
+    name: str, summary: str, violations: list[Violation], options: Options, seconds: float = 0
 ) -> Result:
+    """Turn a step's summary and its violations into a result."""
     by_rule: dict[str, list[str]] = {}
-    for fault in faults:
-        by_rule.setdefault(fault.rule, []).append(str(fault))
+    for violation in violations:
+        by_rule.setdefault(violation.rule, []).append(str(violation))
     ignored = [f"Ignored: {rule}." for rule in by_rule if rule in options.ignored]
     broken = {rule: found for rule, found in by_rule.items() if rule not in options.ignored}
     lines = [" ".join(filter(None, (summary, *ignored)))]
     for rule, found in broken.items():
-        more = [f"And {len(found) - MAX_FINDINGS_PER_RULE:,} more."] * (
-            len(found) > MAX_FINDINGS_PER_RULE
-        )
-        lines.append(explained(rule, "\n".join(found[:MAX_FINDINGS_PER_RULE] + more)))
-    fails = any(options.is_strict or RULES[rule].fails for rule in broken)
-    status: Status = "fail" if fails else "warn" if broken else "pass"
+        shown = found[:MAX_SHOWN_PER_RULE]
+        if len(found) > len(shown):
+            shown.append(f"And {len(found) - len(shown):,} more.")
+        lines.append(explained(rule, "\n".join(shown)))
+    status: Status = "pass"
+    if any(options.is_strict or RULES[rule].fails for rule in broken):
+        status = "fail"
+    elif broken:
+        status = "warn"
     return Result(name, status, "\n".join(filter(None, lines)), seconds)
 
 
-class Examination:
-    """Of a server in one revision."""
+class CheckContext:
+    """What the steps share while they check a server in one era."""
 
-    def __init__(self, client: Client, options: Options) -> None:
+    def __init__(self, client: RawClient, options: Options) -> None:
         self.client = client
         self.options = options
         # What each list holds, by its member's name.
         self.listed: dict[str, list[JsonObject]] = {}
-        # The rules of which the client took note, and that a step has reported.
+        # The rules among the client's recorded violations that a step has reported.
         self.reported: set[str] = set()
-        self._faults: list[Fault] = []
+        self._violations: list[Violation] = []
         self._silences = 0
 
     @property
     def has_gone(self) -> bool:
-        return self.client.lost is not None or self._silences >= 2
+        return self.client.lost is not None or self._silences >= MAX_SILENCES
 
     @property
     def probe_seconds(self) -> float:
@@ -75,33 +83,42 @@ class Examination:
     def declares(self, capability: str) -> bool:
         return as_object(self.client.greeting.get("capabilities")).get(capability) is not None
 
-    def find(self, rule: str, detail: str) -> None:
-        self._faults.append(Fault(rule, detail))
+    def add_violation(self, rule: str, detail: str) -> None:
+        self._violations.append(Violation(rule, detail))
 
     def check_shape(self, method: str, result: JsonObject) -> None:
-        for detail in shape_faults(method, self.client.revision, result):
-            self.find("result-shape", detail)
+        for detail in shape_problems(method, self.client.revision, result):
+            self.add_violation("result-shape", detail)
 
     async def probe(
         self, rule: str, method: str, params: JsonObject | None = None, **options: Any
-    ) -> Reply:
-        """Silence breaks the rule that is being tried."""
+    ) -> RpcReply:
+        """Make a quick request to test a rule. Getting no answer is a violation of that rule."""
         try:
             return await self.client.probe(method, params, seconds=self.probe_seconds, **options)
-        except Fault as fault:
-            raise Fault(rule, str(fault)) if fault.rule == "timeout" else fault from None
+        except Violation as violation:
+            if violation.rule == "timeout":
+                raise Violation(rule, str(violation)) from None
+            raise
 
-    async def step(self, name: str, work: "Step") -> Result:
-        self._faults, summary, started = [], "", time.monotonic()
+    async def run_step(self, name: str, step: "CheckStep") -> Result:
+        self._violations = []
+        summary = ""
+        started = time.monotonic()
         try:
-            summary = await work(self)
+            summary = await step(self)
             self._silences = 0
         except Skip as reason:
             return Result(name, "skip", str(reason))
-        except Fault as fault:
-            self._faults.append(fault)
-            self._silences += fault.rule in ("timeout", "unreachable")
-        return graded(name, summary, self._faults, self.options, time.monotonic() - started)
+        except Violation as violation:
+            self._violations.append(violation)
+            if violation.rule in ("timeout", "unreachable"):
+                self._silences += 1
+        return grade(name, summary, self._violations, self.options, time.monotonic() - started)
 
 
-Step = Callable[[Examination], Awaitable[str]]
+# A step adds its violations to the context, or raises one, and returns a summary.
+CheckStep = Callable[[CheckContext], Awaitable[str]]
+
+# The former name, which other modules still import.
+Examination = CheckContext

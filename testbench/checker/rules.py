@@ -1,4 +1,4 @@
-"""Every rule by its name, with its level and its fix."""
+"""The checker's rules by name, each with its level and the advice on how to fix it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -87,6 +87,7 @@ IGNORABLE = [name for name, rule in RULES.items() if rule.level != "diagnosis"]
 
 
 def explained(rule_name: str, detail: str) -> str:
+    """Word a violation for a report, with its rule and the fix."""
     rule = RULES[rule_name]
     level = "" if rule.level == "diagnosis" else f"{rule.level} "
     return f"[{level}{rule_name}] {detail}\nFix: {rule.fix}"

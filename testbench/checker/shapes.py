@@ -1,4 +1,4 @@
-"""The members that each result must have. The SDK's models would let too much through."""
+"""A JSON Schema for the result of each method. The SDK's models would let too much through."""
 
 from functools import cache
 from itertools import islice
@@ -10,13 +10,16 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import describe
 
-MAX_FAULTS = 3
+MAX_PROBLEMS = 3
 
-_TEXT, _OBJECT, _FLAG = {"type": "string"}, {"type": "object"}, {"type": "boolean"}
+_TEXT = {"type": "string"}
+_OBJECT = {"type": "object"}
+_FLAG = {"type": "boolean"}
 _BASE64 = _TEXT | {"pattern": r"\A[A-Za-z0-9+/\r\n]*=?=?\s*\Z"}
 
 
 def _object(required: JsonObject, /, **optional: JsonObject) -> JsonObject:
+    """Describe an object by the schemas of its required and its optional members."""
     return _OBJECT | {"required": list(required), "properties": required | optional}
 
 
@@ -33,7 +36,7 @@ _CONTENTS = _object({"uri": _TEXT}, mimeType=_TEXT, text=_TEXT, blob=_BASE64) | 
     "then": {"required": ["text"]},
 }
 _MEDIA = _object({"data": _BASE64, "mimeType": _TEXT})
-# Each with the revision that brought it.
+# Each type of content block, with the revision that introduced it.
 _BLOCKS = {
     "text": ("", _object({"text": _TEXT})),
     "image": ("", _MEDIA),
@@ -47,7 +50,7 @@ _CAPABILITIES = _object(
     {}, **dict.fromkeys(("tools", "prompts", "resources", "logging", "completions"), _CAPABILITY)
 )
 _ENTRIES = {
-    # Its schemas have rules of their own.
+    # A tool's schemas are checked by rules of their own.
     "tools": _named({}, annotations=_object({}, **dict.fromkeys(_HINTS, _FLAG))),
     "prompts": _named({}, arguments=_list(_named({}, required=_FLAG))),
     "resources": _named({"uri": _TEXT}, mimeType=_TEXT),
@@ -60,6 +63,7 @@ _CACHING = {
 
 
 def _block(revision: str) -> JsonObject:
+    """Describe a content block of any type that the revision has."""
     known = {kind: shape for kind, (since, shape) in _BLOCKS.items() if revision >= since}
     cases = [
         {"if": _object({"type": {"const": kind}}), "then": shape} for kind, shape in known.items()
@@ -91,10 +95,12 @@ def _validator(method: str, revision: str) -> Any:
     shapes = [_result(method, revision)]
     if revision == protocol.MODERN:
         is_cacheable = method in (*protocol.LISTS, "resources/read", "server/discover")
-        shapes.append(_object({"resultType": _TEXT} | (_CACHING if is_cacheable else {})))
+        caching = _CACHING if is_cacheable else {}
+        shapes.append(_object({"resultType": _TEXT, **caching}))
     return Draft202012Validator({"allOf": shapes})
 
 
-def shape_faults(method: str, revision: str, result: JsonObject) -> list[str]:
-    errors = islice(_validator(method, revision).iter_errors(result), MAX_FAULTS)
+def shape_problems(method: str, revision: str, result: JsonObject) -> list[str]:
+    """List the first few ways in which a result differs from its schema."""
+    errors = islice(_validator(method, revision).iter_errors(result), MAX_PROBLEMS)
     return [f"In the result of {method}, {describe(error)}." for error in errors]

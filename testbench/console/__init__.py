@@ -1,1 +1,1 @@
-"""The console: any JSON-RPC payload to a real endpoint, with all that passes on show."""
+"""The console: it sends any JSON-RPC payload to a real endpoint, and shows all that passes."""

@@ -8,6 +8,7 @@ from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import RequestId, RpcError
+from registry.sources.mcp.adapter import request_id_of
 from registry.sources.mcp.exchanges import Exchange
 from testbench.console.payloads import Payload
 from testbench.console.recording import Recording, title_of
@@ -16,45 +17,49 @@ from testbench.runtime.connections import LiveConnection
 from testbench.runtime.runs import Run
 
 
-class _Tap:
+class _TrafficRecorder:
+    """Records all messages on a connection, and the HTTP headers of one request."""
+
     def __init__(self, recording: Recording, request_id: RequestId | None) -> None:
         self._recording = recording
         self._request_id = request_id
 
-    def sent(self, message: JsonObject) -> None:
-        self._recording.note_message(message, is_sent=True)
+    def on_sent(self, message: JsonObject) -> None:
+        self._recording.add_message(message, is_sent=True)
 
-    def answered(self, request_id: RequestId | None, response: Response) -> None:
+    def on_http_response(self, request_id: RequestId | None, response: Response) -> None:
         if request_id == self._request_id:
             headers = response.request_info.headers
-            self._recording.note_request({name.lower(): headers[name] for name in headers})
-            self._recording.note_status(response.status, response.headers.items())
+            self._recording.add_request_headers({name.lower(): headers[name] for name in headers})
+            self._recording.add_status(response.status, response.headers.items())
 
-    def received(self, message: Any) -> None:
-        self._recording.note_message(message)
+    def on_received(self, message: Any) -> None:
+        self._recording.add_message(message)
 
 
 async def send_over_connection(
     run: Run, held: LiveConnection, payload: Payload, catalog: Catalog
 ) -> None:
-    message, connection = payload.message, held.source.connection
+    """Send the payload, and wait for its response if it is a request."""
+    message = payload.message
+    connection = held.source.connection
     if not isinstance(message, dict):
         raise Refused("On a connection, the payload must be one JSON object.")
-    request_id = message.get("id") if "method" in message else None
+    request_id = request_id_of(message)
     if request_id is not None and not protocol.is_id(request_id):
         raise Refused("On a connection, the id must be a string or an integer.")
     if request_id is not None and connection.is_waiting_for(request_id):
         raise Refused(f"A request with the id {request_id!r} is still open on this connection.")
     headers = payload.headers(catalog) if payload.revision == protocol.MODERN else {}
-    connection.taps.append(tap := _Tap(Recording(run, title_of(message)), request_id))
+    recorder = _TrafficRecorder(Recording(run, title_of(message)), request_id)
+    connection.traffic_observers.append(recorder)
     try:
         if request_id is None:
             await connection.send(message, headers)
             return
-        # An error is a frame like any other.
+        exchange = Exchange(str(payload.method), run.peer, progress_token=None)
+        # An error response is in the transcript already, like any other frame.
         with suppress(RpcError):
-            await connection.exchange(
-                message, headers, Exchange(str(payload.method), run.peer, None)
-            )
+            await connection.exchange(message, headers, exchange)
     finally:
-        connection.taps.remove(tap)
+        connection.traffic_observers.remove(recorder)

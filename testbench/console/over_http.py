@@ -1,6 +1,5 @@
-"""Sending a payload to an MCP URL."""
+"""Sending a payload to an MCP endpoint by Streamable HTTP, in a session of its own if needed."""
 
-import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,33 +9,36 @@ from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext, limits
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.outbound.framing import read_events
-from registry.protocol import RpcError, as_object
+from registry.outbound.http import read_to_end
+from registry.protocol import SESSION_HEADER, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
+from registry.transports.endpoints import (
+    EVENT_STREAM,
+    EndpointResponse,
+    HttpEndpoint,
+    header_of,
+    media_type_of,
+)
+from registry.transports.streamable_http import POST_HEADERS, HttpSession, end_session, read_stream
 from testbench.console.payloads import Payload, hello
 from testbench.console.recording import MAX_FRAMES, Recording, title_of
-from testbench.raw_client.wires import (
-    EVENT_STREAM,
-    GOODBYE_SECONDS,
-    POST_HEADERS,
-    SESSION_HEADER,
-    Reply,
-    Wire,
-)
+from testbench.raw_client.channels import GOODBYE_SECONDS
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
 
-TOO_MUCH = (
+LIMIT_REACHED = (
     f"The console stops at {MAX_FRAMES} frames, or {limits.UPSTREAM_BYTES // limits.MIB} MiB."
 )
 
 
 class HttpConsole:
-    def __init__(self, run: Run, wire: Wire, typed_headers: Mapping[str, str]) -> None:
+    """Sends one payload. The headers that the user typed override all others."""
+
+    def __init__(self, run: Run, endpoint: HttpEndpoint, typed_headers: Mapping[str, str]) -> None:
         self._run = run
-        self._wire = wire
+        self._endpoint = endpoint
         self._typed_headers = typed_headers
-        self._session: dict[str, str] = {}
+        self._session = HttpSession()
         self._answering = BackgroundTasks()
 
     async def send(self, payload: Payload, catalog: Catalog | None) -> None:
@@ -48,49 +50,53 @@ class HttpConsole:
         )
         try:
             if needs_handshake:
-                await self._shake_hands(payload.revision)
-            headers = payload.headers(catalog) | self._session
+                await self._handshake(payload.revision)
+            headers = payload.headers(catalog) | self._session.headers
             await self._post(Recording(self._run, title_of(payload.message)), payload.body, headers)
         finally:
             await self._answering.cancel()
-            if SESSION_HEADER in self._session:
+            if self._session.id:
                 await self._end_session()
 
-    async def _shake_hands(self, revision: str) -> None:
-        reply, message = await self._add(protocol.request(0, "initialize", hello(revision)))
+    async def _handshake(self, revision: str) -> None:
+        response, message = await self._send_added(
+            protocol.request(0, "initialize", hello(revision))
+        )
         agreed = as_object(as_object(message).get("result")).get("protocolVersion")
         if not isinstance(agreed, str) or not (agreed.isascii() and agreed.isprintable()):
             raise Refused("The handshake failed, so the payload was not sent.")
-        self._session = {"mcp-protocol-version": agreed}
-        if (session_id := reply.header(SESSION_HEADER)) and session_id.isprintable():
-            self._session[SESSION_HEADER] = session_id
-        await self._add(protocol.notification("notifications/initialized"))
+        self._session.set_revision(agreed)
+        self._session.set_id(header_of(response, SESSION_HEADER))
+        await self._send_added(protocol.notification("notifications/initialized"))
 
-    async def _add(self, message: JsonObject) -> tuple[Reply, Any]:
+    async def _send_added(self, message: JsonObject) -> tuple[EndpointResponse, Any]:
+        """Send a message that the user did not type, as a step of its own."""
         recording = Recording(self._run, title_of(message), is_added=True)
-        return await self._post(recording, jsontext.encode(message), self._session)
+        return await self._post(recording, jsontext.encode(message), self._session.headers)
 
     async def _post(
         self, recording: Recording, body: bytes, headers: Mapping[str, str]
-    ) -> tuple[Reply, Any]:
-        """Returns the reply with its last message."""
-        headers = {**POST_HEADERS, **self._wire.headers, **headers, **self._typed_headers}
-        recording.note_request(headers)
-        recording.note_bytes(body, is_sent=True)
-        async with self._wire.request("POST", headers, body) as reply:
-            recording.note_status(reply.status, reply.headers)
-            if reply.media_type == EVENT_STREAM:
-                return reply, await self._read_stream(recording, reply)
-            whole = await reply.read()
-            return reply, recording.note_bytes(whole) if whole else None
+    ) -> tuple[EndpointResponse, Any]:
+        """Send a body and record what follows. Returns the HTTP response, and its last message."""
+        headers = {**POST_HEADERS, **self._endpoint.headers, **headers, **self._typed_headers}
+        recording.add_request_headers(headers)
+        recording.add_frame(body, is_sent=True)
+        async with self._endpoint.request("POST", headers, body) as response:
+            _record_status(recording, response)
+            if media_type_of(response) == EVENT_STREAM:
+                return response, await self._read_stream(recording, response)
+            frame = await read_to_end(response.content)
+            message = recording.add_frame(frame) if frame else None
+            return response, message
 
-    async def _read_stream(self, recording: Recording, reply: Reply) -> Any:
+    async def _read_stream(self, recording: Recording, response: EndpointResponse) -> Any:
+        """Record each event, whatever its name, and put the server's questions to the user."""
         message = None
-        async for event in read_events(reply.chunks):
+        async for event in read_stream(response):
             if event.data:
                 if recording.is_full:
-                    raise Refused(TOO_MUCH)
-                message = recording.note_bytes(event.data)
+                    raise Refused(LIMIT_REACHED)
+                message = recording.add_frame(event.data)
                 if isinstance(message, dict) and message.keys() >= {"id", "method"}:
                     self._answering.start(self._answer(message))
         return message
@@ -102,16 +108,16 @@ class HttpConsole:
         except RpcError as error:
             answer = error
         with suppress(UpstreamFailure, Refused):
-            await self._add(protocol.response(question["id"], answer))
+            await self._send_added(protocol.response(question["id"], answer))
 
     async def _end_session(self) -> None:
         recording = Recording(self._run, "DELETE", is_added=True)
-        recording.note_request(
-            headers := {**self._wire.headers, **self._session, **self._typed_headers}
-        )
-        with suppress(UpstreamFailure, TimeoutError):
-            async with (
-                asyncio.timeout(GOODBYE_SECONDS),
-                self._wire.request("DELETE", headers) as reply,
-            ):
-                recording.note_status(reply.status, reply.headers)
+        headers = {**self._endpoint.headers, **self._session.headers, **self._typed_headers}
+        recording.add_request_headers(headers)
+        if response := await end_session(self._endpoint, headers, GOODBYE_SECONDS):
+            _record_status(recording, response)
+
+
+def _record_status(recording: Recording, response: EndpointResponse) -> None:
+    headers = [(name.lower(), value) for name, value in response.headers.items()]
+    recording.add_status(response.status, headers)

@@ -1,4 +1,4 @@
-"""What was typed into the console, and what must be added for it to work."""
+"""Turning what was typed into the console into a payload and headers, and the presets."""
 
 import re
 from collections.abc import Iterable
@@ -23,10 +23,13 @@ PRESETS = ("Initialize", "Discover", "Tools/List", "Tools/Call", SEARCH, EXECUTE
 
 @dataclass(frozen=True)
 class Payload:
+    """The body to send, and the revision in which to send it."""
+
     body: bytes
     # None if the body is not JSON.
     message: Any
     revision: str
+    # Whether it goes as typed, with no handshake before it.
     is_exact: bool
 
     @property
@@ -38,20 +41,24 @@ class Payload:
         return as_object(as_object(self.message).get("params"))
 
     def headers(self, catalog: Catalog | None) -> dict[str, str]:
-        """Those that follow from the body, which nobody would want to type."""
+        """Build the headers that follow from the body, so that nobody has to type them."""
         if self.revision != protocol.MODERN:
-            return {} if self.method == "initialize" else {"mcp-protocol-version": self.revision}
-        method, params = self.method, self.params
+            return {} if self.method == "initialize" else {protocol.VERSION_HEADER: self.revision}
+        method = self.method
+        params = self.params
         if not isinstance(method, str) or not re.fullmatch(r"[!-~]+", method):
-            return {"mcp-protocol-version": self.revision}
+            return {protocol.VERSION_HEADER: self.revision}
         member = "uri" if method == "resources/read" else "name"
-        if not isinstance(name := params.get(member), str):
+        name = params.get(member)
+        if not isinstance(name, str):
             return routing_headers(method, {}, {})
         tools = catalog.tools.matches(name) if catalog and method == "tools/call" else []
-        return routing_headers(method, params, tools[0].item.mirrored_parameters if tools else {})
+        mirrored = tools[0].item.mirrored_parameters if tools else {}
+        return routing_headers(method, params, mirrored)
 
 
 def exact(text: str, revision: str) -> Payload:
+    """Make a payload of the text as it is, even if it is not JSON."""
     try:
         message = jsontext.parse(text)
     except jsontext.InvalidJson:
@@ -60,13 +67,14 @@ def exact(text: str, revision: str) -> Payload:
 
 
 def completed(text: str, revision: str, variables: Variables) -> Payload:
-    """A method's name is enough."""
+    """Make a payload, filling in variables and missing members. A method's name is enough."""
     try:
         is_bare = re.fullmatch(r"[A-Za-z][\w/.-]*", text.strip())
         typed = {"method": text.strip()} if is_bare else jsontext.parse(text)
     except jsontext.InvalidJson as error:
         raise Refused(f"The payload is {error}.") from None
-    revision = _revision_for(typed := variables.in_json(typed), revision)
+    typed = variables.in_json(typed)
+    revision = _revision_for(typed, revision)
     if isinstance(typed, list):
         message: Any = [_complete(each, n, revision) for n, each in enumerate(typed, start=1)]
     else:
@@ -75,38 +83,44 @@ def completed(text: str, revision: str, variables: Variables) -> Payload:
 
 
 def _revision_for(message: Any, chosen: str) -> str:
-    """What the message says of its era wins."""
-    method, params = as_object(message).get("method"), as_object(message).get("params")
+    """Keep the chosen revision, unless the message clearly belongs to the other era."""
+    method = as_object(message).get("method")
+    params = as_object(as_object(message).get("params"))
     if method == "initialize":
         return protocol.LATEST_LEGACY if chosen == protocol.MODERN else chosen
-    has_envelope = protocol.VERSION_KEY in as_object(as_object(params).get("_meta"))
+    has_envelope = protocol.VERSION_KEY in as_object(params.get("_meta"))
     return protocol.MODERN if has_envelope or method == "server/discover" else chosen
 
 
 def _complete(message: Any, number: int, revision: str) -> Any:
-    if not isinstance(method := as_object(message).get("method"), str):
+    """Add what a request or a notification lacks. What was typed is never replaced."""
+    method = as_object(message).get("method")
+    if not isinstance(method, str):
         return message
     is_request = not method.startswith("notifications/")
-    message = {"jsonrpc": "2.0"} | ({"id": number} if is_request else {}) | message
+    defaults: JsonObject = {"jsonrpc": "2.0"}
+    if is_request:
+        defaults["id"] = number
+    message = defaults | message
     params = message.get("params", {})
     if not isinstance(params, dict) or not isinstance(params.get("_meta", {}), dict):
         return message
     if method == "initialize":
         return message | {"params": hello(revision) | params}
     if revision == protocol.MODERN and is_request:
-        return message | {
-            "params": params
-            | {"_meta": protocol.envelope(EVERY_CAPABILITY) | params.get("_meta", {})}
-        }
+        meta = protocol.envelope(EVERY_CAPABILITY) | params.get("_meta", {})
+        return message | {"params": params | {"_meta": meta}}
     return message
 
 
 def hello(revision: str) -> JsonObject:
+    """Build the params of initialize, for the latest legacy revision if this one is modern."""
     legacy = protocol.LATEST_LEGACY if revision == protocol.MODERN else revision
     return protocol.initialize_params(legacy, EVERY_CAPABILITY)
 
 
 def typed_headers(lines: Iterable[str], variables: Variables) -> dict[str, str]:
+    """Parse lines of "Name: value". Raises Refused."""
     headers = {}
     for number, line in enumerate(lines, start=1):
         name, colon, value = (part.strip() for part in variables.in_text(line).partition(":"))
@@ -121,22 +135,25 @@ def typed_headers(lines: Iterable[str], variables: Variables) -> dict[str, str]:
 
 
 def preset(name: str, revision: str, catalog: Catalog | None) -> str:
+    """Write the text of one of the PRESETS. An unknown name gives tools/list."""
     call = _sample_call(catalog)
-    method, params = {
+    requests: dict[str, tuple[str, JsonObject]] = {
         "Initialize": ("initialize", hello(revision)),
         "Discover": ("server/discover", {}),
         "Tools/Call": ("tools/call", call),
         SEARCH: ("tools/call", {"name": SEARCH, "arguments": {"query": "weather", "limit": 3}}),
         EXECUTE: ("tools/call", {"name": EXECUTE, "arguments": call}),
-    }.get(name, ("tools/list", {}))
+    }
+    method, params = requests.get(name, ("tools/list", {}))
     return jsontext.to_indented_text(protocol.request(1, method, params))
 
 
 def _sample_call(catalog: Catalog | None) -> JsonObject:
-    """A read-only tool if there is one, since a preset gets sent without much thought."""
+    """Build a call of a read-only tool, since a preset may be sent without much thought."""
     tools = catalog.tools.listed if catalog else []
     harmless = (tool for tool in tools if as_object(tool.get("annotations")).get("readOnlyHint"))
-    if (tool := next(harmless, None)) is None:
+    tool = next(harmless, None)
+    if tool is None:
         return {"name": "", "arguments": {}}
     shape = shape_of(tool["inputSchema"])
     required = {

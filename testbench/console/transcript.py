@@ -1,4 +1,4 @@
-"""What passed between the console and a server."""
+"""The console's transcript: what passed between it and a server, step by step."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Frame:
+    """One message, in either direction."""
+
     is_sent: bool
     # JSON, unless it is text that could not be read as JSON.
     message: Any
@@ -20,13 +22,16 @@ class Step:
     # Whether the console sent it of its own accord.
     is_added: bool
     request_headers: dict[str, str] = field(default_factory=dict)
-    # Over stdio there is neither.
+    # Over stdio there is no status, and there are no headers.
     status: int | None = None
     response_headers: list[tuple[str, str]] = field(default_factory=list)
     frames: list[Frame] = field(default_factory=list)
 
     @property
     def has_failed(self) -> bool:
-        last = self.frames[-1] if self.frames else None
-        is_error = last and not last.is_sent and isinstance(last.message, dict)
-        return (self.status or 0) >= 400 or bool(last and is_error and "error" in last.message)
+        if self.status is not None and self.status >= 400:
+            return True
+        if not self.frames:
+            return False
+        last = self.frames[-1]
+        return not last.is_sent and isinstance(last.message, dict) and "error" in last.message

@@ -1,1 +1,4 @@
-"""An MCP client that hides nothing: raw HTTP and pipes, for the checker and for suites."""
+"""An MCP client that shows every status and frame, and records what a server does wrong.
+
+The checker, suites and the Playground's outside servers use it.
+"""

@@ -1,73 +1,86 @@
-"""The three transports. They pass frames on unread, and judge nothing but the framing."""
+"""The raw client's use of each transport.
+
+A channel passes frames on unparsed, traces the HTTP that carries them, and turns a transport's
+failures into violations.
+"""
 
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
-from urllib.parse import urljoin
 
-from registry.lib import addresses
-from registry.lib.background import BackgroundTasks
-from registry.outbound.framing import Lines, read_events
-from registry.outbound.process import Child
+from registry.outbound.http import Response, read_to_end
 from registry.outbound.stdio_policy import StdioPolicy
-from registry.protocol.failures import ReplyTooLarge, UpstreamFailure
-from testbench.raw_client.faults import Fault, fault_of
-from testbench.raw_client.wires import (
+from registry.protocol import SESSION_HEADER
+from registry.protocol.failures import UpstreamFailure
+from registry.transports.endpoints import (
     EVENT_STREAM,
-    GOODBYE_SECONDS,
-    JSON,
-    POST_HEADERS,
-    SESSION_HEADER,
-    OutsideWire,
-    Reply,
-    Wire,
+    EndpointResponse,
+    HttpEndpoint,
+    RemoteEndpoint,
+    header_of,
+    media_type_of,
 )
+from registry.transports.framing import StreamPosition
+from registry.transports.sse import ForeignMessageUrl, SseTransport, StreamEnded
+from registry.transports.stdio import StdioTransport
+from registry.transports.streamable_http import POST_HEADERS, HttpSession, end_session, read_stream
+from testbench.raw_client.violations import Violation, as_violation
 
 STDERR_CHARACTERS = 1500
+# The pause before a stream is resumed, unless the server names one.
 RESUME_SECONDS = 0.5
+# Ending a session is a courtesy, which must not hold up the result.
+GOODBYE_SECONDS = 2
 
 
-class Listener(Protocol):
+class FrameReceiver(Protocol):
+    """The client, as its channel sees it."""
+
     @property
-    def is_answered(self) -> bool: ...
+    def is_answered(self) -> bool:
+        """Whether no request is waiting for its response."""
 
-    def hear(self, frame: bytes) -> None: ...
+    def on_frame(self, frame: bytes) -> None: ...
 
-    def lose(self, fault: Fault) -> None: ...
+    def on_lost(self, violation: Violation) -> None:
+        """Learn that nothing more will arrive."""
 
     def trace(self, label: str, text: str) -> None: ...
 
 
 @dataclass(frozen=True)
-class Head:
-    """Of an HTTP reply."""
+class HttpResult:
+    """What the checker judges of an HTTP response."""
 
     status: int
     media_type: str = ""
     session_id: str = ""
-    # Unless it was passed on as frames.
+    # Empty if the body was passed on as frames.
     body: bytes = b""
 
 
 class Channel(ABC):
+    # The transport's name, as a report shows it.
     name: str
-    listener: Listener
+    # Set by the client that takes the channel.
+    receiver: FrameReceiver
 
     async def start(self) -> None:  # noqa: B027
-        pass
+        """Start the process or open the event stream, if the transport has one."""
 
     @abstractmethod
     async def send(
         self, body: bytes, headers: Mapping[str, str], *, is_request: bool
-    ) -> Head | None: ...
+    ) -> HttpResult | None:
+        """Send a frame. Returns None on stdio."""
 
     @abstractmethod
     async def close(self) -> None: ...
 
     def diagnosis(self) -> str:
+        """Say what may explain a silence, in sentences that follow a space, or else nothing."""
         return ""
 
 
@@ -75,177 +88,171 @@ class StdioChannel(Channel):
     name = "stdio"
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy) -> None:
-        self._launch = command, env, policy
-        self._child = Child(self._read, self._end, self._read_stderr)
-        self._lines = Lines()
-        self._background = BackgroundTasks()
-        self._has_ended = False
-        self._is_mid_line = False
+        self._transport = StdioTransport(
+            command,
+            env,
+            policy,
+            on_frame=lambda frame: self.receiver.on_frame(frame),
+            on_too_large=lambda failure: self.receiver.on_lost(as_violation(failure)),
+            on_end=self._on_end,
+            on_stderr=self._on_stderr,
+        )
 
     async def start(self) -> None:
-        await self._child.start(*self._launch)
+        await self._transport.start()
 
     async def send(self, body: bytes, headers: Mapping[str, str], *, is_request: bool) -> None:
-        if not self._child.write(body + b"\n"):
-            self._end()
+        if not self._transport.write(body):
+            self._transport.mark_ended()
 
     async def close(self) -> None:
-        self._has_ended = True
-        await self._background.cancel()
-        await self._child.stop()
+        await self._transport.close()
 
     def diagnosis(self) -> str:
-        stderr = self._child.stderr_tail.decode(errors="replace").strip()
-        # From the start of a line, so that no secret is cut in two.
-        tail = stderr[-STDERR_CHARACTERS:].split("\n", len(stderr) > STDERR_CHARACTERS)[-1]
-        unended = " Its last output has no newline at its end." * self._is_mid_line
-        return unended + (f" Its stderr ends with:\n{tail}" if tail else "")
+        stderr = self._transport.stderr.strip()
+        if len(stderr) > STDERR_CHARACTERS:
+            # From the start of a line, so that no secret is cut in two.
+            stderr = stderr[-STDERR_CHARACTERS:].split("\n", maxsplit=1)[-1]
+        sentences = ""
+        if self._transport.is_mid_line:
+            sentences += " Its last output has no newline at its end."
+        if stderr:
+            sentences += f" Its stderr ends with:\n{stderr}"
+        return sentences
 
-    def _read(self, chunk: bytes) -> None:
-        self._is_mid_line = not chunk.endswith(b"\n")
-        try:
-            for line in filter(bytes.strip, self._lines.feed(chunk)):
-                self.listener.hear(line)
-        except ReplyTooLarge as failure:
-            self.listener.lose(fault_of(failure))
+    def _on_stderr(self, chunk: bytes) -> None:
+        self.receiver.trace("stderr", chunk.decode(errors="replace").rstrip())
 
-    def _read_stderr(self, chunk: bytes) -> None:
-        self.listener.trace("stderr", chunk.decode(errors="replace").rstrip())
-
-    def _end(self) -> None:
-        if not self._has_ended:
-            self._has_ended = True
-            self._background.start(self._report_end())
-
-    async def _report_end(self) -> None:
-        await self._child.wait_for_last_words()
-        code = self._child.exit_code
+    def _on_end(self) -> None:
+        code = self._transport.process.exit_code
         what = "closed its input or output" if code is None else f"exited with code {code}"
-        self.listener.lose(Fault("process-exit", f"The process {what}.{self.diagnosis()}"))
+        self.receiver.on_lost(Violation("process-exit", f"The process {what}.{self.diagnosis()}"))
 
 
 class StreamableChannel(Channel):
     name = "Streamable HTTP"
 
-    def __init__(self, wire: Wire) -> None:
-        self.wire = wire
-        # The session's ID and revision, once they are agreed.
-        self.session: dict[str, str] = {}
+    def __init__(self, endpoint: HttpEndpoint) -> None:
+        self.endpoint = endpoint
+        self.session = HttpSession()
 
-    def headers(self, own: Mapping[str, str]) -> dict[str, str]:
-        """An empty value leaves that header out."""
-        merged = {**POST_HEADERS, **self.wire.headers, **self.session, **own}
-        return {name: value for name, value in merged.items() if value}
-
-    async def send(self, body: bytes, headers: Mapping[str, str], *, is_request: bool) -> Head:
-        async with self.wire.request("POST", self.headers(headers), body) as reply:
-            head = self._head(reply)
-            if reply.media_type == EVENT_STREAM and reply.status < 300:
-                position = await self._read_events(reply) if is_request else None
-            elif reply.status < 300 and is_request and reply.media_type != "text/html":
-                position = None
-                if whole := await reply.read():
-                    self.listener.hear(whole)
+    async def send(
+        self, body: bytes, headers: Mapping[str, str], *, is_request: bool
+    ) -> HttpResult:
+        position = None
+        async with self.endpoint.request("POST", self._headers(headers), body) as response:
+            result = self._trace_response(response)
+            is_success = result.status < 300
+            if is_success and result.media_type == EVENT_STREAM:
+                if is_request:
+                    position = await self._read_stream(response)
+            elif is_success and is_request and result.media_type != "text/html":
+                if frame := await read_to_end(response.content):
+                    self.receiver.on_frame(frame)
             else:
-                head = replace(head, body=await reply.read())
-                self.listener.trace("<-", head.body.decode(errors="replace"))
-                return head
-        # A server may close a stream that it has given IDs, and expect the client to come back.
-        while position and not self.listener.is_answered:
-            await asyncio.sleep(position[1])
-            resuming = self.headers({"accept": EVENT_STREAM, "last-event-id": position[0]})
-            async with self.wire.request("GET", resuming) as reply:
-                is_stream = self._head(reply).media_type == EVENT_STREAM
-                position = (await self._read_events(reply) or position) if is_stream else None
-        return head
+                result = replace(result, body=await read_to_end(response.content))
+                self.receiver.trace("<-", result.body.decode(errors="replace"))
+        if position:
+            await self._resume(position)
+        return result
 
-    async def bare(self, method: str, headers: Mapping[str, str]) -> Head:
-        """A request with no body, of whose reply only the head is read."""
-        self.listener.trace("->", method)
-        async with self.wire.request(
-            method, self.headers({"content-type": "", **headers})
-        ) as reply:
-            return self._head(reply)
+    async def send_without_body(self, method: str, headers: Mapping[str, str]) -> HttpResult:
+        """Send a GET or a DELETE, and read only the status and the headers of its response."""
+        self.receiver.trace("->", method)
+        headers = self._headers({"content-type": "", **headers})
+        async with self.endpoint.request(method, headers) as response:
+            return self._trace_response(response)
 
     async def close(self) -> None:
-        if SESSION_HEADER in self.session:
-            with suppress(UpstreamFailure, TimeoutError):
-                await asyncio.wait_for(self.bare("DELETE", {}), GOODBYE_SECONDS)
-            self.session = {}
+        if self.session.id:
+            self.receiver.trace("->", "DELETE")
+            headers = self._headers({"content-type": ""})
+            if response := await end_session(self.endpoint, headers, GOODBYE_SECONDS):
+                self._trace_response(response)
+            self.session = HttpSession()
 
-    def _head(self, reply: Reply) -> Head:
-        self.listener.trace("<-", f"HTTP {reply.status} {reply.header('content-type')}")
-        return Head(reply.status, reply.media_type, reply.header(SESSION_HEADER))
+    def _headers(self, overrides: Mapping[str, str]) -> dict[str, str]:
+        """Put a request's headers together. An empty value leaves that header out."""
+        merged = {**POST_HEADERS, **self.endpoint.headers, **self.session.headers, **overrides}
+        return {name: value for name, value in merged.items() if value}
 
-    async def _read_events(self, reply: Reply) -> tuple[str, float] | None:
-        """Returns the last event's ID, and how long to wait before resuming from it."""
-        last_id, seconds = None, RESUME_SECONDS
-        async for event in read_events(reply.chunks):
-            last_id = event.id or last_id
-            seconds = seconds if event.retry_ms is None else max(event.retry_ms / 1000, 0.05)
-            if event.data and event.name == "message":
-                self.listener.hear(event.data)
-            if self.listener.is_answered:
+    def _trace_response(self, response: EndpointResponse) -> HttpResult:
+        self.receiver.trace("<-", f"HTTP {response.status} {header_of(response, 'content-type')}")
+        session_id = header_of(response, SESSION_HEADER)
+        return HttpResult(response.status, media_type_of(response), session_id)
+
+    async def _read_stream(self, response: EndpointResponse) -> StreamPosition | None:
+        """Read until the answer comes. Returns where to resume, or None if no event had an ID."""
+        position = StreamPosition(RESUME_SECONDS)
+        async for event in read_stream(response, position):
+            if event.is_frame:
+                self.receiver.on_frame(event.data)
+            if self.receiver.is_answered:
                 break
-        return (last_id, seconds) if last_id else None
+        return position if position.event_id else None
+
+    async def _resume(self, position: StreamPosition) -> None:
+        """Poll for the answer, since a server may close a stream whose events have IDs."""
+        while not self.receiver.is_answered:
+            await asyncio.sleep(position.retry_seconds)
+            headers = self._headers({"accept": EVENT_STREAM, **position.headers})
+            async with self.endpoint.request("GET", headers) as response:
+                if self._trace_response(response).media_type != EVENT_STREAM:
+                    return
+                position = await self._read_stream(response) or position
+
+
+class _NoEventStream(UpstreamFailure):
+    """The GET of HTTP+SSE was answered with something else."""
+
+    def __init__(self, status: int, summary: str) -> None:
+        super().__init__(f"A GET for an event stream got {summary}.")
+        self.rule = "credentials" if status in (401, 403) else "endpoint"
 
 
 class SseChannel(Channel):
     name = "HTTP+SSE"
 
-    def __init__(self, wire: OutsideWire) -> None:
-        self._wire = wire
-        self._background = BackgroundTasks()
+    def __init__(self, endpoint: RemoteEndpoint) -> None:
+        self._transport = SseTransport(
+            endpoint,
+            on_response=self._require_event_stream,
+            on_frame=lambda frame: self.receiver.on_frame(frame),
+            on_end=lambda failure: self.receiver.on_lost(_as_stream_violation(failure)),
+        )
 
     async def start(self) -> None:
-        self._endpoint: asyncio.Future[str | Fault] = asyncio.Future()
-        self._background.start(self._listen())
-        if isinstance(endpoint := await self._endpoint, Fault):
-            raise endpoint
-        self._posts = replace(self._wire, url=endpoint)
+        self.receiver.trace("->", "GET")
+        try:
+            await self._transport.start()
+        except UpstreamFailure as failure:
+            raise _as_stream_violation(failure) from None
 
-    async def send(self, body: bytes, headers: Mapping[str, str], *, is_request: bool) -> Head:
-        own = {**self._wire.headers, "content-type": JSON, **headers}
-        async with self._posts.request("POST", own, body) as reply:
-            self.listener.trace("<-", f"HTTP {reply.status}")
-            return Head(reply.status, reply.media_type, body=await reply.read())
+    async def send(
+        self, body: bytes, headers: Mapping[str, str], *, is_request: bool
+    ) -> HttpResult:
+        async with self._transport.post(body, headers) as response:
+            self.receiver.trace("<-", f"HTTP {response.status}")
+            content = await read_to_end(response.content)
+        return HttpResult(response.status, media_type_of(response), body=content)
 
     async def close(self) -> None:
-        await self._background.cancel()
+        await self._transport.close()
 
-    async def _listen(self) -> None:
-        fault = Fault("unreachable", "Its event stream ended.")
-        try:
-            await self._read_stream()
-        except UpstreamFailure as failure:
-            fault = fault_of(failure)
-        except Fault as error:
-            fault = error
-        if self._endpoint.done():
-            self.listener.lose(fault)
-        else:
-            self._endpoint.set_result(fault)
+    async def _require_event_stream(self, response: Response) -> None:
+        media_type = media_type_of(response)
+        summary = f"HTTP {response.status} {media_type}".strip()
+        self.receiver.trace("<-", summary)
+        if response.status != 200 or media_type != EVENT_STREAM:
+            raise _NoEventStream(response.status, summary)
 
-    async def _read_stream(self) -> None:
-        self.listener.trace("->", "GET")
-        async with self._wire.request(
-            "GET", {**self._wire.headers, "accept": EVENT_STREAM}
-        ) as reply:
-            answered = f"HTTP {reply.status} {reply.media_type}".strip()
-            self.listener.trace("<-", answered)
-            if reply.status != 200 or reply.media_type != EVENT_STREAM:
-                rule = "credentials" if reply.status in (401, 403) else "endpoint"
-                raise Fault(rule, f"A GET for an event stream got {answered}.")
-            async for event in read_events(reply.chunks):
-                if event.name == "endpoint" and not self._endpoint.done():
-                    self._endpoint.set_result(self._own_url(event.data.decode(errors="replace")))
-                elif event.name == "message" and event.data:
-                    self.listener.hear(event.data)
 
-    def _own_url(self, endpoint: str) -> str:
-        """The credentials go with each POST, so it must stay on the same origin."""
-        with suppress(ValueError):
-            url = urljoin(self._wire.url, endpoint.strip())
-            if addresses.origin(url) == addresses.origin(self._wire.url):
-                return url
-        raise Fault("endpoint", "Its stream names a message endpoint on another origin.")
+def _as_stream_violation(failure: UpstreamFailure) -> Violation:
+    """Diagnose the end of the event stream of HTTP+SSE."""
+    if isinstance(failure, _NoEventStream):
+        return Violation(failure.rule, str(failure))
+    if isinstance(failure, ForeignMessageUrl):
+        return Violation("endpoint", "Its stream names a message endpoint on another origin.")
+    if isinstance(failure, StreamEnded):
+        return Violation("unreachable", "Its event stream ended.")
+    return as_violation(failure)

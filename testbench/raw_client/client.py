@@ -1,4 +1,7 @@
-"""One request at a time. It goes on where it can, and notes what was wrong on the way."""
+"""The raw client, which makes one request at a time.
+
+A violation that leaves it without an answer is raised. It records the others and carries on.
+"""
 
 import asyncio
 import time
@@ -17,17 +20,19 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from registry.protocol.routing_headers import MirroredParameters, routing_headers
-from testbench.raw_client.channels import Channel, Head, StreamableChannel
-from testbench.raw_client.faults import Fault, fault_of
-from testbench.raw_client.wires import EVENT_STREAM, JSON
+from registry.transports.endpoints import EVENT_STREAM, JSON
+from testbench.raw_client.channels import Channel, HttpResult, StreamableChannel
+from testbench.raw_client.violations import Violation, as_violation
 
+# Takes a label, such as "->", and a text for the debug output.
 Trace = Callable[[str, str], None]
 
-# Between a request and its response.
+# The most that a server may send between a request and its response.
 MAX_FRAMES = 50_000
 # After a response with a wrong ID, the right one may yet come.
 STRAY_SECONDS = 0.3
-_NO_USER: dict[str, JsonObject] = {
+# The answers to a server's requests, given that there is no user to ask.
+_ANSWERS_WITHOUT_USER: dict[str, JsonObject] = {
     "ping": {},
     "roots/list": {"roots": []},
     "elicitation/create": {"action": "decline"},
@@ -35,10 +40,13 @@ _NO_USER: dict[str, JsonObject] = {
 
 
 @dataclass(frozen=True)
-class Reply:
+class RpcReply:
+    """What came back for a request."""
+
     # None if HTTP gave no JSON-RPC response.
     message: JsonObject | None
-    head: Head | None = None
+    # None on stdio.
+    http: HttpResult | None = None
 
     @property
     def result(self) -> JsonObject:
@@ -54,39 +62,60 @@ class Reply:
 
     @property
     def summary(self) -> str:
-        """Completes "It answered …"."""
-        status = f"HTTP {self.head.status}" if self.head else ""
+        """A description that completes "It answered …"."""
+        status = f"HTTP {self.http.status}" if self.http else ""
         if self.message is None:
             return status
-        said = as_object(self.message.get("error")).get("message")
-        body = f"error {self.code}: {quoted(said)}" if self.is_error else "a result"
-        return f"{status} with {body}" if self.head and self.head.status >= 300 else body
+        body = "a result"
+        if self.is_error:
+            text = as_object(self.message["error"]).get("message")
+            body = f"error {self.code}: {quoted(text)}"
+        if self.http and self.http.status >= 300:
+            return f"{status} with {body}"
+        return body
 
 
 def quoted(value: Any, length: int = 200) -> str:
+    """Show a value from a server as JSON, cut to that length."""
     text = jsontext.to_text(value)
     return text if len(text) <= length else f"{text[:length]}…"
 
 
-class Client:
+@dataclass(frozen=True)
+class _OpenRequest:
+    id: RequestId
+    # Holds a violation as a value: an exception that nobody fetches would be logged.
+    answer: asyncio.Future[JsonObject | Violation]
+
+
+class RawClient:
+    """One connection to a server, in one revision."""
+
     def __init__(
         self, channel: Channel, seconds: float, capabilities: JsonObject, trace: Trace
     ) -> None:
-        self.channel, channel.listener = channel, self
+        self.channel = channel
+        channel.receiver = self
         self.seconds = seconds
         self.capabilities = capabilities
         self.revision = ""
+        # The result of initialize or server/discover.
         self.greeting: JsonObject = {}
-        # The first of each kind, by rule.
-        self.noted: dict[str, Fault] = {}
-        self.lost: Fault | None = None
+        # The first violation of each rule that did not stop a request.
+        self.violations: dict[str, Violation] = {}
+        # Why the connection can take no more requests, if that is so.
+        self.lost: Violation | None = None
+        # The seconds that the last request took.
         self.latency = 0.0
         self._trace = trace
         self._ids = count(1)
-        self._waiting: tuple[RequestId, asyncio.Future[JsonObject | Fault]] | None = None
-        self._given_up: list[RequestId] = []
-        self._notifications = self._frames = 0
-        self._stray: asyncio.TimerHandle | None = None
+        self._open_request: _OpenRequest | None = None
+        self._timed_out_ids: list[RequestId] = []
+        # How many notifications the server might still, wrongly, answer.
+        self._answerable_notifications = 0
+        self._frames = 0
+        # Runs while a response with a wrong ID is held back.
+        self._wrong_id_timer: asyncio.TimerHandle | None = None
         self._background = BackgroundTasks()
 
     @property
@@ -95,25 +124,27 @@ class Client:
 
     @property
     def is_answered(self) -> bool:
-        return self._waiting is None or self._waiting[1].done()
+        return self._open_request is None or self._open_request.answer.done()
 
     async def start(self, seconds: float) -> None:
         try:
             await asyncio.wait_for(self.channel.start(), seconds)
         except TimeoutError:
-            raise Fault("timeout", f"No stream named its endpoint within {seconds:g} s.") from None
+            raise Violation(
+                "timeout", f"No stream named its endpoint within {seconds:g} s."
+            ) from None
         except UpstreamFailure as failure:
-            raise fault_of(failure) from None
+            raise as_violation(failure) from None
 
     async def close(self) -> None:
         await self._background.cancel()
         await self.channel.close()
 
-    async def ask(self, method: str, params: JsonObject | None = None, **options: Any) -> Reply:
-        """As probe(), but anything other than a JSON-RPC response is a fault."""
+    async def ask(self, method: str, params: JsonObject | None = None, **options: Any) -> RpcReply:
+        """Make a request like probe(), but raise Violation unless a JSON-RPC response comes."""
         reply = await self.probe(method, params, **options)
-        if reply.head and (reply.message is None or reply.head.status in (401, 403)):
-            raise _refusal(method, reply.head)
+        if reply.http and (reply.message is None or reply.http.status in (401, 403)):
+            raise _diagnose(method, reply.http)
         return reply
 
     async def probe(
@@ -125,73 +156,79 @@ class Client:
         headers: Mapping[str, str] | None = None,
         seconds: float | None = None,
         mirrored: MirroredParameters | None = None,
-    ) -> Reply:
-        params, own_headers = dict(params or {}), {}
+    ) -> RpcReply:
+        """Make a request, and return whatever comes back. Raises Violation if nothing does."""
+        params = dict(params or {})
+        own_headers = {}
         if self.is_modern:
             params["_meta"] = protocol.envelope(self.capabilities) | as_object(params.get("_meta"))
             if isinstance(self.channel, StreamableChannel):
-                own_headers = _routing(method, params, mirrored or {})
-        request_id = next(self._ids) if request_id is None else request_id
+                own_headers = _routing_headers(method, params, mirrored or {})
+        if request_id is None:
+            request_id = next(self._ids)
         message = protocol.request(request_id, method, params)
-        answer: asyncio.Future[JsonObject | Fault] = asyncio.Future()
-        self._waiting, self._frames = (request_id, answer), 0
-        seconds, started = seconds or self.seconds, time.monotonic()
+        answer: asyncio.Future[JsonObject | Violation] = asyncio.Future()
+        self._open_request = _OpenRequest(request_id, answer)
+        self._frames = 0
+        seconds = seconds or self.seconds
+        started = time.monotonic()
         try:
             async with asyncio.timeout(seconds):
                 reply = await self._exchange(message, {**own_headers, **(headers or {})}, answer)
         except TimeoutError:
-            self._given_up.append(request_id)
+            self._timed_out_ids.append(request_id)
             detail = f"No answer to {method} within {seconds:g} s."
-            raise Fault("timeout", detail + self.channel.diagnosis()) from None
+            raise Violation("timeout", detail + self.channel.diagnosis()) from None
         finally:
-            self._waiting = None
+            self._open_request = None
         self.latency = time.monotonic() - started
         return reply
 
-    async def notify(self, method: str, params: JsonObject | None = None) -> Head | None:
-        self._notifications += 1
-        headers = _routing(method, {}, {}) if self.is_modern else {}
+    async def notify(self, method: str, params: JsonObject | None = None) -> HttpResult | None:
+        self._answerable_notifications += 1
+        headers = _routing_headers(method, {}, {}) if self.is_modern else {}
+        frame = jsontext.encode_line(protocol.notification(method, params))
         try:
-            sending = self.send(
-                jsontext.encode_line(protocol.notification(method, params)), headers
-            )
-            head = await asyncio.wait_for(sending, self.seconds)
+            http = await asyncio.wait_for(self.send(frame, headers), self.seconds)
         except TimeoutError:
-            raise Fault("timeout", f"It took no {method} within {self.seconds:g} s.") from None
-        if head and isinstance(self.channel, StreamableChannel):
-            self._notifications -= 1
-            if head.status < 400 and (head.status != 202 or head.body):
-                rule = "notification-reply" if b'"jsonrpc"' in head.body else "http-notification"
-                body = " and a body" * bool(head.body)
-                self.note(rule, f"It answered {method} with HTTP {head.status}{body}.")
-        return head
+            raise Violation("timeout", f"It took no {method} within {self.seconds:g} s.") from None
+        if http and isinstance(self.channel, StreamableChannel):
+            self._answerable_notifications -= 1
+            if http.status < 400 and (http.status != 202 or http.body):
+                rule = "notification-reply" if b'"jsonrpc"' in http.body else "http-notification"
+                body = " and a body" if http.body else ""
+                self.record(rule, f"It answered {method} with HTTP {http.status}{body}.")
+        return http
 
     async def send(
         self, body: bytes, headers: Mapping[str, str], *, is_request: bool = False
-    ) -> Head | None:
+    ) -> HttpResult | None:
+        """Send bytes as they are, without waiting for a JSON-RPC response."""
         if self.lost:
             raise self.lost
         self.trace("->", body.decode())
         try:
             return await self.channel.send(body, headers, is_request=is_request)
         except UpstreamFailure as failure:
-            raise fault_of(failure) from None
+            raise as_violation(failure) from None
 
-    def note(self, rule: str, detail: str) -> None:
-        self.noted.setdefault(rule, Fault(rule, detail))
+    def record(self, rule: str, detail: str) -> None:
+        self.violations.setdefault(rule, Violation(rule, detail))
 
     def trace(self, label: str, text: str) -> None:
         if text:
             self._trace(label, text)
 
-    def lose(self, fault: Fault) -> None:
-        self.lost = self.lost or fault
-        self._settle(self.lost)
+    def on_lost(self, violation: Violation) -> None:
+        self.lost = self.lost or violation
+        self._finish_request(self.lost)
 
-    def hear(self, frame: bytes) -> None:
+    def on_frame(self, frame: bytes) -> None:
         self._frames += 1
         if self._frames > MAX_FRAMES:
-            self.lose(Fault("flood", f"It sent over {MAX_FRAMES:,} frames without an answer."))
+            self.on_lost(
+                Violation("flood", f"It sent over {MAX_FRAMES:,} frames without an answer.")
+            )
         if self.lost:
             return
         self.trace("<-", frame.decode(errors="replace"))
@@ -200,87 +237,95 @@ class Client:
         except jsontext.InvalidJson as error:
             place = "wrote to stdout" if self.channel.name == "stdio" else "sent"
             text = quoted(frame[:1000].decode(errors="replace"))
-            self.note("json-only", f"It {place} {text}, which is {error}.")
+            self.record("json-only", f"It {place} {text}, which is {error}.")
             return
-        if fault := _shape_fault(message):
-            self.note("jsonrpc", f"{fault}: {quoted(message)}")
+        if problem := _shape_problem(message):
+            self.record("jsonrpc", f"{problem}: {quoted(message)}")
         if isinstance(message, dict) and "method" in message:
-            self._hear_request(message)
+            self._on_request(message)
         elif isinstance(message, dict) and message.keys() & {"id", "result", "error"}:
-            self._hear_response(message)
+            self._on_response(message)
 
     async def _exchange(
         self,
         message: JsonObject,
         headers: Mapping[str, str],
-        answer: asyncio.Future[JsonObject | Fault],
-    ) -> Reply:
-        head = await self.send(jsontext.encode_line(message), headers, is_request=True)
-        if head and head.status >= 300:
-            return Reply(_error_in(head.body), head)
-        if head and isinstance(self.channel, StreamableChannel):
-            if not answer.done() and self._stray is None:
-                return Reply(None, head)
-            if head.media_type not in (JSON, EVENT_STREAM):
-                self.note("http-content-type", f"A response came as {quoted(head.media_type)}.")
-        if isinstance(outcome := await answer, Fault):
+        answer: asyncio.Future[JsonObject | Violation],
+    ) -> RpcReply:
+        http = await self.send(jsontext.encode_line(message), headers, is_request=True)
+        if http and http.status >= 300:
+            return RpcReply(_error_in(http.body), http)
+        if http and isinstance(self.channel, StreamableChannel):
+            if not answer.done() and self._wrong_id_timer is None:
+                return RpcReply(None, http)
+            if http.media_type not in (JSON, EVENT_STREAM):
+                self.record("http-content-type", f"A response came as {quoted(http.media_type)}.")
+        outcome = await answer
+        if isinstance(outcome, Violation):
             raise outcome
-        return Reply(outcome, head)
+        return RpcReply(outcome, http)
 
-    def _hear_request(self, message: JsonObject) -> None:
+    def _on_request(self, message: JsonObject) -> None:
         method = str(message["method"])
         if "id" not in message:
             return
         capability = protocol.QUESTIONS.get(method)
         if self.is_modern or (capability and capability not in self.capabilities):
-            self.note("server-request", f"It sent the client the request {quoted(method)}.")
-        answer = _NO_USER.get(method, RpcError(METHOD_NOT_FOUND, "No user is there"))
+            self.record("server-request", f"It sent the client the request {quoted(method)}.")
+        answer = _ANSWERS_WITHOUT_USER.get(method, RpcError(METHOD_NOT_FOUND, "No user is there"))
         self._background.start(self._answer(protocol.response(message["id"], answer)))
 
     async def _answer(self, response: JsonObject) -> None:
-        with suppress(Fault):
+        with suppress(Violation):
             await self.send(jsontext.encode_line(response), {})
 
-    def _hear_response(self, message: JsonObject) -> None:
+    def _on_response(self, message: JsonObject) -> None:
+        """Match a response to the open request, or record why it cannot be its answer."""
         found = message.get("id")
-        wanted = self._waiting[0] if self._waiting and not self.is_answered else None
+        wanted = self._open_request.id if self._open_request and not self.is_answered else None
         if wanted is not None and type(found) is type(wanted) and found == wanted:
-            if self._stray:
-                self.note("one-response", "It sent a response that no request was waiting for.")
-            self._settle(message)
-        elif found in self._given_up:
-            self._given_up.remove(found)
-        elif found is None and self._notifications and "id-echo" not in self.noted:
-            self._notifications -= 1
-            self.note("notification-reply", f"It answered a notification: {quoted(message)}")
+            if self._wrong_id_timer:
+                self.record("one-response", "It sent a response that no request was waiting for.")
+            self._finish_request(message)
+        elif found in self._timed_out_ids:
+            self._timed_out_ids.remove(found)
+        elif found is None and self._answerable_notifications and "id-echo" not in self.violations:
+            self._answerable_notifications -= 1
+            self.record("notification-reply", f"It answered a notification: {quoted(message)}")
         elif wanted is None:
-            self.note("one-response", f"No request was waiting for {quoted(message)}")
-        elif self._stray is None:
-            seconds = 0 if "id-echo" in self.noted else STRAY_SECONDS
+            self.record("one-response", f"No request was waiting for {quoted(message)}")
+        elif self._wrong_id_timer is None:
+            seconds = 0 if "id-echo" in self.violations else STRAY_SECONDS
             loop = asyncio.get_running_loop()
-            self._stray = loop.call_later(seconds, self._accept_stray, message, wanted)
+            self._wrong_id_timer = loop.call_later(seconds, self._accept_wrong_id, message, wanted)
 
-    def _accept_stray(self, message: JsonObject, wanted: RequestId) -> None:
+    def _accept_wrong_id(self, message: JsonObject, wanted: RequestId) -> None:
+        """Take a response with a wrong ID as the answer, since no better one has come."""
         found = quoted(message["id"]) if "id" in message else "none"
-        self.note("id-echo", f"The request had the id {quoted(wanted)}, and its response {found}.")
-        self._settle(message)
+        self.record(
+            "id-echo", f"The request had the id {quoted(wanted)}, and its response {found}."
+        )
+        self._finish_request(message)
 
-    def _settle(self, outcome: JsonObject | Fault) -> None:
-        if self._stray:
-            self._stray.cancel()
-            self._stray = None
-        if self._waiting and not self._waiting[1].done():
-            self._waiting[1].set_result(outcome)
+    def _finish_request(self, outcome: JsonObject | Violation) -> None:
+        if self._wrong_id_timer:
+            self._wrong_id_timer.cancel()
+            self._wrong_id_timer = None
+        if self._open_request and not self._open_request.answer.done():
+            self._open_request.answer.set_result(outcome)
 
 
-def _routing(method: str, params: JsonObject, mirrored: MirroredParameters) -> dict[str, str]:
-    """A request that is too malformed to have these headers goes without them."""
+def _routing_headers(
+    method: str, params: JsonObject, mirrored: MirroredParameters
+) -> dict[str, str]:
+    """Build the routing headers, leaving out those for which the params are too malformed."""
     with suppress(RpcError, LookupError, TypeError, AttributeError):
         return routing_headers(method, params, mirrored)
     return routing_headers(method, {}, {})
 
 
-def _shape_fault(message: Any) -> str | None:
+def _shape_problem(message: Any) -> str | None:
+    """Say why a message is not valid JSON-RPC. Returns None if it is valid."""
     if not isinstance(message, dict) or message.get("jsonrpc") != "2.0":
         return 'A message is not an object with "jsonrpc": "2.0"'
     if "method" in message:
@@ -293,26 +338,36 @@ def _shape_fault(message: Any) -> str | None:
 
 
 def _error_in(body: bytes) -> JsonObject | None:
+    """Parse a body that is a JSON-RPC error response. Returns None for any other."""
     with suppress(jsontext.InvalidJson):
-        if protocol.is_error((message := as_object(jsontext.parse(body))).get("error")):
+        message = as_object(jsontext.parse(body))
+        if protocol.is_error(message.get("error")):
             return message
     return None
 
 
-def _gist(body: bytes) -> str:
+def _error_text(body: bytes) -> str:
+    """Quote the message in an error's body, or else the body itself."""
     text = body.decode(errors="replace")
     with suppress(jsontext.InvalidJson):
-        said = as_object(jsontext.parse(text))
-        text = as_object(said.get("error")).get("message") or said.get("detail") or text
+        parsed = as_object(jsontext.parse(text))
+        text = as_object(parsed.get("error")).get("message") or parsed.get("detail") or text
     return quoted(text) if text else ""
 
 
-def _refusal(method: str, head: Head) -> Fault:
-    is_page = head.media_type == "text/html"
-    said = "an HTML page" if is_page else _gist(head.body)
-    detail = f"It answered {method} with HTTP {head.status}" + (f" and {said}." if said else ".")
-    if head.status in (401, 403):
-        return Fault("credentials", detail)
-    if head.status in (404, 405) or (is_page and head.status < 500):
-        return Fault("endpoint", detail)
-    return Fault("no-response", f"{detail} That holds no JSON-RPC response.")
+def _diagnose(method: str, http: HttpResult) -> Violation:
+    """Diagnose an HTTP response that is no answer to the request."""
+    is_page = http.media_type == "text/html"
+    content = "an HTML page" if is_page else _error_text(http.body)
+    answered = f"HTTP {http.status} and {content}" if content else f"HTTP {http.status}"
+    detail = f"It answered {method} with {answered}."
+    if http.status in (401, 403):
+        return Violation("credentials", detail)
+    if http.status in (404, 405) or (is_page and http.status < 500):
+        return Violation("endpoint", detail)
+    return Violation("no-response", f"{detail} That holds no JSON-RPC response.")
+
+
+# The former names, which other modules still import.
+Client = RawClient
+Reply = RpcReply

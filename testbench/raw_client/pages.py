@@ -6,32 +6,36 @@ from collections.abc import AsyncIterator
 from registry import protocol
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject
-from testbench.raw_client.client import Client, Reply, quoted
-from testbench.raw_client.faults import Fault
+from testbench.raw_client.client import RawClient, RpcReply, quoted
+from testbench.raw_client.violations import Violation
 
-# All pages together get this many times the time for one.
-PATIENCE = 3
+# All pages together get this many times the time-out of one request.
+TIMEOUT_FACTOR = 3
 MAX_ENTRIES = 100_000
 
 
 async def later_pages(
-    client: Client, method: str, params: JsonObject, first: Reply
+    client: RawClient, method: str, params: JsonObject, first: RpcReply
 ) -> AsyncIterator[JsonObject]:
-    deadline, page = time.monotonic() + PATIENCE * client.seconds, first.result
+    """Yield each page after the first. Raises Violation if a page fails or the list never ends."""
+    deadline = time.monotonic() + TIMEOUT_FACTOR * client.seconds
+    page = first.result
     cursors: list[object] = []
     entries = 0
-    while (cursor := page.get("nextCursor")) not in (None, ""):
+    while page.get("nextCursor") not in (None, ""):
+        cursor = page["nextCursor"]
         if cursor in cursors:
-            raise Fault("pagination", f"The cursor {quoted(cursor)} of {method} does not advance.")
+            raise Violation(
+                "pagination", f"The cursor {quoted(cursor)} of {method} does not advance."
+            )
         cursors.append(cursor)
-        entries += (
-            len(listed) if isinstance(listed := page.get(protocol.LISTS[method]), list) else 0
-        )
+        entries += len(protocol.as_list(page.get(protocol.LISTS[method])))
         is_endless = len(cursors) >= limits.PAGES_PER_LIST or entries > MAX_ENTRIES
         if is_endless or time.monotonic() > deadline:
-            raise Fault("pagination", f"{method} had not ended after {len(cursors):,} pages.")
+            raise Violation("pagination", f"{method} had not ended after {len(cursors):,} pages.")
         reply = await client.ask(method, params | {"cursor": cursor})
         if reply.is_error:
             detail = f"Page {len(cursors) + 1} of {method} gave {reply.summary}."
-            raise Fault("pagination", detail)
-        yield (page := reply.result)
+            raise Violation("pagination", detail)
+        page = reply.result
+        yield page

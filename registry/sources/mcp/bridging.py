@@ -4,8 +4,6 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
 
-from mcp_types import INVALID_PARAMS
-
 from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.protocol import Era, RpcError, as_object
@@ -15,7 +13,7 @@ from registry.sources.base import Peer
 Send = Callable[[JsonObject], Awaitable[JsonObject]]
 
 MAX_ROUNDS = 100
-# A server that asks nothing but wants a retry is busy. It is not hammered.
+# The pause before a retry, when a server wants one but asks nothing, and so is only busy.
 RETRY_SECONDS = 0.25
 
 _RETRY_PARAMS = ("inputResponses", "requestState")
@@ -24,6 +22,7 @@ _RETRY_PARAMS = ("inputResponses", "requestState")
 def across_eras(
     send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
 ) -> Awaitable[JsonObject]:
+    """Make a request with `send`, translating if the client and the server differ in era."""
     if peer.era == server_era:
         return send(params)
     return _bridge(send, method, params, peer, server_era)
@@ -34,11 +33,13 @@ async def _bridge(
 ) -> JsonObject:
     params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
     try:
-        return await (_ask_live(send, params, peer) if server_era == "modern" else send(params))
+        if server_era == "modern":
+            return await _ask_live(send, params, peer)
+        return await send(params)
     except RpcError as error:
-        codes = {"legacy": protocol.RESOURCE_NOT_FOUND, "modern": INVALID_PARAMS}
-        if method == "resources/read" and error.code == codes[server_era]:
-            raise RpcError.relayed(error.error | {"code": codes[peer.era]}) from None
+        if method == "resources/read" and error.code == protocol.not_found_code(server_era):
+            code = protocol.not_found_code(peer.era)
+            raise RpcError.relayed(error.error | {"code": code}) from None
         raise
 
 
@@ -64,10 +65,11 @@ async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
 
 
 async def _ask(question: JsonObject, peer: Peer) -> JsonObject:
-    method, params = question.get("method"), as_object(question.get("params"))
+    method = question.get("method")
+    params = as_object(question.get("params"))
     if not isinstance(method, str):
         raise InvalidReply("it asked a question that has no method")
     if params.get("mode") == "url":
-        # The legacy era requires it.
+        # The legacy era requires an ID.
         params = {"elicitationId": secrets.token_hex(8), **params}
     return await peer.ask(method, params)

@@ -1,12 +1,14 @@
-"""One conversation with an MCP server, in one era."""
+"""A connection to an MCP server in one era: its handshake, its requests and its end.
+
+The *greeting* is the result of `initialize` in the legacy era, and of `server/discover` in the
+modern one.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from itertools import count, filterfalse
 from typing import Any, Protocol
-
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from registry import protocol
 from registry.lib.background import BackgroundTasks
@@ -24,33 +26,37 @@ from registry.protocol.failures import (
 from registry.protocol.routing_headers import routing_headers
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Item, Observer, Peer, Watch
+from registry.sources.mcp.adapter import TransportAdapter
 from registry.sources.mcp.exchanges import Exchange, Exchanges
-from registry.sources.mcp.sse import SseTransport
-from registry.sources.mcp.stdio import StdioTransport
-from registry.sources.mcp.streamable import StreamableTransport
-from registry.sources.mcp.transport import Transport
+from registry.sources.mcp.sse import SseAdapter
+from registry.sources.mcp.stdio import StdioAdapter
+from registry.sources.mcp.streamable_http import StreamableHttpAdapter
 from registry.sources.spec import BundleSpec
 
-TRANSPORTS: dict[str, type[Transport]] = {
-    "streamable-http": StreamableTransport,
-    "sse": SseTransport,
-    "stdio": StdioTransport,
+_ADAPTERS: dict[str, type[TransportAdapter]] = {
+    "streamable-http": StreamableHttpAdapter,
+    "sse": SseAdapter,
+    "stdio": StdioAdapter,
 }
 # For a notification or an answer, which the server has only to accept.
 POST_SECONDS = 5
+# On closing, a cancellation that is being sent should still arrive.
+FLUSH_SECONDS = 0.5
 
 
-class Tap(Protocol):
-    """Sees what passes on a connection."""
+class TrafficObserver(Protocol):
+    """Sees all that passes on a connection, for the console's transcript."""
 
-    def sent(self, message: JsonObject) -> None: ...
+    def on_sent(self, message: JsonObject) -> None: ...
 
-    def answered(self, request_id: RequestId | None, response: Response) -> None: ...
+    def on_http_response(self, request_id: RequestId | None, response: Response) -> None: ...
 
-    def received(self, message: Any) -> None: ...
+    def on_received(self, message: Any) -> None: ...
 
 
 class Connection:
+    """A session, a process or a stream. `lost` is set when it can take no more requests."""
+
     def __init__(
         self,
         spec: BundleSpec,
@@ -64,17 +70,16 @@ class Connection:
         is_shared: bool = False,
     ) -> None:
         self.era = era
-        self.transport = TRANSPORTS[transport](spec, outbound, self)
+        self.adapter = _ADAPTERS[transport](spec, outbound, self)
         self.is_shared = is_shared
-        # The result of initialize or server/discover.
         self.greeting: JsonObject = {}
         self.lost = asyncio.Event()
         self.failure: UpstreamFailure | None = None
         # The legacy era's subscriptions. A modern one is a request of its own.
         self.watches: list[Watch] = []
-        # Ends with the connection.
+        # These tasks end with the connection.
         self.background = BackgroundTasks()
-        self.taps: list[Tap] = []
+        self.traffic_observers: list[TrafficObserver] = []
         self._observer = observer
         self._peer = peer
         self._redactor = redactor
@@ -82,7 +87,7 @@ class Connection:
         self._ids = count(1)
         self._posts = BackgroundTasks()
         self._exchanges = Exchanges(
-            is_shared=is_shared, session=peer.session, post=self.post, announce=self._announce
+            is_shared=is_shared, session=peer.session, post=self.post, on_change=self._on_change
         )
 
     @property
@@ -90,17 +95,20 @@ class Connection:
         return as_object(self.greeting.get("capabilities"))
 
     async def open(self, seconds: float, *, greet: bool = True) -> None:
-        """The modern era needs no greeting. One is sent only to learn what the server offers."""
+        """Start the transport and shake hands, within that time.
+
+        The modern era needs no handshake, so `greet` says whether to ask what the server offers.
+        """
         try:
             async with asyncio.timeout(seconds):
-                await self.transport.start()
+                await self.adapter.start()
                 if self.era == "legacy":
                     await self._initialize()
                 elif greet:
                     await self._discover()
         except TimeoutError:
             cause = f"it timed out, with no answer to the handshake within {seconds:g} s"
-            raise Unreachable(cause + self.transport.diagnosis()) from None
+            raise Unreachable(cause + self.adapter.diagnosis()) from None
         except OutcomeUnknown as failure:
             raise Unreachable(failure.cause) from None
         self._is_greeting = False
@@ -108,9 +116,10 @@ class Connection:
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
+        """Make a request for a client. Raises RpcError or an UpstreamFailure."""
         if self.lost.is_set():
             raise ConnectionLost("the connection had closed")
-        # A request that was sent as it is may have taken the next ID.
+        # A request that was typed into the console may have taken the next ID.
         request_id = next(filterfalse(self.is_waiting_for, self._ids))
         meta = dict(as_object(params.get("_meta")))
         exchange = Exchange(method, peer, meta.get("progressToken"))
@@ -121,14 +130,17 @@ class Connection:
         if self.era == "modern":
             meta |= _envelope(peer)
             headers = routing_headers(method, params, item.mirrored_parameters if item else {})
-        message = protocol.request(request_id, method, params | ({"_meta": meta} if meta else {}))
+        if meta:
+            params = params | {"_meta": meta}
+        message = protocol.request(request_id, method, params)
         return await self.exchange(message, headers, exchange)
 
     async def exchange(
         self, message: JsonObject, headers: Mapping[str, str], exchange: Exchange
     ) -> JsonObject:
-        """Sends a request as it is, and returns its result."""
-        self._exchanges.begin(request_id := message["id"], exchange)
+        """Send a request as it is, and return its result."""
+        request_id = message["id"]
+        self._exchanges.begin(request_id, exchange)
         try:
             await self.send(message, headers)
             outcome = await exchange.outcome
@@ -145,9 +157,9 @@ class Connection:
         return outcome
 
     def send(self, message: JsonObject, headers: Mapping[str, str]) -> Awaitable[None]:
-        for tap in self.taps:
-            tap.sent(message)
-        return self.transport.send(message, headers)
+        for observer in self.traffic_observers:
+            observer.on_sent(message)
+        return self.adapter.send(message, headers)
 
     def is_waiting_for(self, request_id: RequestId) -> bool:
         return request_id in self._exchanges
@@ -162,30 +174,30 @@ class Connection:
         self.post(protocol.request(next(self._ids), method, params))
 
     async def close(self) -> None:
-        self.lose(OutcomeUnknown("the portal closed the connection"))
+        self.on_lost(OutcomeUnknown("the portal closed the connection"))
         try:
             await self.background.cancel()
             await self._exchanges.close()
-            # A cancellation that is on its way should still arrive.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._posts.finish(), 0.5)
+                await asyncio.wait_for(self._posts.finish(), FLUSH_SECONDS)
             await self._posts.cancel()
         finally:
-            await self.transport.close()
+            await self.adapter.close()
 
-    def deliver(self, message: Any, during: RequestId | None = None) -> None:
-        for tap in self.taps:
-            tap.received(message)
-        # The greeting reaches no caller, and a "secret" may equal its revision.
+    def on_message(self, message: Any, during: RequestId | None = None) -> None:
+        for observer in self.traffic_observers:
+            observer.on_received(message)
+        # The greeting is not redacted: it reaches no caller, and a "secret" may equal its revision.
         members = ("params", "error") if self._is_greeting else ("params", "result", "error")
-        for part in message if isinstance(message, list) else [message]:
+        batch = message if isinstance(message, list) else [message]
+        for part in batch:
             if isinstance(part, dict):
                 for member in members:
                     if member in part:
                         part[member] = self._redactor.reply(part[member])
                 self._exchanges.route(part, during)
 
-    def lose(self, failure: UpstreamFailure) -> None:
+    def on_lost(self, failure: UpstreamFailure) -> None:
         self.failure = self.failure or failure
         self.lost.set()
         self._exchanges.fail(failure)
@@ -193,21 +205,19 @@ class Connection:
     def warn(self, message: str) -> None:
         self._observer.warn(message)
 
-    def note_status(self, request_id: RequestId | None, response: Response) -> None:
-        for tap in self.taps:
-            tap.answered(request_id, response)
+    def on_http_response(self, request_id: RequestId | None, response: Response) -> None:
+        for observer in self.traffic_observers:
+            observer.on_http_response(request_id, response)
 
     async def _initialize(self) -> None:
         params = protocol.initialize_params(protocol.LATEST_LEGACY, self._peer.capabilities)
         self.greeting = await self.request("initialize", params, self._peer.session or Peer())
         revision = self.greeting.get("protocolVersion")
-        if revision not in HANDSHAKE_PROTOCOL_VERSIONS:
-            raise InvalidReply(
-                f"it offers the unknown revision {self._redactor.text(str(revision))[:40]!r}",
-                "version",
-            )
-        self.transport.session_opened(str(revision))
-        await self.transport.send(protocol.notification("notifications/initialized"), {})
+        if revision not in protocol.LEGACY_REVISIONS:
+            shown = self._redactor.text(str(revision))[:40]
+            raise InvalidReply(f"it offers the unknown revision {shown!r}", "version")
+        self.adapter.set_revision(str(revision))
+        await self.adapter.send(protocol.notification("notifications/initialized"), {})
 
     async def _discover(self) -> None:
         self.greeting = await self.request("server/discover", {}, self._peer)
@@ -221,25 +231,32 @@ class Connection:
             await asyncio.wait_for(self.send(message, {}), POST_SECONDS)
 
     def _cancel(self, request_id: RequestId, exchange: Exchange) -> None:
-        closing_the_stream_says_so = self.era == "modern" and self.transport.has_reply_streams
+        """Tell the server that a request was given up, unless it knows already."""
+        is_cancelled_by_closing = self.era == "modern" and self.adapter.has_reply_streams
         is_answered = exchange.outcome.done() and not exchange.outcome.cancelled()
-        if exchange.method != "initialize" and not closing_the_stream_says_so and not is_answered:
+        if exchange.method != "initialize" and not is_cancelled_by_closing and not is_answered:
             self.post(protocol.notification("notifications/cancelled", {"requestId": request_id}))
 
-    def _announce(self, method: str, params: JsonObject) -> None:
+    def _on_change(self, method: str, params: JsonObject) -> None:
+        """Pass on that a list has changed, or that a resource was updated."""
+        uri = params.get("uri")
         if method.endswith("/list_changed"):
             self._observer.lists_changed()
-        elif isinstance(uri := params.get("uri"), str):
-            # An update may be for a part of what was subscribed to.
-            exact = [watch for watch in self.watches if watch.uri == uri]
-            for watch in exact or [watch for watch in self.watches if uri.startswith(watch.uri)]:
+        elif isinstance(uri, str):
+            watches = [watch for watch in self.watches if watch.uri == uri]
+            if not watches:
+                # An update may be for a part of what was subscribed to.
+                watches = [watch for watch in self.watches if uri.startswith(watch.uri)]
+            for watch in watches:
                 watch.on_update(params)
 
 
 def _envelope(peer: Peer) -> JsonObject:
-    keys = protocol.envelope(peer.capabilities)
-    return keys | ({protocol.LOG_LEVEL_KEY: peer.log_level} if peer.log_level else {})
+    envelope = protocol.envelope(peer.capabilities)
+    if peer.log_level:
+        envelope[protocol.LOG_LEVEL_KEY] = peer.log_level
+    return envelope
 
 
-def describe(error: RpcError) -> str:
+def describe_error(error: RpcError) -> str:
     return f"error {error.code}: {str(error)[:500]}"

@@ -1,4 +1,4 @@
-"""Finding out how to talk to an MCP server, and everything that it lists."""
+"""Finding out which transport and eras an MCP server has, and reading all of its lists."""
 
 import asyncio
 import time
@@ -10,7 +10,7 @@ from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import EVERY_CAPABILITY, Era, RpcError, as_object
+from registry.protocol import EVERY_CAPABILITY, LISTS, Era, RpcError, as_object
 from registry.protocol.failures import (
     HttpRefusal,
     InvalidReply,
@@ -21,12 +21,15 @@ from registry.protocol.failures import (
 from registry.secrets.redaction import Redactor
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Observer, Peer, Problem
-from registry.sources.mcp.connection import Connection, describe
+from registry.sources.mcp.connection import Connection, describe_error
 from registry.sources.spec import BundleSpec
 
 # A legacy server may ignore server/discover. This is on top of the time that its handshake took.
 PROBE_SECONDS = 2
 MAX_ENTRIES = 100_000
+
+# What an HTTP+SSE server may answer to the POST that opens Streamable HTTP.
+_WRONG_TRANSPORT_STATUSES = (400, 404, 405, 406, 415)
 
 
 async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
@@ -35,14 +38,14 @@ async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
     raise RpcError(METHOD_NOT_FOUND, "No user is there to answer outside a call")
 
 
-class Explorer(Observer):
-    """Good for one discovery."""
+class Discoverer(Observer):
+    """Runs one discovery, and collects its problems and the connections that it opens."""
 
     def __init__(self, spec: BundleSpec, outbound: Outbound) -> None:
         self._spec = spec
         self._outbound = outbound
         self.problems: list[Problem] = []
-        # Every one that was tried, the failed ones too.
+        # Includes those that failed to open.
         self.connections: list[Connection] = []
         self._peer = Peer(
             capabilities={} if spec.isolation == "shared" else EVERY_CAPABILITY,
@@ -51,7 +54,8 @@ class Explorer(Observer):
         )
 
     def warn(self, message: str) -> None:
-        if (problem := Problem("warning", message)) not in self.problems:
+        problem = Problem("warning", message)
+        if problem not in self.problems:
             self.problems.append(problem)
 
     async def discover(self) -> Discovery:
@@ -69,6 +73,7 @@ class Explorer(Observer):
         return Discovery(contents, self.problems, transport=transport, eras=eras)
 
     async def close(self, *, keep: Connection | None = None) -> None:
+        """Close every connection but `keep`, even if closing one of them fails."""
         async with AsyncExitStack() as closing:
             for connection in self.connections:
                 if connection is not keep:
@@ -76,7 +81,7 @@ class Explorer(Observer):
             self.connections = [keep] if keep else []
 
     async def connect(self) -> tuple[str, list[Connection]]:
-        """The transport, and a connection for each era that works, the oldest first."""
+        """Find the transport, and open a connection in each era that works, legacy first."""
         if self._spec.command:
             return "stdio", await self._open_eras("stdio")
         if self._spec.transport != "auto":
@@ -84,16 +89,18 @@ class Explorer(Observer):
         try:
             return "streamable-http", await self._open_eras("streamable-http")
         except (HttpRefusal, InvalidReply) as first:
-            if isinstance(first, HttpRefusal) and first.status not in (400, 404, 405, 406, 415):
+            if isinstance(first, HttpRefusal) and first.status not in _WRONG_TRANSPORT_STATUSES:
                 raise
             try:
                 return "sse", await self._open_eras("sse")
             except UpstreamFailure as second:
-                is_sse_only = isinstance(first, HttpRefusal) and first.status == 405
-                raise (second if is_sse_only else first) from None
+                # A URL that takes no POST is meant for SSE, so that failure explains more.
+                if isinstance(first, HttpRefusal) and first.status == 405:
+                    raise second from None
+                raise first from None
 
     async def _open_eras(self, transport: str) -> list[Connection]:
-        """Each on a connection of its own, since a process sticks to its first era."""
+        """Try each era on a connection of its own, since a process sticks to its first era."""
         seconds = self._spec.timeout
         if self._spec.era != "auto":
             era: Era = "modern" if self._spec.era == "modern" else "legacy"
@@ -102,17 +109,17 @@ class Explorer(Observer):
         try:
             legacy = await self._open(transport, "legacy", seconds)
         except UpstreamFailure as failure:
-            is_silent = time.monotonic() - started >= seconds
-            if not is_silent and not isinstance(failure, HttpRefusal | InvalidReply):
+            has_timed_out = time.monotonic() - started >= seconds
+            if not has_timed_out and not isinstance(failure, HttpRefusal | InvalidReply):
                 raise
             try:
-                patience = min(seconds, PROBE_SECONDS) if is_silent else seconds
-                return [await self._open(transport, "modern", patience)]
+                probe_seconds = min(seconds, PROBE_SECONDS) if has_timed_out else seconds
+                return [await self._open(transport, "modern", probe_seconds)]
             except UpstreamFailure:
                 raise failure from None
-        patience = min(seconds, 2 * (time.monotonic() - started) + PROBE_SECONDS)
+        probe_seconds = min(seconds, 2 * (time.monotonic() - started) + PROBE_SECONDS)
         try:
-            return [legacy, await self._open(transport, "modern", patience)]
+            return [legacy, await self._open(transport, "modern", probe_seconds)]
         except UpstreamFailure:
             return [legacy]
 
@@ -134,7 +141,7 @@ class Explorer(Observer):
             is_version = (
                 error.code == UNSUPPORTED_PROTOCOL_VERSION or "version" in str(error).lower()
             )
-            cause = f"it refused the {era} handshake with {describe(error)}"
+            cause = f"it refused the {era} handshake with {describe_error(error)}"
             raise InvalidReply(cause, "version" if is_version else "handshake") from None
         return connection
 
@@ -142,22 +149,21 @@ class Explorer(Observer):
         instructions = connection.greeting.get("instructions")
         redactor = self._spec.redactor
 
-        async def read(kind: str, capability: str, method: str, member: str) -> list[JsonObject]:
-            is_offered = capability in connection.capabilities
+        async def read(kind: str, method: str) -> list[JsonObject]:
+            capability = method.partition("/")[0]
             # Hand-written servers often forget to declare their tools.
-            if not is_offered and (connection.capabilities or kind != "tool"):
+            may_be_undeclared = kind == "tool" and not connection.capabilities
+            if capability not in connection.capabilities and not may_be_undeclared:
                 return []
-            entries = await self._read_pages(connection, method, member)
+            entries = await self._read_pages(connection, method)
             usable = definitions.usable(kind, entries, self.problems)
             return definitions.without_secrets(usable, redactor, self.problems)
 
         return Contents(
-            tools=await read("tool", "tools", "tools/list", "tools"),
-            prompts=await read("prompt", "prompts", "prompts/list", "prompts"),
-            resources=await read("resource", "resources", "resources/list", "resources"),
-            templates=await read(
-                "template", "resources", "resources/templates/list", "resourceTemplates"
-            ),
+            tools=await read("tool", "tools/list"),
+            prompts=await read("prompt", "prompts/list"),
+            resources=await read("resource", "resources/list"),
+            templates=await read("template", "resources/templates/list"),
             instructions=redactor.reply(instructions) if isinstance(instructions, str) else "",
             capabilities={
                 name: redactor.reply(as_object(value))
@@ -165,7 +171,8 @@ class Explorer(Observer):
             },
         )
 
-    async def _read_pages(self, connection: Connection, method: str, member: str) -> list[Any]:
+    async def _read_pages(self, connection: Connection, method: str) -> list[Any]:
+        member = LISTS[method]
         entries: list[Any] = []
         cursors: list[str] = []
         for number in range(1, limits.PAGES_PER_LIST + 1):
@@ -175,7 +182,9 @@ class Explorer(Observer):
             except RpcError as error:
                 if error.code == METHOD_NOT_FOUND and number == 1:
                     return []
-                raise InvalidReply(f"{method}, page {number}, gave {describe(error)}") from None
+                raise InvalidReply(
+                    f"{method}, page {number}, gave {describe_error(error)}"
+                ) from None
             except Unreachable as failure:
                 raise Unreachable(f"at {method}, page {number}, {failure}") from None
             if not isinstance(page.get(member), list):
@@ -185,7 +194,8 @@ class Explorer(Observer):
                 raise InvalidReply(definitions.TOO_MANY_TOOLS)
             if len(entries) > MAX_ENTRIES:
                 raise InvalidReply(f"{method} has more than the limit of {MAX_ENTRIES:,} entries")
-            if (cursor := page.get("nextCursor")) in (None, ""):
+            cursor = page.get("nextCursor")
+            if cursor in (None, ""):
                 return entries
             if cursor in cursors:
                 raise InvalidReply(f"the cursor of {method} does not advance after page {number}")

@@ -1,4 +1,4 @@
-"""The requests in flight on one connection, and who gets each message that comes back."""
+"""The requests in flight on a connection, and the routing of incoming messages to their clients."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,37 +18,49 @@ from registry.sources.base import Peer
 
 @dataclass(eq=False)
 class Exchange:
+    """A request that waits for its response."""
+
     method: str
     peer: Peer
+    # The client's own token. The upstream gets the request's ID in its place.
     progress_token: Any
     # Holds the failure as a value: an exception that nobody fetches would be logged.
     outcome: asyncio.Future[JsonObject | Exception] = field(default_factory=asyncio.Future)
 
-    def settle(self, outcome: JsonObject | Exception) -> None:
+    def finish(self, outcome: JsonObject | Exception) -> None:
+        """Set the outcome, unless there is one already."""
         if not self.outcome.done():
             self.outcome.set_result(outcome)
 
 
 @dataclass
 class _Question:
+    """A request from the server, which a client is answering."""
+
     answering: asyncio.Task[None]
     # The calls that it may belong to. It is withdrawn when the last of them ends.
     askers: list[Exchange]
 
 
 class Exchanges:
+    """Matches each incoming message to a request in flight, or to the client's session.
+
+    `post` sends a message to the server. `on_change` takes the notifications about changed lists
+    and resources.
+    """
+
     def __init__(
         self,
         *,
         is_shared: bool,
         session: Peer | None,
         post: Callable[[JsonObject], None],
-        announce: Callable[[str, JsonObject], None],
+        on_change: Callable[[str, JsonObject], None],
     ) -> None:
         self._is_shared = is_shared
         self._session = None if is_shared else session
         self._post = post
-        self._announce = announce
+        self._on_change = on_change
         self._open: dict[RequestId, Exchange] = {}
         self._questions: dict[RequestId, _Question] = {}
         self._background = BackgroundTasks()
@@ -60,6 +72,7 @@ class Exchanges:
         self._open[request_id] = exchange
 
     def end(self, request_id: RequestId) -> None:
+        """Forget a request, and withdraw the questions that can only be its own."""
         exchange = self._open.pop(request_id)
         for question_id, question in list(self._questions.items()):
             if question.askers == [exchange]:
@@ -71,19 +84,23 @@ class Exchanges:
 
     def fail(self, failure: UpstreamFailure) -> None:
         for exchange in self._open.values():
-            exchange.settle(failure)
+            exchange.finish(failure)
 
     async def close(self) -> None:
         await self._background.cancel()
 
     def route(self, message: JsonObject, during: RequestId | None) -> None:
-        method, params = message.get("method"), as_object(message.get("params"))
+        """Route a message. `during` is the request on whose reply stream it came."""
+        method = message.get("method")
         message_id = message.get("id")
         if not isinstance(method, str):
             # On a reply stream, only that stream's request can be answered.
-            if during in (None, message_id) and (exchange := self._find(message_id)):
-                exchange.settle(_outcome_of(message))
-        elif protocol.is_id(message_id):
+            exchange = self._find(message_id)
+            if exchange and during in (None, message_id):
+                exchange.finish(_outcome_of(message))
+            return
+        params = as_object(message.get("params"))
+        if protocol.is_id(message_id):
             self._route_question(message_id, method, params, during)
         else:
             self._route_notification(method, params, during)
@@ -92,11 +109,15 @@ class Exchanges:
         return self._open.get(request_id) if protocol.is_id(request_id) else None
 
     def _candidates(self, during: RequestId | None) -> list[Exchange]:
-        """The calls that a message may belong to. Only one owner's calls allow a guess."""
+        """List the calls that a message may belong to, oldest first.
+
+        On a shared connection there is no guessing, since the calls have different owners.
+        """
         if during is not None or self._is_shared:
-            return list(filter(None, [self._find(during)]))
+            exchange = self._find(during)
+            return [exchange] if exchange else []
         calls = [call for call in self._open.values() if call.method in protocol.CALLS]
-        # A call that waits for an answer is unlikely to be the one that speaks.
+        # A call that is waiting for an answer is unlikely to have sent the message.
         waiting = [q.askers[0] for q in self._questions.values() if len(q.askers) == 1]
         return [call for call in calls if call not in waiting] or calls
 
@@ -111,10 +132,10 @@ class Exchanges:
         elif method == "notifications/cancelled":
             self._withdraw(params.get("requestId"))
         elif subscription is not None:
-            if listener := self._find(subscription):
-                listener.peer.notify(method, params)
+            if exchange := self._find(subscription):
+                exchange.peer.notify(method, params)
         elif method.endswith(("/list_changed", "/resources/updated")):
-            self._announce(method, params)
+            self._on_change(method, params)
         elif calls := self._candidates(during):
             calls[-1].peer.notify(method, params)
         elif self._session:
@@ -158,13 +179,14 @@ class Exchanges:
         self._post(protocol.response(question_id, answer))
 
     def _withdraw(self, question_id: Any) -> None:
-        if protocol.is_id(question_id) and (question := self._questions.pop(question_id, None)):
-            question.answering.cancel()
+        if protocol.is_id(question_id) and question_id in self._questions:
+            self._questions.pop(question_id).answering.cancel()
 
 
 def _outcome_of(response: JsonObject) -> JsonObject | Exception:
     if protocol.is_error(response.get("error")):
         return RpcError.relayed(response["error"])
-    if isinstance(result := response.get("result"), dict):
+    result = response.get("result")
+    if isinstance(result, dict):
         return result
     return InvalidReply("its response has neither a result object nor a well-formed error")

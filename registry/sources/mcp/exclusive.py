@@ -1,4 +1,8 @@
-"""On stdio and SSE nothing ties a question to its call, so calls that may ask take turns."""
+"""Running one call at a time on a connection.
+
+On stdio and HTTP+SSE nothing ties a server's question to its call, so calls that may be asked
+something must not overlap.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,43 +15,47 @@ from registry.sources.base import Peer
 YIELD_SECONDS = 2
 
 
-class _Turn:
+class _LockHolder:
+    """One call's hold on the lock, which it lets go of while its user is slow to answer."""
+
     def __init__(self, lock: asyncio.Lock, peer: Peer) -> None:
         self._lock = lock
         self._peer = peer
-        self._taking = asyncio.Lock()
+        # Two questions of one call may both want the lock back.
+        self._acquiring = asyncio.Lock()
         self._is_held = False
-        self.is_over = False
+        self.has_ended = False
 
-    async def take(self) -> None:
-        async with self._taking:
-            if not self._is_held and not self.is_over:
+    async def acquire(self) -> None:
+        async with self._acquiring:
+            if not self._is_held and not self.has_ended:
                 await self._lock.acquire()
                 self._is_held = True
-                if self.is_over:
-                    self.give()
+                if self.has_ended:
+                    self.release()
 
-    def give(self) -> None:
+    def release(self) -> None:
         if self._is_held:
             self._is_held = False
             self._lock.release()
 
     async def ask(self, method: str, params: JsonObject) -> JsonObject:
-        timer = asyncio.get_running_loop().call_later(YIELD_SECONDS, self.give)
+        timer = asyncio.get_running_loop().call_later(YIELD_SECONDS, self.release)
         try:
             answer = await self._peer.ask(method, params)
         finally:
             timer.cancel()
-        await self.take()
+        await self.acquire()
         return answer
 
 
 @asynccontextmanager
 async def exclusively(lock: asyncio.Lock, peer: Peer) -> AsyncIterator[Peer]:
-    turn = _Turn(lock, peer)
+    """Hold the lock for one call. Yields the peer with which to make that call."""
+    holder = _LockHolder(lock, peer)
     try:
-        await turn.take()
-        yield peer._replace(ask=turn.ask)
+        await holder.acquire()
+        yield peer._replace(ask=holder.ask)
     finally:
-        turn.is_over = True
-        turn.give()
+        holder.has_ended = True
+        holder.release()

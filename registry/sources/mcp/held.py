@@ -1,4 +1,4 @@
-"""An MCP server on one connection, which a person opens and closes."""
+"""The test bench's source: an MCP server on one connection, which a person opens and closes."""
 
 import asyncio
 
@@ -10,11 +10,13 @@ from registry.sources.base import Discovery, Item, Observer, Peer, Source
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection
-from registry.sources.mcp.discovery import Explorer
+from registry.sources.mcp.discovery import Discoverer
 from registry.sources.spec import BundleSpec
 
 
-class _Explorer(Explorer):
+class _NotifyingDiscoverer(Discoverer):
+    """Sets an event when the server announces a changed list."""
+
     def __init__(self, spec: BundleSpec, outbound: Outbound, changed: asyncio.Event) -> None:
         super().__init__(spec, outbound)
         self._changed = changed
@@ -24,7 +26,7 @@ class _Explorer(Explorer):
 
 
 class HeldSource(Source):
-    """It never reconnects: whoever tests a server wants to see that it was lost."""
+    """Holds one connection. It never reconnects: whoever tests a server wants to see a loss."""
 
     connection: Connection
 
@@ -32,38 +34,42 @@ class HeldSource(Source):
         super().__init__(spec, outbound, Observer())
         self.lists_changed = asyncio.Event()
         self.transport = ""
-        self._explorer = _Explorer(spec, outbound, self.lists_changed)
+        self._discoverer = _NotifyingDiscoverer(spec, outbound, self.lists_changed)
 
     async def open(self) -> None:
-        """In the newest era that the server has."""
-        self.transport, connections = await self._explorer.connect()
+        """Connect in the newest era that the server has."""
+        self.transport, connections = await self._discoverer.connect()
         self.connection = connections[-1]
-        await self._explorer.close(keep=self.connection)
-        stated = map(as_object, self.connection.capabilities.values())
+        await self._discoverer.close(keep=self.connection)
+        capabilities = map(as_object, self.connection.capabilities.values())
         if self.connection.era == "legacy":
-            await self.connection.transport.listen()
-        elif any(capability.get("listChanged") for capability in stated):
-            await watching.follow_lists(self.connection, self._explorer)
+            await self.connection.adapter.listen()
+        elif any(capability.get("listChanged") for capability in capabilities):
+            await watching.follow_lists(self.connection, self._discoverer)
 
     @property
     def revision(self) -> str:
-        is_modern = self.connection.era == "modern"
-        return protocol.MODERN if is_modern else self.connection.greeting["protocolVersion"]
+        if self.connection.era == "modern":
+            return protocol.MODERN
+        return str(self.connection.greeting["protocolVersion"])
 
     @property
     def identity(self) -> JsonObject:
+        """The server's name and version, as it states them."""
         greeting = self.connection.greeting
-        stamped = as_object(greeting.get("_meta")).get(protocol.SERVER_INFO_KEY)
-        return as_object(self.spec.redactor.reply(greeting.get("serverInfo") or stamped))
+        modern_info = as_object(greeting.get("_meta")).get(protocol.SERVER_INFO_KEY)
+        return as_object(self.spec.redactor.reply(greeting.get("serverInfo") or modern_info))
 
     @property
     def stderr(self) -> str:
-        return next((each.transport.stderr for each in self._explorer.connections), "")
+        """The end of the process's stderr, even if it failed to connect."""
+        connections = self._discoverer.connections
+        return connections[0].adapter.stderr if connections else ""
 
     async def discover(self, etag: str = "") -> Discovery:
         self.lists_changed.clear()
-        contents = await self._explorer.read_contents(self.connection)
-        return Discovery(contents, list(dict.fromkeys(self._explorer.problems)))
+        contents = await self._discoverer.read_contents(self.connection)
+        return Discovery(contents, list(dict.fromkeys(self._discoverer.problems)))
 
     async def check(self, etag: str = "") -> None:
         await self.discover()
@@ -71,21 +77,21 @@ class HeldSource(Source):
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
-        hide = self.spec.redactor.reply
-        hiding = peer._replace(
-            notify=lambda method, params: peer.notify(method, hide(params)),
-            ask=lambda method, params: peer.ask(method, hide(params)),
+        # The connection was opened for a discovery, and so redacts nothing itself.
+        redact = self.spec.redactor.reply
+        redacting_peer = peer._replace(
+            notify=lambda method, params: peer.notify(method, redact(params)),
+            ask=lambda method, params: peer.ask(method, redact(params)),
         )
 
         async def send(params: JsonObject) -> JsonObject:
-            return await self.connection.request(method, params, hiding, item)
+            return await self.connection.request(method, params, redacting_peer, item)
 
         try:
-            return as_object(
-                hide(await across_eras(send, method, params, hiding, self.connection.era))
-            )
+            result = await across_eras(send, method, params, redacting_peer, self.connection.era)
         except RpcError as error:
-            raise RpcError.relayed(hide(error.error)) from None
+            raise RpcError.relayed(redact(error.error)) from None
+        return as_object(redact(result))
 
     async def close(self) -> None:
-        await self._explorer.close()
+        await self._discoverer.close()

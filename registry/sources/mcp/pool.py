@@ -12,17 +12,24 @@ from registry.protocol import Era
 from registry.protocol.failures import Overloaded, Unreachable, UpstreamFailure
 from registry.sources.mcp.connection import Connection
 
+# Long enough for an agent's pauses, in which a process or a session should keep its state.
 IDLE_SECONDS = 300
+# A handshake that is about to fail by itself gives a better cause than "closed".
+HANDSHAKE_FAILURE_SECONDS = 0.1
 
 
-class Key(NamedTuple):
+class PoolKey(NamedTuple):
+    """Requests with the same key share a connection."""
+
     owner: str | None
     era: Era
     capabilities: str = ""
 
 
 @dataclass(eq=False)
-class Slot:
+class PooledConnection:
+    """A connection, and the state of its use."""
+
     connection: Connection
     # Holds the failure as a value: an exception that nobody fetches would be logged.
     opened: asyncio.Future[UpstreamFailure | None] = field(default_factory=asyncio.Future)
@@ -30,7 +37,7 @@ class Slot:
     last_used: float = field(default_factory=time.monotonic)
     is_retired: bool = False
     # Held by calls whose questions could otherwise be confused.
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    call_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     log_level: str | None = None
 
     @property
@@ -39,105 +46,110 @@ class Slot:
 
 
 class Pool:
+    """At its size limit, the connection that has been idle longest is closed."""
+
     def __init__(self, size: int, open_connection: Callable[[Connection], Awaitable[None]]) -> None:
         self.size = size
         self._open_connection = open_connection
-        self._slots: dict[Slot, Key] = {}
-        self._by_key: dict[Key, Slot] = {}
+        self._keys: dict[PooledConnection, PoolKey] = {}
+        self._by_key: dict[PoolKey, PooledConnection] = {}
         self._background = BackgroundTasks()
         self._is_closed = False
 
     def __len__(self) -> int:
-        return len(self._slots)
+        return len(self._keys)
 
     @property
     def busy(self) -> int:
-        return sum(1 for slot in self._slots if slot.users)
+        return sum(1 for pooled in self._keys if pooled.users)
 
-    def owned_by(self, owner: str) -> list[Slot]:
-        return [slot for slot, key in self._slots.items() if key.owner == owner]
+    def owned_by(self, owner: str) -> list[PooledConnection]:
+        return [pooled for pooled, key in self._keys.items() if key.owner == owner]
 
-    async def take(self, key: Key, create: Callable[[], Connection]) -> Slot:
-        """To be given back. A key with no owner gets a connection that serves this use alone."""
-        slot = self._by_key.get(key)
-        if slot is None or not slot.is_usable:
-            slot = self._add(key, create)
-        slot.users += 1
+    async def acquire(self, key: PoolKey, create: Callable[[], Connection]) -> PooledConnection:
+        """Get an open connection, which must be passed to release() afterwards.
+
+        A key with no owner gets a new connection that serves this use alone.
+        """
+        pooled = self._by_key.get(key)
+        if pooled is None or not pooled.is_usable:
+            pooled = self._add(key, create)
+        pooled.users += 1
         try:
-            # Shielded, since other callers may be waiting for the same connection.
-            opened = slot.opened
-            if failure := opened.result() if opened.done() else await asyncio.shield(opened):
+            if not pooled.opened.done():
+                # Shielded, since other callers may be waiting for the same connection.
+                await asyncio.shield(pooled.opened)
+            if failure := pooled.opened.result():
                 raise failure
         except BaseException:
-            self.give_back(slot)
+            self.release(pooled)
             raise
-        return slot
+        return pooled
 
-    def give_back(self, slot: Slot) -> None:
-        slot.users -= 1
-        slot.last_used = time.monotonic()
-        if slot.is_retired:
-            self.retire(slot)
+    def release(self, pooled: PooledConnection) -> None:
+        pooled.users -= 1
+        pooled.last_used = time.monotonic()
+        if pooled.is_retired:
+            self.retire(pooled)
 
-    def retire(self, slot: Slot) -> None:
+    def retire(self, pooled: PooledConnection) -> None:
         """Close the connection as soon as nobody uses it."""
-        slot.is_retired = True
-        if not slot.users:
-            self._remove(slot)
+        pooled.is_retired = True
+        if not pooled.users:
+            self._remove(pooled)
 
     async def close(self) -> None:
         self._is_closed = True
-        for slot in list(self._slots):
-            self._remove(slot)
+        for pooled in list(self._keys):
+            self._remove(pooled)
         await self._background.finish()
 
-    def _add(self, key: Key, create: Callable[[], Connection]) -> Slot:
+    def _add(self, key: PoolKey, create: Callable[[], Connection]) -> PooledConnection:
         if self._is_closed:
             raise Unreachable("its connections were closed")
-        if len(self._slots) >= self.size:
-            idle = [slot for slot in self._slots if not slot.users]
+        if len(self._keys) >= self.size:
+            idle = [pooled for pooled in self._keys if not pooled.users]
             if not idle:
                 raise Overloaded(f"all of its {self.size} connections, the limit, are in use")
-            self._remove(min(idle, key=lambda slot: slot.last_used))
-        slot = Slot(create(), is_retired=key.owner is None)
-        self._slots[slot] = key
+            self._remove(min(idle, key=lambda pooled: pooled.last_used))
+        pooled = PooledConnection(create(), is_retired=key.owner is None)
+        self._keys[pooled] = key
         if key.owner is not None:
-            self._by_key[key] = slot
-        self._background.start(self._live(slot))
-        return slot
+            self._by_key[key] = pooled
+        self._background.start(self._run(pooled))
+        return pooled
 
-    def _remove(self, slot: Slot) -> None:
-        key = self._slots.pop(slot, None)
-        if key is not None and self._by_key.get(key) is slot:
+    def _remove(self, pooled: PooledConnection) -> None:
+        key = self._keys.pop(pooled, None)
+        if key is not None and self._by_key.get(key) is pooled:
             del self._by_key[key]
-        slot.connection.lost.set()
+        pooled.connection.lost.set()
 
-    async def _live(self, slot: Slot) -> None:
-        """Owns the connection from its start to its end."""
-        opening = asyncio.create_task(self._open(slot))
+    async def _run(self, pooled: PooledConnection) -> None:
+        """Open the connection, wait until it is lost or idle for too long, and close it."""
+        opening = asyncio.create_task(self._open(pooled))
         try:
-            while not slot.connection.lost.is_set():
-                idle_for = 0 if slot.users else time.monotonic() - slot.last_used
+            while not pooled.connection.lost.is_set():
+                idle_for = 0 if pooled.users else time.monotonic() - pooled.last_used
                 if idle_for >= IDLE_SECONDS:
                     break
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(slot.connection.lost.wait(), IDLE_SECONDS - idle_for)
-            self._remove(slot)
-            # A handshake that failed by itself has a better story to tell than "closed".
-            await asyncio.wait([opening], timeout=0.1)
+                    await asyncio.wait_for(pooled.connection.lost.wait(), IDLE_SECONDS - idle_for)
+            self._remove(pooled)
+            await asyncio.wait([opening], timeout=HANDSHAKE_FAILURE_SECONDS)
         finally:
             opening.cancel()
             await asyncio.wait([opening])
-            await slot.connection.close()
+            await pooled.connection.close()
 
-    async def _open(self, slot: Slot) -> None:
+    async def _open(self, pooled: PooledConnection) -> None:
         failure: UpstreamFailure | None = Unreachable("the connection closed while it was opening")
         try:
-            await self._open_connection(slot.connection)
+            await self._open_connection(pooled.connection)
             failure = None
         except UpstreamFailure as error:
             failure = error
         finally:
-            slot.opened.set_result(failure)
+            pooled.opened.set_result(failure)
             if failure:
-                self._remove(slot)
+                self._remove(pooled)

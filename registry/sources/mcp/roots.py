@@ -13,14 +13,23 @@ from urllib.parse import unquote
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 
+# Servers differ in how they read these in a path.
+_AMBIGUOUS = ("\\", "?", "#", "\0", "..")
+
 
 class RootFence:
+    """Drops the roots that lie outside the folders on a command line."""
+
     def __init__(self, command: Sequence[str]) -> None:
+        # An argument may be a path, or an option such as --root=PATH.
         paths = (os.path.expanduser(argument.rpartition("=")[2]) for argument in command[1:])
         self._folders = [Path(path).resolve() for path in paths if os.path.isdir(path)]
 
     def confine(self, message: JsonObject) -> JsonObject:
-        """Covers an answer of either era. A command that names no folder is not fenced."""
+        """Filter the roots in a message to the server, in the form of either era.
+
+        A command that names no folder gets every root.
+        """
         if not self._folders:
             return message
         if "result" in message:
@@ -32,22 +41,22 @@ class RootFence:
         return message
 
     def _confine_answer(self, answer: Any) -> Any:
-        if not isinstance(roots := as_object(answer).get("roots"), list):
+        roots = as_object(answer).get("roots")
+        if not isinstance(roots, list):
             return answer
-        return answer | {
-            "roots": [root for root in roots if self._is_inside(as_object(root).get("uri"))]
-        }
+        inside = [root for root in roots if self._is_inside(as_object(root).get("uri"))]
+        return answer | {"roots": inside}
 
     def _is_inside(self, uri: Any) -> bool:
         if not isinstance(uri, str) or not uri.startswith("file:///"):
             return False
         path = uri.removeprefix("file://")
-        # Servers differ in whether they decode it, and in how they read these characters.
-        if not path.isprintable() or any(
-            mark in unquote(path) for mark in ("\\", "?", "#", "\0", "..")
-        ):
+        decoded = unquote(path)
+        if not path.isprintable() or any(mark in decoded for mark in _AMBIGUOUS):
             return False
-        return all(
-            any(Path(os.path.realpath(spelling)).is_relative_to(folder) for folder in self._folders)
-            for spelling in (path, unquote(path))
-        )
+        # Servers differ in whether they decode the path.
+        return self._contains(path) and self._contains(decoded)
+
+    def _contains(self, path: str) -> bool:
+        real = Path(os.path.realpath(path))
+        return any(real.is_relative_to(folder) for folder in self._folders)

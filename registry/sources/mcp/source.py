@@ -1,4 +1,4 @@
-"""Calling an MCP server: which era to speak, and on whose connection."""
+"""The source for an MCP server: it chooses the era and the connection for each request."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
@@ -13,16 +13,17 @@ from registry.protocol.failures import ConnectionLost, Unreachable, UpstreamFail
 from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
-from registry.sources.mcp.connection import Connection, describe
-from registry.sources.mcp.discovery import Explorer
+from registry.sources.mcp.connection import Connection, describe_error
+from registry.sources.mcp.discovery import Discoverer
 from registry.sources.mcp.exclusive import exclusively
-from registry.sources.mcp.pool import Key, Pool, Slot
+from registry.sources.mcp.pool import Pool, PooledConnection, PoolKey
 from registry.sources.spec import BundleSpec
 
 MAX_PROCESSES = 32
 MAX_SESSIONS = 512
+# The owner of a connection that all callers share.
 EVERYONE = "*"
-# How long a server may take to show a sign of life, once a call to it was given up.
+# How long a server may acquire to show a sign of life, once a call to it was given up.
 MIN_PATIENCE_SECONDS = 2
 
 
@@ -33,13 +34,13 @@ class McpSource(Source):
         self._pool = Pool(MAX_PROCESSES if spec.command else MAX_SESSIONS, self._open)
 
     async def discover(self, etag: str = "") -> Discovery:
-        return await Explorer(self.spec, self.outbound).discover()
+        return await Discoverer(self.spec, self.outbound).discover()
 
     async def check(self, etag: str = "") -> None:
         if not self.spec.detected_eras:
             await self.discover()
             return
-        connection = self._connection(self.spec.detected_eras[-1], Peer(), is_shared=True)
+        connection = self._new_connection(self.spec.detected_eras[-1], Peer(), is_shared=True)
         try:
             await self._greet(connection, greet=True)
         finally:
@@ -54,30 +55,30 @@ class McpSource(Source):
             try:
                 return await self._request(method, params, peer, item)
             except ConnectionLost:
-                # The one case in which the upstream provably did not run it.
+                # The upstream provably did not run it, so it is safe to send again.
                 return await self._request(method, params, peer, item)
 
         return await across_eras(send, method, params, peer, _era_for(self.spec, peer.era))
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
-        async with self._use(self._as_seen_upstream(peer)) as slot:
-            await watching.watch_resource(slot.connection, watch)
+        async with self._use(self._as_seen_upstream(peer)) as pooled:
+            await watching.watch_resource(pooled.connection, watch)
 
     async def follow_announcements(self) -> None:
         if self.spec.command:
             # A process is not started for this. Those that run announce their own changes.
             await super().follow_announcements()
-        async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as slot:
-            await slot.connection.lost.wait()
+        async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as pooled:
+            await pooled.connection.lost.wait()
 
     def tell(self, owner: str, method: str, params: JsonObject) -> None:
-        for slot in self._pool.owned_by(owner):
-            if slot.connection.era == "legacy" and slot.opened.done():
-                slot.connection.post(protocol.notification(method, params))
+        for pooled in self._pool.owned_by(owner):
+            if pooled.connection.era == "legacy" and pooled.opened.done():
+                pooled.connection.post(protocol.notification(method, params))
 
     def release(self, owner: str) -> None:
-        for slot in self._pool.owned_by(owner):
-            self._pool.retire(slot)
+        for pooled in self._pool.owned_by(owner):
+            self._pool.retire(pooled)
 
     def connections(self) -> JsonObject:
         return {"open": len(self._pool), "busy": self._pool.busy, "limit": self._pool.size}
@@ -88,44 +89,45 @@ class McpSource(Source):
     async def _request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None
     ) -> JsonObject:
-        slot = await self._take(peer)
-        connection = slot.connection
+        pooled = await self._acquire(peer)
+        connection = pooled.connection
         try:
             if connection.era == "legacy":
-                await self._set_log_level(slot, peer)
-                if _could_be_confused(connection, method, peer):
-                    async with exclusively(slot.turn, peer) as waiting_peer:
-                        return await connection.request(method, params, waiting_peer, item)
+                await self._set_log_level(pooled, peer)
+                if _needs_exclusive_use(connection, method, peer):
+                    async with exclusively(pooled.call_lock, peer) as locked_peer:
+                        return await connection.request(method, params, locked_peer, item)
             return await connection.request(method, params, peer, item)
         except asyncio.CancelledError:
-            if not connection.transport.has_reply_streams and not connection.lost.is_set():
-                connection.background.start(self._retire_if_stuck(slot))
+            if not connection.adapter.has_reply_streams and not connection.lost.is_set():
+                connection.background.start(self._retire_if_stuck(pooled))
             raise
         finally:
-            self._pool.give_back(slot)
+            self._pool.release(pooled)
 
-    async def _set_log_level(self, slot: Slot, peer: Peer) -> None:
-        connection = slot.connection
+    async def _set_log_level(self, pooled: PooledConnection, peer: Peer) -> None:
+        connection = pooled.connection
         if (
             "logging" in connection.capabilities
-            and peer.log_level not in (None, slot.log_level)
+            and peer.log_level not in (None, pooled.log_level)
             and not connection.is_shared
         ):
-            slot.log_level = peer.log_level
+            pooled.log_level = peer.log_level
             with suppress(RpcError):
                 await connection.request("logging/setLevel", {"level": peer.log_level}, Peer())
 
-    async def _retire_if_stuck(self, slot: Slot) -> None:
-        """A process that hangs would otherwise fail every later call of its caller."""
-        probe = "ping" if slot.connection.era == "legacy" else "server/discover"
+    async def _retire_if_stuck(self, pooled: PooledConnection) -> None:
+        """Close a process that no longer answers, or it would fail its caller's later calls too."""
+        probe = "ping" if pooled.connection.era == "legacy" else "server/discover"
         try:
             async with asyncio.timeout(max(self.spec.timeout, MIN_PATIENCE_SECONDS)):
                 with suppress(RpcError, UpstreamFailure):
-                    await slot.connection.request(probe, {}, Peer())
+                    await pooled.connection.request(probe, {}, Peer())
         except TimeoutError:
-            self._pool.retire(slot)
+            self._pool.retire(pooled)
 
     def _as_seen_upstream(self, peer: Peer) -> Peer:
+        """Adjust the capabilities and the log level that the upstream is told of."""
         if self.spec.isolation == "shared":
             peer = peer._replace(capabilities={})
         if (
@@ -138,26 +140,26 @@ class McpSource(Source):
         return peer
 
     @asynccontextmanager
-    async def _use(self, peer: Peer) -> AsyncIterator[Slot]:
-        slot = await self._take(peer)
+    async def _use(self, peer: Peer) -> AsyncIterator[PooledConnection]:
+        pooled = await self._acquire(peer)
         try:
-            yield slot
+            yield pooled
         finally:
-            self._pool.give_back(slot)
+            self._pool.release(pooled)
 
-    def _take(self, peer: Peer) -> Awaitable[Slot]:
+    def _acquire(self, peer: Peer) -> Awaitable[PooledConnection]:
         era = _era_for(self.spec, peer.era)
         if not keeps_state_for_caller(self.spec, peer.era):
-            key = Key(EVERYONE, era)
+            key = PoolKey(EVERYONE, era)
         else:
             # A legacy connection declares capabilities once; a modern request brings its own.
             declared = jsontext.canonical(peer.capabilities) if era == "legacy" else ""
-            key = Key(peer.owner, era, declared)
-        return self._pool.take(
-            key, lambda: self._connection(era, peer, is_shared=key.owner == EVERYONE)
+            key = PoolKey(peer.owner, era, declared)
+        return self._pool.acquire(
+            key, lambda: self._new_connection(era, peer, is_shared=key.owner == EVERYONE)
         )
 
-    def _connection(self, era: Era, peer: Peer, *, is_shared: bool) -> Connection:
+    def _new_connection(self, era: Era, peer: Peer, *, is_shared: bool) -> Connection:
         return Connection(
             self.spec,
             self.outbound,
@@ -173,7 +175,7 @@ class McpSource(Source):
         # The greeting tells a process that never starts from a call that fails.
         await self._greet(connection, greet=self._transport != "streamable-http")
         if connection.era == "legacy":
-            await connection.transport.listen()
+            await connection.adapter.listen()
         elif self.observer.expects_announcements():
             await watching.follow_lists(connection, self.observer)
 
@@ -181,13 +183,16 @@ class McpSource(Source):
         try:
             await connection.open(self.spec.timeout, greet=greet)
         except RpcError as error:
-            raise Unreachable(f"it refused the handshake with {describe(error)}") from None
+            raise Unreachable(f"it refused the handshake with {describe_error(error)}") from None
 
 
-def _could_be_confused(connection: Connection, method: str, peer: Peer) -> bool:
-    """Within one client session, it does not matter which call a question comes with."""
+def _needs_exclusive_use(connection: Connection, method: str, peer: Peer) -> bool:
+    """Whether a question from the server could be mistaken for another call's.
+
+    Within one client session that does not matter, since the same client is asked either way.
+    """
     return (
-        not connection.transport.has_reply_streams
+        not connection.adapter.has_reply_streams
         and method in protocol.CALLS
         and peer.session is None
         and not peer.capabilities.keys().isdisjoint(protocol.QUESTIONS.values())
@@ -202,13 +207,16 @@ def keeps_state_for_caller(spec: BundleSpec, callers_era: Era) -> bool:
 
 
 def _era_for(spec: BundleSpec, callers_era: Era) -> Era:
+    """Choose the era to speak to the upstream: the caller's own, if the upstream has it."""
     if spec.era != "auto":
         return "modern" if spec.era == "modern" else "legacy"
     eras = spec.detected_eras
     if eras and spec.isolation == "shared" and _transport_of(spec) != "streamable-http":
         # A process or stream speaks one era, and "shared" promises a single one.
         return eras[-1]
-    return callers_era if not eras or callers_era in eras else eras[0]
+    if not eras or callers_era in eras:
+        return callers_era
+    return eras[0]
 
 
 def _transport_of(spec: BundleSpec) -> str:

@@ -1,78 +1,59 @@
-"""Legacy HTTP+SSE: one event stream from the server, and a POST for each message to it."""
+"""The gateway's adapter for legacy HTTP+SSE."""
 
-import asyncio
 from collections.abc import Mapping
-from urllib.parse import urljoin
 
-from registry.lib import addresses, jsontext
+from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.outbound.framing import read_events
-from registry.outbound.http import read_body
-from registry.protocol.failures import (
-    ConnectionLost,
-    HttpRefusal,
-    InvalidReply,
-    OutcomeUnknown,
-    UpstreamFailure,
+from registry.outbound import Outbound
+from registry.outbound.http import Response, read_body
+from registry.protocol.failures import ConnectionLost, HttpRefusal, InvalidReply
+from registry.sources.mcp.adapter import (
+    SESSION_LOST,
+    MessageReceiver,
+    TransportAdapter,
+    parse_event,
+    request_id_of,
 )
-from registry.sources.mcp.transport import Transport
 from registry.sources.replies import error_detail, html_page
+from registry.sources.spec import BundleSpec
+from registry.transports.endpoints import EVENT_STREAM, RemoteEndpoint
+from registry.transports.sse import SseTransport
 
 
-class SseTransport(Transport):
+class SseAdapter(TransportAdapter):
+    def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: MessageReceiver) -> None:
+        super().__init__(spec, outbound, receiver)
+        self._transport = SseTransport(
+            RemoteEndpoint(outbound.http, spec.url, spec.request_headers),
+            on_response=self._require_event_stream,
+            on_frame=self._on_frame,
+            on_end=receiver.on_lost,
+        )
+
     async def start(self) -> None:
-        self._endpoint: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self.background.start(self._read_stream())
-        await self._endpoint
+        await self._transport.start()
 
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
-        async with self.outbound.http.request(
-            "POST",
-            self._endpoint.result(),
-            {**self.spec.request_headers, "content-type": "application/json"},
-            jsontext.encode(message),
-        ) as response:
-            self.receiver.note_status(message.get("id") if "method" in message else None, response)
+        # The routing headers belong to Streamable HTTP.
+        async with self._transport.post(jsontext.encode(message), {}) as response:
+            self.receiver.on_http_response(request_id_of(message), response)
             body = await read_body(response)
         if response.status == 404:
-            raise ConnectionLost("it no longer knows the session")
+            raise ConnectionLost(SESSION_LOST)
         if response.status >= 300:
             raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
 
-    async def _read_stream(self) -> None:
-        failure: UpstreamFailure = OutcomeUnknown("its event stream ended")
-        try:
-            await self._read_events()
-        except UpstreamFailure as error:
-            failure = error
-        except jsontext.InvalidJson as error:
-            failure = InvalidReply(f"it sent an event that is {error}")
-        if self._endpoint.done():
-            self.receiver.lose(failure)
-        else:
-            self._endpoint.set_exception(failure)
+    async def close(self) -> None:
+        await self._transport.close()
 
-    async def _read_events(self) -> None:
-        headers = {**self.spec.request_headers, "accept": "text/event-stream"}
-        async with self.outbound.http.request("GET", self.spec.url, headers) as response:
-            if response.status != 200:
-                detail = error_detail(response, await read_body(response), self.spec.redactor)
-                raise HttpRefusal(response.status, detail)
-            if response.content_type != "text/event-stream":
-                found = html_page(response, await read_body(response)) or response.content_type
-                raise InvalidReply(f"it served {found} in place of an event stream")
-            async for event in read_events(response.content.iter_any()):
-                if event.name == "endpoint" and not self._endpoint.done():
-                    self._endpoint.set_result(self._own_url(event.data.decode(errors="replace")))
-                elif event.name == "message" and event.data:
-                    self.receiver.deliver(jsontext.parse(event.data))
+    async def _require_event_stream(self, response: Response) -> None:
+        if response.status != 200:
+            body = await read_body(response)
+            raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
+        if response.content_type != EVENT_STREAM:
+            body = await read_body(response)
+            found = html_page(response, body) or response.content_type
+            raise InvalidReply(f"it served {found} in place of an event stream")
 
-    def _own_url(self, endpoint: str) -> str:
-        """The bundle's credentials go with each POST, so it must stay on the bundle's origin."""
-        try:
-            url = urljoin(self.spec.url, endpoint.strip())
-            if addresses.origin(url) == addresses.origin(self.spec.url):
-                return url
-        except ValueError:
-            pass
-        raise InvalidReply("it named a message endpoint that is not on its own origin")
+    def _on_frame(self, frame: bytes) -> None:
+        self.receiver.on_message(parse_event(frame))

@@ -1,85 +1,80 @@
-"""An MCP server as a child process: one JSON message a line."""
+"""The gateway's adapter for stdio."""
 
 from collections.abc import Mapping
 
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.outbound.framing import Lines
-from registry.outbound.process import Child
-from registry.protocol.failures import ConnectionLost, InvalidReply, OutcomeUnknown, ReplyTooLarge
+from registry.protocol.failures import ConnectionLost, InvalidReply, OutcomeUnknown
+from registry.sources.mcp.adapter import MessageReceiver, TransportAdapter
 from registry.sources.mcp.roots import RootFence
-from registry.sources.mcp.transport import Receiver, Transport
 from registry.sources.replies import excerpt
 from registry.sources.spec import BundleSpec
+from registry.transports.stdio import StdioTransport
 
 STDERR_EXCERPT = 500
 STDERR_CLAUSE = "; its stderr ends with: "
 
 
-class StdioTransport(Transport):
-    def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: Receiver) -> None:
+class StdioAdapter(TransportAdapter):
+    def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: MessageReceiver) -> None:
         super().__init__(spec, outbound, receiver)
-        self._child = Child(self._read, self._end)
+        self._transport = StdioTransport(
+            spec.command,
+            spec.env,
+            outbound.stdio,
+            on_frame=self._on_frame,
+            # No part of the line says whose reply it was, so the connection cannot go on.
+            on_too_large=receiver.on_lost,
+            on_end=self._on_end,
+        )
         self._fence = RootFence(spec.command)
-        self._lines = Lines()
-        self._noise = ""
-        self._ended = False
+        # The first line of its stdout that was not JSON, such as a banner.
+        self._stray_text = ""
 
     async def start(self) -> None:
-        await self._child.start(self.spec.command, self.spec.env, self.outbound.stdio)
+        await self._transport.start()
 
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
-        line = jsontext.encode_line(self._fence.confine(message)) + b"\n"
-        if self._ended or not self._child.write(line):
-            await self._child.wait_for_last_words()
+        frame = jsontext.encode_line(self._fence.confine(message))
+        if self._transport.has_ended or not self._transport.write(frame):
+            await self._transport.process.wait_for_output()
             raise ConnectionLost(self._cause_of_end())
 
     @property
     def stderr(self) -> str:
-        return self.spec.redactor.text(self._child.stderr_tail.decode(errors="replace"))
+        return self.spec.redactor.text(self._transport.stderr)
 
     def diagnosis(self) -> str:
-        stderr = " ".join(self.stderr.split())[-STDERR_EXCERPT:]
-        return (f"; it wrote text that is not JSON: {self._noise}" if self._noise else "") + (
-            STDERR_CLAUSE + stderr if stderr else ""
-        )
+        clauses = ""
+        if self._stray_text:
+            clauses += f"; it wrote text that is not JSON: {self._stray_text}"
+        if stderr := " ".join(self.stderr.split()):
+            clauses += STDERR_CLAUSE + stderr[-STDERR_EXCERPT:]
+        return clauses
 
     async def close(self) -> None:
-        self._ended = True
-        await super().close()
-        await self._child.stop()
+        await self._transport.close()
 
-    def _read(self, chunk: bytes) -> None:
+    def _on_frame(self, line: bytes) -> None:
         try:
-            lines = self._lines.feed(chunk)
-        except ReplyTooLarge as failure:
-            # No part of the line says whose reply it was, so the connection cannot go on.
-            self.receiver.lose(failure)
-            return
-        for line in filter(bytes.strip, lines):
-            try:
-                self.receiver.deliver(jsontext.parse(line))
-            except jsontext.InvalidJson as error:
-                self._read_noise(line, error)
+            self.receiver.on_message(jsontext.parse(line))
+        except jsontext.InvalidJson as error:
+            self._on_invalid_line(line, error)
 
-    def _read_noise(self, line: bytes, error: jsontext.InvalidJson) -> None:
+    def _on_invalid_line(self, line: bytes, error: jsontext.InvalidJson) -> None:
+        """A broken message ends the connection, but other text is only worth one warning."""
         if line.lstrip().startswith(b"{") and b'"jsonrpc"' in line:
-            self.receiver.lose(InvalidReply(f"it sent a message that is {error}"))
-        elif not self._noise:
-            self._noise = excerpt(line[:20_000].decode(errors="replace"), self.spec.redactor, 120)
-            self.receiver.warn(f"It wrote text that is not JSON to stdout: {self._noise}")
+            self.receiver.on_lost(InvalidReply(f"it sent a message that is {error}"))
+        elif not self._stray_text:
+            text = line[:20_000].decode(errors="replace")
+            self._stray_text = excerpt(text, self.spec.redactor, length=120)
+            self.receiver.warn(f"It wrote text that is not JSON to stdout: {self._stray_text}")
 
-    def _end(self) -> None:
-        if not self._ended:
-            self._ended = True
-            self.background.start(self._report_end())
-
-    async def _report_end(self) -> None:
-        await self._child.wait_for_last_words()
-        self.receiver.lose(OutcomeUnknown(self._cause_of_end()))
+    def _on_end(self) -> None:
+        self.receiver.on_lost(OutcomeUnknown(self._cause_of_end()))
 
     def _cause_of_end(self) -> str:
-        code = self._child.exit_code
+        code = self._transport.process.exit_code
         what = "closed its output" if code is None else f"exited with code {code}"
         return f"its process {what}{self.diagnosis()}"

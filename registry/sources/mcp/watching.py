@@ -1,4 +1,4 @@
-"""Hearing of changes from an MCP server, in either era's way."""
+"""Subscribing to an MCP server's changes of resources and lists, in either era."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,14 +14,15 @@ from registry.sources.base import Observer, Peer, Watch
 from registry.sources.mcp.connection import Connection
 
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
-EVERY_LIST = dict.fromkeys(("toolsListChanged", "promptsListChanged", "resourcesListChanged"), True)
+EVERY_LIST = {"toolsListChanged": True, "promptsListChanged": True, "resourcesListChanged": True}
 # The first call may be the one that changes a list, so it waits a little for the listener.
 LISTEN_WAIT_SECONDS = 0.5
+# The pause before listening again doubles up to this, to spare a server that is down.
 MAX_RETRY_SECONDS = 30
 
 
 async def watch_resource(connection: Connection, watch: Watch) -> None:
-    """Returns when the connection, or the server's subscription, has ended."""
+    """Subscribe to a resource. Returns when the connection or the subscription has ended."""
     if connection.era == "modern":
         await _watch_modern(connection, watch)
         return
@@ -40,16 +41,19 @@ async def watch_resource(connection: Connection, watch: Watch) -> None:
 async def _watch_modern(connection: Connection, watch: Watch) -> None:
     is_refused = False
 
-    def hear(method: str, params: JsonObject) -> None:
+    def on_notification(method: str, params: JsonObject) -> None:
         nonlocal is_refused
         if method == "notifications/resources/updated":
             watch.on_update(_without_subscription(params))
         elif method == ACKNOWLEDGED:
             is_refused = not as_object(params.get("notifications")).get("resourceSubscriptions")
-            listening.cancel() if is_refused else watch.on_ready()
+            if is_refused:
+                listening.cancel()
+            else:
+                watch.on_ready()
 
     wanted = {"resourceSubscriptions": [watch.uri]}
-    listening = asyncio.create_task(_listen(connection, wanted, hear))
+    listening = asyncio.create_task(_listen(connection, wanted, on_notification))
     try:
         await asyncio.wait([listening])
     finally:
@@ -60,10 +64,10 @@ async def _watch_modern(connection: Connection, watch: Watch) -> None:
 
 
 async def follow_lists(connection: Connection, observer: Observer) -> None:
-    """A legacy server announces changed lists unasked. A modern one must be listened to."""
+    """Start to listen for a modern server's changed lists. A legacy one announces them unasked."""
     acknowledged = asyncio.Event()
 
-    def hear(method: str, params: JsonObject) -> None:
+    def on_notification(method: str, params: JsonObject) -> None:
         # A second acknowledgement follows a gap, in which the server may have been replaced.
         if method.endswith("/list_changed") or (method == ACKNOWLEDGED and acknowledged.is_set()):
             observer.lists_changed()
@@ -74,7 +78,7 @@ async def follow_lists(connection: Connection, observer: Observer) -> None:
         with suppress(RpcError):
             while True:
                 with suppress(UpstreamFailure):
-                    await _listen(connection, EVERY_LIST, hear)
+                    await _listen(connection, EVERY_LIST, on_notification)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, MAX_RETRY_SECONDS)
         acknowledged.set()
@@ -85,13 +89,18 @@ async def follow_lists(connection: Connection, observer: Observer) -> None:
 
 
 async def _listen(
-    connection: Connection, wanted: JsonObject, hear: Callable[[str, JsonObject], None]
+    connection: Connection, wanted: JsonObject, on_notification: Callable[[str, JsonObject], None]
 ) -> None:
-    await connection.request("subscriptions/listen", {"notifications": wanted}, Peer(notify=hear))
+    await connection.request(
+        "subscriptions/listen", {"notifications": wanted}, Peer(notify=on_notification)
+    )
 
 
 def _without_subscription(params: JsonObject) -> JsonObject:
-    meta = {
-        k: v for k, v in as_object(params.get("_meta")).items() if k != protocol.SUBSCRIPTION_KEY
-    }
-    return {k: v for k, v in params.items() if k != "_meta"} | ({"_meta": meta} if meta else {})
+    """Remove the upstream's subscription ID, which means nothing to the client."""
+    params = dict(params)
+    meta = dict(as_object(params.pop("_meta", None)))
+    meta.pop(protocol.SUBSCRIPTION_KEY, None)
+    if meta:
+        params["_meta"] = meta
+    return params

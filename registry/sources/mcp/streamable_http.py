@@ -1,0 +1,209 @@
+"""The gateway's adapter for Streamable HTTP.
+
+Most calls pass through `send()`. It runs in the caller's task, and a JSON reply touches none of the
+code for event streams.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Any
+
+from aiohttp import ClientError
+from mcp_types import CONNECTION_CLOSED
+
+from registry import protocol
+from registry.lib import jsontext
+from registry.lib.background import BackgroundTasks
+from registry.lib.jsontext import JsonObject
+from registry.outbound import Outbound
+from registry.outbound.http import Response, read_body
+from registry.protocol import SESSION_HEADER, RequestId, as_object
+from registry.protocol.failures import (
+    ConnectionLost,
+    HttpRefusal,
+    InvalidReply,
+    OutcomeUnknown,
+    Unreachable,
+    UpstreamFailure,
+)
+from registry.sources.mcp.adapter import (
+    SESSION_LOST,
+    MessageReceiver,
+    TransportAdapter,
+    parse_event,
+    request_id_of,
+)
+from registry.sources.replies import error_detail, html_page
+from registry.sources.spec import BundleSpec
+from registry.transports.endpoints import EVENT_STREAM, RemoteEndpoint
+from registry.transports.framing import StreamPosition
+from registry.transports.streamable_http import POST_HEADERS, HttpSession, end_session, read_stream
+
+# Some servers hold back the headers of a quiet stream, so opening one is not awaited for long.
+LISTEN_WAIT_SECONDS = 0.5
+# Ending a session is a courtesy, which must not hold up a shutdown.
+GOODBYE_SECONDS = 1
+# A stream that ends right after its response leaves a socket that can be used again.
+DRAIN_SECONDS = 0.05
+# The pause before a stream is resumed, unless the server names one.
+RESUME_SECONDS = 1
+
+
+class StreamableHttpAdapter(TransportAdapter):
+    has_reply_streams = True
+
+    def __init__(self, spec: BundleSpec, outbound: Outbound, receiver: MessageReceiver) -> None:
+        super().__init__(spec, outbound, receiver)
+        self._endpoint = RemoteEndpoint(outbound.http, spec.url, spec.request_headers)
+        self._post_headers = spec.request_headers | POST_HEADERS
+        self._session = HttpSession()
+        self._is_session_lost = False
+        self._open_streams: set[Response] = set()
+        self._background = BackgroundTasks()
+
+    def set_revision(self, revision: str) -> None:
+        self._session.set_revision(revision)
+
+    async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
+        """Send a message. For a request, return once the receiver has had its response."""
+        request_id = request_id_of(message)
+        headers = {**self._post_headers, **self._session.headers, **headers}
+        async with self._endpoint.request("POST", headers, jsontext.encode(message)) as response:
+            self.receiver.on_http_response(request_id, response)
+            if response.status >= 300:
+                self._read_refusal(response, await read_body(response), request_id)
+                return
+            if request_id is None:
+                return
+            if message["method"] == "initialize":
+                self._session.set_id(response.headers.get(SESSION_HEADER, ""))
+            if response.content_type != EVENT_STREAM:
+                self._read_json(response, await read_body(response), request_id)
+                return
+            position = StreamPosition(RESUME_SECONDS)
+            if await self._read_stream(response, position, request_id):
+                return
+        await self._resume(position, request_id)
+
+    async def listen(self) -> None:
+        opened = asyncio.Event()
+        self._background.start(self._keep_listening(opened))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(opened.wait(), LISTEN_WAIT_SECONDS)
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        for stream in list(self._open_streams):
+            stream.close()
+        if self._session.id and not self._is_session_lost:
+            headers = self._post_headers | self._session.headers
+            await end_session(self._endpoint, headers, GOODBYE_SECONDS)
+
+    def _read_refusal(self, response: Response, body: bytes, request_id: RequestId | None) -> None:
+        """Deliver the JSON-RPC error in a response with an error status, or else raise."""
+        if self._means_lost_session(response, body):
+            self._is_session_lost = True
+            raise ConnectionLost(SESSION_LOST)
+        with suppress(jsontext.InvalidJson):
+            reply = jsontext.parse(body)
+            # The modern era sends some ordinary JSON-RPC errors with a 4xx status.
+            is_own_error = _answers(reply, request_id) and protocol.is_error(reply.get("error"))
+            if is_own_error and response.status not in (401, 403):
+                self.receiver.on_message(reply, request_id)
+                return
+        refusal = HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
+        if response.status >= 500:
+            raise OutcomeUnknown(str(refusal))
+        raise refusal
+
+    def _means_lost_session(self, response: Response, body: bytes) -> bool:
+        if not self._session.id:
+            return False
+        # The specification says 404. Servers modelled on the TypeScript examples say 400.
+        if response.status != 400:
+            return response.status == 404
+        start = body[:2000].lower()
+        has_other_code = b'"code"' in start and str(CONNECTION_CLOSED).encode() not in start
+        return (b"session" in start and not has_other_code) or b"not initialized" in start
+
+    def _read_json(self, response: Response, body: bytes, request_id: RequestId) -> None:
+        try:
+            reply = jsontext.parse(body)
+        except jsontext.InvalidJson as error:
+            problem = str(error) if body.strip() else "empty"
+            raise InvalidReply(f"its reply is {html_page(response, body) or problem}") from None
+        if not _answers(reply, request_id):
+            raise InvalidReply("its reply is not a JSON-RPC response to the request")
+        self.receiver.on_message(reply, request_id)
+
+    async def _read_stream(
+        self, response: Response, position: StreamPosition, request_id: RequestId | None
+    ) -> bool:
+        """Deliver a stream's messages. Returns whether the response to the request was one."""
+        self._open_streams.add(response)
+        try:
+            async for event in read_stream(response, position):
+                if not event.is_frame:
+                    continue
+                message = parse_event(event.data)
+                self.receiver.on_message(message, request_id)
+                if _answers(message, request_id):
+                    await _drain(response)
+                    return True
+            return False
+        finally:
+            self._open_streams.discard(response)
+
+    async def _resume(self, position: StreamPosition, request_id: RequestId) -> None:
+        """Poll for the rest of a reply stream, which a legacy server may end early."""
+        # The request has been sent, so no failure here may count as "it did not run".
+        with suppress(Unreachable):
+            while position.event_id and self._session.id:
+                await asyncio.sleep(position.retry_seconds)
+                async with self._get_stream(position) as response:
+                    if not _is_event_stream(response):
+                        break
+                    if await self._read_stream(response, position, request_id):
+                        return
+        raise OutcomeUnknown("its reply stream ended before the answer")
+
+    async def _keep_listening(self, opened: asyncio.Event) -> None:
+        """Read the stream that belongs to no request, and reopen it until the server refuses."""
+        position = StreamPosition(RESUME_SECONDS)
+        while True:
+            with suppress(UpstreamFailure):
+                async with self._get_stream(position) as response:
+                    was_open = opened.is_set()
+                    opened.set()
+                    if not _is_event_stream(response):
+                        if was_open and response.status in (400, 404):
+                            self._is_session_lost = True
+                            self.receiver.on_lost(OutcomeUnknown(SESSION_LOST))
+                        return
+                    await self._read_stream(response, position, None)
+            await asyncio.sleep(position.retry_seconds)
+
+    def _get_stream(self, position: StreamPosition) -> AbstractAsyncContextManager[Response]:
+        headers = self._post_headers | self._session.headers | position.headers
+        headers["accept"] = EVENT_STREAM
+        del headers["content-type"]
+        return self._endpoint.request("GET", headers)
+
+
+def _is_event_stream(response: Response) -> bool:
+    return response.status == 200 and response.content_type == EVENT_STREAM
+
+
+def _answers(message: Any, request_id: RequestId | None) -> bool:
+    """Whether the message is the response to that request."""
+    reply = as_object(message)
+    return protocol.is_id(reply.get("id")) and "method" not in reply and reply["id"] == request_id
+
+
+async def _drain(response: Response) -> None:
+    """Give a stream a moment to end."""
+    if not response.content.at_eof():
+        with suppress(TimeoutError, ClientError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await response.content.readany()

@@ -1,0 +1,24 @@
+"""What a server does wrong, under the name of the checker's rule that it breaks."""
+
+from registry.protocol.failures import OutcomeUnknown, ReplyTooLarge, UpstreamFailure, as_sentence
+
+
+class Violation(Exception):
+    """`rule` is a key of `testbench.checker.rules.RULES`, and the message says what happened."""
+
+    def __init__(self, rule: str, detail: str) -> None:
+        super().__init__(detail)
+        self.rule = rule
+
+
+def as_violation(failure: UpstreamFailure) -> Violation:
+    """Diagnose a failure of the network or of a process."""
+    if isinstance(failure, OutcomeUnknown):
+        rule = "no-response"
+    elif isinstance(failure, ReplyTooLarge):
+        rule = "flood"
+    elif failure.step == "command":
+        rule = "process-start"
+    else:
+        rule = "unreachable"
+    return Violation(rule, as_sentence(failure))
