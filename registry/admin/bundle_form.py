@@ -95,7 +95,7 @@ class BundleForm(MaskingForm):
     def clean(self) -> dict[str, Any]:
         """Whatever was left in a field that is now hidden is dropped."""
         cleaned = self.cleaned_data
-        form = bundle_rules.form_of(cleaned.get("kind", ""), cleaned.get("transport", ""))
+        form = bundle_rules.variant_of(cleaned.get("kind", ""), cleaned.get("transport", ""))
         blank = Bundle()
         for name in set(bundle_rules.VARYING_FIELDS) - set(bundle_rules.FIELDS_OF.get(form, ())):
             self.errors.pop(name, None)

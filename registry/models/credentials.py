@@ -1,4 +1,4 @@
-"""How an upstream is signed in to, and what that has yielded."""
+"""How the portal signs in to an upstream, and the credentials that it has stored for that."""
 
 from django.conf import settings
 from django.db import models
@@ -6,7 +6,8 @@ from django.db import models
 from registry.models.fields import EncryptedTextField
 from registry.sources.spec import AuthSpec
 
-AUTH_FIELDS = ("auth", "oauth_issuer", "oauth_client_id", "oauth_client_secret", "oauth_scopes")
+OAUTH_FIELDS = ("oauth_issuer", "oauth_client_id", "oauth_client_secret", "oauth_scopes")
+AUTH_FIELDS = ("auth", *OAUTH_FIELDS)
 
 
 class AuthSettings(models.Model):
@@ -52,8 +53,16 @@ class AuthSettings(models.Model):
     def auth_spec(self, account: str, link: str, lister_id: int | None = None) -> AuthSpec | None:
         if self.auth == self.Auth.KEY:
             return None
-        issuer, client_id, secret, scopes = (getattr(self, name) for name in AUTH_FIELDS[1:])
-        return AuthSpec(self.auth, account, link, issuer, client_id, secret, scopes, lister_id)
+        return AuthSpec(
+            kind=self.auth,
+            account=account,
+            link=link,
+            issuer=self.oauth_issuer,
+            client_id=self.oauth_client_id,
+            client_secret=self.oauth_client_secret,
+            scopes=self.oauth_scopes,
+            lister_id=lister_id,
+        )
 
 
 class UpstreamCredential(models.Model):
@@ -61,10 +70,10 @@ class UpstreamCredential(models.Model):
 
     key = models.CharField(max_length=200, unique=True)
     value = EncryptedTextField()
-    # Of the value. Encryption differs each time, and a swap must compare in the database.
+    # The value's hash. A compare-and-swap needs it, since each encryption of a value differs.
     digest = models.CharField(max_length=64)
     expires_at = models.DateTimeField(null=True, db_index=True)
-    # It goes with any of these.
+    # It is deleted along with any of these.
     bundle = models.ForeignKey("Bundle", models.CASCADE, null=True, related_name="+")
     team = models.ForeignKey("Team", models.CASCADE, null=True, related_name="+")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")

@@ -1,20 +1,21 @@
-from typing import Any
+"""Routes: named selections of bundles and their tools, each with an MCP URL."""
 
-from django.core.exceptions import ValidationError
+from typing import Any, Self
+
 from django.db import models
 
 from registry.catalog import names
 from registry.lib import addresses
-from registry.lib.jsontext import storable
-from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import Configuration, validate_id
-from registry.secrets import masks
+from registry.models.validation import Faults, header_value_fault, raise_faults
+from registry.secrets.masks import Origins, SecretsMixin, SecretUrl, SecretValue
 
+# /mcp/bundles/ID is the URL of a single bundle.
 RESERVED_KEYS = ("bundles",)
 
 
-class Route(Configuration):
+class Route(Configuration, SecretsMixin):
     class Mode(models.TextChoices):
         FULL = "full", "Full: list every tool"
         META = "meta", "Meta: list search_tools and execute_tool"
@@ -50,7 +51,7 @@ class Route(Configuration):
     )
 
     revision = models.BigIntegerField(default=1, editable=False)
-    # Of the registry document at that revision. Empty until the document is first built.
+    # The registry document's hash at that revision. Empty until the document is first built.
     document_digest = models.CharField(max_length=64, blank=True, editable=False)
 
     last_pulled_at = models.DateTimeField(null=True, editable=False)
@@ -58,8 +59,20 @@ class Route(Configuration):
     last_pulled_revision = models.BigIntegerField(null=True, editable=False)
 
     state_fields = (
-        *("revision", "document_digest"),
-        *("last_pulled_at", "last_pulled_by", "last_pulled_revision"),
+        "revision",
+        "document_digest",
+        "last_pulled_at",
+        "last_pulled_by",
+        "last_pulled_revision",
+    )
+    secret_fields = (
+        SecretUrl("endpoint_url"),
+        SecretValue(
+            "endpoint_key",
+            sent_to=[Origins("endpoint_url")],
+            if_moved="Send the key again, or clear it: the URL has a new origin.",
+            if_missing=None,
+        ),
     )
 
     class Meta:
@@ -69,38 +82,28 @@ class Route(Configuration):
         return self.route_key
 
     def clean(self) -> None:
-        if errors := bundle_rules.collect(self._faults(self.stored() or Route())):
-            raise ValidationError(errors)
+        raise_faults(self._faults(self.stored()))
 
     @property
     def selected(self) -> list["RouteBundle"]:
         return list(self.selections.all())
 
-    def mask_secrets(self) -> None:
-        self.endpoint_url = addresses.masked(self.endpoint_url)
-        self.endpoint_key = self.endpoint_key and addresses.MASK
-
-    def _faults(self, stored: "Route") -> bundle_rules.Faults:
+    def _faults(self, stored: Self | None) -> Faults:
         if self.route_key in RESERVED_KEYS:
             yield "route_key", f"The route key {self.route_key!r} is reserved."
-        if stored.route_key and stored.route_key != self.route_key:
+        if stored and stored.route_key and stored.route_key != self.route_key:
             yield "route_key", "A route's key never changes."
-        if fault := bundle_rules.header_value_fault(self.endpoint_key):
+        if fault := header_value_fault(self.endpoint_key):
             yield "endpoint_key", f"The key {fault}."
         if self.endpoint_url and (fault := addresses.url_problem(self.endpoint_url)):
             yield "endpoint_url", fault
-            return
-        self.endpoint_url, fault = masks.unmask_url(self.endpoint_url, stored.endpoint_url)
-        if fault:
-            yield "endpoint_url", fault
-        if self.endpoint_key == addresses.MASK:
-            self.endpoint_key = stored.endpoint_key
-            origin = masks.origin_of(self.endpoint_url)
-            if origin and origin != masks.origin_of(stored.endpoint_url):
-                yield "endpoint_key", "Send the key again, or clear it: the URL has a new origin."
+        else:
+            yield from self.restore_secrets(stored)
 
 
 class RouteBundle(Configuration):
+    """A route's selection from one bundle: which of its tools, and under what names."""
+
     route = models.ForeignKey(Route, models.CASCADE, related_name="selections")
     bundle = models.ForeignKey("Bundle", models.CASCADE, related_name="selections")
     # Null allows every tool. An empty list allows none.
@@ -119,10 +122,8 @@ class RouteBundle(Configuration):
         return str(self.bundle)
 
     def clean(self) -> None:
-        if faults := [
-            fault for item in self.overrides.items() if (fault := _override_fault(*item))
-        ]:
-            raise ValidationError({"overrides": list(map(storable, faults))})
+        faults = [_override_fault(tool, override) for tool, override in self.overrides.items()]
+        raise_faults(("overrides", fault) for fault in faults if fault)
 
 
 def _override_fault(tool: str, override: Any) -> str | None:
@@ -142,10 +143,12 @@ def _override_fault(tool: str, override: Any) -> str | None:
 
 
 def repeated_override(selections: list[RouteBundle]) -> str | None:
+    """Say which name two of a route's overrides both give. Returns None if there is none."""
     seen = set()
     for selection in selections:
         for override in selection.overrides.values():
-            if (name := override.get("name")) and name in seen:
+            name = override.get("name")
+            if name and name in seen:
                 return f"Two overrides give the name {name!r}."
             seen.add(name)
     return None

@@ -1,3 +1,5 @@
+"""Webhooks, the events that they subscribe to, and the queue of their deliveries."""
+
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -5,9 +7,10 @@ from django.utils import timezone
 
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
-from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import PortalState
+from registry.models.validation import raise_faults, url_fault
+from registry.secrets.masks import SecretsMixin, SecretValue, always_mask
 
 EVENTS = {
     "change.held": "A change waits for review",
@@ -23,29 +26,29 @@ def every_event() -> list[str]:
     return list(EVENTS)
 
 
-class Webhook(models.Model):
+class Webhook(SecretsMixin):
     class Format(models.TextChoices):
         JSON = "json", "Plain JSON"
         SLACK = "slack", "Slack"
 
     name = models.CharField(max_length=100, unique=True)
-    # All of it is a secret, since Slack's has its token in the path.
     url = EncryptedTextField("URL")
     format = models.CharField(max_length=10, choices=Format, default=Format.JSON)
     events = JsonTextField(default=every_event)
     enabled = models.BooleanField(default=True)
 
+    # The whole URL is a secret, since Slack's has its token in the path.
+    secret_fields = (SecretValue("url", sent_to=[], if_missing=None, hide=always_mask),)
+
     def __str__(self) -> str:
         return self.name
 
     def clean(self) -> None:
-        if self.url == MASK and (stored := Webhook.objects.filter(pk=self.pk).first()):
-            self.url = stored.url
-        elif self.url and (fault := bundle_rules.url_fault(self.url)):
+        stored = Webhook.objects.filter(pk=self.pk).first()
+        is_url_kept = stored is not None and self.url == MASK
+        if self.url and not is_url_kept and (fault := url_fault(self.url)):
             raise ValidationError({"url": fault})
-
-    def mask_secrets(self) -> None:
-        self.url = MASK
+        raise_faults(self.restore_secrets(stored))
 
 
 class Delivery(models.Model):
@@ -61,7 +64,7 @@ class Delivery(models.Model):
     attempts = models.PositiveIntegerField(default=0)
     problem = models.TextField(blank=True)
     created_at = models.DateTimeField("created", default=timezone.now)
-    # Null once it needs no further attempt.
+    # When to try next, or when a worker's lease ends. Null once it needs no further attempt.
     due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
 
     class Meta:
@@ -80,11 +83,19 @@ def subscribers(event: str) -> list[Webhook]:
 def payload_of(event: str, text: str, page: str, details: JsonObject) -> JsonObject:
     # A worker knows the address of a local portal only from the database.
     public_url = PortalState.objects.values_list("public_url", flat=True).first()
-    about = {"url": (public_url or settings.PUBLIC_URL) + page, "time": timezone.now().isoformat()}
-    return {"event": event, "text": text, **about, **details}
+    return {
+        "event": event,
+        "text": text,
+        "url": (public_url or settings.PUBLIC_URL) + page,
+        "time": timezone.now().isoformat(),
+        **details,
+    }
 
 
 def announce(event: str, text: str, page: str, **details: object) -> None:
-    """In the caller's transaction, so that only what really happened is told."""
+    """Queue a delivery of the event to each webhook that subscribes to it.
+
+    Call it in the transaction of the change, so that a change that is rolled back sends nothing.
+    """
     for hook in subscribers(event):
         hook.deliveries.create(event=event, payload=payload_of(event, text, page, details))

@@ -1,87 +1,245 @@
-"""Putting stored secrets back behind the masks that an edit has left in place."""
+"""Masks: what forms and the API show in place of a stored secret.
 
-from typing import TYPE_CHECKING
+A model lists its secrets in `secret_fields`, each with its shape and with where it is sent:
+
+    class Hook(SecretsMixin):
+        secret_fields = (SecretUrl("url"), SecretValue("token", sent_to=[Origins("url")]))
+
+An edit starts with `mask_secrets()`, and the model's `clean()` calls `restore_secrets()` for the
+masks that the edit has left in place. A secret is not restored if the edit points the row somewhere
+new, or an editor could have it sent to a server of their own and read it there.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, NamedTuple, Self
 from urllib.parse import urlsplit
+
+from django.db import models
 
 from registry.lib import addresses
 from registry.lib.addresses import MASK
-from registry.models.bundle_rules import Errors, Faults, collect
 
-if TYPE_CHECKING:
-    from registry.models.bundles import Bundle
-
-_RESEND = "Send this secret again, or clear it: the bundle now points somewhere new."
-
-
-def unmask(bundle: "Bundle", stored: "Bundle | None") -> Errors:
-    """Replace each mask with the stored secret, unless that would send it somewhere new."""
-    return collect(_unmask(bundle, stored or type(bundle)()))
-
-
-def _unmask(bundle: "Bundle", stored: "Bundle") -> Faults:
-    has_moved = bundle.command != stored.command or not origins_of(bundle) <= origins_of(stored)
-    if bundle.api_key == MASK:
-        bundle.api_key = stored.api_key
-        if has_moved or not stored.api_key:
-            yield "api_key", _RESEND if stored.api_key else "No key is stored behind this mask."
-    if bundle.oauth_client_secret == MASK:
-        bundle.oauth_client_secret = stored.oauth_client_secret
-        if (
-            has_moved
-            or bundle.oauth_issuer != stored.oauth_issuer
-            or not stored.oauth_client_secret
-        ):
-            yield "oauth_client_secret", _RESEND
-    for field in ("headers", "env"):
-        values, known = getattr(bundle, field), getattr(stored, field)
-        for name in [name for name, value in values.items() if value == MASK]:
-            values[name] = known.get(name, MASK)
-            if has_moved or name not in known:
-                yield field, f"{name}: {_RESEND if name in known else 'Send its value.'}"
-    for field in ("url", "base_url"):
-        url, fault = unmask_url(getattr(bundle, field), getattr(stored, field))
-        setattr(bundle, field, url)
-        if fault:
-            yield field, fault
-    yield from _unmask_endpoints(bundle, stored, has_moved)
-
-
-def _unmask_endpoints(bundle: "Bundle", stored: "Bundle", has_moved: bool) -> Faults:
-    known = _endpoints(stored)
-    restored = {}
-    for tool, endpoint in _endpoints(bundle).items():
-        restored[tool], fault = unmask_url(endpoint, known.get(tool, ""))
-        # A path goes wherever the bundle goes.
-        if has_moved and endpoint.startswith("/") and addresses.has_mask(endpoint):
-            fault = _RESEND
-        if fault:
-            yield "endpoints" if bundle.endpoints else "custom_tools", f"{tool}: {fault}"
-    bundle.endpoints = {tool: restored[tool] for tool in bundle.endpoints}
-    bundle.custom_tools = [
-        tool | {"endpoint": restored[tool["name"]]} for tool in bundle.custom_tools
-    ]
-
-
-def _endpoints(bundle: "Bundle") -> dict[str, str]:
-    return {tool["name"]: tool["endpoint"] for tool in bundle.custom_tools} | dict(bundle.endpoints)
-
-
-def unmask_url(url: str, stored: str) -> tuple[str, str | None]:
-    """The URL with its secrets restored, and what is wrong if they cannot be."""
-    if not addresses.has_mask(url):
-        return url, None
-    if stored and origin_of(url) != origin_of(stored):
-        return url, "Send the URL's password and query values again: it now has a new origin."
-    restored = addresses.unmasked(url, stored)
-    if addresses.has_mask(restored):
-        return url, "The URL has a mask where no value is stored. Send that value."
-    return restored, None
+_MOVED = "Send this secret again, or clear it: it would now go somewhere new."
+_MISSING = "No value is stored behind this mask."
+_URL_MOVED = "Send the URL's password and query values again: it now has a new origin."
+_URL_MISSING = "The URL has a mask where no value is stored. Send that value."
 
 
 def origin_of(url: str) -> str | None:
+    """Find a URL's scheme, host and port. Returns None if it is empty, or only a path."""
     return addresses.origin(url) if urlsplit(url).netloc else None
 
 
-def origins_of(bundle: "Bundle") -> set[str]:
-    urls = (bundle.url, bundle.base_url, *_endpoints(bundle).values())
-    return set(filter(None, map(origin_of, urls)))
+def origins_of(row: models.Model, attribute: str = "urls") -> set[str]:
+    """Find the origins of the URL, or the list of URLs, that a row has in an attribute."""
+    value = getattr(row, attribute)
+    urls = [value] if isinstance(value, str) else value
+    return {origin for origin in map(origin_of, urls) if origin}
+
+
+@dataclass(frozen=True)
+class Origins:
+    """A destination: the servers in an attribute with URLs. An edit may drop one, but add none."""
+
+    attribute: str
+
+    def is_new(self, row: models.Model, stored: models.Model) -> bool:
+        return not origins_of(row, self.attribute) <= origins_of(stored, self.attribute)
+
+
+@dataclass(frozen=True)
+class Exactly:
+    """A destination: an attribute, such as a command, that an edit must leave as it is."""
+
+    attribute: str
+
+    def is_new(self, row: models.Model, stored: models.Model) -> bool:
+        return bool(getattr(row, self.attribute) != getattr(stored, self.attribute))
+
+
+Destination = Origins | Exactly
+
+
+class Restored(NamedTuple):
+    """A field's value with its secrets put back, and a message for each mask that was refused."""
+
+    value: Any
+    faults: Sequence[str] = ()
+
+
+def always_mask(secret: str) -> str:
+    return MASK
+
+
+def mask_unless_empty(secret: str) -> str:
+    return MASK if secret else ""
+
+
+@dataclass(frozen=True)
+class SecretField(ABC):
+    """A field that holds secrets. Each shape of field is a subclass."""
+
+    name: str
+    _: KW_ONLY
+    # Where the secret goes. If any of these is new, the secret must be sent again.
+    sent_to: Sequence[Destination]
+    # The message for that case.
+    if_moved: str = _MOVED
+    # The message for a mask with no secret behind it. With None, that is no fault.
+    if_missing: str | None = _MISSING
+    # Gives what is shown in place of one secret.
+    hide: Callable[[str], str] = always_mask
+
+    @abstractmethod
+    def masked(self, value: Any) -> Any:
+        """Copy the field's value, with a mask in place of each secret."""
+
+    @abstractmethod
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        """Copy the field's value in the edited row, with the stored secrets in place of masks."""
+
+    def has_moved(self, row: models.Model, stored: models.Model) -> bool:
+        return any(destination.is_new(row, stored) for destination in self.sent_to)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecretValue(SecretField):
+    """A text that is secret as a whole, such as an API key."""
+
+    hide: Callable[[str], str] = mask_unless_empty
+
+    def masked(self, value: str) -> str:
+        return self.hide(value)
+
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        value = getattr(row, self.name)
+        if value != MASK:
+            return Restored(value)
+        secret = getattr(stored, self.name)
+        if not secret and self.if_missing:
+            return Restored(MASK, [self.if_missing])
+        if self.has_moved(row, stored):
+            return Restored(MASK, [self.if_moved])
+        return Restored(secret)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecretMapping(SecretField):
+    """A mapping whose values are secret, such as headers. In a message, {name} is the key."""
+
+    if_moved: str = f"{{name}}: {_MOVED}"
+    if_missing: str | None = f"{{name}}: {_MISSING}"
+
+    def masked(self, value: dict[str, str]) -> dict[str, str]:
+        return {name: self.hide(secret) for name, secret in value.items()}
+
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        values = dict(getattr(row, self.name))
+        secrets = getattr(stored, self.name)
+        masked_names = [name for name, value in values.items() if value == MASK]
+        has_moved = bool(masked_names) and self.has_moved(row, stored)
+        faults = []
+        for name in masked_names:
+            if name not in secrets:
+                if self.if_missing:
+                    faults.append(self.if_missing.format(name=name))
+            elif has_moved:
+                faults.append(self.if_moved.format(name=name))
+            else:
+                values[name] = secrets[name]
+        return Restored(values, faults)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecretUrl(SecretField):
+    """A URL whose password and query values are secret. They go only to the URL's own server."""
+
+    sent_to: Sequence[Destination] = ()
+    if_moved: str = _URL_MOVED
+    if_missing: str = _URL_MISSING
+    # Gives the part of a URL that names its server.
+    server_of: Callable[[str], object] = origin_of
+
+    def masked(self, value: str) -> str:
+        return addresses.masked(value, self.hide)
+
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        url = getattr(row, self.name)
+        if addresses.has_mask(url) and self.has_moved(row, stored):
+            return Restored(url, [self.if_moved])
+        return self.restored_url(url, getattr(stored, self.name))
+
+    def restored_url(self, url: str, stored_url: str) -> Restored:
+        if not addresses.has_mask(url):
+            return Restored(url)
+        if stored_url and self.server_of(url) != self.server_of(stored_url):
+            return Restored(url, [self.if_moved])
+        complete = addresses.unmasked(url, stored_url)
+        if addresses.has_mask(complete):
+            return Restored(url, [self.if_missing])
+        return Restored(complete)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SecretUrlMapping(SecretField):
+    """A mapping whose values are URLs, each treated as a SecretUrl.
+
+    A value may also be only a path. That names no server, so its secrets go to `sent_to`.
+    """
+
+    # The attribute of the stored row in which the URLs are looked up, if not the field itself.
+    stored_in: str = ""
+
+    def masked(self, value: dict[str, str]) -> dict[str, str]:
+        return {name: addresses.masked(url, self.hide) for name, url in value.items()}
+
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        return self.restored_urls(getattr(row, self.name), row, stored)
+
+    def restored_urls(
+        self, urls: dict[str, str], row: models.Model, stored: models.Model
+    ) -> Restored:
+        stored_urls = getattr(stored, self.stored_in or self.name)
+        has_moved = bool(urls) and self.has_moved(row, stored)
+        one_url = SecretUrl(self.name)
+        values = {}
+        faults = []
+        for name, url in urls.items():
+            if has_moved and url.startswith("/") and addresses.has_mask(url):
+                result = Restored(url, [self.if_moved])
+            else:
+                result = one_url.restored_url(url, stored_urls.get(name, ""))
+            values[name] = result.value
+            faults += [f"{name}: {message}" for message in result.faults]
+        return Restored(values, faults)
+
+
+class SecretsMixin(models.Model):
+    """Masks and restores the secrets that a model declares."""
+
+    # Faults are reported in this order.
+    secret_fields: ClassVar[Sequence[SecretField]] = ()
+
+    class Meta:
+        abstract = True
+
+    def mask_secrets(self) -> None:
+        """Put a mask in each secret's place. clean() restores the masks that are still there."""
+        for field in self.secret_fields:
+            setattr(self, field.name, field.masked(getattr(self, field.name)))
+
+    def restore_secrets(self, stored: Self | None) -> list[tuple[str, str]]:
+        """Replace each mask with the secret of the stored row, which is None for a new row.
+
+        Returns a field's name and a message for each mask that is refused. Such a mask stays.
+        """
+        stored = stored or type(self)()
+        # Nothing is assigned until all are decided, so that each sees the row as it was edited.
+        results = {field.name: field.restored(self, stored) for field in self.secret_fields}
+        faults = []
+        for name, result in results.items():
+            setattr(self, name, result.value)
+            faults += [(name, message) for message in result.faults]
+        return faults

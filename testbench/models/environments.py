@@ -1,3 +1,5 @@
+"""The Test Bench's environments, which give {{variables}} their values."""
+
 import re
 from collections.abc import Iterator
 
@@ -7,17 +9,21 @@ from django.db import models
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
 from registry.models.fields import EncryptedJsonField, JsonTextField
+from registry.secrets.masks import SecretMapping, SecretsMixin
 from registry.secrets.redaction import MIN_SECRET_LENGTH_IN_RECORDS
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.variables import NAME, Variables
 
 
-class Environment(TeamOwned):
+class Environment(TeamOwned, SecretsMixin):
     """Named values for {{variables}}."""
 
     name = models.CharField(max_length=100)
     plain = JsonTextField(default=dict, blank=True)
     secret = EncryptedJsonField(default=dict, blank=True)
+
+    # A variable goes wherever it is used. A mask that stays is reported with the other faults.
+    secret_fields = (SecretMapping("secret", sent_to=[], if_missing=None),)
 
     class Meta:
         ordering = ["name"]
@@ -27,13 +33,7 @@ class Environment(TeamOwned):
         return self.name
 
     def clean(self) -> None:
-        """Also puts the stored secrets back behind their masks."""
-        stored = Environment.objects.filter(pk=self.pk).first()
-        known = stored.secret if stored else {}
-        self.secret = {
-            name: known.get(name, MASK) if value == MASK else value
-            for name, value in self.secret.items()
-        }
+        self.restore_secrets(Environment.objects.filter(pk=self.pk).first())
         if faults := list(self._faults()):
             raise ValidationError(faults)
 

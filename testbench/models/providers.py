@@ -1,11 +1,11 @@
-from django.core.exceptions import ValidationError
+"""The Playground's providers, and the chat models that each of them offers."""
+
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
 
-from registry.lib import addresses
-from registry.models import bundle_rules
 from registry.models.fields import EncryptedTextField, JsonTextField
-from registry.secrets import masks
+from registry.models.validation import Faults, header_value_fault, raise_faults, url_fault
+from registry.secrets.masks import Origins, SecretsMixin, SecretUrl, SecretValue
 from testbench.playground.agent.specs import ModelSpec, ProviderSpec
 
 PRESET_URLS = {
@@ -17,7 +17,7 @@ PRESET_URLS = {
 }
 
 
-class Provider(models.Model):
+class Provider(SecretsMixin):
     class Preset(models.TextChoices):
         OTHER = "other", "Any OpenAI-compatible endpoint"
         OPENAI = "openai", "OpenAI"
@@ -41,6 +41,16 @@ class Provider(models.Model):
         help_text="The longest that it may stay silent.",
     )
 
+    secret_fields = (
+        SecretUrl("url"),
+        SecretValue(
+            "api_key",
+            sent_to=[Origins("url")],
+            if_moved="Type the key again, or clear it: the URL has a new origin.",
+            if_missing=None,
+        ),
+    )
+
     class Meta:
         ordering = ["name"]
 
@@ -49,35 +59,28 @@ class Provider(models.Model):
 
     def clean(self) -> None:
         stored = Provider.objects.filter(pk=self.pk).first() or Provider()
+        # A URL that came from the old preset follows the new one.
         if self.preset != stored.preset and self.url == PRESET_URLS.get(stored.preset):
             self.url = ""
         self.url = self.url or PRESET_URLS.get(self.preset, "")
-        if errors := bundle_rules.collect(self._faults(stored)):
-            raise ValidationError(errors)
-
-    def mask_secrets(self) -> None:
-        self.url, self.api_key = addresses.masked(self.url), self.api_key and addresses.MASK
+        raise_faults(self._faults(stored))
 
     @property
     def spec(self) -> ProviderSpec:
         return ProviderSpec(self.name, self.url, self.api_key, self.timeout_seconds)
 
-    def _faults(self, stored: "Provider") -> bundle_rules.Faults:
-        if fault := bundle_rules.header_value_fault(self.api_key):
+    def _faults(self, stored: "Provider") -> Faults:
+        if fault := header_value_fault(self.api_key):
             yield "api_key", f"The key {fault}."
-        if fault := bundle_rules.url_fault(self.url) if self.url else "Give a URL, or a preset.":
+        if not self.url:
+            yield "url", "Give a URL, or a preset."
+        elif fault := url_fault(self.url):
             yield "url", fault
-            return
-        self.url, fault = masks.unmask_url(self.url, stored.url)
-        if fault:
-            yield "url", fault
-        if self.api_key == addresses.MASK:
-            self.api_key = stored.api_key
-            if masks.origin_of(self.url) != masks.origin_of(stored.url):
-                yield "api_key", "Type the key again, or clear it: the URL has a new origin."
+        else:
+            yield from self.restore_secrets(stored)
 
 
-def _price(label: str) -> "models.FloatField[float | None, float | None]":
+def _price_field(label: str) -> "models.FloatField[float | None, float | None]":
     limits = [MinValueValidator(0), MaxValueValidator(10**9)]
     return models.FloatField(label, null=True, blank=True, validators=limits)
 
@@ -85,8 +88,8 @@ def _price(label: str) -> "models.FloatField[float | None, float | None]":
 class ChatModel(models.Model):
     provider = models.ForeignKey(Provider, models.CASCADE, related_name="chat_models")
     name = models.CharField(max_length=200, help_text="As the provider calls it.")
-    input_price = _price("$ per million tokens in")
-    output_price = _price("$ per million tokens out")
+    input_price = _price_field("$ per million tokens in")
+    output_price = _price_field("$ per million tokens out")
     is_default = models.BooleanField(
         "default", default=False, help_text="For new conversations, and for the chat API."
     )
@@ -104,8 +107,13 @@ class ChatModel(models.Model):
 
     @property
     def spec(self) -> ModelSpec:
-        prices = self.input_price, self.output_price
-        return ModelSpec(self.provider.spec, self.name, *prices, set(self.rejected_options))
+        return ModelSpec(
+            provider=self.provider.spec,
+            name=self.name,
+            input_price=self.input_price,
+            output_price=self.output_price,
+            rejected=set(self.rejected_options),
+        )
 
     def remember_rejections(self, spec: ModelSpec) -> None:
         if spec.rejected != set(self.rejected_options):

@@ -1,7 +1,8 @@
+"""The Test Bench's connections to servers: a user's tabs, and those that a team has saved."""
+
+import copy
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
 
@@ -9,31 +10,41 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from registry.lib import addresses
 from registry.lib.addresses import MASK
-from registry.models import Bundle, bundle_rules
+from registry.models import Bundle
+from registry.models.bundle_rules import bundle_faults
 from registry.models.credentials import AUTH_FIELDS, AuthSettings
 from registry.models.fields import EncryptedJsonField, EncryptedTextField
+from registry.models.validation import raise_faults
+from registry.secrets.masks import Exactly, SecretMapping, SecretsMixin, SecretUrl, SecretValue
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.refusals import Refused
 from testbench.variables import REFERENCE, Variables
 
 SERVER_PREFIX = "connection:"
 
-# The scheme and the host, even if either is a variable.
-_DESTINATION = re.compile(r"([^/?#]*//)?(?:[^/?#]*@)?([^/?#]*)")
-_SCHEME_AND_VARIABLE = re.compile(
-    rf"(?:(?:Bearer|Basic|Token) )?{REFERENCE.pattern}", re.IGNORECASE
-)
+_SCHEME_AND_HOST = re.compile(r"([^/?#]*//)?(?:[^/?#]*@)?([^/?#]*)")
+_ONLY_A_VARIABLE = re.compile(rf"(?:(?:Bearer|Basic|Token) )?{REFERENCE.pattern}", re.IGNORECASE)
+
+_TYPE_URL_AGAIN = "Type the URL's password and query values again."
+_TYPE_VALUE_AGAIN = "Type the value of {name} again: a stored secret goes nowhere new."
 
 
-def _hidden(value: str) -> str:
-    """A reference to a variable gives nothing away."""
-    return value if not value or _SCHEME_AND_VARIABLE.fullmatch(value) else MASK
+def _scheme_and_host(url: str) -> tuple[str, ...]:
+    """Find them with a pattern, since a URL parser would refuse a variable in either."""
+    found = _SCHEME_AND_HOST.match(url)
+    return found.groups("") if found else ("", "")
 
 
-class ConnectionSettings(TeamOwned, AuthSettings):
-    """As they were typed, with their variables."""
+def _mask_unless_variable(value: str) -> str:
+    """A reference to a variable gives nothing away, so it stays readable."""
+    if not value or _ONLY_A_VARIABLE.fullmatch(value):
+        return value
+    return MASK
+
+
+class ConnectionSettings(TeamOwned, AuthSettings, SecretsMixin):
+    """How to reach a server, as it was typed: the variables are not yet filled in."""
 
     class Transport(models.TextChoices):
         STREAMABLE_HTTP = "streamable-http", "Streamable HTTP"
@@ -55,19 +66,51 @@ class ConnectionSettings(TeamOwned, AuthSettings):
     command = EncryptedTextField(blank=True, default="")
     env = EncryptedJsonField(default=dict, blank=True)
 
+    secret_fields = (
+        SecretUrl(
+            "url",
+            server_of=_scheme_and_host,
+            if_moved=_TYPE_URL_AGAIN,
+            if_missing=_TYPE_URL_AGAIN,
+            hide=_mask_unless_variable,
+        ),
+        SecretValue(
+            "oauth_client_secret",
+            sent_to=[Exactly("_server"), Exactly("oauth_issuer")],
+            if_moved="Type the client secret again: a stored secret goes nowhere new.",
+            if_missing=None,
+            hide=_mask_unless_variable,
+        ),
+        SecretMapping(
+            "headers",
+            sent_to=[Exactly("_server")],
+            if_moved=_TYPE_VALUE_AGAIN,
+            if_missing=_TYPE_VALUE_AGAIN,
+            hide=_mask_unless_variable,
+        ),
+        SecretMapping(
+            "env",
+            sent_to=[Exactly("command")],
+            if_moved=_TYPE_VALUE_AGAIN,
+            if_missing=_TYPE_VALUE_AGAIN,
+            hide=_mask_unless_variable,
+        ),
+    )
+
     class Meta:
         abstract = True
 
     def __str__(self) -> str:
         if self.is_stdio:
-            return self.name or PurePath(self.command.partition(" ")[0]).name or "New connection"
-        return self.name or self._destination[1] or "New connection"
+            server = PurePath(self.command.partition(" ")[0]).name
+        else:
+            _, server = self._server
+        return self.name or server or "New connection"
 
     def clean(self) -> None:
-        """Puts the stored secrets back behind their masks, unless they would go somewhere new."""
-        stored = type(self)._default_manager.filter(pk=self.pk).first() or Tab()
+        stored = type(self)._default_manager.filter(pk=self.pk).first()
         try:
-            faults = list(self._unmask(stored))
+            faults = [message for _, message in self.restore_secrets(stored)]
         except ValueError:
             faults = ["The URL's host or port is not valid."]
         if faults:
@@ -79,20 +122,19 @@ class ConnectionSettings(TeamOwned, AuthSettings):
 
     @property
     def copied(self) -> dict[str, Any]:
+        """The settings that pass between a tab and a saved connection."""
         names = ("transport", "era", "url", "headers", "command", "env", "team", *AUTH_FIELDS)
         return {name: getattr(self, name) for name in names}
 
     @property
     def masked(self) -> dict[str, Any]:
-        return self.copied | {
-            "url": addresses.masked(self.url, _hidden),
-            "oauth_client_secret": _hidden(self.oauth_client_secret),
-            "headers": {name: _hidden(value) for name, value in self.headers.items()},
-            "env": {name: _hidden(value) for name, value in self.env.items()},
-        }
+        """The same settings, with a mask in place of each secret."""
+        connection = copy.copy(self)
+        connection.mask_secrets()
+        return connection.copied
 
     def as_bundle(self, bundle_id: str, variables: Variables) -> Bundle:
-        """Not saved, but held to the rules of every bundle."""
+        """Make an unsaved bundle with the variables filled in, and check it like any other."""
         bundle = Bundle(bundle_id=bundle_id, kind="mcp", transport=self.transport, era=self.era)
         if self.is_stdio:
             bundle.command = variables.in_json(self._arguments())
@@ -100,44 +142,27 @@ class ConnectionSettings(TeamOwned, AuthSettings):
         else:
             bundle.url = variables.in_text(self.url)
             bundle.headers = variables.in_json(self.headers)
-            for name in AUTH_FIELDS if self.uses_oauth else ():
-                setattr(bundle, name, variables.in_text(getattr(self, name)))
-        if not self.is_stdio and not bundle.url:
-            raise ValidationError({"url": "Type the server's URL."})
-        if errors := bundle_rules.check(bundle, None):
-            raise ValidationError(errors)
+            if self.uses_oauth:
+                for name in AUTH_FIELDS:
+                    setattr(bundle, name, variables.in_text(getattr(self, name)))
+            if not bundle.url:
+                raise ValidationError({"url": "Type the server's URL."})
+        raise_faults(bundle_faults(bundle, None))
         return bundle
 
     @property
-    def _destination(self) -> tuple[str, ...]:
-        found = _DESTINATION.match(self.url)
-        return found.groups("") if found else ("", "")
+    def _server(self) -> tuple[str, ...]:
+        return _scheme_and_host(self.url)
 
     def _arguments(self) -> list[str]:
-        # The spaces within {{ name }} must not part it.
-        joined = REFERENCE.sub(lambda found: found[0].replace(" ", ""), self.command)
-        with suppress(ValueError):
-            return shlex.split(joined)
-        raise Refused("The command cannot be split: a quotation mark or a backslash is left open.")
-
-    def _unmask(self, stored: "ConnectionSettings") -> Iterator[str]:
-        has_moved = self._destination != stored._destination
-        if not has_moved:
-            self.url = addresses.unmasked(self.url, stored.url)
-        if addresses.has_mask(self.url):
-            yield "Type the URL's password and query values again."
-        if self.oauth_client_secret == MASK:
-            self.oauth_client_secret = stored.oauth_client_secret
-            if has_moved or self.oauth_issuer != stored.oauth_issuer:
-                yield "Type the client secret again: a stored secret goes nowhere new."
-        for values, known, is_new in (
-            (self.headers, stored.headers, has_moved),
-            (self.env, stored.env, self.command != stored.command),
-        ):
-            for name in [name for name, value in values.items() if value == MASK]:
-                values[name] = known.get(name, MASK)
-                if is_new or name not in known:
-                    yield f"Type the value of {name} again: a stored secret goes nowhere new."
+        # The spaces within {{ name }} must not split it into several arguments.
+        command = REFERENCE.sub(lambda found: found[0].replace(" ", ""), self.command)
+        try:
+            return shlex.split(command)
+        except ValueError:
+            raise Refused(
+                "The command cannot be split: a quotation mark or a backslash is left open."
+            ) from None
 
 
 class Tab(ConnectionSettings):
@@ -148,7 +173,7 @@ class Tab(ConnectionSettings):
 
     @property
     def server_id(self) -> str:
-        """What its calls are recorded under. No bundle's ID has a colon."""
+        """The ID under which its calls are recorded. No bundle's ID has a colon."""
         return f"{SERVER_PREFIX}{self.pk}"
 
 

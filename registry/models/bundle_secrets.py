@@ -1,0 +1,69 @@
+"""Which of a bundle's fields are secret, and where each may be sent."""
+
+from typing import Any
+
+from django.db import models
+
+from registry.lib import addresses
+from registry.secrets.masks import (
+    Destination,
+    Exactly,
+    Origins,
+    Restored,
+    SecretMapping,
+    SecretUrl,
+    SecretUrlMapping,
+    SecretValue,
+)
+
+_SEND_AGAIN = "Send this secret again, or clear it: the bundle now points somewhere new."
+_UPSTREAM: list[Destination] = [Exactly("command"), Origins("urls")]
+
+
+class _CustomToolEndpoints(SecretUrlMapping):
+    """A list of tools, of which each has its URL in the member `endpoint`."""
+
+    def masked(self, value: Any) -> Any:
+        return [tool | {"endpoint": addresses.masked(tool["endpoint"])} for tool in value]
+
+    def restored(self, row: models.Model, stored: models.Model) -> Restored:
+        tools = getattr(row, self.name)
+        edited = {tool["name"]: tool["endpoint"] for tool in tools}
+        endpoints, faults = self.restored_urls(edited, row, stored)
+        return Restored([tool | {"endpoint": endpoints[tool["name"]]} for tool in tools], faults)
+
+
+def _secret_mapping(name: str) -> SecretMapping:
+    return SecretMapping(
+        name,
+        sent_to=_UPSTREAM,
+        if_moved="{name}: " + _SEND_AGAIN,
+        if_missing="{name}: Send its value.",
+    )
+
+
+BUNDLE_SECRETS = (
+    SecretValue(
+        "api_key",
+        sent_to=_UPSTREAM,
+        if_moved=_SEND_AGAIN,
+        if_missing="No key is stored behind this mask.",
+    ),
+    SecretValue(
+        "oauth_client_secret",
+        sent_to=[*_UPSTREAM, Exactly("oauth_issuer")],
+        if_moved=_SEND_AGAIN,
+        if_missing=_SEND_AGAIN,
+    ),
+    _secret_mapping("headers"),
+    _secret_mapping("env"),
+    SecretUrl("url"),
+    SecretUrl("base_url"),
+    # Each of these two also finds the other's URLs, since an edit may change the bundle's kind.
+    SecretUrlMapping(
+        "endpoints", sent_to=_UPSTREAM, if_moved=_SEND_AGAIN, stored_in="tool_endpoints"
+    ),
+    _CustomToolEndpoints(
+        "custom_tools", sent_to=_UPSTREAM, if_moved=_SEND_AGAIN, stored_in="tool_endpoints"
+    ),
+)
