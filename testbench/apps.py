@@ -1,3 +1,5 @@
+"""The Test Bench as a Django app. It has a bundle's suites test each change that is held."""
+
 from django.apps import AppConfig
 
 
@@ -6,6 +8,7 @@ class TestbenchConfig(AppConfig):
     verbose_name = "Test Bench"
 
     def ready(self) -> None:
+        # These import models, so they must wait until Django is set up.
         from registry.changes.publishing import snapshot_held
         from testbench.suites.jobs.gating import test_candidate
 

@@ -1,3 +1,5 @@
+"""The Test Bench's Celery tasks, which run stored suites."""
+
 from celery import shared_task
 
 from testbench.suites.jobs import running, scheduling

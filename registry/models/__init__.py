@@ -1,12 +1,14 @@
+"""The registry's tables: what exists, and who may use it."""
+
 from registry.models.audit import AuditEvent
 from registry.models.bundles import Bundle
 from registry.models.credentials import UpstreamCredential
-from registry.models.jobs import SyncJob
 from registry.models.keys import AppKey
 from registry.models.portal import PortalSettings, PortalState
 from registry.models.routes import Route, RouteBundle
 from registry.models.search import EmbeddingState, LearnedQuery, ToolVector, UnusedSearch
 from registry.models.snapshots import Snapshot
+from registry.models.sync_jobs import SyncJob
 from registry.models.teams import Invitation, Membership, Team
 from registry.models.tools import Prompt, Tool
 from registry.models.webhooks import Delivery, Webhook

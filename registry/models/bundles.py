@@ -18,8 +18,8 @@ from registry.models.bundle_rules import bundle_faults
 from registry.models.bundle_settings import BundleSettings
 from registry.models.credentials import AUTH_FIELDS, UpstreamCredential
 from registry.models.fields import JsonTextField
-from registry.models.jobs import SyncJob
 from registry.models.portal import Configuration, PortalSettings, PortalState
+from registry.models.sync_jobs import SyncJob
 from registry.models.teams import TeamOwnedQuerySet
 from registry.models.tools import Tool
 from registry.models.validation import raise_faults

@@ -1,8 +1,8 @@
-"""The Celery job that embeds whatever is new or has changed."""
+"""The Celery job that embeds new and changed tools, and learned queries, for search."""
 
 import hashlib
-from collections.abc import Callable
 from datetime import timedelta
+from itertools import chain
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -12,17 +12,24 @@ from registry.events.live_log import log
 from registry.lib.jsontext import storable
 from registry.lib.lifecycle import release_connection, stopping
 from registry.models import EmbeddingState, LearnedQuery, PortalState, Tool, ToolVector
+from registry.models.leases import Lease
 from registry.search.embedders import Embedder, EmbeddingFailure, unit
 from registry.search.model import Model, current_model
 from registry.search.texts import ToolText
 from registry.search.vectors import keep_only_index_of
 
-BATCH = 25
+BATCH_SIZE = 25
+# The longest that an embedding API may take for one batch.
 API_SECONDS = 30
-LEASE = timedelta(seconds=2 * API_SECONDS)
+# It is renewed after each batch, and so must outlast one.
+LEASE = Lease("busy_until", timedelta(seconds=2 * API_SECONDS))
+# The pause after a failure, so that a broken API is not asked every second.
 RETRY_AFTER = timedelta(seconds=10)
 # A long description would otherwise drown the name, which often says the most.
 NAME_SHARE = 0.3
+
+# A tool's ID, a kind of vector, and the digest of its texts.
+_VectorKey = tuple[int, str, str]
 
 
 def digest_of(*texts: str) -> str:
@@ -30,114 +37,148 @@ def digest_of(*texts: str) -> str:
 
 
 def is_due() -> bool:
-    if (model := current_model()) is None:
+    """Whether there is something to embed, and no worker is at it."""
+    model = current_model()
+    if model is None or EmbeddingState.objects.filter(busy_until__gt=timezone.now()).exists():
         return False
-    is_free = not EmbeddingState.objects.filter(busy_until__gt=timezone.now()).exists()
     model_id = model.choice.id
-    return is_free and (
-        Tool.objects.to_embed(model_id).exists() or _stale_lessons(model_id).exists()
-    )
+    return Tool.objects.to_embed(model_id).exists() or _queries_to_embed(model_id).exists()
 
 
 def ensure_index() -> None:
-    """For vectors that no job has written, such as restored ones."""
+    """Build the index for vectors that no job has written, such as restored ones."""
     model = current_model()
     if model and (row := ToolVector.objects.filter(model=model.choice.id).first()):
         keep_only_index_of(model.choice.id, len(row.vector))
 
 
 def embed_what_changed() -> None:
-    """One worker at a time does this, so the others stay free for syncs."""
+    """Embed all that is due. One worker at a time does so, and the others stay free for syncs."""
     model = current_model()
     EmbeddingState.objects.get_or_create(pk=1)
-    free = EmbeddingState.objects.filter(busy_until__lte=timezone.now())
-    if model is None or not free.update(busy_until=timezone.now() + LEASE):
+    if model is None or not LEASE.claim(LEASE.expired(EmbeddingState.objects.all())):
         return
-    pause, status = timedelta(0), ""
+    pause = timedelta(0)
+    status = ""
     try:
-        if embedder := _wait_for(model):
-            steps: list[Callable[[Embedder, str], bool]] = [_embed_tools, _embed_lessons]
-            while not stopping.is_set() and any(step(embedder, model.choice.id) for step in steps):
-                _renew("")
+        if embedder := _wait_for_embedder(model):
+            while not stopping.is_set() and _embed_batch(embedder, model.choice.id):
+                _renew_lease(status="")
     except EmbeddingFailure as failure:
-        pause, status = RETRY_AFTER, storable(f"Search uses keywords only, since {failure}.")
+        pause = RETRY_AFTER
+        status = storable(f"Search uses keywords only, since {failure}.")
         if log.once_a_minute(status):
             log.write("ERROR", "search", status)
     finally:
-        EmbeddingState.objects.update(busy_until=timezone.now() + pause, status=status)
+        release_lease(pause, status)
 
 
-def _renew(status: str) -> None:
-    EmbeddingState.objects.update(busy_until=timezone.now() + LEASE, status=status)
+def release_lease(pause: timedelta = timedelta(0), status: str = "") -> None:
+    LEASE.release(EmbeddingState.objects.all(), after=pause, status=status)
 
 
-def _wait_for(model: Model) -> Embedder | None:
-    while not (embedder := model.embedder(seconds=1)) and not stopping.wait(0.25):
-        _renew(model.status)
+def _renew_lease(status: str) -> None:
+    LEASE.renew(EmbeddingState.objects.all(), status=status)
+
+
+def _wait_for_embedder(model: Model) -> Embedder | None:
+    """Wait while the model is downloaded or loaded. Returns None if the process stops first."""
+    while True:
+        if embedder := model.embedder(seconds=1):
+            return embedder
+        if stopping.wait(0.25):
+            return None
+        _renew_lease(model.status)
         release_connection()
-    return embedder
 
 
-def _wanted(tool: Tool) -> dict[tuple[str, str], list[str]]:
-    """By kind and digest: the texts of each vector that the tool needs."""
+def _embed_batch(embedder: Embedder, model_id: str) -> bool:
+    """Embed one batch, of tools before learned queries. Returns False if none was left."""
+    return _embed_tools(embedder, model_id) or _embed_learned_queries(embedder, model_id)
+
+
+def _needed_vectors(tool: Tool) -> dict[_VectorKey, list[str]]:
+    """The texts of each vector that the tool needs."""
     text = ToolText.of(tool.definition, tool.hints)
-    wanted = [
+    needed = [
         (ToolVector.Kind.HYBRID, [text.for_hybrid, text.name_words]),
         (ToolVector.Kind.CLASSIC, [text.for_classic]),
         *((ToolVector.Kind.EXAMPLE, [example]) for example in text.examples),
     ]
-    return {(kind.value, digest_of(*texts)): texts for kind, texts in wanted}
+    return {(tool.pk, kind.value, digest_of(*texts)): texts for kind, texts in needed}
 
 
 def _embed_tools(embedder: Embedder, model_id: str) -> bool:
-    """Whether there were any."""
-    tools = list(Tool.objects.to_embed(model_id).order_by()[:BATCH])
+    """Bring the vectors of one batch of tools up to date. Returns whether there were any."""
+    tools = list(Tool.objects.to_embed(model_id).order_by()[:BATCH_SIZE])
     if not tools:
         return False
-    rows = ToolVector.objects.filter(tool__in=tools)
-    stored = rows.filter(model=model_id).values_list("tool", "kind", "digest", "pk")
-    have = {(tool_id, kind, digest): pk for tool_id, kind, digest, pk in stored}
-    wanted = {(tool.pk, *key): texts for tool in tools for key, texts in _wanted(tool).items()}
-    missing = {key: texts for key, texts in wanted.items() if key not in have}
-    new = []
-    if texts := list(dict.fromkeys(text for each in missing.values() for text in each)):
-        release_connection()
-        vectors = dict(zip(texts, embedder.embed(texts, API_SECONDS), strict=True))
-        keep_only_index_of(model_id, len(vectors[texts[0]]))
-        for (tool_id, kind, digest), (main, *name) in missing.items():
-            vector = unit(vectors[main] + NAME_SHARE * vectors[name[0]]) if name else vectors[main]
-            new.append(
-                ToolVector(tool_id=tool_id, model=model_id, kind=kind, digest=digest, vector=vector)
-            )
+    needed: dict[_VectorKey, list[str]] = {}
+    for tool in tools:
+        needed |= _needed_vectors(tool)
+    rows = ToolVector.objects.filter(tool__in=tools, model=model_id)
+    stored = {
+        (tool_id, kind, digest): pk
+        for tool_id, kind, digest, pk in rows.values_list("tool", "kind", "digest", "pk")
+    }
+    kept_ids = [pk for key, pk in stored.items() if key in needed]
+    missing = {key: texts for key, texts in needed.items() if key not in stored}
+    new_vectors = _compute_vectors(embedder, model_id, missing) if missing else []
     with transaction.atomic():
         PortalState.lock()
-        # A tool that changed meanwhile stays due, and one that went gets nothing.
-        now = set(
-            Tool.objects.filter(pk__in=[tool.pk for tool in tools]).values_list("pk", "changed_at")
-        )
-        done = {tool.pk for tool in tools if (tool.pk, tool.changed_at) in now}
-        rows.filter(tool__in=done).exclude(
-            pk__in=[have[key] for key in wanted.keys() & have.keys()]
-        ).delete()
-        ToolVector.objects.bulk_create(vector for vector in new if vector.tool_id in done)
+        # A tool that has changed meanwhile stays due, and one that was deleted gets nothing.
+        done = _ids_of_unchanged(tools)
+        ToolVector.objects.filter(tool__in=done).exclude(pk__in=kept_ids).delete()
+        ToolVector.objects.bulk_create(vector for vector in new_vectors if vector.tool_id in done)
         Tool.objects.filter(pk__in=done).update(embedded_with=model_id)
     return True
 
 
-def _stale_lessons(model_id: str) -> QuerySet[LearnedQuery]:
+def _compute_vectors(
+    embedder: Embedder, model_id: str, missing: dict[_VectorKey, list[str]]
+) -> list[ToolVector]:
+    distinct_texts = list(dict.fromkeys(chain.from_iterable(missing.values())))
+    release_connection()
+    vectors = dict(zip(distinct_texts, embedder.embed(distinct_texts, API_SECONDS), strict=True))
+    keep_only_index_of(model_id, len(vectors[distinct_texts[0]]))
+    rows = []
+    for (tool_id, kind, digest), texts in missing.items():
+        vector = vectors[texts[0]]
+        if kind == ToolVector.Kind.HYBRID:
+            name_vector = vectors[texts[1]]
+            vector = unit(vector + NAME_SHARE * name_vector)
+        rows.append(
+            ToolVector(tool_id=tool_id, model=model_id, kind=kind, digest=digest, vector=vector)
+        )
+    return rows
+
+
+def _ids_of_unchanged(tools: list[Tool]) -> set[int]:
+    rows = Tool.objects.filter(pk__in=[tool.pk for tool in tools])
+    changed_at = dict(rows.values_list("pk", "changed_at"))
+    return {tool.pk for tool in tools if changed_at.get(tool.pk) == tool.changed_at}
+
+
+def _queries_to_embed(model_id: str) -> QuerySet[LearnedQuery]:
+    # Two ranges can use the index, which "not equal" cannot.
     return LearnedQuery.objects.filter(Q(model__lt=model_id) | Q(model__gt=model_id))
 
 
-def _embed_lessons(embedder: Embedder, model_id: str) -> bool:
-    lessons = list(_stale_lessons(model_id).defer("vector").order_by()[:BATCH])
-    if not lessons:
+def _embed_learned_queries(embedder: Embedder, model_id: str) -> bool:
+    """Embed one batch of learned queries. Returns whether there were any."""
+    queries = list(_queries_to_embed(model_id).defer("vector").order_by()[:BATCH_SIZE])
+    if not queries:
         return False
     release_connection()
-    vectors = embedder.embed([lesson.query for lesson in lessons], API_SECONDS)
+    vectors = embedder.embed([learned.query for learned in queries], API_SECONDS)
     with transaction.atomic():
         PortalState.lock()
-        for lesson, vector in zip(lessons, vectors, strict=True):
-            if LearnedQuery.objects.filter(pk=lesson.pk).delete()[0]:
-                lesson.pk, lesson.model, lesson.vector = None, model_id, vector
-                lesson.save(force_insert=True)
+        for learned, vector in zip(queries, vectors, strict=True):
+            # The row is replaced and not updated, since readers ask only for higher IDs.
+            deleted, _ = LearnedQuery.objects.filter(pk=learned.pk).delete()
+            if deleted:
+                learned.pk = None
+                learned.model = model_id
+                learned.vector = vector
+                learned.save(force_insert=True)
     return True

@@ -1,1 +1,1 @@
-"""Taking snapshots of bundles, and publishing them."""
+"""Syncs, which take a snapshot of what a bundle offers, and health checks between them."""

@@ -11,16 +11,18 @@ from registry.lib import limits
 from registry.lib.lifecycle import stopping
 from registry.lib.threads import Interrupted, run_async
 from registry.models import Bundle, PortalState, Snapshot, SyncJob
+from registry.models.leases import JOB_LEASE
 from registry.models.webhooks import announce
 from registry.protocol.failures import InvalidReply, UpstreamFailure, as_sentence
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
-from registry.sync.connecting import temporary_source
 from registry.sync.health import set_health
+from registry.sync.temporary_source import temporary_source
 
 logger = logging.getLogger(__name__)
 
 MAX_PROBLEMS = 1000
+# A sync that has lost this many workers is probably what kills them.
 MAX_ATTEMPTS = 3
 
 
@@ -29,12 +31,12 @@ def run_job(job_id: int) -> None:
     if job is None:
         return
     try:
-        # What was found under settings that have since been edited is thrown away.
-        while not stopping.is_set() and job.renew_lease() and not _attempt(job):
-            pass
+        while not stopping.is_set() and job.renew_lease():
+            if _try_sync(job):
+                break
     except Exception:
         logger.exception("Sync %s failed unexpectedly", job_id)
-        abandon(job, "The portal hit an internal error; its log has the details.")
+        _abandon(job, "The portal hit an internal error; its log has the details.")
     if stopping.is_set():
         requeue(job)
     elif successor := SyncJob.objects.queued().filter(bundle=job.bundle_id).first():
@@ -42,17 +44,17 @@ def run_job(job_id: int) -> None:
 
 
 def requeue(job: SyncJob) -> None:
-    """Take a job from a worker that stopped or died."""
+    """Take a job back from a worker that stopped or died, so that it runs again."""
     with transaction.atomic():
         PortalState.lock()
         has_successor = SyncJob.objects.queued().filter(bundle=job.bundle_id).exists()
         if has_successor or job.attempts >= MAX_ATTEMPTS:
-            abandon(job, "Its worker stopped before the sync ended.")
+            _abandon(job, "Its worker stopped before the sync ended.")
         else:
-            job.own_attempt().update(status=SyncJob.Status.QUEUED, lease_until=timezone.now())
+            JOB_LEASE.release(job.own_attempt(), status=SyncJob.Status.QUEUED)
 
 
-def abandon(job: SyncJob, reason: str) -> None:
+def _abandon(job: SyncJob, reason: str) -> None:
     with transaction.atomic():
         PortalState.lock()
         if job.own_attempt().exists():
@@ -60,8 +62,11 @@ def abandon(job: SyncJob, reason: str) -> None:
             _end(job, bundle, [Problem("error", reason)], failure=SyncJob.Failure.UNREACHABLE)
 
 
-def _attempt(job: SyncJob) -> bool:
-    """Whether the job has ended."""
+def _try_sync(job: SyncJob) -> bool:
+    """Read the upstream, and store the outcome. Returns whether that has ended the job.
+
+    It has not if the bundle was edited meanwhile: what the old settings found is thrown away.
+    """
     bundle = Bundle.objects.filter(pk=job.bundle_id).first()
     if bundle is None:
         return True
@@ -109,6 +114,7 @@ def _fail(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str) -
 def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
     problems = discovery.problems
     if discovery.contents is None and bundle.last_sync:
+        # The upstream's document is unchanged, so the last sync's warnings still apply.
         problems = [Problem(**problem) for problem in bundle.last_sync.problems]
     job.status = settle(bundle, discovery.contents, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
@@ -124,10 +130,13 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
 def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "") -> None:
     spec = bundle.spec()
     problems = sorted(problems, key=lambda problem: problem.severity != "error")
-    if (extra := len(problems) - MAX_PROBLEMS) > 1:
+    extra = len(problems) - MAX_PROBLEMS
+    if extra > 1:
         problems[MAX_PROBLEMS:] = [Problem("warning", f"And {extra} more problems.")]
     if failure:
-        job.status, job.failure, job.snapshot_id = SyncJob.Status.FAILED, failure, None
+        job.status = SyncJob.Status.FAILED
+        job.failure = failure
+        job.snapshot_id = None
     job.problems = [problem.as_json(spec) for problem in problems]
     job.tool_count = bundle.tool_count
     job.finished_at = timezone.now()
@@ -142,8 +151,13 @@ def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "
 
 
 def _log_end(job: SyncJob, bundle: Bundle) -> None:
-    level: Level = "ERROR" if job.failure else "WARN" if job.problems else "INFO"
-    ending = "failed" if job.failure else f"ended: {job.status}"
+    level: Level
+    if job.failure:
+        level = "ERROR"
+        ending = "failed"
+    else:
+        level = "WARN" if job.problems else "INFO"
+        ending = f"ended: {job.status}"
     message = f"Sync {job.pk} of bundle '{bundle.bundle_id}' {ending}."
     problems = [problem["message"] for problem in job.problems[:3]]
     detail = " ".join([f"Tools: {job.tool_count}.", *problems])

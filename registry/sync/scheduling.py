@@ -1,17 +1,19 @@
-"""What beat does for syncs: start those that are due, rescue the stuck, and forget the old."""
+"""What Celery beat does for syncs: queue those that are due, rescue stuck ones, and prune."""
 
 from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
-from registry.models import Bundle, EmbeddingState, PortalState, Prompt, Snapshot, SyncJob, Tool
+from registry.models import Bundle, PortalState, Prompt, Snapshot, SyncJob, Tool
+from registry.models.retention import delete_all_but_newest
+from registry.search import jobs as embedding
 from registry.sync.running import requeue
 
 JOBS_KEPT = 100
 SNAPSHOTS_KEPT = 20
-# How long the name of a tool that has gone is held for its return.
-NAMES_HELD = timedelta(days=90)
+# How long a removed tool's exposed name stays reserved, in case the tool comes back.
+NAMES_RESERVED_FOR = timedelta(days=90)
 
 
 def queue_due_syncs() -> None:
@@ -25,16 +27,13 @@ def queue_due_syncs() -> None:
 
 
 def rescue_stuck_jobs() -> None:
-    for job in SyncJob.objects.running().filter(lease_until__lt=timezone.now()):
-        requeue(job)
-    for job in SyncJob.objects.queued().filter(lease_until__lt=timezone.now()):
-        job.dispatch()
+    SyncJob.objects.rescue(requeue)
 
 
 def resume_after_restart() -> None:
-    """For the embedded mode, whose worker and queue ended with the last process."""
-    SyncJob.objects.unfinished().update(lease_until=timezone.now() - timedelta(seconds=1))
-    EmbeddingState.objects.update(busy_until=timezone.now(), status="")
+    """Take back every job. For the embedded mode, whose worker and queue end with the process."""
+    SyncJob.objects.expire_leases()
+    embedding.release_lease()
     rescue_stuck_jobs()
 
 
@@ -42,15 +41,13 @@ def prune() -> None:
     for pk in Bundle.objects.values_list("pk", flat=True):
         with transaction.atomic():
             PortalState.lock()
-            for bundle in Bundle.objects.filter(pk=pk):
+            if bundle := Bundle.objects.filter(pk=pk).first():
                 _prune_bundle(bundle)
     for model in (Tool, Prompt):
-        model.objects.filter(retired_at__lt=timezone.now() - NAMES_HELD).delete()
+        model.objects.filter(retired_at__lt=timezone.now() - NAMES_RESERVED_FOR).delete()
 
 
 def _prune_bundle(bundle: Bundle) -> None:
-    jobs = bundle.jobs.exclude(finished_at=None)
-    snapshots = bundle.snapshots.exclude(state__in=(Snapshot.State.PUBLISHED, Snapshot.State.HELD))
-    for rows, kept in ((jobs, JOBS_KEPT), (snapshots, SNAPSHOTS_KEPT)):
-        for newest_to_go in rows.values_list("pk", flat=True)[kept : kept + 1]:
-            rows.filter(pk__lte=newest_to_go).only("pk").delete()
+    delete_all_but_newest(bundle.jobs.exclude(finished_at=None), JOBS_KEPT)
+    in_use = (Snapshot.State.PUBLISHED, Snapshot.State.HELD)
+    delete_all_but_newest(bundle.snapshots.exclude(state__in=in_use), SNAPSHOTS_KEPT)

@@ -1,14 +1,13 @@
-import logging
+"""Stored regression suites, and their runs."""
+
 from datetime import datetime, timedelta
 from typing import ClassVar, Self
 
-from celery import current_app
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
 from django.db.models import Q
 from django.utils import timezone
-from kombu.exceptions import OperationalError
 
 from registry.access.callers import Caller
 from registry.access.decisions import has_scope
@@ -17,7 +16,7 @@ from registry.directory.live import live
 from registry.lib.jsontext import storable
 from registry.models import AuditEvent, Bundle, PortalState, Route, Snapshot
 from registry.models.fields import JsonTextField
-from registry.models.jobs import LEASE
+from registry.models.leases import LeasedJob, LeasedJobQuerySet
 from registry.models.teams import TeamOwnedQuerySet
 from testbench.models.environments import Environment
 from testbench.models.ownership import TeamOwned
@@ -25,16 +24,14 @@ from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.reports import Report, Result
 
-logger = logging.getLogger(__name__)
-
 # Fewer than a worker has threads, so that suites never hold up syncs.
 MAX_CONCURRENT_RUNS = 4
-MAX_QUEUED = 20
+MAX_QUEUED_RUNS = 20
 
 
 class SuiteQuerySet(TeamOwnedQuerySet["Suite"]):
     def gating(self, bundle: Bundle) -> Self:
-        """Another team that may use the bundle has no say in its changes."""
+        """Select the suites that gate a bundle's changes: the admins', and its own team's."""
         return self.filter(Q(team=None) | Q(team=bundle.team_id), bundle=bundle)
 
 
@@ -84,19 +81,21 @@ class Suite(TeamOwned):
             raise ValidationError(errors)
 
     def save_by(self, editor: Caller) -> None:
+        """Validate and save an edit, and write it to the audit trail."""
         self.full_clean(exclude=["editor_id", "editor_name", "next_run_at"])
         self.editor_id, self.editor_name = editor.id, editor.name
         self.version += 1
         self.next_run_at = self.time_of_next_run()
-        what = "Added." if self._state.adding else "Changed."
+        action = "Added." if self._state.adding else "Changed."
         self.save()
-        AuditEvent.objects.note_change(editor.name, self, what)
+        AuditEvent.objects.note_change(editor.name, self, action)
 
     def delete_by(self, editor: Caller) -> None:
         AuditEvent.objects.note_change(editor.name, self, "Deleted.")
         self.delete()
 
     def suits(self, team_id: int) -> bool:
+        """Whether a team may use the suite's bundle or route."""
         team = live.refresh().teams.get(team_id)
         return bool(team and has_scope(team, self.target.scopes[0]))
 
@@ -111,16 +110,7 @@ class Suite(TeamOwned):
         return Target("bundle", self.bundle.bundle_id if self.bundle else "")
 
 
-class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
-    def queued(self) -> Self:
-        return self.filter(status=SuiteRun.Status.QUEUED)
-
-    def running(self) -> Self:
-        return self.filter(status=SuiteRun.Status.RUNNING)
-
-    def unfinished(self) -> Self:
-        return self.filter(finished_at=None)
-
+class SuiteRunQuerySet(LeasedJobQuerySet["SuiteRun"]):
     def request(
         self,
         suite: Suite,
@@ -133,8 +123,10 @@ class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
             PortalState.lock()
             if not Suite.objects.filter(pk=suite.pk).exists():
                 raise Refused("The suite has been deleted.")
-            if not snapshot and self.queued().filter(suite=suite).count() >= MAX_QUEUED:
-                raise Refused(f"{MAX_QUEUED} runs of this suite are waiting, which is the limit.")
+            if not snapshot and self.queued().filter(suite=suite).count() >= MAX_QUEUED_RUNS:
+                raise Refused(
+                    f"{MAX_QUEUED_RUNS} runs of this suite are waiting, which is the limit."
+                )
             run = self.create(
                 suite=suite,
                 caller_id=caller_id,
@@ -146,23 +138,24 @@ class SuiteRunQuerySet(models.QuerySet["SuiteRun"]):
         return run
 
     def claim(self, run_id: int) -> "SuiteRun | None":
-        """One run of a suite at a time, since its cases may change the server's state."""
+        """Start a run. Returns None if another worker has it, or if it must wait.
+
+        A suite has one run at a time, since its cases may change the server's state.
+        """
         with transaction.atomic():
             PortalState.lock()
-            busy = list(self.running().values_list("suite", flat=True))
-            free = self.queued().filter(pk=run_id).exclude(suite__in=busy)
-            if len(busy) >= MAX_CONCURRENT_RUNS or not free.update(
-                status=SuiteRun.Status.RUNNING, lease_until=timezone.now() + LEASE
-            ):
+            busy_suites = list(self.running().values_list("suite", flat=True))
+            if len(busy_suites) >= MAX_CONCURRENT_RUNS:
+                return None
+            if not self.exclude(suite__in=busy_suites).start(run_id):
                 return None
             return self.select_related("suite").get(pk=run_id)
 
-    def expire_leases(self) -> None:
-        """For the embedded mode, whose worker and queue ended with the last process."""
-        self.unfinished().update(lease_until=timezone.now())
 
+class SuiteRun(LeasedJob):
+    task_name = "testbench.run_suite"
+    noun = "Run"
 
-class SuiteRun(models.Model):
     class Status(models.TextChoices):
         QUEUED = "queued"
         RUNNING = "running"
@@ -180,9 +173,6 @@ class SuiteRun(models.Model):
     case_count = models.PositiveIntegerField(default=0)
     results = JsonTextField(default=list, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
-    finished_at = models.DateTimeField(null=True, db_index=True)
-    # For a running one, the end of its lease. For a queued one, when to dispatch it again.
-    lease_until = models.DateTimeField(default=timezone.now)
 
     objects = SuiteRunQuerySet.as_manager()
 
@@ -195,11 +185,3 @@ class SuiteRun(models.Model):
     @property
     def report(self) -> Report:
         return Report(list(map(Result.from_stored, self.results)))
-
-    def dispatch(self) -> None:
-        """Tell a worker. The row is the truth, so a lost or doubled message does no harm."""
-        SuiteRun.objects.queued().filter(pk=self.pk).update(lease_until=timezone.now() + LEASE)
-        try:
-            current_app.send_task("testbench.run_suite", [self.pk], retry=False)
-        except OperationalError as error:
-            logger.warning("Run %s waits for the job broker: %s", self.pk, error)

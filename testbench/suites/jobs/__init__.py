@@ -1,1 +1,1 @@
-"""What Celery does for the bench: running stored suites."""
+"""Running stored suites in Celery: on request, on a schedule, and for change control."""

@@ -19,13 +19,13 @@ from registry.events.live_log import Level, log
 from registry.lib.lifecycle import stopping
 from registry.lib.threads import Interrupted, run_async
 from registry.models import PortalState
-from registry.models.jobs import LEASE
+from registry.models.retention import delete_all_but_newest
 from registry.models.webhooks import announce
 from testbench.models import SuiteRun
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.jobs import gating
-from testbench.suites.jobs.hosting import HeldDirectory, hosted
+from testbench.suites.jobs.worker_gateway import WorkerDirectory, worker_gateway
 from testbench.suites.reports import Result
 from testbench.suites.running import run_suite
 from testbench.variables import Variables
@@ -33,10 +33,18 @@ from testbench.variables import Variables
 logger = logging.getLogger(__name__)
 
 RUNS_KEPT = 200
+# When a run ends, this many of those that wait are offered to the workers again.
+MAX_DISPATCHED = 50
+WORKER_STOPPED = "Its worker stopped."
+
+_NO_ENVIRONMENT = Variables(
+    source="that an earlier case has saved, and the suite has no environment"
+)
 
 
 def run_stored_suite(run_id: int) -> None:
-    if (run := SuiteRun.objects.claim(run_id)) is None:
+    run = SuiteRun.objects.claim(run_id)
+    if run is None:
         return
     results: list[Result] = []
     try:
@@ -45,17 +53,20 @@ def run_stored_suite(run_id: int) -> None:
     except Refused as refusal:
         end(run, results, str(refusal))
     except Interrupted:
-        why = "Its worker stopped." if stopping.is_set() else "Its caller's rights have changed."
-        end(run, results, why)
+        reason = WORKER_STOPPED if stopping.is_set() else "Its caller's rights have changed."
+        end(run, results, reason)
     except Exception:
         logger.exception("Run %s failed unexpectedly", run_id)
         end(run, results, "The portal hit an internal error; its log has the details.")
-    for waiting in SuiteRun.objects.queued().order_by("pk").only("pk")[:50]:
+    for waiting in SuiteRun.objects.queued().order_by("pk").only("pk")[:MAX_DISPATCHED]:
         waiting.dispatch()
 
 
 def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
-    """Does nothing to a run that has already been ended."""
+    """Store a run's results and act on them, unless the run has already been ended.
+
+    An `interruption` says why the run was cut short, and fails it.
+    """
     if interruption:
         results = [*results, Result("The run", "fail", interruption)]
     has_failed = any(result.status == "fail" for result in results)
@@ -67,8 +78,7 @@ def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
         if not row.update(status=run.status, results=run.results, finished_at=timezone.now()):
             return
         ended = SuiteRun.objects.filter(suite=run.suite_id).exclude(finished_at=None)
-        for newest_to_go in ended.values_list("pk", flat=True)[RUNS_KEPT : RUNS_KEPT + 1]:
-            ended.filter(pk__lte=newest_to_go).delete()
+        delete_all_but_newest(ended, RUNS_KEPT)
         message = f"{run} {run.status}. {run.report.total}."
         if run.snapshot_id:
             gating.decide(run.snapshot_id)
@@ -80,11 +90,14 @@ def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
 
 
 class _Execution:
+    """Runs a suite's cases, and appends to `results` as they end."""
+
     def __init__(self, run: SuiteRun, results: list[Result]) -> None:
-        self._run, self._results = run, results
+        self._run = run
+        self._results = results
         self._recorder = Recorder()
-        self._candidate = as_served(run.snapshot.bundle, run.snapshot) if run.snapshot else None
-        self._directories = HeldDirectory(self._directory())
+        self._held_bundle = as_served(run.snapshot.bundle, run.snapshot) if run.snapshot else None
+        self._directories = WorkerDirectory(self._current_directory())
         self._cases = read_cases(run.suite.source)
         self._target = run.suite.target
         environment = run.suite.environment
@@ -92,34 +105,41 @@ class _Execution:
         self._caller = self._checked_caller()
         self._redactor = self._directories.current.redactor.including(self._variables.secrets)
         self._failures: list[str] = []
-        self._spared = gating.spared_tools(run)
+        self._skipped_tools = gating.tools_to_skip(run)
 
     def run(self) -> None:
         try:
-            if self._keep_up():
-                run_async(self._run_cases(), self._keep_up)
+            if self._heartbeat():
+                run_async(self._run_cases(), self._heartbeat)
         finally:
             self._recorder.flush()
 
-    def _directory(self) -> Directory:
-        directory, candidate = live.refresh(), self._candidate
-        if candidate is None or candidate.id not in directory.bundles:
+    def _current_directory(self) -> Directory:
+        """The portal's directory, with the held change in place of what is published."""
+        directory = live.refresh()
+        held = self._held_bundle
+        if held is None or held.id not in directory.bundles:
             return directory
-        bundles = {**directory.bundles, candidate.id: candidate}
+        bundles = {**directory.bundles, held.id: held}
         return replace(directory, bundles=bundles, layout=object())
 
-    def _caller_now(self) -> Caller | None:
-        """The whole team reads the results, so a run may do no more than the team may."""
-        directory, suite = live.refresh(), self._run.suite
+    def _current_caller(self) -> Caller | None:
+        """Find whose rights the run has. Returns None if they may no longer run the suite.
+
+        The whole team reads the results, so a run may do no more than the team may.
+        """
+        directory = live.refresh()
+        suite = self._run.suite
         caller = directory.caller_named(self._run.caller_id)
         if caller is None or suite.team_id is None:
             return caller
-        team, access = directory.teams.get(suite.team_id), Access(caller, directory)
-        is_allowed = access.may_use_suite(suite.pk, suite.team_id, "tester")
+        team = directory.teams.get(suite.team_id)
+        is_allowed = Access(caller, directory).may_use_suite(suite.pk, suite.team_id, "tester")
         return caller.within(team) if team and is_allowed else None
 
     def _checked_caller(self) -> Caller:
-        if (caller := self._caller_now()) is None:
+        caller = self._current_caller()
+        if caller is None:
             raise Refused(f"{self._run.caller_name!r}, whose rights it has, may no longer run it.")
         kind, name = self._target.kind, self._target.name
         if build_catalog(self._directories.current, caller, self._target) is None:
@@ -131,8 +151,8 @@ class _Execution:
 
     async def _run_cases(self) -> None:
         caller = self._caller.with_secrets(self._variables.secrets)
-        async with hosted(self._directories, caller, self._target, self._record) as server:
-            await run_suite(server, self._cases, self._variables, self._report, self._spared)
+        async with worker_gateway(self._directories, caller, self._target, self._record) as server:
+            await run_suite(server, self._cases, self._variables, self._report, self._skipped_tools)
 
     def _record(self, call: CallRecord) -> None:
         self._recorder.add(call)
@@ -140,25 +160,17 @@ class _Execution:
             self._failures.append(failure_message(call.bundle, call.failure))
 
     def _report(self, result: Result) -> None:
-        # To an agent a dead upstream is an error result, which a case may even expect.
+        # A dead upstream fails the case, even one that expects the error result which that gives.
         if self._failures:
             result = replace(result, status="fail", detail=self._failures[0], mismatches=[])
             self._failures.clear()
         self._results.append(result.redacted(self._redactor.text))
 
-    def _keep_up(self) -> bool:
-        """Shows the progress, and tells whether the run is still wanted and allowed."""
+    def _heartbeat(self) -> bool:
+        """Store the progress. Returns whether the run is still wanted and allowed."""
         self._recorder.flush()
-        self._directories.current = self._directory()
-        row = SuiteRun.objects.running().filter(pk=self._run.pk)
-        is_wanted = row.update(
-            results=list(map(asdict, self._results)),
-            case_count=len(self._cases),
-            lease_until=timezone.now() + LEASE,
+        self._directories.current = self._current_directory()
+        is_wanted = self._run.renew_lease(
+            results=list(map(asdict, self._results)), case_count=len(self._cases)
         )
-        return bool(is_wanted) and self._caller_now() == self._caller
-
-
-_NO_ENVIRONMENT = Variables(
-    source="that an earlier case has saved, and the suite has no environment"
-)
+        return is_wanted and self._current_caller() == self._caller

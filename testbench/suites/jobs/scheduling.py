@@ -1,11 +1,11 @@
-"""What beat does for suites: start those that are due, and see to runs that are stuck."""
+"""What Celery beat does for suites: queue those that are due, and rescue stuck runs."""
 
 from django.db import transaction
 from django.utils import timezone
 
 from registry.models import PortalState
 from testbench.models import Suite, SuiteRun
-from testbench.suites.jobs.running import end
+from testbench.suites.jobs.running import WORKER_STOPPED, end
 
 
 def queue_due_runs() -> None:
@@ -20,8 +20,9 @@ def queue_due_runs() -> None:
 
 
 def rescue_stuck_runs() -> None:
-    for run in SuiteRun.objects.unfinished().filter(lease_until__lt=timezone.now()):
-        if run.status == SuiteRun.Status.QUEUED:
-            run.dispatch()
-        else:
-            end(run, list(run.report.results), "Its worker stopped.")
+    SuiteRun.objects.rescue(_fail)
+
+
+def _fail(run: SuiteRun) -> None:
+    """A dead worker's run is not repeated, since its calls may have reached the server."""
+    end(run, list(run.report.results), WORKER_STOPPED)

@@ -13,6 +13,7 @@ from registry.sources.spec import BundleSpec
 
 @asynccontextmanager
 async def temporary_source(spec: BundleSpec, seconds: float) -> AsyncIterator[Source]:
+    """Open a source for one block, which raises TimedOut if it takes longer than `seconds`."""
     outbound = portal_outbound()
     source = open_source(spec, outbound)
     try:

@@ -1,4 +1,4 @@
-"""A gateway of a worker's own, so that a stored suite meets just what an agent would."""
+"""A gateway inside the worker, so that a stored suite meets just what an agent would."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -22,10 +22,13 @@ from registry.secrets.encryption import cipher
 from testbench.raw_client.inside import InsideWire
 from testbench.raw_client.servers import Server
 
+# Longer than any call may take, so that the bundle's own time-out comes first.
+REPLY_SECONDS = limits.MAX_CALL_SECONDS + 5
+
 
 @dataclass
-class HeldDirectory:
-    """The worker's thread replaces it, since the loop may not use the database."""
+class WorkerDirectory:
+    """Holds the directory. The worker's thread replaces it, since the loop may not query."""
 
     current: Directory
 
@@ -42,7 +45,8 @@ class _WarmUp:
         self._warm: set[tuple[str, str | None]] = set()
 
     async def __call__(self, request: CallRequest, proceed: Handler) -> Reply:
-        bundle, peer = request.record.bundle, request.peer
+        bundle = request.record.bundle
+        peer = request.peer
         if bundle.spec.command and (bundle.id, peer.owner) not in self._warm:
             self._warm.add((bundle.id, peer.owner))
             started = time.monotonic()
@@ -53,8 +57,11 @@ class _WarmUp:
 
 
 @asynccontextmanager
-async def hosted(
-    directories: HeldDirectory, caller: Caller, target: Target, record: Callable[[CallRecord], None]
+async def worker_gateway(
+    directories: WorkerDirectory,
+    caller: Caller,
+    target: Target,
+    record: Callable[[CallRecord], None],
 ) -> AsyncIterator[Server]:
     outbound = portal_outbound()
     upstreams = Upstreams.through(outbound)
@@ -62,13 +69,10 @@ async def hosted(
     warm_up = _WarmUp(upstreams)
     path = build_call_path(upstreams, tool_search, record, observers=[warm_up])
     endpoint = McpEndpoint(directories, path, cipher("suites"))
-    # Starting the run was the request that counted.
+    # Only the request that started the run counts against the caller's rate limit.
     wire = InsideWire(endpoint, target.path, "", replace(caller, rate_limit=None))
     try:
-        # The bundle's own time-out comes first.
-        yield Server(
-            wire, seconds=limits.MAX_CALL_SECONDS + 5, time_starting=lambda: warm_up.seconds
-        )
+        yield Server(wire, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds)
     finally:
         await endpoint.close()
         await upstreams.close()
