@@ -1,3 +1,5 @@
+"""The registry as a Django app."""
+
 from django.apps import AppConfig
 
 
@@ -5,5 +7,5 @@ class RegistryConfig(AppConfig):
     name = "registry"
 
     def ready(self) -> None:
-        # For their signal receivers.
+        # For its signal receivers. It imports models, so it must wait until Django is set up.
         import registry.directory.caller_loading  # noqa: F401

@@ -1,3 +1,5 @@
+"""The registry's Celery tasks: syncs, health checks, embedding, webhooks and pruning."""
+
 from celery import shared_task
 from django.utils import timezone
 
@@ -6,6 +8,9 @@ from registry.models import AuditEvent, Invitation, UpstreamCredential
 from registry.search import jobs as embedding
 from registry.search import learning
 from registry.sync import health, running, scheduling
+
+# An embedding task that no worker has started by then is dropped, since a later tick sends another.
+EMBED_TASK_SECONDS = 5
 
 
 @shared_task(name="registry.sync")
@@ -18,7 +23,7 @@ def tick() -> None:
     scheduling.rescue_stuck_jobs()
     scheduling.queue_due_syncs()
     if embedding.is_due():
-        embed.apply_async(expires=5)
+        embed.apply_async(expires=EMBED_TASK_SECONDS)
 
 
 @shared_task(name="registry.embed")

@@ -1,4 +1,4 @@
-"""Providers with their models, and the planner's rules."""
+"""The admin's pages for the Playground: providers with their models, and the planner's rules."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin
-from registry.admin.widgets import ListField, MaskingForm, RowsField, secret_field, url_field
+from registry.admin.form_fields import ListField, MaskingForm, RowsField, secret_field, url_field
 from registry.lib import addresses
 from registry.lib.threads import run_async
 from registry.outbound.http import Http
@@ -25,16 +25,16 @@ class ProviderForm(MaskingForm):
     api_key = secret_field("API key")
 
 
-class ModelForm(forms.ModelForm[ChatModel]):
+class ChatModelForm(forms.ModelForm[ChatModel]):
     rejected_options = ListField(
         required=False,
         help_text="Filled in when the model refuses an option. Empty it to try again.",
     )
 
 
-class ModelInline(admin.TabularInline[ChatModel, Provider]):
+class ChatModelInline(admin.TabularInline[ChatModel, Provider]):
     model = ChatModel
-    form = ModelForm
+    form = ChatModelForm
     extra = 0
     fields = ["name", "input_price", "output_price", "is_default", "rejected_options"]
 
@@ -43,7 +43,7 @@ class ModelInline(admin.TabularInline[ChatModel, Provider]):
 class ProviderAdmin(PortalAdmin):
     form = ProviderForm
     change_form_template = "testbench/admin/provider_form.html"
-    inlines = [ModelInline]
+    inlines = [ChatModelInline]
     fields = ["name", "preset", "url", "api_key", "timeout_seconds"]
     list_display = ["name", "preset", "shown_url"]
 
@@ -56,6 +56,7 @@ class ProviderAdmin(PortalAdmin):
         return [path("<int:pk>/test/", test, name="testbench_provider_test"), *super().get_urls()]
 
     def test_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        """List the provider's models, or add those that were ticked in that list."""
         provider = self.object_or_404(request, pk)
         if chosen := request.POST.getlist("model"):
             for name in filter(str.isprintable, chosen):
@@ -73,6 +74,7 @@ class ProviderAdmin(PortalAdmin):
 
 
 async def _listed_models(provider: ProviderSpec) -> list[str]:
+    # Imported here, since it loads the heavy openai package.
     from testbench.playground.agent.providers import list_models
 
     http = Http(settings.ADDRESS_POLICY)
@@ -83,7 +85,7 @@ async def _listed_models(provider: ProviderSpec) -> list[str]:
 
 
 class ArgumentRows(RowsField):
-    """Unlike in a mapping, a name may have several rows."""
+    """A rule's arguments as rows. Unlike in a mapping, a name may have several."""
 
     def to_python(self, value: Any) -> Any:
         return [[cell.strip() for cell in row] for row in value or []]

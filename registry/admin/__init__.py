@@ -1,3 +1,25 @@
-from registry.admin import bundles, jobs, keys, routes, search, settings, teams, tools, webhooks
+"""The registry's pages in the admin. Importing a module registers its models."""
 
-__all__ = ["bundles", "jobs", "keys", "routes", "search", "settings", "teams", "tools", "webhooks"]
+from registry.admin import (
+    bundles,
+    keys,
+    routes,
+    search,
+    settings,
+    sync_jobs,
+    teams,
+    tools,
+    webhooks,
+)
+
+__all__ = [
+    "bundles",
+    "keys",
+    "routes",
+    "search",
+    "settings",
+    "sync_jobs",
+    "teams",
+    "tools",
+    "webhooks",
+]

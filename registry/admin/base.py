@@ -1,3 +1,5 @@
+"""What the portal's admin pages have in common."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -8,12 +10,12 @@ from django.utils.html import format_html
 from registry.models import AuditEvent
 
 
-def _audit(request: HttpRequest, row: Model, what: str) -> None:
-    AuditEvent.objects.note_change(request.user.get_username(), row, what)
+def _audit(request: HttpRequest, row: Model, message: str) -> None:
+    AuditEvent.objects.note_change(request.user.get_username(), row, message)
 
 
 class PortalAdmin(admin.ModelAdmin[Any]):
-    """What it writes to the admin's history also goes to the audit trail."""
+    """Writes each entry of the admin's history to the audit trail too."""
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         _audit(request, obj, "Added in the admin.")
@@ -30,7 +32,8 @@ class PortalAdmin(admin.ModelAdmin[Any]):
         return super().log_deletions(request, queryset)
 
     def object_or_404(self, request: HttpRequest, pk: int) -> Any:
-        if (row := self.get_object(request, str(pk))) is None:
+        row = self.get_object(request, str(pk))
+        if row is None:
             raise Http404
         return row
 

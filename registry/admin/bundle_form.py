@@ -1,9 +1,11 @@
+"""The form in which admins, and a team's maintainers, edit a bundle."""
+
 import json
 from typing import Any
 
 from django.core.exceptions import ValidationError
 
-from registry.admin.custom_fields import (
+from registry.admin.custom_entries import (
     PROMPT_CELLS,
     RESOURCE_CELLS,
     TOOL_CELLS,
@@ -12,9 +14,9 @@ from registry.admin.custom_fields import (
     resource_in,
     upload_field,
 )
-from registry.admin.widgets import CommandField, MaskingForm, RowsField, secret_field, url_field
+from registry.admin.form_fields import CommandField, MaskingForm, RowsField, secret_field, url_field
 from registry.models import Bundle, bundle_rules
-from registry.models.credentials import AUTH_FIELDS
+from registry.models.credentials import OAUTH_FIELDS
 
 _WRITE_ONLY = "Values are write-only."
 
@@ -56,7 +58,7 @@ class BundleForm(MaskingForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        # admin.js shows only the fields of the chosen form of bundle.
+        # admin.js shows only the fields of the chosen variant of bundle.
         self.fields["kind"].widget.attrs["data-fields-of"] = json.dumps(bundle_rules.FIELDS_OF)
         self.fields["auth"].required = False
         self.fields["transport"].help_text = "For a command, such as npx or uvx, choose stdio."
@@ -70,22 +72,25 @@ class BundleForm(MaskingForm):
                 self._take_uploads(member)
 
     def _take_uploads(self, member: str) -> None:
-        """Files become rows, and so survive an error elsewhere. One replaces a row of its name."""
+        """Turn uploaded files into rows, so that they survive an error elsewhere in the form.
+
+        An uploaded entry replaces a row of the same name.
+        """
         name = f"custom_{member}"
         field: Any = self.fields[name]
         rows = field.widget.value_from_datadict(self.data, self.files, name)
         for upload in self.files.getlist(f"{name}_files"):
             try:
-                entries = (
-                    [resource_in(upload)]
-                    if member == "resources"
-                    else definitions_in(upload, member)
-                )
+                if member == "resources":
+                    entries = [resource_in(upload)]
+                else:
+                    entries = definitions_in(upload, member)
             except ValidationError as error:
                 self._upload_errors.append((f"{name}_files", error))
                 continue
             added = list(map(field.row_of, entries))
-            rows = [row for row in rows if row[0] not in {new[0] for new in added}] + added
+            added_names = {row[0] for row in added}
+            rows = [row for row in rows if row[0] not in added_names] + added
         for number in range(len(field.cells) + 1):
             self.data.setlist(f"{name}_{number}", [row[number] for row in rows])  # type: ignore[attr-defined]
 
@@ -93,16 +98,17 @@ class BundleForm(MaskingForm):
         return self.cleaned_data["auth"] or Bundle.Auth.KEY
 
     def clean(self) -> dict[str, Any]:
-        """Whatever was left in a field that is now hidden is dropped."""
+        """Drop whatever was left in a field that is now hidden."""
         cleaned = self.cleaned_data
-        form = bundle_rules.variant_of(cleaned.get("kind", ""), cleaned.get("transport", ""))
+        variant = bundle_rules.variant_of(cleaned.get("kind", ""), cleaned.get("transport", ""))
         blank = Bundle()
-        for name in set(bundle_rules.VARYING_FIELDS) - set(bundle_rules.FIELDS_OF.get(form, ())):
+        hidden = set(bundle_rules.VARYING_FIELDS) - set(bundle_rules.FIELDS_OF.get(variant, ()))
+        for name in hidden:
             self.errors.pop(name, None)
             cleaned[name] = getattr(blank, name)
             setattr(self.instance, name, cleaned[name])
         if not Bundle(auth=cleaned.get("auth", "")).uses_oauth:
-            cleaned |= dict.fromkeys(AUTH_FIELDS[1:], "")
+            cleaned |= dict.fromkeys(OAUTH_FIELDS, "")
         for name, error in self._upload_errors:
             self.add_error(name, error)
         super().clean()

@@ -1,16 +1,20 @@
+"""The admin's pages for bundles, with the live status of their syncs and health."""
+
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 from django.utils.html import format_html
 from django.views.decorators.http import require_POST
+from django_htmx.middleware import HtmxDetails
 
 from registry.admin.bundle_form import BundleForm
-from registry.admin.tools import ListWithEmbedding
+from registry.admin.embedding_progress import ListWithEmbedding
 from registry.models import Bundle, SyncJob
 from registry.models.credentials import AUTH_FIELDS
 
@@ -55,15 +59,13 @@ class BundleAdmin(ListWithEmbedding):
         return ["bundle_id"] if obj else []
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Says what else goes, without listing thousands of tools that cannot be deleted alone."""
-        lines = []
+        """Say what else goes, without listing thousands of tools that cannot be deleted alone."""
+        lines: list[str | list[str]] = []
         for bundle in objs:
             routes = bundle.selections.values_list("route__route_key", flat=True)
             effects = [f"Its {bundle.tool_count} tools, its snapshots and its sync jobs"]
-            lines += [
-                f"Bundle: {bundle}",
-                effects + [f"Its place in the route {key}" for key in routes],
-            ]
+            effects += [f"Its place in the route {key}" for key in routes]
+            lines += [f"Bundle: {bundle}", effects]
         return lines, {"bundles": len(objs)}, set(), []
 
     @admin.display(description="bundle", ordering="bundle_id")
@@ -73,24 +75,24 @@ class BundleAdmin(ListWithEmbedding):
 
     @admin.display(description="health", ordering="health")
     def state(self, bundle: Bundle) -> str:
-        return _part("health", bundle)
+        return _render_status("health", bundle)
 
     @admin.display(ordering="tool_count")
     def tools(self, bundle: Bundle) -> str:
-        return _part("tools", bundle)
+        return _render_status("tools", bundle)
 
     @admin.display(description="last sync", ordering="last_sync__finished_at")
     def sync_status(self, bundle: Bundle) -> str:
-        return _part("sync", bundle)
+        return _render_status("sync", bundle)
 
     @admin.display(description="")
     def sync(self, bundle: Bundle) -> str:
-        return _part("button", bundle)
+        return _render_status("button", bundle)
 
     @admin.action(description="Sync Manifest of the selected bundles")
     def sync_selected(self, request: HttpRequest, bundles: QuerySet[Bundle]) -> None:
         jobs = [SyncJob.objects.request(bundle, "admin") for bundle in bundles]
-        self.message_user(request, f"Queued {len(jobs)} sync{'s' * (len(jobs) != 1)}.")
+        self.message_user(request, f"Queued {len(jobs)} sync{pluralize(len(jobs))}.")
 
     def response_add(
         self, request: HttpRequest, obj: Bundle, post_url_continue: str | None = None
@@ -102,29 +104,33 @@ class BundleAdmin(ListWithEmbedding):
         return super().response_add(request, obj, post_url_continue)
 
     def get_urls(self) -> list[URLPattern]:
-        guard = self.admin_site.admin_view
+        admin_view = self.admin_site.admin_view
         return [
             path(
-                "<int:pk>/sync/", guard(require_POST(self.sync_view)), name="registry_bundle_sync"
+                "<int:pk>/sync/",
+                admin_view(require_POST(self.sync_view)),
+                name="registry_bundle_sync",
             ),
-            path("<int:pk>/status/", guard(self.status_view), name="registry_bundle_status"),
+            path("<int:pk>/status/", admin_view(self.status_view), name="registry_bundle_status"),
             *super().get_urls(),
         ]
 
     def sync_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         SyncJob.objects.request(self.object_or_404(request, pk), "admin")
-        if "HX-Request" in request.headers:
+        if HtmxDetails(request):
             return self.status_view(request, pk)
         return redirect("admin:registry_bundle_change", pk)
 
     def status_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         bundle = self.object_or_404(request, pk)
         if "panel" in request.GET:
-            return HttpResponse(_part("panel", bundle))
-        also = [_part(name, bundle, out_of_band=True) for name in ("health", "tools")]
-        return HttpResponse("".join([_part("sync", bundle), *also]))
+            return HttpResponse(_render_status("panel", bundle))
+        other_cells = [
+            _render_status(name, bundle, out_of_band=True) for name in ("health", "tools")
+        ]
+        return HttpResponse("".join([_render_status("sync", bundle), *other_cells]))
 
 
-def _part(name: str, bundle: Bundle, *, out_of_band: bool = False) -> str:
+def _render_status(name: str, bundle: Bundle, *, out_of_band: bool = False) -> str:
     context = {"bundle": bundle, "out_of_band": out_of_band}
     return render_to_string(f"registry/admin/status/{name}.html", context)

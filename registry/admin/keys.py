@@ -1,3 +1,5 @@
+"""The admin's pages for issuing, rotating and revoking keys."""
+
 from typing import Any
 
 from django import forms
@@ -8,7 +10,7 @@ from django.urls import URLPattern, path
 
 from registry.access.callers import SCOPE_FORMS
 from registry.admin.base import PortalAdmin, badge
-from registry.admin.widgets import ListField
+from registry.admin.form_fields import ListField
 from registry.models import AppKey
 from registry.models.keys import default_scopes
 
@@ -42,7 +44,11 @@ class KeyAdmin(PortalAdmin):
     list_select_related = ["team", "owner"]
 
     def holder(self, key: AppKey) -> str:
-        return f"user {key.owner}" if key.owner else f"team {key.team}" if key.team else "platform"
+        if key.owner:
+            return f"user {key.owner}"
+        if key.team:
+            return f"team {key.team}"
+        return "platform"
 
     @admin.display(description="scopes")
     def scope_list(self, key: AppKey) -> str:

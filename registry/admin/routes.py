@@ -1,3 +1,5 @@
+"""The admin's pages for routes, and the bundles that each selects."""
+
 from typing import Any
 
 from django import forms
@@ -10,7 +12,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html_join
 
 from registry.admin.base import PortalAdmin
-from registry.admin.widgets import ListField, MaskingForm, OverridesField, secret_field, url_field
+from registry.admin.form_fields import (
+    ListField,
+    MaskingForm,
+    OverridesField,
+    secret_field,
+    url_field,
+)
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
 from registry.models import Route, RouteBundle
@@ -28,8 +36,11 @@ class SelectionForm(forms.ModelForm[RouteBundle]):
     overrides = OverridesField(help_text="Rename or redescribe a tool, on this route only.")
 
     def clean_allow(self) -> list[str] | None:
+        globs: list[str] = self.cleaned_data["allow"]
+        if globs:
+            return globs
         # The API can allow nothing at all, which an untouched empty field must not undo.
-        return self.cleaned_data["allow"] or ([] if self.instance.allow == [] else None)
+        return [] if self.instance.allow == [] else None
 
 
 class SelectionFormSet(forms.BaseInlineFormSet[RouteBundle, Route, forms.ModelForm[RouteBundle]]):
@@ -71,11 +82,9 @@ class RouteAdmin(PortalAdmin):
         return super().get_queryset(request).prefetch_related("selections__bundle")
 
     def get_fieldsets(self, request: HttpRequest, obj: Route | None = None) -> Any:
-        state = (
-            ["mcp_url", "revision", "last_pull", *(["clashes"] if self.clashes(obj) else [])]
-            if obj
-            else []
-        )
+        state = ["mcp_url", "revision", "last_pull"] if obj else []
+        if obj and self.clashes(obj):
+            state.append("clashes")
         return [
             (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
             ("Search", {"fields": ["mode", "scoring", "learning"]}),
@@ -89,7 +98,7 @@ class RouteAdmin(PortalAdmin):
         return ["route_key", "mcp_url", "revision", "last_pull", "clashes"] if obj else []
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        # Revisions are settled when a directory is loaded.
+        # Loading the directory brings the revisions up to date.
         live.refresh()
         return super().changelist_view(request, extra_context)
 
@@ -110,4 +119,6 @@ class RouteAdmin(PortalAdmin):
     @admin.display(description="Name clashes")
     def clashes(self, route: Route) -> str:
         found = clashes_in(live.current, route.route_key)
-        return format_html_join("", '<p class="problem-warning">{}</p>', zip(found, strict=True))
+        return format_html_join(
+            "", '<p class="problem-warning">{}</p>', [(clash,) for clash in found]
+        )

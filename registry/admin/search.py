@@ -1,3 +1,5 @@
+"""The admin's pages for what search has learned, and for searches that led to no call."""
+
 from typing import Any
 
 from django.contrib import admin

@@ -1,3 +1,5 @@
+"""The admin's page for the portal's settings."""
+
 from typing import Any
 
 from django.contrib import admin

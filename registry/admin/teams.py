@@ -1,3 +1,5 @@
+"""The admin's pages for teams, their members and their grants."""
+
 from typing import Any
 
 from django import forms
@@ -8,7 +10,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from registry.admin.base import PortalAdmin
-from registry.admin.widgets import RowsField
+from registry.admin.form_fields import RowsField
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.models import Membership, Team
 

@@ -1,7 +1,8 @@
+"""The admin's pages for published tools, where their search hints are edited."""
+
 from typing import Any
 
 from django import forms
-from django.conf import settings
 from django.contrib import admin
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -9,38 +10,18 @@ from django.shortcuts import render
 from django.urls import URLPattern, path
 from django.utils.text import Truncator
 
-from registry.admin.base import PortalAdmin, ReadOnlyAdmin, code_block
-from registry.admin.widgets import ListField
+from registry.admin.base import ReadOnlyAdmin, code_block
+from registry.admin.embedding_progress import ListWithEmbedding, embedding_progress
+from registry.admin.form_fields import ListField
 from registry.lib import jsontext
-from registry.models import EmbeddingState, Tool
+from registry.models import Tool
 from registry.search.texts import MAX_HINTS
-
-
-def embedding_progress() -> dict[str, Any]:
-    if (model := settings.EMBEDDINGS) is None:
-        return {}
-    done, total = Tool.objects.embedded().count(), Tool.objects.published().count()
-    status = EmbeddingState.objects.values_list("status", flat=True).first() or ""
-    return {
-        "model": model.label,
-        "done": done,
-        "total": total,
-        "status": status,
-        "is_going": done < total,
-    }
-
-
-class ListWithEmbedding(PortalAdmin):
-    change_list_template = "registry/admin/list_with_embedding.html"
-
-    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        return super().changelist_view(request, {"embedding": embedding_progress()})
 
 
 class HintsForm(forms.ModelForm[Tool]):
     example_queries = ListField(
         required=False,
-        parts_at_commas=False,
+        splits_at_commas=False,
         help_text="One a line: what an agent might search for.",
     )
     tags = ListField(required=False, help_text="Words that should find the tool.")

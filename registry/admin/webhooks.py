@@ -1,3 +1,5 @@
+"""The admin's pages for webhooks, testing them, and their deliveries."""
+
 from typing import Any
 
 from django import forms
@@ -8,7 +10,7 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, badge
-from registry.admin.widgets import MaskingForm, wide_input
+from registry.admin.form_fields import MaskingForm, wide_input
 from registry.events import webhooks
 from registry.lib.threads import run_async
 from registry.models import Delivery, Webhook
@@ -32,7 +34,7 @@ class WebhookAdmin(PortalAdmin):
     list_display = ["name", "format", "enabled"]
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Its deliveries go with it, though they cannot be deleted alone."""
+        """List only the webhooks. Their deliveries go too, though none can be deleted alone."""
         return [f"Webhook: {hook}" for hook in objs], {"webhooks": len(objs)}, set(), []
 
     def get_urls(self) -> list[URLPattern]:

@@ -1,1 +1,4 @@
-"""The REST API under /api/portal."""
+"""The REST API under /api/portal.
+
+The docstrings of its views, serializers and fields are published in the OpenAPI document.
+"""

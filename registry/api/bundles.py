@@ -1,12 +1,14 @@
+"""The API for bundles: /api/portal/bundles."""
+
 import shlex
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 
-from registry.api.jobs import JobSerializer
 from registry.api.permissions import Maintainers, access_of, caller, managed_bundle
 from registry.api.serializing import Choice, RowSerializer, Text
+from registry.api.sync_jobs import JobSerializer
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
 from registry.lib.jsontext import JsonObject
@@ -34,12 +36,12 @@ class CommandField(serializers.Field[list[str], Any, list[str] | None, Any]):
         return value or None
 
 
-def _mapping(help_text: str, *, trim: bool = True) -> serializers.DictField:
+def _mapping_field(help_text: str, *, trim: bool = True) -> serializers.DictField:
     values = serializers.CharField(allow_null=True, allow_blank=True, trim_whitespace=trim)
     return serializers.DictField(child=values, required=False, allow_null=True, help_text=help_text)
 
 
-def _entries(source: str, help_text: str) -> serializers.ListField:
+def _entries_field(source: str, help_text: str) -> serializers.ListField:
     entry = serializers.DictField()
     return serializers.ListField(
         child=entry, source=source, required=False, allow_null=True, help_text=help_text
@@ -60,19 +62,19 @@ class BundleSerializer(RowSerializer):
     url = Text(help_text="Its password and query values read as a mask.")
     baseUrl = Text(source="base_url")
     toolNamePrefix = Text(source="tool_name_prefix")
-    endpoints = _mapping("By tool name: a URL, or a path that starts with /.")
-    tools = _entries("custom_tools", "As in a manifest, each with an endpoint.")
-    prompts = _entries("custom_prompts", "Each with a name, messages, and any arguments.")
-    resources = _entries("custom_resources", "Each with a uri, and text or a blob.")
+    endpoints = _mapping_field("By tool name: a URL, or a path that starts with /.")
+    tools = _entries_field("custom_tools", "As in a manifest, each with an endpoint.")
+    prompts = _entries_field("custom_prompts", "Each with a name, messages, and any arguments.")
+    resources = _entries_field("custom_resources", "Each with a uri, and text or a blob.")
     transport = Choice(Bundle.Transport.values)
     command = CommandField(required=False, allow_null=True)
-    env = _mapping(_WRITE_ONLY, trim=False)
+    env = _mapping_field(_WRITE_ONLY, trim=False)
     isolation = Choice(Bundle.Isolation.values)
     era = Choice(Bundle.Era.values)
     apiKey = Text(source="api_key", write_only=True)
     apiKeyConfigured = serializers.SerializerMethodField()
     apiKeyHeader = Text(source="api_key_header")
-    headers = _mapping(_WRITE_ONLY)
+    headers = _mapping_field(_WRITE_ONLY)
     auth = Choice(Bundle.Auth.values)
     oauthIssuer = Text(source="oauth_issuer")
     oauthClientId = Text(source="oauth_client_id")
@@ -106,16 +108,19 @@ class BundleSerializer(RowSerializer):
         return bool(bundle.oauth_client_secret)
 
     def to_representation(self, instance: Bundle) -> JsonObject:
-        read = super().to_representation(instance)
-        return read | {"apiKeyHeader": instance.api_key_header or default_key_header(instance.kind)}
+        members = super().to_representation(instance)
+        members["apiKeyHeader"] = instance.api_key_header or default_key_header(instance.kind)
+        return members
 
     def assign(self, instance: Bundle, name: str, value: Any) -> None:
-        if name in ("headers", "env"):
-            fold = str.lower if name == "headers" else str
-            sent = set(map(fold, value))
-            value = {
-                k: v for k, v in getattr(instance, name).items() if fold(k) not in sent
-            } | value
+        # The names that were left out of these two mappings are kept.
+        if name == "headers":
+            sent = {header.lower() for header in value}
+            kept = {key: mask for key, mask in instance.headers.items() if key.lower() not in sent}
+            value = kept | value
+        elif name == "env":
+            kept = {key: mask for key, mask in instance.env.items() if key not in value}
+            value = kept | value
         if isinstance(value, dict):
             value = {key: entry for key, entry in value.items() if entry is not None}
         setattr(instance, name, value)

@@ -1,4 +1,4 @@
-"""Every error of the API is a problem document."""
+"""The API's errors, each of which is answered with an RFC 9457 problem document."""
 
 from collections.abc import Iterator, Mapping
 from http import HTTPStatus
@@ -27,16 +27,17 @@ def problem(
 
 
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpResponse | None:
+    """Answer an exception of a view. Returns None for an unexpected one, which Django handles."""
     if isinstance(error, ModelValidationError):
         by_field = {
-            camel_case(field.removeprefix("custom_")): found
-            for field, found in error.message_dict.items()
+            camel_case(field.removeprefix("custom_")): faults
+            for field, faults in error.message_dict.items()
         }
         error = exceptions.ValidationError(by_field)
     if isinstance(error, exceptions.ValidationError):
         details = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
         errors = {str(field): list(messages(detail)) for field, detail in details.items()}
-        summary = " ".join(f"{field}: {' '.join(found)}" for field, found in errors.items())
+        summary = " ".join(f"{field}: {' '.join(faults)}" for field, faults in errors.items())
         return problem(400, summary, errors)
     if isinstance(error, Http404):
         return problem(404, str(error))
@@ -52,7 +53,7 @@ def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpRespon
 
 
 def messages(detail: Any) -> Iterator[str]:
-    """Nested errors as flat sentences that say where they are."""
+    """Flatten nested errors into sentences that say where each is."""
     if isinstance(detail, dict):
         for key, inner in detail.items():
             place = f"item {key + 1}" if isinstance(key, int) else key

@@ -1,4 +1,4 @@
-"""The API reads and writes JSON, and nothing else."""
+"""The API's parser and renderer. It reads and writes JSON, and nothing else."""
 
 from collections.abc import Mapping
 from typing import IO, Any

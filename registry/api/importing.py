@@ -1,3 +1,5 @@
+"""The API for importing a client's configuration file, or an export: /api/portal/import."""
+
 from typing import Any
 
 from drf_spectacular.types import OpenApiTypes
@@ -14,7 +16,7 @@ from registry.transfer.importing import as_json, import_file
 
 class ImportView(APIView):
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
-        # A session's CSRF check would use the stream up.
+        # Read first, since a session's CSRF check would use the stream up.
         self._file = request.body
         super().initial(request, *args, **kwargs)
 
@@ -26,10 +28,8 @@ class ImportView(APIView):
     )
     def post(self, request: Request) -> Response:
         """The body is the file as it is saved, under any content type."""
-        if (dry_run := request.query_params.get("dryRun", "false").lower()) not in (
-            "true",
-            "false",
-        ):
+        dry_run = request.query_params.get("dryRun", "false").lower()
+        if dry_run not in ("true", "false"):
             raise exceptions.ValidationError({"dryRun": "This must be true or false."})
         try:
             lines = import_file(self._file, {}, author(request), dry_run=dry_run == "true")

@@ -1,3 +1,5 @@
+"""The API for issuing, rotating and revoking keys: /api/portal/keys."""
+
 from typing import Any
 
 from django.db import transaction

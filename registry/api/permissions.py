@@ -19,20 +19,29 @@ from registry.events.live_log import log_accepted_key, log_refused_key
 from registry.models import Bundle
 
 
+def _caller_with_key(request: Request, key: str) -> Caller:
+    key_caller = live.caller_for_key(key)
+    if key_caller is None:
+        log_refused_key(request.path)
+        raise exceptions.AuthenticationFailed(KEY_REFUSED)
+    log_accepted_key(key_caller)
+    count_request(key_caller)
+    return key_caller
+
+
 class CallerAuthentication(SessionAuthentication):
-    """Puts the Caller in request.auth."""
+    """Accepts a key or a browser session, and puts the Caller in request.auth."""
 
     def authenticate(self, request: Request) -> tuple[Any, Caller] | None:
-        if (key := presented_key(request.headers)) is not None:
-            if caller := live.caller_for_key(key):
-                log_accepted_key(caller)
-                count_request(caller)
-                return AnonymousUser(), caller
-            log_refused_key(request.path)
-            raise exceptions.AuthenticationFailed(KEY_REFUSED)
-        if (found := super().authenticate(request)) and (caller := caller_of_user(found[0])):
-            return found[0], caller
-        return None
+        key = presented_key(request.headers)
+        if key is not None:
+            return AnonymousUser(), _caller_with_key(request, key)
+        signed_in = super().authenticate(request)
+        if signed_in is None:
+            return None
+        user, _ = signed_in
+        user_caller = caller_of_user(user)
+        return (user, user_caller) if user_caller else None
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
@@ -65,14 +74,18 @@ def require(request: Request, scope: str) -> None:
     require_allowed(has_scope(caller(request), scope))
 
 
-def hide(request: Request, scope: str, missing: str) -> NoReturn:
-    """For what is missing or another team's. A platform key is first told what scope it lacks."""
+def hide(request: Request, scope: str, message: str) -> NoReturn:
+    """Answer alike for what is missing and for what is another team's: with 404.
+
+    A platform key that lacks the scope is told so instead, whether or not the thing exists.
+    """
     if not (caller(request).is_user or caller(request).ceilings):
         require(request, scope)
-    raise Http404(missing)
+    raise Http404(message)
 
 
 def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle:
+    """Find a bundle that the caller may know of, by holding the scope or in any other way."""
     bundle = Bundle.objects.for_reading().filter(bundle_id=bundle_id).first()
     if bundle and (has_scope(caller(request), scope) or bundle.is_known_to(access_of(request))):
         return bundle
@@ -80,6 +93,7 @@ def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle
 
 
 def managed_bundle(request: Request, bundle_id: str) -> Bundle:
+    """Find a bundle of which the caller is an admin or a maintainer."""
     bundle = known_bundle(request, bundle_id)
     require_allowed(access_of(request).has_role(bundle.team_id, "maintainer"))
     return bundle
@@ -91,7 +105,7 @@ class AnyCaller(BasePermission):
 
 
 class Maintainers(BasePermission):
-    """For a collection. Each row decides for itself, so that another team's can look missing."""
+    """Guards a collection. A single row is left to its view, so another team's can look missing."""
 
     def has_permission(self, request: Request, view: Any) -> bool:
         access = access_of(request)

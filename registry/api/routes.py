@@ -1,3 +1,5 @@
+"""The API for routes: /api/portal/routes."""
+
 from typing import Any
 
 from django.core.exceptions import ValidationError as ModelValidationError
@@ -16,14 +18,14 @@ from registry.models import Bundle, Route, RouteBundle
 from registry.models.routes import repeated_override
 
 
-def _globs() -> serializers.ListField:
+def _globs_field() -> serializers.ListField:
     return serializers.ListField(child=serializers.CharField(), required=False, allow_null=True)
 
 
 class SelectionSerializer(StrictSerializer):
     bundleId = serializers.CharField()
-    allow = _globs()
-    deny = _globs()
+    allow = _globs_field()
+    deny = _globs_field()
     overrides = serializers.DictField(required=False, allow_null=True)
 
 
@@ -33,12 +35,14 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
     def to_internal_value(self, data: Any) -> RouteBundle:
         if not isinstance(data, str | dict):
             raise serializers.ValidationError("This must be a bundle ID or an object.")
-        fields = SelectionSerializer().run_validation(
-            {"bundleId": data} if isinstance(data, str) else data
-        )
+        if isinstance(data, str):
+            data = {"bundleId": data}
+        fields = SelectionSerializer().run_validation(data)
         bundle_id = fields["bundleId"]
-        bundle = names.is_legal(bundle_id) and Bundle.objects.filter(bundle_id=bundle_id).first()
-        if not bundle:
+        bundle = None
+        if names.is_legal(bundle_id):
+            bundle = Bundle.objects.filter(bundle_id=bundle_id).first()
+        if bundle is None:
             raise serializers.ValidationError(f"There is no bundle {bundle_id!r}.")
         selection = RouteBundle(
             bundle=bundle,
@@ -53,10 +57,13 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
         return selection
 
     def to_representation(self, value: RouteBundle) -> Any:
-        narrowing: JsonObject = {} if value.allow is None else {"allow": value.allow}
-        narrowing |= {
-            name: rule for name in ("deny", "overrides") if (rule := getattr(value, name))
-        }
+        narrowing: JsonObject = {}
+        if value.allow is not None:
+            narrowing["allow"] = value.allow
+        if value.deny:
+            narrowing["deny"] = value.deny
+        if value.overrides:
+            narrowing["overrides"] = value.overrides
         bundle_id = value.bundle.bundle_id
         return {"bundleId": bundle_id, **narrowing} if narrowing else bundle_id
 
@@ -122,5 +129,5 @@ class RouteViewSet(ConfigurationViewSet):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        # Revisions are settled when a directory is loaded.
+        # Loading the directory brings the revisions up to date.
         live.refresh()

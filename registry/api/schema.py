@@ -1,4 +1,4 @@
-"""The OpenAPI document."""
+"""Adjustments to the OpenAPI document that drf-spectacular generates."""
 
 from typing import Any
 
@@ -21,5 +21,5 @@ class Schema(AutoSchema):
 
 
 def without_trailing_slashes(endpoints: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    """Each path answers in two spellings, and is documented in one."""
+    """Document each path once, though it also answers with a trailing slash."""
     return [endpoint for endpoint in endpoints if not endpoint[0].endswith("/")]

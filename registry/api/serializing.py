@@ -41,11 +41,15 @@ class StrictSerializer(serializers.Serializer[Any]):
     def run_validation(self, data: Any = serializers.empty) -> Any:
         if not isinstance(data, Mapping):
             raise serializers.ValidationError({"body": "A JSON object is expected."})
-        errors: JsonObject = {
-            name: fault for name, value in data.items() if (fault := self._fault(name, value))
-        }
+        errors: JsonObject = {}
+        well_typed = {}
+        for name, value in data.items():
+            if fault := self._fault(name, value):
+                errors[name] = fault
+            else:
+                well_typed[name] = value
         try:
-            validated = super().run_validation({k: v for k, v in data.items() if k not in errors})
+            validated = super().run_validation(well_typed)
         except serializers.ValidationError as error:
             errors = serializers.as_serializer_error(error) | errors
         if errors:
@@ -54,12 +58,14 @@ class StrictSerializer(serializers.Serializer[Any]):
 
     def _fault(self, name: str, value: Any) -> str | None:
         if name not in self.fields:
-            near = get_close_matches(name, list(self.fields), n=1)
-            return "There is no such field." + (f" Did you mean {near[0]}?" if near else "")
+            similar = get_close_matches(name, list(self.fields), n=1)
+            suggestion = f" Did you mean {similar[0]}?" if similar else ""
+            return f"There is no such field.{suggestion}"
         field = self.fields[name]
+        if field.read_only or value is None:
+            return None
         for field_class, types, expected in _JSON_TYPES:
-            is_checked = isinstance(field, field_class) and not field.read_only
-            if is_checked and value is not None and type(value) not in types:
+            if isinstance(field, field_class) and type(value) not in types:
                 return f"This must be {expected}."
         return None
 
@@ -68,7 +74,7 @@ class RowSerializer(StrictSerializer):
     """Writes a row with masked secrets, so that the model's clean() decides which are kept."""
 
     model: ClassVar[Any]
-    # PUT resets what it leaves out, but for these.
+    # PUT resets the fields that it leaves out, except these.
     kept_on_put: ClassVar[tuple[str, ...]] = ()
 
     def to_representation(self, instance: Any) -> JsonObject:
@@ -83,10 +89,13 @@ class RowSerializer(StrictSerializer):
         instance.mask_secrets()
         for column in self.model._meta.fields:
             name = column.name
-            if validated_data.get(name) is not None or (name in validated_data and column.null):
-                self.assign(instance, name, validated_data[name])
-            elif name in validated_data or self._is_reset(column):
+            if name not in validated_data:
+                if self._is_reset_if_left_out(name):
+                    setattr(instance, name, column.get_default())
+            elif validated_data[name] is None and not column.null:
                 setattr(instance, name, column.get_default())
+            else:
+                self.assign(instance, name, validated_data[name])
         self.complete(instance, validated_data)
         instance.full_clean()
         instance.save()
@@ -98,9 +107,10 @@ class RowSerializer(StrictSerializer):
     def complete(self, instance: Any, validated_data: JsonObject) -> None:
         """Fill in what follows from the rest."""
 
-    def _is_reset(self, column: Any) -> bool:
-        is_writable = any(f.source == column.name and not f.read_only for f in self.fields.values())
-        return is_writable and not self.partial and column.name not in self.kept_on_put
+    def _is_reset_if_left_out(self, name: str) -> bool:
+        if self.partial or name in self.kept_on_put:
+            return False
+        return any(field.source == name and not field.read_only for field in self.fields.values())
 
 
 class ProblemSerializer(serializers.Serializer[Any]):

@@ -1,3 +1,5 @@
+"""The API for teams, /api/portal/teams, and the member `team` of what a team can own."""
+
 from typing import Any
 
 from django.contrib.auth.models import User
@@ -21,16 +23,18 @@ class TeamField(serializers.CharField):
         super().__init__(required=False, allow_null=True, **kwargs)
 
     def run_validation(self, data: Any = serializers.empty) -> Any:
-        if (name := super().run_validation(data)) is None:
+        name = super().run_validation(data)
+        if name is None:
             return None
-        team, request = Team.objects.filter(name=name).first(), self.context.get("request")
+        team = Team.objects.filter(name=name).first()
+        request = self.context.get("request")
         if team is None or (request and not access_of(request).has_role(team.pk)):
             raise serializers.ValidationError(f"There is no team {name!r}.")
         return team
 
 
 def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Team | None:
-    """The team that a row is to have. Someone with one team need not name it."""
+    """Decide which team a row is to belong to. A caller with one team need not name it."""
     access = access_of(request)
     team: Team | None = sent.get("team", row.team)
     if team is None and "team" not in sent and not access.caller.is_admin:
@@ -41,16 +45,17 @@ def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Tea
     return team
 
 
-def _names(help_text: str) -> serializers.ListField:
+def _names_field(help_text: str) -> serializers.ListField:
     return serializers.ListField(child=serializers.CharField(), required=False, help_text=help_text)
 
 
-def _roles(help_text: str) -> serializers.DictField:
+def _roles_field(help_text: str) -> serializers.DictField:
     role = serializers.ChoiceField(ROLES)
     return serializers.DictField(child=role, required=False, help_text=help_text)
 
 
-def _rows(rows: Any, column: str, names: Any) -> dict[str, Any]:
+def _find_by_names(rows: Any, column: str, names: Any) -> dict[str, Any]:
+    """Look rows up by a column, and refuse a name that has none."""
     wanted = [name for name in names if name.isprintable()]
     found = {getattr(row, column): row for row in rows.filter(**{f"{column}__in": wanted})}
     if missing := [name for name in names if name not in found]:
@@ -61,10 +66,10 @@ def _rows(rows: Any, column: str, names: Any) -> dict[str, Any]:
 
 class TeamSerializer(StrictSerializer):
     name = serializers.CharField(required=False)
-    routes = _names("The keys of the routes that it may use.")
-    bundles = _names("The IDs of the bundles that it may use, beside its own.")
-    members = _roles("By user name.")
-    groups = _roles("By the name of a group at the OIDC provider.")
+    routes = _names_field("The keys of the routes that it may use.")
+    bundles = _names_field("The IDs of the bundles that it may use, beside its own.")
+    members = _roles_field("By user name.")
+    groups = _roles_field("By the name of a group at the OIDC provider.")
 
     def to_representation(self, instance: Team) -> JsonObject:
         return {
@@ -76,13 +81,13 @@ class TeamSerializer(StrictSerializer):
         }
 
     def validate_routes(self, keys: list[str]) -> list[Route]:
-        return list(_rows(Route.objects, "route_key", keys).values())
+        return list(_find_by_names(Route.objects, "route_key", keys).values())
 
     def validate_bundles(self, ids: list[str]) -> list[Bundle]:
-        return list(_rows(Bundle.objects, "bundle_id", ids).values())
+        return list(_find_by_names(Bundle.objects, "bundle_id", ids).values())
 
     def validate_members(self, roles: dict[str, str]) -> dict[User, str]:
-        users = _rows(User.objects.exclude(username=SYSTEM_USERNAME), "username", roles)
+        users = _find_by_names(User.objects.exclude(username=SYSTEM_USERNAME), "username", roles)
         return {users[name]: role for name, role in roles.items()}
 
     def create(self, validated_data: JsonObject) -> Team:
@@ -98,6 +103,7 @@ class TeamSerializer(StrictSerializer):
         for name in fields.keys() & {"routes", "bundles"}:
             getattr(instance, name).set(fields[name])
         if "members" in fields:
+            # A member who is not listed gets no role, and so is removed.
             leaving = {member.user: None for member in instance.memberships.all()}
             for user, role in (leaving | fields["members"]).items():
                 instance.set_role(user, role, author(self.context["request"]))
@@ -112,9 +118,6 @@ class TeamViewSet(ConfigurationViewSet):
     lookup_field = "name"
 
     def filter_queryset(self, queryset: Any) -> Any:
-        is_list = self.action == "list"
-        return (
-            queryset.prefetch_related("routes", "bundles", "memberships__user")
-            if is_list
-            else queryset
-        )
+        if self.action == "list":
+            return queryset.prefetch_related("routes", "bundles", "memberships__user")
+        return queryset

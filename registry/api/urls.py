@@ -1,3 +1,5 @@
+"""The URLs of the registry's API, below /api/portal."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -5,12 +7,12 @@ from django.urls import URLPattern, path, register_converter
 from django.urls.converters import IntConverter, StringConverter
 
 from registry.api.bundles import BundleViewSet
-from registry.api.documents import DocumentView
+from registry.api.change_control import PublishView, RejectView, SnapshotsView
 from registry.api.importing import ImportView
-from registry.api.jobs import JobView, SyncView
 from registry.api.keys import KeyViewSet
+from registry.api.registry_documents import DocumentView
 from registry.api.routes import RouteViewSet
-from registry.api.snapshots import PublishView, RejectView, SnapshotsView
+from registry.api.sync_jobs import JobView, SyncView
 from registry.api.teams import TeamViewSet
 from registry.catalog import names
 
@@ -20,6 +22,7 @@ class IdConverter(StringConverter):
 
 
 class RowNumberConverter(IntConverter):
+    # A longer number would overflow the database's integers.
     regex = "[0-9]{1,18}"
 
 
@@ -30,7 +33,7 @@ register_converter(RowNumberConverter, "number")
 def with_optional_slash(
     route: str, view: Callable[..., Any], name: str | None = None
 ) -> list[URLPattern]:
-    """With and without a trailing slash, since a redirect would lose a POST's body."""
+    """Route a path with and without a trailing slash, since a redirect would lose a POST's body."""
     return [path(route, view, name=name), path(f"{route}/", view)]
 
 

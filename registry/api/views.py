@@ -19,6 +19,7 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import release_connection, stopping
 from registry.models import PortalState
 
+# A waiting request holds a thread, so it must end some time.
 MAX_WAIT_SECONDS = 300
 
 
@@ -27,24 +28,29 @@ def wait_parameter(description: str) -> OpenApiParameter:
 
 
 def wait_seconds(request: Request, default: float) -> float:
+    """Read how long the client is willing to wait, from the query parameter `wait`."""
     try:
         seconds = float(request.query_params.get("wait", default))
     except ValueError:
         seconds = math.nan
-    if not seconds >= 0:
+    if math.isnan(seconds) or seconds < 0:
         raise exceptions.ValidationError({"wait": "This must be a number of seconds, 0 or more."})
     return min(seconds, MAX_WAIT_SECONDS)
 
 
 def waiting(seconds: float, step: float) -> Iterator[float]:
-    """Yields how long to wait next, with no database connection held, until time is up."""
+    """Yield how long to pause next, with no database connection held, until the time is up."""
     deadline = time.monotonic() + seconds
-    while (left := deadline - time.monotonic()) > 0 and not stopping.is_set():
+    while not stopping.is_set():
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return
         release_connection()
         yield min(step, left)
 
 
 def author(request: Request) -> Author:
+    """Name the request's caller for the audit trail."""
     if isinstance(request.user, User):
         return Author("through the API", request.user)
     key = caller(request)
@@ -96,4 +102,6 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
             instance.delete()
 
     def read_back(self, row: Any) -> JsonObject:
-        return dict(self.get_serializer(self.get_queryset().filter(pk=row.pk).first() or row).data)
+        """Serialize a row that was just written, with what the queryset adds to it."""
+        stored = self.get_queryset().filter(pk=row.pk).first()
+        return dict(self.get_serializer(stored or row).data)

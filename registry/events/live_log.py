@@ -37,6 +37,7 @@ class Entry:
     bundle_id: str = ""
     time: float = 0
     id: int = 0
+    # Another of the portal's processes wrote it.
     is_from_elsewhere: bool = False
 
     def is_visible(self, access: Access) -> bool:
@@ -46,12 +47,13 @@ class Entry:
 
     def as_json(self, *, with_detail: bool) -> JsonObject:
         moment = datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds")
+        message = f"{self.message} {self.detail}" if with_detail else self.message
         return {
             "id": self.id,
             "timestamp": moment.replace("+00:00", "Z"),
             "level": self.level,
             "category": self.category,
-            "message": f"{self.message} {self.detail * with_detail}".strip(),
+            "message": message.strip(),
         }
 
 
@@ -67,9 +69,11 @@ def visible_entries(
 
 
 class LogStream:
+    """The newest entries, in the order of their IDs. Readers ask for those after an ID."""
+
     def __init__(self) -> None:
         self._entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
-        self._unworded: deque[tuple[float, Callable[[], Entry]]] = deque()
+        self._pending: deque[tuple[float, Callable[[], Entry]]] = deque()
         self._lock = threading.Lock()
         self._last_id = 0
         self._logged_at: dict[Hashable, float] = {}
@@ -89,36 +93,43 @@ class LogStream:
         redactor: Redactor | None = None,
     ) -> None:
         redactor = redactor or self._patterns_only
-        message, detail = one_line(message, redactor), detail and one_line(detail, redactor)
+        message = one_line(message, redactor)
+        if detail:
+            detail = one_line(detail, redactor)
         self.add(Entry(level, category, message, detail, caller_id, bundle_id))
 
     def add(self, entry: Entry) -> None:
         self.add_lazily(lambda: entry)
         self.flush()
 
-    def add_lazily(self, word: Callable[[], Entry]) -> None:
-        """Wording many entries in a row is much quicker than one by one. No reader misses any."""
-        self._unworded.append((time.time(), word))
-        if len(self._unworded) >= MAX_PENDING_ENTRIES:
+    def add_lazily(self, build_entry: Callable[[], Entry]) -> None:
+        """Add an entry that is built later, but before anybody reads the log.
+
+        Building many entries in a row is much quicker than one at a time.
+        """
+        self._pending.append((time.time(), build_entry))
+        if len(self._pending) >= MAX_PENDING_ENTRIES:
             self.flush()
         for wake in self._listeners:
             wake()
 
     def flush(self) -> None:
         with self._lock:
-            while self._unworded:
-                now, word = self._unworded.popleft()
-                entry = word()
-                entry.time = entry.time or now
+            while self._pending:
+                added_at, build_entry = self._pending.popleft()
+                entry = build_entry()
+                entry.time = entry.time or added_at
                 # From the clock, so that a reader can resume after a restart of the portal.
-                entry.id = self._last_id = max(self._last_id + 1, int(now * 1e6))
+                self._last_id = max(self._last_id + 1, int(added_at * 1e6))
+                entry.id = self._last_id
                 self._entries.append(entry)
 
     def once_a_minute(self, event: Hashable) -> bool:
-        """True at most once a minute for each event."""
+        """Tell whether to log an event that repeats. True at most once a minute for each event."""
         now = time.monotonic()
         with self._lock:
-            if now - self._logged_at.get(event, -REPEAT_SECONDS) < REPEAT_SECONDS:
+            logged_at = self._logged_at.get(event)
+            if logged_at is not None and now - logged_at < REPEAT_SECONDS:
                 return False
             if len(self._logged_at) >= MAX_ENTRIES:
                 self._logged_at.clear()
@@ -126,7 +137,7 @@ class LogStream:
         return True
 
     def after(self, entry_id: int = 0) -> list[Entry]:
-        """Oldest first."""
+        """The entries with a higher ID, oldest first."""
         self.flush()
         with self._lock:
             newer = list(takewhile(lambda entry: entry.id > entry_id, reversed(self._entries)))
@@ -134,7 +145,7 @@ class LogStream:
 
     def clear(self, *, everywhere: bool = True) -> None:
         with self._lock:
-            self._unworded.clear()
+            self._pending.clear()
             self._entries.clear()
             self._logged_at.clear()
         if everywhere:
@@ -142,7 +153,7 @@ class LogStream:
 
     @contextmanager
     def listening(self, wake: Callable[[], object]) -> Iterator[None]:
-        """`wake` is called after each new entry, in the writer's thread. It must not block."""
+        """Have `wake` called after each new entry, in the writer's thread. It must not block."""
         with self._lock:
             self._listeners += (wake,)
         try:
@@ -153,6 +164,7 @@ class LogStream:
 
 
 def one_line(text: str, redactor: Redactor) -> str:
+    """Redact a text, and fit it on one line of the log."""
     # Redacted with a margin, so that the cut cannot leave half a secret behind.
     text = redactor.text(text[: 8 * MAX_MESSAGE_LENGTH]).strip()
     if "  " in text or not text.isprintable():
@@ -180,7 +192,7 @@ class LogReader:
 def log_accepted_key(caller: Caller) -> None:
     if log.once_a_minute(("authenticated", caller.id)):
         holder = "".join(f" for {ceiling.phrase}" for ceiling in caller.ceilings)
-        how = " by OAuth" * bool(caller.audience)
+        how = " by OAuth" if caller.audience else ""
         log.write(
             "INFO", "auth", f"{caller.label} authenticated{how}{holder}.", caller_id=caller.id
         )

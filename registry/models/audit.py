@@ -1,3 +1,5 @@
+"""The audit trail: who signed in, and who changed access, keys or configuration."""
+
 from datetime import timedelta
 from typing import Self
 
@@ -19,23 +21,29 @@ class Topic(models.TextChoices):
     REVIEW = "review", "Reviews"
 
 
-# By the name of the model. Every other is configuration.
+# The topic of a change, by the name of its model. For any other model it is configuration.
 _TOPICS = {
-    **dict.fromkeys(("user", "team", "membership", "invitation"), Topic.ACCESS),
-    **dict.fromkeys(("appkey", "application"), Topic.KEY),
+    "user": Topic.ACCESS,
+    "team": Topic.ACCESS,
+    "membership": Topic.ACCESS,
+    "invitation": Topic.ACCESS,
+    "appkey": Topic.KEY,
+    "application": Topic.KEY,
 }
 
 
 def _summary(row: models.Model) -> str:
-    """What the row grants, which its name alone would not say."""
+    """Say what the row grants, which its name alone would not."""
     if isinstance(row, User):
         state = "Active" if row.is_active else "Disabled"
-        return f"{state}, {'an' if row.is_superuser else 'no'} admin."
+        role = "an admin" if row.is_superuser else "no admin"
+        return f"{state}, {role}."
     return getattr(row, "summary", "")
 
 
 class AuditQuerySet(models.QuerySet["AuditEvent"]):
     def note(self, topic: Topic, actor: str, subject: str, detail: str) -> None:
+        """Add an event to the audit trail."""
         self.create(
             topic=topic,
             actor=storable(actor)[:300],
@@ -46,6 +54,7 @@ class AuditQuerySet(models.QuerySet["AuditEvent"]):
     def note_change(
         self, actor: str, row: models.Model, what: str, topic: Topic | None = None
     ) -> None:
+        """Add an event about a row. `what` is a sentence, such as "Deleted."."""
         topic = topic or _TOPICS.get(row._meta.model_name or "", Topic.CONFIGURATION)
         detail = f"{what} {_summary(row)}".strip()
         self.note(topic, actor, f"{row._meta.verbose_name} {row}", detail)
@@ -56,7 +65,7 @@ class AuditQuerySet(models.QuerySet["AuditEvent"]):
 
 
 class AuditEvent(models.Model):
-    """Holds names, not references, so that it outlives its user and its subject."""
+    """One event. It holds names, not references, so that it outlives its user and its subject."""
 
     time = models.DateTimeField(default=timezone.now, db_index=True)
     topic = models.CharField(max_length=20, choices=Topic)

@@ -10,6 +10,8 @@ from registry.secrets import encryption
 
 
 class CodedField(models.Field[Any, Any]):
+    """A text column, whose value is encoded when it is written and decoded when it is read."""
+
     def encode(self, value: Any) -> str:
         raise NotImplementedError
 
@@ -26,7 +28,7 @@ class CodedField(models.Field[Any, Any]):
         return None if value is None else self.decode(value)
 
     def value_to_string(self, obj: models.Model) -> str:
-        """dumpdata writes what the column holds, so secrets stay encrypted."""
+        """Give dumpdata what the column holds, so that secrets stay encrypted."""
         return self.encode(self.value_from_object(obj))
 
     def to_python(self, value: Any) -> Any:
@@ -34,7 +36,7 @@ class CodedField(models.Field[Any, Any]):
 
 
 class JsonTextField(CodedField):
-    """Not jsonb, which reorders keys and rejects \\u0000."""
+    """JSON in a text column. It is not jsonb, which reorders keys and rejects \\u0000."""
 
     def encode(self, value: Any) -> str:
         return jsontext.to_text(value)
@@ -59,5 +61,5 @@ class EncryptedTextField(CodedField):
         return encryption.decrypt(stored)
 
     def to_python(self, value: Any) -> Any:
-        is_from_dump = isinstance(value, str) and value.startswith(encryption.MARK)
+        is_from_dump = isinstance(value, str) and value.startswith(encryption.PREFIX)
         return self.decode(value) if is_from_dump else value

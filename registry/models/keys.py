@@ -1,3 +1,5 @@
+"""Keys, with which agents and scripts call the gateway and the API."""
+
 import secrets
 from datetime import datetime, timedelta
 
@@ -23,7 +25,7 @@ def default_scopes() -> list[str]:
 
 
 class AppKey(Configuration):
-    """Only a key's hash is stored. Deleting the row revokes it."""
+    """A key with its scopes. Only the secret's hash is stored. Deleting the row revokes it."""
 
     name = models.CharField(max_length=200, help_text="Who or what holds the key.")
     scopes = JsonTextField(default=default_scopes)
@@ -38,7 +40,7 @@ class AppKey(Configuration):
     )
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
     last_used_at = models.DateTimeField("last call", null=True, editable=False)
-    # The expiry of which webhooks have been told.
+    # The expiry that has been announced to the webhooks.
     announced_expiry = models.DateTimeField(null=True, editable=False)
     # The key's first characters, by which people tell keys apart.
     hint = models.CharField("starts with", max_length=12, editable=False)
@@ -47,8 +49,8 @@ class AppKey(Configuration):
     previous_until = models.DateTimeField(null=True, editable=False)
 
     # An edit that was loaded before a rotation must not bring the old key back.
-    _secret_fields = ("hint", "hash", "previous_hash", "previous_until")
-    state_fields = ("last_used_at", "announced_expiry", *_secret_fields)
+    _rotated_fields = ("hint", "hash", "previous_hash", "previous_until")
+    state_fields = ("last_used_at", "announced_expiry", *_rotated_fields)
 
     class Meta:
         ordering = ["-id"]
@@ -57,8 +59,8 @@ class AppKey(Configuration):
         return self.name
 
     def clean(self) -> None:
-        if bad := [scope for scope in self.scopes if not is_scope(scope)]:
-            message = f"{storable(bad[0])!r} is not a scope. Use {SCOPE_FORMS}."
+        if invalid := [scope for scope in self.scopes if not is_scope(scope)]:
+            message = f"{storable(invalid[0])!r} is not a scope. Use {SCOPE_FORMS}."
             raise ValidationError({"scopes": message})
 
     @property
@@ -67,14 +69,15 @@ class AppKey(Configuration):
 
     @property
     def summary(self) -> str:
-        holder = f" of {self.owner or self.team}" if self.owner or self.team else ""
-        return f"Key {self.hint}…{holder}, with the scopes {', '.join(self.scopes)}."
+        holder = self.owner or self.team
+        of_holder = f" of {holder}" if holder else ""
+        return f"Key {self.hint}…{of_holder}, with the scopes {', '.join(self.scopes)}."
 
     def expire_in(self, days: float | None) -> None:
         self.expires_at = None if days is None else timezone.now() + timedelta(days=days)
 
     def issue(self) -> str:
-        """Save a new key. Its secret is returned this once."""
+        """Save a new key. Returns its secret, which cannot be read again."""
         secret = self._new_secret()
         self.save()
         return secret
@@ -88,21 +91,23 @@ class AppKey(Configuration):
         return secret
 
     def rotate(self, grace_seconds: float = 0) -> str:
-        """The old secret goes on working for the grace period."""
+        """Give the key a new secret, and return it. The old one works for the grace period."""
         self.previous_hash = self.hash
         self.previous_until = timezone.now() + timedelta(seconds=grace_seconds)
         secret = self._new_secret()
-        self.save(update_fields=self._secret_fields)
+        self.save(update_fields=self._rotated_fields)
         return secret
 
     def hashes(self) -> dict[str, datetime | None]:
-        """Each hash that opens this key, and until when."""
+        """The hash of each secret that is accepted for this key, and until when."""
         hashes = {self.hash: self.expires_at}
         if self.previous_until:
-            hashes[self.previous_hash] = min(filter(None, (self.previous_until, self.expires_at)))
+            expires_at = self.expires_at or self.previous_until
+            hashes[self.previous_hash] = min(self.previous_until, expires_at)
         return hashes
 
     def _new_secret(self) -> str:
         secret = f"twk_{secrets.token_urlsafe(32)}"
-        self.hint, self.hash = secret[:8], hash_key(secret)
+        self.hint = secret[:8]
+        self.hash = hash_key(secret)
         return secret

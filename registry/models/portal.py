@@ -1,4 +1,4 @@
-"""The portal's own two rows, and the base of every model that calls depend on."""
+"""The portal's state and its settings, one row each, and the base of all configuration models."""
 
 from typing import Any, Self
 
@@ -20,9 +20,11 @@ validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.MAX_CALL_SE
 
 
 class PortalState(models.Model):
+    """The one row that all of the portal's processes share, and lock before they write."""
+
     # Rises with each change of configuration. Every process polls it.
     generation = models.BigIntegerField(default=0)
-    # Of the last start, for commands that run beside the server.
+    # The URL at the last start, for commands that run beside the server.
     public_url = models.TextField(blank=True)
     # Encrypted even when empty, so that a start with the wrong secret key is noticed.
     demo = EncryptedJsonField(default=dict, blank=True)
@@ -32,25 +34,32 @@ class PortalState(models.Model):
 
     @classmethod
     def lock(cls) -> Self:
-        """Held to the end of the transaction. Take it before any other row, or risk a deadlock."""
-        return cls.objects.select_for_update().get_or_create(pk=1)[0]
+        """Take the portal's lock, until the transaction ends.
+
+        Take it before that of any other row, or risk a deadlock.
+        """
+        state, _ = cls.objects.select_for_update().get_or_create(pk=1)
+        return state
 
     @classmethod
     def address(cls) -> str:
         """The public URL, also in a process that does not know which port a local portal took."""
-        last_start = cls.objects.values_list("public_url", flat=True).first
-        return (settings.IS_LOCAL and last_start()) or settings.PUBLIC_URL
+        if settings.IS_LOCAL:
+            last_url = cls.objects.values_list("public_url", flat=True).first()
+            return last_url or settings.PUBLIC_URL
+        return settings.PUBLIC_URL
 
     @classmethod
     @transaction.atomic(savepoint=False)
     def note_change(cls) -> None:
+        """Make every process reload its directory once this transaction commits."""
         cls.lock()
         cls.objects.update(generation=F("generation") + 1)
         transaction.on_commit(lambda: configuration_changed.send(cls), robust=True)
 
 
 class Configuration(models.Model):
-    """Saving or deleting a row makes every process reload its directory."""
+    """A model that calls depend on. Saving or deleting a row reloads every process's directory."""
 
     # Columns that jobs and calls write. Saving an older copy of the row leaves them alone.
     state_fields: tuple[str, ...] = ()
@@ -70,12 +79,13 @@ class Configuration(models.Model):
             super().save(*args, **kwargs)
 
     def stored(self) -> Self | None:
-        return (
-            None if self._state.adding else type(self)._default_manager.filter(pk=self.pk).first()
-        )
+        """Read the row as it is in the database. Returns None if it is new, or was deleted."""
+        if self._state.adding:
+            return None
+        return type(self)._default_manager.filter(pk=self.pk).first()
 
 
-def _note_deletion(**kwargs: Any) -> None:
+def _on_deletion(**kwargs: Any) -> None:
     PortalState.note_change()
 
 
@@ -83,7 +93,7 @@ def _note_deletion(**kwargs: Any) -> None:
 def _watch_deletions(sender: type[models.Model], **kwargs: Any) -> None:
     # A signal, since bulk deletes and cascades do not call delete().
     if issubclass(sender, Configuration):
-        pre_delete.connect(_note_deletion, sender=sender)
+        pre_delete.connect(_on_deletion, sender=sender)
 
 
 class PortalSettings(Configuration):

@@ -1,4 +1,4 @@
-"""Vectors, searches, and what search has learned."""
+"""What search stores: the tools' vectors, searches that led to no call, and learned queries."""
 
 from django.db import models
 from django.utils import timezone
@@ -6,7 +6,10 @@ from pgvector.django import VectorField
 
 
 class ToolVector(models.Model):
-    """Never updated: a new vector is a new row, so a reader need only ask for higher IDs."""
+    """One embedding of a tool.
+
+    A row is never updated. A new vector is a new row, so a reader need only ask for higher IDs.
+    """
 
     class Kind(models.TextChoices):
         HYBRID = "hybrid"
@@ -16,9 +19,9 @@ class ToolVector(models.Model):
     tool = models.ForeignKey("Tool", models.CASCADE, related_name="vectors")
     model = models.CharField(max_length=16)
     kind = models.CharField(max_length=10, choices=Kind)
-    # Of the text that was embedded.
+    # The hash of the text that was embedded.
     digest = models.CharField(max_length=32)
-    # Of any size. Each model gets an HNSW index of its own when it first embeds.
+    # Its size depends on the model. Each model gets an HNSW index of its own at first use.
     vector = VectorField()
 
     def __str__(self) -> str:
@@ -26,7 +29,7 @@ class ToolVector(models.Model):
 
 
 class EmbeddingState(models.Model):
-    """One row: the lease of the embedding job, and what it last had to say."""
+    """The one row with the embedding job's lease, and its latest message for admins."""
 
     busy_until = models.DateTimeField(default=timezone.now)
     status = models.TextField(blank=True)
@@ -52,7 +55,7 @@ class Query(models.Model):
 
 
 class UnusedSearch(Query):
-    """Written for each search, and deleted when the search leads to a call."""
+    """A search with no call. Each search writes one, which is deleted if a call follows."""
 
     id = models.UUIDField(primary_key=True)
     best_matches = models.TextField(blank=True)
@@ -63,7 +66,7 @@ class UnusedSearch(Query):
 
 
 class LearnedQuery(Query):
-    """Never updated, like a tool's vector."""
+    """A query that led to a successful call of a tool. Like a ToolVector, it is never updated."""
 
     tool = models.ForeignKey("Tool", models.CASCADE, related_name="+")
     model = models.CharField(max_length=16, blank=True, db_index=True)

@@ -1,3 +1,5 @@
+"""Snapshots: what each sync found in a bundle. Change control publishes, holds or rejects them."""
+
 import hashlib
 from operator import itemgetter
 
@@ -6,28 +8,26 @@ from django.utils import timezone
 
 from registry.changes import diff
 from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from registry.sources.base import Contents
 
 _SCHEMAS = {"inputSchema", "outputSchema"}
+# Each list of a bundle's contents, and the member that identifies its entries.
+_IDENTIFIERS = {"tools": "name", "prompts": "name", "resources": "uri", "templates": "uriTemplate"}
 
 
 def digest_of(contents: Contents) -> str:
-    """The order of keys, tools, prompts, resources and a schema's sets is no change."""
-    ordered = vars(contents) | {
-        member: sorted(getattr(contents, member), key=itemgetter(identifier))
-        for member, identifier in [
-            ("tools", "name"),
-            ("prompts", "name"),
-            ("resources", "uri"),
-            ("templates", "uriTemplate"),
-        ]
-    }
-    ordered["tools"] = [
-        tool | {name: diff.unordered(tool[name]) for name in tool.keys() & _SCHEMAS}
-        for tool in ordered["tools"]
-    ]
+    """Hash the contents. The order of keys, of entries and of a schema's sets does not count."""
+    ordered = dict(vars(contents))
+    for member, identifier in _IDENTIFIERS.items():
+        ordered[member] = sorted(ordered[member], key=itemgetter(identifier))
+    ordered["tools"] = [_with_unordered_schemas(tool) for tool in ordered["tools"]]
     return hashlib.sha256(jsontext.canonical(ordered).encode()).hexdigest()
+
+
+def _with_unordered_schemas(tool: JsonObject) -> JsonObject:
+    return tool | {name: diff.unordered(tool[name]) for name in tool.keys() & _SCHEMAS}
 
 
 class Snapshot(models.Model):
@@ -45,7 +45,7 @@ class Snapshot(models.Model):
     digest = models.CharField(max_length=64)
     definitions = JsonTextField()
     endpoints = EncryptedJsonField(default=dict)
-    # Against the snapshot that was published when this one was taken.
+    # Its differences from the snapshot that was published when this one was taken.
     changes = JsonTextField(default=list)
 
     class Meta:

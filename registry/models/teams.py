@@ -1,3 +1,5 @@
+"""Teams, their members' roles, and invitations to join them."""
+
 import secrets
 from collections.abc import Collection
 from datetime import timedelta
@@ -28,6 +30,7 @@ class TeamOwnedQuerySet(models.QuerySet[Row]):
     """For rows with a `team`. Those that have none are the admins'."""
 
     def open_to(self, access: Access, role: Role = "viewer") -> Self:
+        """Select the rows of the teams in which the caller has the role. An admin gets all."""
         return self.all() if access.caller.is_admin else self.filter(team__in=access.team_ids(role))
 
 
@@ -56,19 +59,24 @@ class Team(Configuration):
 
     @property
     def summary(self) -> str:
+        members = self.memberships.select_related("user")
         lists = {
             "Routes": self.routes.all(),
             "Bundles": self.bundles.all(),
             "Groups": [f"{group} ({role})" for group, role in self.groups.items()],
-            "Members": [f"{m.user} ({m.role})" for m in self.memberships.select_related("user")],
+            "Members": [f"{member.user} ({member.role})" for member in members],
         }
-        return " ".join(f"{k}: {', '.join(map(str, v)) or 'none'}." for k, v in lists.items())
+        sentences = []
+        for title, entries in lists.items():
+            listed = ", ".join(map(str, entries)) or "none"
+            sentences.append(f"{title}: {listed}.")
+        return " ".join(sentences)
 
     @transaction.atomic
     def set_role(
         self, user: User, role: str | None, by: Author, *, from_group: bool = False
     ) -> None:
-        """None removes the member."""
+        """Add a member, or change their role. A role of None removes them."""
         PortalState.lock()
         member = self.memberships.filter(user=user).first()
         if role is None and member:
@@ -77,25 +85,27 @@ class Team(Configuration):
         elif role and not member:
             by.added(self.memberships.create(user=user, role=role, is_from_group=from_group))
         elif role and member and (member.role, member.is_from_group) != (role, from_group):
-            was, member.role, member.is_from_group = member.role, role, from_group
+            old_role = member.role
+            member.role = role
+            member.is_from_group = from_group
             member.save()
-            by.changed(member, f"Changed the role from {was}")
+            by.changed(member, f"Changed the role from {old_role}")
 
 
-def _note_grant(action: str, **kwargs: Any) -> None:
+def _on_grants_changed(action: str, **kwargs: Any) -> None:
     if action.startswith("pre_"):
         PortalState.note_change()
 
 
-for _grants in (Team.routes, Team.bundles):
-    m2m_changed.connect(_note_grant, sender=_grants.through)
+m2m_changed.connect(_on_grants_changed, sender=Team.routes.through)
+m2m_changed.connect(_on_grants_changed, sender=Team.bundles.through)
 
 
 class Membership(Configuration):
     team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=20, choices=ROLE_CHOICES, default="tester")
-    # Then it follows the user's groups at each sign-in.
+    # If so, the role follows the user's groups at each sign-in.
     is_from_group = models.BooleanField("from a group", default=False, editable=False)
 
     class Meta:
@@ -108,13 +118,19 @@ class Membership(Configuration):
 
 
 def roles_for_groups(groups: Collection[str]) -> dict[Team, Role]:
-    """The highest that they give in each team."""
-    given = {team: {team.groups.get(group) for group in groups} for team in Team.objects.all()}
-    return {team: role for team, roles in given.items() for role in ROLES if role in roles}
+    """Find the highest role that these OIDC groups give in each team."""
+    highest: dict[Team, Role] = {}
+    for team in Team.objects.all():
+        given = {team.groups.get(group) for group in groups}
+        # ROLES goes from the lowest to the highest.
+        for role in ROLES:
+            if role in given:
+                highest[team] = role
+    return highest
 
 
 def follow_groups(user: User, groups: Collection[str]) -> None:
-    """Leaves alone what an admin or a maintainer has set."""
+    """Give the user the roles of their groups, except where an admin or a maintainer set one."""
     by = Author("by the groups at the sign-in provider", name="the sign-in provider")
     wanted = roles_for_groups(groups)
     members = {member.team: member for member in user.memberships.select_related("team")}
@@ -124,7 +140,7 @@ def follow_groups(user: User, groups: Collection[str]) -> None:
 
 
 class Invitation(models.Model):
-    """Only the link's hash is stored. Using the link deletes the row."""
+    """A link for joining a team. Only its hash is stored, and using it deletes the row."""
 
     team = models.ForeignKey(Team, models.CASCADE, related_name="invitations")
     role = models.CharField(max_length=20, choices=ROLE_CHOICES, default="tester")
@@ -140,7 +156,7 @@ class Invitation(models.Model):
         return f"{self.note} as {self.role} in {self.team}"
 
     def issue(self) -> str:
-        """Saves it. Its link is returned this once."""
+        """Save the invitation. Returns its link, which cannot be read again."""
         token = secrets.token_urlsafe(32)
         self.hash = hash_key(token)
         self.expires_at = timezone.now() + timedelta(days=INVITATION_DAYS)

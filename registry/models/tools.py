@@ -12,15 +12,17 @@ from registry.models.fields import JsonTextField
 from registry.models.portal import PortalState
 from registry.protocol import as_object
 
-_Row = TypeVar("_Row", bound="Named")
+_Row = TypeVar("_Row", bound="ExposedItem")
 
 
-class NamedQuerySet(models.QuerySet[_Row]):
+class ExposedItemQuerySet(models.QuerySet[_Row]):
     def published(self) -> Self:
         return self.filter(retired_at=None)
 
 
-class Named(models.Model):
+class ExposedItem(models.Model):
+    """A tool or a prompt, with the name under which agents see it."""
+
     bundle = models.ForeignKey("registry.Bundle", models.CASCADE, related_name="%(class)ss")
     name = models.TextField()
     # Null only within the transaction that renames a bundle's rows for a new prefix.
@@ -30,7 +32,7 @@ class Named(models.Model):
     definition = JsonTextField()
     retired_at = models.DateTimeField(null=True)
 
-    objects = NamedQuerySet.as_manager()
+    objects = ExposedItemQuerySet.as_manager()
 
     # What a new definition replaces in an existing row.
     defined_fields: tuple[str, ...] = ("exposed_name", "description", "definition", "retired_at")
@@ -51,7 +53,7 @@ class Named(models.Model):
         self.retired_at = None
 
 
-class ToolQuerySet(NamedQuerySet["Tool"]):
+class ToolQuerySet(ExposedItemQuerySet["Tool"]):
     def embedded(self) -> Self:
         model = settings.EMBEDDINGS
         return self.published().filter(embedded_with=model.id) if model else self.none()
@@ -63,7 +65,7 @@ class ToolQuerySet(NamedQuerySet["Tool"]):
         )
 
 
-class Tool(Named):
+class Tool(ExposedItem):
     # Typed by an admin. They add to those in the definition's _meta.
     example_queries = JsonTextField(default=list, blank=True)
     tags = JsonTextField(default=list, blank=True)
@@ -73,7 +75,7 @@ class Tool(Named):
 
     objects = ToolQuerySet.as_manager()  # type: ignore[misc]
 
-    defined_fields = (*Named.defined_fields, "embedded_with", "changed_at")
+    defined_fields = (*ExposedItem.defined_fields, "embedded_with", "changed_at")
 
     @property
     def hints(self) -> JsonObject:
@@ -81,8 +83,10 @@ class Tool(Named):
 
     @transaction.atomic
     def save_hints(self) -> None:
+        """Save the example queries and tags, and have the tool embedded again."""
         PortalState.note_change()
-        self.embedded_with, self.changed_at = "", timezone.now()
+        self.embedded_with = ""
+        self.changed_at = timezone.now()
         self.save(update_fields=["example_queries", "tags", "embedded_with", "changed_at"])
         # Makes each process read the bundle's tools again.
         self.bundle.set_state(published_at=self.changed_at)
@@ -92,5 +96,5 @@ class Tool(Named):
         return as_object(self.definition.get("annotations")).get("readOnlyHint") is True
 
 
-class Prompt(Named):
+class Prompt(ExposedItem):
     pass

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from django.conf import settings
 
-MARK = "fernet:"
+PREFIX = "fernet:"
 
 
 class UnreadableSecret(Exception):
@@ -26,16 +26,21 @@ def _fernet(secret_key: str, purpose: str) -> Fernet:
 
 
 def cipher(purpose: str) -> MultiFernet:
+    """Make a cipher with keys of its own for one purpose. The old secret keys still decrypt."""
     secret_keys = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     return MultiFernet([_fernet(str(secret_key), purpose) for secret_key in secret_keys])
 
 
 def encrypt(text: str) -> str:
-    return text and MARK + cipher("storage").encrypt(text.encode()).decode()
+    if not text:
+        return ""
+    return PREFIX + cipher("storage").encrypt(text.encode()).decode()
 
 
 def decrypt(stored: str) -> str:
+    if not stored:
+        return ""
     try:
-        return stored and cipher("storage").decrypt(stored.removeprefix(MARK)).decode()
+        return cipher("storage").decrypt(stored.removeprefix(PREFIX)).decode()
     except InvalidToken:
         raise UnreadableSecret from None

@@ -1,4 +1,4 @@
-"""The one redactor: by known secret value, and by pattern."""
+"""Redaction: taking secrets out of replies, records and logs, by known value and by pattern."""
 
 import json
 import re
@@ -37,7 +37,7 @@ _HINT = re.compile(
     r"bearer |basic |pass|secret|key|authorization|cookie|credential|token|://"
     r"|twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox|akia|eyj"
 )
-# The letters beyond ASCII that IGNORECASE takes for ASCII ones.
+# The non-ASCII letters that IGNORECASE matches to ASCII ones, but lower() does not.
 _LOOKALIKES = re.compile("[\u0130\u0131\u017f\u212a]")
 
 
@@ -54,8 +54,11 @@ def _spellings(secret: str) -> set[str]:
     }
 
 
-def _longest_first(secrets: set[str], shortest: int) -> list[str]:
-    forms = {form for secret in secrets if len(secret) >= shortest for form in _spellings(secret)}
+def _spellings_longest_first(secrets: set[str], min_length: int) -> list[str]:
+    forms: set[str] = set()
+    for secret in secrets:
+        if len(secret) >= min_length:
+            forms |= _spellings(secret)
     return sorted(forms, key=len, reverse=True)
 
 
@@ -66,7 +69,9 @@ def _replace(text: str, secrets: list[str]) -> str:
 
 
 def _has_hint(text: str) -> bool:
-    return bool(_HINT.search(text.lower()) or (not text.isascii() and _LOOKALIKES.search(text)))
+    if _HINT.search(text.lower()):
+        return True
+    return not text.isascii() and _LOOKALIKES.search(text) is not None
 
 
 def without_patterns(text: str) -> str:
@@ -75,80 +80,89 @@ def without_patterns(text: str) -> str:
     return text
 
 
-def _map_strings(value: Any, change: Callable[[str], str], keep: frozenset[str]) -> Any:
+def _map_strings(value: Any, change: Callable[[str], str], identifiers: frozenset[str]) -> Any:
+    """Copy JSON with each string changed. See Redactor.reply() for `identifiers`."""
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):
-        return [_map_strings(item, change, keep) for item in value]
-    if isinstance(value, dict):
-        return {
-            key if keep else change(key): (
-                item
-                if key in keep and not isinstance(item, dict)
-                else _map_strings(item, change, keep)
-            )
-            for key, item in value.items()
-        }
-    return value
+        return [_map_strings(item, change, identifiers) for item in value]
+    if not isinstance(value, dict):
+        return value
+    changed = {}
+    for key, item in value.items():
+        new_key = key if identifiers else change(key)
+        if key in identifiers and not isinstance(item, dict):
+            changed[new_key] = item
+        else:
+            changed[new_key] = _map_strings(item, change, identifiers)
+    return changed
 
 
 class Redactor:
+    """Replaces secrets with [REDACTED]. Each destination has a method, as strict as it can be."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._lasting = set(secrets)
+        self._fixed_secrets = set(secrets)
         self._token = ""
-        self._know(self._lasting)
+        self._set_secrets(self._fixed_secrets)
 
     def note_token(self, token: str) -> None:
-        """A secret that is replaced now and then. Its forerunner may still be in a reply."""
+        """Redact a token that is renewed now and then. The previous one may still be in a reply."""
         if token != self._token:
-            self._know(self._lasting | {self._token, token})
+            self._set_secrets(self._fixed_secrets | {self._token, token})
             self._token = token
 
-    def _know(self, secrets: set[str]) -> None:
+    def _set_secrets(self, secrets: set[str]) -> None:
         self.secrets = secrets
-        self._in_replies = _longest_first(self.secrets, MIN_SECRET_LENGTH_IN_REPLIES)
-        self._in_records = _longest_first(self.secrets, MIN_SECRET_LENGTH_IN_RECORDS)
+        self._in_replies = _spellings_longest_first(secrets, MIN_SECRET_LENGTH_IN_REPLIES)
+        self._in_records = _spellings_longest_first(secrets, MIN_SECRET_LENGTH_IN_RECORDS)
 
     def including(self, secrets: frozenset[str]) -> "Redactor":
         return Redactor(self.secrets | secrets) if secrets else self
 
     def reply(self, value: Any, *, identifiers: frozenset[str] = frozenset()) -> Any:
-        """For live traffic: known values only, since a pattern could spoil a real answer.
+        """Redact live traffic, by known values only, since a pattern could spoil a real answer.
 
-        With identifiers, object keys and the values of those keys stay as they are.
+        If `identifiers` names any members, their values stay as they are, and so do all keys.
         """
         if not self._in_replies:
             return value
         return _map_strings(value, lambda text: _replace(text, self._in_replies), identifiers)
 
     def text(self, text: str) -> str:
-        """For anything that is logged or stored."""
+        """Redact a text that is logged or stored, by known values and by patterns."""
         if self._in_records:
             text = _replace(text, self._in_records)
         return without_patterns(text) if _has_hint(text) else text
 
     def may_change(self, json_text: str) -> bool:
-        """False only if record() leaves the value as it is. An escape may hide a known secret."""
-        secrets = self._in_records and ["\\", *self._in_records]
-        return _has_hint(json_text) or any(map(json_text.__contains__, secrets))
+        """Tell quickly whether record() could change this JSON. If False, it would not."""
+        if _has_hint(json_text):
+            return True
+        if not self._in_records:
+            return False
+        # An escape may hide a known secret.
+        return "\\" in json_text or any(secret in json_text for secret in self._in_records)
 
     def known(self, value: Any) -> Any:
-        """As reply(), but with short secrets too. For what the portal's own pages show."""
+        """Redact what the portal's own pages show: like reply(), but short secrets too."""
         if not self._in_records:
             return value
         return _map_strings(value, lambda text: _replace(text, self._in_records), frozenset())
 
     def record(self, value: Any) -> Any:
-        """As text(), for JSON. A member with a name like "password" loses its value."""
+        """Redact JSON that is stored: like text(), and members with names like "password" too."""
         if isinstance(value, dict):
-            return {
-                _replace(key, self._in_records): (
-                    REDACTED if item and _SECRET_KEY.search(key) else self.record(item)
-                )
-                for key, item in value.items()
-            }
+            redacted = {}
+            for key, item in value.items():
+                is_secret = item and _SECRET_KEY.search(key)
+                new_key = _replace(key, self._in_records)
+                redacted[new_key] = REDACTED if is_secret else self.record(item)
+            return redacted
         if isinstance(value, list):
             return [self.record(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return REDACTED if type(value) in (int, float) and str(value) in self._in_records else value
+        if type(value) in (int, float) and str(value) in self._in_records:
+            return REDACTED
+        return value

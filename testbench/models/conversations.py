@@ -1,3 +1,5 @@
+"""The Playground's conversations, their turns, and saved system prompts."""
+
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models

@@ -1,3 +1,5 @@
+"""What the Test Bench's models that belong to a team have in common."""
+
 from typing import Any
 
 from django.db import models
@@ -8,7 +10,7 @@ from registry.models.teams import TeamOwnedQuerySet
 
 
 class TeamOwned(models.Model):
-    """With no team, it is the admins'."""
+    """A row that belongs to a team. With no team, it belongs to the admins."""
 
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
 
@@ -27,19 +29,23 @@ class TeamOwned(models.Model):
 
 
 def one_name_in_a_team(noun: str) -> list[Any]:
-    """Two constraints, since SQLite never takes two nulls for equal."""
-    name, taken = noun.replace(" ", "_"), f"There is another {noun} of that name."
+    """Make names unique within each team, and among the admins' rows.
+
+    That takes two constraints, since SQLite never treats two nulls as equal.
+    """
+    name = noun.replace(" ", "_")
+    message = f"There is another {noun} of that name."
     return [
         models.UniqueConstraint(
             fields=["team", "name"],
             condition=Q(team__isnull=False),
             name=f"one_{name}_name_in_a_team",
-            violation_error_message=taken,
+            violation_error_message=message,
         ),
         models.UniqueConstraint(
             fields=["name"],
             condition=Q(team__isnull=True),
             name=f"one_{name}_name_for_admins",
-            violation_error_message=taken,
+            violation_error_message=message,
         ),
     ]

@@ -1,3 +1,5 @@
+"""The admin's pages for sync jobs, and the problems that each has found."""
+
 from django.contrib import admin
 from django.template.loader import render_to_string
 
@@ -11,8 +13,15 @@ class SyncJobAdmin(ReadOnlyAdmin):
     list_filter = ["status", "bundle"]
     list_select_related = ["bundle"]
     fields = [
-        *("bundle", "state", "trigger", "tool_count", "all_problems"),
-        *("created_at", "started_at", "finished_at", "attempts"),
+        "bundle",
+        "state",
+        "trigger",
+        "tool_count",
+        "all_problems",
+        "created_at",
+        "started_at",
+        "finished_at",
+        "attempts",
     ]
 
     @admin.display(description="status", ordering="status")
@@ -21,9 +30,9 @@ class SyncJobAdmin(ReadOnlyAdmin):
 
     @admin.display(description="problems")
     def first_problem(self, job: SyncJob) -> str:
-        return render_to_string("registry/admin/status/problems.html", {"job": job, "most": 1})
+        return render_to_string("registry/admin/status/problems.html", {"job": job, "limit": 1})
 
     @admin.display(description="problems")
     def all_problems(self, job: SyncJob) -> str:
-        context = {"job": job, "most": len(job.problems)}
+        context = {"job": job, "limit": len(job.problems)}
         return render_to_string("registry/admin/status/problems.html", context)

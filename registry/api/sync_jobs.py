@@ -1,3 +1,5 @@
+"""The API for syncing a bundle, and for reading a sync job."""
+
 from django.db import transaction
 from django.http import Http404
 from drf_spectacular.utils import extend_schema
@@ -13,7 +15,9 @@ from registry.directory.live import live
 from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, SyncJob
 
+# Most syncs end within it, and most HTTP clients wait that long.
 DEFAULT_WAIT_SECONDS = 30
+# How soon a waiting request notices that its job has ended.
 POLL_SECONDS = 0.05
 
 
@@ -34,10 +38,18 @@ class JobSerializer(serializers.Serializer[SyncJob]):
     finishedAt = serializers.DateTimeField(source="finished_at", allow_null=True)
 
 
-def _answer(job: SyncJob, status: int) -> Response:
-    # The worker may be another process. Whoever hears "published" can call the tools at once.
+def _job_response(job: SyncJob, status: int) -> Response:
+    # The worker may be another process, and a client that reads "published" may call at once.
     live.refresh()
     return Response(JobSerializer(job).data, status=status)
+
+
+def _http_status_of(job: SyncJob) -> int:
+    if job.failure == SyncJob.Failure.INVALID:
+        return 422
+    if job.failure == SyncJob.Failure.UNREACHABLE:
+        return 502
+    return 200 if job.is_finished else 202
 
 
 class SyncView(APIView):
@@ -61,7 +73,8 @@ class SyncView(APIView):
         seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
         with transaction.atomic():
             PortalState.lock()
-            if not (bundle := Bundle.objects.filter(bundle_id=bundleId).first()):
+            bundle = Bundle.objects.filter(bundle_id=bundleId).first()
+            if bundle is None:
                 raise Http404(f"There is no bundle {bundleId!r}.")
             job = SyncJob.objects.request(bundle, "request")
         row = SyncJob.objects.filter(pk=job.pk)
@@ -69,10 +82,10 @@ class SyncView(APIView):
             stopping.wait(pause)
             if not row.unfinished().exists():
                 break
-        if not (latest := row.select_related("bundle").first()):
+        latest = row.select_related("bundle").first()
+        if latest is None:
             raise Http404(f"The bundle {bundleId!r} was deleted during the sync.")
-        statuses: dict[str, int] = {SyncJob.Failure.INVALID: 422, SyncJob.Failure.UNREACHABLE: 502}
-        return _answer(latest, statuses.get(latest.failure, 200 if latest.is_finished else 202))
+        return _job_response(latest, _http_status_of(latest))
 
 
 class JobView(APIView):
@@ -83,4 +96,4 @@ class JobView(APIView):
         job = SyncJob.objects.select_related("bundle").filter(pk=id).first()
         if job is None or not has_scope(caller(request), f"sync:{job.bundle.bundle_id}"):
             raise Http404(f"There is no job {id}.")
-        return _answer(job, 200)
+        return _job_response(job, 200)

@@ -1,3 +1,5 @@
+"""The API for change control: listing a bundle's snapshots, and publishing or rejecting one."""
+
 from django.db import transaction
 from django.http import Http404
 from drf_spectacular.utils import extend_schema

@@ -1,4 +1,4 @@
-"""Form fields for what is stored as JSON, so that nobody has to type JSON."""
+"""Form fields for secrets, and for lists and mappings, so that nobody has to type JSON."""
 
 import re
 import shlex
@@ -61,8 +61,9 @@ class RowsField(forms.Field):
 
     def to_python(self, value: Any) -> dict[str, Any]:
         mapping = {}
-        for key, *cells in value or []:
-            if not (key := key.strip()):
+        for typed_key, *cells in value or []:
+            key = typed_key.strip()
+            if not key:
                 raise ValidationError(f"Each row needs its {self.columns[0].lower()}.")
             if key in mapping:
                 raise ValidationError(f"{key} has two rows.")
@@ -88,16 +89,17 @@ class OverridesField(RowsField):
 class ListField(forms.CharField):
     """One entry a line."""
 
-    def __init__(self, *, parts_at_commas: bool = True, **kwargs: Any) -> None:
-        # Not the commas within a glob's brackets.
-        self._separators = r"[\r\n]|,(?![^\[\n]*\])" if parts_at_commas else r"[\r\n]"
+    def __init__(self, *, splits_at_commas: bool = True, **kwargs: Any) -> None:
+        # A comma within a glob's brackets separates nothing.
+        self._separators = r"[\r\n]|,(?![^\[\n]*\])" if splits_at_commas else r"[\r\n]"
         super().__init__(widget=forms.Textarea({"rows": 2, "class": "mono"}), **kwargs)
 
     def prepare_value(self, value: Any) -> Any:
         return "\n".join(value) if isinstance(value, list) else value
 
     def to_python(self, value: Any) -> Any:
-        return list(filter(None, map(str.strip, re.split(self._separators, value or ""))))
+        entries = re.split(self._separators, value or "")
+        return [entry.strip() for entry in entries if entry.strip()]
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return bool((initial or []) != self.to_python(data))
@@ -129,17 +131,19 @@ def url_field(label: str, help_text: str) -> forms.CharField:
 
 
 def secret_field(label: str) -> forms.CharField:
-    """Shows a mask for what is stored. What was just typed survives an error elsewhere."""
+    """Make an input that shows a stored secret's mask, and keeps what was typed after an error."""
     return forms.CharField(
         label=label,
         required=False,
-        widget=forms.PasswordInput({"class": "wide", "autocomplete": "new-password"}, True),
+        widget=forms.PasswordInput(
+            {"class": "wide", "autocomplete": "new-password"}, render_value=True
+        ),
         help_text="Write-only. Leave it as it is to keep it, or empty it to clear it.",
     )
 
 
 class MaskingForm(forms.ModelForm[Any]):
-    """The row's secrets become masks before the form sees them. Its clean() restores them."""
+    """Masks the row's secrets before the form sees them. The model's clean() restores them."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if instance := kwargs.get("instance"):

@@ -26,27 +26,32 @@ Row = list[str]
 
 @dataclass(frozen=True)
 class Cell:
+    """One input of an entry's row, which edits one member of the entry."""
+
     member: str
     label: str
     lines: int = 1
+    # Turns the typed text into the member's value.
     read: Callable[[str], Any] = str.strip
-    # The plain text that reads back as the value, if there is any.
-    plain: Callable[[Any], Any] = str
+    # Turns the value into plain text. That is shown only if it reads back as the same value.
+    to_plain: Callable[[Any], Any] = str
     takes_json: bool = False
 
     def show(self, value: Any) -> str | None:
-        """None if the cell cannot hold the value."""
+        """Write a value as the cell's text. Returns None if the cell cannot hold it."""
         with suppress(LookupError, TypeError, ValueError):
-            text = self.plain(value)
-            is_typable = (
-                isinstance(text, str)
-                and text.strip()
-                and storable(text) == text
-                and "\r" not in text
-            )
-            if is_typable and (self.lines > 1 or "\n" not in text) and self.read(text) == value:
+            text = self.to_plain(value)
+            if self._can_hold(text) and self.read(text) == value:
                 return str(text)
         return jsontext.to_indented_text(value) if self.takes_json else None
+
+    def _can_hold(self, text: Any) -> bool:
+        """Whether a browser would send this text back unchanged."""
+        if not isinstance(text, str) or not text.strip():
+            return False
+        if storable(text) != text or "\r" in text:
+            return False
+        return self.lines > 1 or "\n" not in text
 
 
 def _read_arguments(text: str) -> Any:
@@ -57,7 +62,8 @@ def _read_arguments(text: str) -> Any:
 
 
 def _plain_arguments(arguments: Any) -> str:
-    return ", ".join(each["name"] + "?" * (not each["required"]) for each in arguments)
+    names = [each["name"] if each["required"] else each["name"] + "?" for each in arguments]
+    return ", ".join(names)
 
 
 def _read_messages(text: str) -> Any:
@@ -66,30 +72,48 @@ def _read_messages(text: str) -> Any:
     return [{"role": "user", "content": {"type": "text", "text": text}}]
 
 
+def _plain_messages(messages: Any) -> Any:
+    return messages[0]["content"]["text"]
+
+
 PROMPT_CELLS = (
     Cell("name", "Name"),
     Cell("description", "Description"),
-    Cell("arguments", "Arguments: topic, length?", 2, _read_arguments, _plain_arguments, True),
+    Cell(
+        "arguments",
+        "Arguments: topic, length?",
+        lines=2,
+        read=_read_arguments,
+        to_plain=_plain_arguments,
+        takes_json=True,
+    ),
     Cell(
         "messages",
         "Text with {{topic}}, or a JSON list of messages",
-        5,
-        _read_messages,
-        lambda messages: messages[0]["content"]["text"],
-        True,
+        lines=5,
+        read=_read_messages,
+        to_plain=_plain_messages,
+        takes_json=True,
     ),
 )
 RESOURCE_CELLS = (
     Cell("uri", "URI, such as docs://guide"),
     Cell("name", "Name"),
     Cell("mimeType", "MIME type"),
-    Cell("text", "Text", 5, str),
+    Cell("text", "Text", lines=5, read=str),
 )
 TOOL_CELLS = (
     Cell("name", "Name"),
     Cell("description", "Description"),
     Cell("endpoint", "URL to POST the arguments to"),
-    Cell("inputSchema", "Input schema, as JSON", 5, jsontext.parse, lambda schema: None, True),
+    Cell(
+        "inputSchema",
+        "Input schema, as JSON",
+        lines=5,
+        read=jsontext.parse,
+        to_plain=lambda schema: None,
+        takes_json=True,
+    ),
 )
 
 
@@ -103,13 +127,14 @@ class EntriesWidget(forms.Widget):
         self.cells = cells
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        empty_row = [""] * (len(self.cells) + 1)
         rows = [
             {
                 "cells": list(zip(self.cells, row, strict=False)),
                 "rest": row[-1],
-                "kept": list(_rest_of(row)),
+                "kept": list(_hidden_members(row)),
             }
-            for row in value or [[""] * (len(self.cells) + 1)]
+            for row in value or [empty_row]
         ]
         return {"name": name, "rows": rows, "rest_column": len(self.cells)}
 
@@ -127,7 +152,7 @@ class EntriesWidget(forms.Widget):
         return ""
 
 
-def _rest_of(row: Row) -> JsonObject:
+def _hidden_members(row: Row) -> JsonObject:
     with suppress(jsontext.InvalidJson):
         return as_object(jsontext.parse(row[-1]))
     return {}
@@ -162,27 +187,30 @@ class EntriesField(forms.Field):
     def _entry_of(self, row: Row) -> JsonObject:
         entry: JsonObject = {}
         for cell, text in zip(self.cells, row, strict=False):
+            if not text.strip():
+                continue
             try:
-                entry |= {cell.member: cell.read(text)} if text.strip() else {}
+                entry[cell.member] = cell.read(text)
             except jsontext.InvalidJson as error:
                 raise ValidationError(f"{row[0]}: {cell.member} is {error}.") from None
-        replaced = {*entry, *(["blob"] if "text" in entry else [])}
-        return entry | {
-            member: value for member, value in _rest_of(row).items() if member not in replaced
-        }
+        hidden = _hidden_members(row)
+        if "text" in entry:
+            # Typed text replaces an uploaded binary file.
+            hidden.pop("blob", None)
+        return entry | {member: value for member, value in hidden.items() if member not in entry}
 
 
-class ManyFiles(forms.FileInput):
+class MultipleFileInput(forms.FileInput):
     allow_multiple_selected = True
 
 
 def upload_field(label: str, help_text: str) -> forms.Field:
-    """The form turns its files into rows, so the field itself has no value."""
-    return forms.Field(label=label, help_text=help_text, required=False, widget=ManyFiles)
+    """Make a file input. The form turns its files into rows, so the field itself has no value."""
+    return forms.Field(label=label, help_text=help_text, required=False, widget=MultipleFileInput)
 
 
 def definitions_in(upload: "UploadedFile[bytes]", member: str) -> list[JsonObject]:
-    """A JSON file holds one definition, a list of them, or an object with such a list."""
+    """Read a file with one definition, a list of them, or an object with such a list."""
     try:
         document = read_document(upload.read())
     except InvalidDocument as error:
@@ -196,17 +224,20 @@ def definitions_in(upload: "UploadedFile[bytes]", member: str) -> list[JsonObjec
 
 
 def resource_in(upload: "UploadedFile[bytes]") -> JsonObject:
-    name, raw = upload.name or "file", upload.read()
+    """Make a resource of any file: with its text if it has any, or else as a blob."""
+    name = upload.name or "file"
+    raw = upload.read()
     media_type = "text/markdown" if name.endswith(".md") else mimetypes.guess_type(name)[0]
     resource = {"uri": f"file:///{quote(name)}", "name": name}
-    if media_type != "application/pdf" and (text := _text_of(raw)) is not None:
+    text = None if media_type == "application/pdf" else _text_of(raw)
+    if text is not None:
         return resource | {"mimeType": media_type or "text/plain", "text": text}
     blob = b64encode(raw).decode()
     return resource | {"mimeType": media_type or "application/octet-stream", "blob": blob}
 
 
 def _text_of(raw: bytes) -> str | None:
-    """None for a binary file, even one whose first bytes could pass for UTF-16."""
+    """Decode a file. Returns None if it is binary, even if its first bytes look like UTF-16."""
     try:
         text = decode_text(raw)
     except InvalidDocument:

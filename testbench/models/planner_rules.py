@@ -1,3 +1,5 @@
+"""The rules by which the Playground's rule-based planner picks a tool and its arguments."""
+
 import regex
 from django.core.exceptions import ValidationError
 from django.db import models

@@ -1,3 +1,5 @@
+"""The API for a route's registry document, which an edge server pulls."""
+
 from datetime import timedelta
 
 from django.http import HttpResponse, HttpResponseNotModified
@@ -20,8 +22,8 @@ from registry.models import Route
 
 # How soon a waiting request notices that the portal is stopping.
 STEP_SECONDS = 0.5
-# The same pull is noted again only after this long.
-QUIET = timedelta(seconds=10)
+# The same pull is recorded again only after this long.
+REPEAT_PULL_AFTER = timedelta(seconds=10)
 
 
 class DocumentView(APIView):
@@ -35,47 +37,49 @@ class DocumentView(APIView):
     def get(self, request: Request, routeKey: str) -> HttpResponse:
         """The route's bundles and tools, for an MCP server that serves the route itself."""
         directory = live.refresh_or_keep()
-        document = _document(request, directory, routeKey)
+        document = _readable_document(request, directory, routeKey)
         sent = request.headers.get("If-None-Match", "")
-        known = {etag.removeprefix("W/") for etag in parse_etags(sent)}
+        known_etags = {etag.removeprefix("W/") for etag in parse_etags(sent)}
         for pause in waiting(wait_seconds(request, 0), STEP_SECONDS):
-            if document.etag not in known:
+            if document.etag not in known_etags:
                 break
             live.wait_for_change(directory, pause)
             if live.current is not directory:
                 directory = live.current
                 # The key may have been revoked meanwhile.
-                if request.auth and caller_of(request._request) != request.auth:
+                if request.auth and caller_of(request) != request.auth:
                     raise AuthenticationFailed(KEY_REFUSED)
-                document = _document(request, directory, routeKey)
+                document = _readable_document(request, directory, routeKey)
         if not live.is_database_down:
-            _note_pull(request, routeKey, document.revision)
+            _record_pull(request, routeKey, document.revision)
         headers = {"ETag": document.etag, "Cache-Control": "private, no-cache"}
-        if known & {document.etag, "*"}:
+        if document.etag in known_etags or "*" in known_etags:
             return HttpResponseNotModified(headers=headers)
         return HttpResponse(document.body, content_type="application/json", headers=headers)
 
 
-def _note_pull(request: Request, route_key: str, revision: int) -> None:
+def _record_pull(request: Request, route_key: str, revision: int) -> None:
     name = request.auth.name if isinstance(request.auth, Caller) else ANONYMOUS.name
-    who, now = f"{name} at {request.META.get('REMOTE_ADDR', 'an unknown address')}", timezone.now()
-    pull = {"last_pulled_by": who, "last_pulled_revision": revision}
+    address = request.META.get("REMOTE_ADDR", "an unknown address")
+    pull = {"last_pulled_by": f"{name} at {address}", "last_pulled_revision": revision}
+    now = timezone.now()
     stale = Route.objects.filter(route_key=route_key).exclude(
-        **pull, last_pulled_at__gt=now - QUIET
+        **pull, last_pulled_at__gt=now - REPEAT_PULL_AFTER
     )
     # Asked first, since even an update of no row waits for SQLite's one writer.
     if stale.exists():
         stale.update(**pull, last_pulled_at=now)
 
 
-def _document(request: Request, directory: Directory, route_key: str) -> Document:
+def _readable_document(request: Request, directory: Directory, route_key: str) -> Document:
     route = directory.routes.get(route_key)
     if route is None:
         # Only those who could read it learn that it does not exist.
         hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
     if not Access(ANONYMOUS, directory).may_read_document(route):
         access = Access(caller(request), directory)
-        if not (decision := access.may_read_document(route)):
+        decision = access.may_read_document(route)
+        if not decision:
             if not access.may_see_route(route):
                 hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
             raise PermissionDenied(decision.reason)
