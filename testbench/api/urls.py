@@ -1,9 +1,9 @@
 from registry.api.urls import COLLECTION, ROW, with_optional_slash
 from testbench.api.calls import PromptView, ResourceView, ToolView
-from testbench.api.chat import ChatView
 from testbench.api.history import CallListView, CallView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
-from testbench.api.search import SemanticSearchView
+from testbench.api.playground import ChatView
+from testbench.api.semantic_router import SemanticSearchView
 from testbench.api.suites import RunView, StartView, SuiteViewSet
 
 urlpatterns = [

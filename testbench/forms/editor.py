@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from registry.lib.jsontext import JsonPath, canonical, to_indented_text
 from testbench.forms.fields import Builder, Field
-from testbench.forms.reading import Reading
+from testbench.forms.posted import Reading
 from testbench.forms.shapes import Shape
 from testbench.forms.values import Unreadable, leaves, read_json, skeleton, untouched
 

@@ -6,7 +6,7 @@ from typing import Any
 from gateway.records.bodies import has_gap
 from registry.lib.jsontext import canonical, storable, to_indented_text
 from registry.secrets.redaction import REDACTED
-from testbench.forms import hints, reading
+from testbench.forms import hints, posted
 from testbench.forms.shapes import Kind, Shape
 from testbench.forms.values import ABSENT, Unreadable, leaves, read_number, untouched
 
@@ -36,7 +36,7 @@ class Field:
 
     @property
     def header(self) -> str:
-        return reading.header(self.kind, self.key)
+        return posted.header(self.kind, self.key)
 
     @property
     def label(self) -> str:

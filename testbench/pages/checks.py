@@ -6,12 +6,12 @@ from registry.lib import jsontext
 from registry.protocol import as_object
 from registry.sources.spec import BundleSpec
 from testbench.calls.calling import CALL
-from testbench.calls.subjects import Subject
+from testbench.calls.primitives import Subject
 from testbench.checker.check import check
 from testbench.checker.grading import Options
+from testbench.pages.connections import connection_spec
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
-from testbench.pages.tabs import connection_spec
 from testbench.pages.visits import Visit, bench_view
 from testbench.raw_client.inside import InsideWire
 from testbench.raw_client.servers import Server

@@ -37,7 +37,7 @@ def console(visit: Visit) -> HttpResponse:
 @bench_view("POST", "viewer")
 def preset(visit: Visit) -> HttpResponse:
     text = payloads.preset(visit.form.get("preset", ""), _revision(visit), visit.catalog)
-    return visit.render("payload", {"payload": text})
+    return visit.render("console/payload", {"payload": text})
 
 
 @bench_view("POST")

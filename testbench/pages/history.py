@@ -9,10 +9,10 @@ from gateway.models import Call
 from registry.models import Team
 from registry.protocol import RpcError
 from testbench.calls.calling import CALL, perform
-from testbench.calls.results import render_result
-from testbench.calls.subjects import METHODS, Subject
+from testbench.calls.primitives import METHODS, Subject
+from testbench.calls.rendering import render_result
 from testbench.history import recorded_calls
-from testbench.history.comparing import compare, without_era
+from testbench.history.comparison import compare, without_era
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.pages import save_as_test
 from testbench.pages.panes import render_panel

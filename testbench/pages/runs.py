@@ -11,7 +11,7 @@ from registry.protocol import RpcError
 from testbench.calls.arguments import prepare
 from testbench.calls.calling import GET
 from testbench.calls.questions import ACTIONS, Question
-from testbench.calls.results import render_result
+from testbench.calls.rendering import render_result
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.pages.visits import Visit, bench_view, row_number

@@ -18,8 +18,8 @@ from testbench.calls.calling import READ
 from testbench.history import recorded_calls
 from testbench.models import Suite
 from testbench.models.tabs import SERVER_PREFIX
+from testbench.pages.inputs import posted_rows
 from testbench.pages.panes import go_to
-from testbench.pages.rows import posted_rows
 from testbench.pages.suites import editable_suite, new_suite, owners, store
 from testbench.pages.visits import Visit, bench_view
 from testbench.refusals import Missing, Refused

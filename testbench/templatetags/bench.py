@@ -15,7 +15,7 @@ from pygments.lexers import JsonLexer
 from gateway.models import Call
 from registry.lib.jsontext import storable, to_indented_text
 from testbench.calls.calling import CALL
-from testbench.calls.results import Rendering, render_result
+from testbench.calls.rendering import Rendering, render_result
 
 register = template.Library()
 

@@ -62,7 +62,7 @@ def switches(visit: Visit) -> HttpResponse:
     switched_off = set(conversation.switched_off)
     names = visit.needed_catalog().tools.exposed
     return visit.render(
-        "playground/switches", {"tools": [(n, n not in switched_off) for n in names]}
+        "playground/tool_switches", {"tools": [(n, n not in switched_off) for n in names]}
     )
 
 

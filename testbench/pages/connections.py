@@ -19,8 +19,8 @@ from registry.models.credentials import AUTH_FIELDS
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
+from testbench.pages.inputs import check_names, posted_rows
 from testbench.pages.panes import TabState, go_to, tab_states
-from testbench.pages.rows import check_names, posted_rows
 from testbench.pages.visits import Visit, bench_view, row_number
 from testbench.refusals import Forbidden, Missing, Refused
 from testbench.templatetags.bench import bench_url
@@ -192,7 +192,7 @@ def register(visit: Visit) -> HttpResponse:
         bundle.full_clean()
         bundle.save()
         Author("from the Test Bench", visit.user).added(bundle)
-    return visit.render("registered", {"bundle": bundle})
+    return visit.render("connections/registered", {"bundle": bundle})
 
 
 def _free_id(title: str) -> str:

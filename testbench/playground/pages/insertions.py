@@ -9,8 +9,8 @@ from testbench.calls.arguments import prepare
 from testbench.calls.calling import GET, perform
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
-from testbench.pages.browsing import address_of, chosen_subject, listed_subjects
-from testbench.pages.forms import posted_subject
+from testbench.pages.call_form import posted_subject
+from testbench.pages.tools_resources_prompts import address_of, chosen_subject, listed_subjects
 from testbench.pages.visits import Visit, bench_view
 from testbench.playground.agent.tool_use import as_text
 from testbench.playground.agent.turns import Insertion
@@ -32,7 +32,7 @@ def choose(visit: Visit) -> HttpResponse:
     if subject:
         value = {"uri": subject.name} if subject.has_own_uri else untouched(subject.shape)
         context |= {"chosen": subject, "editor": Editor(subject.shape, value)}
-    return visit.render("playground/inserting", context)
+    return visit.render("playground/insertion_form", context)
 
 
 @bench_view("POST")

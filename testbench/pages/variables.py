@@ -6,8 +6,8 @@ from django.http import HttpResponse
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
 from testbench.models import Environment
+from testbench.pages.inputs import check_names, posted_rows
 from testbench.pages.panes import go_to, render_panel
-from testbench.pages.rows import check_names, posted_rows
 from testbench.pages.visits import ENVIRONMENT_IN_SESSION, Visit, bench_view
 from testbench.refusals import Missing, Refused
 from testbench.templatetags.bench import bench_url

@@ -12,11 +12,11 @@ from registry.sources.base import Peer
 from testbench.calls.arguments import prepare
 from testbench.calls.calling import CALL, READ, perform
 from testbench.calls.curl import Script
-from testbench.calls.subjects import Subject
+from testbench.calls.primitives import Subject
 from testbench.console import payloads
 from testbench.forms.editor import Editor
-from testbench.pages.browsing import address_of, chosen_subject
 from testbench.pages.runs import start_run
+from testbench.pages.tools_resources_prompts import address_of, chosen_subject
 from testbench.pages.visits import Visit, bench_view
 from testbench.refusals import Missing, Refused
 from testbench.runtime.runs import Run

@@ -6,7 +6,7 @@ from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.lib.jsontext import storable
 from testbench.calls.calling import READ
-from testbench.calls.subjects import METHODS, Subject, subjects_of
+from testbench.calls.primitives import METHODS, Subject, subjects_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.history import recorded_calls
@@ -37,7 +37,7 @@ def browse(visit: Visit, panel: str) -> HttpResponse:
 def entries(visit: Visit) -> HttpResponse:
     panel = visit.query.get("panel", "")
     panel = panel if panel in METHODS else "tools"
-    return visit.render("entries", {"panel": panel, **_listing(visit, panel)})
+    return visit.render("primitives/entries", {"panel": panel, **_listing(visit, panel)})
 
 
 def address_of(visit: Visit, panel: str) -> dict[str, str]:
