@@ -186,7 +186,7 @@ def watch(visit: Visit, run_id: int) -> HttpResponse:
             break
         stopping.wait(pause)
         run = _named_run(visit, run_id)
-    return visit.render("suites/run", _run_context(run) | {"once_a_minute": run.finished_at})
+    return visit.render("suites/run", _run_context(run) | {"is_news": run.finished_at})
 
 
 @bench_view("POST")
