@@ -1,1 +1,1 @@
-"""The Test Bench: its pages and its API. It may use the gateway and the registry."""
+"""The Test Bench, where teams try, check and regression-test MCP servers."""

@@ -1,14 +1,20 @@
-class Refused(Exception):
-    """Something that the user can put right. The message is for them."""
+"""Errors that the user can put right. Their messages are written to be shown."""
 
+
+class Refused(Exception):
+    """What the user asked for was not done, and the message says why."""
+
+    # A page shows the message beside its form, as an ordinary response.
     status = 200
 
 
 class Forbidden(Refused):
+    """The user lacks a role or a right."""
+
     status = 403
 
 
-class Missing(Refused):
-    """Also for what is another team's, which must look the same."""
+class NotFound(Refused):
+    """The object does not exist, or belongs to another team. The two must look the same."""
 
     status = 404

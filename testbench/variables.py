@@ -1,4 +1,4 @@
-"""{{name}} in what a user types, and the values that stand behind it."""
+"""Variables: replacing each {{name}} in what a user types with its value."""
 
 import re
 import time
@@ -15,8 +15,8 @@ from registry.secrets.redaction import Redactor
 from testbench.refusals import Refused
 
 NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
-# A backslash in front makes it plain text.
-REFERENCE = re.compile(rf"(\\?)(\{{\{{ *(\$?{NAME}) *\}}\}})")
+# {{name}} or {{$name}}. A backslash in front makes it plain text.
+REFERENCE = re.compile(r"(?P<escape>\\?)(?P<reference>\{\{ *(?P<name>\$?" + NAME + r") *\}\})")
 
 _BUILT_IN: dict[str, Callable[[], object]] = {
     "$uuid": uuid.uuid4,
@@ -28,7 +28,7 @@ _BUILT_IN: dict[str, Callable[[], object]] = {
 class Variables:
     plain: Mapping[str, str] = field(default_factory=dict)
     secret: Mapping[str, str] = field(default_factory=dict)
-    # Completes "There is no variable {{x}} …".
+    # Completes the message "There is no variable {{x}} …".
     source: str = "because no environment is chosen"
 
     @property
@@ -40,41 +40,64 @@ class Variables:
         return Redactor(self.secrets)
 
     def in_text(self, text: str) -> str:
-        """In one pass, so a value is never taken for a reference."""
-        return REFERENCE.sub(lambda found: found[2] if found[1] else self._value(found[3]), text)
+        """Replace the references in a text, in one pass, so that no value is taken for one."""
+        return REFERENCE.sub(self._replacement, text)
 
     def in_json(
         self, value: Any, takes_text: Callable[[JsonPath], bool] = lambda path: True
     ) -> Any:
-        """A string that is one reference becomes a number, say, where no text is taken."""
+        """Replace the references in each string of a JSON value.
+
+        A string that is just one reference is read as JSON where `takes_text` is false for its
+        path. That is how "{{count}}" sends a number.
+        """
 
         def resolve(text: str, path: JsonPath) -> Any:
             resolved = self.in_text(text)
-            if (whole := REFERENCE.fullmatch(text)) and not whole[1] and not takes_text(path):
+            if sole_variable(text) and not takes_text(path):
                 with suppress(jsontext.InvalidJson):
                     return jsontext.parse(resolved)
             return resolved
 
         return map_strings(value, resolve)
 
-    def _value(self, name: str) -> str:
+    def _replacement(self, match: re.Match[str]) -> str:
+        if match["escape"]:
+            return match["reference"]
+        return self._value_of(match["name"])
+
+    def _value_of(self, name: str) -> str:
         if name in _BUILT_IN:
             return str(_BUILT_IN[name]())
-        if name in (known := {**self.plain, **self.secret}):
-            return known[name]
-        near = get_close_matches(name, [*known, *_BUILT_IN], n=1)
-        advice = f"Did you mean {{{{{near[0]}}}}}?" if near else "A \\ before it keeps it as text."
-        raise Refused(f"There is no variable {{{{{name}}}}} {self.source}. {advice}")
+        values = {**self.plain, **self.secret}
+        if name in values:
+            return values[name]
+        if similar := get_close_matches(name, [*values, *_BUILT_IN], n=1):
+            advice = f"Did you mean {_in_braces(similar[0])}?"
+        else:
+            advice = "A \\ before it keeps it as text."
+        raise Refused(f"There is no variable {_in_braces(name)} {self.source}. {advice}")
+
+
+def _in_braces(name: str) -> str:
+    return "{{" + name + "}}"
+
+
+def sole_variable(text: str) -> str | None:
+    """Return the variable's name if the text is one reference and nothing else."""
+    match = REFERENCE.fullmatch(text)
+    return match["name"] if match and not match["escape"] else None
 
 
 def escaped(value: Any) -> Any:
-    """What resolves to the value itself."""
-    return map_strings(value, lambda text, path: REFERENCE.sub(r"\1\\\2", text))
+    """Put a backslash before each reference, so that resolving the result gives the value."""
+    return map_strings(value, lambda text, path: REFERENCE.sub(r"\g<escape>\\\g<reference>", text))
 
 
 def map_strings(value: Any, change: Callable[[str, JsonPath], Any], path: JsonPath = ()) -> Any:
+    """Copy a JSON value, with `change(text, path)` in place of each string. Keys stay."""
     if isinstance(value, dict):
-        return {key: map_strings(inner, change, (*path, key)) for key, inner in value.items()}
+        return {key: map_strings(member, change, (*path, key)) for key, member in value.items()}
     if isinstance(value, list):
-        return [map_strings(inner, change, (*path, n)) for n, inner in enumerate(value)]
+        return [map_strings(item, change, (*path, index)) for index, item in enumerate(value)]
     return change(value, path) if isinstance(value, str) else value

@@ -1,1 +1,1 @@
-"""The test API, under /api/test and /api/calls."""
+"""The Test Bench's REST API: the test API, History, the Playground's chat API, and suites."""

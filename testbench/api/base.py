@@ -1,7 +1,11 @@
+"""What the Test Bench's API views share: the caller's catalog, and making a call with it."""
+
 from functools import cached_property
+from typing import Any
 
 from django.http import Http404
 from django.http.response import HttpResponseBase
+from drf_spectacular.utils import extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.response import Response
@@ -18,19 +22,20 @@ from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
-from testbench.calls.calling import perform
+from testbench.calls.calling import make_call
 from testbench.runtime.service import Bench, bench_of
 
 
 class AnyText(serializers.CharField):
-    """Exactly as it was sent, even with NUL or a lone surrogate."""
+    """A string that is kept exactly as it was sent, even with NUL or a lone surrogate."""
 
-    def __init__(self, **options: object) -> None:
-        super().__init__(**{"trim_whitespace": False, **options})  # type: ignore[arg-type]
+    def __init__(self, *, trim_whitespace: bool = False, **options: Any) -> None:
+        super().__init__(trim_whitespace=trim_whitespace, **options)
         self.validators.clear()
 
 
-class AnswerSerializer(serializers.Serializer[object]):
+@extend_schema_serializer(component_name="Answer")
+class CallResponseSerializer(serializers.Serializer[object]):
     """The JSON-RPC response, with either a result or an error."""
 
     jsonrpc = serializers.CharField()
@@ -53,29 +58,37 @@ class BenchView(APIView):
         return Access(caller(self.request), live.refresh_or_keep())
 
     def catalog(self, route_key: str | None = None) -> Catalog:
+        """Return the caller's catalog of that route, or else of all that the caller may use."""
         target = Target("route", route_key) if route_key else Target()
         catalog = self.bench.catalogs.get(self.access.directory, self.access.caller, target)
         if catalog is None:
             raise Http404(f"There is no route {route_key!r} for this caller.")
         return catalog
 
-    def answer(
+    def call_and_respond(
         self, path: CallPath, catalog: Catalog, method: str, params: JsonObject
     ) -> HttpResponseBase:
+        """Make a call. Respond with the server's reply, or with a problem if it gave none."""
         peer = Peer(owner=catalog.caller.id)
-        answer = self.bench.wait(perform(path, catalog, method, params, peer))
-        call = answer.call
+        call = self.bench.run_on_loop(make_call(path, catalog, method, params, peer))
         if self.bench.gateway.endpoint.replicas.own_name and not live.is_database_down:
             # The next request may ask another replica for the record.
             self.bench.gateway.recorder.flush()
-        facts = {"durationMs": round(answer.duration_ms, 2), "callId": call and str(call.id)}
-        if call and call.failure:
-            status = 504 if call.outcome == "timeout" else 502
-            return problem(status, failure_message(call.bundle, call.failure), None, **facts)
-        return Response(answer.response | facts)
+        record = call.record
+        extra_members = {
+            "durationMs": round(call.duration_ms, 2),
+            "callId": str(record.id) if record else None,
+        }
+        if record and record.failure:
+            status = 504 if record.outcome == "timeout" else 502
+            detail = failure_message(record.bundle, record.failure)
+            return problem(status, detail, None, **extra_members)
+        return Response(call.response | extra_members)
 
     def handle_exception(self, exc: Exception) -> Response:
-        # The call path raises only when there is nothing to call.
+        # The call path raises only when there is nothing that the caller may call.
         if isinstance(exc, Forbidden):
-            return super().handle_exception(PermissionDenied(str(exc)))
-        return super().handle_exception(Http404(str(exc)) if isinstance(exc, RpcError) else exc)
+            exc = PermissionDenied(str(exc))
+        elif isinstance(exc, RpcError):
+            exc = Http404(str(exc))
+        return super().handle_exception(exc)

@@ -1,6 +1,6 @@
-"""Calling a tool, reading a resource and getting a prompt."""
+"""The test API's calls: calling a tool, reading a resource and getting a prompt."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
@@ -9,66 +9,68 @@ from rest_framework.request import Request
 
 from registry.api.serializing import StrictSerializer, Text
 from registry.lib.jsontext import JsonObject
-from testbench.api.base import AnswerSerializer, AnyText, BenchView
-from testbench.calls.calling import CALL, GET, READ, params_for
+from testbench.api.base import AnyText, BenchView, CallResponseSerializer
+from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE, params_for
 
-_SERVER = "A bundle's ID. With it, original names and URIs work as well as exposed ones."
+_SERVER_ID_HELP = "A bundle's ID. With it, original names and URIs work as well as exposed ones."
 
 
-class NamedSerializer(StrictSerializer):
-    long_name: ClassVar[str]
+class _NamedCallSerializer(StrictSerializer):
+    # The member that may be sent in place of `name`.
+    name_alias: ClassVar[str]
 
-    serverId = Text(help_text=_SERVER)
+    serverId = Text(help_text=_SERVER_ID_HELP)
     name = AnyText(required=False)
     arguments = serializers.DictField(required=False, allow_null=True)
 
     def validate(self, attrs: JsonObject) -> JsonObject:
-        names = {attrs[key] for key in (self.long_name, "name") if key in attrs}
+        names = {attrs[key] for key in (self.name_alias, "name") if key in attrs}
         if len(names) != 1:
-            fault = "It differs from name." if names else "This field, or name, is required."
-            raise serializers.ValidationError({self.long_name: fault})
+            message = "It differs from name." if names else "This field, or name, is required."
+            raise serializers.ValidationError({self.name_alias: message})
         return attrs | {"name": names.pop()}
 
 
-class ToolCallSerializer(NamedSerializer):
-    long_name = "toolName"
+class ToolCallSerializer(_NamedCallSerializer):
+    name_alias = "toolName"
     toolName = AnyText(required=False, help_text="Or name.")
 
 
-class PromptGetSerializer(NamedSerializer):
-    long_name = "promptName"
+class PromptGetSerializer(_NamedCallSerializer):
+    name_alias = "promptName"
     promptName = AnyText(required=False, help_text="Or name.")
 
 
 class ResourceReadSerializer(StrictSerializer):
-    serverId = Text(help_text=_SERVER)
+    serverId = Text(help_text=_SERVER_ID_HELP)
     uri = AnyText(source="name")
 
 
 class _CallingView(BenchView):
-    def call(self, method: str, fields: Any) -> HttpResponseBase:
-        catalog, path = self.catalog(), self.bench.gateway.path
-        arguments, server_id = fields.get("arguments") or {}, fields.get("serverId") or ""
+    def call(self, method: str, fields: JsonObject) -> HttpResponseBase:
+        catalog = self.catalog()
+        arguments = fields.get("arguments") or {}
+        server_id = fields.get("serverId") or ""
         params = params_for(catalog, method, fields["name"], arguments, server_id)
-        return self.answer(path, catalog, method, params)
+        return self.call_and_respond(self.bench.gateway.path, catalog, method, params)
 
 
-class ToolView(_CallingView):
-    @extend_schema(tags=["test"], request=ToolCallSerializer, responses=AnswerSerializer)
+class CallToolView(_CallingView):
+    @extend_schema(tags=["test"], request=ToolCallSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """404 for an unknown name. 502 or 504 if the upstream gave no answer."""
-        return self.call(CALL, ToolCallSerializer().run_validation(request.data))
+        return self.call(CALL_TOOL, ToolCallSerializer().run_validation(request.data))
 
 
-class PromptView(_CallingView):
-    @extend_schema(tags=["test"], request=PromptGetSerializer, responses=AnswerSerializer)
+class GetPromptView(_CallingView):
+    @extend_schema(tags=["test"], request=PromptGetSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """Answers as a tool call does."""
-        return self.call(GET, PromptGetSerializer().run_validation(request.data))
+        return self.call(GET_PROMPT, PromptGetSerializer().run_validation(request.data))
 
 
-class ResourceView(_CallingView):
-    @extend_schema(tags=["test"], request=ResourceReadSerializer, responses=AnswerSerializer)
+class ReadResourceView(_CallingView):
+    @extend_schema(tags=["test"], request=ResourceReadSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """Answers as a tool call does."""
-        return self.call(READ, ResourceReadSerializer().run_validation(request.data))
+        return self.call(READ_RESOURCE, ResourceReadSerializer().run_validation(request.data))

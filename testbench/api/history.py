@@ -1,4 +1,7 @@
-"""The caller's own calls and those shared with its teams, or for an admin everyone's."""
+"""History's API: listing, reading and replaying recorded calls.
+
+A caller sees its own calls and those shared with its teams, and an admin sees everyone's.
+"""
 
 from django.core.exceptions import ValidationError
 from django.http import Http404
@@ -17,11 +20,18 @@ from rest_framework.response import Response
 
 from gateway.models import Call
 from registry.api.errors import Conflict
-from testbench.api.base import AnswerSerializer, BenchView
-from testbench.history import recorded_calls
-from testbench.models.tabs import SERVER_PREFIX
+from testbench.api.base import BenchView, CallResponseSerializer
+from testbench.history.recorded_calls import (
+    FILTERS,
+    find_call,
+    has_error_reply,
+    is_on_connection,
+    list_calls,
+    parse_body,
+)
+from testbench.history.replay import prepare_replay
 from testbench.refusals import Refused
-from testbench.runtime.replica_affinity import answer_from_assigned_replica
+from testbench.runtime.replica_affinity import forward_to_assigned_replica
 
 
 class CallSerializer(serializers.Serializer[Call]):
@@ -48,27 +58,19 @@ class CallSerializer(serializers.Serializer[Call]):
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_arguments(self, call: Call) -> object:
-        return recorded_calls.body_of(call.arguments)
+        return parse_body(call.arguments)
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_result(self, call: Call) -> object:
-        return (
-            recorded_calls.body_of(call.reply)
-            if recorded_calls.reply_member(call) == "result"
-            else None
-        )
+        return None if has_error_reply(call) else parse_body(call.reply)
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_error(self, call: Call) -> object:
-        return (
-            recorded_calls.body_of(call.reply)
-            if recorded_calls.reply_member(call) == "error"
-            else None
-        )
+        return parse_body(call.reply) if has_error_reply(call) else None
 
 
-class _Pages(CursorPagination):
-    """By cursor, so that new calls do not shift the pages."""
+class _CallPagination(CursorPagination):
+    """Pages by cursor, so that new calls do not shift them."""
 
     ordering = "-started_at"
     page_size = 50
@@ -76,7 +78,8 @@ class _Pages(CursorPagination):
     max_page_size = 200
 
 
-_PAGE = {
+_FILTER_PARAMETERS = [OpenApiParameter(name) for name in FILTERS]
+_PAGE_FIELDS = {
     "next": serializers.URLField(allow_null=True),
     "previous": serializers.URLField(allow_null=True),
     "results": CallSerializer(many=True),
@@ -87,46 +90,44 @@ class CallListView(BenchView):
     @extend_schema(
         tags=["calls"],
         operation_id="calls_list",
-        parameters=[*map(OpenApiParameter, recorded_calls.FILTERS), OpenApiParameter("limit", int)],
-        responses=inline_serializer("CallPage", _PAGE),
+        parameters=[*_FILTER_PARAMETERS, OpenApiParameter("limit", int)],
+        responses=inline_serializer("CallPage", _PAGE_FIELDS),
     )
     def get(self, request: Request) -> Response:
         """Newest first. q searches the names of the tool, the server and the caller."""
-        calls, pages = (
-            recorded_calls.listed_calls(self.bench, self.access, request.query_params),
-            _Pages(),
-        )
+        calls = list_calls(self.bench, self.access, request.query_params)
+        paginator = _CallPagination()
         try:
-            page = pages.paginate_queryset(calls, request)
+            page = paginator.paginate_queryset(calls, request)
         except ValidationError:
             raise Http404("Invalid cursor") from None
-        return pages.get_paginated_response([CallSerializer(call).data for call in page or ()])
+        return paginator.get_paginated_response([CallSerializer(call).data for call in page or ()])
 
 
 class _OneCallView(BenchView):
-    def find(self, call_id: str) -> Call:
-        if call := recorded_calls.find_call(self.bench, self.access, call_id):
+    def require_call(self, call_id: str) -> Call:
+        if call := find_call(self.bench, self.access, call_id):
             return call
         raise Http404(f"There is no call {call_id[:100]!r} for this caller.")
 
 
-class CallView(_OneCallView):
+class CallDetailView(_OneCallView):
     @extend_schema(tags=["calls"], responses=CallSerializer)
     def get(self, request: Request, id: str) -> Response:
-        return Response(CallSerializer(self.find(id)).data)
+        return Response(CallSerializer(self.require_call(id)).data)
 
 
 class ReplayView(_OneCallView):
-    @extend_schema(tags=["calls"], request=None, responses=AnswerSerializer)
+    @extend_schema(tags=["calls"], request=None, responses=CallResponseSerializer)
     def post(self, request: Request, id: str) -> HttpResponseBase:
         """Runs with the replayer's rights. 409 if the call is not replayable."""
-        call = self.find(id)
-        if call.bundle_id.startswith(SERVER_PREFIX) and (
-            there := answer_from_assigned_replica(request._request)
-        ):
-            return there
+        call = self.require_call(id)
+        if is_on_connection(call):
+            forwarded = forward_to_assigned_replica(request)
+            if forwarded is not None:
+                return forwarded
         try:
-            replay = recorded_calls.Replay.of(self.bench, self.access, call)
+            replay = prepare_replay(self.bench, self.access, call)
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
-        return self.answer(replay.path, replay.catalog, call.method, replay.params)
+        return self.call_and_respond(replay.path, replay.catalog, call.method, replay.params)

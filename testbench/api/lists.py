@@ -1,4 +1,4 @@
-"""What the caller may use: each definition as /mcp lists it, with its server and original name."""
+"""The test API's lists: each definition as /mcp lists it, with its server and original name."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ from testbench.api.base import BenchView
 
 
 class _ListView(BenchView):
-    def entries(self, catalog: Catalog) -> Iterator[JsonObject]:
+    def definitions(self, catalog: Catalog) -> Iterator[JsonObject]:
         raise NotImplementedError
 
     @extend_schema(
@@ -24,37 +24,44 @@ class _ListView(BenchView):
     )
     def get(self, request: Request) -> Response:
         """What the caller may use: each definition, with its serverId."""
-        catalog, server_id = self.catalog(), request.query_params.get("serverId")
-        if server_id and server_id not in catalog.reachable:
+        catalog = self.catalog()
+        server_id = request.query_params.get("serverId")
+        if not server_id:
+            return Response(list(self.definitions(catalog)))
+        if server_id not in catalog.reachable:
             raise Http404(f"Unknown server: {server_id[:200]}")
-        entries = self.entries(catalog)
         return Response(
-            [each for each in entries if not server_id or each["serverId"] == server_id]
+            [each for each in self.definitions(catalog) if each["serverId"] == server_id]
         )
 
 
-def _named(names: Names) -> Iterator[JsonObject]:
+class ToolListView(_ListView):
+    def definitions(self, catalog: Catalog) -> Iterator[JsonObject]:
+        return _with_original_names(catalog.tools)
+
+
+class PromptListView(_ListView):
+    def definitions(self, catalog: Catalog) -> Iterator[JsonObject]:
+        return _with_original_names(catalog.prompts)
+
+
+class ResourceListView(_ListView):
+    def definitions(self, catalog: Catalog) -> Iterator[JsonObject]:
+        for definition in catalog.resources.listed:
+            yield definition | _origin_of(definition["uri"])
+        for definition in catalog.resources.templates:
+            yield definition | _origin_of(definition["uriTemplate"])
+        if catalog.caller.is_admin:
+            for resource in self.bench.gateway.path.system_resources:
+                yield resource.definition | {"serverId": None, "originalUri": resource.uri}
+
+
+def _with_original_names(names: Names) -> Iterator[JsonObject]:
     for entry in names.exposed.values():
         origin = {"serverId": entry.bundle.id, "originalName": entry.item.name}
         yield names.definition_of(entry) | origin
 
 
-class ToolListView(_ListView):
-    def entries(self, catalog: Catalog) -> Iterator[JsonObject]:
-        return _named(catalog.tools)
-
-
-class PromptListView(_ListView):
-    def entries(self, catalog: Catalog) -> Iterator[JsonObject]:
-        return _named(catalog.prompts)
-
-
-class ResourceListView(_ListView):
-    def entries(self, catalog: Catalog) -> Iterator[JsonObject]:
-        resources = catalog.resources
-        for member, listed in (("uri", resources.listed), ("uriTemplate", resources.templates)):
-            for definition in listed:
-                server_id, original = uris.split(definition[member]) or (None, None)
-                yield definition | {"serverId": server_id, "originalUri": original}
-        for resource in self.bench.gateway.path.system_resources if catalog.caller.is_admin else ():
-            yield resource.definition | {"serverId": None, "originalUri": resource.uri}
+def _origin_of(exposed_uri: str) -> JsonObject:
+    server_id, original_uri = uris.split(exposed_uri) or (None, None)
+    return {"serverId": server_id, "originalUri": original_uri}

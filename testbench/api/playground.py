@@ -1,7 +1,7 @@
-"""One question to an agent."""
+"""The Playground's chat API: one message to a model or the rule-based planner, and its answer."""
 
 from django.http.response import HttpResponseBase
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -13,15 +13,17 @@ from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.api.base import AnyText, BenchView
+from testbench.models import ChatModel
 from testbench.playground import chat_setup
 from testbench.playground.agent.chat import Chat
-from testbench.playground.agent.tool_use import ToolUse
+from testbench.playground.agent.tool_runner import Approval, ToolRunner
 from testbench.playground.agent.toolboxes import ResolvedCall
 from testbench.playground.agent.turns import Answer, Controls, ToolCall
 from testbench.refusals import Refused
 
 
-class QuestionSerializer(StrictSerializer):
+@extend_schema_serializer(component_name="Question")
+class ChatMessageSerializer(StrictSerializer):
     message = AnyText(trim_whitespace=True)
     routeKey = Text(help_text="Without it, everything that the caller may use.")
     model = Text(help_text="PROVIDER/NAME, or rules. Without it, the default model or else rules.")
@@ -49,51 +51,68 @@ class AgentReplySerializer(serializers.Serializer[object]):
 
 
 class ChatView(BenchView):
-    @extend_schema(tags=["agent"], request=QuestionSerializer, responses=AgentReplySerializer)
+    @extend_schema(tags=["agent"], request=ChatMessageSerializer, responses=AgentReplySerializer)
     def post(self, request: Request) -> HttpResponseBase:
         """502 or 504 if the provider, or the route's outside server, failed."""
         require_allowed(self.access.may_test())
-        fields = QuestionSerializer().run_validation(request.data)
-        catalog, models = self.catalog(fields.get("routeKey")), chat_setup.all_models()
-        try:
-            model = chat_setup.find_model(
-                models, fields.get("model") or chat_setup.default_model(models)
-            )
-        except Refused as refusal:
-            raise serializers.ValidationError({"model": str(refusal)}) from None
+        fields = ChatMessageSerializer().run_validation(request.data)
+        catalog = self.catalog(fields.get("routeKey"))
+        model = _chosen_model(fields.get("model"))
+        spec = model.spec if model else None
+        approved_names = set(fields.get("approve", []))
 
-        async def approve(model_name: str, meant: ResolvedCall) -> bool | None:
-            return bool({meant.name, meant.exposed_name} & set(fields.get("approve", []))) or None
+        async def approve(model_name: str, call: ResolvedCall) -> Approval:
+            is_named = call.name in approved_names or call.exposed_name in approved_names
+            return "approved" if is_named else "pending"
 
-        gateway, spec = self.bench.gateway, model.spec if model else None
-        toolbox, secrets = chat_setup.toolbox_for(self.bench, gateway.path, catalog, None, ())
-        peer = Peer(owner=catalog.caller.id)
-        tools = ToolUse(toolbox, peer, Redactor(secrets), approve, lambda: None, cuts_results=False)
-        chat = Chat.of(gateway.outbound.http, tools, [spec], chat_setup.planner_rules(), Controls())
-        self.bench.wait(chat.take([], turn := chat.turn_for(fields["message"])))
+        gateway = self.bench.gateway
+        toolbox = chat_setup.build_toolbox(self.bench, gateway.path, catalog)
+        tools = ToolRunner(
+            toolbox,
+            Peer(owner=catalog.caller.id),
+            Redactor(toolbox.secrets),
+            approve,
+            on_change=lambda: None,
+            cuts_results=False,
+        )
+        rules = chat_setup.planner_rules()
+        chat = Chat.create(gateway.outbound.http, tools, [spec], rules, Controls())
+        turn = chat.new_turn(fields["message"])
+        self.bench.run_on_loop(chat.take_turn([], turn))
         if model and spec:
             model.remember_rejections(spec)
+
         (answer,) = turn.answers
-        body = _body(answer) | {"planner": "model" if model else "rules"}
+        body = _answer_as_json(answer) | {"planner": "model" if model else "rules"}
         if answer.error:
             return problem(504 if answer.has_timed_out else 502, answer.error, None, **body)
         return Response(body)
 
 
-def _body(answer: Answer) -> JsonObject:
-    def named(call: ToolCall) -> JsonObject:
-        return {"name": call.name, "exposedName": call.exposed_name, "arguments": call.arguments}
+def _chosen_model(name: str | None) -> ChatModel | None:
+    """Find the named or the default model. Returns None for the rule-based planner."""
+    models = chat_setup.all_models()
+    try:
+        return chat_setup.find_model(models, name or chat_setup.default_model_name(models))
+    except Refused as refusal:
+        raise serializers.ValidationError({"model": str(refusal)}) from None
 
+
+def _answer_as_json(answer: Answer) -> JsonObject:
+    made = [call for call in answer.calls if call.state != "pending"]
     pending = [call for call in answer.calls if call.state == "pending"]
-    waits = [
-        f"`{call.exposed_name}` was not run. Name it in `approve` to allow it." for call in pending
-    ]
-    last_words = answer.replies[-1].text if answer.replies else ""
+    paragraphs = []
+    if answer.replies and answer.replies[-1].text:
+        paragraphs.append(answer.replies[-1].text)
+    for call in pending:
+        paragraphs.append(f"`{call.exposed_name}` was not run. Name it in `approve` to allow it.")
     return {
-        "reply": "\n\n".join(filter(None, [last_words, *waits])) or " ".join(answer.notices),
-        "toolCalls": [
-            named(c) | {"result": c.result} for c in answer.calls if c.state != "pending"
-        ],
-        "pendingCalls": list(map(named, pending)),
+        "reply": "\n\n".join(paragraphs) or " ".join(answer.notices),
+        "toolCalls": [_call_as_json(call) | {"result": call.result} for call in made],
+        "pendingCalls": [_call_as_json(call) for call in pending],
         "notices": answer.notices,
     }
+
+
+def _call_as_json(call: ToolCall) -> JsonObject:
+    return {"name": call.name, "exposedName": call.exposed_name, "arguments": call.arguments}

@@ -1,6 +1,6 @@
-"""Trying a search."""
+"""The Semantic Router's API: what a search finds, and why."""
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -33,7 +33,8 @@ class MatchSerializer(serializers.Serializer[Match]):
     )
 
 
-class FoundSerializer(serializers.Serializer[object]):
+@extend_schema_serializer(component_name="Found")
+class SearchResultSerializer(serializers.Serializer[object]):
     query = serializers.CharField()
     scoring = serializers.CharField()
     embeddingMs = serializers.FloatField()
@@ -42,27 +43,25 @@ class FoundSerializer(serializers.Serializer[object]):
 
 
 class SemanticSearchView(BenchView):
-    @extend_schema(tags=["test"], request=SearchSerializer, responses=FoundSerializer)
+    @extend_schema(tags=["test"], request=SearchSerializer, responses=SearchResultSerializer)
     def post(self, request: Request) -> Response:
         """Ranks as search_tools does, and shows why. Nothing is learned from it."""
         fields = SearchSerializer().run_validation(request.data)
         catalog = self.catalog(fields.get("routeKey"))
-        found = current_searcher().search(
-            catalog,
-            SearchRequest(fields["query"], fields["limit"], fields.get("scoring", "hybrid")),
-        )
+        search = SearchRequest(fields["query"], fields["limit"], fields.get("scoring", "hybrid"))
+        result = current_searcher().search(catalog, search)
         return Response(
             {
-                "query": found.query,
-                "scoring": found.scoring,
-                "embeddingMs": round(found.embedding_ms, 2),
-                "notice": found.notice,
-                "results": list(map(_result, found.matches)),
+                "query": result.query,
+                "scoring": result.scoring,
+                "embeddingMs": round(result.embedding_ms, 2),
+                "notice": result.notice,
+                "results": [_match_as_json(match) for match in result.matches],
             }
         )
 
 
-def _result(match: Match) -> JsonObject:
+def _match_as_json(match: Match) -> JsonObject:
     return {
         "toolName": match.tool.name,
         "originalName": match.tool.item.name,

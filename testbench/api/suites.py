@@ -1,4 +1,4 @@
-"""Stored suites and their runs."""
+"""The API for stored suites: editing them, starting a run, and reading its results."""
 
 from typing import Any, cast
 
@@ -27,7 +27,9 @@ from testbench.api.base import BenchView
 from testbench.models import Suite, SuiteRun
 from testbench.refusals import Refused
 
+# Most suites end within this, so that CI needs only one request.
 DEFAULT_WAIT_SECONDS = 30
+# A worker does the run, so a request that waits can only read its row again and again.
 POLL_SECONDS = 0.05
 
 
@@ -50,25 +52,26 @@ class SuiteSerializer(StrictSerializer):
 
     def to_representation(self, instance: Suite) -> JsonObject:
         target = instance.target
-        owner = {"bundleId": None, "routeKey": None}
-        named = "routeKey" if target.kind == "route" else "bundleId"
-        return super().to_representation(instance) | owner | {named: target.name}
+        return super().to_representation(instance) | {
+            "bundleId": target.name if target.kind == "bundle" else None,
+            "routeKey": target.name if target.kind == "route" else None,
+        }
 
     def create(self, validated_data: JsonObject) -> Suite:
         return self.update(Suite(), validated_data)
 
     def update(self, instance: Suite, validated_data: JsonObject) -> Suite:
-        fields: JsonObject = (
-            validated_data
-            if self.partial
-            else {"interval_minutes": None, "allows_destructive": False} | validated_data
-        )
-        access = access_of(request := self.context["request"])
+        request = self.context["request"]
+        access = access_of(request)
+        fields = dict(validated_data)
+        if not self.partial:
+            fields.setdefault("interval_minutes", None)
+            fields.setdefault("allows_destructive", False)
         if "cases" in fields:
             fields["source"] = jsontext.to_indented_text(fields.pop("cases"))
-        if fields.keys() & {"bundle", "route"}:
-            fields["bundle"] = _named(Bundle, "bundle_id", fields.get("bundle"), access)
-            fields["route"] = _named(Route, "route_key", fields.get("route"), access)
+        if "bundle" in fields or "route" in fields:
+            fields["bundle"] = _find_target(Bundle, "bundle_id", fields.get("bundle"), access)
+            fields["route"] = _find_target(Route, "route_key", fields.get("route"), access)
         fields["team"] = owning_team(request, instance, fields, "tester")
         for name, value in fields.items():
             setattr(instance, name, value)
@@ -76,15 +79,15 @@ class SuiteSerializer(StrictSerializer):
         return instance
 
 
-def _named(model: Any, column: str, name: str | None, access: Access) -> Any:
-    row = (
-        name
-        and access.may_use_all_of(**{column: name})
-        and model.objects.filter(**{column: name}).first()
-    )
-    if name and not row:
+def _find_target(model: Any, column: str, name: str | None, access: Access) -> Any:
+    """Find the named bundle or route. One that the caller may not wholly use counts as missing."""
+    if not name:
+        return None
+    lookup = {column: name}
+    row = model.objects.filter(**lookup).first() if access.may_use_all_of(**lookup) else None
+    if row is None:
         raise ValidationError({column: f"There is no {model._meta.verbose_name} {name!r}."})
-    return row if name else None
+    return row
 
 
 @extend_schema(tags=["suites"])
@@ -98,6 +101,7 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
         super().initial(request, *args, **kwargs)
         self._access = access_of(request)
         self._role: Role = "viewer" if request.method in SAFE_METHODS else "tester"
+        # One suite is checked by get_object(), so that another team's can look missing.
         if not kwargs:
             require_allowed(self._access.has_role_in_any_team(self._role))
 
@@ -120,12 +124,12 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
             return super().update(request, *args, **kwargs)
 
 
-_RESULT: dict[str, Any] = {
+_CASE_RESULT_FIELDS: dict[str, Any] = {
     "name": serializers.CharField(),
     "status": serializers.ChoiceField(["pass", "fail", "warn", "skip"]),
     "detail": serializers.CharField(),
 }
-_RUN = inline_serializer(
+_RUN_SERIALIZER = inline_serializer(
     "SuiteRun",
     {
         "id": serializers.IntegerField(),
@@ -133,32 +137,36 @@ _RUN = inline_serializer(
         "status": serializers.ChoiceField(SuiteRun.Status.values),
         "passed": serializers.IntegerField(),
         "failed": serializers.IntegerField(),
-        "results": inline_serializer("CaseResult", _RESULT, many=True),
+        "results": inline_serializer("CaseResult", _CASE_RESULT_FIELDS, many=True),
     },
 )
-_FORMAT = OpenApiParameter("format", enum=["json", "junit"])
+_FORMAT_PARAMETER = OpenApiParameter("format", enum=["json", "junit"])
 
 
 def _wants_junit(request: Request) -> bool:
-    if (wanted := request.query_params.get("format", "json")) not in ("json", "junit"):
+    wanted = request.query_params.get("format", "json")
+    if wanted not in ("json", "junit"):
         raise serializers.ValidationError({"format": "Use json or junit."})
     return wanted == "junit"
 
 
-def _answer(run: SuiteRun, status: int, *, as_junit: bool) -> HttpResponseBase:
+def _run_response(run: SuiteRun, status: int, *, as_junit: bool) -> HttpResponseBase:
     if as_junit and run.finished_at:
         xml = run.report.as_junit(run.suite.name)
         return HttpResponse(xml, content_type="application/xml; charset=utf-8")
-    about = {"id": run.pk, "suiteId": run.suite_id, "status": run.status}
-    return Response(about | run.report.as_json(), status=status)
+    identity = {"id": run.pk, "suiteId": run.suite_id, "status": run.status}
+    return Response(identity | run.report.as_json(), status=status)
 
 
-class StartView(BenchView):
+class StartSuiteRunView(BenchView):
     @extend_schema(
         tags=["suites"],
         request=None,
-        parameters=[wait_parameter(f"Seconds to wait: {DEFAULT_WAIT_SECONDS}, or"), _FORMAT],
-        responses={200: _RUN, 202: _RUN},
+        parameters=[
+            wait_parameter(f"Seconds to wait: {DEFAULT_WAIT_SECONDS}, or"),
+            _FORMAT_PARAMETER,
+        ],
+        responses={200: _RUN_SERIALIZER, 202: _RUN_SERIALIZER},
     )
     def post(self, request: Request, id: int) -> HttpResponseBase:
         """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
@@ -166,28 +174,32 @@ class StartView(BenchView):
         if suite is None or not self.access.may_use_suite(id, suite.team_id, "viewer"):
             hide(request, f"suite:{id}", f"There is no suite {id}.")
         require_allowed(self.access.may_use_suite(id, suite.team_id, "tester"))
-        seconds, as_junit = wait_seconds(request, DEFAULT_WAIT_SECONDS), _wants_junit(request)
+        seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
+        as_junit = _wants_junit(request)
+        starter = caller(request)
         try:
-            run = SuiteRun.objects.request(suite, caller(request).id, caller(request).name, "API")
+            run = SuiteRun.objects.request(suite, starter.id, starter.name, "API")
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
-        row = SuiteRun.objects.filter(pk=run.pk)
+        this_run = SuiteRun.objects.filter(pk=run.pk)
         for pause in waiting(seconds, POLL_SECONDS):
             stopping.wait(pause)
-            if not row.unfinished().exists():
+            if not this_run.unfinished().exists():
                 break
-        if (latest := row.select_related("suite").first()) is None:
+        latest = this_run.select_related("suite").first()
+        if latest is None:
             raise Http404(f"The suite {id} was deleted during its run.")
-        return _answer(latest, 200 if latest.finished_at else 202, as_junit=as_junit)
+        return _run_response(latest, 200 if latest.finished_at else 202, as_junit=as_junit)
 
 
-class RunView(BenchView):
-    @extend_schema(tags=["suites"], parameters=[_FORMAT], responses=_RUN)
+class SuiteRunView(BenchView):
+    @extend_schema(tags=["suites"], parameters=[_FORMAT_PARAMETER], responses=_RUN_SERIALIZER)
     def get(self, request: Request, id: int) -> HttpResponseBase:
         """JUnit XML is 409 until the run has ended, since half a run could look green."""
         run = SuiteRun.objects.select_related("suite").filter(pk=id).first()
         if run is None or not self.access.may_use_suite(run.suite_id, run.suite.team_id, "viewer"):
             raise Http404(f"There is no run {id}.")
-        if (as_junit := _wants_junit(request)) and not run.finished_at:
+        as_junit = _wants_junit(request)
+        if as_junit and not run.finished_at:
             raise Conflict("The run has not ended yet.")
-        return _answer(run, 200, as_junit=as_junit)
+        return _run_response(run, 200, as_junit=as_junit)

@@ -1,4 +1,4 @@
-"""One request through the call path, with its ending as a value."""
+"""Calling a tool, getting a prompt or reading a resource through the gateway's call path."""
 
 import time
 from dataclasses import dataclass
@@ -8,68 +8,103 @@ from gateway.callpath.path import CallPath, UnknownName, find
 from gateway.callpath.records import CallRecord, Outcome
 from registry import protocol
 from registry.catalog import uris
-from registry.catalog.catalogs import Catalog
+from registry.catalog.catalogs import Catalog, Names
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 
-CALL, GET, READ = "tools/call", "prompts/get", "resources/read"
+CALL_TOOL = "tools/call"
+GET_PROMPT = "prompts/get"
+READ_RESOURCE = "resources/read"
 
 
 @dataclass(frozen=True)
-class Answer:
+class CompletedCall:
+    """A call that has ended, with a result or with an error."""
+
     method: str
     reply: JsonObject | RpcError
     duration_ms: float
-    # The portal's own tools and resources leave no record.
-    call: CallRecord | None = None
+    # None for the meta tools and the system resources, which leave no record.
+    record: CallRecord | None = None
 
     @property
     def outcome(self) -> Outcome:
-        if self.call:
-            return self.call.outcome
+        if self.record:
+            return self.record.outcome
         if isinstance(self.reply, RpcError):
             return "error"
         return "tool_error" if self.reply.get("isError") else "ok"
 
     @property
     def response(self) -> JsonObject:
+        """The reply as a whole JSON-RPC response."""
         return protocol.response(1, self.reply)
 
 
-async def perform(
+async def make_call(
     path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
-) -> Answer:
-    """Raises RpcError if there is nothing to call."""
+) -> CompletedCall:
+    """Make one call. An upstream's error is returned. Raises RpcError if nothing can be called."""
     started = time.perf_counter()
-    if method == READ and (resource := path.system_resource(catalog, params.get("uri"))):
+    resource = path.system_resource(catalog, params.get("uri")) if method == READ_RESOURCE else None
+    if resource:
         result = await resource.contents(catalog)
-    elif method == CALL and _is_meta_tool(catalog, params["name"]):
+    elif method == CALL_TOOL and _is_meta_tool(catalog, params["name"]):
         result = await meta_tools.call(path, catalog, params, peer)
     else:
-        run = {CALL: path.call_tool, GET: path.get_prompt, READ: path.read_resource}[method]
-        call = await run(catalog, params, peer)
-        return Answer(method, call.reply or {}, call.duration_ms, call)
-    return Answer(method, result, (time.perf_counter() - started) * 1000)
+        handlers = {
+            CALL_TOOL: path.call_tool,
+            GET_PROMPT: path.get_prompt,
+            READ_RESOURCE: path.read_resource,
+        }
+        record = await handlers[method](catalog, params, peer)
+        return CompletedCall(method, record.reply or {}, record.duration_ms, record)
+    return CompletedCall(method, result, (time.perf_counter() - started) * 1000)
 
 
 def params_for(
     catalog: Catalog, method: str, name: str, arguments: JsonObject, server_id: str = ""
 ) -> JsonObject:
-    """Names the thing as the catalog does. With a server, its original name or URI will do."""
+    """Build a call's params, with the name or URI that the catalog exposes.
+
+    With a `server_id`, `name` may also be the server's original name or URI.
+    """
     if server_id and server_id not in catalog.reachable:
         raise UnknownName(f"Unknown server: {server_id[:200]}")
-    if method == READ:
-        is_exposed = (named := uris.split(name)) is not None and named[0] == server_id
-        is_kept = is_exposed or not server_id or catalog.has_original_names
-        return {"uri": name if is_kept else uris.prefixed(server_id, name)}
-    names, kind = (catalog.tools, "tool") if method == CALL else (catalog.prompts, "prompt")
-    if not server_id:
-        is_meta = method == CALL and _is_meta_tool(catalog, name)
-        return {"name": name if is_meta else find(names, kind, name).name, "arguments": arguments}
-    if (entry := names.in_bundle(server_id, name)) is None:
-        raise UnknownName(f"Unknown {kind}: {name[:200]}")
-    return {"name": entry.name, "arguments": arguments}
+    if method == READ_RESOURCE:
+        return {"uri": _exposed_uri(catalog, name, server_id)}
+    return {"name": _exposed_name(catalog, method, name, server_id), "arguments": arguments}
+
+
+def names_for(catalog: Catalog, method: str) -> Names:
+    """Return the catalog's tools for tools/call, and its prompts for prompts/get."""
+    return catalog.tools if method == CALL_TOOL else catalog.prompts
+
+
+def noun_for(method: str) -> str:
+    return "tool" if method == CALL_TOOL else "prompt"
+
+
+def _exposed_uri(catalog: Catalog, uri: str, server_id: str) -> str:
+    if not server_id or catalog.has_original_names:
+        return uri
+    prefix_and_rest = uris.split(uri)
+    if prefix_and_rest is not None and prefix_and_rest[0] == server_id:
+        return uri
+    return uris.prefixed(server_id, uri)
+
+
+def _exposed_name(catalog: Catalog, method: str, name: str, server_id: str) -> str:
+    names = names_for(catalog, method)
+    if server_id:
+        entry = names.in_bundle(server_id, name)
+        if entry is None:
+            raise UnknownName(f"Unknown {noun_for(method)}: {name[:200]}")
+        return entry.name
+    if method == CALL_TOOL and _is_meta_tool(catalog, name):
+        return name
+    return find(names, noun_for(method), name).name
 
 
 def _is_meta_tool(catalog: Catalog, name: str) -> bool:

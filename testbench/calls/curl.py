@@ -1,83 +1,101 @@
-"""A request as a shell command. Each secret stands in it as a shell variable."""
+"""Copy as cURL: a call as a shell command, with a shell variable in place of each secret."""
 
 import re
 import secrets
 import shlex
 from collections.abc import Mapping
+from itertools import count
 
 from registry import protocol
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
-from testbench.calls.calling import CALL, GET, READ
+from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE
 from testbench.console.payloads import Payload, hello
 from testbench.variables import Variables
 
-_API_PATHS = {CALL: "call", GET: "prompts/get", READ: "resources/read"}
-_ACCEPT = {"Accept": "application/json, text/event-stream"}
+_API_PATHS = {CALL_TOOL: "call", GET_PROMPT: "prompts/get", READ_RESOURCE: "resources/read"}
+# Appended to the command for `initialize`, so that it prints only the session's ID.
+_PRINT_SESSION_ID = "-D - -o /dev/null | tr -d '\\r' | sed -n 's/^[^:]*[Ss]ession-[Ii][Dd]: //p'"
 
 
-class Script:
+class CurlBuilder:
+    """Builds a command with placeholders, which become shell variables when it is quoted."""
+
     def __init__(self) -> None:
-        self._marks: dict[str, str] = {}
-
-    def variable(self, name: str) -> str:
-        """Digits that become the shell variable, so that they can stand for a number too."""
-        name = re.sub(r"\W", "_", name, flags=re.ASCII).upper()
-        return self._marks.setdefault(name, str(10**30 + secrets.randbelow(10**30)))
+        # By the shell variable's name.
+        self._placeholders: dict[str, str] = {}
 
     def without_secrets(self, variables: Variables) -> Variables:
-        marks = {name: self.variable(f"secret_{name}") for name in variables.secret}
-        return Variables(variables.plain, marks, variables.source)
+        """Return the variables with a placeholder as the value of each secret one."""
+        placeholders = {name: self._placeholder(f"secret_{name}") for name in variables.secret}
+        return Variables(variables.plain, placeholders, variables.source)
 
     def for_api(self, public_url: str, method: str, body: JsonObject) -> str:
-        headers = {"Authorization": f"Bearer {self.variable('key')}"}
+        """Build the command for the portal's test API."""
+        headers = {"Authorization": f"Bearer {self._placeholder('key')}"}
         return self._curl(f"{public_url}/api/test/{_API_PATHS[method]}", headers, body)
 
     def for_server(
-        self, url: str, headers: Mapping[str, str], payload: Payload, routing: Mapping[str, str]
+        self,
+        masked_url: str,
+        masked_headers: Mapping[str, str],
+        payload: Payload,
+        routing_headers: Mapping[str, str],
     ) -> str:
-        """Over Streamable HTTP. The URL's and the headers' secrets must be masks."""
-        numbers = iter(range(1, len(url)))
-        url = re.sub(
-            re.escape(addresses.MASK),
-            lambda mask: self.variable(f"url_secret_{next(numbers)}"),
-            url,
-        )
-        headers = _ACCEPT | {
-            name: self.variable(f"header_{name}") if value == addresses.MASK else value
-            for name, value in headers.items()
-        }
+        """Build the commands for a Streamable HTTP server, with the handshake if it needs one."""
+        url = self._url_with_placeholders(masked_url)
+        headers = {"Accept": "application/json, text/event-stream"}
+        for name, value in masked_headers.items():
+            is_secret = value == addresses.MASK
+            headers[name] = self._placeholder(f"header_{name}") if is_secret else value
         if payload.revision == protocol.MODERN:
-            return self._curl(url, {**headers, **routing}, payload.message)
-        opening = self._curl(
-            url, headers, protocol.request(0, "initialize", hello(payload.revision))
-        )
-        session_id = "-D - -o /dev/null | tr -d '\\r' | sed -n 's/^[^:]*[Ss]ession-[Ii][Dd]: //p'"
-        headers = {**headers, **routing, "Mcp-Session-Id": self.variable("session")}
-        return "\n".join(
-            [
-                f"SESSION=$({opening} \\\n  {session_id})",
-                self._curl(url, headers, protocol.notification("notifications/initialized")),
-                self._curl(url, headers, payload.message),
-            ]
-        )
+            return self._curl(url, {**headers, **routing_headers}, payload.message)
 
-    def needed(self, command: str) -> list[str]:
-        """The variables that the user must set."""
-        return [name for name in self._marks if f'"${name}"' in command and name != "SESSION"]
+        initialize = protocol.request(0, "initialize", hello(payload.revision))
+        initialized = protocol.notification("notifications/initialized")
+        in_session = {**headers, **routing_headers, "Mcp-Session-Id": self._placeholder("session")}
+        commands = [
+            f"SESSION=$({self._curl(url, headers, initialize)} \\\n  {_PRINT_SESSION_ID})",
+            self._curl(url, in_session, initialized),
+            self._curl(url, in_session, payload.message),
+        ]
+        return "\n".join(commands)
+
+    def variables_to_set(self, command: str) -> list[str]:
+        """List the shell variables that the user must set before running the command."""
+        return [
+            name for name in self._placeholders if f'"${name}"' in command and name != "SESSION"
+        ]
+
+    def _placeholder(self, name: str) -> str:
+        """Return what stands for a shell variable: digits, which can also be a JSON number."""
+        shell_name = re.sub(r"\W", "_", name, flags=re.ASCII).upper()
+        return self._placeholders.setdefault(shell_name, str(10**30 + secrets.randbelow(10**30)))
+
+    def _url_with_placeholders(self, masked_url: str) -> str:
+        numbers = count(1)
+        return re.sub(
+            re.escape(addresses.MASK),
+            lambda mask: self._placeholder(f"url_secret_{next(numbers)}"),
+            masked_url,
+        )
 
     def _curl(self, url: str, headers: Mapping[str, str], body: JsonObject) -> str:
-        headers = {**headers, "Content-Type": "application/json"}
-        options = [f"-H {self._quote(f'{name}: {value}')}" for name, value in headers.items()]
         # -g, since curl would take brackets in a URL for a range.
-        lines = [f"curl -gsS {self._quote(url)}", *options]
-        return " \\\n  ".join([*lines, f"-d {self._quote(jsontext.to_text(body))}"])
+        lines = [f"curl -gsS {self._quote(url)}"]
+        for name, value in {**headers, "Content-Type": "application/json"}.items():
+            lines.append("-H " + self._quote(f"{name}: {value}"))
+        lines.append("-d " + self._quote(jsontext.to_text(body)))
+        return " \\\n  ".join(lines)
 
     def _quote(self, text: str) -> str:
-        names = {mark: name for name, mark in self._marks.items()}
+        """Quote a text for the shell, and turn each placeholder in it into its variable."""
+        names = {placeholder: name for name, placeholder in self._placeholders.items()}
         pieces = re.split(f"({'|'.join(names)})", text) if names else [text]
-        return "".join(
-            f'"${names[piece]}"' if piece in names else shlex.quote(piece)
-            for piece in pieces
-            if piece
-        )
+        quoted = []
+        for piece in pieces:
+            if piece in names:
+                quoted.append(f'"${names[piece]}"')
+            elif piece:
+                quoted.append(shlex.quote(piece))
+        return "".join(quoted)

@@ -1,4 +1,4 @@
-"""The tools, prompts and resources of a catalog, as things with a form and a button."""
+"""Tools, prompts and resources, which MCP calls primitives, each with the schema of its form."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,76 +9,85 @@ from uritemplate import URITemplate
 
 from gateway.callpath.path import SystemResource
 from registry.catalog.catalogs import Catalog
-from registry.catalog.exposure import Exposed
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
-from testbench.calls.calling import CALL, GET, READ
+from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE, names_for
 from testbench.forms.hints import COMPLETES
 from testbench.forms.shapes import Shape, shape_of
+from testbench.json_values import as_objects, as_string
 from testbench.refusals import Refused
 
-METHODS = {"tools": CALL, "resources": READ, "prompts": GET}
+METHOD_OF_PANEL = {"tools": CALL_TOOL, "resources": READ_RESOURCE, "prompts": GET_PROMPT}
 
-_ANY_URI = {
+_ANY_URI_SCHEMA = {
     "properties": {"uri": {"type": "string", "format": "uri", "description": "Any URI will do."}},
     "required": ["uri"],
 }
+# A URI template's queries, fragments and path parameters may be left out.
+_OPTIONAL_OPERATORS = ("?", "&", "#", ";")
 
 
 @dataclass(frozen=True)
-class Subject:
+class Primitive:
+    """A tool, a prompt, a resource or a resource template."""
+
+    # The method that calls it.
     method: str
-    # As the catalog exposes it. Of a resource, its URI or its template.
+    # As the catalog exposes it. For a resource, its URI or its URI template.
     name: str
     definition: JsonObject = field(default_factory=dict)
-    entry: Exposed | None = None
 
     @property
     def is_template(self) -> bool:
-        return self.method == READ and "uriTemplate" in self.definition
+        return self.method == READ_RESOURCE and "uriTemplate" in self.definition
+
+    @property
+    def takes_uri(self) -> bool:
+        """Whether its form is one field for the URI, rather than arguments or variables."""
+        return self.method == READ_RESOURCE and self._template is None
 
     @property
     def title(self) -> str:
-        stated = self._text("title") or as_object(self.definition.get("annotations")).get("title")
-        return stated if isinstance(stated, str) else self._text("name") * (self.method == READ)
+        title = as_string(self.definition.get("title")) or self._annotations.get("title")
+        if isinstance(title, str):
+            return title
+        # A resource is listed by its URI, so its name can serve as a title.
+        return as_string(self.definition.get("name")) if self.method == READ_RESOURCE else ""
 
     @property
     def description(self) -> str:
-        return self._text("description")
+        return as_string(self.definition.get("description"))
 
     @property
     def is_read_only(self) -> bool:
-        return as_object(self.definition.get("annotations")).get("readOnlyHint") is True
+        return self._annotations.get("readOnlyHint") is True
 
     @property
     def is_destructive(self) -> bool:
-        return as_object(self.definition.get("annotations")).get("destructiveHint") is True
+        return self._annotations.get("destructiveHint") is True
 
     @cached_property
     def schema(self) -> JsonObject:
-        if self.method == CALL:
+        if self.method == CALL_TOOL:
             return as_object(self.definition.get("inputSchema"))
-        if self.method == GET:
+        if self.method == GET_PROMPT:
             return _prompt_schema(self.definition.get("arguments"))
-        return _template_schema(self._template) if self._template else _ANY_URI
+        return _template_schema(self._template) if self._template else _ANY_URI_SCHEMA
 
     @cached_property
     def shape(self) -> Shape:
         return shape_of(self.schema)
 
     @property
-    def has_own_uri(self) -> bool:
-        return self.method == READ and self._template is None
-
-    @property
-    def reference(self) -> JsonObject:
-        """For completions."""
-        if self.method == GET:
+    def completion_reference(self) -> JsonObject:
+        """The `ref` by which a completion request names it."""
+        if self.method == GET_PROMPT:
             return {"type": "ref/prompt", "name": self.name}
         return {"type": "ref/resource", "uri": self.name}
 
     def params(self, arguments: JsonObject) -> JsonObject:
-        if self.method != READ:
+        """Build the params of a call from the values in its form."""
+        if self.method != READ_RESOURCE:
             return {"name": self.name, "arguments": arguments}
         try:
             uri = self._template.expand(arguments) if self._template else arguments.get("uri")
@@ -89,45 +98,59 @@ class Subject:
         return {"uri": uri}
 
     def matches(self, words: Sequence[str]) -> bool:
+        """Whether each of the casefolded words is in its name, title or description."""
         text = f"{self.name} {self.title} {self.description}".casefold()
         return all(word in text for word in words)
 
+    @property
+    def _annotations(self) -> JsonObject:
+        return as_object(self.definition.get("annotations"))
+
     @cached_property
     def _template(self) -> URITemplate | None:
-        """One that cannot be read is edited as a URI."""
+        """The parsed URI template. One that cannot be parsed is edited as a plain URI."""
         try:
             return URITemplate(self.name) if self.is_template else None
         except ValueError:
             return None
 
-    def _text(self, member: str) -> str:
-        return value if isinstance(value := self.definition.get(member), str) else ""
 
-
-def subjects_of(
-    catalog: Catalog, method: str, system: Sequence[SystemResource] = ()
-) -> Iterator[Subject]:
-    if method != READ:
-        for entry in (catalog.tools if method == CALL else catalog.prompts).exposed.values():
-            yield Subject(method, entry.name, entry.definition, entry)
+def primitives_of(
+    catalog: Catalog, method: str, system_resources: Sequence[SystemResource] = ()
+) -> Iterator[Primitive]:
+    """Yield all that the method can call in the catalog. Only admins get the system resources."""
+    if method != READ_RESOURCE:
+        for entry in names_for(catalog, method).exposed.values():
+            yield Primitive(method, entry.name, entry.definition)
         return
-    own = [resource.definition for resource in system if catalog.caller.is_admin]
-    for member, listed in (
-        ("uri", catalog.resources.listed),
-        ("uriTemplate", catalog.resources.templates),
-        ("uri", own),
-    ):
-        yield from (Subject(READ, definition[member], definition) for definition in listed)
+    for definition in catalog.resources.listed:
+        yield Primitive(method, definition["uri"], definition)
+    for definition in catalog.resources.templates:
+        yield Primitive(method, definition["uriTemplate"], definition)
+    if catalog.caller.is_admin:
+        for resource in system_resources:
+            yield Primitive(method, resource.uri, resource.definition)
+
+
+def is_destructive_tool(catalog: Catalog, name: str) -> bool:
+    """Whether the tool with that exposed or original name is marked destructive."""
+    entries = catalog.tools.matches(name)
+    return bool(entries) and Primitive(CALL_TOOL, name, entries[0].definition).is_destructive
 
 
 def _prompt_schema(arguments: Any) -> JsonObject:
-    stated = map(as_object, arguments if isinstance(arguments, list) else [])
-    named = {each["name"]: each for each in stated if isinstance(each.get("name"), str)}
-    properties = {
-        name: {"type": "string", "description": str(each.get("description") or ""), COMPLETES: True}
-        for name, each in named.items()
+    by_name = {
+        argument["name"]: argument
+        for argument in as_objects(arguments)
+        if isinstance(argument.get("name"), str)
     }
-    required = [name for name, each in named.items() if each.get("required") is True]
+    properties = {}
+    required = []
+    for name, argument in by_name.items():
+        description = str(argument.get("description") or "")
+        properties[name] = {"type": "string", "description": description, COMPLETES: True}
+        if argument.get("required") is True:
+            required.append(name)
     return {
         "properties": properties,
         "required": required,
@@ -136,12 +159,15 @@ def _prompt_schema(arguments: Any) -> JsonObject:
 
 
 def _template_schema(template: URITemplate) -> JsonObject:
-    properties, required = {}, []
+    properties: JsonObject = {}
+    required = []
     for expression in template.variables:
+        is_optional = expression.original.startswith(_OPTIONAL_OPERATORS)
         for name, options in expression.variables:
-            text = {"type": "string", COMPLETES: True}
-            properties[name] = (
-                {"type": "array", "items": {"type": "string"}} if options["explode"] else text
-            )
-            required += [name] * (not expression.original.startswith(("?", "&", "#", ";")))
-    return {"properties": properties, "required": list(dict.fromkeys(required))}
+            if options["explode"]:
+                properties[name] = {"type": "array", "items": {"type": "string"}}
+            else:
+                properties[name] = {"type": "string", COMPLETES: True}
+            if not is_optional and name not in required:
+                required.append(name)
+    return {"properties": properties, "required": required}

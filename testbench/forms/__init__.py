@@ -1,1 +1,5 @@
-"""Forms from JSON Schema: schema → shape, shape and value → fields, posted fields → value."""
+"""Forms from JSON Schema.
+
+A schema becomes a shape (`shapes`), a shape and a value become fields (`fields`), and the posted
+fields become a value again (`posted`). An `Editor` holds a value as a form or as raw JSON.
+"""

@@ -1,20 +1,24 @@
-"""A payload as someone edits it: in a form, or as raw JSON."""
+"""A call's arguments as the user edits them: in a form, or as raw JSON."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from registry.lib.jsontext import JsonPath, canonical, to_indented_text
-from testbench.forms.fields import Builder, Field
-from testbench.forms.posted import Reading
+from registry.protocol import as_object
+from testbench.forms.fields import Field, FieldBuilder
+from testbench.forms.posted import PostedForm
 from testbench.forms.shapes import Shape
-from testbench.forms.values import Unreadable, leaves, read_json, skeleton, untouched
+from testbench.forms.values import InvalidJsonText, read_json, skeleton, untouched
+from testbench.json_values import leaves
+
+NOT_AN_OBJECT = "The arguments must be a JSON object."
 
 
 @dataclass(frozen=True)
-class Fault:
+class FieldError:
     message: str
-    # Which of the form's fields it is about.
+    # The index of the field that it is about, among the form's fields.
     position: int | None = None
 
 
@@ -24,23 +28,27 @@ class Editor:
     value: Any
     # The text of the raw editor, while that is in use.
     raw: str | None = None
-    # Whether the raw editor began with the skeleton, which leaves an untouched form untouched.
+    # Whether the raw editor began with the skeleton. If so, and it is left as it is, switching
+    # back gives an untouched form.
     is_skeleton: bool = False
+    # Whether the value comes from a recorded call, and so may have redacted or cut parts.
     is_rerun: bool = False
+    # For a posted form, the index of each value's field.
     positions: Mapping[JsonPath, int] = field(default_factory=dict)
 
     @classmethod
     def posted(
         cls, shape: Shape, form: Mapping[str, Sequence[str]], *, is_rerun: bool = False
     ) -> Self:
+        """Read the editor that a page has posted."""
         if "raw" not in form:
-            reading = Reading(form.get("f", []))
-            return cls(shape, reading.value, is_rerun=is_rerun, positions=reading.positions)
+            posted = PostedForm(form.get("f", []))
+            return cls(shape, posted.value, is_rerun=is_rerun, positions=posted.positions)
         raw = form["raw"][0].replace("\r\n", "\n")
         value = read_json(raw) if raw.strip() else {}
-        if not isinstance(value, dict | Unreadable):
-            value = Unreadable(raw, "The arguments must be a JSON object.")
-        return cls(shape, value, raw, "skeleton" in form, is_rerun)
+        if not isinstance(value, dict | InvalidJsonText):
+            value = InvalidJsonText(raw, NOT_AN_OBJECT)
+        return cls(shape, value, raw=raw, is_skeleton="skeleton" in form, is_rerun=is_rerun)
 
     @property
     def is_raw(self) -> bool:
@@ -48,43 +56,45 @@ class Editor:
 
     @property
     def root(self) -> Field:
-        builder = Builder(is_rerun=self.is_rerun)
-        return builder.field(self.shape, self.value, None, is_required=True)
+        """The field that holds all the others."""
+        builder = FieldBuilder(is_rerun=self.is_rerun)
+        return builder.build(self.shape, self.value, None, is_required=True)
 
     @property
-    def unreadable(self) -> list[Fault]:
-        if not isinstance(self.value, dict | Unreadable):
-            return [Fault("The arguments must be a JSON object.")]
-        return [
-            self.fault_at(path, ": ".join(filter(None, (dotted(path), leaf.fault))))
-            for path, leaf in leaves(self.value)
-            if isinstance(leaf, Unreadable)
-        ]
+    def json_errors(self) -> list[FieldError]:
+        """An error for each text that should be JSON and is not."""
+        if not isinstance(self.value, dict | InvalidJsonText):
+            return [FieldError(NOT_AN_OBJECT)]
+        errors = []
+        for path, leaf in leaves(self.value):
+            if isinstance(leaf, InvalidJsonText):
+                location = dotted_path(path)
+                message = f"{location}: {leaf.error}" if location else leaf.error
+                errors.append(self.error_at(path, message))
+        return errors
 
-    def fault_at(self, path: JsonPath, message: str) -> Fault:
-        """At the innermost field that holds the path."""
-        places = (path[:length] for length in range(len(path), 0, -1))
-        return Fault(
-            message, next((self.positions[p] for p in places if p in self.positions), None)
-        )
+    def error_at(self, path: JsonPath, message: str) -> FieldError:
+        """Attach a message to the innermost field that holds the path."""
+        while path:
+            if path in self.positions:
+                return FieldError(message, self.positions[path])
+            path = path[:-1]
+        return FieldError(message)
 
     def switched(self) -> Self:
-        """It stays as it is while any of it is not JSON, so that nothing typed is lost."""
-        if self.unreadable:
+        """Switch between the form and raw JSON, unless invalid JSON would be lost that way."""
+        if self.json_errors:
             return self
-        start, outline = untouched(self.shape), self._skeleton()
+        untouched_value = untouched(self.shape)
+        skeleton_value = as_object(skeleton(self.shape))
         if self.is_raw:
-            is_untouched = self.is_skeleton and canonical(self.value) == canonical(outline)
-            value = start if is_untouched else self.value
+            is_untouched = self.is_skeleton and canonical(self.value) == canonical(skeleton_value)
+            value = untouched_value if is_untouched else self.value
             return replace(self, value=value, raw=None, is_skeleton=False)
-        is_untouched = canonical(self.value) == canonical(start)
-        value = outline if is_untouched else self.value
+        is_untouched = canonical(self.value) == canonical(untouched_value)
+        value = skeleton_value if is_untouched else self.value
         return replace(self, value=value, raw=to_indented_text(value), is_skeleton=is_untouched)
 
-    def _skeleton(self) -> Any:
-        outline = skeleton(self.shape)
-        return outline if isinstance(outline, dict) else {}
 
-
-def dotted(path: JsonPath) -> str:
-    return ".".join(map(str, path))
+def dotted_path(path: JsonPath) -> str:
+    return ".".join(str(key) for key in path)

@@ -1,14 +1,16 @@
-"""What stands beside a field: its type, description, default and limits."""
+"""The hints beside a field: its type, description, default and limits."""
 
 from dataclasses import dataclass
 
 from registry.lib.jsontext import to_text
 from testbench.forms.shapes import Shape
+from testbench.json_values import as_string
 
 # Marks, in a schema of the bench's own making, a field for which the server suggests values.
 COMPLETES = "x-toolwharf-completes"
 MAX_VALUE_LENGTH = 120
 
+# The wording of each keyword of JSON Schema that is shown with its value.
 _LIMITS = {
     "default": "default {}",
     "minimum": "≥ {}",
@@ -24,8 +26,8 @@ _LIMITS = {
     "pattern": "matches {}",
     "examples": "such as {}",
 }
+# The wording of those that are shown when they are true.
 _FLAGS = {"uniqueItems": "no repeats", "deprecated": "deprecated"}
-_TYPE_NAMES = {"choice": "enum", "variants": "one of", "json": "JSON"}
 
 
 @dataclass(frozen=True)
@@ -34,36 +36,54 @@ class Hints:
 
     @property
     def type_name(self) -> str:
-        stated = self._text("type") if self.shape.kind not in ("choice", "variants") else ""
-        return stated or _TYPE_NAMES.get(self.shape.kind, self.shape.kind)
+        if self.shape.kind == "choice":
+            return "enum"
+        if self.shape.kind == "variants":
+            return "one of"
+        if stated_type := self._string("type"):
+            return stated_type
+        return "JSON" if self.shape.kind == "json" else self.shape.kind
 
     @property
     def description(self) -> str:
-        return self._text("description")
+        return self._string("description")
 
     @property
     def variant_name(self) -> str:
-        """Its title, or else what tells it from the others."""
-        members = self.shape.members
-        tags = [member.choices[0][1] for member in members.values() if len(member.choices) == 1]
-        return self._text("title") or ", ".join(tags or list(members)[:3]) or self.type_name
+        """The label in a union's select: a title, constant members, first members, or the type."""
+        constants = []
+        for member in self.shape.members.values():
+            if len(member.choices) == 1:
+                _, label = member.choices[0]
+                constants.append(label)
+        first_members = list(self.shape.members)[:3]
+        return self._string("title") or ", ".join(constants or first_members) or self.type_name
 
     @property
-    def completes(self) -> bool:
+    def has_completions(self) -> bool:
         return COMPLETES in self.shape.schema
 
     @property
     def limits(self) -> list[str]:
-        schema, found = self.shape.schema, []
-        for name, wording in _LIMITS.items():
-            if name in schema and (name == "default" or not isinstance(schema[name], bool)):
-                text = self._text(name) if name in ("format", "pattern") else to_text(schema[name])
-                text = text.removeprefix("[").removesuffix("]") if name == "examples" else text
-                found.append(
-                    wording.format(text[:MAX_VALUE_LENGTH] + "…" * (len(text) > MAX_VALUE_LENGTH))
-                )
-        return found + [wording for name, wording in _FLAGS.items() if schema.get(name) is True]
+        schema = self.shape.schema
+        limits = []
+        for keyword, wording in _LIMITS.items():
+            if keyword not in schema:
+                continue
+            # Draft 4 has booleans for exclusiveMinimum and exclusiveMaximum.
+            if keyword == "default" or not isinstance(schema[keyword], bool):
+                limits.append(wording.format(self._shown_value(keyword)))
+        flags = [wording for keyword, wording in _FLAGS.items() if schema.get(keyword) is True]
+        return limits + flags
 
-    def _text(self, name: str) -> str:
-        value = self.shape.schema.get(name)
-        return value if isinstance(value, str) else ""
+    def _shown_value(self, keyword: str) -> str:
+        if keyword in ("format", "pattern"):
+            text = self._string(keyword)
+        else:
+            text = to_text(self.shape.schema[keyword])
+        if keyword == "examples":
+            text = text.removeprefix("[").removesuffix("]")
+        return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"
+
+    def _string(self, keyword: str) -> str:
+        return as_string(self.shape.schema.get(keyword))

@@ -15,48 +15,51 @@ from registry.secrets.redaction import REDACTED
 from testbench.forms.values import ABSENT, read_json, read_number
 from testbench.refusals import Refused
 
-END = "end"
-IF_BLANK = {"omit": ABSENT, "empty": "", "null": None, "ask": REDACTED}
+END_MARK = "end"
+VALUE_IF_BLANK = {"omit": ABSENT, "empty": "", "null": None, "ask": REDACTED}
 
 
-def header(kind: str, key: str | None) -> str:
+def field_header(kind: str, key: str | None) -> str:
     # In ASCII, so that any key survives the page.
     return json.dumps([kind, key])
 
 
-class Reading:
+class PostedForm:
+    """The value that a form's inputs describe. Raises Refused if they describe none."""
+
     def __init__(self, tokens: Iterable[str]) -> None:
         self._tokens = iter(tokens)
-        self._count = 0
-        # The position of each value's field among the form's fields.
+        self._fields_read = 0
+        # The index of each value's field among the form's fields.
         self.positions: dict[JsonPath, int] = {}
         try:
             kind, _ = json.loads(next(self._tokens))
-            self.value = self._field(kind, ())
+            self.value = self._read_field(kind, ())
         except (StopIteration, KeyError, TypeError, ValueError, RecursionError):
             raise Refused("The form arrived incomplete. Reload the page.") from None
 
-    def _field(self, kind: str, path: JsonPath) -> Any:
+    def _read_field(self, kind: str, path: JsonPath) -> Any:
         if len(path) > limits.JSON_DEPTH:
-            raise ValueError
-        self.positions[path] = self._count
-        self._count += 1
+            raise ValueError("The form is nested too deeply")
+        self.positions[path] = self._fields_read
+        self._fields_read += 1
         if_blank = next(self._tokens)
         if kind in ("object", "array"):
-            value = self._container(kind, path)
-            return value if if_blank == "send" else IF_BLANK[if_blank]
+            value = self._read_container(kind, path)
+            return value if if_blank == "send" else VALUE_IF_BLANK[if_blank]
         text = next(self._tokens).replace("\r\n", "\n")
-        if not (text if kind == "text" else text.strip()):
-            return IF_BLANK[if_blank]
-        return (
-            text if kind == "text" else read_number(text) if kind == "number" else read_json(text)
-        )
+        if kind == "text":
+            return text or VALUE_IF_BLANK[if_blank]
+        if not text.strip():
+            return VALUE_IF_BLANK[if_blank]
+        return read_number(text) if kind == "number" else read_json(text)
 
-    def _container(self, kind: str, path: JsonPath) -> Any:
-        found: dict[str | int, Any] = {}
-        while (token := next(self._tokens)) != END:
-            inner_kind, key = json.loads(token)
-            key = len(found) if kind == "array" else str(key)
-            if (value := self._field(inner_kind, (*path, key))) is not ABSENT:
-                found[key] = value
-        return list(found.values()) if kind == "array" else found
+    def _read_container(self, kind: str, path: JsonPath) -> Any:
+        values: dict[str | int, Any] = {}
+        while (header := next(self._tokens)) != END_MARK:
+            child_kind, name = json.loads(header)
+            key = len(values) if kind == "array" else str(name)
+            value = self._read_field(child_kind, (*path, key))
+            if value is not ABSENT:
+                values[key] = value
+        return list(values.values()) if kind == "array" else values

@@ -1,4 +1,7 @@
-"""A JSON Schema as far as a form can follow it. Whatever it cannot is of the kind "json"."""
+"""Reducing a JSON Schema to a shape: the tree of fields that a form can show for it.
+
+Whatever a form cannot follow gets the kind "json", which is shown as a JSON editor.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -9,58 +12,62 @@ from referencing.jsonschema import DRAFT202012
 
 from registry.lib.jsontext import JsonObject, JsonPath, to_text
 from registry.protocol import as_object
+from testbench.json_values import as_list
 
-Kind = Literal["text", "number", "boolean", "choice", "object", "array", "variants", "json"]
-# The IDs of the schemas that were entered on the way down.
-Trail = frozenset[int]
+FieldKind = Literal["text", "number", "boolean", "choice", "object", "array", "variants", "json"]
+# The id() of each schema that a reference has led into, from the root down. It reveals recursion.
+Ancestors = frozenset[int]
 
 # A few references to references can describe millions of fields.
 MAX_SCHEMAS = 2000
 MAX_REFERENCES = 16
-DEEPEST = 12
+MAX_DEPTH = 12
 
-_LEAVES: dict[str, Kind] = {
+_KIND_OF_SCALAR_TYPE: dict[str, FieldKind] = {
     "string": "text",
     "integer": "number",
     "number": "number",
     "boolean": "boolean",
 }
-_STRUCTURE = {"type", "properties", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
-_PROSE = ("title", "description", "default", "examples")
+# The keywords that decide which fields a schema gets.
+_STRUCTURAL = {"type", "properties", "items", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}
+# The keywords that only describe a value.
+_ANNOTATIONS = ("title", "description", "default", "examples")
 
 
 @dataclass(frozen=True)
 class Shape:
-    kind: Kind
+    kind: FieldKind
     # With $ref and allOf merged in.
     schema: JsonObject
     is_nullable: bool = False
+    # An object's properties.
     members: dict[str, "Shape"] = field(default_factory=dict)
-    # An array's one item, or the variants.
-    inner: tuple["Shape", ...] = ()
+    # An array's one kind of item, or a union's variants.
+    children: tuple["Shape", ...] = ()
     # Each value with its label.
     choices: tuple[tuple[Any, str], ...] = ()
 
     def requires(self, name: str) -> bool:
-        return name in _as_list(self.schema.get("required"))
+        return name in as_list(self.schema.get("required"))
 
     def takes_text_at(self, path: JsonPath) -> bool:
-        """True unless the schema wants something other than a string there."""
+        """Whether a string may stand at the path. True where the schema does not say."""
         if self.kind == "variants":
-            return any(variant.takes_text_at(path) for variant in self.inner)
+            return any(variant.takes_text_at(path) for variant in self.children)
         if path:
-            inner = self.inner[0] if self.inner else self.members.get(str(path[0]))
-            return inner is None or inner.takes_text_at(path[1:])
+            child = self.children[0] if self.children else self.members.get(str(path[0]))
+            return child is None or child.takes_text_at(path[1:])
         if self.kind == "choice":
             return any(isinstance(value, str) for value, _ in self.choices)
         return self.kind == "text" or (self.kind == "json" and "type" not in self.schema)
 
 
 def shape_of(schema: JsonObject) -> Shape:
-    """Of a tool's arguments, which are an object whatever the schema says."""
-    shape = _Reader(schema).shape(schema, frozenset([id(schema)]), 0)
-    is_usable = all(each.kind == "object" for each in shape.inner or [shape])
-    if is_usable and shape.kind != "array":
+    """Return the shape of a call's arguments, which are an object whatever the schema says."""
+    shape = _SchemaReader(schema).read(schema, frozenset([id(schema)]), 0)
+    alternatives = shape.children if shape.kind == "variants" else [shape]
+    if all(alternative.kind == "object" for alternative in alternatives):
         return replace(shape, is_nullable=False)
     is_free_form = any(
         as_object(shape.schema.get(name)) for name in ("additionalProperties", "patternProperties")
@@ -68,126 +75,157 @@ def shape_of(schema: JsonObject) -> Shape:
     return Shape("json" if is_free_form else "object", shape.schema | {"type": "object"})
 
 
-class _Opaque(Exception):
-    """A reference leads nowhere, or back to itself."""
+class _CannotFollow(Exception):
+    """A reference leads nowhere, back to itself, or beyond the limits."""
 
 
-class _Reader:
+class _SchemaReader:
+    """Reads the subschemas of one schema, and counts them against MAX_SCHEMAS."""
+
     def __init__(self, root: JsonObject) -> None:
         self._root = root
-        self._budget = MAX_SCHEMAS
+        self._schemas_left = MAX_SCHEMAS
 
-    def shape(self, schema: Any, trail: Trail, depth: int) -> Shape:
+    def read(self, schema: Any, ancestors: Ancestors, depth: int) -> Shape:
         try:
-            flat, trail = self._flatten(schema, trail)
-        except _Opaque:
+            flat, ancestors = self._flatten(schema, ancestors)
+        except _CannotFollow:
             return Shape("json", as_object(schema))
-        may_descend = self._budget > 0 and depth < DEEPEST
-        if "const" in flat or _as_list(flat.get("enum")):
-            return _choice(flat)
-        if options := _options(flat):
-            return self._union(flat, options, trail, depth) if may_descend else Shape("json", flat)
-        kind = _type_of(flat)
-        if kind in _LEAVES:
-            return Shape(_LEAVES[kind], flat, flat.get("nullable") is True)
-        properties = as_object(flat.get("properties"))
-        if kind == "object" and properties and may_descend:
-            members = {key: self.shape(each, trail, depth + 1) for key, each in properties.items()}
-            return Shape("object", flat, flat.get("nullable") is True, members)
-        is_tuple = "prefixItems" in flat or isinstance(flat.get("items"), list)
-        if kind == "array" and not is_tuple and may_descend:
-            item = self.shape(flat.get("items"), trail, depth + 1)
-            return Shape("array", flat, flat.get("nullable") is True, inner=(item,))
-        return Shape("json", flat, kind == "null")
+        may_descend = self._schemas_left > 0 and depth < MAX_DEPTH
+        if "const" in flat or as_list(flat.get("enum")):
+            return _choice_shape(flat)
+        if branches := _union_branches(flat):
+            if not may_descend:
+                return Shape("json", flat)
+            return self._read_union(flat, branches, ancestors, depth)
 
-    def _union(self, flat: JsonObject, options: list[Any], trail: Trail, depth: int) -> Shape:
+        json_type = _type_of(flat)
+        is_nullable = flat.get("nullable") is True
+        if json_type in _KIND_OF_SCALAR_TYPE:
+            return Shape(_KIND_OF_SCALAR_TYPE[json_type], flat, is_nullable)
+        properties = as_object(flat.get("properties"))
+        if json_type == "object" and properties and may_descend:
+            members = {
+                name: self.read(member, ancestors, depth + 1) for name, member in properties.items()
+            }
+            return Shape("object", flat, is_nullable, members=members)
+        is_tuple = "prefixItems" in flat or isinstance(flat.get("items"), list)
+        if json_type == "array" and not is_tuple and may_descend:
+            item = self.read(flat.get("items"), ancestors, depth + 1)
+            return Shape("array", flat, is_nullable, children=(item,))
+        return Shape("json", flat, is_nullable=json_type == "null")
+
+    def _read_union(
+        self, flat: JsonObject, branches: list[Any], ancestors: Ancestors, depth: int
+    ) -> Shape:
+        # What stands beside the union holds for each of its branches.
         shared = {
             name: value
             for name, value in flat.items()
-            if name not in ("anyOf", "oneOf", *_PROSE)
-            and not (name == "type" and isinstance(value, list))
+            if name not in ("anyOf", "oneOf", *_ANNOTATIONS)
         }
-        shapes = [self.shape({"allOf": [shared, each]}, trail, depth + 1) for each in options]
+        if isinstance(shared.get("type"), list):
+            del shared["type"]
+        shapes = [
+            self.read({"allOf": [shared, branch]}, ancestors, depth + 1) for branch in branches
+        ]
         variants = [shape for shape in shapes if shape.schema.get("type") != "null"]
         is_nullable = len(variants) < len(shapes) or any(shape.is_nullable for shape in shapes)
-        prose = {name: flat[name] for name in _PROSE if name in flat}
+        if not variants:
+            return Shape("json", flat, is_nullable)
         if len(variants) == 1:
-            return replace(variants[0], schema=variants[0].schema | prose, is_nullable=is_nullable)
-        if variants and all(shape.kind == "choice" for shape in variants):
-            choices = tuple(choice for shape in variants for choice in _titled_choices(shape))
+            (only,) = variants
+            annotations = {name: flat[name] for name in _ANNOTATIONS if name in flat}
+            return replace(only, schema=only.schema | annotations, is_nullable=is_nullable)
+        if all(variant.kind == "choice" for variant in variants):
+            choices = tuple(choice for variant in variants for choice in _titled_choices(variant))
             return Shape("choice", flat, is_nullable, choices=choices)
-        inner = tuple(replace(shape, is_nullable=is_nullable) for shape in variants)
-        return Shape("variants" if inner else "json", flat, is_nullable, inner=inner)
+        children = tuple(replace(variant, is_nullable=is_nullable) for variant in variants)
+        return Shape("variants", flat, is_nullable, children=children)
 
-    def _flatten(self, schema: Any, trail: Trail) -> tuple[JsonObject, Trail]:
+    def _flatten(self, schema: Any, ancestors: Ancestors) -> tuple[JsonObject, Ancestors]:
+        """Merge a schema's $ref and allOf into it. Also returns the ancestors of its children."""
         schema = as_object(schema)
-        self._budget -= 1
-        parts = [(part, trail) for part in _as_list(schema.get("allOf"))]
+        self._schemas_left -= 1
+        parts = []
         if "$ref" in schema:
-            target = self._follow(schema["$ref"], trail)
-            parts.insert(0, (target, trail | {id(target)}))
+            target = self._follow(schema["$ref"], ancestors)
+            parts.append((target, ancestors | {id(target)}))
+        for part in as_list(schema.get("allOf")):
+            parts.append((part, ancestors))
         merged: JsonObject = {}
-        for part, way in parts:
-            flat, entered = self._flatten(part, way)
-            merged, trail = _merge(merged, flat), trail | entered
+        for part, ancestors_of_part in parts:
+            flat_part, entered = self._flatten(part, ancestors_of_part)
+            merged = _merge(merged, flat_part)
+            ancestors |= entered
         own = {name: value for name, value in schema.items() if name not in ("$ref", "allOf")}
-        return _merge(merged, own), trail
+        return _merge(merged, own), ancestors
 
-    def _follow(self, reference: Any, trail: Trail) -> Any:
+    def _follow(self, reference: Any, ancestors: Ancestors) -> Any:
         try:
             resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self._root))
             target = resolver.lookup(reference).contents
         except (Unresolvable, AttributeError, LookupError, TypeError, ValueError):
-            raise _Opaque from None
-        if id(target) in trail or len(trail) > MAX_REFERENCES or self._budget <= 0:
-            raise _Opaque
+            raise _CannotFollow from None
+        if id(target) in ancestors or len(ancestors) > MAX_REFERENCES or self._schemas_left <= 0:
+            raise _CannotFollow
         return target
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _merge(first: JsonObject, second: JsonObject) -> JsonObject:
+    """Combine two schemas. Properties and required names add up, and otherwise the second wins."""
     merged = first | second
     if "properties" in first and "properties" in second:
-        ours, theirs = as_object(first["properties"]), as_object(second["properties"])
-        both = {key: {"allOf": [ours[key], theirs[key]]} for key in ours.keys() & theirs}
-        merged["properties"] = ours | theirs | both
+        earlier = as_object(first["properties"])
+        later = as_object(second["properties"])
+        in_both = {name: {"allOf": [earlier[name], later[name]]} for name in earlier.keys() & later}
+        merged["properties"] = earlier | later | in_both
     if "required" in first and "required" in second:
-        merged["required"] = _as_list(first["required"]) + _as_list(second["required"])
+        merged["required"] = as_list(first["required"]) + as_list(second["required"])
     return merged
 
 
-def _options(schema: JsonObject) -> list[Any]:
-    """The branches of a union, unless they only add rules, such as "one of these is required"."""
-    branches = _as_list(schema.get("anyOf")) or _as_list(schema.get("oneOf"))
-    if any(_STRUCTURE & as_object(branch).keys() for branch in branches):
+def _union_branches(schema: JsonObject) -> list[Any]:
+    """Return the branches of anyOf, oneOf or a list of types.
+
+    Branches that only add rules, such as "one of these is required", make no union.
+    """
+    branches = as_list(schema.get("anyOf")) or as_list(schema.get("oneOf"))
+    if any(_STRUCTURAL & as_object(branch).keys() for branch in branches):
         return branches
-    return [{"type": name} for name in _as_list(schema.get("type"))]
+    return [{"type": name} for name in as_list(schema.get("type"))]
 
 
 def _type_of(schema: JsonObject) -> str:
-    if isinstance(stated := schema.get("type"), str):
-        return stated
-    return "object" if "properties" in schema else "array" if "items" in schema else ""
+    """Return the type that a schema states or implies, or else an empty string."""
+    stated_type = schema.get("type")
+    if isinstance(stated_type, str):
+        return stated_type
+    if "properties" in schema:
+        return "object"
+    return "array" if "items" in schema else ""
 
 
-def _choice(schema: JsonObject) -> Shape:
+def _choice_shape(schema: JsonObject) -> Shape:
     values = [schema["const"]] if "const" in schema else schema["enum"]
-    labels = _as_list(schema.get("enumNames"))
+    labels = as_list(schema.get("enumNames"))
     if len(labels) != len(values):
         labels = values
-    choices = tuple(
-        (value, label if isinstance(label, str) and label.strip() else to_text(value))
-        for value, label in zip(values, labels, strict=True)
-        if value is not None
+    choices = []
+    for value, label in zip(values, labels, strict=True):
+        if value is not None:
+            is_readable = isinstance(label, str) and label.strip()
+            choices.append((value, label if is_readable else to_text(value)))
+    is_nullable = (
+        None in values or "null" in as_list(schema.get("type")) or schema.get("nullable") is True
     )
-    may_be_null = "null" in _as_list(schema.get("type")) or schema.get("nullable") is True
-    return Shape("choice", schema, None in values or may_be_null, choices=choices)
+    return Shape("choice", schema, is_nullable, choices=tuple(choices))
 
 
 def _titled_choices(shape: Shape) -> tuple[tuple[Any, str], ...]:
-    if len(shape.choices) == 1 and isinstance(title := shape.schema.get("title"), str):
-        return ((shape.choices[0][0], title),)
+    """Return a variant's choices. A single one is labelled with the variant's title."""
+    title = shape.schema.get("title")
+    if len(shape.choices) == 1 and isinstance(title, str):
+        value, _ = shape.choices[0]
+        return ((value, title),)
     return shape.choices

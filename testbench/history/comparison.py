@@ -1,6 +1,5 @@
-"""Two JSON values side by side, line by line."""
+"""Comparing two calls in History: their JSON values side by side, line by line."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -12,11 +11,13 @@ from registry.protocol import SERVER_INFO_KEY, as_object
 
 CONTEXT_LINES = 4
 
-_STAMPS = ("resultType", "ttlMs", "cacheScope", "_meta")
+_MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope", "_meta")
 
 
 @dataclass(frozen=True)
-class Row:
+class LinePair:
+    """A line of each value. A side is None where only the other has a line."""
+
     left: str | None
     right: str | None
 
@@ -25,29 +26,35 @@ class Row:
         return self.left != self.right
 
 
-def compare(left: Any, right: Any) -> list[list[Row]]:
-    """Each run of changes with the lines around it. The order of keys is no difference."""
-    ours, theirs = _lines(left), _lines(right)
-    if ours == theirs:
+def compare(left: Any, right: Any) -> list[list[LinePair]]:
+    """Return the hunks: each group of changed lines with its context. Key order is ignored."""
+    left_lines = _lines(left)
+    right_lines = _lines(right)
+    if left_lines == right_lines:
         # They may differ in what unfolding hides, such as the spaces in JSON that is sent as text.
-        ours, theirs = ([jsontext.canonical(value)] for value in (left, right))
-    groups = SequenceMatcher(None, ours, theirs).get_grouped_opcodes(CONTEXT_LINES)
-    return [list(_rows(group, ours, theirs)) for group in groups]
+        left_lines = [jsontext.canonical(left)]
+        right_lines = [jsontext.canonical(right)]
+    matcher = SequenceMatcher(None, left_lines, right_lines)
+    hunks = []
+    for opcodes in matcher.get_grouped_opcodes(CONTEXT_LINES):
+        hunk: list[LinePair] = []
+        for _, left_start, left_end, right_start, right_end in opcodes:
+            pairs = zip_longest(left_lines[left_start:left_end], right_lines[right_start:right_end])
+            hunk.extend(LinePair(*pair) for pair in pairs)
+        hunks.append(hunk)
+    return hunks
 
 
-def without_era(result: Any) -> Any:
-    """The modern era stamps every result, which says nothing about the tool."""
+def without_modern_members(result: Any) -> Any:
+    """Remove what the modern era adds to every result, since it says nothing about the tool."""
     if not isinstance(result, dict) or result.get("resultType") != "complete":
         return result
-    meta = {k: v for k, v in as_object(result.get("_meta")).items() if k != SERVER_INFO_KEY}
-    rest = {name: value for name, value in result.items() if name not in _STAMPS}
-    return rest | ({"_meta": meta} if meta else {})
-
-
-def _rows(group: list[Any], ours: list[str], theirs: list[str]) -> Iterator[Row]:
-    for _, our_start, our_end, their_start, their_end in group:
-        for pair in zip_longest(ours[our_start:our_end], theirs[their_start:their_end]):
-            yield Row(*pair)
+    stripped = {name: value for name, value in result.items() if name not in _MODERN_MEMBERS}
+    meta = dict(as_object(result.get("_meta")))
+    meta.pop(SERVER_INFO_KEY, None)
+    if meta:
+        stripped["_meta"] = meta
+    return stripped
 
 
 def _lines(value: Any) -> list[str]:
@@ -55,12 +62,14 @@ def _lines(value: Any) -> list[str]:
 
 
 def _unfolded(value: Any, may_parse: bool = True) -> Any:
-    """JSON within a text, and a text of many lines, would otherwise be one long line."""
+    """Sort the keys, and spread out JSON within a string and strings of several lines."""
     if isinstance(value, dict):
         return {key: _unfolded(value[key], may_parse) for key in sorted(value)}
     if isinstance(value, list):
         return [_unfolded(item, may_parse) for item in value]
-    if may_parse and isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if not isinstance(value, str):
+        return value
+    if may_parse and value.lstrip().startswith(("{", "[")):
         with suppress(jsontext.InvalidJson):
             return _unfolded(jsontext.parse(value), may_parse=False)
-    return value.split("\n") if isinstance(value, str) and "\n" in value else value
+    return value.split("\n") if "\n" in value else value

@@ -1,1 +1,1 @@
-"""The pages under /bench/. A GET never runs anything on a server."""
+"""The Test Bench's pages under /bench/, a module for each panel. A GET never runs anything."""

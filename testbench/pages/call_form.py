@@ -1,4 +1,4 @@
-"""What a tool's, prompt's or resource's form can ask for."""
+"""What the form of a tool, resource or prompt can do: redraw, send, complete, and Copy as cURL."""
 
 from django.conf import settings
 from django.http import HttpResponse, JsonResponse
@@ -9,123 +9,138 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.sources.base import Peer
-from testbench.calls.arguments import prepare
-from testbench.calls.calling import CALL, READ, perform
-from testbench.calls.curl import Script
-from testbench.calls.primitives import Subject
+from testbench.calls.arguments import prepare_arguments
+from testbench.calls.calling import CALL_TOOL, READ_RESOURCE, names_for, noun_for
+from testbench.calls.curl import CurlBuilder
+from testbench.calls.primitives import Primitive
 from testbench.console import payloads
 from testbench.forms.editor import Editor
-from testbench.pages.runs import start_run
-from testbench.pages.tools_resources_prompts import address_of, chosen_subject
-from testbench.pages.visits import Visit, bench_view
-from testbench.refusals import Missing, Refused
+from testbench.json_values import as_list
+from testbench.pages.decorators import bench_view
+from testbench.pages.runs import call_work, start_run
+from testbench.pages.tools_resources_prompts import chosen_primitive, form_query
+from testbench.pages.visits import Visit
+from testbench.refusals import NotFound, Refused
 from testbench.runtime.runs import Run
 from testbench.variables import Variables, escaped
 
 MAX_COMPLETIONS = 100
 
 
-def posted_subject(visit: Visit) -> tuple[Subject, Editor]:
-    visit.needed_catalog()
-    if (subject := chosen_subject(visit, visit.query.get("panel", ""))) is None:
-        raise Missing("The server no longer lists this. Reload the page.")
+def read_posted_form(visit: Visit) -> tuple[Primitive, Editor]:
+    """Return the primitive that the query names, and the editor that was posted for it."""
+    visit.require_catalog()
+    primitive = chosen_primitive(visit, visit.query.get("panel", ""))
+    if primitive is None:
+        raise NotFound("The server no longer lists this. Reload the page.")
     is_rerun = bool(visit.query.get("from"))
-    return subject, Editor.posted(subject.shape, dict(visit.form.lists()), is_rerun=is_rerun)
+    return primitive, Editor.posted(primitive.shape, dict(visit.form.lists()), is_rerun=is_rerun)
 
 
 @bench_view("POST", "viewer")
-def edit(visit: Visit) -> HttpResponse:
-    """Draws a draft again, or switches between the form and raw JSON."""
-    subject, editor = posted_subject(visit)
+def redraw(visit: Visit) -> HttpResponse:
+    """Draw a draft again, or switch between the form and raw JSON."""
+    primitive, editor = read_posted_form(visit)
     context = {
-        "subject": subject,
+        "primitive": primitive,
         "editor": editor.switched() if "switch" in visit.form else editor,
-        "address": address_of(visit, visit.query["panel"]),
+        "form_query": form_query(visit, visit.query["panel"]),
     }
     return visit.render("editor", context)
 
 
 @bench_view("POST")
 def send(visit: Visit) -> HttpResponse:
-    subject, editor = posted_subject(visit)
-    arguments = prepare(editor, subject.schema, visit.variables)
-    # "Send anyway" agrees to no more than was shown.
-    doubts = {"violations": bool(arguments.violations), "destructive": subject.is_destructive}
-    asked = [name for name, applies in doubts.items() if applies]
-    if arguments.faults or not set(asked) <= set(visit.form.get("confirmed", "").split()):
-        context = {"subject": subject, "arguments": arguments, "asked": " ".join(asked)}
-        return visit.render("verdict", context)
-    path, catalog, params = visit.path, visit.needed_catalog(), subject.params(arguments.value)
-
-    async def work(run: Run) -> None:
-        with_progress = params | {"_meta": {"progressToken": str(run.id)}}
-        run.answer = await perform(path, catalog, subject.method, with_progress, run.peer)
-
-    return start_run(visit, params.get("uri", subject.name), work)
+    """Start the call, or first show its errors or the warnings that the user must confirm."""
+    primitive, editor = read_posted_form(visit)
+    arguments = prepare_arguments(editor, primitive.schema, visit.variables)
+    warnings = []
+    if arguments.violations:
+        warnings.append("violations")
+    if primitive.is_destructive:
+        warnings.append("destructive")
+    # "Send anyway" confirms only the warnings that were shown.
+    confirmed = visit.form.get("confirmed", "").split()
+    if arguments.errors or any(warning not in confirmed for warning in warnings):
+        return visit.render("verdict", {"arguments": arguments, "warnings": warnings})
+    params = primitive.params(arguments.value)
+    work = call_work(visit.call_path, visit.require_catalog(), primitive.method, params)
+    return start_run(visit, params.get("uri", primitive.name), work)
 
 
 @bench_view("POST", "viewer")
 def complete(visit: Visit) -> HttpResponse:
-    """No suggestion is no error: the user is in the middle of typing."""
-    subject, editor = posted_subject(visit)
+    """Ask the server to suggest values for the field that the user is typing in."""
+    primitive, editor = read_posted_form(visit)
     typed = {key: text for key, text in as_object(editor.value).items() if isinstance(text, str)}
     name = visit.form.get("argument", "")
+    other_arguments = {key: text for key, text in typed.items() if text and key != name}
     params = {
-        "ref": subject.reference,
-        "argument": {"name": name, "value": typed.pop(name, "")},
-        "context": {"arguments": {key: text for key, text in typed.items() if text}},
+        "ref": primitive.completion_reference,
+        "argument": {"name": name, "value": typed.get(name, "")},
+        "context": {"arguments": other_arguments},
     }
+    # A run's peer, so that the server meets the same client as in a call.
     peer = Run(visit.caller.id, "", {}, frozenset()).peer
+    catalog = visit.require_catalog()
     try:
-        result = visit.bench.wait(visit.path.complete(visit.needed_catalog(), params, peer))
+        result = visit.bench.run_on_loop(visit.call_path.complete(catalog, params, peer))
     except RpcError:
+        # An error would only disturb someone who is in the middle of typing.
         result = {}
-    values = as_object(result.get("completion")).get("values")
-    texts = [each for each in values if isinstance(each, str)] if isinstance(values, list) else []
-    return JsonResponse({"values": texts[:MAX_COMPLETIONS]})
+    values = as_list(as_object(result.get("completion")).get("values"))
+    suggestions = [value for value in values if isinstance(value, str)]
+    return JsonResponse({"values": suggestions[:MAX_COMPLETIONS]})
 
 
 @bench_view("POST")
-def curl(visit: Visit) -> HttpResponse:
-    subject, editor = posted_subject(visit)
-    script = Script()
-    variables = script.without_secrets(visit.variables)
-    arguments = prepare(editor, {}, variables)
-    if arguments.faults:
-        return visit.render("verdict", {"subject": subject, "arguments": arguments})
-    params = subject.params(arguments.value)
+def copy_as_curl(visit: Visit) -> HttpResponse:
+    primitive, editor = read_posted_form(visit)
+    builder = CurlBuilder()
+    variables = builder.without_secrets(visit.variables)
+    arguments = prepare_arguments(editor, {}, variables)
+    if arguments.errors:
+        return visit.render("verdict", {"arguments": arguments})
+    params = primitive.params(arguments.value)
     try:
         if visit.tab:
-            command = _direct(visit, script, variables, subject.method, params)
+            command = _command_for_tab(visit, builder, variables, primitive.method, params)
         else:
-            body = _api_body(visit, subject.method, params)
-            command = script.for_api(settings.PUBLIC_URL, subject.method, body)
+            body = _api_body(visit, primitive.method, params)
+            command = builder.for_api(settings.PUBLIC_URL, primitive.method, body)
     except RpcError as error:
         raise Refused(str(error)) from None
-    return visit.render("snippet", {"snippet": command, "needed": script.needed(command)})
+    context = {"snippet": command, "shell_variables": builder.variables_to_set(command)}
+    return visit.render("snippet", context)
 
 
 def _api_body(visit: Visit, method: str, params: JsonObject) -> JsonObject:
-    """By server and original name, which mean the same whatever a route calls them."""
-    catalog = visit.needed_catalog()
-    if method != READ:
-        names, kind = (catalog.tools, "tool") if method == CALL else (catalog.prompts, "prompt")
-        entry = find(names, kind, params["name"])
-        named = {"serverId": entry.bundle.id, f"{kind}Name": entry.item.name}
-        return named | {"arguments": params["arguments"]}
-    if visit.path.system_resource(catalog, params["uri"]):
-        return params
-    located = locate(catalog, params["uri"], Peer())
-    return {"serverId": located.bundle.id, "uri": located.uri}
+    """Build the test API's request, by server and original name, which no route changes."""
+    catalog = visit.require_catalog()
+    if method == READ_RESOURCE:
+        if visit.call_path.system_resource(catalog, params["uri"]):
+            return params
+        resource = locate(catalog, params["uri"], Peer())
+        return {"serverId": resource.bundle.id, "uri": resource.uri}
+    entry = find(names_for(catalog, method), noun_for(method), params["name"])
+    name_member = "toolName" if method == CALL_TOOL else "promptName"
+    return {
+        "serverId": entry.bundle.id,
+        name_member: entry.item.name,
+        "arguments": params["arguments"],
+    }
 
 
-def _direct(
-    visit: Visit, script: Script, variables: Variables, method: str, params: JsonObject
+def _command_for_tab(
+    visit: Visit, builder: CurlBuilder, variables: Variables, method: str, params: JsonObject
 ) -> str:
-    tab, connection = visit.tab, visit.connection
-    if not (tab and connection and connection.source.transport == "streamable-http"):
+    """Build a command that goes straight to the tab's server, which the test API cannot reach."""
+    connection = visit.connection
+    if not (visit.tab and connection and connection.source.transport == "streamable-http"):
         raise Refused("cURL cannot speak this transport. Register the server to get a command.")
-    text = jsontext.to_text(escaped(protocol.request(1, method, params)))
-    payload = payloads.completed(text, connection.source.revision, Variables())
-    url, headers = (variables.in_json(tab.masked[name]) for name in ("url", "headers"))
-    return script.for_server(url, headers, payload, payload.headers(visit.catalog))
+    # Escaped, since the variables in the params have been resolved already.
+    request_text = jsontext.to_text(escaped(protocol.request(1, method, params)))
+    payload = payloads.completed(request_text, connection.source.revision, Variables())
+    url = variables.in_json(visit.tab.masked["url"])
+    headers = variables.in_json(visit.tab.masked["headers"])
+    return builder.for_server(url, headers, payload, payload.headers(visit.catalog))

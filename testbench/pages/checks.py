@@ -1,18 +1,20 @@
-"""The Checks panel."""
+"""The Checks panel, which runs the protocol checker on a bundle, a route or a connection."""
 
 from django.http import HttpResponse
 
 from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from registry.sources.spec import BundleSpec
-from testbench.calls.calling import CALL
-from testbench.calls.primitives import Subject
+from testbench.calls.primitives import is_destructive_tool
 from testbench.checker.check import check
 from testbench.checker.grading import Options
+from testbench.forms.editor import NOT_AN_OBJECT
 from testbench.pages.connections import connection_spec
+from testbench.pages.decorators import bench_view
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
-from testbench.pages.visits import Visit, bench_view
+from testbench.pages.visits import Visit
 from testbench.raw_client.inside import InsideWire
 from testbench.raw_client.servers import Server
 from testbench.raw_client.wires import OutsideWire
@@ -21,61 +23,77 @@ from testbench.runtime.runs import Run
 from testbench.suites.reports import Result
 
 
-def _own_server(visit: Visit) -> BundleSpec | None:
-    """None for what only the gateway serves as MCP: a route, a manifest or a custom bundle."""
-    if visit.tab:
-        return connection_spec(visit, visit.tab)
-    bundle = visit.access.directory.bundles.get(visit.place.get("server", ""))
-    is_direct = (
-        bundle and bundle.spec.kind == "mcp" and visit.access.may_use_all_of(bundle_id=bundle.id)
-    )
-    return bundle.spec if bundle and is_direct else None
-
-
 @bench_view("GET")
-def checks(visit: Visit) -> HttpResponse:
+def show_panel(visit: Visit) -> HttpResponse:
     context = {
         "tools": list(visit.catalog.tools.exposed) if visit.catalog else [],
-        "is_direct": bool(visit.tab or (visit.catalog and _own_server(visit))),
+        "is_direct": bool(visit.tab or (visit.catalog and _direct_server_spec(visit))),
     }
     return render_panel(visit, "checks", context, is_found=bool(visit.tab or visit.catalog))
 
 
 @bench_view("POST")
 def start(visit: Visit) -> HttpResponse:
-    """A tab need not be connected: a server that will not connect is worth a check."""
-    name, spec = visit.form.get("tool", ""), _own_server(visit)
-    catalog = visit.catalog if visit.tab else visit.needed_catalog()
-    tools = catalog.tools.matches(name) if catalog and name else []
-    subject = Subject(CALL, name, tools[0].definition if tools else {})
-    options = Options(name, _arguments(visit) if name else {}, checks_origin=spec is not None)
-    if subject.is_destructive and "confirmed" not in visit.form:
-        return visit.render("verdict", {"subject": subject, "asked": "destructive"})
-    outbound = visit.bench.gateway.outbound
-    if spec is None:
-        endpoint, path = visit.bench.gateway.endpoint, visit.target.path
-        server = Server(InsideWire(endpoint, path, "meta=false", visit.caller))
-    else:
-        http = outbound.on_behalf(spec, visit.user.pk).http
-        wire = OutsideWire(http, spec.url, spec.request_headers) if spec.url else None
-        server = Server(wire, spec.command, "", spec.env, (), outbound.stdio, spec.timeout)
+    tool = visit.form.get("tool", "")
+    spec = _direct_server_spec(visit)
+    # A tab need not be connected: a server that will not connect is worth a check.
+    catalog = visit.catalog if visit.tab else visit.require_catalog()
+    arguments = _posted_arguments(visit) if tool else {}
+    if catalog and tool and is_destructive_tool(catalog, tool) and "confirmed" not in visit.form:
+        return visit.render("verdict", {"warnings": ["destructive"]})
+    options = Options(tool, arguments, checks_origin=spec is not None)
+    server = _direct_server(visit, spec) if spec else _gateway_server(visit)
 
     async def work(run: Run) -> None:
         def report(result: Result) -> None:
+            # A new list, since request threads may be reading the old one.
             run.results = [*run.results, result.redacted(run.redactor.known)]
             run.note_change()
 
         await check(server, options, report)
 
-    title = str(visit.tab) if visit.tab else spec.bundle_id if spec else visit.target.path
-    return start_run(visit, title, work, frozenset(spec.redactor.secrets if spec else ()))
+    if spec is None:
+        return start_run(visit, visit.target.path, work)
+    title = str(visit.tab) if visit.tab else spec.bundle_id
+    return start_run(visit, title, work, frozenset(spec.redactor.secrets))
 
 
-def _arguments(visit: Visit) -> jsontext.JsonObject:
+def _direct_server_spec(visit: Visit) -> BundleSpec | None:
+    """Return the MCP server to check past the gateway, or None to check the gateway itself.
+
+    Only the gateway serves a route, or a bundle of another kind, as MCP. And a user who may use
+    only a part of a bundle must not get past it.
+    """
+    if visit.tab:
+        return connection_spec(visit, visit.tab)
+    bundle = visit.access.directory.bundles.get(visit.server_query.get("server", ""))
+    if bundle and bundle.spec.kind == "mcp" and visit.access.may_use_all_of(bundle_id=bundle.id):
+        return bundle.spec
+    return None
+
+
+def _direct_server(visit: Visit, spec: BundleSpec) -> Server:
+    outbound = visit.bench.gateway.outbound
+    http = outbound.on_behalf(spec, visit.user.pk).http
+    return Server(
+        wire=OutsideWire(http, spec.url, spec.request_headers) if spec.url else None,
+        command=spec.command,
+        env=spec.env,
+        stdio=outbound.stdio,
+        seconds=spec.timeout,
+    )
+
+
+def _gateway_server(visit: Visit) -> Server:
+    endpoint = visit.bench.gateway.endpoint
+    return Server(InsideWire(endpoint, visit.target.path, "meta=false", visit.caller))
+
+
+def _posted_arguments(visit: Visit) -> JsonObject:
     try:
         arguments = jsontext.parse(visit.form.get("arguments", "").strip() or "{}")
     except jsontext.InvalidJson as error:
         raise Refused(f"The arguments are {error}.") from None
     if not isinstance(arguments, dict):
-        raise Refused("The arguments must be a JSON object.")
+        raise Refused(NOT_AN_OBJECT)
     return as_object(visit.variables.in_json(arguments))

@@ -1,15 +1,15 @@
-"""Tabs: connecting to a server that is not registered, and keeping or registering it."""
+"""Connections: tabs for servers that are not registered, and saving or registering them."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from itertools import count
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse, JsonResponse
+from django_htmx.http import HttpResponseClientRedirect
 
 from registry.credentials import connecting
 from registry.events.audit_trail import Author
@@ -19,139 +19,96 @@ from registry.models.credentials import AUTH_FIELDS
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
-from testbench.pages.inputs import check_names, posted_rows
-from testbench.pages.panes import TabState, go_to, tab_states
-from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Forbidden, Missing, Refused
-from testbench.templatetags.bench import bench_url
+from testbench.pages.decorators import bench_view, require_allowed
+from testbench.pages.inputs import check_row_names, number_or_zero, posted_rows
+from testbench.pages.navigation import bench_url, load_in_pane, reload_pane
+from testbench.pages.panes import TabState, tab_states
+from testbench.pages.visits import Visit
+from testbench.refusals import NotFound, Refused
 
 MAX_TABS = 30
 
-
-def _tab(visit: Visit) -> Tab:
-    if visit.tab is None:
-        raise Missing("This tab has been closed.")
-    return visit.tab
-
-
-@contextmanager
-def _refusing_invalid(visit: Visit, prefix: str = "") -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as error:
-        raise Refused(prefix + visit.variables.redactor.known(" ".join(error.messages))) from None
-
-
-def _store_settings(visit: Visit, tab: Tab) -> None:
-    """The settings of an open connection are not in the form, and stay."""
-    if visit.form.get("team"):
-        tab.team = visit.posted_team()
-    if "transport" not in visit.form:
-        return
-    tab.transport, tab.era = visit.form["transport"], visit.form.get("era", Tab.Era.AUTO)
-    tab.url, tab.command = (visit.form.get(name, "").strip() for name in ("url", "command"))
-    if tab.is_stdio and not (decision := visit.access.may_run_commands()):
-        raise Forbidden(decision.reason)
-    tab.auth = visit.form.get("auth", Tab.Auth.KEY)
-    for name in AUTH_FIELDS[1:]:
-        setattr(tab, name, storable(visit.form.get(name, "").strip()) if tab.uses_oauth else "")
-    with _refusing_invalid(visit):
-        for column in ("headers", "env"):
-            check_names(rows := posted_rows(visit.form, f"{column}-name", f"{column}-value"))
-            setattr(tab, column, {name: value.strip() for name, value in rows})
-        tab.full_clean()
-    tab.save()
+_OAUTH_FIELDS = [name for name in AUTH_FIELDS if name != "auth"]
 
 
 @bench_view("POST")
-def new(visit: Visit) -> HttpResponse:
+def new_tab(visit: Visit) -> HttpResponse:
+    """Open an empty tab, or one with the settings of a saved connection."""
     if len(visit.tabs) >= MAX_TABS:
         raise Refused(f"You have {MAX_TABS} tabs, which is the limit. Close one first.")
-    saved = _saved(visit)
-    copied = saved.copied | {"name": saved.name} if saved else {"team": visit.posted_team()}
-    return go_to(bench_url("tools", tab=Tab.objects.create(user=visit.user, **copied).pk))
+    if saved := _named_saved_connection(visit):
+        tab = Tab.objects.create(user=visit.user, name=saved.name, **saved.copied)
+    else:
+        tab = Tab.objects.create(user=visit.user, team=visit.posted_team())
+    return load_in_pane(bench_url("tools", tab=tab.pk))
 
 
 @bench_view("POST")
-def close(visit: Visit) -> HttpResponse:
+def close_tab(visit: Visit) -> HttpResponse:
     if tab := visit.tab:
-        visit.bench.wait(visit.bench.connections.close(tab.server_id))
+        _close_connection(visit, tab)
         tab.delete()
-    return go_to()
+    return reload_pane()
 
 
 @bench_view("POST")
-def keep(visit: Visit) -> HttpResponse:
-    """As the user types, so that a switch of tab loses nothing. Connect says what is wrong."""
+def autosave(visit: Visit) -> HttpResponse:
+    """Store the settings as the user types, so that switching tabs loses nothing."""
+    # Connect says what is wrong with them.
     with suppress(Refused):
-        _store_settings(visit, _tab(visit))
+        _store_settings(visit, _require_tab(visit))
     return HttpResponse(status=204)
-
-
-def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
-    if tab.is_stdio and not (decision := visit.access.may_run_commands()):
-        raise Forbidden(decision.reason)
-    step = "command" if tab.is_stdio else "address"
-    with _refusing_invalid(visit, f"Failed at the step {step}. "):
-        bundle = tab.as_bundle(tab.server_id, visit.variables)
-    # Tokens are kept by URL, for a user or for a team, and so outlast the tab.
-    holder = "any" if tab.auth == Tab.Auth.PER_USER else tab.team_id or "admins"
-    auth = bundle.auth_spec(f"team:{holder}", f"{settings.PUBLIC_URL}/bench/tools?tab={tab.pk}")
-    return replace(bundle.spec(), auth=auth, plain_values=frozenset(visit.variables.plain.values()))
 
 
 @bench_view("POST")
 def connect(visit: Visit) -> HttpResponse:
-    _store_settings(visit, tab := _tab(visit))
+    """Start connecting, or first send the browser to the server's OAuth sign-in."""
+    tab = _require_tab(visit)
+    _store_settings(visit, tab)
     spec = connection_spec(visit, tab)
-    with _explaining_oauth():
+    with _refuse_on_oauth_failure():
         if spec.auth and tab.needs_connecting and not connecting.is_connected(visit.request, spec):
             url = connecting.start(visit.request, spec, bench_url("tools", tab=tab.pk))
-            return HttpResponse(status=204, headers={"HX-Redirect": url})
-    visit.bench.wait(visit.bench.connections.open(visit.caller, spec))
-    return go_to()
-
-
-@contextmanager
-def _explaining_oauth() -> Iterator[None]:
-    try:
-        yield
-    except UpstreamFailure as failure:
-        raise Refused(f"Failed at the step authentication. {as_sentence(failure)}") from None
-
-
-@bench_view("POST")
-def sign_out(visit: Visit) -> HttpResponse:
-    spec = connection_spec(visit, tab := _tab(visit))
-    visit.bench.wait(visit.bench.connections.close(tab.server_id))
-    if spec.auth:
-        with _explaining_oauth():
-            connecting.change(visit.request, spec, lambda account: account.disconnect())
-    return go_to(news="Signed out of the server.")
+            return HttpResponseClientRedirect(url, status=204)
+    visit.bench.run_on_loop(visit.bench.connections.open(visit.caller, spec))
+    return reload_pane()
 
 
 @bench_view("POST")
 def disconnect(visit: Visit) -> HttpResponse:
-    visit.bench.wait(visit.bench.connections.close(_tab(visit).server_id))
-    return go_to()
+    _close_connection(visit, _require_tab(visit))
+    return reload_pane()
+
+
+@bench_view("POST")
+def sign_out(visit: Visit) -> HttpResponse:
+    """Disconnect, and drop the OAuth tokens for the tab's server."""
+    tab = _require_tab(visit)
+    spec = connection_spec(visit, tab)
+    _close_connection(visit, tab)
+    if spec.auth:
+        with _refuse_on_oauth_failure():
+            connecting.change(visit.request, spec, lambda account: account.disconnect())
+    return reload_pane("Signed out of the server.")
 
 
 @bench_view("GET")
-def states(visit: Visit) -> HttpResponse:
-    """Each page asks regularly, which also shows that its connections are not abandoned."""
-    return JsonResponse(
-        {
-            str(each.tab.pk): {"state": each.state, "version": each.version, "title": each.title}
-            for each in tab_states(visit)
-        }
-    )
+def list_states(visit: Visit) -> HttpResponse:
+    """Report each tab's state. Pages poll this, which shows that their connections are in use."""
+    states = {
+        str(each.tab.pk): {"state": each.state, "version": each.version, "title": each.title}
+        for each in tab_states(visit)
+    }
+    return JsonResponse(states)
 
 
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
-    _store_settings(visit, tab := _tab(visit))
-    typed = storable(visit.form.get("name", "").strip())
-    tab.name = (typed or storable(TabState(tab, visit.connection).title))[:100]
+    """Keep the tab's settings under a name, as a saved connection of its team."""
+    tab = _require_tab(visit)
+    _store_settings(visit, tab)
+    name = visit.form.get("name", "").strip() or TabState(tab, visit.connection).title
+    tab.name = storable(name)[:100]
     if tab.is_stdio and tab.team:
         raise Refused("A command can be saved for the admins only.")
     tab.save(update_fields=["name", "team"])
@@ -159,35 +116,28 @@ def save(visit: Visit) -> HttpResponse:
         team=tab.team, name=tab.name, defaults=tab.copied
     )
     visit.audit(saved, "Saved.")
-    return go_to(news=f"Saved as {tab.name}.")
-
-
-def _saved(visit: Visit) -> SavedConnection | None:
-    number = row_number(visit.query.get("saved"))
-    saved: SavedConnection | None = visit.owned(SavedConnection).filter(pk=number).first()
-    if number and not saved:
-        raise Missing("These settings have been deleted.")
-    return saved
+    return reload_pane(f"Saved as {tab.name}.")
 
 
 @bench_view("POST")
-def forget(visit: Visit) -> HttpResponse:
-    if saved := _saved(visit):
+def delete_saved(visit: Visit) -> HttpResponse:
+    if saved := _named_saved_connection(visit):
         visit.audit(saved, "Deleted.")
         saved.delete()
-    return go_to()
+    return reload_pane()
 
 
 @bench_view("POST", "maintainer")
-def register(visit: Visit) -> HttpResponse:
-    _store_settings(visit, tab := _tab(visit))
-    if not (decision := visit.access.has_role(tab.team_id, "maintainer")):
-        raise Forbidden(decision.reason)
+def register_as_bundle(visit: Visit) -> HttpResponse:
+    tab = _require_tab(visit)
+    _store_settings(visit, tab)
+    require_allowed(visit.access.has_role(tab.team_id, "maintainer"))
     title = storable(TabState(tab, visit.connection).title)
-    with _refusing_invalid(visit), transaction.atomic():
+    with _refuse_if_invalid(visit), transaction.atomic():
         PortalState.lock()
-        bundle = tab.as_bundle(_free_id(title), visit.variables)
-        bundle.display_name, bundle.team = title[:200], tab.team
+        bundle = tab.as_bundle(_unused_bundle_id(title), visit.variables)
+        bundle.display_name = title[:200]
+        bundle.team = tab.team
         bundle.is_by_maintainer = not visit.caller.is_admin
         bundle.full_clean()
         bundle.save()
@@ -195,9 +145,95 @@ def register(visit: Visit) -> HttpResponse:
     return visit.render("connections/registered", {"bundle": bundle})
 
 
-def _free_id(title: str) -> str:
+def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
+    """Describe the tab's server as a bundle, with the variables' present values."""
+    if tab.is_stdio:
+        require_allowed(visit.access.may_run_commands())
+    step = "command" if tab.is_stdio else "address"
+    with _refuse_if_invalid(visit, f"Failed at the step {step}. "):
+        bundle = tab.as_bundle(tab.server_id, visit.variables)
+    # Tokens are kept by URL, for a user or for a team, and so outlast the tab.
+    team = str(tab.team_id or "admins")
+    token_holder = "team:any" if tab.auth == Tab.Auth.PER_USER else f"team:{team}"
+    auth = bundle.auth_spec(token_holder, f"{settings.PUBLIC_URL}/bench/tools?tab={tab.pk}")
+    return replace(bundle.spec(), auth=auth, plain_values=frozenset(visit.variables.plain.values()))
+
+
+def _require_tab(visit: Visit) -> Tab:
+    if visit.tab is None:
+        raise NotFound("This tab has been closed.")
+    return visit.tab
+
+
+def _named_saved_connection(visit: Visit) -> SavedConnection | None:
+    """Find the saved connection that the query names. Returns None if it names none."""
+    saved_id = number_or_zero(visit.query.get("saved"))
+    saved: SavedConnection | None = visit.team_rows(SavedConnection).filter(pk=saved_id).first()
+    if saved_id and saved is None:
+        raise NotFound("These settings have been deleted.")
+    return saved
+
+
+def _close_connection(visit: Visit, tab: Tab) -> None:
+    visit.bench.run_on_loop(visit.bench.connections.close(tab.server_id))
+
+
+def _store_settings(visit: Visit, tab: Tab) -> None:
+    """Copy the connection bar's form into the tab, and save it."""
+    form = visit.form
+    if form.get("team"):
+        tab.team = visit.posted_team()
+    # While a connection is open, the form has no settings, and they stay as they are.
+    if "transport" not in form:
+        return
+    tab.transport = form["transport"]
+    tab.era = form.get("era", Tab.Era.AUTO)
+    tab.url = form.get("url", "").strip()
+    tab.command = form.get("command", "").strip()
+    if tab.is_stdio:
+        require_allowed(visit.access.may_run_commands())
+    tab.auth = form.get("auth", Tab.Auth.KEY)
+    for name in _OAUTH_FIELDS:
+        value = storable(form.get(name, "").strip()) if tab.uses_oauth else ""
+        setattr(tab, name, value)
+    with _refuse_if_invalid(visit):
+        tab.headers = _posted_pairs(visit, "headers")
+        tab.env = _posted_pairs(visit, "env")
+        tab.full_clean()
+    tab.save()
+
+
+def _posted_pairs(visit: Visit, prefix: str) -> dict[str, str]:
+    rows = posted_rows(visit.form, f"{prefix}-name", f"{prefix}-value")
+    check_row_names(rows)
+    return {name: value.strip() for name, value in rows}
+
+
+def _unused_bundle_id(title: str) -> str:
+    # A server may name itself like a package, as in "scope/name".
     words = re.findall(r"[a-z0-9]+", title.lower().rpartition("/")[2])
     stem = re.sub(r"^[^a-z]+", "", "-".join(words))[:50] or "server"
     taken = set(Bundle.objects.values_list("bundle_id", flat=True))
-    numbered = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    return next(bundle_id for bundle_id in numbered if bundle_id not in taken)
+    bundle_id = stem
+    number = 1
+    while bundle_id in taken:
+        number += 1
+        bundle_id = f"{stem}-{number}"
+    return bundle_id
+
+
+@contextmanager
+def _refuse_if_invalid(visit: Visit, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        # The messages may quote a value that holds a secret variable.
+        raise Refused(prefix + visit.variables.redactor.known(" ".join(error.messages))) from None
+
+
+@contextmanager
+def _refuse_on_oauth_failure() -> Iterator[None]:
+    try:
+        yield
+    except UpstreamFailure as failure:
+        raise Refused(f"Failed at the step authentication. {as_sentence(failure)}") from None

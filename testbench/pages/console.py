@@ -1,73 +1,91 @@
-"""The Console panel."""
+"""The Console panel, which sends any JSON-RPC payload and shows every frame."""
 
 from django.conf import settings
 from django.http import HttpResponse
 from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
 from registry import protocol
+from registry.catalog.catalogs import Catalog
 from registry.lib import addresses
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
+from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import with_unix_newlines
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
-from testbench.pages.visits import Visit, bench_view
+from testbench.pages.visits import Visit
 from testbench.playground.outside_server import outside_server
 from testbench.raw_client.inside import InsideWire
 from testbench.raw_client.wires import OutsideWire
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
+# The labels for the values of the gateway's `meta` parameter.
 MODES = {"": "Default", "true": "Meta", "false": "Full"}
+# Without the presets for the meta tools, which only the gateway has.
+_CONNECTION_PRESETS = payloads.PRESETS[:4]
 
 
 @bench_view("GET")
-def console(visit: Visit) -> HttpResponse:
+def show_panel(visit: Visit) -> HttpResponse:
     outside = outside_server(visit.catalog)
     context = {
-        "presets": payloads.PRESETS[:4] if visit.tab else payloads.PRESETS,
+        "presets": _CONNECTION_PRESETS if visit.tab else payloads.PRESETS,
         "revisions": REVISIONS,
         "modes": MODES,
         "payload": payloads.preset("Tools/List", protocol.MODERN, None),
         "gateway_url": settings.PUBLIC_URL + visit.target.path,
-        "outside_url": outside and addresses.masked(outside.url),
+        "outside_url": addresses.masked(outside.url) if outside else None,
     }
     return render_panel(visit, "console", context, is_found=bool(visit.tab or visit.catalog))
 
 
 @bench_view("POST", "viewer")
-def preset(visit: Visit) -> HttpResponse:
+def fill_in_preset(visit: Visit) -> HttpResponse:
     text = payloads.preset(visit.form.get("preset", ""), _revision(visit), visit.catalog)
     return visit.render("console/payload", {"payload": text})
 
 
 @bench_view("POST")
 def send(visit: Visit) -> HttpResponse:
-    catalog, text = visit.needed_catalog(), visit.form.get("payload", "").replace("\r\n", "\n")
+    catalog = visit.require_catalog()
+    text = with_unix_newlines(visit.form.get("payload", ""))
     if "exact" in visit.form:
         payload = payloads.exact(text, _revision(visit))
     else:
         payload = payloads.completed(text, _revision(visit), visit.variables)
-    if held := visit.connection:
-        title = held.identity.get("name") or "The server"
-        return start_run(
-            visit, title, lambda run: send_over_connection(run, held, payload, catalog)
-        )
+    connection = visit.connection
+    if connection is None:
+        return _send_over_http(visit, payload, catalog)
+    title = connection.identity.get("name") or "The server"
+    return start_run(
+        visit, title, lambda run: send_over_connection(run, connection, payload, catalog)
+    )
+
+
+def _send_over_http(visit: Visit, payload: payloads.Payload, catalog: Catalog) -> HttpResponse:
+    """Send to the route's outside server if it has one and that is chosen, else to the gateway."""
     headers = payloads.typed_headers(visit.form.get("headers", "").splitlines(), visit.variables)
+    gateway = visit.bench.gateway
+    outside = outside_server(catalog)
     wire: InsideWire | OutsideWire
-    if (spec := outside_server(catalog)) and visit.form.get("to") != "gateway":
-        wire = OutsideWire(visit.bench.gateway.outbound.http, spec.url, spec.request_headers)
-        title, secrets = addresses.masked(spec.url), frozenset(spec.redactor.secrets)
+    if outside and visit.form.get("to") != "gateway":
+        wire = OutsideWire(gateway.outbound.http, outside.url, outside.request_headers)
+        title = addresses.masked(outside.url)
+        secrets = frozenset(outside.redactor.secrets)
     else:
-        mode = visit.form.get("meta", "")
-        query = f"meta={mode}" if mode and mode in MODES else ""
-        wire = InsideWire(visit.bench.gateway.endpoint, visit.target.path, query, visit.caller)
-        title, secrets = f"{visit.target.path}?{query}".removesuffix("?"), frozenset()
+        mode = visit.form.get("meta")
+        query = f"meta={mode}" if mode in ("true", "false") else ""
+        wire = InsideWire(gateway.endpoint, visit.target.path, query, visit.caller)
+        title = f"{visit.target.path}?{query}".removesuffix("?")
+        secrets = frozenset()
     return start_run(
         visit, title, lambda run: HttpConsole(run, wire, headers).send(payload, catalog), secrets
     )
 
 
 def _revision(visit: Visit) -> str:
+    """Return the open connection's protocol revision, or else the one chosen in the form."""
     if visit.connection and visit.connection.state == "connected":
         return visit.connection.source.revision
     chosen = visit.form.get("revision", "")

@@ -1,4 +1,4 @@
-"""The History panel."""
+"""The History panel: listing recorded calls, and opening, comparing, replaying or sharing them."""
 
 from typing import Any
 
@@ -8,141 +8,165 @@ from django.http import HttpResponse
 from gateway.models import Call
 from registry.models import Team
 from registry.protocol import RpcError
-from testbench.calls.calling import CALL, perform
-from testbench.calls.primitives import METHODS, Subject
+from testbench.calls.calling import CALL_TOOL
+from testbench.calls.primitives import METHOD_OF_PANEL, is_destructive_tool
 from testbench.calls.rendering import render_result
-from testbench.history import recorded_calls
-from testbench.history.comparison import compare, without_era
+from testbench.history.comparison import compare, without_modern_members
+from testbench.history.recorded_calls import (
+    find_call,
+    has_error_reply,
+    is_on_connection,
+    list_calls,
+    parse_body,
+)
+from testbench.history.replay import prepare_replay
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.pages import save_as_test
+from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import number_or_zero
+from testbench.pages.navigation import bench_url
 from testbench.pages.panes import render_panel
-from testbench.pages.runs import start_run
-from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Forbidden, Missing, Refused
+from testbench.pages.runs import call_work, start_run
+from testbench.pages.visits import Visit
+from testbench.refusals import Forbidden, NotFound, Refused
 from testbench.runtime.runs import Run
-from testbench.templatetags.bench import bench_url
 
-PAGE = 50
+PAGE_SIZE = 50
 NO_SUCH_CALL = "There is no such call, or it was not shared with you."
+
+_PANEL_OF_METHOD = {method: panel for panel, method in METHOD_OF_PANEL.items()}
 
 
 @bench_view("GET")
-def calls(visit: Visit) -> HttpResponse:
-    filters = {name: visit.query.get(name, "") for name in ("q", "outcome", "method", "mine")}
-    wanted = {
-        **filters,
-        "serverId": visit.tab.server_id if visit.tab else visit.place.get("server"),
-        "routeKey": visit.place.get("route"),
-        "callerId": filters["mine"] and visit.caller.id,
-    }
-    start = row_number(visit.query.get("start"))
-    listed = recorded_calls.listed_calls(visit.bench, visit.access, wanted).defer(
-        "arguments", "reply"
-    )
-    rows = list(listed[start : start + PAGE + 1])
-    ids = visit.query.getlist("call")[:2]
-    chosen = [recorded_calls.find_call(visit.bench, visit.access, call_id) for call_id in ids]
-    context = {
-        "filters": filters,
-        "filtered": visit.place | filters,
-        "outcomes": Call.Outcome.choices,
-        "methods": METHODS.values(),
-        "rows": rows[:PAGE],
-        "start": start,
-        "newer": max(0, start - PAGE),
-        "older": start + PAGE if len(rows) > PAGE else 0,
-    }
-    match chosen:
+def show_panel(visit: Visit) -> HttpResponse:
+    """Show the list, and beside it one call, its Save as test form, or two calls compared."""
+    context = _list_context(visit)
+    call_ids = visit.query.getlist("call")[:2]
+    match [find_call(visit.bench, visit.access, call_id) for call_id in call_ids]:
+        case []:
+            pass
         case [Call() as call] if "test" in visit.query:
-            context |= {"call": call, "proposal": save_as_test.proposal(visit, call)}
+            context |= {"call": call, "proposal": save_as_test.proposal_context(visit, call)}
         case [Call() as call]:
-            context |= _detail(visit, call)
+            context |= _call_context(visit, call)
         case [Call() as first, Call() as second]:
-            context |= _comparison(*sorted((first, second), key=lambda call: call.started_at))
-        case [_, *_]:
+            context |= _comparison_context(first, second)
+        case _:
             context["missing"] = NO_SUCH_CALL
     return render_panel(visit, "history", context, is_found="missing" not in context)
 
 
-def _place_of(call: Call) -> dict[str, str]:
-    number = call.bundle_id.removeprefix(SERVER_PREFIX)
-    return {"server": call.bundle_id} if number == call.bundle_id else {"tab": number}
-
-
-def _detail(visit: Visit, call: Call) -> dict[str, Any]:
-    panel = next(panel for panel, method in METHODS.items() if method == call.method)
-    reply, is_error = (
-        recorded_calls.body_of(call.reply),
-        recorded_calls.reply_member(call) == "error",
-    )
-    return {
-        **_sharing(visit, call),
-        "call_place": _place_of(call),
-        "arguments": recorded_calls.body_of(call.arguments),
-        "response": reply,
-        "error": reply if is_error else None,
-        "rendering": None if is_error or reply is None else render_result(call.method, reply),
-        "is_within_reach": not call.bundle_id.startswith(SERVER_PREFIX)
-        or any(tab.server_id == call.bundle_id for tab in visit.tabs),
-        "rerun_url": bench_url(panel, {**_place_of(call), "name": call.name, "from": call.pk}),
-    }
-
-
-def _sharing(visit: Visit, call: Call) -> dict[str, Any]:
-    in_portal = bench_url("history", call=call.pk).removeprefix(settings.FORCE_SCRIPT_NAME or "")
-    return {
-        "call": call,
-        "link": settings.PUBLIC_URL + in_portal,
-        "may_share": Call.objects.own(visit.access).filter(pk=call.pk).exists(),
-        "shared_with": Team.objects.filter(pk=call.team_id or 0).first(),
-        "share_teams": list(filter(None, visit.teams)),
-    }
-
-
-def _comparison(earlier: Call, later: Call) -> dict[str, Any]:
-    differences: dict[str, object] = {"Arguments": None, "Result": None}
-    if earlier.arguments and later.arguments:
-        differences["Arguments"] = compare(
-            *map(recorded_calls.body_of, (earlier.arguments, later.arguments))
-        )
-    if earlier.reply and later.reply:
-        results = map(recorded_calls.body_of, (earlier.reply, later.reply))
-        differences["Result"] = compare(*map(without_era, results))
-    return {"compared": (earlier, later), "differences": differences}
-
-
-def _named_call(visit: Visit) -> Call:
-    if call := recorded_calls.find_call(visit.bench, visit.access, visit.query.get("call")):
-        return call
-    raise Missing(NO_SUCH_CALL)
-
-
 @bench_view("POST")
 def replay(visit: Visit) -> HttpResponse:
-    call = _named_call(visit)
+    call = _require_call(visit)
     try:
-        again = recorded_calls.Replay.of(visit.bench, visit.access, call)
+        prepared = prepare_replay(visit.bench, visit.access, call)
     except RpcError as error:
         raise Refused(str(error)) from None
-    tools = again.catalog.tools.matches(again.params["name"]) if call.method == CALL else []
-    subject = Subject(call.method, call.name, tools[0].definition if tools else {})
-    if subject.is_destructive and "confirmed" not in visit.form:
-        return visit.render("verdict", {"subject": subject, "asked": "destructive"})
+    catalog = prepared.catalog
+    is_unconfirmed_tool = call.method == CALL_TOOL and "confirmed" not in visit.form
+    if is_unconfirmed_tool and is_destructive_tool(catalog, prepared.params["name"]):
+        return visit.render("verdict", {"warnings": ["destructive"]})
+    make_call = call_work(prepared.path, catalog, call.method, prepared.params)
 
     async def work(run: Run) -> None:
-        run.replays = call.pk
-        params = again.params | {"_meta": {"progressToken": str(run.id)}}
-        run.answer = await perform(again.path, again.catalog, call.method, params, run.peer)
+        run.original_call_id = call.pk
+        await make_call(run)
 
-    return start_run(visit, f"Replay of {call.name}", work, again.catalog.caller.secrets)
+    return start_run(visit, f"Replay of {call.name}", work, catalog.caller.secrets)
 
 
 @bench_view("POST")
 def share(visit: Visit) -> HttpResponse:
-    call = _named_call(visit)
-    own = Call.objects.own(visit.access).filter(pk=call.pk)
+    """Share a call with a team, or stop sharing it."""
+    call = _require_call(visit)
     team = visit.posted_team() if visit.form.get("shared") == "yes" else None
     call.team_id = team.pk if team else None
-    if not own.update(team_id=call.team_id):
+    updated = Call.objects.own(visit.access).filter(pk=call.pk).update(team_id=call.team_id)
+    if not updated:
         raise Forbidden("Only whoever made the call, or an admin, can share it.")
-    return visit.render("history/sharing", _sharing(visit, call))
+    return visit.render("history/sharing", _sharing_context(visit, call))
+
+
+def _require_call(visit: Visit) -> Call:
+    if call := find_call(visit.bench, visit.access, visit.query.get("call")):
+        return call
+    raise NotFound(NO_SUCH_CALL)
+
+
+def _list_context(visit: Visit) -> dict[str, Any]:
+    filters = {name: visit.query.get(name, "") for name in ("q", "outcome", "method", "mine")}
+    all_filters = {
+        **filters,
+        "serverId": visit.tab.server_id if visit.tab else visit.server_query.get("server"),
+        "routeKey": visit.server_query.get("route"),
+        "callerId": visit.caller.id if filters["mine"] else None,
+    }
+    calls = list_calls(visit.bench, visit.access, all_filters).defer("arguments", "reply")
+    start = number_or_zero(visit.query.get("start"))
+    # One more than is shown, to know whether there is an older page.
+    rows = list(calls[start : start + PAGE_SIZE + 1])
+    return {
+        "filters": filters,
+        "list_query": visit.server_query | filters,
+        "outcomes": Call.Outcome.choices,
+        "methods": METHOD_OF_PANEL.values(),
+        "rows": rows[:PAGE_SIZE],
+        "start": start,
+        "newer_start": max(0, start - PAGE_SIZE),
+        "older_start": start + PAGE_SIZE if len(rows) > PAGE_SIZE else 0,
+    }
+
+
+def _call_context(visit: Visit, call: Call) -> dict[str, Any]:
+    if is_on_connection(call):
+        server_query = {"tab": call.bundle_id.removeprefix(SERVER_PREFIX)}
+        is_within_reach = any(tab.server_id == call.bundle_id for tab in visit.tabs)
+    else:
+        server_query = {"server": call.bundle_id}
+        is_within_reach = True
+    rerun_query = {**server_query, "name": call.name, "from": call.pk}
+    reply = parse_body(call.reply)
+    context = {
+        **_sharing_context(visit, call),
+        "call_server_query": server_query,
+        "is_within_reach": is_within_reach,
+        "rerun_url": bench_url(_PANEL_OF_METHOD[call.method], rerun_query),
+        "arguments": parse_body(call.arguments),
+        "response": reply,
+        "error": None,
+        "rendering": None,
+    }
+    if has_error_reply(call):
+        context["error"] = reply
+    elif reply is not None:
+        context["rendering"] = render_result(call.method, reply)
+    return context
+
+
+def _sharing_context(visit: Visit, call: Call) -> dict[str, Any]:
+    # PUBLIC_URL has the portal's sub-path already.
+    path = bench_url("history", call=call.pk).removeprefix(settings.FORCE_SCRIPT_NAME or "")
+    return {
+        "call": call,
+        "link": settings.PUBLIC_URL + path,
+        "may_share": Call.objects.own(visit.access).filter(pk=call.pk).exists(),
+        "shared_with": Team.objects.filter(pk=call.team_id or 0).first(),
+        "share_teams": [team for team in visit.teams if team is not None],
+    }
+
+
+def _comparison_context(first: Call, second: Call) -> dict[str, Any]:
+    earlier, later = sorted((first, second), key=lambda call: call.started_at)
+    # None where a body was not kept for both calls.
+    differences: dict[str, object] = {"Arguments": None, "Result": None}
+    if earlier.arguments and later.arguments:
+        differences["Arguments"] = compare(
+            parse_body(earlier.arguments), parse_body(later.arguments)
+        )
+    if earlier.reply and later.reply:
+        differences["Result"] = compare(
+            without_modern_members(parse_body(earlier.reply)),
+            without_modern_members(parse_body(later.reply)),
+        )
+    return {"compared": (earlier, later), "differences": differences}

@@ -1,4 +1,4 @@
-"""Rows of names and values, as a form posts them."""
+"""Reading what a page sends: numbers, texts of several lines, and rows of names and values."""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -6,16 +6,38 @@ from itertools import zip_longest
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
+# Any number of so many digits fits a database's 64-bit integer.
+MAX_DIGITS = 17
+
+
+def number_or_zero(text: str | None) -> int:
+    """Parse a whole number. Anything else gives 0, which is also no row's primary key."""
+    if text and text.isascii() and text.isdigit() and len(text) <= MAX_DIGITS:
+        return int(text)
+    return 0
+
+
+def with_unix_newlines(text: str) -> str:
+    """Undo the CRLF with which a browser posts each line break."""
+    return text.replace("\r\n", "\n")
+
 
 def posted_rows(form: QueryDict, *columns: str) -> list[tuple[str, ...]]:
-    """Without those that have neither a name nor a value."""
-    cells = zip_longest(*map(form.getlist, columns), fillvalue="")
-    return [(name.strip(), *rest) for name, *rest in cells if name.strip() or rest[0]]
+    """Read rows whose first columns are a name and a value. A row with neither is left out."""
+    rows = []
+    cells = [form.getlist(column) for column in columns]
+    for name, value, *others in zip_longest(*cells, fillvalue=""):
+        if name.strip() or value:
+            rows.append((name.strip(), value, *others))
+    return rows
 
 
-def check_names(rows: Iterable[tuple[str, ...]]) -> None:
+def check_row_names(rows: Iterable[tuple[str, ...]]) -> None:
+    """Raise ValidationError unless each row has a name of its own."""
     seen = set()
     for name, *_ in rows:
-        if not name or name in seen:
-            raise ValidationError(f"{name} has two rows." if name else "Each row needs a name.")
+        if not name:
+            raise ValidationError("Each row needs a name.")
+        if name in seen:
+            raise ValidationError(f"{name} has two rows.")
         seen.add(name)

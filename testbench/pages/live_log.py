@@ -1,10 +1,12 @@
+"""The Logs panel, which gives the live log the whole height. It is docked below every panel."""
+
 from django.http import HttpResponse
 
+from testbench.pages.decorators import bench_view
 from testbench.pages.panes import render_panel
-from testbench.pages.visits import Visit, bench_view
+from testbench.pages.visits import Visit
 
 
 @bench_view("GET")
-def logs(visit: Visit) -> HttpResponse:
-    """The terminal is docked below every panel. Here it gets the whole height."""
+def show_panel(visit: Visit) -> HttpResponse:
     return render_panel(visit, "logs")

@@ -1,6 +1,5 @@
-"""The frame around each panel: the tabs, the connection bar, and the list of panels."""
+"""The pane around each panel: the tabs, the connection bar, and the links to the other panels."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +9,12 @@ from django.http import HttpResponse, HttpResponseRedirect
 from registry.catalog.catalogs import Target
 from registry.credentials.connecting import AUTHORIZED_IN_SESSION
 from testbench.models import SavedConnection, Tab
+from testbench.pages.navigation import bench_url
 from testbench.pages.visits import Visit
 from testbench.runtime.connections import LiveConnection
-from testbench.templatetags.bench import bench_url
 
-PANELS = {
+# By the name of each panel's URL and template.
+PANEL_TITLES = {
     "tools": "Tools",
     "resources": "Resources",
     "prompts": "Prompts",
@@ -31,6 +31,8 @@ PANELS = {
 
 @dataclass(frozen=True)
 class TabState:
+    """A tab together with its connection, if it has one."""
+
     tab: Tab
     connection: LiveConnection | None
 
@@ -44,74 +46,79 @@ class TabState:
 
     @property
     def title(self) -> str:
-        stated = self.connection.identity if self.connection and self.state == "connected" else {}
-        return self.tab.name or stated.get("name") or str(self.tab)
+        """The name under which it was saved, or the server's own, or else its address."""
+        identity = self.connection.identity if self.connection and self.state == "connected" else {}
+        return self.tab.name or identity.get("name") or str(self.tab)
 
 
 def tab_states(visit: Visit) -> list[TabState]:
-    find = visit.bench.connections.find
-    return [TabState(tab, find(visit.caller, tab.server_id)) for tab in visit.tabs]
-
-
-def bar_context(visit: Visit) -> dict[str, Any]:
-    if visit.tab is None:
-        return {}
-    return {
-        "here": TabState(visit.tab, visit.connection),
-        "settings": visit.tab.masked,
-        "transports": [
-            choice
-            for choice in Tab.Transport.choices
-            if choice[0] != "stdio" or visit.access.may_run_commands()
-        ],
-        "auths": [choice for choice in Tab.Auth.choices if choice[0] != Tab.Auth.PER_USER_KEY],
-        "may_register": visit.access.has_role(visit.tab.team_id, "maintainer"),
-        "is_authorized": visit.request.session.pop(AUTHORIZED_IN_SESSION, None),
-        "eras": Tab.Era.choices,
-    }
+    return [
+        TabState(tab, visit.bench.connections.find(visit.caller, tab.server_id))
+        for tab in visit.tabs
+    ]
 
 
 def render_panel(
     visit: Visit, panel: str, context: Mapping[str, Any] | None = None, *, is_found: bool = True
 ) -> HttpResponse:
-    if "tab" in visit.place and visit.tab is None:
+    """Render a panel within its pane. Unless `is_found`, a whole page has the status 404."""
+    if "tab" in visit.server_query and visit.tab is None:
         return HttpResponseRedirect(bench_url(panel))
-    in_tab = {"tab": visit.tab.pk} if visit.tab else {}
-    # These two start from everything, not from the server that happens to be chosen.
-    places = dict.fromkeys(PANELS, visit.place) | {"history": in_tab, "suites": in_tab}
-    frame = {
+    pane_context = {
         # First, since a connection may change meanwhile, and its version must not be ahead.
-        **bar_context(visit),
+        **_connection_bar_context(visit),
         "panel": panel,
-        "panel_title": PANELS[panel],
-        "panels": [(key, title, bench_url(key, places[key])) for key, title in PANELS.items()],
+        "panel_title": PANEL_TITLES[panel],
+        "panel_url": _panel_url(visit, panel),
+        "panels": [(key, title, _panel_url(visit, key)) for key, title in PANEL_TITLES.items()],
         "tab_states": tab_states(visit),
-        "saved": visit.owned(SavedConnection),
-        "choices": _choices(visit),
-        "resumes": bench_url(panel, places[panel]),
+        "saved_connections": visit.team_rows(SavedConnection),
+        "server_choices": _server_choices(visit),
     }
-    response = visit.render(f"panels/{panel}", {**frame, **(context or {})})
+    response = visit.render(f"panels/{panel}", {**pane_context, **(context or {})})
     if not is_found and not visit.is_partial:
         response.status_code = 404
     return response
 
 
-def _choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
-    everything = visit.catalog_at(Target())
-    routes = visit.access.directory.routes
+def _panel_url(visit: Visit, panel: str) -> str:
+    if panel in ("history", "suites"):
+        # These two start from everything, not from the server that happens to be chosen.
+        return bench_url(panel, tab=visit.tab.pk if visit.tab else None)
+    return bench_url(panel, visit.server_query)
+
+
+def _connection_bar_context(visit: Visit) -> dict[str, Any]:
+    if visit.tab is None:
+        return {}
+    transports = [
+        (value, label)
+        for value, label in Tab.Transport.choices
+        if value != Tab.Transport.STDIO or visit.access.may_run_commands()
+    ]
+    auths = [(value, label) for value, label in Tab.Auth.choices if value != Tab.Auth.PER_USER_KEY]
     return {
-        "Servers": [
-            {"server": name} for name in sorted(everything.reachable if everything else ())
-        ],
-        "Routes": [
-            {"route": key}
-            for key, route in sorted(routes.items())
-            if route.is_anonymous or visit.access.is_granted(route)
-        ],
+        "tab_state": TabState(visit.tab, visit.connection),
+        "settings": visit.tab.masked,
+        "transports": transports,
+        "auths": auths,
+        "eras": Tab.Era.choices,
+        "may_register": visit.access.has_role(visit.tab.team_id, "maintainer"),
+        # Back from an OAuth sign-in, the page connects without another click.
+        "is_back_from_oauth": visit.request.session.pop(AUTHORIZED_IN_SESSION, None),
     }
 
 
-def go_to(url: str = "", news: str = "") -> HttpResponse:
-    """Has the pane that asked load the URL, or itself again."""
-    event = {"bench:go": {"url": url, "news": news}}
-    return HttpResponse(status=204, headers={"HX-Trigger": json.dumps(event)})
+def _server_choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
+    """List the picker's options in their groups, each as the query that names it."""
+    everything = visit.catalog_at(Target())
+    bundle_ids = sorted(everything.reachable) if everything else []
+    route_keys = [
+        key
+        for key, route in sorted(visit.access.directory.routes.items())
+        if route.is_anonymous or visit.access.is_granted(route)
+    ]
+    return {
+        "Servers": [{"server": bundle_id} for bundle_id in bundle_ids],
+        "Routes": [{"route": key} for key in route_keys],
+    }

@@ -1,7 +1,6 @@
-"""Save as test: a call becomes a case of a suite."""
+"""Save as test: making a recorded call into a case of a suite."""
 
 import re
-from itertools import count
 from typing import Any
 
 from django.db import transaction
@@ -14,147 +13,184 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.models import PortalState
 from registry.protocol import RpcError, as_object
-from testbench.calls.calling import READ
-from testbench.history import recorded_calls
+from testbench.calls.calling import READ_RESOURCE, names_for
+from testbench.history.recorded_calls import find_call, is_on_connection, parse_body
 from testbench.models import Suite
-from testbench.models.tabs import SERVER_PREFIX
+from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import posted_rows
-from testbench.pages.panes import go_to
-from testbench.pages.suites import editable_suite, new_suite, owners, store
-from testbench.pages.visits import Visit, bench_view
-from testbench.refusals import Missing, Refused
+from testbench.pages.navigation import bench_url, load_in_pane
+from testbench.pages.suite_editing import (
+    new_suite,
+    require_editable_suite,
+    save_suite,
+    target_choices,
+)
+from testbench.pages.visits import Visit
+from testbench.refusals import NotFound, Refused
 from testbench.suites import files
 from testbench.suites.cases import OPERATORS, read_cases
 from testbench.suites.proposals import propose
-from testbench.templatetags.bench import bench_url
 from testbench.variables import escaped
 
 
-def _bodies(visit: Visit, call: Call) -> tuple[Any, Any]:
-    """From the run if it is still there, since a bundle may keep no bodies."""
-    run = visit.bench.runs.find_by_call(visit.caller.id, call.pk)
-    if call.arguments or not (run and run.answer and (made := run.answer.call)):
-        return recorded_calls.body_of(call.arguments), recorded_calls.body_of(call.reply)
-    reply = made.reply.error if isinstance(made.reply, RpcError) else made.reply
-    return made.redactor.record(made.arguments), made.redactor.record(reply)
-
-
-def _owners_for(visit: Visit, call: Call) -> list[str]:
-    """A connection is no bundle yet, so its call may go to any."""
-    if call.bundle_id.startswith(SERVER_PREFIX):
-        return [owner for owner in owners(visit) if owner.startswith("bundle:")]
-    return [
-        owner
-        for owner in owners(visit)
-        if owner == f"bundle:{call.bundle_id}"
-        or (owner.startswith("route:") and _name_on(owner.removeprefix("route:"), visit, call))
-    ]
-
-
-def _name_on(route_key: str, visit: Visit, call: Call) -> str | None:
-    """The name or URI of what was called, if that route has it."""
-    directory = visit.access.directory
-    if call.bundle_id not in directory.routes[route_key].selections:
-        return None
-    catalog = visit.bench.catalogs.get(directory, visit.caller, Target("route", route_key))
-    if catalog is None:
-        return None
-    if call.method == READ:
-        return catalog.resources.naming.expose(call.bundle_id, call.name)
-    names = catalog.tools if call.method == "tools/call" else catalog.prompts
-    found = names.in_bundle(call.bundle_id, call.name)
-    return found.name if found else None
-
-
-def _owner_of(suite: Suite) -> str:
-    return f"{suite.target.kind}:{suite.target.name}"
-
-
-def proposal(visit: Visit, call: Call) -> dict[str, Any]:
-    arguments, reply = map(as_object, _bodies(visit, call))
-    possible, has_answer = _owners_for(visit, call), call.outcome in ("ok", "tool_error", "error")
-    suites = (
-        Suite.objects.open_to(visit.access, "tester")
-        .select_related("bundle", "route")
-        .defer("source")
-    )
-    assertions = propose(reply, arguments, is_error=call.outcome == "error") if has_answer else []
+def proposal_context(visit: Visit, call: Call) -> dict[str, Any]:
+    """Fill the Save as test form with the call's arguments, and assertions about its result."""
+    arguments, reply = _arguments_and_reply(visit, call)
+    targets = _targets_with(visit, call)
+    suites = Suite.objects.open_to(visit.access, "tester")
+    suites = suites.select_related("bundle", "route").defer("source")
+    rows = []
+    if call.outcome in ("ok", "tool_error", "error"):
+        for assertion in propose(reply, arguments, is_error=call.outcome == "error"):
+            (operator,) = assertion.keys() & OPERATORS
+            rows.append((assertion["path"], operator, jsontext.to_text(assertion[operator])))
     return {
         "name": re.sub(r"\W+", "_", call.name).strip("_")[-60:] or "case",
-        "suites": [suite for suite in suites if _owner_of(suite) in possible],
-        "owners": possible,
+        "suites": [suite for suite in suites if _target_choice_of(suite) in targets],
+        "targets": targets,
         "arguments": jsontext.to_indented_text(escaped(arguments)),
-        "uri": escaped(call.name) if call.method == READ else "",
+        "uri": escaped(call.name) if call.method == READ_RESOURCE else "",
         "has_gap": not call.replayable,
         "expects_error": call.outcome in ("tool_error", "error"),
         "operators": OPERATORS,
-        "rows": [
-            (each["path"], operator, jsontext.to_text(each[operator]))
-            for each in assertions
-            for operator in OPERATORS
-            if operator in each
-        ],
+        "rows": rows,
     }
 
 
-def _parsed(text: str, what: str) -> Any:
-    try:
-        return jsontext.parse(text)
-    except jsontext.InvalidJson as error:
-        raise Refused(f"{what} is {error}. Text needs double quotes.") from None
+@bench_view("POST")
+def save(visit: Visit) -> HttpResponse:
+    """Add the case to a stored suite or a new one, or only show it for a suite file."""
+    call = find_call(visit.bench, visit.access, visit.query.get("call"))
+    if call is None:
+        raise NotFound("The call is no longer kept.")
+    # A name that starts with a dot would be no case.
+    name = visit.form.get("case", "").strip().lstrip(".")
+    if not name:
+        raise Refused("The case needs a name.")
+    if "show" in visit.form:
+        text = files.with_case("", name, _posted_case(visit, call))
+        # This refuses a case that could not run.
+        read_cases(text)
+        return visit.render("snippet", {"snippet": text})
+
+    with transaction.atomic():
+        PortalState.lock()
+        suite = _chosen_suite(visit, call)
+        name = _unused_case_name(suite, name)
+        case = _posted_case(visit, call, suite.target.route_key)
+        suite.source = files.with_case(suite.source, name, case)
+        save_suite(visit, suite)
+    url = bench_url("suites", visit.server_query, suite=suite.pk)
+    return load_in_pane(url, f"Saved as the case {name}.")
 
 
-def _case(visit: Visit, call: Call, route_key: str = "") -> JsonObject:
-    """A bundle's suite has the upstream's own names, and so also runs on the bare server."""
-    form, name = visit.form, (route_key and _name_on(route_key, visit, call)) or call.name
-    if call.method == READ:
-        uri = form.get("uri", "")
-        params = {"uri": escaped(name) if uri == escaped(call.name) else uri}
+def _arguments_and_reply(visit: Visit, call: Call) -> tuple[JsonObject, JsonObject]:
+    """Read the call's bodies. If its bundle keeps none, the call's run may still have them."""
+    record = visit.bench.runs.find_call_record(visit.caller.id, call.pk)
+    if call.arguments or record is None:
+        return as_object(parse_body(call.arguments)), as_object(parse_body(call.reply))
+    reply = record.reply.error if isinstance(record.reply, RpcError) else record.reply
+    redact = record.redactor.record
+    return as_object(redact(record.arguments)), as_object(redact(reply))
+
+
+def _targets_with(visit: Visit, call: Call) -> list[str]:
+    """List those of the user's `target_choices` that have what was called."""
+    targets = []
+    for choice in target_choices(visit):
+        kind, _, name = choice.partition(":")
+        if is_on_connection(call):
+            # A connection is no bundle yet, so its call may go to any.
+            has_it = kind == "bundle"
+        elif kind == "bundle":
+            has_it = name == call.bundle_id
+        else:
+            has_it = bool(_name_on_route(visit, call, name))
+        if has_it:
+            targets.append(choice)
+    return targets
+
+
+def _target_choice_of(suite: Suite) -> str:
+    return f"{suite.target.kind}:{suite.target.name}"
+
+
+def _name_on_route(visit: Visit, call: Call, route_key: str) -> str | None:
+    """Return the route's name or URI for what was called, or None if the route lacks it."""
+    if call.bundle_id not in visit.access.directory.routes[route_key].selections:
+        return None
+    catalog = visit.catalog_at(Target("route", route_key))
+    if catalog is None:
+        return None
+    if call.method == READ_RESOURCE:
+        return catalog.resources.naming.expose(call.bundle_id, call.name)
+    entry = names_for(catalog, call.method).in_bundle(call.bundle_id, call.name)
+    return entry.name if entry else None
+
+
+def _chosen_suite(visit: Visit, call: Call) -> Suite:
+    # A suite's ID, or the target of a new one.
+    choice = visit.form.get("into", "")
+    suite = require_editable_suite(visit, choice) if choice.isdigit() else new_suite(visit, choice)
+    if _target_choice_of(suite) not in _targets_with(visit, call):
+        raise Refused("That suite is for another server.")
+    if not suite.name:
+        suite.name = storable(visit.form.get("suite", "").strip() or suite.target.name)
+    return suite
+
+
+def _unused_case_name(suite: Suite, wanted: str) -> str:
+    taken = files.load(suite.source) or {}
+    name = wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
+
+
+def _posted_case(visit: Visit, call: Call, route_key: str = "") -> JsonObject:
+    params = _posted_params(visit, call, route_key)
+    case: JsonObject = {
+        "request": {"jsonrpc": "2.0", "id": 1, "method": call.method, "params": params}
+    }
+    if "expect_error" in visit.form:
+        case["expect_error"] = True
+    assertions = [
+        {"path": path, operator: _parse_json(value, f"The value for {path}")}
+        for path, value, operator in posted_rows(visit.form, "path", "value", "operator")
+    ]
+    if assertions:
+        case["assert"] = assertions
+    max_ms_text = visit.form.get("max_ms", "")
+    max_ms = _parse_json(max_ms_text, "The time limit") if max_ms_text.strip() else None
+    if max_ms:
+        case["max_ms"] = max_ms
+    return case
+
+
+def _posted_params(visit: Visit, call: Call, route_key: str) -> JsonObject:
+    # A bundle's suite has the upstream's own names, and so also runs against the bare server.
+    name = call.name
+    if route_key:
+        name = _name_on_route(visit, call, route_key) or call.name
+    if call.method == READ_RESOURCE:
+        typed_uri = visit.form.get("uri", "")
+        is_unchanged = typed_uri == escaped(call.name)
+        params = {"uri": escaped(name) if is_unchanged else typed_uri}
     else:
-        arguments = _parsed(form.get("arguments", "").strip() or "{}", "The text of the arguments")
+        text = visit.form.get("arguments", "").strip() or "{}"
+        arguments = _parse_json(text, "The text of the arguments")
         params = {"name": escaped(name), "arguments": arguments}
     if has_gap(jsontext.to_text(params)):
         raise Refused(
             "A value was redacted or cut in the record. Type it again, or a {{variable}}."
         )
-    assertions = [
-        {"path": path, operator: _parsed(value, f"The value for {path}")}
-        for path, value, operator in posted_rows(form, "path", "value", "operator")
-    ]
-    optional = {
-        "expect_error": "expect_error" in form,
-        "assert": assertions,
-        "max_ms": form.get("max_ms", "").strip() and _parsed(form["max_ms"], "The time limit"),
-    }
-    request = {"jsonrpc": "2.0", "id": 1, "method": call.method, "params": params}
-    return {"request": request} | {key: value for key, value in optional.items() if value}
+    return params
 
 
-@bench_view("POST")
-def save(visit: Visit) -> HttpResponse:
-    if (
-        call := recorded_calls.find_call(visit.bench, visit.access, visit.query.get("call"))
-    ) is None:
-        raise Missing("The call is no longer kept.")
-    name, into = visit.form.get("case", "").strip().lstrip("."), visit.form.get("into", "")
-    if not name:
-        raise Refused("The case needs a name.")
-    if "show" in visit.form:
-        text = files.with_case("", name, _case(visit, call))
-        read_cases(text)
-        return visit.render("snippet", {"snippet": text})
-    with transaction.atomic():
-        PortalState.lock()
-        suite = editable_suite(visit, into) if into.isdigit() else new_suite(visit, into)
-        if _owner_of(suite) not in _owners_for(visit, call):
-            raise Refused("That suite is for another server.")
-        suite.name = suite.name or storable(
-            visit.form.get("suite", "").strip() or suite.target.name
-        )
-        taken = files.load(suite.source) or {}
-        names = (f"{name}_{number}" if number > 1 else name for number in count(1))
-        name = next(each for each in names if each not in taken)
-        case = _case(visit, call, suite.target.route_key)
-        suite.source = files.with_case(suite.source, name, case)
-        store(visit, suite)
-    return go_to(bench_url("suites", visit.place, suite=suite.pk), f"Saved as the case {name}.")
+def _parse_json(text: str, label: str) -> Any:
+    try:
+        return jsontext.parse(text)
+    except jsontext.InvalidJson as error:
+        raise Refused(f"{label} is {error}. Text needs double quotes.") from None

@@ -5,88 +5,119 @@ from typing import Any
 from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.lib.jsontext import storable
-from testbench.calls.calling import READ
-from testbench.calls.primitives import METHODS, Subject, subjects_of
+from testbench.calls.calling import READ_RESOURCE
+from testbench.calls.primitives import METHOD_OF_PANEL, Primitive, primitives_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
-from testbench.history import recorded_calls
+from testbench.history.recorded_calls import find_call, parse_body
+from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import number_or_zero
+from testbench.pages.navigation import bench_url
 from testbench.pages.panes import render_panel
-from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.templatetags.bench import bench_url
+from testbench.pages.visits import Visit
 from testbench.variables import escaped
 
-PAGE = 200
+PAGE_SIZE = 200
 
 
 @bench_view("GET")
-def start(visit: Visit) -> HttpResponse:
+def redirect_to_tools(visit: Visit) -> HttpResponse:
     return HttpResponseRedirect(bench_url("tools", visit.query.dict()))
 
 
 @bench_view("GET")
-def browse(visit: Visit, panel: str) -> HttpResponse:
-    subject = chosen_subject(visit, panel)
-    context = {"subject": subject, "name": visit.query.get("name", ""), **_listing(visit, panel)}
-    if subject:
-        context |= {"address": address_of(visit, panel), **_editing(visit, subject)}
-    is_found = visit.tab is not None or bool(visit.catalog and (subject or not context["name"]))
-    return render_panel(visit, panel, context, is_found=is_found)
+def show_panel(visit: Visit, panel: str) -> HttpResponse:
+    name = visit.query.get("name", "")
+    primitive = chosen_primitive(visit, panel)
+    context = {"primitive": primitive, "name": name, **_list_context(visit, panel)}
+    if primitive:
+        context["form_query"] = form_query(visit, panel)
+        context |= _editor_context(visit, primitive)
+    is_missing = visit.catalog is None or (name != "" and primitive is None)
+    # A tab's page is there even while the tab is not connected.
+    return render_panel(visit, panel, context, is_found=visit.tab is not None or not is_missing)
 
 
 @bench_view("GET")
-def entries(visit: Visit) -> HttpResponse:
+def list_entries(visit: Visit) -> HttpResponse:
+    """Render only the list, for its filter and for its next page."""
     panel = visit.query.get("panel", "")
-    panel = panel if panel in METHODS else "tools"
-    return visit.render("primitives/entries", {"panel": panel, **_listing(visit, panel)})
+    if panel not in METHOD_OF_PANEL:
+        panel = "tools"
+    return visit.render("primitives/entries", {"panel": panel, **_list_context(visit, panel)})
 
 
-def address_of(visit: Visit, panel: str) -> dict[str, str]:
-    """The query by which a form's requests name what it is for."""
-    named = {name: visit.query.get(name, "") for name in ("name", "from")}
-    return {**visit.place, "panel": panel, **named}
-
-
-def chosen_subject(visit: Visit, panel: str) -> Subject | None:
-    if visit.catalog is None or panel not in METHODS:
-        return None
-    method, name = METHODS[panel], visit.query.get("name", "")
-    # A name with a lone surrogate cannot be in a URL, but its spelling can.
-    named = (
-        each for each in listed_subjects(visit, panel) if name in (each.name, storable(each.name))
-    )
-    return next(named, Subject(READ, name) if method == READ else None)
-
-
-def listed_subjects(visit: Visit, panel: str) -> list[Subject]:
-    system = [] if visit.place else visit.path.system_resources
-    return list(subjects_of(visit.catalog, METHODS[panel], system)) if visit.catalog else []
-
-
-def _listing(visit: Visit, panel: str) -> dict[str, Any]:
-    everything = listed_subjects(visit, panel)
-    found = everything
-    if words := visit.query.get("filter", "").casefold().split():
-        found = [subject for subject in everything if subject.matches(words)]
-        found.sort(key=lambda subject: not all(w in subject.name.casefold() for w in words))
-    start = row_number(visit.query.get("start"))
+def form_query(visit: Visit, panel: str) -> dict[str, str]:
+    """Build the query by which a form's requests name its tool, resource or prompt."""
     return {
-        "total": len(everything),
-        "entries": found[start : start + PAGE],
-        "next_start": start + PAGE,
-        "remaining": max(0, len(found) - start - PAGE),
-        "filter": visit.query.get("filter", ""),
+        **visit.server_query,
+        "panel": panel,
+        "name": visit.query.get("name", ""),
+        # For Edit and rerun, the recorded call that filled the form.
+        "from": visit.query.get("from", ""),
     }
 
 
-def _editing(visit: Visit, subject: Subject) -> dict[str, Any]:
-    value, notice = untouched(subject.shape), ""
-    is_rerun = bool(visit.query.get("from"))
-    if subject.has_own_uri:
-        value = {"uri": escaped(subject.name)}
-    elif is_rerun:
-        call = recorded_calls.find_call(visit.bench, visit.access, visit.query["from"])
-        if call and isinstance(recorded := recorded_calls.body_of(call.arguments), dict):
+def chosen_primitive(visit: Visit, panel: str) -> Primitive | None:
+    """Find the primitive that the query names. Any URI counts as a resource, listed or not."""
+    if visit.catalog is None or panel not in METHOD_OF_PANEL:
+        return None
+    name = visit.query.get("name", "")
+    for primitive in listed_primitives(visit, panel):
+        # A name with a lone surrogate cannot be in a URL, but its escaped spelling can.
+        if name in (primitive.name, storable(primitive.name)):
+            return primitive
+    return Primitive(READ_RESOURCE, name) if panel == "resources" else None
+
+
+def listed_primitives(visit: Visit, panel: str) -> list[Primitive]:
+    if visit.catalog is None:
+        return []
+    # The system resources belong to no tab, route or server.
+    system_resources = [] if visit.server_query else visit.call_path.system_resources
+    return list(primitives_of(visit.catalog, METHOD_OF_PANEL[panel], system_resources))
+
+
+def _list_context(visit: Visit, panel: str) -> dict[str, Any]:
+    primitives = listed_primitives(visit, panel)
+    filter_text = visit.query.get("filter", "")
+    matching = _filtered(primitives, filter_text.casefold().split())
+    start = number_or_zero(visit.query.get("start"))
+    end = start + PAGE_SIZE
+    return {
+        "total": len(primitives),
+        "entries": matching[start:end],
+        "next_start": end,
+        "remaining": max(0, len(matching) - end),
+        "filter": filter_text,
+    }
+
+
+def _filtered(primitives: list[Primitive], words: list[str]) -> list[Primitive]:
+    """Keep those that match every word. Those that do so by their name alone come first."""
+    if not words:
+        return primitives
+    by_name = []
+    by_description = []
+    for primitive in primitives:
+        if all(word in primitive.name.casefold() for word in words):
+            by_name.append(primitive)
+        elif primitive.matches(words):
+            by_description.append(primitive)
+    return by_name + by_description
+
+
+def _editor_context(visit: Visit, primitive: Primitive) -> dict[str, Any]:
+    call_id = visit.query.get("from")
+    value = untouched(primitive.shape)
+    notice = ""
+    if primitive.takes_uri:
+        value = {"uri": escaped(primitive.name)}
+    elif call_id:
+        call = find_call(visit.bench, visit.access, call_id)
+        recorded = parse_body(call.arguments) if call else None
+        if isinstance(recorded, dict):
             value = escaped(recorded)
         else:
             notice = "The arguments of that call are not there to copy. Type them again."
-    return {"editor": Editor(subject.shape, value, is_rerun=is_rerun), "notice": notice}
+    return {"editor": Editor(primitive.shape, value, is_rerun=bool(call_id)), "notice": notice}

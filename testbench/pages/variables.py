@@ -1,4 +1,4 @@
-"""The Variables panel."""
+"""The Variables panel, which edits environments and chooses the one that is in use."""
 
 from django.core.exceptions import ValidationError
 from django.http import HttpResponse
@@ -6,67 +6,69 @@ from django.http import HttpResponse
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
 from testbench.models import Environment
-from testbench.pages.inputs import check_names, posted_rows
-from testbench.pages.panes import go_to, render_panel
-from testbench.pages.visits import ENVIRONMENT_IN_SESSION, Visit, bench_view
-from testbench.refusals import Missing, Refused
-from testbench.templatetags.bench import bench_url
-
-
-def _named(visit: Visit, number: str | None) -> Environment | None:
-    found = next((each for each in visit.environments if str(each.pk) == number), None)
-    if found is None and number and number != "new" and visit.request.method == "POST":
-        raise Missing("There is no such environment. It may have been deleted.")
-    return found
+from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import check_row_names, posted_rows
+from testbench.pages.navigation import bench_url, load_in_pane
+from testbench.pages.panes import render_panel
+from testbench.pages.visits import ENVIRONMENT_IN_SESSION, Visit
+from testbench.refusals import NotFound, Refused
 
 
 @bench_view("GET")
-def variables(visit: Visit) -> HttpResponse:
-    number = visit.query.get("environment")
-    found = _named(visit, number) if number else visit.environment
-    edited = found or Environment()
+def show_panel(visit: Visit) -> HttpResponse:
+    environment_id = visit.query.get("environment", "")
+    stored = visit.find_environment(environment_id) if environment_id else visit.environment
+    edited = stored or Environment()
     rows = [(name, value, "plain") for name, value in edited.plain.items()]
     rows += [(name, MASK, "secret") for name in edited.secret]
-    return render_panel(
-        visit,
-        "variables",
-        {"edited": edited, "rows": rows},
-        is_found=bool(found) or number in (None, "", "new"),
-    )
+    is_found = stored is not None or environment_id in ("", "new")
+    return render_panel(visit, "variables", {"edited": edited, "rows": rows}, is_found=is_found)
 
 
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
-    edited = _named(visit, visit.query.get("environment")) or Environment(team=visit.posted_team())
+    environment = _posted_environment(visit, visit.query.get("environment"))
+    if environment is None:
+        environment = Environment(team=visit.posted_team())
     rows = posted_rows(visit.form, "variable", "value", "kind")
-    edited.name = storable(visit.form.get("name", "").strip())
-    edited.plain = {name: value for name, value, kind in rows if kind != "secret"}
-    edited.secret = {name: value for name, value, kind in rows if kind == "secret"}
+    environment.name = storable(visit.form.get("name", "").strip())
+    environment.plain = {name: value for name, value, kind in rows if kind != "secret"}
+    environment.secret = {name: value for name, value, kind in rows if kind == "secret"}
     try:
-        check_names(rows)
-        if not edited.name:
+        check_row_names(rows)
+        if not environment.name:
             raise ValidationError("The environment needs a name.")
-        edited.full_clean()
+        environment.full_clean()
     except ValidationError as error:
         raise Refused(" ".join(error.messages)) from None
     is_first = not visit.environments
-    edited.save()
-    visit.audit(edited, "Saved.")
+    environment.save()
+    visit.audit(environment, "Saved.")
     if is_first:
-        visit.request.session[ENVIRONMENT_IN_SESSION] = edited.pk
-    return go_to(bench_url("variables", visit.place, environment=edited.pk), "Saved.")
+        visit.request.session[ENVIRONMENT_IN_SESSION] = environment.pk
+    url = bench_url("variables", visit.server_query, environment=environment.pk)
+    return load_in_pane(url, "Saved.")
 
 
 @bench_view("POST")
 def delete(visit: Visit) -> HttpResponse:
-    if environment := _named(visit, visit.query.get("environment")):
+    if environment := _posted_environment(visit, visit.query.get("environment")):
         visit.audit(environment, "Deleted.")
         environment.delete()
-    return go_to(bench_url("variables", visit.place, environment="new"), "Deleted.")
+    return load_in_pane(bench_url("variables", visit.server_query, environment="new"), "Deleted.")
 
 
 @bench_view("POST")
 def choose(visit: Visit) -> HttpResponse:
-    environment = _named(visit, visit.form.get("environment"))
-    visit.request.session[ENVIRONMENT_IN_SESSION] = environment and environment.pk
+    environment = _posted_environment(visit, visit.form.get("environment"))
+    visit.request.session[ENVIRONMENT_IN_SESSION] = environment.pk if environment else None
     return HttpResponse(status=204)
+
+
+def _posted_environment(visit: Visit, environment_id: str | None) -> Environment | None:
+    """Find the environment that a POST names. Returns None if it names none, or a new one."""
+    if not environment_id or environment_id == "new":
+        return None
+    if environment := visit.find_environment(environment_id):
+        return environment
+    raise NotFound("There is no such environment. It may have been deleted.")

@@ -1,4 +1,4 @@
-"""Setting up a chat from what the database holds, for the Playground and the API alike."""
+"""Setting up a chat from what the database holds, for the Playground and the chat API alike."""
 
 from collections.abc import Collection, Sequence
 
@@ -8,7 +8,7 @@ from registry.models import PortalSettings
 from testbench.models import ChatModel, PlannerRule
 from testbench.playground.agent.planner import Rule
 from testbench.playground.agent.toolboxes import GatewayToolbox, OutsideToolbox, Toolbox
-from testbench.playground.agent.turns import RULES
+from testbench.playground.agent.turns import PLANNER_NAME
 from testbench.playground.outside_server import outside_server
 from testbench.raw_client.servers import Server
 from testbench.raw_client.wires import OutsideWire
@@ -17,44 +17,57 @@ from testbench.runtime.service import Bench
 
 # What OpenAI takes in one request.
 MAX_TOOLS_OFFERED = 128
-MAX_COLUMNS = 4
+MAX_NAMES_SUGGESTED = 30
 
 
 def all_models() -> list[ChatModel]:
     return list(ChatModel.objects.select_related("provider"))
 
 
-def default_model(models: Sequence[ChatModel]) -> str:
-    return next((str(model) for model in models if model.is_default), RULES)
+def default_model_name(models: Sequence[ChatModel]) -> str:
+    return next((str(model) for model in models if model.is_default), PLANNER_NAME)
 
 
 def find_model(models: Sequence[ChatModel], name: str) -> ChatModel | None:
-    """By PROVIDER/NAME, or by a name that only one provider has. None is the planner."""
-    found = [m for m in models if str(m) == name] or [m for m in models if m.name == name]
-    if name != RULES and len(found) != 1:
-        choices = ", ".join([RULES, *map(str, found or models)][:30])
-        raise Refused(
-            f"The model {name[:200]!r} is {'ambiguous' if found else 'unknown'}. Use: {choices}"
-        )
-    return None if name == RULES else found[0]
+    """Find a model by PROVIDER/NAME, or by a name that only one provider has.
+
+    Returns None for the rule-based planner. Raises Refused for an unknown or ambiguous name.
+    """
+    if name == PLANNER_NAME:
+        return None
+    matches = [model for model in models if str(model) == name]
+    if not matches:
+        matches = [model for model in models if model.name == name]
+    if len(matches) == 1:
+        return matches[0]
+    problem = "ambiguous" if matches else "unknown"
+    names = [PLANNER_NAME, *(str(model) for model in matches or models)]
+    suggestions = ", ".join(names[:MAX_NAMES_SUGGESTED])
+    raise Refused(f"The model {name[:200]!r} is {problem}. Use: {suggestions}")
 
 
 def planner_rules() -> list[Rule]:
     return [row.rule for row in PlannerRule.objects.filter(enabled=True)]
 
 
-def toolbox_for(
-    bench: Bench, path: CallPath, catalog: Catalog, meta: bool | None, switched_off: Collection[str]
-) -> tuple[Toolbox, frozenset[str]]:
-    """With the secrets that its results must lose. Only a route has a mode of its own."""
+def build_toolbox(
+    bench: Bench,
+    path: CallPath,
+    catalog: Catalog,
+    meta: bool | None = None,
+    switched_off: Collection[str] = (),
+) -> Toolbox:
+    """Choose where a chat's tools come from, and whether they are offered in meta mode.
+
+    If `meta` is None, a route has its own mode. Anything else is in meta mode only if it has too
+    many tools to offer.
+    """
     if outside := outside_server(catalog):
         wire = OutsideWire(bench.gateway.outbound.http, outside.url, outside.request_headers)
         server = Server(wire, seconds=PortalSettings.current().call_timeout_seconds)
-        return OutsideToolbox(path, catalog, switched_off, server, outside.redactor), frozenset(
-            outside.redactor.secrets
-        )
+        return OutsideToolbox(path, catalog, switched_off, server, outside.redactor)
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:
         catalog = catalog.at(catalog.target._replace(meta=meta))
-    return GatewayToolbox(path, catalog, switched_off), frozenset()
+    return GatewayToolbox(path, catalog, switched_off)

@@ -1,4 +1,4 @@
-"""The outside MCP server that serves a route."""
+"""Finding the outside MCP server that serves a route: the one at its `endpointUrl`."""
 
 from registry.catalog.catalogs import Catalog
 from registry.models import Route
@@ -6,16 +6,14 @@ from registry.sources.spec import BundleSpec
 
 
 def outside_server(catalog: Catalog | None) -> BundleSpec | None:
-    """None for a caller who may use only a part of the route, which that server cannot know."""
-    route = catalog.route if catalog else None
-    if not (
-        catalog
-        and route
-        and route.endpoint_url
-        and catalog.access.may_use_all_of(route_key=route.key)
-    ):
+    """Return the outside server of the catalog's route, if it has one that the caller may use."""
+    if catalog is None or catalog.route is None or not catalog.route.endpoint_url:
         return None
-    row = Route.objects.filter(route_key=route.key).first()
+    route_key = catalog.route.key
+    # That server cannot know that a caller may use only a part of the route.
+    if not catalog.access.may_use_all_of(route_key=route_key):
+        return None
+    row = Route.objects.filter(route_key=route_key).first()
     if row is None or not row.endpoint_url:
         return None
-    return BundleSpec(route.key, "mcp", url=row.endpoint_url, api_key=row.endpoint_key)
+    return BundleSpec(route_key, "mcp", url=row.endpoint_url, api_key=row.endpoint_key)

@@ -1,4 +1,7 @@
-"""Work that a page starts and then watches. It runs on the loop, and request threads read it."""
+"""Runs: work that a page starts and then watches, such as a call, a check or a Playground turn.
+
+A run does its work on the event loop, and request threads read its state.
+"""
 
 import asyncio
 import logging
@@ -11,6 +14,7 @@ from secrets import token_hex
 
 from mcp_types import METHOD_NOT_FOUND
 
+from gateway.callpath.records import CallRecord
 from registry.lib import jsontext, limits
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
@@ -19,91 +23,106 @@ from registry.protocol.failures import UpstreamFailure
 from registry.protocol.questions import PendingQuestions
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
-from testbench.calls.calling import Answer
+from testbench.calls.calling import CompletedCall
 from testbench.calls.questions import ELICITATION, SAMPLING, Question
 from testbench.console.transcript import Step
+from testbench.json_values import as_plain_text
 from testbench.playground.agent.turns import Turn
 from testbench.refusals import Refused
 from testbench.suites.reports import Result
 
 logger = logging.getLogger(__name__)
 
-# For the console. A call has its own clock, which gets to ring first.
+# This bounds the console. A call has a time-out of its own, which the margin lets come first.
 MAX_SECONDS = limits.MAX_CALL_SECONDS + 5
-MAX_RUNNING = 20
-MAX_KEPT = 50
-MAX_NOTICES = 200
-# Of all users' results together. History has what is dropped here.
-KEPT_BYTES = 128 * limits.MIB
+MAX_RUNNING_PER_USER = 20
+MAX_ENDED_PER_USER = 50
+MAX_LOG_MESSAGES = 200
+# For all users' results together. History still has the calls that are dropped here.
+MAX_KEPT_BYTES = 128 * limits.MIB
 
 
 class Run:
+    """The state of one piece of work, as its page shows it."""
+
     def __init__(
-        self, owner: str, title: str, place: Mapping[str, str], secrets: frozenset[str]
+        self, owner: str, title: str, server_query: Mapping[str, str], secrets: frozenset[str]
     ) -> None:
         self.id = uuid.uuid4()
+        # The ID of the caller who started it.
         self.owner = owner
-        # The query that names its server, for the links in its result.
-        self.place = place
+        # Names its tab, route or server, for the links in its result.
+        self.server_query = server_query
         self.redactor = Redactor(secrets)
         self.title = self.redactor.known(title)
+        self.timeout_seconds: float = MAX_SECONDS
+        # For a replay, the recorded call that it repeats.
+        self.original_call_id: uuid.UUID | None = None
+
+        # What the server sends in mid-call.
         self.progress: JsonObject = {}
-        self.notices: deque[JsonObject] = deque(maxlen=MAX_NOTICES)
+        self.log_messages: deque[JsonObject] = deque(maxlen=MAX_LOG_MESSAGES)
         self.questions = PendingQuestions[Question](on_change=self.note_change)
-        self.seconds: float = MAX_SECONDS
-        # A call has an answer, the console steps, a check results, and a chat a turn.
-        self.turn: Turn | None = None
-        self.results: list[Result] = []
-        self.answer: Answer | None = None
+
+        # The work fills one of these: a call, the console, a check or the Playground.
+        self.call: CompletedCall | None = None
         self.steps: list[Step] = []
-        # The call that it repeats.
-        self.replays: uuid.UUID | None = None
+        self.results: list[Result] = []
+        self.turn: Turn | None = None
+
         self.failure = ""
         self.is_cancelled = False
         self.has_ended = False
         self.duration_ms = 0.0
+        # The bytes of output that it holds.
         self.size = 0
+        # Rises with each change, so that a page can wait for the next.
         self.version = 0
         self._changed = threading.Condition()
 
     @property
     def peer(self) -> Peer:
+        """The client that a server meets. It shows notifications and questions to the user."""
         return Peer(
             owner=self.owner,
             capabilities=EVERY_CAPABILITY,
             log_level="debug",
-            notify=self._notify,
+            notify=self._on_notification,
             ask=self.ask,
         )
 
     def note_change(self) -> None:
+        """Wake the requests that wait for this run to change."""
         with self._changed:
             self.version += 1
             self._changed.notify_all()
 
     def wait(self, until: Callable[[], object], seconds: float) -> None:
+        """Block a request thread until the condition holds, the run ends, or the time is up."""
         with self._changed:
             self._changed.wait_for(lambda: self.has_ended or until(), seconds)
 
     async def ask(self, method: str, params: JsonObject) -> JsonObject:
-        if method in ("roots/list", "ping"):
-            return {"roots": []} if method == "roots/list" else {}
+        """Answer a server's request. Elicitation and sampling go to the user."""
+        if method == "ping":
+            return {}
+        if method == "roots/list":
+            return {"roots": []}
         if method not in (ELICITATION, SAMPLING):
             raise RpcError(METHOD_NOT_FOUND, f"The bench cannot answer {method}")
-        return await self.put(method, params)
+        return await self.ask_user(method, params)
 
-    async def put(self, method: str, params: JsonObject) -> JsonObject:
-        """Puts a question to the user, and waits for the answer."""
+    async def ask_user(self, method: str, params: JsonObject) -> JsonObject:
+        """Show a question on the run's page, and wait for the answer."""
         question = Question(token_hex(8), method, self.redactor.known(params))
         return await self.questions.ask(question)
 
-    def _notify(self, method: str, params: JsonObject) -> None:
+    def _on_notification(self, method: str, params: JsonObject) -> None:
         if method == "notifications/progress":
             self.progress = self.redactor.known(params)
         elif method == "notifications/message":
-            data = self.redactor.known(params.get("data"))
-            text = data if isinstance(data, str) else jsontext.to_text(data)
-            self.notices.append({"level": str(params.get("level"))[:20], "text": text[:2000]})
+            text = as_plain_text(self.redactor.known(params.get("data")))
+            self.log_messages.append({"level": str(params.get("level"))[:20], "text": text[:2000]})
         self.note_change()
 
 
@@ -111,57 +130,65 @@ Work = Callable[[Run], Awaitable[None]]
 
 
 class Runs:
-    """Belongs to the loop, but any thread may find a run."""
+    """All users' runs. It belongs to the event loop, but any thread may find a run."""
 
     def __init__(self) -> None:
+        # Oldest first.
         self._runs: dict[uuid.UUID, Run] = {}
+        # Of those that have not ended.
         self._tasks: dict[Run, asyncio.Task[None]] = {}
         self._background = BackgroundTasks()
+
+    @property
+    def busy_owners(self) -> set[str]:
+        """The callers who have a run that has not ended."""
+        return {run.owner for run in list(self._tasks)}
 
     def find(self, owner: str, run_id: uuid.UUID) -> Run | None:
         run = self._runs.get(run_id)
         return run if run and run.owner == owner else None
 
-    def find_by_call(self, owner: str, call_id: uuid.UUID) -> Run | None:
+    def find_call_record(self, owner: str, call_id: uuid.UUID) -> CallRecord | None:
+        """Find the whole record of a call that one of the owner's runs made."""
         for run in list(self._runs.values()):
-            call = run.answer.call if run.answer and run.owner == owner else None
-            if call and call.id == call_id:
-                return run
+            record = run.call.record if run.call else None
+            if run.owner == owner and record and record.id == call_id:
+                return record
         return None
 
     async def start(self, run: Run, work: Work) -> None:
-        if sum(other.owner == run.owner for other in self._tasks) >= MAX_RUNNING:
-            raise Refused(f"You have {MAX_RUNNING} calls running, which is the limit.")
+        running = [other for other in self._tasks if other.owner == run.owner]
+        if len(running) >= MAX_RUNNING_PER_USER:
+            raise Refused(f"You have {MAX_RUNNING_PER_USER} calls running, which is the limit.")
         self._runs[run.id] = run
-        self._tasks[run] = self._background.start(self._run(run, work))
+        self._tasks[run] = self._background.start(self._execute(run, work))
 
     async def cancel(self, run: Run) -> None:
+        """Cancel the run, and wait until it has ended."""
         if task := self._tasks.get(run):
             task.cancel()
             await asyncio.wait([task])
 
-    def cancel_those_of(self, owner: str) -> None:
+    def cancel_all_of(self, owner: str) -> None:
         for run, task in self._tasks.items():
             if run.owner == owner:
                 task.cancel()
 
-    @property
-    def busy_owners(self) -> set[str]:
-        return {run.owner for run in list(self._tasks)}
-
     async def answer(self, run: Run, question: Question, action: str, content: JsonObject) -> None:
+        """Deliver the user's answer. This is async so that it happens on the event loop."""
         run.questions.answer(question.id, question.answer_for(action, content))
 
     async def close(self) -> None:
         await self._background.cancel()
 
-    async def _run(self, run: Run, work: Work) -> None:
+    async def _execute(self, run: Run, work: Work) -> None:
         started = time.perf_counter()
         try:
-            async with asyncio.timeout(run.seconds):
+            async with asyncio.timeout(run.timeout_seconds):
                 await work(run)
         except TimeoutError:
-            run.failure = f"It was stopped after the limit of {run.seconds / 60:.0f} minutes."
+            minutes = run.timeout_seconds / 60
+            run.failure = f"It was stopped after the limit of {minutes:.0f} minutes."
         except asyncio.CancelledError:
             run.is_cancelled = True
             raise
@@ -174,17 +201,20 @@ class Runs:
             run.failure = "The portal hit an internal error. Its log has the details."
         finally:
             run.duration_ms = (time.perf_counter() - started) * 1000
-            run.size += len(jsontext.encode(run.answer.response)) if run.answer else 0
+            if run.call:
+                run.size += len(jsontext.encode(run.call.response))
             run.has_ended = True
             del self._tasks[run]
             self._forget_oldest(run)
             run.note_change()
 
     def _forget_oldest(self, newest: Run) -> None:
+        """Drop ended runs, oldest first, until the limits on their number and size are kept."""
         ended = [run for run in self._runs.values() if run.has_ended and run is not newest]
-        own = [run for run in ended if run.owner == newest.owner]
-        surplus = own[:-MAX_KEPT]
-        size = sum(run.size for run in self._runs.values())
+        of_same_owner = [run for run in ended if run.owner == newest.owner]
+        surplus = of_same_owner[:-MAX_ENDED_PER_USER]
+        total_size = sum(run.size for run in self._runs.values())
         for run in ended:
-            if size > KEPT_BYTES or run in surplus:
-                size -= self._runs.pop(run.id).size
+            if total_size > MAX_KEPT_BYTES or run in surplus:
+                del self._runs[run.id]
+                total_size -= run.size

@@ -1,12 +1,15 @@
-"""The bench of a portal process: what lives on its event loop, and the way there from a view."""
+"""The Test Bench of one portal process: its runs and connections, and how a view reaches them."""
 
 import asyncio
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from django.http import HttpRequest
+from starlette.types import Scope
 
 from gateway.callpath.factory import build_call_path
+from gateway.callpath.path import CallPath
+from gateway.callpath.upstreams import Upstreams
 from gateway.service import Gateway
 from registry.access.callers import Caller
 from registry.access.decisions import Access, has_scope
@@ -21,7 +24,9 @@ T = TypeVar("T")
 
 # The member of the ASGI scope that holds the bench.
 BENCH = "toolwharf.bench"
+# How often abandoned connections are looked for. A few seconds more or less do not matter.
 SWEEP_SECONDS = 5
+# How often users' rights are checked again, which is as often as the directory can change.
 REVIEW_SECONDS = 0.5
 
 
@@ -30,56 +35,68 @@ class Bench:
         self.gateway = gateway
         self.catalogs = Catalogs()
         self.runs = Runs()
-        self.connections = Connections(
-            gateway.outbound,
-            lambda upstreams: build_call_path(
-                upstreams, gateway.path.tool_search, gateway.path.record
-            ),
-        )
+        self.connections = Connections(gateway.outbound, self._build_connection_path)
         self._background = BackgroundTasks()
 
     def start(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._directory = live.current
         self._background.start(every(SWEEP_SECONDS, self.connections.close_abandoned))
-        self._background.start(every(REVIEW_SECONDS, self._follow_rights))
+        self._background.start(every(REVIEW_SECONDS, self._enforce_lost_rights))
 
     async def close(self) -> None:
         await self._background.cancel()
         await self.runs.close()
         await self.connections.close_all()
 
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
-        """For a request thread: runs the work on the loop."""
+    def run_on_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run the work on the event loop, while this request thread waits without the database."""
         release_connection()
         return run_on_loop(self._loop, work)
 
-    async def _follow_rights(self) -> None:
-        """Whoever loses a right loses their runs and connections, which may depend on it."""
-        before, self._directory = self._directory, live.current
-        if self._directory is before:
+    def _build_connection_path(self, upstreams: Upstreams) -> CallPath:
+        return build_call_path(upstreams, self.gateway.path.tool_search, self.gateway.path.record)
+
+    async def _enforce_lost_rights(self) -> None:
+        """End the runs and connections of whoever has lost a right, which they may depend on."""
+        previous = self._directory
+        self._directory = live.current
+        if self._directory is previous:
             return
         for owner in self.runs.busy_owners:
-            if (was := before.caller_named(owner)) and not _keeps_rights(was):
-                self.runs.cancel_those_of(owner)
+            earlier = previous.caller_named(owner)
+            if earlier and not _keeps_roles_and_scopes(earlier):
+                self.runs.cancel_all_of(owner)
         await self.connections.close_unless(_keeps_roles)
 
 
-def _keeps_roles(was: Caller) -> bool:
-    if (now := live.current.caller_named(was.id)) is None:
+def _keeps_roles(earlier: Caller) -> bool:
+    """Whether the caller is an admin now, or still a tester in each team where it was one."""
+    current = live.current.caller_named(earlier.id)
+    if current is None:
         return False
-    access = Access(now, live.current)
-    teams = Access(was, live.current).team_ids("tester")
-    return now.is_admin or (
-        not was.is_admin and all(access.has_role(t, "tester") for t in teams) and bool(teams)
-    )
+    if current.is_admin:
+        return True
+    if earlier.is_admin:
+        return False
+    access = Access(current, live.current)
+    team_ids = Access(earlier, live.current).team_ids("tester")
+    return bool(team_ids) and all(access.has_role(team_id, "tester") for team_id in team_ids)
 
 
-def _keeps_rights(was: Caller) -> bool:
-    now = live.current.caller_named(was.id)
-    return bool(now and _keeps_roles(was) and all(has_scope(now, scope) for scope in was.scopes))
+def _keeps_roles_and_scopes(earlier: Caller) -> bool:
+    current = live.current.caller_named(earlier.id)
+    if current is None or not _keeps_roles(earlier):
+        return False
+    return all(has_scope(current, scope) for scope in earlier.scopes)
+
+
+def asgi_scope_of(request: HttpRequest) -> Scope:
+    """Return the scope of Django's ASGIRequest. The API's Request passes the look-up on to it."""
+    scope: Scope = request.scope  # type: ignore[attr-defined]
+    return scope
 
 
 def bench_of(request: HttpRequest) -> Bench:
-    bench: Bench = request.scope[BENCH]  # type: ignore[attr-defined]
+    bench: Bench = asgi_scope_of(request)[BENCH]
     return bench

@@ -1,7 +1,10 @@
-"""The cases of a suite. Whatever is not understood is an error, so that a typo cannot pass."""
+"""Reading and validating the cases of a suite.
+
+Whatever is not understood is an error, so that a typo cannot make a case pass.
+"""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -18,8 +21,7 @@ from testbench.variables import NAME, REFERENCE
 
 MAX_CASES = 1000
 OPERATORS = ("equals", "contains", "matches", "exists", "schema")
-FIELD_KEYS = ("expected_response_fields", "expected_fields")
-LIST_KINDS = ("tools", "prompts", "resources")
+# The values of expected_response_type.
 JSON_TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "array": (list,),
@@ -34,45 +36,74 @@ JSON_TYPES: dict[str, tuple[type, ...]] = {
     "str": (str,),
 }
 
-Kind = tuple[Callable[[Any], bool], str]
+
+def json_type_of(value: Any) -> str:
+    return next(name for name, types in JSON_TYPES.items() if type(value) in types)
 
 
-def _is(*types: type) -> Callable[[Any], bool]:
-    return lambda value: type(value) in types
+@dataclass(frozen=True)
+class _ValueRule:
+    """What the value of one key must be."""
+
+    # Completes the message "KEY must be …".
+    description: str
+    accepts: Callable[[Any], bool]
 
 
-_TEXT: Kind = _is(str), "a string"
-_FLAG: Kind = _is(bool), "true or false"
-_OBJECT: Kind = _is(dict), "an object"
-_ANYTHING: Kind = (lambda value: True), ""
-_TEXTS: Kind = (lambda v: type(v) is list and all(map(_is(str), v))), "a list of strings"
-_COUNT: Kind = (lambda v: type(v) is int and v >= 0), "a whole number, 0 or more"
-_CASE: dict[str, Kind] = {
+def _is_list_of(value: Any, item_type: type) -> bool:
+    return type(value) is list and all(type(item) is item_type for item in value)
+
+
+def _is_object_of_strings(value: Any) -> bool:
+    return type(value) is dict and all(type(member) is str for member in value.values())
+
+
+def _is_method_name(value: Any) -> bool:
+    return type(value) is str and re.fullmatch(r"[!-~]+", value) is not None
+
+
+# These compare type() itself, since isinstance() takes true and false for integers.
+_ANYTHING = _ValueRule("anything", lambda value: True)
+_STRING = _ValueRule("a string", lambda value: type(value) is str)
+_OBJECT = _ValueRule("an object", lambda value: type(value) is dict)
+_STRINGS = _ValueRule("a list of strings", lambda value: _is_list_of(value, str))
+_COUNT = _ValueRule("a whole number, 0 or more", lambda value: type(value) is int and value >= 0)
+
+_CASE_KEYS = {
     "request": _OBJECT,
     "description": _ANYTHING,
-    **dict.fromkeys((*FIELD_KEYS, *(f"expected_{kind}" for kind in LIST_KINDS)), _TEXTS),
-    **dict.fromkeys((f"min_{kind}" for kind in LIST_KINDS), _COUNT),
-    "expected_response_type": (
-        lambda v: type(v) is str and v in JSON_TYPES,
-        "a JSON type, such as object",
+    "expected_response_fields": _STRINGS,
+    "expected_fields": _STRINGS,
+    "expected_tools": _STRINGS,
+    "expected_prompts": _STRINGS,
+    "expected_resources": _STRINGS,
+    "min_tools": _COUNT,
+    "min_prompts": _COUNT,
+    "min_resources": _COUNT,
+    "expected_response_type": _ValueRule(
+        "a JSON type, such as object", lambda value: type(value) is str and value in JSON_TYPES
     ),
-    "expect_error": (_is(bool, int), "true, false or an error code"),
-    "assert": (lambda v: type(v) is list and all(map(_is(dict), v)), "a list of objects"),
-    "max_ms": (lambda v: type(v) in (int, float) and v > 0, "a number above 0"),
-    "save": (lambda v: type(v) is dict and all(map(_is(str), v.values())), "names with paths"),
+    "expect_error": _ValueRule(
+        "true, false or an error code", lambda value: type(value) in (bool, int)
+    ),
+    "assert": _ValueRule("a list of objects", lambda value: _is_list_of(value, dict)),
+    "max_ms": _ValueRule(
+        "a number above 0", lambda value: type(value) in (int, float) and value > 0
+    ),
+    "save": _ValueRule("names with paths", _is_object_of_strings),
 }
-_REQUEST: dict[str, Kind] = {
-    "jsonrpc": (lambda value: value == "2.0", 'the string "2.0"'),
-    "id": (protocol.is_id, "a string or an integer"),
-    "method": (lambda v: type(v) is str and bool(re.fullmatch(r"[!-~]+", v)), "a method's name"),
-    "params": (_is(dict, type(None)), "an object"),
+_REQUEST_KEYS = {
+    "jsonrpc": _ValueRule('the string "2.0"', lambda value: value == "2.0"),
+    "id": _ValueRule("a string or an integer", protocol.is_id),
+    "method": _ValueRule("a method's name", _is_method_name),
+    "params": _ValueRule("an object", lambda value: value is None or type(value) is dict),
 }
-_ASSERTION: dict[str, Kind] = {
-    "path": _TEXT,
+_ASSERTION_KEYS = {
+    "path": _STRING,
     "equals": _ANYTHING,
     "contains": _ANYTHING,
-    "matches": _TEXT,
-    "exists": _FLAG,
+    "matches": _STRING,
+    "exists": _ValueRule("true or false", lambda value: type(value) is bool),
     "schema": _OBJECT,
 }
 
@@ -80,6 +111,7 @@ _ASSERTION: dict[str, Kind] = {
 @dataclass(frozen=True)
 class Case:
     name: str
+    # The request and the expectations, as the file has them.
     body: JsonObject
 
     @property
@@ -92,62 +124,67 @@ class Case:
 
 
 def read_cases(text: str) -> list[Case]:
+    """Read a suite's text. Raises Refused at the first thing that is wrong with it."""
     document = files.load(text)
-    if not isinstance(document, dict | None):
+    if document is None:
+        document = {}
+    if not isinstance(document, dict):
         raise Refused("A suite is an object of named cases.")
-    # A name that starts with a dot is a place for YAML anchors, as in GitLab's files.
-    cases = [Case(name, body) for name, body in (document or {}).items() if name[:1] != "."]
-    if not 0 < len(cases) <= MAX_CASES:
+    # A name that starts with a dot only holds YAML anchors, as in GitLab's files.
+    cases = [Case(name, body) for name, body in document.items() if not name.startswith(".")]
+    if not 1 <= len(cases) <= MAX_CASES:
         raise Refused(f"A suite has 1 to {MAX_CASES:,} cases, and this has {len(cases):,}.")
     for case in cases:
         try:
-            _check(case)
+            _validate_case(case)
         except Refused as refusal:
             raise Refused(f"In the case {jsontext.to_text(case.name)}: {refusal}") from None
     return cases
 
 
-def _check(case: Case) -> None:
+def _validate_case(case: Case) -> None:
     if not isinstance(case.body, dict):
         raise Refused("it must be an object with a request.")
-    _check_keys(case.body, _CASE, "", required=["request"])
-    _check_keys(case.body["request"], _REQUEST, "request.", required=["method"])
-    if case.is_notification and (extra := case.body.keys() - {"request", "description"}):
-        raise Refused(f"a notification has no reply for {min(extra)} to check.")
-    for number, assertion in enumerate(case.body.get("assert", [])):
-        _check_keys(assertion, _ASSERTION, f"assert[{number}].", required=["path"])
-        _check_assertion(assertion, f"assert[{number}]")
+    _validate_keys(case.body, _CASE_KEYS, prefix="", required="request")
+    _validate_keys(case.body["request"], _REQUEST_KEYS, prefix="request.", required="method")
+    expectations = case.body.keys() - {"request", "description"}
+    if case.is_notification and expectations:
+        raise Refused(f"a notification has no reply for {min(expectations)} to check.")
+    for index, assertion in enumerate(case.body.get("assert", [])):
+        _validate_assertion(assertion, f"assert[{index}]")
     for name, path in case.body.get("save", {}).items():
         if not re.fullmatch(NAME, name):
             raise Refused(f"{jsontext.to_text(name)} under save is not a variable name.")
-        paths.compiled(path)
+        paths.compile_path(path)
 
 
-def _check_keys(
-    holder: JsonObject, known: dict[str, Kind], place: str, required: Collection[str]
+def _validate_keys(
+    members: JsonObject, rules: dict[str, _ValueRule], *, prefix: str, required: str
 ) -> None:
-    for key, value in holder.items():
-        if key not in known:
-            near = get_close_matches(key, known, n=1)
-            advice = f"Did you mean {near[0]}?" if near else f"Use: {', '.join(known)}."
-            raise Refused(f"{place}{key[:100]} is not a known key. {advice}")
-        is_right, wanted = known[key]
-        if not is_right(value):
-            raise Refused(f"{place}{key} must be {wanted}.")
-    for key in required:
-        if key not in holder:
-            raise Refused(f"{place}{key} is missing.")
+    """Check each member against its key's rule. Messages have `prefix` before the key."""
+    for key, value in members.items():
+        if key not in rules:
+            similar = get_close_matches(key, rules, n=1)
+            advice = f"Did you mean {similar[0]}?" if similar else f"Use: {', '.join(rules)}."
+            raise Refused(f"{prefix}{key[:100]} is not a known key. {advice}")
+        if not rules[key].accepts(value):
+            raise Refused(f"{prefix}{key} must be {rules[key].description}.")
+    if required not in members:
+        raise Refused(f"{prefix}{required} is missing.")
 
 
-def _check_assertion(assertion: JsonObject, place: str) -> None:
-    if not assertion.keys() & set(OPERATORS):
-        raise Refused(f"{place} needs one of: {', '.join(OPERATORS)}.")
-    paths.compiled(assertion["path"])
+def _validate_assertion(assertion: JsonObject, location: str) -> None:
+    _validate_keys(assertion, _ASSERTION_KEYS, prefix=f"{location}.", required="path")
+    if not any(operator in assertion for operator in OPERATORS):
+        raise Refused(f"{location} needs one of: {', '.join(OPERATORS)}.")
+    paths.compile_path(assertion["path"])
     try:
+        # A variable's value is not known yet, and will match only itself.
         regex.compile(REFERENCE.sub("x", assertion.get("matches", "")))
     except (regex.error, RecursionError) as error:
-        raise Refused(f"{place}.matches is not a regular expression: {error}.") from None
-    if fault := schema_fault(schema := assertion.get("schema", {})):
-        raise Refused(f"{place}.schema is not a JSON Schema: {fault}.")
-    if loose := loose_references(schema):
-        raise Refused(f"{place}.schema refers to {loose[0]}, which is not within it.")
+        raise Refused(f"{location}.matches is not a regular expression: {error}.") from None
+    schema = assertion.get("schema", {})
+    if problem := schema_fault(schema):
+        raise Refused(f"{location}.schema is not a JSON Schema: {problem}.")
+    if references := loose_references(schema):
+        raise Refused(f"{location}.schema refers to {references[0]}, which is not within it.")

@@ -1,4 +1,4 @@
-"""The text of a suite, in JSON or YAML, as plain JSON values."""
+"""Suite files: parsing their JSON or YAML, and adding a case to their text."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,7 +10,7 @@ from testbench.refusals import Refused
 
 
 def load(text: str) -> Any:
-    """Raises Refused, with the line where there is one."""
+    """Parse a suite's text. Raises Refused, naming the line if that is known."""
     try:
         # Of two cases with one name, the first would never run.
         return read_document(text, unique_keys=True)
@@ -20,20 +20,21 @@ def load(text: str) -> Any:
 
 def with_case(text: str, name: str, case: JsonObject) -> str:
     """Add a case. The text keeps its comments and anchors, if the case can be appended to it."""
-    whole = (load(text) or {}) | {name: case}
-    for appended in _ways_to_append(text, {name: case}):
+    expected = (load(text) or {}) | {name: case}
+    for candidate in _appended_candidates(text, {name: case}):
         with suppress(Refused):
-            if jsontext.to_text(load(appended)) == jsontext.to_text(whole):
-                return appended
-    return jsontext.to_indented_text(whole) + "\n"
+            if jsontext.to_text(load(candidate)) == jsontext.to_text(expected):
+                return candidate
+    return jsontext.to_indented_text(expected) + "\n"
 
 
-def _ways_to_append(text: str, addition: JsonObject) -> list[str]:
+def _appended_candidates(text: str, addition: JsonObject) -> list[str]:
+    """List the texts that may result from appending, for the caller to try in order."""
     if not text.strip():
         return []
     if not is_json(text):
         return [f"{text.rstrip()}\n\n{yamltext.dump(addition)}"]
-    start = text.rpartition("}")[0].rstrip()
-    end = jsontext.to_indented_text(addition).removeprefix("{")
+    without_closing_brace = text.rpartition("}")[0].rstrip()
+    new_member = jsontext.to_indented_text(addition).removeprefix("{")
     # The last member may have a comma already, or be followed by a comment.
-    return [f"{start}{comma}{end}\n" for comma in (",", "", "\n,")]
+    return [f"{without_closing_brace}{comma}{new_member}\n" for comma in (",", "", "\n,")]

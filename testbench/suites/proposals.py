@@ -1,4 +1,8 @@
-"""Assertions that a result suggests, for a person to adjust."""
+"""Save as test: the assertions that a result suggests, for a person to adjust.
+
+A value that should be the same the next time must be equal. Of a volatile one, such as an ID or a
+time, only the start of its text or its type is asserted.
+"""
 
 import json
 import re
@@ -9,86 +13,106 @@ from typing import Any
 from gateway.records.bodies import has_gap
 from registry.lib.jsontext import JsonObject, JsonPath, storable
 from registry.protocol import as_object
-from testbench.suites.cases import JSON_TYPES
+from testbench.json_values import as_objects
+from testbench.suites.cases import json_type_of
 from testbench.suites.paths import json_in_text
 from testbench.variables import escaped
 
 MAX_ASSERTIONS = 12
 MAX_EQUAL_TEXT_LENGTH = 200
+# A shorter start of a text says too little to be worth asserting.
+MIN_PREFIX_LENGTH = 12
 
 # Dates, times, UUIDs and hashes differ from run to run. The gateway's URIs are not the server's.
-_PASSING_TEXT = re.compile(
+_VOLATILE_TEXT = re.compile(
     r"\d{4}-\d\d-\d\d|\d:\d\d:\d\d|[0-9a-f]{8}-[0-9a-f]{4}-|\b[0-9a-f]{16,}\b|\b1\d{9,12}\b"
     r"|\b(?:mcp|ui)://",
     re.IGNORECASE,
 )
-_PASSING_NAME = re.compile(
+# Names that end in such a word, as in created_at or orderId.
+_VOLATILE_NAME = re.compile(
     r"(?i:(?:^|[_ .-])(?:id|uuid|at|time|timestamp|date|duration|elapsed|ms|nonce|cursor))$"
     r"|[a-z](?:Id|ID|Uuid|UUID|At|Time|Date|Ms|Cursor)$"
 )
+# Whole words, up to the first with a digit or the first of the gateway's URIs.
+_STABLE_PREFIX = re.compile(r"(?:[^\W\d]+[ ,.:'-]+(?<!mcp:))*")
 
 
 def propose(
     result: JsonObject, arguments: JsonObject, *, is_error: bool = False
 ) -> list[JsonObject]:
-    """`result` is the error object, of a JSON-RPC error."""
-    given = set(map(json.dumps, arguments.values()))
+    """Propose assertions, each with one operator. With `is_error`, `result` is the error object."""
+    sent_values = {json.dumps(value) for value in arguments.values()}
+    samples = islice(_samples_of_result(result, is_error=is_error), MAX_ASSERTIONS)
+    return [
+        {"path": _as_json_path(path), **_expectation(str(path[-1]), value, sent_values)}
+        for path, value in samples
+    ]
+
+
+def _samples_of_result(result: JsonObject, *, is_error: bool) -> Iterator[tuple[JsonPath, Any]]:
+    """Yield the values to assert, with their paths, from the most structured part of a result."""
     if is_error:
-        found = _of_value(("code",), result.get("code"), given)
-    elif "structuredContent" in result:
-        found = _of_value(("structuredContent",), result["structuredContent"], given)
-    elif isinstance(inner := json_in_text(result), dict | list):
-        found = _of_value(("json",), inner, given)
-    else:
-        found = _of_blocks(result, given)
-    return list(islice(found, MAX_ASSERTIONS))
+        return _samples(("code",), result.get("code"))
+    if "structuredContent" in result:
+        return _samples(("structuredContent",), result["structuredContent"])
+    in_text = json_in_text(result)
+    if isinstance(in_text, dict | list):
+        return _samples(("json",), in_text)
+    return _samples_of_blocks(result)
 
 
-def _of_blocks(result: JsonObject, given: set[str]) -> Iterator[JsonObject]:
+def _samples_of_blocks(result: JsonObject) -> Iterator[tuple[JsonPath, Any]]:
     for member in ("content", "contents", "messages"):
-        listed = result.get(member)
-        for index, block in enumerate(map(as_object, listed if isinstance(listed, list) else [])):
+        for index, block in enumerate(as_objects(result.get(member))):
             path: JsonPath = (member, index)
             if member == "messages":
-                yield from _of_value((*path, "role"), block.get("role"), given)
-                path, block = (*path, "content"), as_object(block.get("content"))
-            for key in ("text",) if "text" in block else ("type", "mimeType"):
-                yield from _of_value((*path, key), block[key], given) if key in block else ()
+                yield from _samples((*path, "role"), block.get("role"))
+                path = (*path, "content")
+                block = as_object(block.get("content"))
+            keys = ("text",) if "text" in block else ("type", "mimeType")
+            for key in keys:
+                if key in block:
+                    yield from _samples((*path, key), block[key])
 
 
-def _of_value(path: JsonPath, value: Any, given: set[str]) -> Iterator[JsonObject]:
+def _samples(path: JsonPath, value: Any) -> Iterator[tuple[JsonPath, Any]]:
+    """Descend into each member of an object, and into the first item of a list."""
     if isinstance(value, dict) and value:
-        for key in (key for key in value if storable(key) == key and not has_gap(key)):
-            yield from _of_value((*path, key), value[key], given)
+        for key, member in value.items():
+            # A path could not name a key that the record has escaped, redacted or cut.
+            if storable(key) == key and not has_gap(key):
+                yield from _samples((*path, key), member)
     elif isinstance(value, list) and value:
-        yield from _of_value((*path, 0), value[0], given)
+        yield from _samples((*path, 0), value[0])
     else:
-        yield {"path": _written(path), **_expectation(str(path[-1]), value, given)}
+        yield path, value
 
 
-def _expectation(name: str, value: Any, given: set[str]) -> JsonObject:
-    text = value if isinstance(value, str) else json.dumps(value)
-    # What the caller gave comes back the same, whatever it is called.
-    is_passing = (_PASSING_NAME.search(name) or _PASSING_TEXT.search(text)) and json.dumps(
-        value
-    ) not in given
-    if not (is_passing or has_gap(text) or len(text) > MAX_EQUAL_TEXT_LENGTH):
+def _expectation(name: str, value: Any, sent_values: set[str]) -> JsonObject:
+    as_json = json.dumps(value)
+    text = value if isinstance(value, str) else as_json
+    looks_volatile = _VOLATILE_NAME.search(name) or _VOLATILE_TEXT.search(text)
+    # What the caller has sent comes back the same, whatever it looks like.
+    is_volatile = looks_volatile and as_json not in sent_values
+    if not (is_volatile or has_gap(text) or len(text) > MAX_EQUAL_TEXT_LENGTH):
         return {"equals": escaped(value)}
-    if isinstance(value, str) and len(start := _lasting_start(value)) >= 12:
-        return {"contains": escaped(start)}
-    kind = next(kind for kind, types in JSON_TYPES.items() if type(value) in types)
-    return {"schema": {"type": kind}}
+    prefix = _stable_prefix(value) if isinstance(value, str) else ""
+    if len(prefix) >= MIN_PREFIX_LENGTH:
+        return {"contains": escaped(prefix)}
+    return {"schema": {"type": json_type_of(value)}}
 
 
-def _lasting_start(text: str) -> str:
-    """Whole words, up to the first that may not be there the next time."""
-    words = re.match(r"(?:[^\W\d]+[ ,.:'-]+(?<!mcp:))*", text.lstrip()[:80])
-    return words[0].strip() if words else ""
+def _stable_prefix(text: str) -> str:
+    match = _STABLE_PREFIX.match(text.lstrip()[:80])
+    return match[0].strip() if match else ""
 
 
-def _written(path: JsonPath) -> str:
-    def step(key: str | int) -> str:
-        is_plain = isinstance(key, str) and re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII)
-        return f".{key}" if is_plain else f"[{json.dumps(key, ensure_ascii=False)}]"
-
-    return "$" + "".join(map(step, path))
+def _as_json_path(path: JsonPath) -> str:
+    steps = ["$"]
+    for key in path:
+        if isinstance(key, str) and re.fullmatch(r"[A-Za-z_]\w*", key, re.ASCII):
+            steps.append(f".{key}")
+        else:
+            steps.append(f"[{json.dumps(key, ensure_ascii=False)}]")
+    return "".join(steps)

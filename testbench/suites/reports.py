@@ -1,9 +1,12 @@
-"""The results of a check or a suite, as text, as JSON and as JUnit XML."""
+"""The results of a check or a suite, as text, as JSON and as JUnit XML.
+
+A suite's run stores its results, which makes the fields of Result and Mismatch a stored format.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -12,7 +15,7 @@ from registry.lib.jsontext import JsonObject
 Status = Literal["pass", "fail", "warn", "skip"]
 
 MAX_VALUE_LENGTH = 1000
-MAX_SHOWN = 20
+MAX_MISMATCHES = 20
 
 # What a terminal would obey, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -20,6 +23,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 @dataclass(frozen=True)
 class Mismatch:
+    """One expectation that a reply has failed."""
+
     what: str
     expected: str
     actual: str
@@ -27,6 +32,8 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Result:
+    """How one case of a suite, or one step of a check, has ended."""
+
     name: str
     status: Status
     detail: str = ""
@@ -35,34 +42,42 @@ class Result:
 
     @classmethod
     def from_stored(cls, stored: JsonObject) -> Self:
-        mismatches = [Mismatch(**each) for each in stored.get("mismatches", [])]
+        mismatches = [Mismatch(**mismatch) for mismatch in stored.get("mismatches", [])]
         return cls(**{**stored, "mismatches": mismatches})
 
-    def redacted(self, hide: Callable[[str], str]) -> Self:
-        """Long values are cut only now, so that no cut leaves half a secret."""
+    def redacted(self, redact: Callable[[str], str]) -> Self:
+        """Redact the texts, and only then cut long values, so that no cut leaves half a secret."""
 
         def shown(text: str) -> str:
-            text = hide(text)
+            text = redact(text)
             return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]}…"
 
-        mismatches = [Mismatch(*map(shown, astuple(each))) for each in self.mismatches[:MAX_SHOWN]]
-        return replace(self, detail=hide(self.detail), mismatches=mismatches)
+        mismatches = [
+            Mismatch(shown(mismatch.what), shown(mismatch.expected), shown(mismatch.actual))
+            for mismatch in self.mismatches[:MAX_MISMATCHES]
+        ]
+        return replace(self, detail=redact(self.detail), mismatches=mismatches)
 
     @property
-    def whole_detail(self) -> str:
-        found = [f"{m.what}: expected {m.expected}, got {m.actual}" for m in self.mismatches]
-        return "\n".join(filter(None, (self.detail, *found)))
+    def full_detail(self) -> str:
+        """The detail, and a line for each mismatch."""
+        lines = [self.detail] if self.detail else []
+        for mismatch in self.mismatches:
+            lines.append(f"{mismatch.what}: expected {mismatch.expected}, got {mismatch.actual}")
+        return "\n".join(lines)
 
     @property
     def line(self) -> str:
-        detail = printable(self.whole_detail).replace("\n", "\n      ")
+        """The result as a terminal shows it, with further lines of its detail indented."""
         name = printable(" ".join(self.name.split()))
-        return f"{self.status.upper()}  {name}{': ' * bool(detail)}{detail}"
+        heading = f"{self.status.upper()}  {name}"
+        detail = printable(self.full_detail).replace("\n", "\n      ")
+        return f"{heading}: {detail}" if detail else heading
 
 
 @dataclass(frozen=True)
 class Report:
-    """A warning counts as passed, and a skipped step not at all."""
+    """The results together. A warning counts as passed, and a skipped result is not counted."""
 
     results: Sequence[Result]
 
@@ -84,29 +99,44 @@ class Report:
 
     def as_json(self) -> JsonObject:
         results = [
-            {"name": r.name, "status": r.status, "detail": r.whole_detail} for r in self.results
+            {"name": result.name, "status": result.status, "detail": result.full_detail}
+            for result in self.results
         ]
         return {"passed": self.passed, "failed": self.failed, "results": results}
 
     def as_junit(self, name: str) -> bytes:
-        figures = {"tests": len(self.results), "failures": self.failed, "errors": 0}
-        totals = {key: str(number) for key, number in figures.items()}
-        totals["time"] = f"{sum(result.seconds for result in self.results):.3f}"
-        root, name = Element("testsuites", totals), printable(name)
-        suite = SubElement(root, "testsuite", totals, name=name, skipped=str(self.counts["skip"]))
+        suite_name = printable(name)
+        seconds = sum(result.seconds for result in self.results)
+        totals = {
+            "tests": str(len(self.results)),
+            "failures": str(self.failed),
+            "errors": "0",
+            "time": f"{seconds:.3f}",
+        }
+        root = Element("testsuites", totals)
+        skipped = str(self.counts["skip"])
+        suite = SubElement(root, "testsuite", totals, name=suite_name, skipped=skipped)
         for result in self.results:
-            about = {"name": printable(result.name), "time": f"{result.seconds:.3f}"}
-            case, detail = (
-                SubElement(suite, "testcase", about, classname=name),
-                printable(result.whole_detail),
-            )
-            if tag := {"fail": "failure", "skip": "skipped"}.get(result.status):
-                SubElement(case, tag, message=detail.partition("\n")[0]).text = detail
-            elif detail:
-                SubElement(case, "system-out").text = detail
+            suite.append(_junit_test_case(result, suite_name))
         indent(root)
         return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
+def _junit_test_case(result: Result, suite_name: str) -> Element:
+    case = Element(
+        "testcase", name=printable(result.name), time=f"{result.seconds:.3f}", classname=suite_name
+    )
+    detail = printable(result.full_detail)
+    first_line = detail.partition("\n")[0]
+    if result.status == "fail":
+        SubElement(case, "failure", message=first_line).text = detail
+    elif result.status == "skip":
+        SubElement(case, "skipped", message=first_line).text = detail
+    elif detail:
+        SubElement(case, "system-out").text = detail
+    return case
+
+
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text.replace("\r\n", "\n"))
+    """Replace control characters and broken Unicode with escapes such as \\u001b."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))

@@ -11,7 +11,7 @@ from registry.protocol import EVERY_CAPABILITY, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
-from testbench.forms.values import leaves
+from testbench.json_values import as_list, as_objects, leaves
 from testbench.raw_client.channels import StreamableChannel
 from testbench.raw_client.client import Client, Reply
 from testbench.raw_client.faults import Fault
@@ -24,7 +24,8 @@ from testbench.suites.reports import Result
 from testbench.suites.scope import Scope
 from testbench.variables import REFERENCE, Variables
 
-MAX_SILENCES = 2
+# After so many cases in a row with no answer, the remaining ones fail without being run.
+MAX_UNANSWERED = 2
 
 
 async def run_suite(
@@ -32,106 +33,147 @@ async def run_suite(
     cases: Sequence[Case],
     variables: Variables,
     report: Callable[[Result], None],
-    spared_tools: Collection[str] = (),
+    skipped_tools: Collection[str] = (),
 ) -> None:
-    runner = _Runner(Dialler(server, EVERY_CAPABILITY), Scope(variables), spared_tools)
+    """Run each case, and report its result at once. Calls to `skipped_tools` are not made."""
+    dialler = Dialler(server, EVERY_CAPABILITY)
+    runner = _CaseRunner(dialler, Scope(variables), skipped_tools)
     try:
         for case in cases:
             report(await runner.run(case))
     finally:
-        await runner.dialler.close()
+        await dialler.close()
 
 
-class _Runner:
-    def __init__(self, dialler: Dialler, scope: Scope, spared_tools: Collection[str]) -> None:
-        self._spared_tools = spared_tools
-        self.dialler = dialler
+class _CaseRunner:
+    """Runs one case after another, and keeps the connection and the variables between them."""
+
+    def __init__(self, dialler: Dialler, scope: Scope, skipped_tools: Collection[str]) -> None:
+        self._dialler = dialler
         self._scope = scope
+        self._skipped_tools = skipped_tools
         self._client: Client | None = None
-        self._schemas: dict[str, JsonObject] | None = None
-        self._silences = 0
-        self._has_gone = False
+        # By the tool's name. They are listed when the first is needed.
+        self._input_schemas: dict[str, JsonObject] | None = None
+        self._unanswered = 0
+        self._has_given_up = False
 
     async def run(self, case: Case) -> Result:
-        if self._has_gone:
+        if self._has_given_up:
             return Result(case.name, "fail", "Not run, since the server does not answer.")
         started = time.monotonic()
         try:
-            result = await self._run(case)
-            self._silences = 0
+            result = await self._send_and_check(case)
+            self._unanswered = 0
         except Refused as refusal:
             result = Result(case.name, "fail", str(refusal))
         except Fault as fault:
-            self._silences += fault.rule in ("timeout", "unreachable")
+            if fault.rule in ("timeout", "unreachable"):
+                self._unanswered += 1
             is_lost = self._client is None or self._client.lost is not None
-            self._has_gone = is_lost or self._silences >= MAX_SILENCES
+            self._has_given_up = is_lost or self._unanswered >= MAX_UNANSWERED
             result = Result(case.name, "fail", explained(fault.rule, str(fault)))
         return replace(result, seconds=time.monotonic() - started)
 
-    async def _run(self, case: Case) -> Result:
+    async def _send_and_check(self, case: Case) -> Result:
         request = case.body["request"]
-        typed = request.get("params") or {}
-        if (
-            case.method == "tools/call"
-            and str(self._scope.resolve(typed.get("name"))) in self._spared_tools
-        ):
-            return Result(
-                case.name, "skip", "The tool is destructive, and the suite has not opted in."
-            )
+        # As they are written, with their variables.
+        raw_params = request.get("params") or {}
+        if case.method == "tools/call" and self._tool_name(raw_params) in self._skipped_tools:
+            reason = "The tool is destructive, and the suite has not opted in."
+            return Result(case.name, "skip", reason)
+        if case.is_notification:
+            await self._notify(case.method, raw_params)
+            return Result(case.name, "pass")
         if case.method == "initialize":
-            params, self._client = self._scope.resolve(typed), None
-            await self.dialler.close()
-            client, reply = await self.dialler.legacy(params)
-            self._client, ms = None if reply.is_error else client, client.latency * 1000
+            reply, duration_ms = await self._initialize(raw_params)
         else:
-            client = await self._opened(case.method)
-            if case.is_notification:
-                # The handshake has sent that one.
-                if case.method != "notifications/initialized":
-                    await client.notify(case.method, self._scope.resolve(typed))
-                return Result(case.name, "pass")
-            reply, ms = await self._ask(client, case.method, typed, request.get("id"))
-        found = await asyncio.to_thread(mismatches, case.body, reply.message or {}, ms, self._scope)
-        return Result(case.name, "fail" if found else "pass", mismatches=found)
+            client = await self._client_for(case.method)
+            reply, duration_ms = await self._ask(client, case.method, raw_params, request.get("id"))
+        # In a thread, since a pattern or a schema may take long.
+        failed = await asyncio.to_thread(
+            mismatches, case.body, reply.message or {}, duration_ms, self._scope
+        )
+        return Result(case.name, "fail" if failed else "pass", mismatches=failed)
 
-    async def _opened(self, method: str) -> Client:
-        if method == "server/discover" and not (self._client and self._client.is_modern):
-            await self.dialler.close()
-            self._client = None
-            self._client = await self.dialler.modern()
-        self._client = self._client or await self.dialler.either()
+    async def _notify(self, method: str, raw_params: JsonObject) -> None:
+        client = await self._client_for(method)
+        # The handshake has sent that one already.
+        if method != "notifications/initialized":
+            await client.notify(method, self._scope.resolve(raw_params))
+
+    async def _initialize(self, raw_params: JsonObject) -> tuple[Reply, float]:
+        """Connect anew with the case's own handshake. Returns its reply and its milliseconds."""
+        params = self._scope.resolve(raw_params)
+        await self._disconnect()
+        client, reply = await self._dialler.legacy(params)
+        if not reply.is_error:
+            self._client = client
+        return reply, client.latency * 1000
+
+    async def _client_for(self, method: str) -> Client:
+        """Return the open client, or open one. Only a modern one can send server/discover."""
+        is_modern = self._client is not None and self._client.is_modern
+        if method == "server/discover" and not is_modern:
+            await self._disconnect()
+            self._client = await self._dialler.modern()
+        if self._client is None:
+            self._client = await self._dialler.either()
         return self._client
 
+    async def _disconnect(self) -> None:
+        self._client = None
+        await self._dialler.close()
+
     async def _ask(
-        self, client: Client, method: str, typed: JsonObject, request_id: protocol.RequestId | None
+        self,
+        client: Client,
+        method: str,
+        raw_params: JsonObject,
+        request_id: protocol.RequestId | None,
     ) -> tuple[Reply, float]:
-        """A list comes with the entries of all its pages."""
-        has_headers = client.is_modern and isinstance(client.channel, StreamableChannel)
-        has_variables = any(REFERENCE.fullmatch(str(leaf)) for _, leaf in leaves(typed))
+        """Send a request. Returns its reply and its milliseconds. A list gets all of its pages."""
+        # A tool's schema says which arguments go into headers, and which type a variable takes.
+        mirrors_headers = client.is_modern and isinstance(client.channel, StreamableChannel)
+        has_variables = any(REFERENCE.fullmatch(str(leaf)) for _, leaf in leaves(raw_params))
         schema = {}
-        if method == "tools/call" and (has_headers or has_variables):
-            schema = await self._schema_of(client, self._scope.resolve(typed.get("name")))
-        shape = shape_of(schema)
+        if method == "tools/call" and (mirrors_headers or has_variables):
+            schema = await self._input_schema(client, self._tool_name(raw_params))
+        params = self._resolve_params(raw_params, schema)
+        mirrored = mirrored_parameters(schema) if mirrors_headers else None
+
+        # The time that a gateway spends on starting the upstream does not count against max_ms.
+        time_starting = self._dialler.server.time_starting
+        starting_before = time_starting()
+        reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
+        starting_seconds = time_starting() - starting_before
+        duration_ms = (client.latency - starting_seconds) * 1000
+
+        member = protocol.LISTS.get(method, "")
+        entries = reply.result.get(member)
+        if isinstance(entries, list) and "cursor" not in params:
+            async for page in later_pages(client, method, params, reply):
+                entries.extend(as_list(page.get(member)))
+        return reply, duration_ms
+
+    def _tool_name(self, raw_params: JsonObject) -> str:
+        return str(self._scope.resolve(raw_params.get("name")))
+
+    def _resolve_params(self, raw_params: JsonObject, input_schema: JsonObject) -> JsonObject:
+        shape = shape_of(input_schema)
 
         def takes_text(path: JsonPath) -> bool:
-            return len(path) < 2 or path[0] != "arguments" or shape.takes_text_at(path[1:])
+            is_in_arguments = len(path) >= 2 and path[0] == "arguments"
+            return shape.takes_text_at(path[1:]) if is_in_arguments else True
 
-        params = self._scope.resolve(typed, takes_text)
-        mirrored = mirrored_parameters(schema) if has_headers else None
-        before = (time_starting := self.dialler.server.time_starting)()
-        reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
-        ms = (client.latency - (time_starting() - before)) * 1000
-        member = protocol.LISTS.get(method, "")
-        if isinstance(entries := reply.result.get(member), list) and "cursor" not in params:
-            async for page in later_pages(client, method, params, reply):
-                entries += more if isinstance(more := page.get(member), list) else []
-        return reply, ms
+        params: JsonObject = self._scope.resolve(raw_params, takes_text)
+        return params
 
-    async def _schema_of(self, client: Client, name: object) -> JsonObject:
-        if self._schemas is None:
-            listed = (await self._ask(client, "tools/list", {}, None))[0].result.get("tools")
-            self._schemas = {
+    async def _input_schema(self, client: Client, tool_name: str) -> JsonObject:
+        if self._input_schemas is None:
+            reply, _ = await self._ask(client, "tools/list", {}, None)
+            self._input_schemas = {
                 str(tool.get("name")): as_object(tool.get("inputSchema"))
-                for tool in map(as_object, listed if isinstance(listed, list) else [])
+                for tool in as_objects(reply.result.get("tools"))
             }
-        return self._schemas.get(str(name), {})
+        return self._input_schemas.get(tool_name, {})

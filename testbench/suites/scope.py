@@ -1,4 +1,4 @@
-"""The variables of one run: those that were given, and those that its cases have saved."""
+"""The variables of one run of a suite: those that were given, and those that cases have saved."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,35 +6,38 @@ from typing import Any
 
 import regex
 
-from registry.lib import jsontext
 from registry.lib.jsontext import JsonPath
-from testbench.variables import REFERENCE, Variables, map_strings
+from testbench.json_values import as_plain_text
+from testbench.variables import REFERENCE, Variables, map_strings, sole_variable
 
 
 class Scope:
     def __init__(self, given: Variables) -> None:
         self._variables = given
+        # The saved values with their JSON types. `_variables` has them as text.
         self._saved: dict[str, Any] = {}
 
     def save(self, name: str, value: Any) -> None:
+        """Keep a value for later cases. It replaces any variable of that name."""
         self._saved[name] = value
-        text = value if isinstance(value, str) else jsontext.to_text(value)
-        known = self._variables
-        secret = {other: each for other, each in known.secret.items() if other != name}
-        self._variables = replace(known, plain={**known.plain, name: text}, secret=secret)
+        plain = {**self._variables.plain, name: as_plain_text(value)}
+        secret = dict(self._variables.secret)
+        secret.pop(name, None)
+        self._variables = replace(self._variables, plain=plain, secret=secret)
 
     def resolve(
         self, value: Any, takes_text: Callable[[JsonPath], bool] = lambda path: True
     ) -> Any:
-        """A saved value that stands alone keeps its type."""
+        """Replace the variables in a JSON value. A saved value that stands alone keeps its type."""
 
-        def one(text: str, path: JsonPath) -> Any:
-            if (whole := REFERENCE.fullmatch(text)) and not whole[1] and whole[3] in self._saved:
-                return self._saved[whole[3]]
-            return self._variables.in_json(text, lambda inner: takes_text(path))
+        def resolve_string(text: str, path: JsonPath) -> Any:
+            name = sole_variable(text)
+            if name is not None and name in self._saved:
+                return self._saved[name]
+            return self._variables.in_json(text, lambda _: takes_text(path))
 
-        return map_strings(value, one)
+        return map_strings(value, resolve_string)
 
-    def in_pattern(self, pattern: str) -> str:
-        """A value matches only itself."""
-        return REFERENCE.sub(lambda found: regex.escape(self._variables.in_text(found[0])), pattern)
+    def resolve_pattern(self, pattern: str) -> str:
+        """Replace the variables in a regular expression, so that each value matches only itself."""
+        return REFERENCE.sub(lambda match: regex.escape(self._variables.in_text(match[0])), pattern)

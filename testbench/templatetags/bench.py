@@ -1,10 +1,10 @@
+"""Tags and filters that show links, JSON, Markdown and figures on the Test Bench's pages."""
+
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlencode
 
 import nh3
 from django import template
-from django.urls import reverse
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
@@ -14,58 +14,68 @@ from pygments.lexers import JsonLexer
 
 from gateway.models import Call
 from registry.lib.jsontext import storable, to_indented_text
-from testbench.calls.calling import CALL
+from testbench.calls.calling import CALL_TOOL
 from testbench.calls.rendering import Rendering, render_result
+from testbench.pages.navigation import bench_url
 
-register = template.Library()
+# Beyond these, a page would take seconds to draw.
+MAX_FORMATTED_CHARACTERS = 100_000
+MAX_SHOWN_CHARACTERS = 1_000_000
 
 # No images, since loading one would tell its host what the model put into its URL.
 _markdown = (
     MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
 )
-_cleaner = nh3.Cleaner(
+_sanitizer = nh3.Cleaner(
     tags=nh3.ALLOWED_TAGS - {"img", "area", "map"},
     url_schemes={"http", "https", "mailto"},
     set_tag_attribute_values={"a": {"target": "_blank"}},
 )
 
-# Beyond these, a page would take seconds to draw.
-HIGHLIGHTED_CHARACTERS = 100_000
-SHOWN_CHARACTERS = 1_000_000
-
-
-@register.simple_tag
-def bench_url(view: str, query: Mapping[str, Any] | None = None, /, **more: Any) -> str:
-    given = {name: value for name, value in {**(query or {}), **more}.items() if value}
-    encoded = urlencode(given, errors="backslashreplace")
-    return reverse(f"bench:{view}") + (f"?{encoded}" if encoded else "")
+register = template.Library()
+register.simple_tag(bench_url)
 
 
 @register.filter
 def as_text(text: str) -> SafeString:
-    if len(text) <= SHOWN_CHARACTERS:
+    """Escape a text, and cut it if it is very long."""
+    if len(text) <= MAX_SHOWN_CHARACTERS:
         return escape(text)
-    note = f"… {len(text) - SHOWN_CHARACTERS:,} more characters are not shown."
-    return format_html('{}<span class="muted">{}</span>', text[:SHOWN_CHARACTERS], note)
+    notice = f"… {len(text) - MAX_SHOWN_CHARACTERS:,} more characters are not shown."
+    return format_html('{}<span class="muted">{}</span>', text[:MAX_SHOWN_CHARACTERS], notice)
 
 
 @register.filter
 def as_json(value: Any) -> SafeString:
+    """Show a value as indented and highlighted JSON."""
     return highlighted(to_indented_text(value))
 
 
 @register.filter
 def highlighted(text: str) -> SafeString:
-    if len(text) > HIGHLIGHTED_CHARACTERS:
+    """Highlight a JSON text as it is written."""
+    if len(text) > MAX_FORMATTED_CHARACTERS:
         return as_text(text)
     return mark_safe(highlight(text, JsonLexer(), HtmlFormatter(nowrap=True)).rstrip("\n"))
 
 
 @register.filter
-def duration(milliseconds: float) -> str:
-    if milliseconds >= 1000:
-        return f"{milliseconds / 1000:.2f} s"
-    return f"{milliseconds:.{1 if milliseconds < 10 else 0}f} ms"
+def markdown(text: str) -> SafeString:
+    """Render a model's Markdown as sanitised HTML."""
+    if len(text) > MAX_FORMATTED_CHARACTERS:
+        return format_html('<pre class="code">{}</pre>', as_text(text))
+    return mark_safe(_sanitizer.clean(_markdown.render(storable(text))))
+
+
+@register.filter
+def tool_rendering(result: Any) -> Rendering:
+    return render_result(CALL_TOOL, result)
+
+
+@register.filter
+def pairs_of(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """List a mapping's items. In a template, `.items` would find a user's key named "items"."""
+    return list(mapping.items())
 
 
 @register.filter
@@ -74,23 +84,16 @@ def outcome_label(outcome: str) -> str:
 
 
 @register.filter
-def pairs_of(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """For keys that users choose: a template would take one named "items" for the method."""
-    return list(mapping.items())
-
-
-@register.filter
-def markdown(text: str) -> SafeString:
-    if len(text) > HIGHLIGHTED_CHARACTERS:
-        return format_html('<pre class="code">{}</pre>', as_text(text))
-    return mark_safe(_cleaner.clean(_markdown.render(storable(text))))
-
-
-@register.filter
-def tool_rendering(result: Any) -> Rendering:
-    return render_result(CALL, result)
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 1000:
+        return f"{milliseconds / 1000:.2f} s"
+    if milliseconds >= 10:
+        return f"{milliseconds:.0f} ms"
+    return f"{milliseconds:.1f} ms"
 
 
 @register.filter
 def dollars(cost: float) -> str:
-    return f"${cost:.2f}" if cost >= 1 else f"${cost:.6f}".rstrip("0").removesuffix(".")
+    if cost >= 1:
+        return f"${cost:.2f}"
+    return f"${cost:.6f}".rstrip("0").removesuffix(".")

@@ -1,4 +1,4 @@
-"""The messages that a model is sent."""
+"""Building the messages that a model is sent, trimmed to the conversation's context length."""
 
 import hashlib
 import re
@@ -12,59 +12,91 @@ NO_RESULT = "Error: the call was interrupted, and its outcome is unknown."
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-Group = list[JsonObject]
+# Messages that are kept or trimmed together: the user's, or a reply with its calls' results.
+MessageGroup = list[JsonObject]
 
 
 def function_name(name: str) -> str:
-    """One that every vendor takes. It depends on no other tool, so it never changes."""
+    """Return a name for a tool that every vendor accepts.
+
+    It depends on no other tool, so it stays the same from turn to turn.
+    """
     if _LEGAL_NAME.fullmatch(name):
         return name
+    legal_part = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:57]
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:6]
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:57]}_{digest}"
+    return f"{legal_part}_{digest}"
 
 
 def messages_for(
     past: Sequence[Turn], turn: Turn, answer: Answer, system_prompt: str, length: int
 ) -> list[JsonObject]:
-    """At most `length` messages, but never fewer than the question and the newest reply need."""
-    question, *rounds = _groups(turn, answer, answer.model)
-    kept = _newest(rounds, length - 1) or rounds[-1:]
-    earlier: list[Group] = []
-    if len(kept) == len(rounds):
-        groups = [
-            g for each in past for g in _groups(each, each.answer_for(answer.model), answer.model)
-        ]
-        earlier = _newest(groups, length - 1 - sum(map(len, kept)))
-        # Some vendors refuse a conversation that starts with the assistant.
-        while earlier and earlier[0][0]["role"] != "user":
-            del earlier[0]
-    system = [{"role": "system", "content": system_prompt}] if system_prompt else []
-    return system + [message for group in (*earlier, question, *kept) for message in group]
+    """Build the messages for the next request in an answer.
+
+    The system prompt is followed by the newest `length` messages. The turn's own message and the
+    newest reply are always sent, even if they need more than that.
+    """
+    # The user's message takes one place.
+    room = length - 1
+    rounds = _reply_groups(answer, answer.model)
+    kept_rounds = _newest_that_fit(rounds, room) or rounds[-1:]
+    groups = [[_user_message(turn)], *kept_rounds]
+    if len(kept_rounds) == len(rounds):
+        room -= sum(len(group) for group in kept_rounds)
+        groups = _past_groups(past, answer.model, room) + groups
+    messages = [{"role": "system", "content": system_prompt}] if system_prompt else []
+    for group in groups:
+        messages.extend(group)
+    return messages
 
 
-def _newest(groups: list[Group], room: int) -> list[Group]:
-    count = 0
+def _past_groups(past: Sequence[Turn], model_name: str, room: int) -> list[MessageGroup]:
+    groups = []
+    for turn in past:
+        groups.append([_user_message(turn)])
+        if answer := turn.answer_for(model_name):
+            groups.extend(_reply_groups(answer, model_name))
+    kept = _newest_that_fit(groups, room)
+    # Some vendors refuse a conversation that starts with the assistant.
+    while kept and kept[0][0]["role"] != "user":
+        del kept[0]
+    return kept
+
+
+def _newest_that_fit(groups: list[MessageGroup], room: int) -> list[MessageGroup]:
+    """Return as many of the last groups as have at most `room` messages together."""
+    kept = []
     for group in reversed(groups):
-        if (room := room - len(group)) < 0:
+        room -= len(group)
+        if room < 0:
             break
-        count += 1
-    return groups[len(groups) - count :]
+        kept.append(group)
+    kept.reverse()
+    return kept
 
 
-def _groups(turn: Turn, answer: Answer | None, model: str) -> list[Group]:
-    blocks = [f"[{each.kind}: {each.title}]\n{each.text}\n[end]" for each in turn.insertions]
-    question = {"role": "user", "content": "\n\n".join(filter(None, [*blocks, turn.text]))}
-    said = [reply for reply in (answer.replies if answer else []) if reply.text or reply.calls]
-    is_own = answer is not None and answer.model == model
-    return [[question], *(_group(reply, is_own=is_own) for reply in said)]
+def _user_message(turn: Turn) -> JsonObject:
+    paragraphs = [
+        f"[{insertion.kind}: {insertion.title}]\n{insertion.text}\n[end]"
+        for insertion in turn.insertions
+    ]
+    if turn.text:
+        paragraphs.append(turn.text)
+    return {"role": "user", "content": "\n\n".join(paragraphs)}
 
 
-def _group(reply: Reply, *, is_own: bool) -> Group:
+def _reply_groups(answer: Answer, model_name: str) -> list[MessageGroup]:
+    """Turn an answer's replies into messages for a model, which may not be the one that gave it."""
+    is_own = answer.model == model_name
+    return [
+        _reply_group(reply, is_own=is_own) for reply in answer.replies if reply.text or reply.calls
+    ]
+
+
+def _reply_group(reply: Reply, *, is_own: bool) -> MessageGroup:
     message: JsonObject = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
-        message["tool_calls"] = [
-            _call(call) | (call.extra if is_own else {}) for call in reply.calls
-        ]
+        message["tool_calls"] = [_tool_call_member(call, is_own=is_own) for call in reply.calls]
     results = [
         {"role": "tool", "tool_call_id": call.id, "content": call.for_model or NO_RESULT}
         for call in reply.calls
@@ -72,7 +104,7 @@ def _group(reply: Reply, *, is_own: bool) -> Group:
     return [message, *results]
 
 
-def _call(call: ToolCall) -> JsonObject:
+def _tool_call_member(call: ToolCall, *, is_own: bool) -> JsonObject:
     # Some vendors refuse the whole conversation for one call whose arguments are no JSON object.
     try:
         is_object = isinstance(jsontext.parse(call.arguments_text), dict)
@@ -80,4 +112,6 @@ def _call(call: ToolCall) -> JsonObject:
         is_object = False
     arguments = call.arguments_text if is_object else "{}"
     function = {"name": function_name(call.function), "arguments": arguments}
-    return {"id": call.id, "type": "function", "function": function}
+    member = {"id": call.id, "type": "function", "function": function}
+    # A vendor's extra members mean something only to the model that made the call.
+    return member | call.extra if is_own else member

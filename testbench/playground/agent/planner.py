@@ -1,4 +1,4 @@
-"""Answering by rules, with no model. It never guesses an argument."""
+"""The rule-based planner, which answers with no model. It never guesses an argument."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,12 +10,13 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from testbench.forms.shapes import Shape, shape_of
-from testbench.playground.agent.tool_use import ToolUse
+from testbench.playground.agent.tool_runner import ToolRunner
 from testbench.playground.agent.turns import Answer, Reply, ToolCall, Turn, new_call_id
 
+# An admin's pattern runs on the event loop, which a slow one must not hold up.
 PATTERN_SECONDS = 0.05
 MAX_MESSAGE_LENGTH = 2000
-SUGGESTIONS = 3
+MAX_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -23,85 +24,113 @@ class Rule:
     name: str
     keywords: Sequence[str]
     tool: str
-    # Each is an argument's name, a pattern and a value. A name's first row that matches counts.
+    # Rows of an argument's name, a pattern and a value. A name's first row that matches counts.
     arguments: Sequence[Sequence[str]]
 
     def applies_to(self, message: str) -> bool:
-        """A Latin keyword must be a whole word. Korean attaches particles, so others need not."""
-        return any(
-            regex.search(
-                rf"(?<![a-z0-9]){regex.escape(keyword.casefold())}(?![a-z0-9])", message.casefold()
-            )
-            for keyword in self.keywords
-        )
+        """Whether the message has one of the keywords, in any case."""
+        for keyword in self.keywords:
+            # A Latin keyword must be a whole word. Korean attaches particles, so others need not.
+            pattern = rf"(?<![a-z0-9]){regex.escape(keyword.casefold())}(?![a-z0-9])"
+            if regex.search(pattern, message.casefold()):
+                return True
+        return False
 
     def arguments_from(self, message: str, shape: Shape) -> JsonObject:
-        found: JsonObject = {}
+        """Take the tool's arguments from the message, each with the type that the shape wants."""
+        arguments: JsonObject = {}
         for name, pattern, value in self.arguments:
-            with suppress(TimeoutError):
-                match = regex.search(pattern, message, regex.IGNORECASE, timeout=PATTERN_SECONDS)
-                if name not in found and match:
-                    text = value or next(filter(None, match.groups()), match[0]).strip()
-                    found[name] = _typed(text, is_text=shape.takes_text_at((name,)))
-        return found
+            if name in arguments:
+                continue
+            matched_text = _search(pattern, message)
+            if matched_text is not None:
+                text = value or matched_text
+                arguments[name] = text if shape.takes_text_at((name,)) else _json_or_text(text)
+        return arguments
 
 
-def _typed(text: str, *, is_text: bool) -> object:
+def _search(pattern: str, message: str) -> str | None:
+    """Return the first group that matched anything, or else the whole match. None if no match."""
+    try:
+        match = regex.search(pattern, message, regex.IGNORECASE, timeout=PATTERN_SECONDS)
+    except TimeoutError:
+        return None
+    if match is None:
+        return None
+    groups = [group for group in match.groups() if group]
+    text: str = groups[0] if groups else match[0]
+    return text.strip()
+
+
+def _json_or_text(text: str) -> object:
     with suppress(jsontext.InvalidJson):
-        return text if is_text else jsontext.parse(text)
+        return jsontext.parse(text)
     return text
 
 
 @dataclass(frozen=True)
 class RuleAgent:
     rules: Sequence[Rule]
-    tools: ToolUse
+    tools: ToolRunner
 
     async def answer(self, past: Sequence[Turn], turn: Turn, answer: Answer) -> None:
+        """Run the tools of the rules that apply. If none applies, suggest tools by a search."""
         message = turn.text[:MAX_MESSAGE_LENGTH]
-        calls, lacks = self._plan(message)
+        calls, missing_notices = self._plan(message)
+        if not (calls or missing_notices):
+            answer.replies.append(Reply(await self._suggest_tools(message)))
+            return
         if calls:
             answer.replies.append(Reply(calls=list(calls.values())))
             await self.tools.run_all(list(calls.values()), answer.model, at_once=True)
-        lines = [_account(rule, call) for rule, call in calls.items() if call.state != "pending"]
-        text = "\n\n".join(lines + lacks) if calls or lacks else await self._suggest(message)
-        answer.replies.append(Reply(text))
+        results = [
+            _describe_result(rule_name, call)
+            for rule_name, call in calls.items()
+            if call.state != "pending"
+        ]
+        answer.replies.append(Reply("\n\n".join(results + missing_notices)))
 
     def _plan(self, message: str) -> tuple[dict[str, ToolCall], list[str]]:
-        """A call for each tool that a rule asks for, by the rule's name, and what is missing."""
+        """Plan at most one call to each tool.
+
+        Returns the calls by their rules' names, and a notice for each tool that lacks arguments.
+        """
         calls: dict[str, ToolCall] = {}
-        lacks: dict[str, str] = {}
+        notices_by_tool: dict[str, str] = {}
         for rule in self.rules:
             tool = self.tools.toolbox.find(rule.tool) if rule.applies_to(message) else None
             if tool is None or any(call.function == tool["name"] for call in calls.values()):
                 continue
+            tool_name = tool["name"]
             shape = shape_of(as_object(tool.get("inputSchema")))
             arguments = rule.arguments_from(message, shape)
-            if missing := [n for n in shape.members if shape.requires(n) and n not in arguments]:
-                lacks[tool["name"]] = (
-                    f"The rule “{rule.name}” would call `{tool['name']}`, but your message does "
+            missing = [
+                name for name in shape.members if shape.requires(name) and name not in arguments
+            ]
+            if missing:
+                notices_by_tool[tool_name] = (
+                    f"The rule “{rule.name}” would call `{tool_name}`, but your message does "
                     f"not give its {' or '.join(missing)}."
                 )
             else:
-                lacks.pop(tool["name"], None)
-                calls[rule.name] = ToolCall(
-                    new_call_id(), tool["name"], jsontext.to_text(arguments)
-                )
-        return calls, list(lacks.values())
+                notices_by_tool.pop(tool_name, None)
+                calls[rule.name] = ToolCall(new_call_id(), tool_name, jsontext.to_text(arguments))
+        return calls, list(notices_by_tool.values())
 
-    async def _suggest(self, message: str) -> str:
-        tools = (
-            await self.tools.toolbox.suggestions(message, SUGGESTIONS) if message.strip() else []
-        )
+    async def _suggest_tools(self, message: str) -> str:
+        tools = await self.tools.toolbox.search(message, MAX_SUGGESTIONS) if message.strip() else []
         if not tools:
             return "No rule matches this message, and a search finds no tool for it."
-        lines = [
-            f"- `{tool.name}`: {' '.join(tool.definition.get('description', '').split())[:200]}"
-            for tool in tools
-        ]
-        return "\n".join(["No rule matches this message. These tools may fit:", "", *lines])
+        lines = ["No rule matches this message. These tools may fit:", ""]
+        for tool in tools:
+            description = " ".join(tool.definition.get("description", "").split())
+            lines.append(f"- `{tool.name}`: {description[:200]}")
+        return "\n".join(lines)
 
 
-def _account(rule: str, call: ToolCall) -> str:
-    fence = "`" * max(3, 1 + max(map(len, regex.findall("`+", call.for_model)), default=0))
-    return f"By the rule “{rule}”, `{call.name}` says:\n\n{fence}\n{call.for_model}\n{fence}"
+def _describe_result(rule_name: str, call: ToolCall) -> str:
+    """Quote a call's result in Markdown."""
+    # The fence must be longer than any run of backticks within it.
+    longest = max((len(ticks) for ticks in regex.findall("`+", call.for_model)), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"By the rule “{rule_name}”, `{call.name}` says:\n\n{fence}\n{call.for_model}\n{fence}"

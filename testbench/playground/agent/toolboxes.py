@@ -19,7 +19,8 @@ from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
-from testbench.calls.calling import CALL, perform
+from testbench.calls.calling import CALL_TOOL, make_call
+from testbench.json_values import as_objects
 from testbench.raw_client.client import Client
 from testbench.raw_client.faults import Fault
 from testbench.raw_client.pages import later_pages
@@ -29,103 +30,117 @@ from testbench.refusals import Refused
 
 @dataclass(frozen=True)
 class ResolvedCall:
-    """The tool that a call would run."""
+    """The tool that a call would really run, with its arguments."""
 
     exposed_name: str
+    # As its server knows it.
     name: str
     arguments: JsonObject
     is_read_only: bool
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutput:
     result: JsonObject
+    # None if the tool did not run.
     duration_ms: float | None = None
+    # The call's ID in History, if it was recorded.
     record_id: str = ""
 
 
-def _is_read_only(definition: JsonObject) -> bool:
-    return as_object(definition.get("annotations")).get("readOnlyHint") is True
-
-
 class Toolbox(ABC):
+    """The tools of one turn. It is opened before the agents start, and closed after they end."""
+
     def __init__(self, path: CallPath, catalog: Catalog, switched_off: Collection[str]) -> None:
         self._path = path
         self.catalog = catalog.without_tools(switched_off)
-        # What a model is offered, by name.
+        # The definitions that a model is offered, by name.
         self.offered: dict[str, JsonObject] = {}
+        # What must be redacted from its results, beside the caller's own secrets.
+        self.secrets: frozenset[str] = frozenset()
 
     @abstractmethod
-    async def open(self) -> None: ...
+    async def open(self) -> None:
+        """Fill `offered`. Raises Refused if the tools cannot be listed."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
 
     @abstractmethod
     def find(self, name: str) -> JsonObject | None:
-        """The definition of a tool that can be called, offered or not."""
+        """Find the definition of a tool that can be called, whether it is offered or not."""
 
     @abstractmethod
-    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> Outcome:
-        """Every failure is an error result."""
+    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
+        """Call a tool. Every failure becomes a result with isError."""
 
-    async def close(self) -> None:  # noqa: B027
-        pass
+    async def search(self, query: str, limit: int) -> list[Exposed]:
+        result = await self._path.tool_search.find(self.catalog, SearchRequest(query, limit), None)
+        return [match.tool for match in result.matches]
 
-    def meant(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
-        """None for an unknown tool. Approval is for what execute_tool would run, not for it."""
-        if (definition := self.find(name)) is None:
+    def resolve(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
+        """Find out what a call would run. Returns None for an unknown tool.
+
+        For execute_tool that is the tool which it names, so that approval is for that one.
+        """
+        definition = self.find(name)
+        if definition is None:
             return None
-        if (
-            definition["name"] != meta_tools.EXECUTE
-            or meta_tools.EXECUTE in self.catalog.tools.exposed
-        ):
-            return self._meant(definition, arguments)
-        inner = arguments.get("arguments")
-        with suppress(jsontext.InvalidJson):
-            inner = jsontext.parse(inner) if isinstance(inner, str) else inner
-        return self._meant_within(str(arguments.get("name")), as_object(inner))
+        # A server may have a tool of its own with that name.
+        is_meta_tool = meta_tools.EXECUTE not in self.catalog.tools.exposed
+        if definition["name"] != meta_tools.EXECUTE or not is_meta_tool:
+            return self._resolved_call(definition, arguments)
+        inner_arguments = arguments.get("arguments")
+        if isinstance(inner_arguments, str):
+            with suppress(jsontext.InvalidJson):
+                inner_arguments = jsontext.parse(inner_arguments)
+        return self._resolve_executed(str(arguments.get("name")), as_object(inner_arguments))
 
-    async def suggestions(self, query: str, limit: int) -> list[Exposed]:
-        found = await self._path.tool_search.find(self.catalog, SearchRequest(query, limit), None)
-        return [match.tool for match in found.matches]
+    def _resolve_executed(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
+        """Resolve the tool that a call to execute_tool names."""
+        entries = self.catalog.tools.matches(name)
+        return self._resolved_call(entries[0].definition, arguments) if len(entries) == 1 else None
 
-    def _meant_within(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
-        match self.catalog.tools.matches(name):
-            case [entry]:
-                return self._meant(entry.definition, arguments)
-        return None
-
-    def _meant(self, definition: JsonObject, arguments: JsonObject) -> ResolvedCall:
-        entry = self.catalog.tools.exposed.get(name := definition["name"])
-        return ResolvedCall(
-            name, entry.item.name if entry else name, arguments, _is_read_only(definition)
-        )
+    def _resolved_call(self, definition: JsonObject, arguments: JsonObject) -> ResolvedCall:
+        exposed_name = definition["name"]
+        entry = self.catalog.tools.exposed.get(exposed_name)
+        original_name = entry.item.name if entry else exposed_name
+        is_read_only = as_object(definition.get("annotations")).get("readOnlyHint") is True
+        return ResolvedCall(exposed_name, original_name, arguments, is_read_only)
 
 
 class GatewayToolbox(Toolbox):
     async def open(self) -> None:
-        catalog = self.catalog
-        listed = (
-            meta_tools.definitions(catalog, self._path.tool_search)
-            if catalog.is_meta
-            else catalog.tools.listed
-        )
-        self.offered = {tool["name"]: tool for tool in listed}
+        if self.catalog.is_meta:
+            tools = meta_tools.definitions(self.catalog, self._path.tool_search)
+        else:
+            tools = self.catalog.tools.listed
+        self.offered = {tool["name"]: tool for tool in tools}
+
+    async def close(self) -> None:
+        """The call path's connections are the gateway's, and stay open."""
 
     def find(self, name: str) -> JsonObject | None:
+        if name in self.offered:
+            return self.offered[name]
         entries = self.catalog.tools.matches(name)
-        return self.offered.get(name) or (entries[0].definition if len(entries) == 1 else None)
+        return entries[0].definition if len(entries) == 1 else None
 
-    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> Outcome:
+    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
         params = {"name": name, "arguments": arguments}
         try:
-            answer = await perform(self._path, self.catalog, CALL, params, peer)
+            call = await make_call(self._path, self.catalog, CALL_TOOL, params, peer)
         except RpcError as error:
-            return Outcome(protocol.tool_error(str(error)))
-        reply, record_id = answer.reply, str(answer.call.id) if answer.call else ""
-        result = _as_error(reply.error) if isinstance(reply, RpcError) else reply
-        return Outcome(result, answer.duration_ms, record_id)
+            return ToolOutput(protocol.tool_error(str(error)))
+        reply = call.reply
+        result = _as_tool_error(reply.error) if isinstance(reply, RpcError) else reply
+        record_id = str(call.record.id) if call.record else ""
+        return ToolOutput(result, call.duration_ms, record_id)
 
 
 class OutsideToolbox(Toolbox):
+    """The tools of a route's outside server, which may list a tool under any of its names."""
+
     def __init__(
         self,
         path: CallPath,
@@ -135,82 +150,101 @@ class OutsideToolbox(Toolbox):
         redactor: Redactor,
     ) -> None:
         super().__init__(path, catalog, switched_off)
+        self.secrets = frozenset(redactor.secrets)
         self._dialler = Dialler(server, {})
         self._redactor = redactor
-        self._idle: list[Client] = []
-        entries = (
-            catalog.tools.exposed[name] for name in switched_off if name in catalog.tools.exposed
-        )
-        self._switched_off = {name for entry in entries for name in _names_of(entry)}
+        # A client makes one request at a time, so calls that overlap each need their own.
+        self._idle_clients: list[Client] = []
+        self._switched_off: set[str] = set()
+        for name in switched_off:
+            if entry := catalog.tools.exposed.get(name):
+                self._switched_off.update(_names_of(entry))
 
     async def open(self) -> None:
         try:
-            first = await (client := await self._dialler.either()).ask("tools/list")
-            if first.is_error:
-                raise Fault("capability", f"It answered tools/list with {first.summary}.")
-            pages = [first.result, *[p async for p in later_pages(client, "tools/list", {}, first)]]
+            client = await self._dialler.either()
+            reply = await client.ask("tools/list")
+            if reply.is_error:
+                raise Fault("capability", f"It answered tools/list with {reply.summary}.")
+            tools = as_objects(reply.result.get("tools"))
+            async for page in later_pages(client, "tools/list", {}, reply):
+                tools += as_objects(page.get("tools"))
         except Fault as fault:
             raise Refused(f"The route's outside server failed. {fault}") from None
-        self._idle.append(client)
-        for page in pages:
-            for tool in map(
-                as_object, listed if isinstance(listed := page.get("tools"), list) else []
-            ):
-                if isinstance(tool.get("name"), str) and tool["name"] not in self._switched_off:
-                    self.offered[tool["name"]] = tool
-
-    def find(self, name: str) -> JsonObject | None:
-        """The server may know a tool under any of its names."""
-        names = [
-            name,
-            *(n for entry in self.catalog.tools.matches(name)[:1] for n in _names_of(entry)),
-        ]
-        return next((self.offered[each] for each in names if each in self.offered), None)
-
-    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> Outcome:
-        started = time.perf_counter()
-        try:
-            # A client makes one request at a time, so calls that overlap each need their own.
-            client = self._idle.pop() if self._idle else await self._dialler.either()
-            schema = as_object(as_object(self.find(name)).get("inputSchema"))
-            mirrored = mirrored_parameters(schema) if client.is_modern else None
-            reply = await client.ask(
-                CALL, {"name": name, "arguments": arguments}, mirrored=mirrored
-            )
-            self._idle.append(client)
-            result = (
-                _as_error(as_object(reply.message)["error"]) if reply.is_error else reply.result
-            )
-        except Fault as fault:
-            result = protocol.tool_error(f"The route's outside server failed. {fault}")
-        result, ms = self._redactor.reply(result), (time.perf_counter() - started) * 1000
-        return Outcome(result, ms, self._record(name, arguments, result, ms))
-
-    def _record(self, name: str, arguments: JsonObject, result: JsonObject, ms: float) -> str:
-        """If it is one of the route's tools, so that it can be opened and saved as a test."""
-        catalog = self.catalog
-        entry = next((e for e in catalog.tools.exposed.values() if name in _names_of(e)), None)
-        if entry is None:
-            return ""
-        named = CALL, entry.item.name, entry.name, arguments
-        call = CallRecord(catalog.caller, catalog.target.route_key, entry.bundle, *named)
-        call.reply, call.duration_ms = result, ms
-        self._path.record(call)
-        return str(call.id)
+        self._idle_clients.append(client)
+        for tool in tools:
+            name = tool.get("name")
+            if isinstance(name, str) and name not in self._switched_off:
+                self.offered[name] = tool
 
     async def close(self) -> None:
         await self._dialler.close()
 
-    def _meant_within(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
+    def find(self, name: str) -> JsonObject | None:
+        candidates = [name]
+        if entries := self.catalog.tools.matches(name):
+            candidates += _names_of(entries[0])
+        return next((self.offered[each] for each in candidates if each in self.offered), None)
+
+    async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
+        started = time.perf_counter()
+        try:
+            result = await self._send_call(name, arguments)
+        except Fault as fault:
+            result = protocol.tool_error(f"The route's outside server failed. {fault}")
+        result = self._redactor.reply(result)
+        duration_ms = (time.perf_counter() - started) * 1000
+        return ToolOutput(result, duration_ms, self._record(name, arguments, result, duration_ms))
+
+    async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
+        client = self._idle_clients.pop() if self._idle_clients else await self._dialler.either()
+        schema = as_object(as_object(self.find(name)).get("inputSchema"))
+        mirrored = mirrored_parameters(schema) if client.is_modern else None
+        params = {"name": name, "arguments": arguments}
+        reply = await client.ask(CALL_TOOL, params, mirrored=mirrored)
+        self._idle_clients.append(client)
+        if reply.is_error:
+            return _as_tool_error(as_object(reply.message)["error"])
+        return reply.result
+
+    def _record(
+        self, name: str, arguments: JsonObject, result: JsonObject, duration_ms: float
+    ) -> str:
+        """Record a call to one of the route's tools, so that it can be opened and saved as a test.
+
+        Returns the record's ID, or an empty string if the route has no such tool.
+        """
+        entries = self.catalog.tools.exposed.values()
+        entry = next((entry for entry in entries if name in _names_of(entry)), None)
+        if entry is None:
+            return ""
+        record = CallRecord(
+            caller=self.catalog.caller,
+            route_key=self.catalog.target.route_key,
+            bundle=entry.bundle,
+            method=CALL_TOOL,
+            name=entry.item.name,
+            exposed_name=entry.name,
+            arguments=arguments,
+            duration_ms=duration_ms,
+            reply=result,
+        )
+        self._path.record(record)
+        return str(record.id)
+
+    def _resolve_executed(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
         if name in self._switched_off:
             return None
-        return super()._meant_within(name, arguments) or ResolvedCall(name, name, arguments, False)
+        # The server may have a tool that the portal does not know, which then needs approval.
+        unknown = ResolvedCall(name, name, arguments, is_read_only=False)
+        return super()._resolve_executed(name, arguments) or unknown
 
 
 def _names_of(entry: Exposed) -> tuple[str, ...]:
+    """Return a tool's name on the route, its name at /mcp, and its original name."""
     return entry.name, entry.item.exposed_name, entry.item.name
 
 
-def _as_error(error: object) -> JsonObject:
-    said = as_object(error)
-    return protocol.tool_error(f"Error {said.get('code')}: {said.get('message')}")
+def _as_tool_error(rpc_error: object) -> JsonObject:
+    error = as_object(rpc_error)
+    return protocol.tool_error(f"Error {error.get('code')}: {error.get('message')}")

@@ -1,4 +1,8 @@
-"""A conversation's turns. A tool's result is a part of its call, so the two cannot be parted."""
+"""The turns of a conversation: a user's message, and each model's answer with its tool calls.
+
+A tool's result is a part of its call, so that no trimming or crash can part the two. Turns are
+stored through `asdict`, which makes the names of these fields a stored format.
+"""
 
 import secrets
 from dataclasses import dataclass, field
@@ -8,31 +12,34 @@ from registry.lib.jsontext import JsonObject
 
 CallState = Literal["waiting", "running", "ok", "error", "declined", "pending", "stopped"]
 
-RULES = "rules"
+# The rule-based planner's name among the names of models.
+PLANNER_NAME = "rules"
 
 
 def new_call_id() -> str:
-    """Nine letters and digits, which is all that the strictest vendor takes."""
+    """Make an ID of nine letters and digits, which is all that the strictest vendor accepts."""
     return secrets.token_hex(5)[:9]
 
 
 @dataclass
 class ToolCall:
     id: str
-    # As the model wrote them.
+    # The name and the arguments as the model wrote them.
     function: str
     arguments_text: str
     # What a vendor wants back with the call, such as Gemini's signature.
     extra: JsonObject = field(default_factory=dict)
-    # Of the tool that is really meant, which execute_tool only names.
+    # Of the tool that really runs. For execute_tool, that is the one which it names.
     exposed_name: str = ""
     name: str = ""
     arguments: JsonObject = field(default_factory=dict)
     state: CallState = "waiting"
     result: Any = None
+    # The result as the text that the model is sent, and whether that text was cut.
     for_model: str = ""
     is_cut: bool = False
     duration_ms: float | None = None
+    # Its ID in History, if it was recorded.
     record_id: str = ""
 
 
@@ -47,45 +54,61 @@ class Reply:
     output_tokens: int | None = None
     cost: float | None = None
 
-
-@dataclass
-class Answer:
-    """All that one model did for one question."""
-
-    model: str
-    replies: list[Reply] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    error: str = ""
-    has_timed_out: bool = False
-    duration_ms: float | None = None
-
-    @property
-    def calls(self) -> list[ToolCall]:
-        return [call for reply in self.replies for call in reply.calls]
-
-    @property
-    def spending(self) -> "Spending":
-        return Spending.of(self.replies)
+    @classmethod
+    def from_stored(cls, stored: JsonObject) -> Self:
+        calls = [ToolCall(**call) for call in stored["calls"]]
+        return cls(**{**stored, "calls": calls})
 
 
 @dataclass(frozen=True)
-class Spending:
+class Usage:
+    """The tokens and the cost of several replies together."""
+
     input_tokens: int
     output_tokens: int
+    # None if no reply has a price.
     cost: float | None
 
     @classmethod
     def of(cls, replies: list[Reply]) -> Self:
         costs = [reply.cost for reply in replies if reply.cost is not None]
         return cls(
-            sum(reply.input_tokens or 0 for reply in replies),
-            sum(reply.output_tokens or 0 for reply in replies),
-            sum(costs) if costs else None,
+            input_tokens=sum(reply.input_tokens or 0 for reply in replies),
+            output_tokens=sum(reply.output_tokens or 0 for reply in replies),
+            cost=sum(costs) if costs else None,
         )
+
+
+@dataclass
+class Answer:
+    """All that one model did in one turn: a reply for each round of the agent loop."""
+
+    model: str
+    replies: list[Reply] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    error: str = ""
+    has_timed_out: bool = False
+    # None until it has ended.
+    duration_ms: float | None = None
+
+    @classmethod
+    def from_stored(cls, stored: JsonObject) -> Self:
+        replies = [Reply.from_stored(reply) for reply in stored["replies"]]
+        return cls(**{**stored, "replies": replies})
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [call for reply in self.replies for call in reply.calls]
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.of(self.replies)
 
 
 @dataclass(frozen=True)
 class Insertion:
+    """A prompt or a resource that the user has fetched into a message."""
+
     kind: str
     title: str
     text: str
@@ -95,28 +118,28 @@ class Insertion:
 class Turn:
     text: str
     insertions: list[Insertion] = field(default_factory=list)
-    # Several, if the question went to several models.
+    # One for each model that the message went to.
     answers: list[Answer] = field(default_factory=list)
 
     @classmethod
     def from_stored(cls, stored: JsonObject) -> Self:
-        def reply(each: JsonObject) -> Reply:
-            return Reply(**{**each, "calls": [ToolCall(**call) for call in each["calls"]]})
+        insertions = [Insertion(**insertion) for insertion in stored["insertions"]]
+        answers = [Answer.from_stored(answer) for answer in stored["answers"]]
+        return cls(stored["text"], insertions, answers)
 
-        answers = [
-            Answer(**{**each, "replies": list(map(reply, each["replies"]))})
-            for each in stored["answers"]
-        ]
-        return cls(stored["text"], [Insertion(**each) for each in stored["insertions"]], answers)
-
-    def answer_for(self, model: str) -> Answer | None:
-        """That model's own past: its own column, or else the first that says anything."""
-        said = [answer for answer in self.answers if answer.replies]
-        return next((answer for answer in said if answer.model == model), said[0] if said else None)
+    def answer_for(self, model_name: str) -> Answer | None:
+        """Return the answer that a model goes on from: its own, or else the first with a reply."""
+        with_replies = [answer for answer in self.answers if answer.replies]
+        for answer in with_replies:
+            if answer.model == model_name:
+                return answer
+        return with_replies[0] if with_replies else None
 
 
 @dataclass(frozen=True)
 class Controls:
+    """The settings below the Playground's message box that the agent loop reads."""
+
     system_prompt: str = ""
     calls_at_once: bool = True
     temperature: float = 0.6

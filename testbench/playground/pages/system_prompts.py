@@ -1,8 +1,6 @@
-"""The library of system prompts."""
+"""The Playground's library of system prompts: editing, exporting and importing them."""
 
-from contextlib import suppress
 from pathlib import PurePath
-from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -13,35 +11,107 @@ from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import storable
 from registry.protocol import as_object
 from testbench.models import SystemPrompt
-from testbench.pages.panes import go_to
-from testbench.pages.visits import Visit, bench_view, row_number
-from testbench.refusals import Missing, Refused
-from testbench.templatetags.bench import bench_url
+from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import number_or_zero, with_unix_newlines
+from testbench.pages.navigation import bench_url, load_in_pane
+from testbench.pages.visits import Visit
+from testbench.refusals import NotFound, Refused
 
 MAX_IMPORTED = 500
 
 
-def _named(visit: Visit) -> SystemPrompt:
-    number = row_number(visit.query.get("system"))
-    found: SystemPrompt | None = visit.owned(SystemPrompt).filter(pk=number).first()
-    if number and not found:
-        raise Missing("There is no such system prompt. It may have been deleted.")
-    return found or SystemPrompt(team=visit.posted_team() if visit.teams else None)
+def named_or_new_prompt(visit: Visit) -> SystemPrompt:
+    """Return the system prompt that the query names, or an unsaved one if it names none."""
+    prompt_id = number_or_zero(visit.query.get("system"))
+    if not prompt_id:
+        return SystemPrompt(team=visit.posted_team() if visit.teams else None)
+    prompt: SystemPrompt | None = visit.team_rows(SystemPrompt).filter(pk=prompt_id).first()
+    if prompt is None:
+        raise NotFound("There is no such system prompt. It may have been deleted.")
+    return prompt
 
 
-def editing(visit: Visit) -> dict[str, Any]:
-    with suppress(Missing):
-        return {"edited": _named(visit)}
-    return {"edited": SystemPrompt(), "is_missing": True}
+@bench_view("POST")
+def save(visit: Visit) -> HttpResponse:
+    prompt = named_or_new_prompt(visit)
+    _store(prompt, visit.form.get("name", ""), visit.form.get("text", ""))
+    return _back_to_library(visit, prompt.pk, "Saved.")
 
 
-def _library(visit: Visit, number: int | None, news: str) -> HttpResponse:
-    query = {"conversation": visit.query.get("conversation"), "system": number or "new"}
-    return go_to(bench_url("playground", visit.place, **query), news)
+@bench_view("POST")
+def delete(visit: Visit) -> HttpResponse:
+    SystemPrompt.objects.filter(pk=named_or_new_prompt(visit).pk).delete()
+    return _back_to_library(visit, None, "Deleted.")
+
+
+@bench_view("GET")
+def export(visit: Visit) -> HttpResponse:
+    entries = list(visit.team_rows(SystemPrompt).values("name", "text"))
+    headers = {"Content-Disposition": 'attachment; filename="system-prompts.json"'}
+    body = jsontext.to_indented_text(entries) + "\n"
+    return HttpResponse(body, content_type="application/json", headers=headers)
+
+
+@bench_view("POST")
+def import_file(visit: Visit) -> HttpResponse:
+    """Add a file's prompts to a team's library. Nothing is overwritten, or added twice."""
+    upload = visit.request.FILES.get("file")
+    if upload is None:
+        raise Refused("Choose a file.")
+    team = visit.posted_team()
+    added = 0
+    with transaction.atomic():
+        library = dict(SystemPrompt.objects.filter(team=team).values_list("name", "text"))
+        for wanted_name, raw_text in _read_prompts(upload.name or "", upload.read()):
+            text = _cleaned_text(raw_text)
+            name = _name_for_import(library, storable(wanted_name.strip()), text)
+            if name not in library:
+                _store(SystemPrompt(team=team), name, text)
+                library[name] = text
+                added += 1
+    return _back_to_library(visit, None, f"Imported {added} new.")
+
+
+def _read_prompts(file_name: str, content: bytes) -> list[tuple[str, str]]:
+    """Read the names and texts in an export. Any other file is the text of one prompt."""
+    try:
+        text = decode_text(content)
+        if not file_name.lower().endswith(".json"):
+            return [(PurePath(file_name).stem[:100], text)]
+        document = read_document(text)
+    except InvalidDocument as error:
+        raise Refused(f"{file_name} is {error}.") from None
+    entries = document if isinstance(document, list) else [document]
+    if len(entries) > MAX_IMPORTED:
+        raise Refused(f"{file_name} has more than the limit of {MAX_IMPORTED} prompts.")
+    prompts = []
+    for number, entry in enumerate(entries, start=1):
+        match as_object(entry):
+            case {"name": str(name), "text": str(text)}:
+                prompts.append((name, text))
+            case _:
+                raise Refused(f'Entry {number} of {file_name} needs the strings "name" and "text".')
+    return prompts
+
+
+def _name_for_import(library: dict[str, str], wanted: str, text: str) -> str:
+    """Return the wanted name, with a number after it if the library has another text under it."""
+    name = wanted
+    number = 1
+    while name in library and library[name] != text:
+        number += 1
+        # The cut leaves room for the number in a name of 100 characters.
+        name = f"{wanted[:94]} ({number})"
+    return name
+
+
+def _cleaned_text(text: str) -> str:
+    return storable(with_unix_newlines(text).strip())
 
 
 def _store(prompt: SystemPrompt, name: str, text: str) -> None:
-    prompt.name, prompt.text = storable(name.strip()), storable(text.replace("\r\n", "\n").strip())
+    prompt.name = storable(name.strip())
+    prompt.text = _cleaned_text(text)
     if not (prompt.name and prompt.text):
         raise Refused("A system prompt needs a name and a text.")
     try:
@@ -51,57 +121,6 @@ def _store(prompt: SystemPrompt, name: str, text: str) -> None:
     prompt.save()
 
 
-@bench_view("POST")
-def save(visit: Visit) -> HttpResponse:
-    _store(prompt := _named(visit), visit.form.get("name", ""), visit.form.get("text", ""))
-    return _library(visit, prompt.pk, "Saved.")
-
-
-@bench_view("POST")
-def delete(visit: Visit) -> HttpResponse:
-    SystemPrompt.objects.filter(pk=_named(visit).pk).delete()
-    return _library(visit, None, "Deleted.")
-
-
-@bench_view("GET")
-def export(visit: Visit) -> HttpResponse:
-    entries = list(visit.owned(SystemPrompt).values("name", "text"))
-    headers = {"Content-Disposition": 'attachment; filename="system-prompts.json"'}
-    body = jsontext.to_indented_text(entries) + "\n"
-    return HttpResponse(body, content_type="application/json", headers=headers)
-
-
-def _entries(file_name: str, raw: bytes) -> list[tuple[str, str]]:
-    """An export, or any other file as the text of one prompt."""
-    try:
-        text = decode_text(raw)
-        if not file_name.lower().endswith(".json"):
-            return [(PurePath(file_name).stem[:100], text)]
-        listed = read_document(text)
-    except InvalidDocument as error:
-        raise Refused(f"{file_name} is {error}.") from None
-    entries = list(map(as_object, listed if isinstance(listed, list) else [listed]))
-    if len(entries) > MAX_IMPORTED:
-        raise Refused(f"{file_name} has more than the limit of {MAX_IMPORTED} prompts.")
-    for number, entry in enumerate(entries, start=1):
-        if not (isinstance(entry.get("name"), str) and isinstance(entry.get("text"), str)):
-            raise Refused(f'Entry {number} of {file_name} needs the strings "name" and "text".')
-    return [(entry["name"], entry["text"]) for entry in entries]
-
-
-@bench_view("POST")
-def import_file(visit: Visit) -> HttpResponse:
-    """Nothing is overwritten: a name that has another text gets a number."""
-    if (upload := visit.request.FILES.get("file")) is None:
-        raise Refused("Choose a file.")
-    added, team = 0, visit.posted_team()
-    with transaction.atomic():
-        known = dict(SystemPrompt.objects.filter(team=team).values_list("name", "text"))
-        for name, text in _entries(upload.name or "", upload.read()):
-            text, stem = storable(text.replace("\r\n", "\n").strip()), storable(name.strip())
-            names = (f"{stem[:94]} ({n})" if n > 1 else stem for n in range(1, len(known) + 2))
-            name = next(each for each in names if known.get(each, text) == text)
-            if name not in known:
-                _store(SystemPrompt(team=team), name, text)
-                known[name], added = text, added + 1
-    return _library(visit, None, f"Imported {added} new.")
+def _back_to_library(visit: Visit, prompt_id: int | None, toast: str) -> HttpResponse:
+    query = {"conversation": visit.query.get("conversation"), "system": prompt_id or "new"}
+    return load_in_pane(bench_url("playground", visit.server_query, **query), toast)
