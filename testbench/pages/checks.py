@@ -6,6 +6,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
 from registry.sources.spec import BundleSpec
+from registry.transports.endpoints import RemoteEndpoint
 from testbench.calls.primitives import is_destructive_tool
 from testbench.checker.check import check
 from testbench.checker.grading import Options
@@ -15,9 +16,8 @@ from testbench.pages.decorators import bench_view
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit
-from testbench.raw_client.inside import InsideWire
-from testbench.raw_client.servers import Server
-from testbench.raw_client.wires import OutsideWire
+from testbench.raw_client.in_process import InProcessEndpoint
+from testbench.raw_client.servers import ServerSpec
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
 from testbench.suites.reports import Result
@@ -27,7 +27,7 @@ from testbench.suites.reports import Result
 def show_panel(visit: Visit) -> HttpResponse:
     context = {
         "tools": list(visit.catalog.tools.exposed) if visit.catalog else [],
-        "is_direct": bool(visit.tab or (visit.catalog and _direct_server_spec(visit))),
+        "is_direct": bool(visit.tab or (visit.catalog and _upstream_to_check(visit))),
     }
     return render_panel(visit, "checks", context, is_found=bool(visit.tab or visit.catalog))
 
@@ -35,7 +35,7 @@ def show_panel(visit: Visit) -> HttpResponse:
 @bench_view("POST")
 def start(visit: Visit) -> HttpResponse:
     tool = visit.form.get("tool", "")
-    spec = _direct_server_spec(visit)
+    spec = _upstream_to_check(visit)
     # A tab need not be connected: a server that will not connect is worth a check.
     catalog = visit.catalog if visit.tab else visit.require_catalog()
     arguments = _posted_arguments(visit) if tool else {}
@@ -58,7 +58,7 @@ def start(visit: Visit) -> HttpResponse:
     return start_run(visit, title, work, frozenset(spec.redactor.secrets))
 
 
-def _direct_server_spec(visit: Visit) -> BundleSpec | None:
+def _upstream_to_check(visit: Visit) -> BundleSpec | None:
     """Return the MCP server to check past the gateway, or None to check the gateway itself.
 
     Only the gateway serves a route, or a bundle of another kind, as MCP. And a user who may use
@@ -72,11 +72,12 @@ def _direct_server_spec(visit: Visit) -> BundleSpec | None:
     return None
 
 
-def _direct_server(visit: Visit, spec: BundleSpec) -> Server:
+def _direct_server(visit: Visit, spec: BundleSpec) -> ServerSpec:
     outbound = visit.bench.gateway.outbound
     http = outbound.on_behalf(spec, visit.user.pk).http
-    return Server(
-        wire=OutsideWire(http, spec.url, spec.request_headers) if spec.url else None,
+    endpoint = RemoteEndpoint(http, spec.url, spec.request_headers) if spec.url else None
+    return ServerSpec(
+        endpoint,
         command=spec.command,
         env=spec.env,
         stdio=outbound.stdio,
@@ -84,9 +85,9 @@ def _direct_server(visit: Visit, spec: BundleSpec) -> Server:
     )
 
 
-def _gateway_server(visit: Visit) -> Server:
+def _gateway_server(visit: Visit) -> ServerSpec:
     endpoint = visit.bench.gateway.endpoint
-    return Server(InsideWire(endpoint, visit.target.path, "meta=false", visit.caller))
+    return ServerSpec(InProcessEndpoint(endpoint, visit.target.path, "meta=false", visit.caller))
 
 
 def _posted_arguments(visit: Visit) -> JsonObject:

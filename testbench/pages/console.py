@@ -7,6 +7,7 @@ from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib import addresses
+from registry.transports.endpoints import HttpEndpoint, RemoteEndpoint
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
@@ -16,8 +17,7 @@ from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit
 from testbench.playground.outside_server import outside_server
-from testbench.raw_client.inside import InsideWire
-from testbench.raw_client.wires import OutsideWire
+from testbench.raw_client.in_process import InProcessEndpoint
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
 # The labels for the values of the gateway's `meta` parameter.
@@ -68,19 +68,22 @@ def _send_over_http(visit: Visit, payload: payloads.Payload, catalog: Catalog) -
     headers = payloads.typed_headers(visit.form.get("headers", "").splitlines(), visit.variables)
     gateway = visit.bench.gateway
     outside = outside_server(catalog)
-    wire: InsideWire | OutsideWire
+    endpoint: HttpEndpoint
     if outside and visit.form.get("to") != "gateway":
-        wire = OutsideWire(gateway.outbound.http, outside.url, outside.request_headers)
+        endpoint = RemoteEndpoint(gateway.outbound.http, outside.url, outside.request_headers)
         title = addresses.masked(outside.url)
         secrets = frozenset(outside.redactor.secrets)
     else:
         mode = visit.form.get("meta")
         query = f"meta={mode}" if mode in ("true", "false") else ""
-        wire = InsideWire(gateway.endpoint, visit.target.path, query, visit.caller)
+        endpoint = InProcessEndpoint(gateway.endpoint, visit.target.path, query, visit.caller)
         title = f"{visit.target.path}?{query}".removesuffix("?")
         secrets = frozenset()
     return start_run(
-        visit, title, lambda run: HttpConsole(run, wire, headers).send(payload, catalog), secrets
+        visit,
+        title,
+        lambda run: HttpConsole(run, endpoint, headers).send(payload, catalog),
+        secrets,
     )
 
 

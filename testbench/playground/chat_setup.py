@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from gateway.callpath.path import CallPath
 from registry.catalog.catalogs import Catalog
 from registry.models import PortalSettings
+from registry.transports.endpoints import RemoteEndpoint
 from testbench.models import ChatModel, PlannerRule
 from testbench.playground.agent.planner import Rule
 from testbench.playground.agent.toolboxes import GatewayToolbox, OutsideToolbox, Toolbox
 from testbench.playground.agent.turns import PLANNER_NAME
 from testbench.playground.outside_server import outside_server
-from testbench.raw_client.servers import Server
-from testbench.raw_client.wires import OutsideWire
+from testbench.raw_client.servers import ServerSpec
 from testbench.refusals import Refused
 from testbench.runtime.service import Bench
 
@@ -63,8 +63,8 @@ def build_toolbox(
     many tools to offer.
     """
     if outside := outside_server(catalog):
-        wire = OutsideWire(bench.gateway.outbound.http, outside.url, outside.request_headers)
-        server = Server(wire, seconds=PortalSettings.current().call_timeout_seconds)
+        endpoint = RemoteEndpoint(bench.gateway.outbound.http, outside.url, outside.request_headers)
+        server = ServerSpec(endpoint, seconds=PortalSettings.current().call_timeout_seconds)
         return OutsideToolbox(path, catalog, switched_off, server, outside.redactor)
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED

@@ -13,10 +13,10 @@ from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
 from testbench.json_values import as_list, as_objects, leaves
 from testbench.raw_client.channels import StreamableChannel
-from testbench.raw_client.client import Client, Reply
-from testbench.raw_client.faults import Fault
+from testbench.raw_client.client import RawClient, RpcReply
 from testbench.raw_client.pages import later_pages
-from testbench.raw_client.servers import Dialler, Server
+from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
 from testbench.suites.cases import Case
 from testbench.suites.expectations import mismatches
@@ -29,30 +29,30 @@ MAX_UNANSWERED = 2
 
 
 async def run_suite(
-    server: Server,
+    server: ServerSpec,
     cases: Sequence[Case],
     variables: Variables,
     report: Callable[[Result], None],
     skipped_tools: Collection[str] = (),
 ) -> None:
     """Run each case, and report its result at once. Calls to `skipped_tools` are not made."""
-    dialler = Dialler(server, EVERY_CAPABILITY)
-    runner = _CaseRunner(dialler, Scope(variables), skipped_tools)
+    connector = Connector(server, EVERY_CAPABILITY)
+    runner = _CaseRunner(connector, Scope(variables), skipped_tools)
     try:
         for case in cases:
             report(await runner.run(case))
     finally:
-        await dialler.close()
+        await connector.close()
 
 
 class _CaseRunner:
     """Runs one case after another, and keeps the connection and the variables between them."""
 
-    def __init__(self, dialler: Dialler, scope: Scope, skipped_tools: Collection[str]) -> None:
-        self._dialler = dialler
+    def __init__(self, connector: Connector, scope: Scope, skipped_tools: Collection[str]) -> None:
+        self._connector = connector
         self._scope = scope
         self._skipped_tools = skipped_tools
-        self._client: Client | None = None
+        self._client: RawClient | None = None
         # By the tool's name. They are listed when the first is needed.
         self._input_schemas: dict[str, JsonObject] | None = None
         self._unanswered = 0
@@ -67,12 +67,12 @@ class _CaseRunner:
             self._unanswered = 0
         except Refused as refusal:
             result = Result(case.name, "fail", str(refusal))
-        except Fault as fault:
-            if fault.rule in ("timeout", "unreachable"):
+        except Violation as violation:
+            if violation.rule in ("timeout", "unreachable"):
                 self._unanswered += 1
             is_lost = self._client is None or self._client.lost is not None
             self._has_given_up = is_lost or self._unanswered >= MAX_UNANSWERED
-            result = Result(case.name, "fail", explained(fault.rule, str(fault)))
+            result = Result(case.name, "fail", explained(violation.rule, str(violation)))
         return replace(result, seconds=time.monotonic() - started)
 
     async def _send_and_check(self, case: Case) -> Result:
@@ -102,36 +102,36 @@ class _CaseRunner:
         if method != "notifications/initialized":
             await client.notify(method, self._scope.resolve(raw_params))
 
-    async def _initialize(self, raw_params: JsonObject) -> tuple[Reply, float]:
+    async def _initialize(self, raw_params: JsonObject) -> tuple[RpcReply, float]:
         """Connect anew with the case's own handshake. Returns its reply and its milliseconds."""
         params = self._scope.resolve(raw_params)
         await self._disconnect()
-        client, reply = await self._dialler.legacy(params)
+        client, reply = await self._connector.legacy(params)
         if not reply.is_error:
             self._client = client
         return reply, client.latency * 1000
 
-    async def _client_for(self, method: str) -> Client:
+    async def _client_for(self, method: str) -> RawClient:
         """Return the open client, or open one. Only a modern one can send server/discover."""
         is_modern = self._client is not None and self._client.is_modern
         if method == "server/discover" and not is_modern:
             await self._disconnect()
-            self._client = await self._dialler.modern()
+            self._client = await self._connector.modern()
         if self._client is None:
-            self._client = await self._dialler.either()
+            self._client = await self._connector.either()
         return self._client
 
     async def _disconnect(self) -> None:
         self._client = None
-        await self._dialler.close()
+        await self._connector.close()
 
     async def _ask(
         self,
-        client: Client,
+        client: RawClient,
         method: str,
         raw_params: JsonObject,
         request_id: protocol.RequestId | None,
-    ) -> tuple[Reply, float]:
+    ) -> tuple[RpcReply, float]:
         """Send a request. Returns its reply and its milliseconds. A list gets all of its pages."""
         # A tool's schema says which arguments go into headers, and which type a variable takes.
         mirrors_headers = client.is_modern and isinstance(client.channel, StreamableChannel)
@@ -143,7 +143,7 @@ class _CaseRunner:
         mirrored = mirrored_parameters(schema) if mirrors_headers else None
 
         # The time that a gateway spends on starting the upstream does not count against max_ms.
-        time_starting = self._dialler.server.time_starting
+        time_starting = self._connector.server.time_starting
         starting_before = time_starting()
         reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
         starting_seconds = time_starting() - starting_before
@@ -169,7 +169,7 @@ class _CaseRunner:
         params: JsonObject = self._scope.resolve(raw_params, takes_text)
         return params
 
-    async def _input_schema(self, client: Client, tool_name: str) -> JsonObject:
+    async def _input_schema(self, client: RawClient, tool_name: str) -> JsonObject:
         if self._input_schemas is None:
             reply, _ = await self._ask(client, "tools/list", {}, None)
             self._input_schemas = {

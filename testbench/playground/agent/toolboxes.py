@@ -21,10 +21,10 @@ from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calls.calling import CALL_TOOL, make_call
 from testbench.json_values import as_objects
-from testbench.raw_client.client import Client
-from testbench.raw_client.faults import Fault
+from testbench.raw_client.client import RawClient
 from testbench.raw_client.pages import later_pages
-from testbench.raw_client.servers import Dialler, Server
+from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
 
 
@@ -146,15 +146,15 @@ class OutsideToolbox(Toolbox):
         path: CallPath,
         catalog: Catalog,
         switched_off: Collection[str],
-        server: Server,
+        server: ServerSpec,
         redactor: Redactor,
     ) -> None:
         super().__init__(path, catalog, switched_off)
         self.secrets = frozenset(redactor.secrets)
-        self._dialler = Dialler(server, {})
+        self._connector = Connector(server, {})
         self._redactor = redactor
         # A client makes one request at a time, so calls that overlap each need their own.
-        self._idle_clients: list[Client] = []
+        self._idle_clients: list[RawClient] = []
         self._switched_off: set[str] = set()
         for name in switched_off:
             if entry := catalog.tools.exposed.get(name):
@@ -162,15 +162,15 @@ class OutsideToolbox(Toolbox):
 
     async def open(self) -> None:
         try:
-            client = await self._dialler.either()
+            client = await self._connector.either()
             reply = await client.ask("tools/list")
             if reply.is_error:
-                raise Fault("capability", f"It answered tools/list with {reply.summary}.")
+                raise Violation("capability", f"It answered tools/list with {reply.summary}.")
             tools = as_objects(reply.result.get("tools"))
             async for page in later_pages(client, "tools/list", {}, reply):
                 tools += as_objects(page.get("tools"))
-        except Fault as fault:
-            raise Refused(f"The route's outside server failed. {fault}") from None
+        except Violation as violation:
+            raise Refused(f"The route's outside server failed. {violation}") from None
         self._idle_clients.append(client)
         for tool in tools:
             name = tool.get("name")
@@ -178,7 +178,7 @@ class OutsideToolbox(Toolbox):
                 self.offered[name] = tool
 
     async def close(self) -> None:
-        await self._dialler.close()
+        await self._connector.close()
 
     def find(self, name: str) -> JsonObject | None:
         candidates = [name]
@@ -190,14 +190,14 @@ class OutsideToolbox(Toolbox):
         started = time.perf_counter()
         try:
             result = await self._send_call(name, arguments)
-        except Fault as fault:
-            result = protocol.tool_error(f"The route's outside server failed. {fault}")
+        except Violation as violation:
+            result = protocol.tool_error(f"The route's outside server failed. {violation}")
         result = self._redactor.reply(result)
         duration_ms = (time.perf_counter() - started) * 1000
         return ToolOutput(result, duration_ms, self._record(name, arguments, result, duration_ms))
 
     async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
-        client = self._idle_clients.pop() if self._idle_clients else await self._dialler.either()
+        client = self._idle_clients.pop() if self._idle_clients else await self._connector.either()
         schema = as_object(as_object(self.find(name)).get("inputSchema"))
         mirrored = mirrored_parameters(schema) if client.is_modern else None
         params = {"name": name, "arguments": arguments}
