@@ -1,1 +1,1 @@
-"""Finding tools by what they do."""
+"""Search: finding tools by what they do, through embeddings, keywords and learning from use."""

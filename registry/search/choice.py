@@ -1,4 +1,4 @@
-"""Which model embeds, as the settings say. Nothing here loads one."""
+"""The embedding model that the settings choose. Nothing here loads one."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -16,7 +16,8 @@ MODEL_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.
 @dataclass(frozen=True)
 class ModelChoice:
     kind: Literal["hub", "folder", "api"]
-    place: str = field(repr=False)
+    # A hub ID, a folder's path or a URL, which may hold a secret.
+    location: str = field(repr=False)
     # Stored with each vector, so that two models' vectors never meet.
     id: str
     api_model: str = ""
@@ -24,11 +25,9 @@ class ModelChoice:
 
     @property
     def label(self) -> str:
-        return (
-            f"{self.api_model} at {addresses.origin(self.place)}"
-            if self.kind == "api"
-            else self.place
-        )
+        if self.kind == "api":
+            return f"{self.api_model} at {addresses.origin(self.location)}"
+        return self.location
 
 
 def _id_of(*parts: object) -> str:
@@ -44,7 +43,7 @@ def from_api(url: str, model: str, key: str) -> ModelChoice:
 
 
 def from_folder(folder: Path) -> ModelChoice:
-    """Known by its files' content, so that replacing them counts as a new model."""
+    """Choose a folder's model. Its ID follows from its files, so replacing them is a new model."""
     digests = []
     for path in files_in(folder):
         with path.open("rb") as file:
@@ -53,7 +52,7 @@ def from_folder(folder: Path) -> ModelChoice:
 
 
 def files_in(folder: Path) -> tuple[Path, Path]:
-    """The tokenizer and the model."""
+    """Find the tokenizer's file and the model's."""
     models = [folder / name for name in MODEL_FILES if (folder / name).is_file()]
     if not models or not (folder / TOKENIZER_FILE).is_file():
         raise FileNotFoundError(

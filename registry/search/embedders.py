@@ -20,32 +20,42 @@ from registry.sources.replies import error_detail
 
 MAX_TOKENS = 256
 MAX_DIMENSIONS = 16_000
-API_BATCH = 32
+API_BATCH_SIZE = 32
 # About what the local model reads. Some APIs refuse a text that is over their model's limit.
-API_CHARACTERS = 1000
+MAX_API_CHARACTERS = 1000
 
 
 class EmbeddingFailure(Exception):
-    pass
+    """The message completes "Search uses keywords only, since …"."""
 
 
 class Embedder(Protocol):
     def embed(self, texts: Sequence[str], seconds: float) -> Floats:
-        """One row for each text. `seconds` limits each request to an API."""
+        """Return one row for each text. `seconds` limits each request to an API."""
 
 
 def unit(vectors: Any) -> Floats:
+    """Scale a vector, or each row of a matrix, to the length 1."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-12), np.float32)
 
 
 def _valid_text(text: str) -> str:
-    """No tokenizer takes a lone surrogate."""
+    """Replace what a tokenizer or an API refuses: lone surrogates, NUL and empty text."""
     return text.encode(errors="replace").decode().replace("\x00", " ").strip() or "?"
 
 
+def _is_usable(vectors: Floats, text_count: int) -> bool:
+    if vectors.ndim != 2 or len(vectors) != text_count:
+        return False
+    return 0 < vectors.shape[1] <= MAX_DIMENSIONS and bool(np.isfinite(vectors).all())
+
+
 class LocalEmbedder:
+    """Runs an ONNX model in this process."""
+
     def __init__(self, tokenizer_file: Path, model_file: Path) -> None:
+        # Imported here, since they are heavy, and only a local model needs them.
         import onnxruntime
         import tokenizers
 
@@ -56,11 +66,12 @@ class LocalEmbedder:
         options = onnxruntime.SessionOptions()
         # Its own threads would spin on cores that calls need.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        # Only errors.
         options.log_severity_level = 3
         self._model = onnxruntime.InferenceSession(
             str(model_file), options, ["CPUExecutionProvider"]
         )
-        self._input_names = [each.name for each in self._model.get_inputs()]
+        self._input_names = [model_input.name for model_input in self._model.get_inputs()]
 
     def embed(self, texts: Sequence[str], seconds: float = 0) -> Floats:
         # One at a time: a quantised model's vectors vary with the batch.
@@ -73,15 +84,17 @@ class LocalEmbedder:
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        output = self._model.run(None, {name: inputs[name] for name in self._input_names})[0][0]
+        outputs = self._model.run(None, {name: inputs[name] for name in self._input_names})
+        output = outputs[0][0]
+        # Most models give a vector for each token, and some have pooled those already.
         return output.mean(axis=0) if output.ndim == 2 else output
 
 
 class ApiEmbedder:
-    """For any OpenAI-compatible API. It has an event loop of its own, to keep its connections."""
+    """Asks an OpenAI-compatible API. It has an event loop of its own, to keep its connections."""
 
     def __init__(self, choice: ModelChoice, policy: AddressPolicy) -> None:
-        url = URL(choice.place)
+        url = URL(choice.location)
         path = f"{url.path.rstrip('/').removesuffix('/embeddings')}/embeddings"
         self._url = str(url.with_path(path, keep_query=True))
         self._model = choice.api_model
@@ -95,12 +108,11 @@ class ApiEmbedder:
     def embed(self, texts: Sequence[str], seconds: float) -> Floats:
         try:
             rows = []
-            for start in range(0, len(texts), API_BATCH):
-                batch = texts[start : start + API_BATCH]
+            for start in range(0, len(texts), API_BATCH_SIZE):
+                batch = texts[start : start + API_BATCH_SIZE]
                 rows += run_on_loop(self._loop, self._request(batch, seconds))
             vectors = np.array(rows, np.float32)
-            is_whole = vectors.ndim == 2 and len(vectors) == len(texts)
-            if is_whole and 0 < vectors.shape[1] <= MAX_DIMENSIONS and np.isfinite(vectors).all():
+            if _is_usable(vectors, len(texts)):
                 return unit(vectors)
         except TimeoutError:
             raise EmbeddingFailure(
@@ -109,11 +121,12 @@ class ApiEmbedder:
         except UpstreamFailure as failure:
             raise EmbeddingFailure(f"the embeddings API failed: {failure}") from None
         except (LookupError, TypeError, ValueError):
+            # The answer has another shape than it should.
             pass
         raise EmbeddingFailure("the embeddings API did not answer with one vector for each text")
 
     async def _request(self, texts: Sequence[str], seconds: float) -> list[Any]:
-        inputs = [_valid_text(text[:API_CHARACTERS]) for text in texts]
+        inputs = [_valid_text(text[:MAX_API_CHARACTERS]) for text in texts]
         payload = jsontext.encode({"model": self._model, "input": inputs})
         async with (
             asyncio.timeout(seconds),

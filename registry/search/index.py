@@ -12,23 +12,24 @@ from registry.catalog.exposure import Exposed
 from registry.search.keywords import Floats, KeywordIndex
 from registry.search.known_queries import KnownQueries
 
+# Tools, by their places in a ToolIndex.
 Positions = NDArray[np.intp]
 
 
 class Evidence(NamedTuple):
-    """What precedents say of each tool."""
+    """How a query compares with each tool's known queries: its examples, or its learned ones."""
 
-    # Of the query to the tool's closest one. NaN for a tool that has none.
+    # The likeness to the tool's closest one. NaN for a tool that has none.
     likeness: Floats
-    # How many it has, and at least 1.
-    number: Floats
+    # How many the tool has, and at least 1.
+    query_count: Floats
 
 
 class ToolIndex:
     def __init__(self, tools: Iterable[Exposed]) -> None:
         self.tools = sorted(tools, key=lambda tool: tool.item.row_id)
         self.tool_ids = np.array([tool.item.row_id for tool in self.tools], np.int64)
-        self.keywords = KeywordIndex(list(map(_keyword_fields, self.tools)))
+        self.keywords = KeywordIndex([_keyword_fields(tool) for tool in self.tools])
         self._by_name: dict[str, set[int]] = defaultdict(set)
         by_bundle = defaultdict(list)
         for position, tool in enumerate(self.tools):
@@ -48,32 +49,40 @@ class ToolIndex:
             for tool in self.tools
         ]
 
-    def spread(self, tool_ids: Any, values: Any, blank: float) -> Floats:
-        """Values by tool ID, as an array by position. Of several for a tool, the highest stays."""
-        spread = np.full(len(self.tools), blank, np.float32)
+    def by_position(self, tool_ids: Any, values: Any, default: float) -> Floats:
+        """Turn values by tool ID into an array by position. A tool's highest value is kept."""
+        result = np.full(len(self.tools), default, np.float32)
         positions = np.minimum(np.searchsorted(self.tool_ids, tool_ids), len(self.tools) - 1)
-        is_here = self.tool_ids[positions] == tool_ids
-        np.fmax.at(spread, positions[is_here], np.asarray(values, np.float32)[is_here])
-        return spread
+        is_indexed = self.tool_ids[positions] == tool_ids
+        np.fmax.at(result, positions[is_indexed], np.asarray(values, np.float32)[is_indexed])
+        return result
 
     def evidence(self, known_queries: KnownQueries, query: str, vector: Floats | None) -> Evidence:
-        likeness = self.spread(
-            known_queries.tool_ids, known_queries.likeness(query, vector), np.nan
+        likeness = known_queries.likeness(query, vector)
+        counted_ids, counts = known_queries.counts_by_tool
+        return Evidence(
+            likeness=self.by_position(known_queries.tool_ids, likeness, default=np.nan),
+            query_count=self.by_position(counted_ids, counts, default=1),
         )
-        return Evidence(likeness, self.spread(*known_queries.counts, 1))
 
-    def naming(self, query: str) -> Floats:
-        """From 2 for the tool that is called by this very name, to 1 for a near spelling."""
+    def name_scores(self, query: str) -> Floats:
+        """Score the tools that the query names: 2 for the exposed name, down to 1 for any other."""
         name = query.strip("\"'` ")
-        naming = np.zeros(len(self.tools), np.float32)
+        scores = np.zeros(len(self.tools), np.float32)
         for position in self._by_name.get(name.casefold(), ()):
             tool = self.tools[position]
-            naming[position] = 2 if tool.name == name else 1.5 if tool.item.name == name else 1
-        return naming
+            if tool.name == name:
+                scores[position] = 2
+            elif tool.item.name == name:
+                scores[position] = 1.5
+            else:
+                scores[position] = 1
+        return scores
 
 
 def _keyword_fields(tool: Exposed) -> list[tuple[float, str]]:
+    """List a tool's weighted texts, with its bundle's ID and with a route's overrides."""
+    (name_weight, name), *other_fields = tool.item.text.keyword_fields
     is_renamed = tool.name not in (tool.item.name, tool.item.exposed_name)
     overrides = [(2, tool.name if is_renamed else ""), (1, tool.description or "")]
-    (weight, name), *rest = tool.item.text.keyword_fields
-    return [(weight, f"{tool.bundle.id} {name}"), *rest, *overrides]
+    return [(name_weight, f"{tool.bundle.id} {name}"), *other_fields, *overrides]

@@ -27,30 +27,32 @@ class KnownQuery:
 
 
 class KnownQueries:
-    def __init__(self, known_queries: Sequence[KnownQuery]) -> None:
-        self.tool_ids = np.array([precedent.tool_id for precedent in known_queries], np.int64)
-        self.counts = np.unique(self.tool_ids, return_counts=True)
-        vectors = [precedent.vector for precedent in known_queries if precedent.vector is not None]
-        self._vectors = np.zeros(
-            (len(known_queries), len(vectors[-1]) if vectors else 0), np.float32
-        )
-        holders = defaultdict(list)
-        for row, precedent in enumerate(known_queries):
-            if precedent.vector is not None and len(precedent.vector) == self._vectors.shape[1]:
-                self._vectors[row] = precedent.vector
-            for term in precedent.terms:
-                holders[term].append(row)
-        self._holders = {term: np.array(rows) for term, rows in holders.items()}
-        self._lengths = np.sqrt([max(len(precedent.terms), 1) for precedent in known_queries])
+    """Known queries as arrays with a row for each, to compare all of them with a query at once."""
+
+    def __init__(self, queries: Sequence[KnownQuery]) -> None:
+        self.tool_ids = np.array([known.tool_id for known in queries], np.int64)
+        self.counts_by_tool = np.unique(self.tool_ids, return_counts=True)
+        vectors = [known.vector for known in queries if known.vector is not None]
+        self._dimensions = len(vectors[-1]) if vectors else 0
+        self._vectors = np.zeros((len(queries), self._dimensions), np.float32)
+        rows_by_term = defaultdict(list)
+        for row, known in enumerate(queries):
+            if known.vector is not None and len(known.vector) == self._dimensions:
+                self._vectors[row] = known.vector
+            for term in known.terms:
+                rows_by_term[term].append(row)
+        self._rows_by_term = {term: np.array(rows) for term, rows in rows_by_term.items()}
+        self._term_norms = np.sqrt([max(len(known.terms), 1) for known in queries])
 
     def likeness(self, query: str, vector: Floats | None) -> Floats:
-        """Of the query to each precedent: from 0 to 0.9, for the same query."""
-        words = np.zeros(len(self.tool_ids), np.float32)
+        """Compare the query with each known one: from 0, to 0.9 for the same query."""
+        overlap = np.zeros(len(self.tool_ids), np.float32)
         query_terms = set(terms(query))
-        for term in query_terms & self._holders.keys():
-            words[self._holders[term]] += 1
-        words /= self._lengths * np.sqrt(max(len(query_terms), 1))
-        meaning = words
-        if vector is not None and len(vector) == self._vectors.shape[1]:
+        for term in query_terms & self._rows_by_term.keys():
+            overlap[self._rows_by_term[term]] += 1
+        overlap /= self._term_norms * np.sqrt(max(len(query_terms), 1))
+        if vector is not None and len(vector) == self._dimensions:
             meaning = np.einsum("ij,j->i", self._vectors, vector)
-        return np.asarray(MEANING_WEIGHT * meaning + WORDS_WEIGHT * words, np.float32)
+        else:
+            meaning = overlap
+        return np.asarray(MEANING_WEIGHT * meaning + WORDS_WEIGHT * overlap, np.float32)

@@ -1,6 +1,7 @@
 """Examples and learned queries, held in memory and read again only when they have changed."""
 
 import threading
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from registry.models import LearnedQuery, ToolVector
@@ -8,10 +9,18 @@ from registry.search.index import ToolIndex
 from registry.search.jobs import digest_of
 from registry.search.keywords import Floats
 from registry.search.known_queries import KnownQueries, KnownQuery
-from registry.search.vectors import AS_TEXT, from_text
+from registry.search.vectors import VECTOR_AS_TEXT, from_text
 
-NONE = KnownQueries([])
-BATCH = 500
+NO_QUERIES = KnownQueries([])
+BATCH_SIZE = 500
+
+
+class _Learned(NamedTuple):
+    """One route's learned queries, as they were last read."""
+
+    version: object
+    by_id: dict[int, KnownQuery]
+    queries: KnownQueries
 
 
 class KnownQueryCache:
@@ -21,54 +30,58 @@ class KnownQueryCache:
         self._example_vectors: dict[str, Floats] = {}
         self._examples_read_up_to = 0
         self._examples: WeakKeyDictionary[ToolIndex, KnownQueries] = WeakKeyDictionary()
-        self._learned: dict[int | None, tuple[object, dict[int, KnownQuery], KnownQueries]] = {}
+        self._learned: dict[int | None, _Learned] = {}
 
     def examples(self, index: ToolIndex, newest_vector_id: int) -> KnownQueries:
         with self._lock:
             if newest_vector_id != self._examples_read_up_to:
                 self._read_example_vectors(newest_vector_id)
             if index not in self._examples:
-                self._examples[index] = KnownQueries(
-                    [
-                        KnownQuery(
-                            tool.item.row_id, example, self._example_vectors.get(digest_of(example))
-                        )
-                        for tool in index.tools
-                        for example in tool.item.text.examples
-                    ]
-                )
+                self._examples[index] = self._collect_examples(index)
             return self._examples[index]
 
     def learned(self, route_id: int | None, version: object) -> KnownQueries:
-        """`version` differs whenever a query may have been learned or deleted."""
+        """Return a route's learned queries. `version` differs whenever they may have changed."""
         with self._lock:
-            known_version, known, known_queries = self._learned.get(route_id, (None, {}, NONE))
-            if version != known_version:
-                ids = set(LearnedQuery.objects.filter(route=route_id).values_list("pk", flat=True))
-                if ids != known.keys():
-                    known = {pk: known[pk] for pk in ids & known.keys()} | self._read(
-                        list(ids - known.keys())
-                    )
-                    known_queries = KnownQueries(list(known.values()))
-                self._learned[route_id] = version, known, known_queries
-            return known_queries
+            cached = self._learned.get(route_id, _Learned(None, {}, NO_QUERIES))
+            if version != cached.version:
+                cached = self._refresh(cached, route_id, version)
+                self._learned[route_id] = cached
+            return cached.queries
 
     def _read_example_vectors(self, newest_id: int) -> None:
-        rows = ToolVector.objects.filter(model=self._model_id, kind=ToolVector.Kind.EXAMPLE)
-        for digest, text in rows.filter(pk__gt=self._examples_read_up_to).values_list(
-            "digest", AS_TEXT
-        ):
-            self._example_vectors[digest] = from_text(text)
+        new_rows = ToolVector.objects.filter(
+            model=self._model_id, kind=ToolVector.Kind.EXAMPLE, pk__gt=self._examples_read_up_to
+        )
+        for digest, vector_text in new_rows.values_list("digest", VECTOR_AS_TEXT):
+            self._example_vectors[digest] = from_text(vector_text)
             self._examples.clear()
         self._examples_read_up_to = newest_id
 
-    def _read(self, ids: list[int]) -> dict[int, KnownQuery]:
-        return {
-            pk: KnownQuery(
-                tool_id, query, from_text(text) if text and model == self._model_id else None
-            )
-            for start in range(0, len(ids), BATCH)
-            for pk, tool_id, query, model, text in LearnedQuery.objects.filter(
-                pk__in=ids[start : start + BATCH]
-            ).values_list("pk", "tool", "query", "model", AS_TEXT)
-        }
+    def _collect_examples(self, index: ToolIndex) -> KnownQueries:
+        examples = []
+        for tool in index.tools:
+            for example in tool.item.text.examples:
+                vector = self._example_vectors.get(digest_of(example))
+                examples.append(KnownQuery(tool.item.row_id, example, vector))
+        return KnownQueries(examples)
+
+    def _refresh(self, cached: _Learned, route_id: int | None, version: object) -> _Learned:
+        """Drop the queries that have been deleted, and read only those that are new."""
+        ids = set(LearnedQuery.objects.filter(route=route_id).values_list("pk", flat=True))
+        if ids == cached.by_id.keys():
+            return _Learned(version, cached.by_id, cached.queries)
+        kept = {pk: cached.by_id[pk] for pk in ids & cached.by_id.keys()}
+        by_id = kept | self._read_learned(list(ids - cached.by_id.keys()))
+        return _Learned(version, by_id, KnownQueries(list(by_id.values())))
+
+    def _read_learned(self, ids: list[int]) -> dict[int, KnownQuery]:
+        by_id = {}
+        for start in range(0, len(ids), BATCH_SIZE):
+            batch = LearnedQuery.objects.filter(pk__in=ids[start : start + BATCH_SIZE])
+            rows = batch.values_list("pk", "tool", "query", "model", VECTOR_AS_TEXT)
+            for pk, tool_id, query, model_id, vector_text in rows:
+                is_usable = vector_text and model_id == self._model_id
+                vector = from_text(vector_text) if is_usable else None
+                by_id[pk] = KnownQuery(tool_id, query, vector)
+        return by_id

@@ -11,15 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from tqdm import tqdm
 
 from registry.events.live_log import log
 from registry.search.choice import MODEL_FILES, TOKENIZER_FILE, ModelChoice, files_in
 from registry.search.embedders import ApiEmbedder, Embedder, EmbeddingFailure, LocalEmbedder
 
+# A load that has failed is not tried again sooner, since it may be a whole download.
 RETRY_SECONDS = 30
 
 
 class Model:
+    """Loads the chosen model in a thread, and tries again after a failure."""
+
     def __init__(self, choice: ModelChoice) -> None:
         self.choice = choice
         self.status = "Loading the model."
@@ -29,18 +33,23 @@ class Model:
         self._started_at = 0.0
 
     def embedder(self, seconds: float) -> Embedder | None:
-        """None while it loads. Only so long after the load began does anyone wait for it."""
+        """Return the embedder, and start loading it if need be. Raises EmbeddingFailure.
+
+        This waits until `seconds` after the load began, and then returns None if it goes on.
+        """
         with self._lock:
             if self._loading is None or time.monotonic() >= self._retry_at:
-                self._loading, self._retry_at = Future(), float("inf")
+                self._loading = Future()
+                self._retry_at = float("inf")
                 self._started_at = time.monotonic()
                 # A daemon, so that a download never holds up the portal's exit.
                 threading.Thread(
                     target=self._load, args=[self._loading], name="model", daemon=True
                 ).start()
             loading = self._loading
+        seconds_left = max(self._started_at + seconds - time.monotonic(), 0)
         try:
-            return loading.result(max(self._started_at + seconds - time.monotonic(), 0))
+            return loading.result(seconds_left)
         except TimeoutError:
             return None
 
@@ -49,13 +58,13 @@ class Model:
             if self.choice.kind == "api":
                 loading.set_result(ApiEmbedder(self.choice, settings.ADDRESS_POLICY))
             elif self.choice.kind == "folder":
-                loading.set_result(LocalEmbedder(*files_in(Path(self.choice.place))))
+                loading.set_result(LocalEmbedder(*files_in(Path(self.choice.location))))
             else:
-                loading.set_result(LocalEmbedder(*hub_files(self.choice.place, self._report)))
+                loading.set_result(LocalEmbedder(*hub_files(self.choice.location, self._report)))
         # onnxruntime, tokenizers and the hub each raise errors of their own.
         except Exception as error:  # noqa: BLE001
-            said = " ".join(str(error).split())[:300]
-            cause = f"the model {self.choice.label} could not be loaded: {said}"
+            detail = " ".join(str(error).split())[:300]
+            cause = f"the model {self.choice.label} could not be loaded: {detail}"
             self._retry_at = time.monotonic() + RETRY_SECONDS
             loading.set_exception(EmbeddingFailure(cause))
 
@@ -75,19 +84,20 @@ def current_model() -> Model | None:
 
 
 def hub_files(name: str, report: Callable[[str], None]) -> tuple[Path, Path]:
-    """The tokenizer and the model. Once they are cached, the hub is not asked again."""
+    """Fetch the tokenizer's file and the model's. Once they are cached, the hub is not asked."""
+    # Imported here, since it is heavy, and only a model from the hub needs it.
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     def fetch(*candidates: str) -> Path:
         for file in candidates:
-            if isinstance(cached := try_to_load_from_cache(name, file), str):
+            cached = try_to_load_from_cache(name, file)
+            if isinstance(cached, str):
                 return Path(cached)
         for file in candidates:
+            progress_class = _progress_class(f"{name}/{file}", report)
             try:
-                return Path(
-                    hf_hub_download(name, file, tqdm_class=_progress(f"{name}/{file}", report))
-                )
+                return Path(hf_hub_download(name, file, tqdm_class=progress_class))
             except RemoteEntryNotFoundError:
                 continue
         raise FileNotFoundError(f"it has none of: {', '.join(candidates)}")
@@ -95,9 +105,8 @@ def hub_files(name: str, report: Callable[[str], None]) -> tuple[Path, Path]:
     return fetch(TOKENIZER_FILE), fetch(*MODEL_FILES)
 
 
-def _progress(label: str, report: Callable[[str], None]) -> Any:
-    """In lines, not as a bar, so that it shows in a log file and in the admin too."""
-    from tqdm import tqdm
+def _progress_class(label: str, report: Callable[[str], None]) -> Any:
+    """Make a progress bar that reports each quarter as a line, for a log file and the admin."""
 
     class Progress(tqdm):  # type: ignore[type-arg]
         def __init__(
@@ -109,7 +118,10 @@ def _progress(label: str, report: Callable[[str], None]) -> Any:
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
-            if self.total and (quarter := int(4 * self.n / self.total)) > self._quarter:
+            if not self.total:
+                return
+            quarter = int(4 * self.n / self.total)
+            if quarter > self._quarter:
                 self._quarter = quarter
                 report(f"Downloading {label}: {25 * quarter}% of {self.total / 1e6:.1f} MB.")
 

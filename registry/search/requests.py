@@ -1,10 +1,9 @@
-"""A search and its answer, as plain values."""
+"""A search's request and its result, as plain values."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from registry.search.scoring import Match
+from registry.search.keywords import Floats
+from registry.search.scoring import Match
 
 MAX_QUERY_LENGTH = 2000
 MAX_RESULTS = 100
@@ -23,8 +22,9 @@ class SearchRequest:
 class SearchResult:
     query: str
     scoring: str
-    matches: "list[Match]" = field(default_factory=list)
+    matches: list[Match] = field(default_factory=list)
     embedding_ms: float = 0
-    # Says so when meaning played no part, or not for every tool.
+    # Set when meaning played no part, or not for every tool.
     notice: str | None = None
-    vector: Any = None
+    # The query's embedding, if there is one.
+    vector: Floats | None = None

@@ -1,4 +1,4 @@
-"""The two ways to score. docs/search.md has the figures behind each weight."""
+"""The two ways to score tools, `hybrid` and `classic`. docs/search.md has their formulas."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,8 @@ from registry.catalog.exposure import Exposed
 from registry.search.index import Evidence, Positions, ToolIndex
 from registry.search.keywords import Floats
 
-# Cosines by position, NaN where unknown. It has at least those asked for, and the nearest so many.
+# Takes some positions and a count. Returns the query's cosine by position, for at least those
+# tools and that many of the nearest. The rest may be NaN, like a tool that is not embedded yet.
 Cosines = Callable[[Positions, int], Floats]
 
 SEMANTIC_WEIGHT = 0.875
@@ -19,14 +20,16 @@ KEYWORD_WEIGHT = 0.125
 NAME_WEIGHT = 4
 EXAMPLE_WEIGHT = 0.75
 EXAMPLE_FLOOR = 0.1
-CANDIDATES = 50
+# How many tools each signal puts forward. Only those are scored in full.
+MIN_CANDIDATES = 50
 
-LESSON_FLOOR = 0.16
-USE_WEIGHT = 0.06
+# For the part `learned`.
+LEARNED_FLOOR = 0.16
+USE_COUNT_WEIGHT = 0.06
 OWN_COSINE_WEIGHT = 0.6
 CLARITY_WEIGHT = 0.5
-AGAINST_WEIGHT = 0.125
-SHELTER_MARGIN = 0.3
+NEGATIVE_WEIGHT = 0.125
+NO_HISTORY_MARGIN = 0.3
 
 # The scores from which a match is high, and moderate.
 HYBRID_BANDS = (0.55, 0.4)
@@ -48,13 +51,17 @@ class Match:
     @property
     def band(self) -> str:
         high, moderate = self.bands
-        return "high" if self.score >= high else "moderate" if self.score >= moderate else "low"
+        if self.score >= high:
+            return "high"
+        return "moderate" if self.score >= moderate else "low"
 
 
 def _best(scores: Floats, among: Positions, count: int) -> Positions:
-    """Best first."""
+    """Pick up to `count` of the positions by their scores, the best first."""
     if len(among) > count:
-        among = np.sort(among[np.argpartition(-scores[among], count)[:count]])
+        top = np.argpartition(-scores[among], count)[:count]
+        # Sorted by position, which then decides among equal scores.
+        among = np.sort(among[top])
     return among[np.argsort(-scores[among], kind="stable")]
 
 
@@ -71,98 +78,145 @@ def hybrid(
     examples: Evidence,
     history: Evidence,
 ) -> list[Match]:
-    count = max(CANDIDATES, limit)
-    keywords, naming = index.keywords.scores(query), index.naming(query)
-    signals = (keywords, naming, examples.likeness, history.likeness)
-    picked = np.unique(
-        np.concatenate([_best_above_zero(signal, among, count) for signal in signals])
-    )
+    """Score by meaning, keywords, names, examples and history. `cosines` is None with no model."""
+    count = max(MIN_CANDIDATES, limit)
+    keyword_scores = index.keywords.scores(query)
+    name_scores = index.name_scores(query)
+    signals = (keyword_scores, name_scores, examples.likeness, history.likeness)
+    best_by_signal = [_best_above_zero(signal, among, count) for signal in signals]
+    candidates = np.unique(np.concatenate(best_by_signal))
+
+    # From here on, each array has one row for each candidate.
     if cosines is None:
-        cosine, parts = np.zeros(len(picked), np.float32), {"keywords": keywords[picked]}
+        cosine = np.zeros(len(candidates), np.float32)
+        keyword_part = keyword_scores[candidates]
     else:
-        known = cosines(picked, count)
-        picked = np.union1d(picked, _best(known, among[~np.isnan(known[among])], count))
-        cosine, parts = _blend(known[picked], keywords[picked])
-    parts = {"semantic": SEMANTIC_WEIGHT * cosine, **parts, "name": NAME_WEIGHT * naming[picked]}
+        all_cosines = cosines(candidates, count)
+        embedded = among[~np.isnan(all_cosines[among])]
+        candidates = np.union1d(candidates, _best(all_cosines, embedded, count))
+        cosine = np.nan_to_num(all_cosines[candidates])
+        keyword_part = _keyword_part(all_cosines[candidates], keyword_scores[candidates])
     # An example counts as far as it says more than the tool's own description does.
-    surplus = examples.likeness[picked] - EXAMPLE_FLOOR - cosine / 2
-    parts["examples"] = np.nan_to_num(EXAMPLE_WEIGHT * np.maximum(surplus, 0))
-    unlearned = np.sum(list(parts.values()), axis=0)
-    likeness, number = history.likeness[picked], history.number[picked]
-    lesson = _lesson(likeness, number, cosine, unlearned)
-    # What an example has said does not count twice.
-    lesson = np.where(lesson > 0, np.maximum(lesson - parts["examples"], 0), lesson)
-    parts["learned"] = _sheltering(unlearned, lesson, np.isnan(likeness))
-    scores = unlearned + parts["learned"]
-    is_match = np.flatnonzero((np.maximum(scores, unlearned) > 0) | (cosines is not None))
-    bands = KEYWORD_BANDS if cosines is None else HYBRID_BANDS
-    return [
-        Match(
-            index.tools[picked[row]],
-            {name: float(part[row]) for name, part in parts.items()},
-            bands,
-        )
-        for row in _best(scores, is_match, limit)
-    ]
-
-
-def _blend(cosine: Floats, keywords: Floats) -> tuple[Floats, dict[str, Floats]]:
-    """A tool that is not embedded yet is taken to match in meaning as well as it does in words."""
-    share = keywords / max(keywords.max(initial=0), 1e-9)
-    best_cosine = np.nanmax(cosine, initial=HYBRID_BANDS[1])
-    stand_in = np.where(np.isnan(cosine), SEMANTIC_WEIGHT * best_cosine * share, 0)
-    return np.nan_to_num(cosine), {
-        "keywords": (KEYWORD_WEIGHT * share + stand_in).astype(np.float32)
+    surplus = examples.likeness[candidates] - EXAMPLE_FLOOR - cosine / 2
+    parts = {
+        "semantic": SEMANTIC_WEIGHT * cosine,
+        "keywords": keyword_part,
+        "name": NAME_WEIGHT * name_scores[candidates],
+        "examples": np.nan_to_num(EXAMPLE_WEIGHT * np.maximum(surplus, 0)),
     }
+    base_scores = np.sum(list(parts.values()), axis=0)
+
+    likeness = history.likeness[candidates]
+    learned = _learned_part(likeness, history.query_count[candidates], cosine, base_scores)
+    # What an example has said does not count twice.
+    learned = np.where(learned > 0, np.maximum(learned - parts["examples"], 0), learned)
+    parts["learned"] = _sheltering(base_scores, learned, np.isnan(likeness))
+    scores = base_scores + parts["learned"]
+
+    if cosines is None:
+        rows = np.flatnonzero(np.maximum(scores, base_scores) > 0)
+        bands = KEYWORD_BANDS
+    else:
+        rows = np.arange(len(candidates))
+        bands = HYBRID_BANDS
+    matches = []
+    for row in _best(scores, rows, limit):
+        breakdown = {name: float(part[row]) for name, part in parts.items()}
+        matches.append(Match(index.tools[candidates[row]], breakdown, bands))
+    return matches
 
 
-def _lesson(likeness: Floats, number: Floats, cosine: Floats, unlearned: Floats) -> Floats:
-    """History says most where descriptions say least. About other things, it counts against."""
-    clarity = min(unlearned.max(initial=0), 1) - 0.5
-    lesson = likeness + USE_WEIGHT * np.log(number) - LESSON_FLOOR
-    lesson -= OWN_COSINE_WEIGHT * cosine + CLARITY_WEIGHT * clarity
-    lesson = np.where(lesson > 0, lesson * (likeness > 0), AGAINST_WEIGHT * lesson)
-    return np.asarray(np.nan_to_num(lesson), np.float32)
+def _keyword_part(cosine: Floats, keyword_scores: Floats) -> Floats:
+    """Weigh each keyword score by its share of the best.
+
+    A tool that is not embedded yet is taken to match in meaning as well as it does in words.
+    """
+    share = keyword_scores / max(keyword_scores.max(initial=0), 1e-9)
+    _, moderate = HYBRID_BANDS
+    best_cosine = np.nanmax(cosine, initial=moderate)
+    instead_of_meaning = np.where(np.isnan(cosine), SEMANTIC_WEIGHT * best_cosine * share, 0)
+    return np.asarray(KEYWORD_WEIGHT * share + instead_of_meaning, np.float32)
 
 
-def _sheltering(unlearned: Floats, lesson: Floats, has_no_history: Floats) -> Floats:
-    """Only a clear lesson passes a best match that has no history, so new tools stay findable."""
-    scores = unlearned + lesson
-    if len(scores) and has_no_history[best := np.argmax(unlearned)]:
-        bar = unlearned[best]
-        close = np.flatnonzero((scores > bar) & (scores < bar + SHELTER_MARGIN))
-        held_back = close[np.argsort(-scores[close], kind="stable")]
-        # Just under the bar, and still in their order.
-        scores[held_back] = bar - 1e-4 * np.arange(1, len(held_back) + 1)
-    return scores - unlearned
+def _learned_part(
+    likeness: Floats, query_count: Floats, cosine: Floats, base_scores: Floats
+) -> Floats:
+    """Score each tool's history.
+
+    It counts most where no description fits well. A history of other queries counts a little
+    against the tool.
+    """
+    # How clearly the query is answered without any history.
+    clarity = min(base_scores.max(initial=0), 1) - 0.5
+    learned = likeness + USE_COUNT_WEIGHT * np.log(query_count) - LEARNED_FLOOR
+    learned -= OWN_COSINE_WEIGHT * cosine + CLARITY_WEIGHT * clarity
+    # Much use alone earns nothing: some learned query must be like this one.
+    gain = np.where(likeness > 0, learned, 0)
+    learned = np.where(learned > 0, gain, NEGATIVE_WEIGHT * learned)
+    return np.asarray(np.nan_to_num(learned), np.float32)
+
+
+def _sheltering(base_scores: Floats, learned: Floats, has_no_history: Floats) -> Floats:
+    """Lower the learned parts that would narrowly pass a best match which has no history.
+
+    So a tool that nobody has used yet stays findable.
+    """
+    scores = base_scores + learned
+    if len(scores) == 0:
+        return scores
+    best = np.argmax(base_scores)
+    if has_no_history[best]:
+        best_score = base_scores[best]
+        is_narrowly_ahead = (scores > best_score) & (scores < best_score + NO_HISTORY_MARGIN)
+        rows = np.flatnonzero(is_narrowly_ahead)
+        held_back = rows[np.argsort(-scores[rows], kind="stable")]
+        # Just under the best match, and still in their order.
+        scores[held_back] = best_score - 1e-4 * np.arange(1, len(held_back) + 1)
+    return scores - base_scores
 
 
 def classic(
     index: ToolIndex, among: Positions, query: str, limit: int, cosines: Cosines | None
 ) -> list[Match]:
-    whole = query.lower()
-    words = [word for word in re.split(r"[\s,.;:\-_/]+", whole) if len(word) >= 3]
+    """Score by the cosine, plus bonuses for the query's text in a name or a description."""
+    phrase = query.lower()
+    words = [word for word in re.split(r"[\s,.;:\-_/]+", phrase) if len(word) >= 3]
     bonuses = np.zeros((len(index.tools), 3), np.float32)
     bonuses[among] = [
-        _classic_bonuses(whole, words, *index.lower_case[position]) for position in among
+        _classic_bonuses(phrase, words, *index.lower_case[position]) for position in among
     ]
     cosine = cosines(among, 0) if cosines else np.full(len(index.tools), np.nan, np.float32)
-    scores = np.nan_to_num(cosine) + bonuses.sum(axis=1)
+    semantic = np.nan_to_num(cosine)
+    scores = semantic + bonuses.sum(axis=1)
+    is_match = ~np.isnan(cosine[among]) | (scores[among] > 0)
     matches = []
-    for position in _best(scores, among[~np.isnan(cosine[among]) | (scores[among] > 0)], limit):
-        parts = (np.nan_to_num(cosine[position]), *bonuses[position])
-        breakdown = dict(
-            zip(("semantic", "phrase", "words", "multiWord"), map(float, parts), strict=True)
-        )
+    for position in _best(scores, among[is_match], limit):
+        phrase_bonus, words_bonus, multi_word_bonus = bonuses[position]
+        breakdown = {
+            "semantic": float(semantic[position]),
+            "phrase": float(phrase_bonus),
+            "words": float(words_bonus),
+            "multiWord": float(multi_word_bonus),
+        }
         matches.append(Match(index.tools[position], breakdown, CLASSIC_BANDS))
     return matches
 
 
 def _classic_bonuses(
-    whole: str, words: list[str], name: str, description: str
-) -> tuple[float, ...]:
-    phrase = 2.0 if whole in name else 1.5 if whole in description else 0
-    matched = [
-        1.0 if word in name else 0.5 for word in words if word in name or word in description
-    ]
-    return phrase, sum(matched), 0.5 * len(matched) if len(matched) > 1 else 0
+    phrase: str, words: list[str], name: str, description: str
+) -> tuple[float, float, float]:
+    """Return the bonuses for the whole phrase, for single words, and for several words."""
+    if phrase in name:
+        phrase_bonus = 2.0
+    elif phrase in description:
+        phrase_bonus = 1.5
+    else:
+        phrase_bonus = 0
+    word_bonuses = []
+    for word in words:
+        if word in name:
+            word_bonuses.append(1.0)
+        elif word in description:
+            word_bonuses.append(0.5)
+    multi_word_bonus = 0.5 * len(word_bonuses) if len(word_bonuses) > 1 else 0
+    return phrase_bonus, sum(word_bonuses), multi_word_bonus

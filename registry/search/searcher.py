@@ -18,7 +18,7 @@ from registry.search import scoring
 from registry.search.embedders import EmbeddingFailure
 from registry.search.index import Positions, ToolIndex
 from registry.search.keywords import Floats
-from registry.search.known_query_cache import NONE, KnownQueryCache
+from registry.search.known_query_cache import NO_QUERIES, KnownQueryCache
 from registry.search.model import Model, current_model
 from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
 from registry.search.vectors import MemoryVectors, PostgresVectors
@@ -33,54 +33,64 @@ MAX_INDEXES = 32
 KEYWORDS_ONLY = "This search used keywords only: "
 
 
-class _Newest(NamedTuple):
+class _NewestIds(NamedTuple):
+    """The highest IDs in the database, which tell whether what is in memory is out of date."""
+
     vector_id: int
-    lesson_id: int
+    learned_query_id: int
 
 
 class Searcher:
+    """Runs searches, and keeps their indexes and vectors in memory."""
+
     def __init__(self, model: Model | None) -> None:
         self._model = model
         self.model_id = model.choice.id if model else ""
-        self._recall = KnownQueryCache(self.model_id)
-        self._memory = {kind: MemoryVectors(self.model_id, kind) for kind in ("hybrid", "classic")}
-        self._indexing = threading.Lock()
+        self._known_queries = KnownQueryCache(self.model_id)
+        self._memory_vectors = {
+            kind: MemoryVectors(self.model_id, kind) for kind in ("hybrid", "classic")
+        }
+        self._index_lock = threading.Lock()
         self._by_catalog: WeakKeyDictionary[Catalog, ToolIndex] = WeakKeyDictionary()
         self._by_content: dict[object, ToolIndex] = {}
         self._paused_until = 0.0
 
-    def search(self, catalog: Catalog, ask: SearchRequest) -> SearchResult:
-        kind = ask.scoring or (catalog.route.scoring if catalog.route else "hybrid")
-        found = SearchResult(ask.query.strip()[:MAX_QUERY_LENGTH], kind)
+    def search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
+        default_scoring = catalog.route.scoring if catalog.route else "hybrid"
+        query = request.query.strip()[:MAX_QUERY_LENGTH]
+        result = SearchResult(query, request.scoring or default_scoring)
         if not catalog.tools.exposed:
-            return found
+            return result
         index = self._index_of(catalog)
-        among = index.of_bundle[ask.bundle_id] if ask.bundle_id else index.everything
-        limit = min(ask.limit, MAX_RESULTS)
-        self._embed(found)
+        among = index.of_bundle[request.bundle_id] if request.bundle_id else index.everything
+        limit = min(request.limit, MAX_RESULTS)
+        self._embed(result)
         try:
             if not live.is_database_down:
-                found.matches = self._score(catalog, index, among, found, limit, _newest())
-                return found
+                newest = _read_newest_ids()
+                result.matches = self._score(catalog, index, among, result, limit, newest)
+                return result
         except Error as error:
             connection.close()
             logger.warning("A search could not use the database: %s", error)
-        found.notice = f"{KEYWORDS_ONLY}the database does not answer."
-        found.matches = self._score(catalog, index, among, found, limit, None)
-        return found
+        result.notice = f"{KEYWORDS_ONLY}the database does not answer."
+        result.matches = self._score(catalog, index, among, result, limit, None)
+        return result
 
-    def _embed(self, found: SearchResult) -> None:
+    def _embed(self, result: SearchResult) -> None:
+        """Set the result's vector, or else a notice that says why there is none."""
         if self._model is None:
-            found.notice = f"{KEYWORDS_ONLY}embeddings are turned off."
+            result.notice = f"{KEYWORDS_ONLY}embeddings are turned off."
             return
-        found.notice = f"{KEYWORDS_ONLY}the embedding model is not available."
+        result.notice = f"{KEYWORDS_ONLY}the embedding model is not available."
+        if time.monotonic() < self._paused_until:
+            return
         try:
-            if time.monotonic() >= self._paused_until and (
-                embedder := self._model.embedder(MODEL_SECONDS)
-            ):
+            if embedder := self._model.embedder(MODEL_SECONDS):
                 started = time.perf_counter()
-                found.vector, found.notice = embedder.embed([found.query], MODEL_SECONDS)[0], None
-                found.embedding_ms = (time.perf_counter() - started) * 1000
+                result.vector = embedder.embed([result.query], MODEL_SECONDS)[0]
+                result.embedding_ms = (time.perf_counter() - started) * 1000
+                result.notice = None
         except EmbeddingFailure as failure:
             self._paused_until = time.monotonic() + PAUSE_SECONDS
             if log.once_a_minute(str(failure)):
@@ -91,46 +101,72 @@ class Searcher:
         catalog: Catalog,
         index: ToolIndex,
         among: Positions,
-        found: SearchResult,
+        result: SearchResult,
         limit: int,
-        newest: _Newest | None,
+        newest: _NewestIds | None,
     ) -> list[scoring.Match]:
-        def cosines(wanted: Positions, count: int) -> Floats:
-            if connection.vendor == "postgresql":
-                stored = PostgresVectors(self.model_id, found.scoring, found.vector)
-                known = stored.cosines(
-                    index, among, wanted, count, catalog.access.directory.tool_count
-                )
-            else:
-                known = self._memory[found.scoring].cosines(index, found.vector, vector_id)
-            if np.isnan(known[among]).all():
-                found.notice = f"{KEYWORDS_ONLY}the tools are not embedded yet."
-            elif np.isnan(known[wanted]).any():
-                found.notice = "Some tools are not embedded yet, and were matched by keywords only."
-            return known
-
-        vector_id = newest.vector_id if newest else 0
-        by_meaning = cosines if newest and found.vector is not None else None
-        if found.scoring == "classic":
-            return scoring.classic(index, among, found.query, limit, by_meaning)
-        examples = learned = NONE
+        """Score the tools. `newest` is None while the database does not answer."""
+        cosines = None
+        if newest and result.vector is not None:
+            cosines = self._cosines_for(catalog, index, among, result, result.vector, newest)
+        if result.scoring == "classic":
+            return scoring.classic(index, among, result.query, limit, cosines)
+        examples = learned = NO_QUERIES
         if newest:
-            examples = self._recall.examples(index, vector_id)
+            examples = self._known_queries.examples(index, newest.vector_id)
         if newest and catalog.learns:
+            route_id = catalog.route.row_id if catalog.route else None
             # An admin's deletion raises the directory's generation.
-            version = (newest.lesson_id, live.generation)
-            learned = self._recall.learned(catalog.route.row_id if catalog.route else None, version)
-        evidence = [index.evidence(each, found.query, found.vector) for each in (examples, learned)]
-        return scoring.hybrid(index, among, found.query, limit, by_meaning, *evidence)
+            version = (newest.learned_query_id, live.generation)
+            learned = self._known_queries.learned(route_id, version)
+        return scoring.hybrid(
+            index,
+            among,
+            result.query,
+            limit,
+            cosines,
+            examples=index.evidence(examples, result.query, result.vector),
+            history=index.evidence(learned, result.query, result.vector),
+        )
+
+    def _cosines_for(
+        self,
+        catalog: Catalog,
+        index: ToolIndex,
+        among: Positions,
+        result: SearchResult,
+        vector: Floats,
+        newest: _NewestIds,
+    ) -> scoring.Cosines:
+        """Make the function that looks cosines up. It sets a notice if some are missing."""
+
+        def look_up(wanted: Positions, count: int) -> Floats:
+            if connection.vendor == "postgresql":
+                stored = PostgresVectors(self.model_id, result.scoring, vector)
+                tool_count = catalog.access.directory.tool_count
+                cosines = stored.cosines(index, among, wanted, count, tool_count)
+            else:
+                in_memory = self._memory_vectors[result.scoring]
+                cosines = in_memory.cosines(index, vector, newest.vector_id)
+            if np.isnan(cosines[among]).all():
+                result.notice = f"{KEYWORDS_ONLY}the tools are not embedded yet."
+            elif np.isnan(cosines[wanted]).any():
+                result.notice = (
+                    "Some tools are not embedded yet, and were matched by keywords only."
+                )
+            return cosines
+
+        return look_up
 
     def _index_of(self, catalog: Catalog) -> ToolIndex:
-        """Callers who see the same tools share one, and it outlasts unrelated changes."""
+        """Find or build a catalog's index. Catalogs with the same tools share one."""
         if index := self._by_catalog.get(catalog):
             return index
         tools = catalog.tools.exposed.values()
         # The index holds its items, so their identities cannot be reused while it is cached.
         content = tuple((id(tool.item), tool.name, tool.description) for tool in tools)
-        with self._indexing:
+        with self._index_lock:
+            # It is put back last, so that the first is the one that was used longest ago.
             index = self._by_content.pop(content, None) or ToolIndex(tools)
             self._by_content[content] = self._by_catalog[catalog] = index
             if len(self._by_content) > MAX_INDEXES:
@@ -138,14 +174,15 @@ class Searcher:
         return index
 
 
-def _newest() -> _Newest:
-    newest = [
+def _read_newest_ids() -> _NewestIds:
+    """Read both in one query, since each search does it."""
+    subqueries = [
         f"(SELECT COALESCE(MAX(id), 0) FROM {model._meta.db_table})"
         for model in (ToolVector, LearnedQuery)
     ]
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {', '.join(newest)}")
-        return _Newest(*cursor.fetchone())
+        cursor.execute(f"SELECT {', '.join(subqueries)}")
+        return _NewestIds(*cursor.fetchone())
 
 
 @cache

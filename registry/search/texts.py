@@ -1,4 +1,4 @@
-"""What search reads of a tool."""
+"""The texts that search takes from a tool's definition, to embed them and to index their words."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,19 @@ from registry.search.words import name_words
 # Far more than a model reads, and enough to keep a huge description from slowing the index.
 MAX_TEXT_LENGTH = 8000
 MAX_HINTS = 20
+MAX_STRING_LENGTH = 500
 
 
 def _strings(value: Any) -> list[str]:
+    """Take the strings of a list, or a single string, and leave the empty ones out."""
     listed = value if isinstance(value, list) else [value]
-    return [entry.strip()[:500] for entry in listed if isinstance(entry, str) and entry.strip()]
+    stripped = [entry.strip() for entry in listed if isinstance(entry, str)]
+    return [text[:MAX_STRING_LENGTH] for text in stripped if text]
+
+
+def _merged_hints(key: str, hints: JsonObject, meta: JsonObject) -> list[str]:
+    merged = _strings(hints.get(key)) + _strings(meta.get(key))
+    return list(dict.fromkeys(merged))[:MAX_HINTS]
 
 
 @dataclass(frozen=True)
@@ -29,26 +37,20 @@ class ToolText:
 
     @classmethod
     def of(cls, definition: JsonObject, hints: JsonObject) -> "ToolText":
-        """`hints` has an admin's exampleQueries and tags. They add to those in _meta."""
+        """Read a definition. `hints` adds an admin's exampleQueries and tags to those in _meta."""
         meta = as_object(definition.get("_meta"))
-        examples, tags = (
-            list(dict.fromkeys(_strings(hints.get(key)) + _strings(meta.get(key))))[:MAX_HINTS]
-            for key in ("exampleQueries", "tags")
-        )
         properties = as_object(definition["inputSchema"].get("properties"))
-        details = [
-            detail
-            for schema in map(as_object, properties.values())
-            for detail in _strings(schema.get("description")) + _strings(schema.get("enum"))
-        ]
+        details = []
+        for schema in map(as_object, properties.values()):
+            details += _strings(schema.get("description")) + _strings(schema.get("enum"))
         return cls(
-            definition["name"],
-            definition.get("title", "")[:MAX_TEXT_LENGTH],
-            definition.get("description", "")[:MAX_TEXT_LENGTH],
-            list(properties),
-            " ".join(details)[:MAX_TEXT_LENGTH],
-            examples,
-            tags,
+            name=definition["name"],
+            title=definition.get("title", "")[:MAX_TEXT_LENGTH],
+            description=definition.get("description", "")[:MAX_TEXT_LENGTH],
+            parameters=list(properties),
+            parameter_details=" ".join(details)[:MAX_TEXT_LENGTH],
+            examples=_merged_hints("exampleQueries", hints, meta),
+            tags=_merged_hints("tags", hints, meta),
         )
 
     @property
@@ -57,7 +59,7 @@ class ToolText:
 
     @property
     def for_hybrid(self) -> str:
-        """Without the bundle's ID, which would pull all of its tools together."""
+        """The text to embed. It lacks the bundle's ID, which would pull its tools together."""
         tags = f" ({', '.join(self.tags)})" if self.tags else ""
         parameters = f" Parameters: {', '.join(self.parameters)}" if self.parameters else ""
         described = self.description or self.title
@@ -69,7 +71,7 @@ class ToolText:
 
     @property
     def keyword_fields(self) -> list[tuple[float, str]]:
-        """Each with its weight."""
+        """The texts for keyword search, each with its weight. The name comes first."""
         return [
             (2, self.name),
             (2, " ".join(self.tags)),

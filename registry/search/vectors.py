@@ -1,4 +1,4 @@
-"""Finding the nearest tools: with NumPy when embedded, and with pgvector in production."""
+"""Finding the nearest tools: with NumPy in the embedded mode, and with pgvector in production."""
 
 import threading
 from typing import Any
@@ -13,7 +13,7 @@ from registry.search.index import Positions, ToolIndex
 from registry.search.keywords import Floats
 
 TABLE = ToolVector._meta.db_table
-AS_TEXT = Cast("vector", TextField())
+VECTOR_AS_TEXT = Cast("vector", TextField())
 # HNSW finds the nearest of all tools, and the filter comes after. For a caller who may use less
 # than this share of them, comparing with each allowed tool is both exact and quicker.
 MIN_SHARE_FOR_HNSW = 0.25
@@ -25,18 +25,25 @@ def from_text(text: str) -> Floats:
 
 
 def to_text(vector: Floats) -> str:
-    return f"[{','.join(['%.6g'] * len(vector)) % tuple(vector.tolist())}]"
+    numbers = ",".join(f"{number:.6g}" for number in vector.tolist())
+    return f"[{numbers}]"
 
 
 def _indexable_type(dimensions: int) -> str | None:
-    """HNSW takes up to 2,000 dimensions, or 4,000 at half precision."""
-    return "vector" if dimensions <= 2000 else "halfvec" if dimensions <= 4000 else None
+    """Choose the type for an HNSW index. Returns None if there are too many dimensions for one."""
+    if dimensions <= 2000:
+        return "vector"
+    if dimensions <= 4000:
+        return "halfvec"
+    return None
 
 
 def keep_only_index_of(model_id: str, dimensions: int) -> None:
-    kind, name = _indexable_type(dimensions), f"{TABLE}_hnsw_{model_id}"
+    """On PostgreSQL, create this model's HNSW index and drop those of other models."""
     if connection.vendor != "postgresql":
         return
+    vector_type = _indexable_type(dimensions)
+    name = f"{TABLE}_hnsw_{model_id}"
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT indexname FROM pg_indexes WHERE indexname LIKE %s", [f"{TABLE}_hnsw_%"]
@@ -44,10 +51,10 @@ def keep_only_index_of(model_id: str, dimensions: int) -> None:
         existing = {row[0] for row in cursor.fetchall()}
         for other in existing - {name}:
             cursor.execute(f"DROP INDEX IF EXISTS {connection.ops.quote_name(other)}")
-        if kind and name not in existing:
+        if vector_type and name not in existing:
             cursor.execute(
                 f"CREATE INDEX IF NOT EXISTS {name} ON {TABLE} "
-                f"USING hnsw ((vector::{kind}({dimensions})) {kind}_cosine_ops) "
+                f"USING hnsw ((vector::{vector_type}({dimensions})) {vector_type}_cosine_ops) "
                 "WHERE model = %s AND kind = 'hybrid'",
                 [model_id],
             )
@@ -60,6 +67,7 @@ class MemoryVectors:
         self._rows = ToolVector.objects.filter(model=model_id, kind=kind)
         self._lock = threading.Lock()
         self._read_up_to = 0
+        # The tools' IDs and their vectors, as a pair that a search reads without the lock.
         self._table: tuple[Any, Floats] = np.zeros(0, np.int64), np.zeros((0, 0), np.float32)
 
     def cosines(self, index: ToolIndex, vector: Floats, newest_id: int) -> Floats:
@@ -70,51 +78,64 @@ class MemoryVectors:
         if matrix.shape[1] != len(vector):
             return np.full(len(index.tools), np.nan, np.float32)
         # Not the @ operator, whose threads would spin on cores that calls need.
-        return index.spread(tool_ids, np.einsum("ij,j->i", matrix, vector), np.nan)
+        return index.by_position(tool_ids, np.einsum("ij,j->i", matrix, vector), np.nan)
 
     def _read_new(self, newest_id: int) -> None:
-        new = self._rows.filter(pk__gt=self._read_up_to).order_by("pk").values_list("tool", AS_TEXT)
-        if added := {tool_id: from_text(text) for tool_id, text in new}:
-            still_there = set(self._rows.values_list("tool", flat=True))
-            known = dict(zip(self._table[0].tolist(), self._table[1], strict=True)) | added
-            size = len(next(reversed(added.values())))
-            kept = sorted(tool for tool in still_there & known.keys() if len(known[tool]) == size)
-            matrix = np.array([known[tool] for tool in kept], np.float32).reshape(len(kept), size)
-            self._table = np.array(kept, np.int64), matrix
+        new_rows = self._rows.filter(pk__gt=self._read_up_to).order_by("pk")
+        texts = new_rows.values_list("tool", VECTOR_AS_TEXT)
+        added = {tool_id: from_text(text) for tool_id, text in texts}
+        if added:
+            old_ids, old_matrix = self._table
+            vectors = dict(zip(old_ids.tolist(), old_matrix, strict=True)) | added
+            stored_ids = set(self._rows.values_list("tool", flat=True))
+            # An API may change its vectors' size under one model's name. The newest size is kept.
+            size = len(list(added.values())[-1])
+            ids = sorted(tool for tool in stored_ids & vectors.keys() if len(vectors[tool]) == size)
+            matrix = np.array([vectors[tool] for tool in ids], np.float32).reshape(len(ids), size)
+            self._table = np.array(ids, np.int64), matrix
         self._read_up_to = newest_id
 
 
 class PostgresVectors:
+    """Compares one query's vector with the stored ones, inside PostgreSQL."""
+
     def __init__(self, model_id: str, kind: str, vector: Floats) -> None:
-        self._type = f"{_indexable_type(len(vector)) or 'vector'}({len(vector)})"
+        type_name = _indexable_type(len(vector)) or "vector"
+        vector_type = f"{type_name}({len(vector)})"
         self._parameters = {"model": model_id, "kind": kind, "query": to_text(vector)}
-        distance = f"vector::{self._type} <=> %(query)s::{self._type}"
+        distance = f"vector::{vector_type} <=> %(query)s::{vector_type}"
         rows = f"SELECT tool_id, {distance} AS distance FROM {TABLE}"
         rows += " WHERE model = %(model)s AND kind = %(kind)s"
-        self._chosen = f"{rows} AND tool_id = ANY(%(ids)s::bigint[])"
-        self._nearest = f"{rows} ORDER BY distance LIMIT %(count)s"
+        self._sql_by_ids = f"{rows} AND tool_id = ANY(%(ids)s::bigint[])"
+        self._sql_nearest = f"{rows} ORDER BY distance LIMIT %(count)s"
 
     def cosines(
-        self, index: ToolIndex, among: Positions, wanted: Positions, count: int, total: int
+        self, index: ToolIndex, among: Positions, wanted: Positions, count: int, tool_count: int
     ) -> Floats:
-        share = len(among) / max(total, 1)
-        if count and share >= MIN_SHARE_FOR_HNSW:
-            fetched = min(int(count / min(share, 1)), MAX_FROM_HNSW)
+        """Find the cosines of the wanted tools, and of the `count` nearest among the allowed."""
+        if not count:
+            return self._query(index, self._sql_by_ids, wanted, 0)
+        allowed_share = len(among) / max(tool_count, 1)
+        if allowed_share >= MIN_SHARE_FOR_HNSW:
+            fetch_count = min(int(count / min(allowed_share, 1)), MAX_FROM_HNSW)
             # Up to thousands of rows, the planner wrongly takes a scan for cheaper than the index.
             tuning = "SET LOCAL hnsw.ef_search = %(count)s; SET LOCAL enable_sort = off; "
-            found = self._run(
-                index, f"{tuning}({self._nearest}) UNION ALL {self._chosen}", wanted, fetched
-            )
+            sql = f"{tuning}({self._sql_nearest}) UNION ALL {self._sql_by_ids}"
+            cosines = self._query(index, sql, wanted, fetch_count)
             # The nearest may all be tools that the caller cannot use.
-            if np.count_nonzero(~np.isnan(found[among])) >= min(count, len(among)):
-                return found
-        return self._run(index, self._chosen, among if count else wanted, 0)
+            if np.count_nonzero(~np.isnan(cosines[among])) >= min(count, len(among)):
+                return cosines
+        return self._query(index, self._sql_by_ids, among, 0)
 
-    def _run(self, index: ToolIndex, sql: str, positions: Positions, count: int) -> Floats:
-        ids = f"{{{','.join(map(str, index.tool_ids[positions].tolist()))}}}"
+    def _query(self, index: ToolIndex, sql: str, positions: Positions, count: int) -> Floats:
+        tool_ids = index.tool_ids[positions].tolist()
+        array_literal = "{" + ",".join(map(str, tool_ids)) + "}"
         with connection.cursor() as cursor:
-            cursor.execute(sql, {**self._parameters, "ids": ids, "count": count})
+            cursor.execute(sql, {**self._parameters, "ids": array_literal, "count": count})
+            # Skip the results of the SET statements.
             while cursor.nextset():
                 pass
             rows = np.array(cursor.fetchall(), np.float64).reshape(-1, 2)
-        return index.spread(rows[:, 0].astype(np.int64), 1 - rows[:, 1], np.nan)
+        found_ids = rows[:, 0].astype(np.int64)
+        distances = rows[:, 1]
+        return index.by_position(found_ids, 1 - distances, default=np.nan)

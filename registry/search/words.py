@@ -7,9 +7,11 @@ from functools import lru_cache
 
 import Stemmer
 
+# Korean, Japanese and Chinese characters.
 _UNSPACED = "\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# A run of those, as group 1, or else a word.
 _RUN = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
@@ -22,30 +24,31 @@ _STOP_WORDS = frozenset(
 )
 
 _stemmer = Stemmer.Stemmer("english")
-_stemming = threading.Lock()
+_stemmer_lock = threading.Lock()
 
 
 def name_words(name: str) -> str:
-    """ "getWeather_v2" reads as "get Weather v2"."""
-    return " ".join(match[0] for match in _RUN.finditer(_HUMP.sub(" ", name)))
+    """Split a name into its words: "getWeather_v2" becomes "get Weather v2"."""
+    return " ".join(match[0] for match in _RUN.finditer(_CAMEL_CASE_BREAK.sub(" ", name)))
 
 
 def terms(text: str) -> list[str]:
     found: list[str] = []
     for match in _RUN.finditer(unicodedata.normalize("NFKC", text)):
-        found += _pairs(match[0]) if match[1] else _stems(match[0])
+        found += _character_pairs(match[0]) if match[1] else _stems(match[0])
     return found
 
 
-def _pairs(run: str) -> list[str]:
-    """Chinese and Japanese have no spaces, and Korean joins particles to its words."""
+def _character_pairs(run: str) -> list[str]:
+    """Cut into pairs. Chinese and Japanese have no spaces, and Korean adds particles."""
     return [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
 
 
 @lru_cache(maxsize=100_000)
 def _stems(word: str) -> tuple[str, ...]:
-    parts = _HUMP.sub(" ", word).casefold().split()
-    # "GitHub" must match both "git hub" and "github".
-    parts += [word.casefold()] * (len(parts) > 1)
-    with _stemming:
+    parts = _CAMEL_CASE_BREAK.sub(" ", word).casefold().split()
+    if len(parts) > 1:
+        # "GitHub" must match both "git hub" and "github".
+        parts.append(word.casefold())
+    with _stemmer_lock:
         return tuple(_stemmer.stemWords([part for part in parts if part not in _STOP_WORDS]))
