@@ -3,8 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from operator import getitem
 from typing import Any, Literal
 
 import regex
@@ -13,28 +11,52 @@ from registry.lib import addresses
 from registry.lib.jsontext import JsonObject, canonical
 from registry.sources.base import Contents
 
+# The keys that lead from a definition to one of its members.
 Path = tuple[str, ...]
 
-# Those that a model reads and a person does not see. The selector that ends an emoji is none.
+# Characters that a model reads and a person does not see, but for the selector that ends an emoji.
 INVISIBLE = regex.compile(r"(?!\ufe0f)[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Co}\x7f-\x9f]")
 
+# Stands for a member that one side lacks. None would be JSON's null.
 _ABSENT: Any = object()
-_SETS = ("required", "enum", "type")
+
+_SCHEMA_MEMBERS = ("inputSchema", "outputSchema")
+# Their lists have no order.
+_SET_KEYWORDS = ("required", "enum", "type")
 _LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties")
 _UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 # Any change in these may narrow, whichever way it goes inside them.
 _OPAQUE = (
-    *("const", "not", "if", "then", "else", "contains", "propertyNames", "prefixItems"),
-    *("dependencies", "dependentRequired", "dependentSchemas"),
+    "const",
+    "not",
+    "if",
+    "then",
+    "else",
+    "contains",
+    "propertyNames",
+    "prefixItems",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
 )
 _CONSTRAINTS = ("pattern", "multipleOf", "$ref", "allOf", "anyOf", "oneOf", *_OPAQUE)
-_FOR_THE_REST = ("additionalProperties", "unevaluatedProperties", "items", "unevaluatedItems")
-_VALUES = ("const", "default", "examples")
+# They apply to whichever properties or items no other keyword names.
+_SCHEMAS_FOR_THE_REST = (
+    "additionalProperties",
+    "unevaluatedProperties",
+    "items",
+    "unevaluatedItems",
+)
+# They hold values, and no schemas.
+_LITERAL_KEYWORDS = ("const", "default", "examples")
+# Their keys are names, and no keywords.
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 
 
 @dataclass(frozen=True)
 class Change:
+    """One difference in the tool, prompt or resource `name`. An empty path is the whole of it."""
+
     name: str
     path: Path
     before: Any
@@ -50,15 +72,16 @@ class Change:
     @property
     def flags(self) -> list[str]:
         """What a reviewer should look at, though no call need fail for it."""
-        hidden = sorted(_invisible(self.after) - _invisible(self.before))
-        named = ", ".join(f"U+{ord(each):04X}" for each in hidden[:8])
-        was, now = (_says_read_only(self.path, side) for side in (self.before, self.after))
-        applies = {
-            f"invisible characters: {named}": bool(hidden),
-            "no longer read-only": was and not now,
-            "a masked value differs": self.path == ("endpoint",) and self.before == self.after,
-        }
-        return [flag for flag in applies if applies[flag]]
+        flags = []
+        new_invisible = _invisible_characters(self.after) - _invisible_characters(self.before)
+        if new_invisible:
+            codes = ", ".join(f"U+{ord(character):04X}" for character in sorted(new_invisible)[:8])
+            flags.append(f"invisible characters: {codes}")
+        if _says_read_only(self.path, self.before) and not _says_read_only(self.path, self.after):
+            flags.append("no longer read-only")
+        if self.path == ("endpoint",) and self.before == self.after:
+            flags.append("a masked value differs")
+        return flags
 
     def as_json(self) -> JsonObject:
         return {
@@ -74,37 +97,53 @@ class Change:
 
 def compare(old: Contents, new: Contents) -> list[Change]:
     changes: list[Change] = []
-    for before, after in zip(_entries(old), _entries(new), strict=True):
-        for name in before | after:
-            for path, was, now in _walk((), before.get(name, _ABSENT), after.get(name, _ABSENT)):
-                is_breaking = _is_breaking(path, was, now) and not (
-                    _keyword(path) == "anyOf" and _offers_more(path, before[name], now)
-                )
-                changes.append(Change(name, path, was, now, is_breaking))
-    for name, endpoint in old.endpoints.items():
-        other = new.endpoints.get(name, endpoint)
-        if other != endpoint and (shown := _masked(endpoint)) == _masked(other):
-            changes.append(Change(name, ("endpoint",), shown, shown, False))
+    for old_entries, new_entries in zip(_entries_by_kind(old), _entries_by_kind(new), strict=True):
+        for name in old_entries | new_entries:
+            old_entry = old_entries.get(name, _ABSENT)
+            new_entry = new_entries.get(name, _ABSENT)
+            changes += _compare_entry(name, old_entry, new_entry)
+    # The entries have their endpoints masked, which hides a change in a secret part of a URL.
+    for name, old_endpoint in old.endpoints.items():
+        new_endpoint = new.endpoints.get(name, old_endpoint)
+        if new_endpoint != old_endpoint and _masked(new_endpoint) == _masked(old_endpoint):
+            masked = _masked(old_endpoint)
+            changes.append(Change(name, ("endpoint",), masked, masked, breaking=False))
     if old.instructions != new.instructions:
-        changes.append(Change("", ("instructions",), old.instructions, new.instructions, False))
+        changes.append(
+            Change("", ("instructions",), old.instructions, new.instructions, breaking=False)
+        )
     return changes
 
 
+def _compare_entry(name: str, old_entry: Any, new_entry: Any) -> Iterator[Change]:
+    for path, before, after in _differences((), old_entry, new_entry):
+        is_breaking = _is_breaking(path, before, after)
+        if is_breaking and _keyword(path) == "anyOf":
+            is_breaking = not _widens_to_any_of(path, old_entry, after)
+        yield Change(name, path, before, after, is_breaking)
+
+
 def unordered(schema: Any) -> Any:
-    """With one order for each list that is a set."""
+    """Sort each of the schema's lists that is a set, so that equal schemas compare equal."""
     if isinstance(schema, list):
-        return list(map(unordered, schema))
+        return [unordered(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    inner = {key: each if key in _VALUES else unordered(each) for key, each in schema.items()}
-    sets = (key for key in _SETS if isinstance(schema.get(key), list))
-    return inner | {key: sorted(schema[key], key=canonical) for key in sets}
+    result = {}
+    for key, value in schema.items():
+        if key in _SET_KEYWORDS and isinstance(value, list):
+            result[key] = sorted(value, key=canonical)
+        elif key in _LITERAL_KEYWORDS:
+            result[key] = value
+        else:
+            result[key] = unordered(value)
+    return result
 
 
-def _invisible(value: Any) -> set[str]:
-    return (
-        set() if value is _ABSENT else set(INVISIBLE.findall(json.dumps(value, ensure_ascii=False)))
-    )
+def _invisible_characters(value: Any) -> set[str]:
+    if value is _ABSENT:
+        return set()
+    return set(INVISIBLE.findall(json.dumps(value, ensure_ascii=False)))
 
 
 def _says_read_only(path: Path, value: Any) -> bool:
@@ -113,17 +152,24 @@ def _says_read_only(path: Path, value: Any) -> bool:
     return path == ("annotations", "readOnlyHint") and value is True
 
 
-def _entries(contents: Contents) -> list[dict[str, JsonObject]]:
+def _entries_by_kind(contents: Contents) -> list[dict[str, JsonObject]]:
+    """Index the tools, prompts, resources and templates, each with its endpoint and body."""
+
+    def body_of(kind: str, name: str) -> JsonObject:
+        return contents.bodies.get(f"{kind} {name}", {})
+
     tools = {tool["name"]: tool for tool in contents.tools}
     for name, endpoint in contents.endpoints.items():
-        tools[name] = {**tools[name], "endpoint": _masked(endpoint)}
-        tools[name] |= contents.bodies.get(f"tool {name}", {})
-    return [
-        tools,
-        {p["name"]: p | contents.bodies.get(f"prompt {p['name']}", {}) for p in contents.prompts},
-        {r["uri"]: r | contents.bodies.get(f"resource {r['uri']}", {}) for r in contents.resources},
-        {template["uriTemplate"]: template for template in contents.templates},
-    ]
+        tools[name] = tools[name] | {"endpoint": _masked(endpoint)} | body_of("tool", name)
+    prompts = {
+        prompt["name"]: prompt | body_of("prompt", prompt["name"]) for prompt in contents.prompts
+    }
+    resources = {
+        resource["uri"]: resource | body_of("resource", resource["uri"])
+        for resource in contents.resources
+    }
+    templates = {template["uriTemplate"]: template for template in contents.templates}
+    return [tools, prompts, resources, templates]
 
 
 def _masked(endpoint: str) -> str:
@@ -133,27 +179,36 @@ def _masked(endpoint: str) -> str:
         return addresses.MASK
 
 
-def _walk(path: Path, before: Any, after: Any) -> Iterator[tuple[Path, Any, Any]]:
-    if path[-1:] == ("properties",) and _keyword(path):
-        before, after = ({} if side is _ABSENT else side for side in (before, after))
-    if isinstance(before, dict) and isinstance(after, dict) and _keyword(path) not in _OPAQUE:
+def _differences(path: Path, before: Any, after: Any) -> Iterator[tuple[Path, Any, Any]]:
+    """Yield the path and the two values of each place at which the two sides differ."""
+    keyword = _keyword(path)
+    if keyword == "properties":
+        # So that each parameter is a change of its own, also the first and the last.
+        before = {} if before is _ABSENT else before
+        after = {} if after is _ABSENT else after
+    if isinstance(before, dict) and isinstance(after, dict) and keyword not in _OPAQUE:
         for key in before | after:
-            yield from _walk((*path, key), before.get(key, _ABSENT), after.get(key, _ABSENT))
-    elif before is _ABSENT or after is _ABSENT:
+            yield from _differences((*path, key), before.get(key, _ABSENT), after.get(key, _ABSENT))
+    elif not _is_same(keyword, before, after):
         yield path, before, after
-    elif _keyword(path) in _SETS:
-        if _members(before) != _members(after):
-            yield path, before, after
-    elif _keyword(path) in _CONSTRAINTS and _keyword(path) not in _VALUES:
-        if canonical(unordered(before)) != canonical(unordered(after)):
-            yield path, before, after
-    elif canonical(before) != canonical(after):
-        yield path, before, after
+
+
+def _is_same(keyword: str | None, before: Any, after: Any) -> bool:
+    if before is _ABSENT or after is _ABSENT:
+        return False
+    if keyword in _SET_KEYWORDS:
+        return _as_set(before) == _as_set(after)
+    if keyword in _CONSTRAINTS and keyword not in _LITERAL_KEYWORDS:
+        return canonical(unordered(before)) == canonical(unordered(after))
+    return canonical(before) == canonical(after)
 
 
 def _keyword(path: Path) -> str | None:
-    """The schema keyword at this path. None for a name, as a parameter may be called "type"."""
-    if path[:1] not in (("inputSchema",), ("outputSchema",)):
+    """Find the schema keyword at which the path ends.
+
+    Returns None outside a schema, and for a name: a parameter may be called "type".
+    """
+    if not path or path[0] not in _SCHEMA_MEMBERS:
         return None
     keyword = None
     for step in path[1:]:
@@ -161,39 +216,49 @@ def _keyword(path: Path) -> str | None:
     return keyword
 
 
-def _members(value: Any) -> set[str]:
+def _as_set(value: Any) -> set[str]:
     if value is _ABSENT:
         return set()
-    return set(map(canonical, value if isinstance(value, list) else [value]))
+    items = value if isinstance(value, list) else [value]
+    return {canonical(item) for item in items}
 
 
 def _is_breaking(path: Path, before: Any, after: Any) -> bool:
     """Whether a valid call, or a reader of its result, could now fail."""
-    keyword = _keyword(path)
-    if not path or (path[0] in ("inputSchema", "outputSchema") and keyword is None):
-        wide, narrow = (after, before) if path[:1] == ("outputSchema",) else (before, after)
-        return after is _ABSENT or after is False or (wide is True and bool(narrow))
     if path == ("arguments",):
-        was, now = _prompt_arguments(before), _prompt_arguments(after)
-        return bool(was.keys() - now.keys()) or any(
-            now[name] > was.get(name, False) for name in now
-        )
-    if path[0] == "outputSchema":
-        return keyword in (*_SETS, *_CONSTRAINTS, "items") and _narrows(keyword, after, before)
+        return _breaks_prompt_arguments(before, after)
+    keyword = _keyword(path)
+    # Arguments break when their schema narrows, and results when theirs widens.
+    is_output = path[:1] == ("outputSchema",)
+    if not path or (path[0] in _SCHEMA_MEMBERS and keyword is None):
+        # A whole entry, a whole schema, or a named one such as a parameter's.
+        if after is _ABSENT or after is False:
+            return True
+        # The schema `true` allows any value.
+        if is_output:
+            return after is True and bool(before)
+        return before is True and bool(after)
+    if is_output:
+        is_relied_on = keyword in (*_SET_KEYWORDS, *_CONSTRAINTS, "items")
+        return is_relied_on and _narrows(keyword, after, before)
     return _narrows(keyword, before, after)
 
 
-def _offers_more(path: Path, tool: JsonObject, choices: Any) -> bool:
+def _widens_to_any_of(path: Path, old_tool: JsonObject, new_choices: Any) -> bool:
     """Whether a parameter's new anyOf has a place for all that it took before."""
-    if path[0] != "inputSchema" or not isinstance(choices, list):
+    if path[0] != "inputSchema" or not isinstance(new_choices, list):
         return False
-    schema = reduce(getitem, path[:-1], tool)
-    earlier = schema["anyOf"] if isinstance(schema.get("anyOf"), list) else [schema]
+    schema = old_tool
+    for key in path[:-1]:
+        schema = schema[key]
+    old_choices = schema["anyOf"] if isinstance(schema.get("anyOf"), list) else [schema]
+    return all(any(_accepts_all_of(new, old) for new in new_choices) for old in old_choices)
 
-    def fits(was: Any, now: Any) -> bool:
-        return not any(_is_breaking(*step) for step in _walk(("inputSchema", "items"), was, now))
 
-    return all(any(fits(was, now) for now in choices) for was in earlier)
+def _accepts_all_of(new_schema: Any, old_schema: Any) -> bool:
+    # Any path will do at which a schema for arguments may stand.
+    differences = _differences(("inputSchema", "items"), old_schema, new_schema)
+    return not any(_is_breaking(path, before, after) for path, before, after in differences)
 
 
 def _narrows(keyword: str | None, before: Any, after: Any) -> bool:
@@ -201,21 +266,35 @@ def _narrows(keyword: str | None, before: Any, after: Any) -> bool:
     if after is _ABSENT:
         return False
     if keyword == "required":
-        return not _members(after) <= _members(before)
+        return not _as_set(after) <= _as_set(before)
     if keyword in ("enum", "type", "anyOf"):
-        allowed = _members(after)
+        allowed = _as_set(after)
         if keyword == "type" and '"number"' in allowed:
             allowed.add('"integer"')
-        return before is _ABSENT or not _members(before) <= allowed
+        return before is _ABSENT or not _as_set(before) <= allowed
     if keyword in (*_LOWER_BOUNDS, *_UPPER_BOUNDS):
         if not all(isinstance(side, int | float) for side in (before, after)):
             return True
         return bool(after > before if keyword in _LOWER_BOUNDS else after < before)
-    if keyword in _FOR_THE_REST:
+    if keyword in _SCHEMAS_FOR_THE_REST:
         return after not in (True, {}) and before is not False
     return keyword in _CONSTRAINTS or (keyword == "uniqueItems" and after is True)
 
 
-def _prompt_arguments(arguments: Any) -> dict[str, bool]:
-    listed = arguments if isinstance(arguments, list) else []
-    return {str(a.get("name")): bool(a.get("required")) for a in listed if isinstance(a, dict)}
+def _breaks_prompt_arguments(before: Any, after: Any) -> bool:
+    """Whether a prompt has lost an argument, or requires one that it did not require."""
+    was_required = _is_required_by_name(before)
+    is_required = _is_required_by_name(after)
+    if was_required.keys() - is_required.keys():
+        return True
+    return any(is_required[name] and not was_required.get(name) for name in is_required)
+
+
+def _is_required_by_name(arguments: Any) -> dict[str, bool]:
+    if not isinstance(arguments, list):
+        return {}
+    return {
+        str(argument.get("name")): bool(argument.get("required"))
+        for argument in arguments
+        if isinstance(argument, dict)
+    }

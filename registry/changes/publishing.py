@@ -1,4 +1,7 @@
-"""Making a snapshot the one that agents see. Callers hold the portal's lock."""
+"""Publishing, holding and rejecting a bundle's snapshots. Agents see only the published one.
+
+Whoever calls these functions holds the portal's lock.
+"""
 
 from django.dispatch import Signal
 from django.utils import timezone
@@ -11,27 +14,29 @@ from registry.models.snapshots import digest_of
 from registry.models.webhooks import announce
 from registry.sources.base import Contents
 
-BATCH = 500
-
+BATCH_SIZE = 500
 
 # Sent with the snapshot, when it is held or should be tested again.
 snapshot_held = Signal()
 
 
 def settle(bundle: Bundle, contents: Contents | None, *, tests_again: bool) -> SyncJob.Status:
-    """Publishes or holds what a sync has found. None is whatever the last sync found."""
+    """Publish or hold what a sync has found.
+
+    `contents` is None if the server says that nothing has changed since the last sync.
+    """
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).first()
-    digest = digest_of(contents) if contents else held.digest if held else None
-    if held and held.digest == digest:
+    digest = digest_of(contents) if contents else None
+    if held and (contents is None or held.digest == digest):
         return _publish_or_hold(bundle, held, is_new=False, tests_again=tests_again)
-    # The server has moved on from it.
+    # The server no longer offers what was held.
     bundle.snapshots.filter(state=Snapshot.State.HELD).update(state=Snapshot.State.SUPERSEDED)
     decided = (Snapshot.State.PUBLISHED, Snapshot.State.REJECTED)
-    known = bundle.snapshots.filter(
+    already_decided = bundle.snapshots.filter(
         digest=digest, state__in=decided, pk__gte=bundle.published_id or 0
     )
-    if contents is None or known.exists():
-        rename_for_prefix(bundle)
+    if contents is None or already_decided.exists():
+        _rename_if_prefix_changed(bundle)
         return SyncJob.Status.UNCHANGED
     snapshot = Snapshot(bundle=bundle)
     snapshot.contents = contents
@@ -48,7 +53,7 @@ def _publish_or_hold(
     if bundle.publish == Bundle.Publish.AUTO or not bundle.published or not snapshot.changes:
         publish(bundle, snapshot)
         return SyncJob.Status.PUBLISHED
-    rename_for_prefix(bundle)
+    _rename_if_prefix_changed(bundle)
     if is_new:
         snapshot.state = Snapshot.State.HELD
         snapshot.save()
@@ -58,11 +63,13 @@ def _publish_or_hold(
 
 
 def announce_held(snapshot: Snapshot) -> None:
-    bundle_id, count = snapshot.bundle.bundle_id, len(snapshot.changes)
-    kind = "breaking " * snapshot.is_breaking
+    """Tell the webhooks that a change waits for review."""
+    bundle_id = snapshot.bundle.bundle_id
+    count = len(snapshot.changes)
+    change = "breaking change" if snapshot.is_breaking else "change"
     announce(
         "change.held",
-        f"A {kind}change of the bundle '{bundle_id}' waits for review (differences: {count}).",
+        f"A {change} of the bundle '{bundle_id}' waits for review (differences: {count}).",
         f"/review/{bundle_id}",
         bundleId=bundle_id,
         snapshotId=snapshot.pk,
@@ -76,7 +83,11 @@ def reject(snapshot: Snapshot) -> None:
 
 
 def publish(bundle: Bundle, snapshot: Snapshot) -> None:
-    """Publishing an older snapshot is a rollback: the next sync does not undo it."""
+    """Make the snapshot the one that agents see.
+
+    Publishing an older one is a rollback. The later ones are rejected, so that the next sync
+    does not undo it.
+    """
     PortalState.note_change()
     if snapshot.pk:
         bundle.snapshots.filter(pk__gt=snapshot.pk).update(state=Snapshot.State.REJECTED)
@@ -86,7 +97,7 @@ def publish(bundle: Bundle, snapshot: Snapshot) -> None:
     _expose(bundle, snapshot)
 
 
-def rename_for_prefix(bundle: Bundle) -> None:
+def _rename_if_prefix_changed(bundle: Bundle) -> None:
     tables = (bundle.tools, bundle.prompts)
     is_stale = any(rows.exclude(prefix=bundle.tool_name_prefix).exists() for rows in tables)
     if is_stale and bundle.published:
@@ -95,6 +106,7 @@ def rename_for_prefix(bundle: Bundle) -> None:
 
 
 def _expose(bundle: Bundle, snapshot: Snapshot) -> None:
+    """Bring the bundle's rows of tools and prompts into line with the snapshot."""
     contents = snapshot.contents
     _update_rows(Tool, bundle, contents.tools)
     _update_rows(Prompt, bundle, contents.prompts)
@@ -104,8 +116,10 @@ def _expose(bundle: Bundle, snapshot: Snapshot) -> None:
 
 
 def _update_rows(model: type[Tool | Prompt], bundle: Bundle, listed: list[JsonObject]) -> None:
+    """Create, update and retire rows. A retired row keeps its exposed name for its return."""
     prefix = bundle.tool_name_prefix
     table = model.objects.all()
+    # Names that were made with another prefix are given up, and assigned anew below.
     stale = table.filter(bundle=bundle).exclude(prefix=prefix)
     stale.exclude(retired_at=None).delete()
     stale.update(exposed_name=None, prefix=prefix)
@@ -113,7 +127,9 @@ def _update_rows(model: type[Tool | Prompt], bundle: Bundle, listed: list[JsonOb
     definitions = {definition["name"]: definition for definition in listed}
     rows = {row.name: row for row in table.filter(bundle=bundle)}
     unnamed = [name for name in definitions if name not in rows or not rows[name].exposed_name]
-    taken = set(filter(None, table.values_list("exposed_name", flat=True))) if unnamed else set()
+    taken: set[str] = set()
+    if unnamed:
+        taken = {name for name in table.values_list("exposed_name", flat=True) if name}
     assigned = names.assign_names(bundle.bundle_id, prefix, unnamed, taken)
 
     changed = []
@@ -121,17 +137,20 @@ def _update_rows(model: type[Tool | Prompt], bundle: Bundle, listed: list[JsonOb
         old = rows.pop(name, None)
         is_same = old and not old.retired_at and canonical(old.definition) == canonical(definition)
         if name in assigned or not is_same:
-            exposed_name = assigned.get(name) or (old and old.exposed_name) or None
+            old_exposed_name = old.exposed_name if old else None
+            exposed_name = assigned.get(name) or old_exposed_name
             row = model(bundle=bundle, name=name, exposed_name=exposed_name, prefix=prefix)
             row.define(definition)
             changed.append(row)
     table.bulk_create(
         changed,  # type: ignore[arg-type]
-        batch_size=BATCH,
+        batch_size=BATCH_SIZE,
         update_conflicts=True,
         unique_fields=["bundle", "name"],
         update_fields=model.defined_fields,
     )
-    gone = [row.pk for row in rows.values() if not row.retired_at]
-    for start in range(0, len(gone), BATCH):
-        table.filter(pk__in=gone[start : start + BATCH]).update(retired_at=timezone.now())
+    unlisted_ids = [row.pk for row in rows.values() if not row.retired_at]
+    for start in range(0, len(unlisted_ids), BATCH_SIZE):
+        table.filter(pk__in=unlisted_ids[start : start + BATCH_SIZE]).update(
+            retired_at=timezone.now()
+        )
