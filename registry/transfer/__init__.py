@@ -1,1 +1,1 @@
-"""Configuration in and out: the portal's own YAML, and the files of MCP clients."""
+"""Import and export of configuration: the portal's own YAML, and the files of MCP clients."""

@@ -1,4 +1,4 @@
-"""What a file asks for, whatever its format: members as the API takes them."""
+"""An entry: one bundle or route that a file asks for, in the API's terms, whatever the format."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from registry.lib.jsontext import JsonObject, to_text
 
 
 class BadEntry(Exception):
-    pass
+    """One entry cannot be imported. The file's other entries still are."""
 
 
 @dataclass
@@ -17,21 +17,25 @@ class Entry:
     kind: Literal["bundle", "route"]
     name: str
     members: JsonObject = field(default_factory=dict)
-    # The portal's own export says all, so what it leaves out is reset.
-    is_whole: bool = False
+    # The portal's own export is complete, so a member that it leaves out is reset.
+    is_from_export: bool = False
     warnings: list[str] = field(default_factory=list)
     error: str = ""
 
 
 def bundle_id_for(name: str) -> str:
+    """Make a legal bundle ID from a server's name, such as "io.github.acme/weather"."""
     if is_legal(name):
         return name
-    words = re.sub(r"[^A-Za-z0-9_]+", "-", name.rstrip("/").rpartition("/")[2]).strip("-_")
-    return (words if words[:1].isalpha() else f"server-{words}")[:60].rstrip("-")
+    last_part = name.rstrip("/").rpartition("/")[2]
+    slug = re.sub(r"[^A-Za-z0-9_]+", "-", last_part).strip("-_")
+    if not slug[:1].isalpha():
+        slug = f"server-{slug}"
+    return slug[:60].rstrip("-")
 
 
 def as_text(value: Any, what: str) -> str:
-    """People write a port or a flag without quotes."""
+    """Turn a scalar into text, since people write a port or a flag without quotes."""
     if isinstance(value, dict | list) or value is None:
         raise BadEntry(f"{what} must be text.")
     return value if isinstance(value, str) else to_text(value)

@@ -1,4 +1,4 @@
-"""Bundles and routes as YAML for git: in a fixed order, without defaults, and without secrets."""
+"""Exporting bundles and routes as YAML for git: in a fixed order, with no defaults or secrets."""
 
 import hashlib
 import re
@@ -13,22 +13,28 @@ from registry.lib import yamltext
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route
+from registry.secrets.redaction import Redactor
 from registry.transfer import tool_rows
 
 _SECRET_FLAG = re.compile(r"--?(?:[\w-]*[_-])?(?:key|pat|auth|pass)", re.IGNORECASE)
+_URL_WITH_USER_OR_QUERY = re.compile(r"://(?:[^/]*@|\S*\?.)")
 
 
 class _Placeholders:
-    """One variable for each secret. Where names would clash, none keeps the plain one."""
+    """Makes a placeholder such as ${env:SHOP_API_KEY} for each secret.
+
+    Where two secrets would get the same name, each gets a suffix.
+    """
 
     def __init__(self) -> None:
-        self._owners: defaultdict[str, set[str]] = defaultdict(set)
+        self._secrets_by_name: defaultdict[str, set[str]] = defaultdict(set)
 
     def __call__(self, *parts: object) -> str:
         name = re.sub(r"\W+", "_", "_".join(map(str, parts)), flags=re.ASCII).upper()
-        self._owners[name].add(owner := ascii(parts))
-        if len(self._owners[name]) > 1:
-            name += f"_{hashlib.sha256(owner.encode()).hexdigest()[:6].upper()}"
+        identity = ascii(parts)
+        self._secrets_by_name[name].add(identity)
+        if len(self._secrets_by_name[name]) > 1:
+            name += f"_{hashlib.sha256(identity.encode()).hexdigest()[:6].upper()}"
         return f"${{env:{name}}}"
 
 
@@ -38,83 +44,104 @@ def export() -> str:
         Route.objects.prefetch_related("selections__bundle"), key=attrgetter("route_key")
     )
     placeholder = _Placeholders()
-    # The first pass finds the clashes.
-    for _ in range(2):
-        document = {
-            "bundles": [_bundle(row, placeholder) for row in bundles],
-            "routes": [_route(row, placeholder) for row in routes],
+
+    def build_document() -> JsonObject:
+        return {
+            "bundles": [_export_bundle(row, placeholder) for row in bundles],
+            "routes": [_export_route(row, placeholder) for row in routes],
         }
-    return yamltext.dump(document)
+
+    # The first pass only finds the placeholders whose names clash.
+    build_document()
+    return yamltext.dump(build_document())
 
 
-def _writable(serializer: Any, row: Any, blank: Any) -> JsonObject:
-    """The members that differ from those of a new row. Teams are no part of an export."""
-    for name in [
-        name for name, each in serializer.fields.items() if each.read_only or name == "team"
-    ]:
-        del serializer.fields[name]
-    defaults = serializer.to_representation(blank)
+def _non_default_members(serializer: Any, row: Any, new_row: Any) -> JsonObject:
+    """Serialize the writable members that differ from a new row's. Teams are not exported."""
+    for name, field in list(serializer.fields.items()):
+        if field.read_only or name == "team":
+            del serializer.fields[name]
+    defaults = serializer.to_representation(new_row)
     members = serializer.to_representation(row).items()
     return {
         name: value for name, value in members if name not in defaults or value != defaults[name]
     }
 
 
-def _in_urls(members: JsonObject, owner: str, placeholder: _Placeholders) -> JsonObject:
+def _with_placeholders_in_urls(
+    members: JsonObject, owner: str, placeholder: _Placeholders
+) -> JsonObject:
+    """Replace each mask that the API has put into a URL with a numbered placeholder."""
     numbers = count(1)
 
-    def unmasked(url: str) -> str:
+    def replace_masks(url: str) -> str:
         return re.sub(re.escape(MASK), lambda mask: placeholder(owner, "url", next(numbers)), url)
 
-    found: JsonObject = {
-        k: unmasked(members[k]) for k in ("url", "baseUrl", "endpointUrl") if k in members
-    }
+    result = dict(members)
+    for name in ("url", "baseUrl", "endpointUrl"):
+        if name in members:
+            result[name] = replace_masks(members[name])
     if "endpoints" in members:
-        found["endpoints"] = {k: unmasked(url) for k, url in sorted(members["endpoints"].items())}
+        endpoints = sorted(members["endpoints"].items())
+        result["endpoints"] = {tool_name: replace_masks(url) for tool_name, url in endpoints}
     if "tools" in members:
-        found["tools"] = [t | {"endpoint": unmasked(t["endpoint"])} for t in members["tools"]]
-    return members | found
+        result["tools"] = [
+            tool | {"endpoint": replace_masks(tool["endpoint"])} for tool in members["tools"]
+        ]
+    return result
 
 
-def _bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
-    name = row.bundle_id
-    members = {"bundleId": name, "kind": row.kind} | _writable(
-        BundleSerializer(), row, Bundle(kind=row.kind)
-    )
-    for member in members.keys() & {"env", "headers"}:
-        members[member] = {key: placeholder(name, key) for key in sorted(members[member])}
+def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
+    bundle_id = row.bundle_id
+    members: JsonObject = {"bundleId": bundle_id, "kind": row.kind}
+    members |= _non_default_members(BundleSerializer(), row, Bundle(kind=row.kind))
+    for name in ("env", "headers"):
+        if name in members:
+            members[name] = {key: placeholder(bundle_id, key) for key in sorted(members[name])}
     if row.command:
-        members["command"] = _command(row, placeholder)
+        members["command"] = _export_command(row, placeholder)
     if row.api_key:
-        members["apiKey"] = placeholder(name, "api key")
+        members["apiKey"] = placeholder(bundle_id, "api key")
     if row.oauth_client_secret:
-        members["oauthClientSecret"] = placeholder(name, "client secret")
-    return _in_urls(members, name, placeholder) | tool_rows.written(row)
+        members["oauthClientSecret"] = placeholder(bundle_id, "client secret")
+    members = _with_placeholders_in_urls(members, bundle_id, placeholder)
+    return members | tool_rows.export_members(row)
 
 
-def _command(row: Bundle, placeholder: _Placeholders) -> list[str]:
-    """People do put tokens into arguments, such as after --api-key."""
-    redactor, words = row.spec().redactor, []
+def _export_command(row: Bundle, placeholder: _Placeholders) -> list[str]:
+    """Replace the arguments that may be secret. People do put tokens there, as after --api-key."""
+    redactor = row.spec().redactor
+    words = []
+    previous = ""
     for number, word in enumerate(row.command):
-        flag = row.command[number - 1] if number else ""
-        said = (
-            f"{flag}={word}" if flag[:1] == "-" and "=" not in flag and word[:2] != "--" else word
-        )
-        name, has_value, _ = said.partition("=")
-        is_secret = (
-            redactor.text(said) != said
-            or (has_value and _SECRET_FLAG.fullmatch(name))
-            or re.search(r"://(?:[^/]*@|\S*\?.)", word)
-        )
-        words.append(placeholder(row.bundle_id, "argument", number) if is_secret else word)
+        if _may_be_secret(word, previous, redactor):
+            words.append(placeholder(row.bundle_id, "argument", number))
+        else:
+            words.append(word)
+        previous = word
     return words
 
 
-def _route(row: Route, placeholder: _Placeholders) -> JsonObject:
+def _may_be_secret(word: str, previous: str, redactor: Redactor) -> bool:
+    # "--flag value" is judged as "--flag=value".
+    is_value_of_flag = (
+        previous.startswith("-") and "=" not in previous and not word.startswith("--")
+    )
+    argument = f"{previous}={word}" if is_value_of_flag else word
+    flag, has_value, _ = argument.partition("=")
+    return bool(
+        redactor.text(argument) != argument
+        or (has_value and _SECRET_FLAG.fullmatch(flag))
+        or _URL_WITH_USER_OR_QUERY.search(word)
+    )
+
+
+def _export_route(row: Route, placeholder: _Placeholders) -> JsonObject:
     serializer = RouteSerializer()
+    # Taken apart, since a new route cannot be asked for its bundles before it is saved.
     selections = serializer.fields["bundles"].to_representation(row.selected)
     del serializer.fields["bundles"]
-    members = _writable(serializer, row, Route()) | {"bundles": selections}
+    members = _non_default_members(serializer, row, Route()) | {"bundles": selections}
     if row.endpoint_key:
         members["endpointKey"] = placeholder(row.route_key, "endpoint_key")
-    return _in_urls(members, f"{row.route_key}_endpoint", placeholder)
+    return _with_placeholders_in_urls(members, f"{row.route_key}_endpoint", placeholder)

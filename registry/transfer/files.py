@@ -6,7 +6,7 @@ from registry.lib.documents import InvalidDocument, read_document
 
 
 class UnreadableFile(Exception):
-    pass
+    """Nothing can be imported from the file. The message says why."""
 
 
 def read(raw: bytes) -> Any:

@@ -1,4 +1,4 @@
-"""Applying a file's entries, each by itself, through the API's own rules."""
+"""Importing a file. Each entry is applied by itself, through the API's own rules."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -20,18 +20,22 @@ from registry.protocol import as_object
 from registry.transfer import files, tool_rows
 from registry.transfer.entries import BadEntry, Entry
 from registry.transfer.formats import entries_of
-from registry.transfer.placeholders import OWN_PLACEHOLDER, PLACEHOLDER, Filler
+from registry.transfer.placeholders import EXPORT_PLACEHOLDER, PLACEHOLDER, PlaceholderFiller
 
 OUTCOMES = ("created", "updated", "skipped")
+# A secret inside one of these cannot be left out, to be added later.
+_ADDRESS_MEMBERS = ("url", "baseUrl", "endpointUrl", "command", "endpoints")
 
 
 @dataclass
-class Line:
+class EntryResult:
     """What became of one entry."""
 
     entry: Entry
     outcome: str = "skipped"
+    # The placeholders that have no value.
     needed: list[str] = field(default_factory=list)
+    # Each is a severity, "warning" or "error", and a message.
     problems: list[tuple[str, str]] = field(default_factory=list)
 
     @property
@@ -39,98 +43,133 @@ class Line:
         return any(severity == "error" for severity, _ in self.problems)
 
 
-def as_json(lines: list[Line]) -> JsonObject:
-    def names(kind: str) -> JsonObject:
-        own = [line for line in lines if line.entry.kind == kind]
-        return {
-            each: [line.entry.name for line in own if line.outcome == each] for each in OUTCOMES
-        }
-
+def as_json(results: list[EntryResult]) -> JsonObject:
     problems = [
-        {"severity": severity, "name": line.entry.name, "message": message}
-        for line in lines
-        for severity, message in line.problems
+        {"severity": severity, "name": result.entry.name, "message": message}
+        for result in results
+        for severity, message in result.problems
     ]
-    return names("bundle") | {"routes": names("route"), "problems": problems}
+    return {
+        **_names_by_outcome(results, "bundle"),
+        "routes": _names_by_outcome(results, "route"),
+        "problems": problems,
+    }
+
+
+def _names_by_outcome(results: list[EntryResult], kind: str) -> JsonObject:
+    names: JsonObject = {outcome: [] for outcome in OUTCOMES}
+    for result in results:
+        if result.entry.kind == kind:
+            names[result.outcome].append(result.entry.name)
+    return names
 
 
 def import_file(
     raw: bytes, values: Mapping[str, str], author: Author, *, dry_run: bool
-) -> list[Line]:
-    """Raises UnreadableFile. `values` fills placeholders, by names such as "env:TOKEN"."""
-    lines = list(map(Line, entries_of(files.read(raw))))
+) -> list[EntryResult]:
+    """Create or update the file's bundles and routes. Raises UnreadableFile.
+
+    `values` fills placeholders, by names such as "env:TOKEN".
+    """
+    results = [EntryResult(entry) for entry in entries_of(files.read(raw))]
     with transaction.atomic():
         PortalState.lock()
-        for line in lines:
-            line.problems += [("warning", warning) for warning in line.entry.warnings]
+        for result in results:
+            result.problems += [("warning", warning) for warning in result.entry.warnings]
             try:
                 with transaction.atomic():
-                    _apply(line, values, author)
-                    transaction.set_rollback(line.outcome == "skipped")
+                    _apply(result, values, author)
+                    transaction.set_rollback(result.outcome == "skipped")
             except (BadEntry, ValidationError, ModelValidationError) as error:
-                line.problems.append(("error", storable(_described(error))))
+                result.problems.append(("error", storable(_message_of(error))))
         transaction.set_rollback(dry_run)
-    return lines
+    return results
 
 
-def _apply(line: Line, values: Mapping[str, str], author: Author) -> None:
-    entry = line.entry
+def _apply(result: EntryResult, values: Mapping[str, str], author: Author) -> None:
+    entry = result.entry
     if entry.error:
         raise BadEntry(entry.error)
-    is_bundle = entry.kind == "bundle"
-    rows: Any = Bundle.objects if is_bundle else Route.objects
-    stored = rows.filter(
-        **{"bundle_id" if is_bundle else "route_key": storable(entry.name)}
-    ).first()
-    if is_bundle and stored and not entry.is_whole and stored.kind != "mcp":
+    stored = _find_stored(entry)
+    if isinstance(stored, Bundle) and not entry.is_from_export and stored.kind != "mcp":
         raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
-    before = stored and _state(stored)
-    members = _filled(line, values, stored)
-    own = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members and is_bundle}
-    serializer_type = BundleSerializer if is_bundle else RouteSerializer
-    serializer = serializer_type(stored, data=members, partial=bool(stored) and not entry.is_whole)
-    serializer.is_valid(raise_exception=True)
-    row = serializer.save()
-    if is_bundle:
-        tool_rows.restore(row, own)
+    state_before = _state_of(stored) if stored else None
+    row = _save(entry, _filled_members(result, values, stored), stored)
     if stored is None:
-        line.outcome = "created"
+        result.outcome = "created"
         author.added(row)
-    elif _state(rows.get(pk=row.pk)) != before:
-        line.outcome = "updated"
+    elif _state_of(type(row).objects.get(pk=row.pk)) != state_before:
+        result.outcome = "updated"
         author.changed(row, "Changed")
 
 
-def _filled(line: Line, values: Mapping[str, str], stored: Any) -> JsonObject:
-    entry = line.entry
-    filler = Filler(values, OWN_PLACEHOLDER if entry.is_whole else PLACEHOLDER, stored)
-    members, line.needed = filler.fill(entry.members), list(dict.fromkeys(filler.needed))
-    for name in ("env", "headers") if entry.is_whole and isinstance(stored, Bundle) else ():
-        members[name] = dict.fromkeys(getattr(stored, name)) | as_object(members.get(name))
-    needs = f"{', '.join(f'${{{name}}}' for name in line.needed)} needs a value."
-    placed = [
-        members.get(name) for name in ("url", "baseUrl", "endpointUrl", "command", "endpoints")
-    ]
-    if line.needed and MASK in to_text(placed):
-        raise BadEntry(needs)
-    is_off = stored is None or not getattr(stored, "enabled", True)
-    if line.needed and entry.kind == "bundle" and is_off:
-        members["enabled"], needs = False, f"{needs} The bundle is disabled until it has one."
-    elif filler.has_supplied and entry.kind == "bundle":
+def _find_stored(entry: Entry) -> Bundle | Route | None:
+    name = storable(entry.name)
+    if entry.kind == "bundle":
+        return Bundle.objects.filter(bundle_id=name).first()
+    return Route.objects.filter(route_key=name).first()
+
+
+def _save(entry: Entry, members: JsonObject, stored: Any) -> Any:
+    is_partial = stored is not None and not entry.is_from_export
+    if entry.kind == "route":
+        return _validate_and_save(RouteSerializer(stored, data=members, partial=is_partial))
+    # The API does not know these members.
+    tool_members = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members}
+    bundle = _validate_and_save(BundleSerializer(stored, data=members, partial=is_partial))
+    tool_rows.import_members(bundle, tool_members)
+    return bundle
+
+
+def _validate_and_save(serializer: BundleSerializer | RouteSerializer) -> Any:
+    serializer.is_valid(raise_exception=True)
+    return serializer.save()
+
+
+def _filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) -> JsonObject:
+    """Fill the entry's placeholders, and add those that have no value to the result."""
+    entry = result.entry
+    pattern = EXPORT_PLACEHOLDER if entry.is_from_export else PLACEHOLDER
+    filler = PlaceholderFiller(values, pattern, stored)
+    members = filler.fill(entry.members)
+    result.needed = list(dict.fromkeys(filler.needed))
+    if entry.is_from_export and isinstance(stored, Bundle):
+        for name in ("env", "headers"):
+            # The API merges these, and removes only the names that are null.
+            removals = dict.fromkeys(getattr(stored, name))
+            members[name] = removals | as_object(members.get(name))
+
+    is_bundle = entry.kind == "bundle"
+    if result.needed:
+        placeholders = ", ".join(f"${{{name}}}" for name in result.needed)
+        message = f"{placeholders} needs a value."
+        if MASK in to_text([members.get(name) for name in _ADDRESS_MEMBERS]):
+            raise BadEntry(message)
+        if is_bundle and (stored is None or not stored.enabled):
+            members["enabled"] = False
+            message += " The bundle is disabled until it has one."
+        result.problems.append(("warning", message))
+    if is_bundle and filler.has_new_secret:
         members.setdefault("enabled", True)
-    line.problems += [("warning", needs)] * bool(line.needed)
     return members
 
 
-def _state(row: Bundle | Route) -> list[object]:
-    """With its secrets, since a new secret is a change too."""
-    columns = [getattr(row, each.attname) for each in row._meta.fields if each.editable]
+def _state_of(row: Bundle | Route) -> list[object]:
+    """Collect all that an import can change, for comparing. A new secret is a change too."""
+    columns = [getattr(row, column.attname) for column in row._meta.fields if column.editable]
     if isinstance(row, Bundle):
-        return [*map(deepcopy, columns), tool_rows.written(row)]
-    return [*columns, [(s.bundle_id, s.allow, s.deny, s.overrides) for s in row.selections.all()]]
+        return [*deepcopy(columns), tool_rows.export_members(row)]
+    selections = [
+        (selection.bundle_id, selection.allow, selection.deny, selection.overrides)
+        for selection in row.selections.all()
+    ]
+    return [*columns, selections]
 
 
-def _described(error: Exception) -> str:
+def _message_of(error: Exception) -> str:
     if isinstance(error, ModelValidationError):
-        return " ".join(messages({camel_case(k): v for k, v in error.message_dict.items()}))
-    return " ".join(messages(error.detail)) if isinstance(error, ValidationError) else str(error)
+        by_member = {camel_case(name): texts for name, texts in error.message_dict.items()}
+        return " ".join(messages(by_member))
+    if isinstance(error, ValidationError):
+        return " ".join(messages(error.detail))
+    return str(error)

@@ -1,4 +1,4 @@
-"""${input:token} and its kin, in the members that can hold a secret."""
+"""Filling placeholders such as ${input:token}, in the members that can hold a secret."""
 
 import re
 from collections.abc import Mapping
@@ -9,80 +9,110 @@ from registry.lib.jsontext import JsonObject
 
 PLACEHOLDER = re.compile(r"\$\{([^{}]+)\}")
 # The export writes only these, so that a shell's own ${NAME} in a command stays as it is.
-OWN_PLACEHOLDER = re.compile(r"\$\{(env:\w+)\}")
+EXPORT_PLACEHOLDER = re.compile(r"\$\{(env:\w+)\}")
 
 
 def environment_values(environment: Mapping[str, str]) -> dict[str, str]:
-    filled = {name: value for name, value in environment.items() if value}
-    return filled | {f"env:{name}": value for name, value in filled.items()}
+    """Offer each variable that is not empty as both ${NAME} and ${env:NAME}."""
+    values = {name: value for name, value in environment.items() if value}
+    return values | {f"env:{name}": value for name, value in values.items()}
 
 
-class Filler:
-    """What has no value keeps the stored secret. With none stored either, it is `needed`."""
+class PlaceholderFiller:
+    """Fills the placeholders of one entry.
+
+    A placeholder with no value keeps the secret of the stored bundle or route. If none is stored
+    either, its name is added to `needed`.
+    """
 
     def __init__(self, values: Mapping[str, str], pattern: re.Pattern[str], stored: Any) -> None:
-        self._values, self._pattern, self._stored = values, pattern, stored
+        self._values = values
+        self._pattern = pattern
+        self._stored = stored
         self.needed: list[str] = []
-        # Whether a secret has come that the stored row lacked.
-        self.has_supplied = False
+        # Whether a placeholder has supplied a secret that the stored row lacked.
+        self.has_new_secret = False
 
     def fill(self, members: JsonObject) -> JsonObject:
-        """A secret that is needed is left out. In a URL or a command it leaves a mask."""
+        """Return the members filled. A needed secret is None, or a mask in a URL or a command."""
         filled = dict(members)
         for name, column in (("apiKey", "api_key"), ("endpointKey", "endpoint_key")):
             if name in members:
-                filled[name] = self._secret(members[name], getattr(self._stored, column, ""))
+                filled[name] = self._fill_secret(members[name], getattr(self._stored, column, ""))
         for name in ("env", "headers"):
-            if isinstance(values := members.get(name), dict):
-                known = getattr(self._stored, name, {})
-                filled[name] = {k: self._secret(v, known.get(k)) for k, v in values.items()}
+            if isinstance(members.get(name), dict):
+                stored = getattr(self._stored, name, {})
+                filled[name] = {
+                    key: self._fill_secret(value, stored.get(key))
+                    for key, value in members[name].items()
+                }
         for name in ("url", "baseUrl", "endpointUrl", "endpoints", "tools"):
             if name in members:
-                filled[name] = self._urls(members[name], is_url=name != "tools")
-        if isinstance(command := members.get("command"), list):
-            known = getattr(self._stored, "command", [])
-            kept = known if len(known) == len(command) else [MASK] * len(command)
-            filled["command"] = list(map(self._argument, command, kept))
+                filled[name] = self._fill_urls(members[name], is_url=name != "tools")
+        if isinstance(members.get("command"), list):
+            filled["command"] = self._fill_command(members["command"])
         return filled
 
-    def _try(self, text: str) -> tuple[str, list[str]]:
-        """The text, and the names that have no value."""
-        lacking = []
+    def _substitute(self, text: str) -> tuple[str, list[str]]:
+        """Return the filled text, and the names that have no value. Those leave a mask in it."""
+        missing = []
 
-        def one(found: re.Match[str]) -> str:
-            name, has_default, default = found[1].partition(":-")
-            if self._values.get(name) or has_default:
-                return self._values.get(name) or default
-            lacking.append(name)
+        def value_of(match: re.Match[str]) -> str:
+            # As in a shell: ${NAME:-default}.
+            name, has_default, default = match[1].partition(":-")
+            if value := self._values.get(name):
+                return value
+            if has_default:
+                return default
+            missing.append(name)
             return MASK
 
-        return self._pattern.sub(one, text), lacking
+        return self._pattern.sub(value_of, text), missing
 
-    def _secret(self, value: Any, stored: str | None) -> Any:
+    def _fill_secret(self, value: Any, stored: str | None) -> Any:
         if not isinstance(value, str):
             return value
-        text, lacking = self._try(value)
-        self.has_supplied |= not lacking and not stored and text != value
-        self.needed += [] if stored else lacking
-        return (MASK if stored else None) if lacking else text
+        text, missing = self._substitute(value)
+        if missing and stored:
+            # As in the API, a mask keeps what is stored.
+            return MASK
+        if missing:
+            self.needed += missing
+            return None
+        if text != value and not stored:
+            self.has_new_secret = True
+        return text
 
-    def _argument(self, value: Any, stored: str) -> Any:
+    def _fill_command(self, command: list[Any]) -> list[Any]:
+        stored_command = getattr(self._stored, "command", [])
+        if len(stored_command) != len(command):
+            # Its arguments cannot be matched with these, so none of them is kept.
+            stored_command = [MASK] * len(command)
+        return [
+            self._fill_argument(argument, stored)
+            for argument, stored in zip(command, stored_command, strict=True)
+        ]
+
+    def _fill_argument(self, value: Any, stored: str) -> Any:
         if not isinstance(value, str):
             return value
-        text, lacking = self._try(value)
-        self.needed += lacking if stored == MASK else []
-        return stored if lacking else text
+        text, missing = self._substitute(value)
+        if stored == MASK:
+            self.needed += missing
+        return stored if missing else text
 
-    def _urls(self, value: Any, *, is_url: bool) -> Any:
+    def _fill_urls(self, value: Any, *, is_url: bool) -> Any:
+        """Fill a URL, a mapping of URLs, or the "endpoint" of each object in a list."""
         if isinstance(value, list):
-            return [self._urls(each, is_url=False) for each in value]
+            return [self._fill_urls(item, is_url=False) for item in value]
         if isinstance(value, dict):
             return {
-                key: self._urls(each, is_url=True) if is_url or key == "endpoint" else each
-                for key, each in value.items()
+                key: self._fill_urls(item, is_url=True) if is_url or key == "endpoint" else item
+                for key, item in value.items()
             }
         if not (is_url and isinstance(value, str)):
             return value
-        text, lacking = self._try(value)
-        self.needed += [] if self._stored else lacking
+        text, missing = self._substitute(value)
+        if not self._stored:
+            self.needed += missing
         return text

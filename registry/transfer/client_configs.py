@@ -1,4 +1,4 @@
-"""A server as Claude, Cursor, Windsurf, Cline and VS Code configure it."""
+"""Reading a server as Claude, Cursor, Windsurf, Cline and VS Code configure it."""
 
 import shlex
 from typing import Any
@@ -18,31 +18,42 @@ _UNSUPPORTED = {
 
 
 def is_server(value: Any) -> bool:
-    return isinstance(value, dict) and any(
-        isinstance(value.get(key), str | list) for key in ("command", *URL_KEYS)
-    )
+    if not isinstance(value, dict):
+        return False
+    return any(isinstance(value.get(key), str | list) for key in ("command", *URL_KEYS))
 
 
 def fill(entry: Entry, server: Any) -> None:
+    """Set the entry's members from the server's configuration."""
     if not is_server(server):
         raise BadEntry("It has neither a command nor a url.")
     entry.warnings += [warning for key, warning in _UNSUPPORTED.items() if server.get(key)]
     if isinstance(server.get("disabled"), bool):
         entry.members["enabled"] = not server["disabled"]
     if server.get("command"):
-        process = {"transport": "stdio", "command": _command(server), "url": None}
-        entry.members |= process | {"env": _mapping(server, "env")}
-        return
+        entry.members |= {
+            "transport": "stdio",
+            "command": _command(server),
+            "url": None,
+            "env": _mapping(server, "env"),
+        }
+    else:
+        url = next((server[key] for key in URL_KEYS if server.get(key)), "")
+        entry.members |= {"transport": _transport(server), "url": url, "command": None}
+        entry.members["headers"] = _mapping(server, "headers")
+
+
+def _transport(server: JsonObject) -> str:
     stated = str(server.get("type") or server.get("transportType") or server.get("transport") or "")
-    if (transport := _TRANSPORTS.get(stated.lower().replace("-", "").replace("_", ""))) is None:
+    normalized = stated.lower().replace("-", "").replace("_", "")
+    if normalized not in _TRANSPORTS:
         raise BadEntry(f"Its type {stated[:40]!r} is not a transport for a URL.")
-    url = next((server[key] for key in URL_KEYS if server.get(key)), "")
-    entry.members |= {"transport": transport, "url": url, "command": None}
-    entry.members["headers"] = _mapping(server, "headers")
+    return _TRANSPORTS[normalized]
 
 
 def _command(server: JsonObject) -> list[str]:
-    command, arguments = server["command"], server.get("args") or []
+    command = server["command"]
+    arguments = server.get("args") or []
     if not isinstance(arguments, list):
         raise BadEntry("Its args must be a list.")
     if isinstance(command, str):
@@ -54,10 +65,17 @@ def _command(server: JsonObject) -> list[str]:
             raise BadEntry(f"Its command cannot be split: {error}.") from None
     words = [as_text(word, "Each argument") for word in (*command, *arguments)]
     # Windows needs this in front of npx, and no other system has it.
-    return words[2:] if [word.lower() for word in words[:2]] == ["cmd", "/c"] else words
+    if [word.lower() for word in words[:2]] == ["cmd", "/c"]:
+        return words[2:]
+    return words
 
 
 def _mapping(server: JsonObject, key: str) -> dict[str, str]:
-    if not isinstance(values := server.get(key) or {}, dict):
+    values = server.get(key) or {}
+    if not isinstance(values, dict):
         raise BadEntry(f"Its {key} must be an object.")
-    return {k: as_text(v, f"The value of {k}") for k, v in values.items() if v is not None}
+    return {
+        name: as_text(value, f"The value of {name}")
+        for name, value in values.items()
+        if value is not None
+    }
