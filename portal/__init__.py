@@ -1,0 +1,1 @@
+"""The portal as a whole: its settings, its server, its command line and its own pages."""

@@ -1,4 +1,4 @@
-"""Users, and the OAuth clients that may act for them."""
+"""The admin's pages for users, and for the OAuth clients that may act for them."""
 
 from importlib import import_module
 from typing import Any
@@ -16,18 +16,25 @@ from registry.admin.base import PortalAdmin
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.models import PortalState
 
-# What the libraries register on being imported is replaced below, or of no use here.
-for _app in ("allauth.account", "allauth.socialaccount", "oauth2_provider"):
-    import_module(f"{_app}.admin")
-    for _model in apps.get_app_config(_app.rpartition(".")[2]).get_models():
-        if admin.site.is_registered(_model):
-            admin.site.unregister(_model)
-admin.site.unregister([Group, User])
+
+def _unregister_library_models() -> None:
+    """Remove what the libraries register. It is either replaced below or of no use here."""
+    for label in ("account", "socialaccount", "oauth2_provider"):
+        app = apps.get_app_config(label)
+        # Django has not imported it yet, and it registers its models on being imported.
+        import_module(f"{app.name}.admin")
+        for model in app.get_models():
+            if admin.site.is_registered(model):
+                admin.site.unregister(model)
+    admin.site.unregister([Group, User])
+
+
+_unregister_library_models()
 
 
 @admin.register(User)
 class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
-    """Django's groups and per-model permissions grant nothing here, so they are not offered."""
+    """Users, without Django's groups and per-model permissions, which grant nothing here."""
 
     list_display = ["username", "email", "is_superuser", "is_active", "last_login"]
     list_filter = ["is_superuser", "is_active"]
@@ -49,6 +56,8 @@ class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
 
 
 class ClientForm(ModelForm[Any]):
+    """Makes a new client a public one that uses the authorization code flow."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk is None:
@@ -58,7 +67,7 @@ class ClientForm(ModelForm[Any]):
 
 @admin.register(Application)
 class ClientAdmin(PortalAdmin):
-    """Most clients register themselves. Deleting one revokes its tokens."""
+    """OAuth clients. Most register themselves. Deleting one revokes its tokens."""
 
     form = ClientForm
     fields = ["name", "client_id", "redirect_uris"]

@@ -1,3 +1,5 @@
+"""The admin site: who may enter it, and the order of its index."""
+
 from typing import Any
 
 from django.contrib import admin
@@ -23,13 +25,14 @@ class PortalAdminSite(admin.AdminSite):
     site_url = reverse_lazy("home")  # type: ignore[assignment]
 
     def has_permission(self, request: HttpRequest) -> bool:
-        """Editing a bundle can run a command, so staff status is not enough."""
+        """Let only admins in. Editing a bundle can run a command, so being staff is not enough."""
         caller = caller_of_user(request.user)
         return caller is not None and caller.is_admin
 
     def login(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
+        """Send the visitor to the portal's own sign-in page."""
         if request.user.is_authenticated and not self.has_permission(request):
             raise PermissionDenied
         return redirect_to_login(request.GET.get(REDIRECT_FIELD_NAME) or reverse("admin:index"))

@@ -1,3 +1,5 @@
+"""The portal's Django app, and its replacement for Django's admin app."""
+
 from django.apps import AppConfig
 from django.contrib.admin import apps as admin_apps
 
@@ -8,6 +10,7 @@ class PortalConfig(AppConfig):
     name = "portal"
 
     def ready(self) -> None:
+        # These need Django to be set up. The first two register the Celery app and receivers.
         import portal.celery
         import portal.signin.events  # noqa: F401
         from registry.directory.live import live

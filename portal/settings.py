@@ -1,4 +1,4 @@
-"""Django's settings, derived from the few of docs/settings.md."""
+"""Django's settings, derived from the environment variables of docs/settings.md."""
 
 import os
 import sys
@@ -10,7 +10,9 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 from csp.constants import NONE, SELF
 
-from portal.config import DEFAULT_URL, read_config
+from portal.config import read_config
+from portal.config.network import DEFAULT_URL
+from portal.config.storage import SQLITE_FILE
 from registry.lib import limits
 from registry.protocol import IDENTITY
 
@@ -31,9 +33,12 @@ EMBEDDINGS = _config.embeddings
 REPLICA_ADDRESS = _config.replica_address
 TRUSTED_PROXIES = _config.trusted_proxies
 LOGS_AS_JSON = _config.log_format == "json"
-LIVE_LOG_LEVEL = (_config.log_level or ("info" if LOGS_AS_JSON else "")).upper()
-EXPORTS_TRACES = any(
-    os.environ.get(f"OTEL_EXPORTER_OTLP{kind}_ENDPOINT") for kind in ("", "_TRACES")
+# From which level the live log is printed too. Empty for not at all.
+_default_log_level = "info" if LOGS_AS_JSON else ""
+LIVE_LOG_LEVEL = (_config.log_level or _default_log_level).upper()
+EXPORTS_TRACES = bool(
+    os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 )
 
 SECRET_KEY = _config.secret_key
@@ -48,18 +53,16 @@ SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _public.path or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 # portal.server.middleware treats each request as one to the public URL, so none is redirected.
 SECURE_SSL_REDIRECT = _public.scheme == "https"
-SECURE_HSTS_SECONDS = 365 * 86_400 * SECURE_SSL_REDIRECT
+SECURE_HSTS_SECONDS = 365 * 86_400 if SECURE_SSL_REDIRECT else 0
 SILENCED_SYSTEM_CHECKS = [
     # HSTS for subdomains, and its preloading, are decisions for the domain's owner.
     "security.W005",
     "security.W021",
-    # Native clients redirect to http on loopback. portal.oauth.rules refuses it elsewhere.
+    # Native clients redirect to http on loopback. portal.oauth.validator refuses it elsewhere.
     "oauth2_provider.W008",
 ]
 
 INSTALLED_APPS = [
-    # Importing daphne installs Twisted's reactor, which only runserver wants done for it.
-    *(["daphne"] if "runserver" in sys.argv else []),
     "portal.apps.PortalConfig",
     "portal.apps.PortalAdminConfig",
     "testbench",
@@ -82,6 +85,10 @@ INSTALLED_APPS = [
     "drf_spectacular",
     "drf_spectacular_sidecar",
 ]
+# Importing daphne installs Twisted's reactor, which only runserver wants done for it.
+if "runserver" in sys.argv:
+    INSTALLED_APPS.insert(0, "daphne")
+
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -134,7 +141,7 @@ CONTENT_SECURITY_POLICY = {
 
 _sqlite = {
     "ENGINE": "django.db.backends.sqlite3",
-    "NAME": DATA_DIR / "portal.sqlite3",
+    "NAME": DATA_DIR / SQLITE_FILE,
     "OPTIONS": {
         # A transaction that starts by reading could not wait for the write lock.
         "transaction_mode": "IMMEDIATE",
@@ -162,27 +169,20 @@ DATA_UPLOAD_MAX_NUMBER_FILES = limits.TOOLS_PER_BUNDLE
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost"
 # Portals with different databases can share one Redis.
 REDIS_PREFIX = f"toolwharf:{_config.database.get('NAME')}:"
-CELERY_BROKER_TRANSPORT_OPTIONS = (
-    {"polling_interval": 0.02}
-    if IS_EMBEDDED
-    else {"global_keyprefix": REDIS_PREFIX, "socket_connect_timeout": 2, "max_retries": 0}
-)
+_memory_options = {"polling_interval": 0.02}
+_redis_options = {"global_keyprefix": REDIS_PREFIX, "socket_connect_timeout": 2, "max_retries": 0}
+CELERY_BROKER_TRANSPORT_OPTIONS = _memory_options if IS_EMBEDDED else _redis_options
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 
-# The embedded mode is one process, and has nobody to tell.
-CHANNEL_LAYERS = (
-    {}
-    if IS_EMBEDDED
-    else {
-        "default": {
-            "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
-            "CONFIG": {"hosts": [REDIS_URL], "prefix": REDIS_PREFIX},
-        }
-    }
-)
+_redis_layer = {
+    "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+    "CONFIG": {"hosts": [REDIS_URL], "prefix": REDIS_PREFIX},
+}
+# The embedded mode is one process, so it needs no channel layer.
+CHANNEL_LAYERS = {} if IS_EMBEDDED else {"default": _redis_layer}
 
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "home"
@@ -201,7 +201,7 @@ SOCIALACCOUNT_ADAPTER = "portal.signin.oidc.SocialAdapter"
 SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
 
 OAUTH2_PROVIDER = {
-    "OAUTH2_VALIDATOR_CLASS": "portal.oauth.rules.Validator",
+    "OAUTH2_VALIDATOR_CLASS": "portal.oauth.validator.Validator",
     "OIDC_ISS_ENDPOINT": _config.public_url,
     "SCOPES": {"mcp": "Use MCP tools"},
     "ACCESS_TOKEN_EXPIRE_SECONDS": 3600,
@@ -213,20 +213,23 @@ OAUTH2_PROVIDER = {
     "OAUTH2_RESPONSE_TYPES_SUPPORTED": ["code"],
     "OAUTH2_GRANT_TYPES_SUPPORTED": ["authorization_code", "refresh_token"],
     "OAUTH2_TOKEN_ENDPOINT_AUTH_METHODS_SUPPORTED": [
-        *("none", "client_secret_post", "client_secret_basic")
+        "none",
+        "client_secret_post",
+        "client_secret_basic",
     ],
     "DCR_ENABLED": True,
     "DCR_REGISTRATION_PERMISSION_CLASSES": ["oauth2_provider.dcr.AllowAllDCRPermission"],
     "CIMD_ENABLED": True,
-    "CIMD_METADATA_FETCHER": "portal.oauth.clients.DocumentFetcher",
-    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["portal.oauth.clients.OnlyAtConsent"],
-    **{
-        f"COMPLIANT_BCP_RFC9700_{rule}": True
-        for rule in (
-            *("IMPLICIT_GRANT", "PASSWORD_GRANT", "PKCE_METHOD", "PKCE_REQUIRED", "REFRESH_TOKEN"),
-            *("ACCESS_TOKEN_TRANSPORT", "AUTHZ_RESPONSE_ISS", "TOKEN_STORAGE"),
-        )
-    },
+    "CIMD_METADATA_FETCHER": "portal.oauth.client_documents.DocumentFetcher",
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["portal.oauth.client_documents.OnlyAtConsent"],
+    "COMPLIANT_BCP_RFC9700_IMPLICIT_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PASSWORD_GRANT": True,
+    "COMPLIANT_BCP_RFC9700_PKCE_METHOD": True,
+    "COMPLIANT_BCP_RFC9700_PKCE_REQUIRED": True,
+    "COMPLIANT_BCP_RFC9700_REFRESH_TOKEN": True,
+    "COMPLIANT_BCP_RFC9700_ACCESS_TOKEN_TRANSPORT": True,
+    "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
+    "COMPLIANT_BCP_RFC9700_TOKEN_STORAGE": True,
 }
 
 USE_I18N = False

@@ -1,3 +1,5 @@
+"""The portal's Celery task, which deletes expired tokens, sessions and unused OAuth clients."""
+
 from datetime import timedelta
 
 from celery import shared_task
@@ -13,6 +15,8 @@ UNUSED_CLIENTS_KEPT = timedelta(days=90)
 def prune() -> None:
     clear_expired()
     Session.objects.filter(expire_date__lt=timezone.now()).delete()
-    Application.objects.exclude(registration_source=Application.RegistrationSource.MANUAL).filter(
-        refreshtoken=None, grant=None, updated__lt=timezone.now() - UNUSED_CLIENTS_KEPT
-    ).delete()
+    self_registered = Application.objects.exclude(
+        registration_source=Application.RegistrationSource.MANUAL
+    )
+    unused = self_registered.filter(refreshtoken=None, grant=None)
+    unused.filter(updated__lt=timezone.now() - UNUSED_CLIENTS_KEPT).delete()

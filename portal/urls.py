@@ -1,3 +1,5 @@
+"""Every URL that Django serves. MCP and websockets are routed in portal.server.application."""
+
 from django.contrib import admin
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path, re_path
@@ -5,8 +7,9 @@ from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.telemetry.live_log.api import LogView
 from portal.pages import account, audit_trail, change_review, connect, importing, why
+from portal.pages.api_docs import api_docs
 from portal.pages.home import home
-from portal.server import views
+from portal.server import errors, probes
 from portal.signin import invitations, links, oidc
 from portal.signin.passwords import SignInView
 from registry.api.urls import with_optional_slash
@@ -19,9 +22,9 @@ urlpatterns = [
     path("review/<str:bundle_id>/<int:snapshot_id>", change_review.review, name="snapshot"),
     *with_optional_slash("import", importing.import_page, "import"),
     *with_optional_slash("why", why.why, "why"),
-    *with_optional_slash("health", views.health),
-    *with_optional_slash("ready", views.ready),
-    *with_optional_slash("metrics", views.metrics),
+    *with_optional_slash("health", probes.health),
+    *with_optional_slash("ready", probes.ready),
+    *with_optional_slash("metrics", probes.metrics),
     *with_optional_slash("audit", audit_trail.audit, "audit"),
     *with_optional_slash("login", SignInView.as_view(), "login"),
     # allauth finds these two under their names.
@@ -44,8 +47,8 @@ urlpatterns = [
     *with_optional_slash("api/logs", LogView.as_view()),
     path("api/", include("testbench.api.urls")),
     *with_optional_slash("api/schema", SpectacularJSONAPIView.as_view(), "api-schema"),
-    *with_optional_slash("api/docs", views.api_docs, "api-docs"),
-    re_path("^api/", views.unknown_api_url),
+    *with_optional_slash("api/docs", api_docs, "api-docs"),
+    re_path("^api/", errors.unknown_api_url),
 ]
 
-handler500 = views.server_error
+handler500 = errors.server_error

@@ -1,4 +1,4 @@
-"""The portal in production mode, with every service started here. See scripts/stack."""
+"""Running the portal in production mode, with every service started here. See scripts/stack."""
 
 import argparse
 import os
@@ -11,15 +11,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from portal.config import data_dir, prepare_data_dir
+from portal.config.storage import data_dir, prepare_data_dir
 from registry.lib.environment import StartError, read_secret
 from scripts import services
 
 TOOLWHARF = [sys.executable, "-m", "portal"]
+# A job that is cut short goes back to the queue, so the worker is not given long.
 WORKER_STOP_SECONDS = 2
 
 
 def services_dir(data: Path) -> Path:
+    """Find the folder in which PostgreSQL and Redis keep their files."""
     if not services.IS_ROOT:
         return data / "stack"
     # PostgreSQL runs as `nobody`, who cannot enter root's data folder.
@@ -45,15 +47,24 @@ def worker(env: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
 
 def write_env_file(path: Path, settings: dict[str, str]) -> None:
     path.touch(mode=0o600)
-    path.write_text(
-        "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
-    )
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()]
+    path.write_text("".join(lines))
+
+
+def environment_with(settings: dict[str, str]) -> dict[str, str]:
+    """Add the settings to this process's environment, in place of any NAME or NAME_FILE there."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name.removesuffix("_FILE") not in settings
+    }
+    return inherited | settings
 
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("scripts/stack", add_help=False, allow_abbrev=False)
     parser.add_argument("--restore", metavar="FILE")
-    own, arguments = parser.parse_known_args(arguments)
+    options, serve_arguments = parser.parse_known_args(arguments)
     # Until the server runs, either signal unwinds the stack below.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     data = data_dir(os.environ)
@@ -72,21 +83,22 @@ def main(arguments: list[str]) -> int:
             f"To run other toolwharf commands on this stack: . {shlex.quote(str(data))}/stack.env",
             flush=True,
         )
-        env = {k: v for k, v in os.environ.items() if k.removesuffix("_FILE") not in settings}
-        env |= settings
-        if own.restore and subprocess.call([*TOOLWHARF, "restore", own.restore], env=env):
-            return 1
+        env = environment_with(settings)
+        if options.restore:
+            exit_code = subprocess.call([*TOOLWHARF, "restore", options.restore], env=env)
+            if exit_code != 0:
+                return 1
         celery = stack.enter_context(worker(env))
-        command = [*TOOLWHARF, "serve", "--server", "daphne", *arguments]
+        command = [*TOOLWHARF, "serve", "--server", "daphne", *serve_arguments]
         server = subprocess.Popen(command, env=env, start_new_session=True)
 
-        def pass_on(signum: int, frame: object) -> None:
+        def forward_signal(signum: int, frame: object) -> None:
             server.send_signal(signum)
             celery.terminate()
 
         for signum in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(signum, pass_on)
-        signal.signal(signal.SIGHUP, lambda _, frame: pass_on(signal.SIGINT, frame))
+            signal.signal(signum, forward_signal)
+        signal.signal(signal.SIGHUP, lambda _, frame: forward_signal(signal.SIGINT, frame))
         return server.wait()
 
 
@@ -96,4 +108,4 @@ if __name__ == "__main__":
     except (StartError, services.Unavailable) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)

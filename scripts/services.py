@@ -26,13 +26,14 @@ import redis
 DATABASES = ("postgresql=18", "pgvector>=0.8", "redis-server=8")
 NGINX = ("nginx>=1.28",)
 NODE = ("nodejs=22",)
+# Enough for PostgreSQL to recover from a crash on a slow disk.
 START_SECONDS = 60
 
 IS_ROOT = os.geteuid() == 0
 
 
 class Unavailable(Exception):
-    pass
+    """A service could not be installed or started."""
 
 
 def cache_dir() -> Path:
@@ -41,8 +42,9 @@ def cache_dir() -> Path:
 
 
 def installed(name: str, identity: object, install: Callable[[Path], object]) -> Path:
-    """A cache folder that install() fills once, even if several processes ask together."""
-    folder = cache_dir() / f"{name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}"
+    """Return a cache folder that install() fills once, even if several processes ask together."""
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:8]
+    folder = cache_dir() / f"{name}-{digest}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -55,7 +57,8 @@ def installed(name: str, identity: object, install: Callable[[Path], object]) ->
 
 
 def programs(specs: tuple[str, ...]) -> Path:
-    """The bin folder of an environment with these packages."""
+    """Install these packages, unless they are cached, and return their bin folder."""
+    # Imported here, since it is optional: only the extras `stack` and `dev` have it.
     import rattler
 
     async def install(prefix: Path) -> None:
@@ -82,8 +85,9 @@ def free_port() -> int:
 
 @contextmanager
 def running(
-    command: list[Any], log: Path, is_ready: Callable[[], object], stop: int, **options: Any
+    command: list[Any], log: Path, probe: Callable[[], object], stop_signal: int, **options: Any
 ) -> Iterator[None]:
+    """Run a service while the block runs. It is ready once `probe` no longer raises an error."""
     name = Path(command[0]).name
     with open(log, "w") as output:
         # In a session of its own, so that Ctrl-C does not stop it before its clients.
@@ -92,13 +96,13 @@ def running(
         )
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not _succeeds(is_ready):
+        while not _succeeds(probe):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise Unavailable(f"{name} did not start: {log.read_text()[-2000:].strip()}")
             time.sleep(0.05)
         yield
     finally:
-        process.send_signal(stop)
+        process.send_signal(stop_signal)
         process.wait()
 
 
@@ -110,10 +114,30 @@ def _succeeds(probe: Callable[[], object]) -> bool:
     return True
 
 
+def _create_cluster(
+    bin_dir: Path, cluster: Path, password_file: Path, options: dict[str, Any]
+) -> None:
+    command = [
+        f"{bin_dir}/initdb",
+        str(cluster),
+        f"--pwfile={password_file}",
+        "--no-sync",
+        "--username=toolwharf",
+        "--auth=scram-sha-256",
+        "--encoding=UTF8",
+        "--no-locale",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    if result.returncode:
+        raise Unavailable(f"initdb failed: {result.stderr.strip()}")
+
+
 @contextmanager
 def postgresql(folder: Path, port: int = 0) -> Iterator[str]:
-    """Yields the URL of the database `toolwharf`, which is kept in the folder."""
-    bin_dir, cluster, password_file = programs(DATABASES), folder / "cluster", folder / "password"
+    """Run PostgreSQL on the folder's files, and yield the URL of the database `toolwharf`."""
+    bin_dir = programs(DATABASES)
+    cluster = folder / "cluster"
+    password_file = folder / "password"
     folder.mkdir(mode=0o700, exist_ok=True)
     if not password_file.exists():
         password_file.write_text(secrets.token_hex(16))
@@ -124,38 +148,17 @@ def postgresql(folder: Path, port: int = 0) -> Iterator[str]:
         for path in (folder, password_file):
             os.chown(path, nobody.pw_uid, nobody.pw_gid)
     if not (cluster / "PG_VERSION").exists():
-        flags = ["--username=toolwharf", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
-        command = [
-            f"{bin_dir}/initdb",
-            str(cluster),
-            f"--pwfile={password_file}",
-            "--no-sync",
-            *flags,
-        ]
-        made = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-        if made.returncode:
-            raise Unavailable(f"initdb failed: {made.stderr.strip()}")
+        _create_cluster(bin_dir, cluster, password_file, options)
     port = port or free_port()
     server = f"postgresql://toolwharf:{password_file.read_text()}@127.0.0.1:{port}"
-    with running(
-        [
-            bin_dir / "postgres",
-            "-D",
-            cluster,
-            "-h",
-            "127.0.0.1",
-            "-p",
-            str(port),
-            "-k",
-            "",
-            "-N",
-            "300",
-        ],
-        folder / "log",
-        lambda: psycopg.connect(f"{server}/postgres").close(),
-        signal.SIGINT,
-        **options,
-    ):
+    # With no Unix socket, and with enough connections for several portals.
+    flags = ["-h", "127.0.0.1", "-p", str(port), "-k", "", "-N", "300"]
+    command = [bin_dir / "postgres", "-D", cluster, *flags]
+
+    def connect() -> None:
+        psycopg.connect(f"{server}/postgres").close()
+
+    with running(command, folder / "log", connect, signal.SIGINT, **options):
         with psycopg.connect(f"{server}/postgres", autocommit=True) as admin:
             if not admin.execute("SELECT FROM pg_database WHERE datname = 'toolwharf'").rowcount:
                 admin.execute("CREATE DATABASE toolwharf")
@@ -166,14 +169,14 @@ def postgresql(folder: Path, port: int = 0) -> Iterator[str]:
 
 @contextmanager
 def redis_server(folder: Path, port: int = 0, password: str = "") -> Iterator[str]:
-    """Yields its URL. It saves nothing, since the portal's state is in the database."""
+    """Run Redis, and yield its URL. It saves nothing: the portal's state is in the database."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    port, password = port or free_port(), password or secrets.token_hex(16)
+    port = port or free_port()
+    password = password or secrets.token_hex(16)
     config = folder / "redis.conf"
     config.write_text(f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\n')
     url = f"redis://:{password}@127.0.0.1:{port}/0"
     command = [programs(DATABASES) / "redis-server", config]
-    with running(
-        command, folder / "log", redis.Redis.from_url(url).ping, signal.SIGTERM, cwd=folder
-    ):
+    ping = redis.Redis.from_url(url).ping
+    with running(command, folder / "log", ping, signal.SIGTERM, cwd=folder):
         yield url

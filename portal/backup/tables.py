@@ -1,4 +1,7 @@
-"""Tables as plain JSON values, the same on SQLite and PostgreSQL. Secrets stay encrypted."""
+"""Reading and writing tables as plain JSON values, the same on SQLite and PostgreSQL.
+
+Secrets stay encrypted.
+"""
 
 from collections.abc import Iterator
 from datetime import date
@@ -6,17 +9,20 @@ from typing import Any
 from uuid import UUID
 
 from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 from django.db.models import TextField
 from django.db.models.functions import Cast
 from pgvector.django import VectorField
 
+from portal.backup.file_format import Migration
 from registry.models.fields import CodedField
 
-ROWS_AT_ONCE = 500
+BATCH_SIZE = 500
 
 
-def stored_models(apps: Any) -> dict[str, Any]:
-    """By table, with those that hold many-to-many relations."""
+def models_by_table(executor: MigrationExecutor, migrations: list[Migration]) -> dict[str, Any]:
+    """Return the models as these migrations define them, with those of many-to-many relations."""
+    apps = executor.loader.project_state(migrations).apps
     models = apps.get_models(include_auto_created=True)
     return {model._meta.db_table: model for model in models if not model._meta.proxy}
 
@@ -26,32 +32,39 @@ def _is_kept_as_text(field: Any) -> bool:
 
 
 def rows_of(model: Any) -> Iterator[list[Any]]:
-    fields = model._meta.concrete_fields
-    columns = [Cast(f.name, TextField()) if _is_kept_as_text(f) else f.attname for f in fields]
-    for row in model._base_manager.order_by().values_list(*columns).iterator(ROWS_AT_ONCE):
+    columns = [
+        Cast(field.name, TextField()) if _is_kept_as_text(field) else field.attname
+        for field in model._meta.concrete_fields
+    ]
+    for row in model._base_manager.order_by().values_list(*columns).iterator(BATCH_SIZE):
         yield [str(value) if isinstance(value, date | UUID) else value for value in row]
 
 
 def insert(model: Any, columns: list[str], rows: list[list[Any]]) -> None:
-    """Not through the ORM, which would stamp new times and encrypt again."""
+    """Insert rows by SQL. The ORM would stamp new times and encrypt again."""
     by_column = {field.column: field for field in model._meta.concrete_fields}
-    fields, quote = [by_column[column] for column in columns], connection.ops.quote_name
+    fields = [by_column[column] for column in columns]
 
-    def prepared(field: Any, value: Any) -> Any:
+    def to_database(field: Any, value: Any) -> Any:
         if value is None or _is_kept_as_text(field):
             return value
         return field.get_db_prep_save(field.to_python(value), connection)
 
-    names, slots = ", ".join(map(quote, columns)), ", ".join(["%s"] * len(columns))
+    quote = connection.ops.quote_name
+    names = ", ".join(map(quote, columns))
+    slots = ", ".join(["%s"] * len(columns))
     with connection.cursor() as cursor:
         cursor.executemany(
             f"INSERT INTO {quote(model._meta.db_table)} ({names}) VALUES ({slots})",
-            [list(map(prepared, fields, row)) for row in rows],
+            [list(map(to_database, fields, row)) for row in rows],
         )
 
 
 def last_id(model: Any) -> int | None:
-    """Even of a deleted row. Records name keys, users and teams by ID, so none may come again."""
+    """Find the highest ID that the table has given out, even to a row that is deleted.
+
+    Records name keys, users and teams by ID, so no ID may be given out twice.
+    """
     if not model._meta.auto_field:
         return None
     table = model._meta.db_table
@@ -63,8 +76,8 @@ def last_id(model: Any) -> int | None:
             cursor.execute(
                 f"SELECT pg_sequence_last_value({sequence})", [table, model._meta.pk.column]
             )
-        found: int | None = (cursor.fetchone() or [None])[0]
-    return found
+        row = cursor.fetchone()
+    return row[0] if row else None
 
 
 def set_last_id(model: Any, number: int) -> None:

@@ -15,10 +15,11 @@ from portal.server import sockets
 from portal.server.middleware import PublicAddress
 from registry.lib.environment import StartError
 
+# How long calls in flight may take to end, after a signal.
 GRACE_SECONDS = 3
 
 
-class _Server(uvicorn.Server):
+class _EdgeServer(uvicorn.Server):
     def __init__(self, edge: Edge, app: ASGIApp) -> None:
         self._edge = edge
         config = uvicorn.Config(
@@ -56,6 +57,6 @@ async def _run(edge: Edge, listener: socket.socket, url: str, *, is_local: bool)
     try:
         await edge.start()
         print(f"The edge is running at {url}/\nIts MCP endpoint is {url}/mcp", flush=True)
-        await _Server(edge, app).serve([listener])
+        await _EdgeServer(edge, app).serve([listener])
     finally:
         await edge.close()

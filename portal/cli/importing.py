@@ -1,4 +1,4 @@
-"""`toolwharf import`."""
+"""`toolwharf import`: registering the servers of a file, and printing what became of each."""
 
 import os
 from pathlib import Path
@@ -7,28 +7,30 @@ import typer
 
 from portal.cli import inputs, output
 from portal.server import startup
+from registry.transfer.files import UnreadableFile
+from registry.transfer.placeholders import environment_values
 from testbench.suites.reports import printable
 
 
 def import_file(path: Path, *, dry_run: bool) -> None:
-    with output.usage():
+    with output.refusals_as_wrong_usage():
         raw = inputs.read_text(path).encode(errors="surrogatepass")
     startup.open_database()
+    # Imported here, since Django must be set up first.
     from registry.events.audit_trail import Author
     from registry.transfer import importing
-    from registry.transfer.files import UnreadableFile
-    from registry.transfer.placeholders import environment_values
 
-    author, values = Author(f"by importing {path.name}"), environment_values(os.environ)
+    author = Author(f"by importing {path.name}")
+    values = environment_values(os.environ)
     try:
-        lines = importing.import_file(raw, values, author, dry_run=dry_run)
+        results = importing.import_file(raw, values, author, dry_run=dry_run)
     except UnreadableFile as error:
         output.fail(f"{path}: {error}", output.WRONG_USAGE)
-    for line in lines:
-        outcome = "failed" if line.has_failed else line.outcome.replace("skipped", "unchanged")
-        output.say(printable(f"{outcome:<10}{line.entry.kind} {line.entry.name}"))
-        for severity, message in line.problems:
-            output.say(printable(f"{'':<10}{severity}: {message}"))
+    for result in results:
+        outcome = "failed" if result.has_failed else result.outcome.replace("skipped", "unchanged")
+        output.print_line(printable(f"{outcome:<10}{result.entry.kind} {result.entry.name}"))
+        for severity, message in result.problems:
+            output.print_line(printable(f"{'':<10}{severity}: {message}"))
     if dry_run:
-        output.say("This was a dry run, so nothing has changed.")
-    raise typer.Exit(output.FAILED if any(line.has_failed for line in lines) else 0)
+        output.print_line("This was a dry run, so nothing has changed.")
+    raise typer.Exit(output.FAILED if any(result.has_failed for result in results) else 0)

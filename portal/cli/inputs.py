@@ -1,4 +1,4 @@
-"""Reading what `check` and `suite run` are given. Each fault is wrong usage."""
+"""Reading a command's files and option values. Each fault raises Refused, and is wrong usage."""
 
 import io
 import os
@@ -8,13 +8,17 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from dotenv.parser import parse_stream
+from dotenv.parser import Binding, parse_stream
 
 from registry.lib import addresses, limits
 from registry.lib.documents import InvalidDocument, decode_text
 from registry.outbound.http import HEADER_NAME, unrestricted_http
 from testbench.raw_client.wires import OutsideWire
 from testbench.refusals import Refused
+
+# With a scheme, or as HOST:PORT. The latter is refused, but with a better message than a command.
+_LOOKS_LIKE_URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+:\d+(/|$)", re.IGNORECASE)
+_VARIABLE_NAME = re.compile(r"[\w.-]+")
 
 
 def read_text(path: Path) -> str:
@@ -32,42 +36,55 @@ def read_text(path: Path) -> str:
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    """A name with no value is taken from the environment, as Docker does."""
+    """Read NAME=VALUE lines. A bare name takes its value from the environment, as in Docker."""
     values = {}
+    # Not dotenv_values(), which skips a line that it cannot read.
     for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
-        text, name = binding.original.string, binding.key
-        line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-        if binding.error or "\0" in text or not re.fullmatch(r"[\w.-]+", name or "_"):
+        name = binding.key
+        has_bad_name = name and not _VARIABLE_NAME.fullmatch(name)
+        if binding.error or "\0" in binding.original.string or has_bad_name:
+            line = _line_number(binding)
             raise Refused(f"{path}, line {line}: This is not NAME=VALUE. Is a quote left open?")
-        if name and (value := os.environ.get(name) if binding.value is None else binding.value):
-            values[name] = value
-        elif name and binding.value is not None:
-            values[name] = ""
+        if not name:
+            continue
+        if binding.value is not None:
+            values[name] = binding.value
+        elif inherited := os.environ.get(name):
+            values[name] = inherited
     return values
 
 
-def pairs(texts: Iterable[str], option: str) -> dict[str, str]:
-    found = {}
-    for name, equals, value in (text.partition("=") for text in texts):
+def _line_number(binding: Binding) -> int:
+    """Find a binding's line. The parser counts the empty lines before it as part of it."""
+    text = binding.original.string
+    leading_space = text.removesuffix(text.lstrip())
+    return binding.original.line + leading_space.count("\n")
+
+
+def parse_pairs(texts: Iterable[str], option: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
         if not (name and equals):
             raise Refused(f"{option} takes NAME=VALUE.")
-        found[name] = value
-    return found
+        pairs[name] = value
+    return pairs
 
 
-def headers(texts: Iterable[str]) -> dict[str, str]:
-    found = {}
-    for name, colon, value in (map(str.strip, text.partition(":")) for text in texts):
+def parse_headers(texts: Iterable[str]) -> dict[str, str]:
+    headers = {}
+    for text in texts:
+        name, colon, value = (part.strip() for part in text.partition(":"))
         if not (colon and HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             raise Refused("--header takes 'Name: value', in printable ASCII.")
-        found[name.lower()] = value
-    return found
+        headers[name.lower()] = value
+    return headers
 
 
 def wire_to(target: list[str], header_texts: list[str]) -> OutsideWire | None:
-    """None if the target is a command."""
+    """Make the HTTP connection for a URL. Returns None if the target is a command."""
     first = target[0] if target else ""
-    if not re.match(r"[a-z][a-z0-9+.-]*://|[\w.-]+:\d+(/|$)", first, re.IGNORECASE):
+    if not _LOOKS_LIKE_URL.match(first):
         if header_texts:
             raise Refused("--header is for a URL. A command takes --env.")
         return None
@@ -75,11 +92,11 @@ def wire_to(target: list[str], header_texts: list[str]) -> OutsideWire | None:
         raise Refused("Give one URL as the target.")
     if problem := addresses.url_problem(first):
         raise Refused(problem)
-    return OutsideWire(unrestricted_http(), first, headers(header_texts))
+    return OutsideWire(unrestricted_http(), first, parse_headers(header_texts))
 
 
 def command_of(target: list[str]) -> list[str]:
-    """A whole command line in one pair of quotes works too."""
+    """Return the command's words. A whole command line in one pair of quotes is split."""
     if len(target) != 1 or shutil.which(target[0]):
         return target
     try:

@@ -1,4 +1,4 @@
-"""Checking a server, or running a suite file against it, from this machine."""
+"""`check` and `suite run`: testing a server from this machine, with no portal."""
 
 import os
 import shlex
@@ -14,14 +14,18 @@ from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import IGNORABLE
 from testbench.raw_client.servers import Server
+from testbench.raw_client.wires import OutsideWire
 from testbench.refusals import Refused
 from testbench.suites.cases import Case, read_cases
 from testbench.suites.running import run_suite
 from testbench.variables import REFERENCE, Variables
 
+# A day. A longer time is surely a mistake.
+MAX_OPTION_SECONDS = 86_400
+
 
 @dataclass(frozen=True)
-class Given:
+class CommonOptions:
     """The options that both commands have."""
 
     target: list[str]
@@ -37,7 +41,8 @@ class Given:
     debug: bool
 
 
-def check_options(call: str, args: str, ignore: list[str], *, strict: bool) -> Options:
+def read_check_options(call: str, args: str, ignore: list[str], *, strict: bool) -> Options:
+    """Read the options that only `check` has."""
     if args and not call:
         raise Refused("--args needs --call.")
     try:
@@ -53,86 +58,128 @@ def check_options(call: str, args: str, ignore: list[str], *, strict: bool) -> O
 
 
 def execute(
-    given: Given,
-    options: Options | None,
+    common: CommonOptions,
+    check_options: Options | None,
     suite_file: Path | None,
     baseline_file: Path | None = None,
     *,
     updates_baseline: bool = False,
 ) -> NoReturn:
-    with output.usage():
-        out = output.Output(given.junit, as_json=given.as_json)
-        baseline = _baseline(baseline_file, updates=updates_baseline)
-        source = inputs.read_text(suite_file) if suite_file else ""
-        cases = _cases(suite_file, source) if suite_file else []
-        own_env = {k: v for path in given.env_file for k, v in inputs.read_env_file(path).items()}
-        own_env |= inputs.pairs(given.env, "--env")
-        server = _server(given, own_env)
-        variables = _variables(given, source, dict(server.env))
-        secrets = {*own_env.values(), *variables.secrets, *_secrets_of(given)}
-        out.redactor = Redactor(secrets)
-    server = replace(server, trace=out.trace) if given.debug else server
+    """Check the server if there are options for that, run the suite if there is one, and exit."""
+    with output.refusals_as_wrong_usage():
+        reporter = output.Reporter(common.junit, as_json=common.as_json)
+        baseline = _read_baseline(baseline_file, updates=updates_baseline)
+        suite_text = inputs.read_text(suite_file) if suite_file else ""
+        cases = _read_cases(suite_file, suite_text) if suite_file else []
+        extra_env = _read_extra_env(common)
+        server = _server_of(common, extra_env)
+        variables = _variables_of(common, suite_text, dict(server.env))
+        reporter.redactor = Redactor(
+            {*extra_env.values(), *variables.secrets, *_secrets_in_target(common)}
+        )
+    if common.debug:
+        server = replace(server, trace=reporter.trace)
 
-    async def work() -> None:
+    async def test_server() -> None:
         try:
-            if options:
-                exam = await check(server, options, out.report)
-                if exam and baseline:
-                    is_sound = all(result.status != "fail" for result in out.results)
-                    out.report(baseline.judge(exam, out.redactor, is_sound=is_sound))
+            if check_options:
+                await _run_check(server, check_options, baseline, reporter)
             if cases:
-                await run_suite(server, cases, variables, out.report)
+                await run_suite(server, cases, variables, reporter.report)
         finally:
-            if http := getattr(server.wire, "http", None):
-                await http.close()
+            if isinstance(server.wire, OutsideWire):
+                await server.wire.http.close()
 
-    output.run(work())
-    where = addresses.masked(given.target[0]) if server.wire else shlex.join(server.command)
-    out.finish(given.image or where if options else str(suite_file))
+    output.run_until_signal(test_server())
+    reporter.finish(_target_name(common, server) if check_options else str(suite_file))
 
 
-def _baseline(path: Path | None, *, updates: bool) -> Baseline | None:
-    if path is None and updates:
+async def _run_check(
+    server: Server, options: Options, baseline: Baseline | None, reporter: output.Reporter
+) -> None:
+    examination = await check(server, options, reporter.report)
+    if examination and baseline:
+        has_failed = any(result.status == "fail" for result in reporter.results)
+        result = baseline.compare_or_write(examination, reporter.redactor, has_failed=has_failed)
+        reporter.report(result)
+
+
+def _target_name(common: CommonOptions, server: Server) -> str:
+    if common.image:
+        return common.image
+    if server.wire:
+        return addresses.masked(common.target[0])
+    return shlex.join(server.command)
+
+
+def _read_baseline(path: Path | None, *, updates: bool) -> Baseline | None:
+    if path is not None:
+        return Baseline(path, updates=updates)
+    if updates:
         raise Refused("--update-baseline needs --baseline.")
-    if path is None:
-        return None
-    return Baseline(path, updates=updates)
+    return None
 
 
-def _cases(path: Path, source: str) -> list[Case]:
+def _read_cases(path: Path, suite_text: str) -> list[Case]:
     try:
-        return read_cases(source)
+        return read_cases(suite_text)
     except Refused as refusal:
         raise Refused(f"{path}: {refusal}") from None
 
 
-def _server(given: Given, own_env: dict[str, str]) -> Server:
-    wire = inputs.wire_to(given.target, given.header)
-    command = [] if wire else given.target if given.image else inputs.command_of(given.target)
-    if wire and given.image:
+def _read_extra_env(common: CommonOptions) -> dict[str, str]:
+    """Read the variables of --env-file and --env. A later one takes precedence."""
+    env: dict[str, str] = {}
+    for path in common.env_file:
+        env |= inputs.read_env_file(path)
+    return env | inputs.parse_pairs(common.env, "--env")
+
+
+def _server_of(common: CommonOptions, extra_env: dict[str, str]) -> Server:
+    wire = inputs.wire_to(common.target, common.header)
+    if wire:
+        command = []
+    elif common.image:
+        command = common.target
+    else:
+        command = inputs.command_of(common.target)
+    if wire and common.image:
         raise Refused("Give a URL or --image, not both.")
-    if not (wire or given.image or (command and command[0])):
+    if not (wire or common.image or (command and command[0])):
         raise Refused("Give a target: a URL, --image NAME, or -- COMMAND.")
-    if given.image.startswith("-"):
+    if common.image.startswith("-"):
         raise Refused("--image takes an image's name.")
-    if not (0 < given.timeout <= 86_400 and 0 <= given.wait <= 86_400):
+    if not (0 < common.timeout <= MAX_OPTION_SECONDS and 0 <= common.wait <= MAX_OPTION_SECONDS):
         raise Refused("--timeout must be above 0, --wait 0 or more, and neither over a day.")
-    env, passed_on = os.environ | own_env, list(own_env)
     return Server(
-        wire, command, given.image, env, passed_on, seconds=given.timeout, start_seconds=given.wait
+        wire,
+        command,
+        common.image,
+        os.environ | extra_env,
+        list(extra_env),
+        seconds=common.timeout,
+        start_seconds=common.wait,
     )
 
 
-def _variables(given: Given, source: str, env: dict[str, str]) -> Variables:
-    """Of the environment, only what the suite names: the rest must not be redacted."""
-    named = {found[3] for found in REFERENCE.finditer(source)}
-    secret = {f"env.{name}": value for name, value in env.items() if f"env.{name}" in named}
-    where = "from --var, from the environment, or saved by an earlier case"
-    return Variables(inputs.pairs(given.var, "--var"), secret, where)
+def _variables_of(common: CommonOptions, suite_text: str, env: dict[str, str]) -> Variables:
+    """Collect the suite's variables.
+
+    Those from the environment count as secrets and are redacted, so only the ones that the
+    suite names are taken.
+    """
+    named = {reference[3] for reference in REFERENCE.finditer(suite_text)}
+    secrets = {f"env.{name}": value for name, value in env.items() if f"env.{name}" in named}
+    sources = "from --var, from the environment, or saved by an earlier case"
+    return Variables(inputs.parse_pairs(common.var, "--var"), secrets, sources)
 
 
-def _secrets_of(given: Given) -> set[str]:
-    values = inputs.headers(given.header).values()
-    is_url = given.target and not addresses.url_problem(given.target[0])
-    in_url = addresses.secrets_in(given.target[0]) if is_url else set()
-    return {*values, *(value.partition(" ")[2] for value in values), *in_url}
+def _secrets_in_target(common: CommonOptions) -> set[str]:
+    """Find the secrets in the headers and in the URL."""
+    secrets = set()
+    for value in inputs.parse_headers(common.header).values():
+        # Also without its scheme, as in "Bearer TOKEN".
+        secrets |= {value, value.partition(" ")[2]}
+    if common.target and not addresses.url_problem(common.target[0]):
+        secrets.update(addresses.secrets_in(common.target[0]))
+    return secrets

@@ -1,4 +1,7 @@
-"""The `toolwharf` command. Each command imports Django only once its arguments are good."""
+"""The `toolwharf` command, and its subcommands for running and administering a portal.
+
+An import inside a command needs Django to be set up first.
+"""
 
 import os
 import signal
@@ -12,9 +15,9 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.management import execute_from_command_line
 
-from portal.cli import backups, importing
+from gateway.telemetry.live_log.relay import Relay
+from portal.cli import backups, importing, testing
 from portal.cli.edge import serve_edge
-from portal.cli.testing import commands
 from portal.server import sockets, startup
 from registry.lib.environment import StartError
 from registry.lib.jsontext import storable
@@ -29,13 +32,14 @@ app = typer.Typer(
 )
 keys = typer.Typer(help="App keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
-app.add_typer(commands)
+app.add_typer(testing.commands)
 app.add_typer(backups.commands)
 
+# How the command line names each field of a key.
 _KEY_OPTIONS = {"name": "NAME", "scopes": "--scope"}
 
 
-class Server(StrEnum):
+class AsgiServer(StrEnum):
     uvicorn = "uvicorn"
     daphne = "daphne"
 
@@ -52,6 +56,7 @@ def options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
+    # Typer takes the options that come before any subcommand from this signature.
     pass
 
 
@@ -60,16 +65,17 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
     demo: Annotated[bool, typer.Option("--demo", help="Run and register sample servers.")] = False,
-    server: Annotated[Server, typer.Option(help="The ASGI server.")] = Server.uvicorn,
+    server: Annotated[AsgiServer, typer.Option(help="The ASGI server.")] = AsgiServer.uvicorn,
 ) -> None:
     """Migrate the database and serve the portal."""
     if not sockets.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
     listener = sockets.listen(host, port)
     startup.open_database()
-    from portal.server.serve import serve
+    from portal.server.serve import serve_portal
 
-    serve(listener, sockets.url_of(host, listener.getsockname()[1]), server=server, with_demo=demo)
+    bound_url = sockets.url_of(host, listener.getsockname()[1])
+    serve_portal(listener, bound_url, server=server, with_demo=demo)
 
 
 @app.command()
@@ -80,7 +86,6 @@ def worker(
     # Until Celery takes over. A KeyboardInterrupt can get lost in an import, and so not end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     startup.set_up_django()
-    from gateway.telemetry.live_log.relay import Relay
     from portal.celery import run_worker
 
     if settings.IS_EMBEDDED:
@@ -130,9 +135,9 @@ def import_file(
 def export() -> None:
     """Print the bundles and routes as YAML, without secrets."""
     startup.open_database()
-    from registry.transfer.exporting import export
+    from registry.transfer import exporting
 
-    sys.stdout.buffer.write(export().encode())
+    sys.stdout.buffer.write(exporting.export().encode())
 
 
 @app.command()
@@ -155,7 +160,8 @@ def login_link(user: Annotated[str, typer.Argument(help="A user name.")] = "admi
     if user == links.FIRST_ADMIN:
         with startup.one_process_at_a_time():
             links.create_first_admin()
-    if (found := User.objects.filter(username=storable(user), is_active=True).first()) is None:
+    found = User.objects.filter(username=storable(user), is_active=True).first()
+    if found is None:
         raise StartError(f"There is no active user named {user!r}.")
     print(links.link_for(found))
 

@@ -17,77 +17,92 @@ from testbench.suites.reports import Report, Result, printable
 
 T = TypeVar("T")
 
-FAILED, WRONG_USAGE = 1, 2
+# Exit codes.
+FAILED = 1
+WRONG_USAGE = 2
+
 MAX_DEBUG_CHARACTERS = 20_000_000
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "bright_black"}
 
 
-def say(text: str, *, err: bool = False) -> None:
-    """Whatever encoding the terminal has."""
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+def print_line(text: str, *, err: bool = False) -> None:
+    """Print a line, and escape whatever the terminal's encoding lacks."""
+    stream = sys.stderr if err else sys.stdout
+    encoding = stream.encoding or "utf-8"
     typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), err=err)
 
 
 def fail(message: str, code: int = FAILED) -> NoReturn:
-    say(f"Error: {printable(message)}", err=True)
+    print_line(f"Error: {printable(message)}", err=True)
     raise typer.Exit(code)
 
 
 @contextmanager
-def usage() -> Iterator[None]:
+def refusals_as_wrong_usage() -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
         fail(str(refusal), WRONG_USAGE)
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
-    """A signal cancels the work, which then ends its processes."""
+def run_until_signal(work: Coroutine[Any, Any, T]) -> T:
+    """Run async work. A signal cancels it, so that it can end its processes."""
 
-    async def until_signalled() -> T:
+    async def run_with_handlers() -> T:
         task = asyncio.create_task(work)
         for signum in (signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(signum, task.cancel)
         return await task
 
     try:
-        return asyncio.run(until_signalled())
+        return asyncio.run(run_with_handlers())
     except asyncio.CancelledError:
         raise typer.Exit(128 + signal.SIGTERM) from None
 
 
-class Output:
+class Reporter:
+    """Prints results as they come, redacted, and writes the whole report at the end."""
+
     def __init__(self, junit: Path | None, *, as_json: bool) -> None:
         self.results: list[Result] = []
         self.redactor = Redactor()
         self._junit = junit
         self._as_json = as_json
-        self._traced = 0
+        self._traced_characters = 0
         if junit:
             # Now, so that a wrong path costs no run, and no older report is left to be read.
-            self._write(junit, b"")
+            self._write_junit(junit, b"")
 
     def report(self, result: Result) -> None:
-        self.results.append(result := result.redacted(self.redactor.reply))
+        result = result.redacted(self.redactor.reply)
+        self.results.append(result)
         if not self._as_json:
             status, _, rest = result.line.partition(" ")
-            say(f"{typer.style(status, fg=_COLOURS[result.status], bold=True)} {rest}")
+            print_line(f"{typer.style(status, fg=_COLOURS[result.status], bold=True)} {rest}")
 
     def trace(self, label: str, text: str) -> None:
-        if self._traced < MAX_DEBUG_CHARACTERS:
-            self._traced += len(text)
-            more = "\n(--debug shows no more)" * (self._traced >= MAX_DEBUG_CHARACTERS)
-            say(f"{label} {printable(self.redactor.reply(text))}{more}", err=True)
+        """Print a frame or a line of the server's stderr, for --debug."""
+        if self._traced_characters >= MAX_DEBUG_CHARACTERS:
+            return
+        self._traced_characters += len(text)
+        print_line(f"{label} {printable(self.redactor.reply(text))}", err=True)
+        if self._traced_characters >= MAX_DEBUG_CHARACTERS:
+            print_line("(--debug shows no more)", err=True)
 
-    def finish(self, name: str, junit: bytes = b"") -> NoReturn:
+    def finish(self, name: str, junit_xml: bytes = b"") -> NoReturn:
+        """Write the report and exit. `junit_xml` takes the place of the XML that is made here."""
         report = Report(self.results)
         if self._junit:
-            with usage():
-                self._write(self._junit, junit or report.as_junit(self.redactor.text(name)))
-        say(jsontext.encode_line(report.as_json()).decode() if self._as_json else report.total)
+            with refusals_as_wrong_usage():
+                content = junit_xml or report.as_junit(self.redactor.text(name))
+                self._write_junit(self._junit, content)
+        if self._as_json:
+            print_line(jsontext.encode_line(report.as_json()).decode())
+        else:
+            print_line(report.total)
         raise typer.Exit(FAILED if report.failed else 0)
 
-    def _write(self, path: Path, content: bytes) -> None:
+    def _write_junit(self, path: Path, content: bytes) -> None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)

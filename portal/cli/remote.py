@@ -1,4 +1,4 @@
-"""Starting a job on a hosted portal, and waiting for it."""
+"""`suite start` and `sync`: starting a job on a hosted portal, and waiting for it."""
 
 import asyncio
 import os
@@ -19,12 +19,13 @@ from registry.protocol.failures import UpstreamFailure, as_sentence
 from testbench.refusals import Refused
 from testbench.suites.reports import Result, printable
 
+# A job that outlasts the first wait is a long one, and need not be asked about often.
 POLL_SECONDS = 0.5
 # Within what proxies allow a quiet request.
 FIRST_WAIT_SECONDS = 10
 
 
-class _Portal:
+class _PortalClient:
     def __init__(self, url: str, seconds: float) -> None:
         try:
             key = read_secret(os.environ, "PORTAL_KEY")
@@ -34,13 +35,15 @@ class _Portal:
             raise Refused("Put a key of the portal into PORTAL_KEY.")
         if problem := addresses.url_problem(url):
             raise Refused(f"--portal: {problem}")
-        self._url, self._seconds = url.rstrip("/"), seconds
+        self._url = url.rstrip("/")
+        self._seconds = seconds
         self._headers = {"Authorization": f"Bearer {key}"}
         self._http = unrestricted_http()
 
-    def finished_job(self, start_path: str, read_path: str) -> JsonObject:
+    def run_job(self, start_path: str, read_path: str) -> JsonObject:
+        """Start a job, and return it once it has ended. Exits if that fails."""
         try:
-            return output.run(self._follow(start_path, read_path))
+            return output.run_until_signal(self._start_and_poll(start_path, read_path))
         except Refused as refusal:
             output.fail(str(refusal))
         except UpstreamFailure as failure:
@@ -48,8 +51,8 @@ class _Portal:
         except TimeoutError:
             output.fail(f"It had not ended after {self._seconds:g} s. It goes on in the portal.")
 
-    def read(self, path: str) -> bytes:
-        """Empty if that fails."""
+    def download(self, path: str) -> bytes:
+        """Return the body at this path. It is empty if the request fails."""
 
         async def fetch() -> bytes:
             try:
@@ -62,10 +65,10 @@ class _Portal:
                 await self._http.close()
 
         with suppress(UpstreamFailure, TimeoutError):
-            return output.run(fetch())
+            return output.run_until_signal(fetch())
         return b""
 
-    async def _follow(self, start_path: str, read_path: str) -> JsonObject:
+    async def _start_and_poll(self, start_path: str, read_path: str) -> JsonObject:
         try:
             async with asyncio.timeout(self._seconds):
                 job = await self._request("POST", f"{start_path}?wait={FIRST_WAIT_SECONDS}")
@@ -79,8 +82,9 @@ class _Portal:
     async def _request(self, method: str, path: str) -> JsonObject:
         async with self._http.request(method, self._url + path, self._headers) as response:
             body = await read_body(response)
-        if response.status == 429 and response.headers.get("Retry-After", "").isdigit():
-            await asyncio.sleep(int(response.headers["Retry-After"]))
+        retry_after = response.headers.get("Retry-After", "")
+        if response.status == 429 and retry_after.isdigit():
+            await asyncio.sleep(int(retry_after))
             return await self._request(method, path)
         try:
             answer = as_object(jsontext.parse(body))
@@ -95,23 +99,23 @@ class _Portal:
 def start_suite(
     suite_id: int, url: str, seconds: float, junit: Path | None, as_json: bool
 ) -> NoReturn:
-    with output.usage():
-        portal, out = _Portal(url, seconds), output.Output(junit, as_json=as_json)
-    run = portal.finished_job(f"/api/suites/{suite_id}/runs", "/api/runs")
+    with output.refusals_as_wrong_usage():
+        portal = _PortalClient(url, seconds)
+        reporter = output.Reporter(junit, as_json=as_json)
+    run = portal.run_job(f"/api/suites/{suite_id}/runs", "/api/runs")
     for result in run["results"]:
-        out.report(Result(result["name"], result["status"], result["detail"]))
-    out.finish(
-        f"Suite {suite_id}", portal.read(f"/api/runs/{run['id']}?format=junit") if junit else b""
-    )
+        reporter.report(Result(result["name"], result["status"], result["detail"]))
+    junit_xml = portal.download(f"/api/runs/{run['id']}?format=junit") if junit else b""
+    reporter.finish(f"Suite {suite_id}", junit_xml)
 
 
 def sync(bundle_id: str, url: str, seconds: float) -> NoReturn:
-    with output.usage():
-        portal = _Portal(url, seconds)
+    with output.refusals_as_wrong_usage():
+        portal = _PortalClient(url, seconds)
     path = f"/api/portal/bundles/{quote(bundle_id, safe='', errors='replace')}/sync"
-    job = portal.finished_job(path, "/api/portal/jobs")
+    job = portal.run_job(path, "/api/portal/jobs")
     for problem in job["problems"]:
         parts = (problem["severity"], problem["tool"], problem["message"])
-        output.say(printable(": ".join(filter(None, parts))), err=True)
-    output.say(f"{bundle_id}: {job['status']}. Tools: {job['toolCount']}.")
+        output.print_line(printable(": ".join(part for part in parts if part)), err=True)
+    output.print_line(f"{bundle_id}: {job['status']}. Tools: {job['toolCount']}.")
     raise typer.Exit(output.FAILED if job["status"] == "failed" else 0)

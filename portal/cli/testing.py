@@ -1,4 +1,4 @@
-"""The arguments of `check`, `suite` and `sync`."""
+"""The commands for testing servers, with their options: `check`, `suite` and `sync`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +25,7 @@ Junit = Annotated[Path | None, Option(help="Also write JUnit XML.", metavar="FIL
 AsJson = Annotated[bool, Option("--json", help="Print only one JSON object.")]
 Debug = Annotated[bool, Option("--debug", help="Show every frame and stderr, on stderr.")]
 Portal = Annotated[str, Option(help="The portal's URL. The key is in PORTAL_KEY.", metavar="URL")]
-Patience = Annotated[float, Option(min=0, help="For the whole job.", metavar="SECONDS")]
+JobTimeout = Annotated[float, Option(min=0, help="For the whole job.", metavar="SECONDS")]
 
 
 def _list_rules(is_wanted: bool) -> None:
@@ -64,11 +64,22 @@ def check(
     ] = False,
 ) -> None:
     """Check that a server speaks the protocol. Needs no portal."""
-    with output.usage():
-        options = local.check_options(call, args, ignore or [], strict=strict)
-    lists = header or [], env or [], env_file or [], var or []
-    given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
-    local.execute(given, options, fixtures, baseline, updates_baseline=update_baseline)
+    with output.refusals_as_wrong_usage():
+        options = local.read_check_options(call, args, ignore or [], strict=strict)
+    common = local.CommonOptions(
+        target=target or [],
+        image=image,
+        header=header or [],
+        env=env or [],
+        env_file=env_file or [],
+        var=var or [],
+        timeout=timeout,
+        wait=wait,
+        junit=junit,
+        as_json=as_json,
+        debug=debug,
+    )
+    local.execute(common, options, fixtures, baseline, updates_baseline=update_baseline)
 
 
 @suites.command("run")
@@ -87,16 +98,27 @@ def run_suite(
     debug: Debug = False,
 ) -> None:
     """Run a suite file against a server. Needs no portal."""
-    lists = header or [], env or [], env_file or [], var or []
-    given = local.Given(target or [], image, *lists, timeout, wait, junit, as_json, debug)
-    local.execute(given, None, file)
+    common = local.CommonOptions(
+        target=target or [],
+        image=image,
+        header=header or [],
+        env=env or [],
+        env_file=env_file or [],
+        var=var or [],
+        timeout=timeout,
+        wait=wait,
+        junit=junit,
+        as_json=as_json,
+        debug=debug,
+    )
+    local.execute(common, check_options=None, suite_file=file)
 
 
 @suites.command("start")
 def start_suite(
     suite_id: Annotated[int, Argument(metavar="ID", min=1, help="Its page shows it.")],
     portal: Portal,
-    timeout: Patience = 1800,
+    timeout: JobTimeout = 1800,
     junit: Junit = None,
     as_json: AsJson = False,
 ) -> None:
@@ -106,7 +128,9 @@ def start_suite(
 
 @commands.command()
 def sync(
-    bundle: Annotated[str, Argument(help="A bundle's ID.")], portal: Portal, timeout: Patience = 900
+    bundle: Annotated[str, Argument(help="A bundle's ID.")],
+    portal: Portal,
+    timeout: JobTimeout = 900,
 ) -> None:
     """Have a portal sync a bundle, and wait for it."""
     remote.sync(bundle, portal, timeout)

@@ -4,7 +4,7 @@ from itertools import count
 
 from starlette.applications import Starlette
 
-from portal.demo.tool_server import SampleTool, ToolError, text, tool_server
+from portal.demo.tool_server import SampleTool, ToolError, string_parameter, tool_server
 from registry.lib.jsontext import JsonObject
 
 ENDPOINTS = {
@@ -28,7 +28,10 @@ _ticket_numbers = count(1)
 
 def _search_customers(arguments: JsonObject) -> JsonObject:
     query = arguments["query"].casefold()
-    return {"customers": [c for c in _CUSTOMERS if query in " ".join(c.values()).casefold()]}
+    matches = [
+        customer for customer in _CUSTOMERS if query in " ".join(customer.values()).casefold()
+    ]
+    return {"customers": matches}
 
 
 def _order_status(arguments: JsonObject) -> JsonObject:
@@ -46,44 +49,45 @@ def _create_ticket(arguments: JsonObject) -> JsonObject:
 
 
 def server(api_key: str) -> Starlette:
-    search, status, ticket = ENDPOINTS
     tools = [
         SampleTool(
-            search,
-            "Customer search",
-            "Find customers by name, city, tier or ID.",
-            ENDPOINTS[search],
-            {"query": text("Part of a name, city, tier or ID, such as Seoul.")},
-            ["query"],
-            _search_customers,
-            ["find our gold customers"],
+            name="business.customer_search",
+            title="Customer search",
+            description="Find customers by name, city, tier or ID.",
+            path=ENDPOINTS["business.customer_search"],
+            parameters={
+                "query": string_parameter("Part of a name, city, tier or ID, such as Seoul.")
+            },
+            required=["query"],
+            run=_search_customers,
+            examples=["find our gold customers"],
         ),
         SampleTool(
-            status,
-            "Order status",
-            "Look up the delivery status of an order.",
-            ENDPOINTS[status],
-            {"orderId": text("The order's ID.", examples=list(_ORDERS))},
-            ["orderId"],
-            _order_status,
-            ["where is order O-1001"],
+            name="business.order_status",
+            title="Order status",
+            description="Look up the delivery status of an order.",
+            path=ENDPOINTS["business.order_status"],
+            parameters={"orderId": string_parameter("The order's ID.", examples=list(_ORDERS))},
+            required=["orderId"],
+            run=_order_status,
+            examples=["where is order O-1001"],
         ),
         SampleTool(
-            ticket,
-            "Create a ticket",
-            "Open a support ticket.",
-            ENDPOINTS[ticket],
-            {
-                "title": text("One line that says what is wrong.", minLength=1),
-                "description": text("The details."),
-                "customerId": text("The customer concerned, such as C-100."),
-                "priority": text(
+            name="business.ticket_create",
+            title="Create a ticket",
+            description="Open a support ticket.",
+            path=ENDPOINTS["business.ticket_create"],
+            parameters={
+                "title": string_parameter("One line that says what is wrong.", minLength=1),
+                "description": string_parameter("The details."),
+                "customerId": string_parameter("The customer concerned, such as C-100."),
+                "priority": string_parameter(
                     "How urgent it is.", enum=["low", "normal", "high"], default="normal"
                 ),
             },
-            ["title"],
-            _create_ticket,
-            ["report a damaged delivery"],
+            required=["title"],
+            run=_create_ticket,
+            examples=["report a damaged delivery"],
             is_read_only=False,
         ),
     ]

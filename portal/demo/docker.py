@@ -12,6 +12,8 @@ from pydantic import Field
 
 from portal.demo.tool_server import NOTICE
 
+MAX_LOG_LINES = 100
+
 ContainerId = Annotated[str, Field(description="A container's name or ID: web, db or cache.")]
 
 
@@ -24,8 +26,9 @@ class Container:
     restarts: int = 0
     log: list[str] = field(default_factory=list)
 
-    def note(self, event: str) -> None:
-        self.log = [*self.log[-99:], f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {event}"]
+    def add_to_log(self, event: str) -> None:
+        self.log.append(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {event}")
+        self.log = self.log[-MAX_LOG_LINES:]
 
     def summary(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "log"}
@@ -39,7 +42,7 @@ def server() -> MCPServer[Any]:
         Container("c61b05fe", "cache", "redis:8"),
     ]
     for container in containers:
-        container.note("started")
+        container.add_to_log("started")
 
     def find(wanted: str, error: type[Exception] = ToolError) -> Container:
         for container in containers:
@@ -57,7 +60,7 @@ def server() -> MCPServer[Any]:
         container = find(container_id)
         container.status = "running"
         container.restarts += 1
-        container.note(f"restarted with a time-out of {timeout} s")
+        container.add_to_log(f"restarted with a time-out of {timeout} s")
         return {**container.summary(), "notice": NOTICE}
 
     @mcp.tool(annotations=ToolAnnotations(read_only_hint=False, destructive_hint=True))
@@ -65,7 +68,7 @@ def server() -> MCPServer[Any]:
         """Stop a running Docker container."""
         container = find(container_id)
         container.status = "exited"
-        container.note("stopped")
+        container.add_to_log("stopped")
         return {**container.summary(), "notice": NOTICE}
 
     @mcp.resource("docker://containers/status", mime_type="application/json")

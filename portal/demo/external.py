@@ -4,7 +4,7 @@ from zlib import crc32
 
 from starlette.applications import Starlette
 
-from portal.demo.tool_server import SampleTool, text, tool_server
+from portal.demo.tool_server import SampleTool, string_parameter, tool_server
 from registry.lib.jsontext import JsonObject
 
 _SKIES = ("clear", "partly cloudy", "overcast", "light rain")
@@ -22,7 +22,8 @@ def _weather(arguments: JsonObject) -> JsonObject:
 
 
 def _exchange_rate(arguments: JsonObject) -> JsonObject:
-    base, target = arguments.get("base", "USD"), arguments.get("target", "KRW")
+    base = arguments.get("base", "USD")
+    target = arguments.get("target", "KRW")
     return {
         "base": base,
         "target": target,
@@ -34,27 +35,33 @@ def server(api_key: str) -> Starlette:
     currencies = list(_PER_DOLLAR)
     tools = [
         SampleTool(
-            "external.weather_lookup",
-            "Weather lookup",
-            "Get the current weather in a city: temperature, humidity and sky.",
-            "/tools/weather-lookup",
-            {"city": text("The city's name.", minLength=1, examples=["Seoul"])},
-            ["city"],
-            _weather,
-            ["weather in Seoul", "is it raining today", "서울 날씨 알려줘"],
+            name="external.weather_lookup",
+            title="Weather lookup",
+            description="Get the current weather in a city: temperature, humidity and sky.",
+            path="/tools/weather-lookup",
+            parameters={
+                "city": string_parameter("The city's name.", minLength=1, examples=["Seoul"])
+            },
+            required=["city"],
+            run=_weather,
+            examples=["weather in Seoul", "is it raining today", "서울 날씨 알려줘"],
         ),
         SampleTool(
-            "external.exchange_rate",
-            "Exchange rate",
-            "Get the exchange rate between two currencies.",
-            "/tools/exchange-rate",
-            {
-                "base": text("The currency to convert from.", enum=currencies, default="USD"),
-                "target": text("The currency to convert to.", enum=currencies, default="KRW"),
+            name="external.exchange_rate",
+            title="Exchange rate",
+            description="Get the exchange rate between two currencies.",
+            path="/tools/exchange-rate",
+            parameters={
+                "base": string_parameter(
+                    "The currency to convert from.", enum=currencies, default="USD"
+                ),
+                "target": string_parameter(
+                    "The currency to convert to.", enum=currencies, default="KRW"
+                ),
             },
-            [],
-            _exchange_rate,
-            ["how many won is a dollar", "달러 환율 알려줘"],
+            required=[],
+            run=_exchange_rate,
+            examples=["how many won is a dollar", "달러 환율 알려줘"],
         ),
     ]
     return tool_server("external-tools", tools, api_key, lists_endpoints=True)

@@ -13,8 +13,8 @@ from registry.lib.environment import StartError
 HOST = "127.0.0.1"
 
 
-def host(app: ASGIApp, preferred_port: int) -> str:
-    """Returns the server's URL. Connections queue until its thread is ready."""
+def start_server(app: ASGIApp, preferred_port: int) -> str:
+    """Start serving the app, and return its URL. Connections queue until its thread is ready."""
     try:
         listener = sockets.listen(HOST, preferred_port)
     except StartError:

@@ -29,7 +29,8 @@ def _search(query: str) -> list[dict[str, Any]]:
     scores = {
         title: len(_words(query) & _words(f"{title} {note}")) for title, note in _NOTES.items()
     }
-    best_first = sorted(filter(scores.get, _NOTES), key=lambda title: -scores[title])
+    matching = [title for title, score in scores.items() if score > 0]
+    best_first = sorted(matching, key=lambda title: -scores[title])
     return [{"title": title, "text": _NOTES[title], "score": scores[title]} for title in best_first]
 
 

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import transaction
 
 from portal.demo import business, docker, external, notes
-from portal.demo.hosting import host
+from portal.demo.hosting import start_server
 from portal.demo.rules import sample_rules
 from registry.access.callers import Caller
 from registry.catalog.catalogs import Target, build_catalog
@@ -16,8 +16,9 @@ from registry.events.audit_trail import Author
 from registry.models import AppKey, Bundle, PortalState, Route, RouteBundle
 from testbench.models import PlannerRule
 
+# Each sample route, and the ID of its bundle.
 ROUTES = {"external": "external-tools", "business": "business-tools"}
-SCOPES = (*(f"route:{route_key}" for route_key in ROUTES), "bundle:docker", "bundle:notes-rag")
+SCOPES = ("route:external", "route:business", "bundle:docker", "bundle:notes-rag")
 KEY_DAYS = 30
 
 _AUTHOR = Author("by the demo")
@@ -31,7 +32,7 @@ _SAMPLE_CALLS = [
 
 @transaction.atomic
 def start() -> list[Bundle]:
-    """Returns the sample bundles that point at this start's servers."""
+    """Start the sample servers and register them. Returns the bundles that point at them."""
     state = PortalState.lock()
     api_keys = state.demo.setdefault("apiKeys", {name: secrets.token_urlsafe() for name in ROUTES})
     # What the demo last wrote. A bundle with another URL has been edited.
@@ -42,6 +43,7 @@ def start() -> list[Bundle]:
         if bundle is None and sample.bundle_id not in urls:
             bundle = _create(sample)
         elif bundle is None or bundle.url != urls.get(sample.bundle_id):
+            # The user has deleted or edited it.
             continue
         elif bundle.url != sample.url:
             bundle.url = sample.url
@@ -56,18 +58,22 @@ def start() -> list[Bundle]:
 
 
 def _start_servers(api_keys: dict[str, str]) -> list[Bundle]:
+    external_url = start_server(external.server(api_keys["external"]), 9092)
+    business_url = start_server(business.server(api_keys["business"]), 9090)
+    docker_url = start_server(docker.server().streamable_http_app(), 9093)
+    notes_url = start_server(notes.server().streamable_http_app(), 9094)
     return [
         Bundle(
             bundle_id="external-tools",
             display_name="External tools",
-            url=f"{host(external.server(api_keys['external']), 9092)}/tool-manifest",
+            url=f"{external_url}/tool-manifest",
             tool_name_prefix="external.",
             api_key=api_keys["external"],
         ),
         Bundle(
             bundle_id="business-tools",
             display_name="Business tools",
-            url=f"{host(business.server(api_keys['business']), 9090)}/tool-manifest",
+            url=f"{business_url}/tool-manifest",
             tool_name_prefix="business.",
             api_key=api_keys["business"],
             endpoints=business.ENDPOINTS,
@@ -76,13 +82,13 @@ def _start_servers(api_keys: dict[str, str]) -> list[Bundle]:
             bundle_id="docker",
             display_name="Docker",
             kind=Bundle.Kind.MCP,
-            url=f"{host(docker.server().streamable_http_app(), 9093)}/mcp",
+            url=f"{docker_url}/mcp",
         ),
         Bundle(
             bundle_id="notes-rag",
             display_name="Notes",
             kind=Bundle.Kind.MCP,
-            url=f"{host(notes.server().streamable_http_app(), 9094)}/mcp",
+            url=f"{notes_url}/mcp",
         ),
     ]
 
@@ -98,21 +104,22 @@ def _create(bundle: Bundle) -> Bundle:
     return bundle
 
 
-def welcome() -> list[str]:
-    """A key is shown only once, so each start makes a new one."""
+def welcome_lines() -> list[str]:
+    """Make a demo key, and say how to use it. A key is shown only once, so each start makes one."""
     key = AppKey(name="demo", scopes=list(SCOPES))
     key.expire_in(KEY_DAYS)
     secret = key.issue_by(_AUTHOR)
     return [
         f"Demo key, good for {KEY_DAYS} days: {secret}",
-        *_curl(Caller("demo", key.name, SCOPES), secret),
+        *_sample_call_lines(Caller("demo", key.name, SCOPES), secret),
     ]
 
 
-def _curl(caller: Caller, secret: str) -> list[str]:
+def _sample_call_lines(caller: Caller, secret: str) -> list[str]:
     for target, name, arguments in _SAMPLE_CALLS:
         catalog = build_catalog(live.refresh(), caller, target)
-        if catalog and (tools := catalog.tools.matches(name)):
+        tools = catalog.tools.matches(name) if catalog else []
+        if tools:
             params = {"name": tools[0].name, "arguments": arguments}
             body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
             headers = f"-H 'Authorization: Bearer {secret}' -H 'Content-Type: application/json'"

@@ -15,8 +15,12 @@ _CURRENCIES = {
 
 
 def sample_rules() -> list[PlannerRule]:
-    target = [["target", rf"\b(?:to|in|into) (?:{p})", code] for code, p in _CURRENCIES.items()]
-    base = [["base", rf"(?<!\b(?:to|in|into) )(?:{p})", code] for code, p in _CURRENCIES.items()]
+    # An argument is its name, a pattern, and a value. An empty value takes what the pattern finds.
+    bases = []
+    targets = []
+    for code, pattern in _CURRENCIES.items():
+        bases.append(["base", rf"(?<!\b(?:to|in|into) )(?:{pattern})", code])
+        targets.append(["target", rf"\b(?:to|in|into) (?:{pattern})", code])
     return [
         PlannerRule(
             name="Weather",
@@ -35,7 +39,7 @@ def sample_rules() -> list[PlannerRule]:
             name="Exchange rate",
             keywords=["exchange rate", "환율"],
             tool="external.exchange_rate",
-            arguments=base + target,
+            arguments=bases + targets,
         ),
         PlannerRule(
             name="Order status",

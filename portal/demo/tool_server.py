@@ -21,7 +21,7 @@ Handler = Callable[[Request], Awaitable[Response]]
 
 
 class ToolError(Exception):
-    pass
+    """A sample tool refuses its arguments. The server answers 400 with the message."""
 
 
 @dataclass(frozen=True)
@@ -52,25 +52,27 @@ class SampleTool:
         }
 
 
-def text(description: str, **more: object) -> JsonObject:
-    return {"type": "string", "description": description, **more}
+def string_parameter(description: str, **keywords: object) -> JsonObject:
+    return {"type": "string", "description": description, **keywords}
 
 
 def tool_server(
     bundle_id: str, tools: list[SampleTool], api_key: str, *, lists_endpoints: bool
 ) -> Starlette:
-    listed = [
-        tool.definition | ({"endpoint": tool.path} if lists_endpoints else {}) for tool in tools
-    ]
+    """Build a server with a manifest and an endpoint for each tool, all behind the API key."""
+    if lists_endpoints:
+        listed = [tool.definition | {"endpoint": tool.path} for tool in tools]
+    else:
+        listed = [tool.definition for tool in tools]
     revision = hashlib.sha256(jsontext.encode(listed)).hexdigest()[:12]
 
     async def manifest(request: Request) -> Response:
-        etag = {"ETag": f'"{revision}"'}
-        if request.headers.get("If-None-Match") == etag["ETag"]:
-            return Response(status_code=304, headers=etag)
-        return _reply({"bundleId": bundle_id, "revision": revision, "tools": listed}, 200, etag)
+        headers = {"ETag": f'"{revision}"'}
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return Response(status_code=304, headers=headers)
+        return _reply({"bundleId": bundle_id, "revision": revision, "tools": listed}, 200, headers)
 
-    def guarded(handler: Handler) -> Handler:
+    def require_key(handler: Handler) -> Handler:
         async def check_key(request: Request) -> Response:
             sent = request.headers.get(KEY_HEADER, "")
             if not secrets.compare_digest(sent.encode(), api_key.encode()):
@@ -79,8 +81,8 @@ def tool_server(
 
         return check_key
 
-    calls = [Route(tool.path, guarded(_handler(tool)), methods=["POST"]) for tool in tools]
-    return Starlette(routes=[Route("/tool-manifest", guarded(manifest)), *calls])
+    calls = [Route(tool.path, require_key(_handler(tool)), methods=["POST"]) for tool in tools]
+    return Starlette(routes=[Route("/tool-manifest", require_key(manifest)), *calls])
 
 
 def _handler(tool: SampleTool) -> Handler:

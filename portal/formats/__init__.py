@@ -1,0 +1,1 @@
+"""Django's date formats for the portal's pages and the admin."""

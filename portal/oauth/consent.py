@@ -18,34 +18,44 @@ from registry.models.audit import Topic
 
 
 def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> Catalog | None:
-    """None unless they name one MCP URL of this portal that is open to the user."""
-    is_own = len(resources) == 1 and resources[0].startswith(f"{portal_url(request)}/")
-    target = audience_of(resources) if is_own and access.has_role_in_any_team() else None
+    """Build the catalog that the client asks for.
+
+    Returns None unless the resources are one MCP URL of this portal that is open to the user.
+    """
+    is_own_url = len(resources) == 1 and resources[0].startswith(f"{portal_url(request)}/")
+    if not is_own_url or not access.has_role_in_any_team():
+        return None
+    target = audience_of(resources)
     return build_catalog(access.directory, access.caller, target) if target else None
 
 
-class _Consent(AuthorizationView):  # type: ignore[misc]
+def _destination_of(redirect_uri: str) -> str | None:
+    """Say where the user will be sent: a web address's host, or the whole URI of an app."""
+    parts = urlsplit(redirect_uri)
+    return parts.hostname if "http" in parts.scheme else parts.geturl()
+
+
+def _publisher_of(client_id: str) -> str | None:
+    """Find the host that publishes a client's document, if its ID is the URL of one."""
+    return urlsplit(client_id).hostname if client_id.startswith("https://") else None
+
+
+class _ConsentView(AuthorizationView):  # type: ignore[misc]
     template_name = "portal/consent.html"
     access: Any = None
     catalog: Catalog | None = None
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         context: dict[str, Any] = super().get_context_data(**kwargs)
-        destination, client_id = (
-            urlsplit(kwargs.get("redirect_uri", "")),
-            kwargs.get("client_id", ""),
-        )
-        routes = self.access.directory.routes.values()
-        targets = [Target(), *(Target("route", r.key) for r in routes if self.access.is_granted(r))]
+        targets = [Target()]
+        for route in self.access.directory.routes.values():
+            if self.access.is_granted(route):
+                targets.append(Target("route", route.key))
         return context | {
             "catalog": self.catalog,
             "choices": [portal_url(self.request) + target.path for target in targets],
-            "destination": destination.hostname
-            if "http" in destination.scheme
-            else destination.geturl(),
-            "published_by": urlsplit(client_id).hostname
-            if client_id.startswith("https://")
-            else "",
+            "destination": _destination_of(kwargs.get("redirect_uri", "")),
+            "published_by": _publisher_of(kwargs.get("client_id", "")),
         }
 
     def form_valid(self, form: Any) -> Any:
@@ -70,13 +80,15 @@ def authorize(request: HttpRequest, access: Access) -> HttpResponse:
     query: Any = request.GET.copy()
     for name in ("approval_prompt", "prompt"):
         query.pop(name, None)
-    request.GET, request.META["QUERY_STRING"] = query, query.urlencode()
+    request.GET = query
+    request.META["QUERY_STRING"] = query.urlencode()
     is_post = request.method == "POST"
     resources = request.POST.get("resource", "").split() if is_post else query.getlist("resource")
     catalog = _catalog_at(request, access, resources)
     # An older client names no resource, and its user chooses one.
-    if catalog is None and (resources or is_post or not access.has_role_in_any_team()):
+    may_choose = not resources and not is_post and access.has_role_in_any_team()
+    if catalog is None and not may_choose:
         context = {"resource": " ".join(resources), **whom_to_ask()}
         return render(request, "portal/consent_refused.html", context, status=404)
-    response: HttpResponse = _Consent.as_view(access=access, catalog=catalog)(request)
-    return allow_external_redirect(response)
+    response: HttpResponse = _ConsentView.as_view(access=access, catalog=catalog)(request)
+    return allow_external_redirect(request, response)

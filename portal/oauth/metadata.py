@@ -10,17 +10,21 @@ from registry.catalog.catalogs import Target
 
 
 def portal_url(request: HttpRequest) -> str:
-    """On loopback, in the spelling that the client used. A token's resource must match it."""
-    return request.build_absolute_uri(f"{request.META.get('SCRIPT_NAME', '')}/").rstrip("/")
+    """Return the portal's URL, which a token's resource must match.
+
+    Loopback has several names, so there it is spelled as the client spelled it.
+    """
+    sub_path = request.META.get("SCRIPT_NAME", "")
+    return request.build_absolute_uri(f"{sub_path}/").rstrip("/")
 
 
 class ResourceMetadataView(OAuthProtectedResourceMetadataView):  # type: ignore[misc]
-    """It answers for any MCP URL, and so does not tell which routes exist."""
+    """Describes any MCP URL as a protected resource, and so does not tell which routes exist."""
 
     def get_resource(self, request: HttpRequest) -> str:
         # At the root of the host, RFC 9728 has the portal's sub-path after the well-known part.
-        named = self.kwargs.get("path") or "/mcp"
-        for path in (named.removeprefix(request.META.get("SCRIPT_NAME", "")), named):
+        requested = self.kwargs.get("path") or "/mcp"
+        for path in (requested.removeprefix(request.META.get("SCRIPT_NAME", "")), requested):
             if Target.at(path):
                 return portal_url(request) + path
         raise Http404

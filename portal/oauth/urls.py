@@ -1,7 +1,9 @@
+"""The URLs of the authorization server, and of the documents by which clients discover it."""
+
 from django.urls import path, re_path
 from oauth2_provider.views import OAuthServerMetadataView, RevokeTokenView, TokenView
 
-from portal.oauth import clients, consent
+from portal.oauth import consent, registration
 from portal.oauth.metadata import ResourceMetadataView
 
 # The toolkit finds its endpoints under these names.
@@ -20,10 +22,10 @@ urlpatterns = [
     path("oauth/authorize", consent.authorize, name="authorize"),
     path("oauth/token", TokenView.as_view(), name="token"),
     path("oauth/revoke", RevokeTokenView.as_view(), name="revoke-token"),
-    path("oauth/register", clients.RegistrationView.as_view(), name="dcr-register"),
+    path("oauth/register", registration.RegistrationView.as_view(), name="dcr-register"),
     path(
         "oauth/register/<str:client_id>",
-        clients.ManagementView.as_view(),
+        registration.ManagementView.as_view(),
         name="dcr-register-management",
     ),
 ]

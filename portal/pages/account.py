@@ -26,20 +26,25 @@ from registry.models.audit import Topic
 @for_users
 def account(request: HttpRequest, access: Access) -> HttpResponse:
     user_id = access.caller.user_id
-    form, secret = KeyForm(access, request.POST or None), ""
+    form = KeyForm(access, request.POST or None)
+    secret = ""
     if form.is_valid():
         # Straight into the page: a message or a redirect would put the key in the session.
-        secret, form = form.issue(request, owner=request.user), KeyForm(access)
-    personal = Bundle.objects.filter(auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY))
+        secret = form.issue(request, owner=request.user)
+        form = KeyForm(access)
+    per_user_bundles = Bundle.objects.filter(
+        auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
+    )
+    grants = live_grants().filter(user=user_id)
     context = {
         "memberships": Membership.objects.filter(user=user_id).select_related("team"),
         "keys": AppKey.objects.filter(owner=user_id),
         "key_form": form,
         "secret": secret,
-        "grants": [(g, audience_of(g.resource)) for g in live_grants().filter(user=user_id)],
+        "grants": [(grant, audience_of(grant.resource)) for grant in grants],
         "upstreams": [
             (bundle, connecting.is_connected(request, bundle.spec()))
-            for bundle in personal
+            for bundle in per_user_bundles
             if access.may_see_bundle(bundle.bundle_id)
         ],
         "has_own_password": _may_have_password(request),
@@ -70,7 +75,10 @@ def revoke_grant(request: HttpRequest, access: Access, family: UUID) -> HttpResp
 
 
 def _may_have_password(request: HttpRequest) -> bool:
-    """A password of one's own would outlast the account at the provider, and its groups."""
+    """Whether the user may set a password.
+
+    One who signs in only by OIDC may not: it would outlast their account and groups there.
+    """
     user: Any = request.user
     return bool(user.has_usable_password() or not user.socialaccount_set.exists())
 
@@ -80,13 +88,13 @@ def password(request: HttpRequest, access: Access) -> HttpResponse:
     user: Any = request.user
     if not _may_have_password(request):
         return redirect("account")
-    kind = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
-    form = kind(user, request.POST or None, label_suffix="")
-    if form.is_bound and (
-        seconds := rate_limiter.wait_after_hit(BY_NAME_AND_ADDRESS, f"password {user.pk}")
-    ):
-        messages.error(request, f"There were too many attempts. Try again in {seconds} s.")
-        return redirect("password")
+    form_class = PasswordChangeForm if user.has_usable_password() else SetPasswordForm
+    form = form_class(user, request.POST or None, label_suffix="")
+    if form.is_bound:
+        seconds = rate_limiter.wait_after_hit(BY_NAME_AND_ADDRESS, f"password {user.pk}")
+        if seconds:
+            messages.error(request, f"There were too many attempts. Try again in {seconds} s.")
+            return redirect("password")
     if not form.is_valid():
         return page(request, "password", {"form": form})
     update_session_auth_hash(request, form.save())

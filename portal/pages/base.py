@@ -1,9 +1,10 @@
-"""What the portal's own pages have in common."""
+"""What the portal's own pages share: checking who asks, finding a bundle, and rendering."""
 
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, TypeVar
 
+from csp.decorators import csp_replace
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
@@ -19,7 +20,9 @@ from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalSettings
 
-Answer = TypeVar("Answer", bound=HttpResponseBase)
+ResponseT = TypeVar("ResponseT", bound=HttpResponseBase)
+
+MAX_ADMINS_SHOWN = 10
 
 
 def for_admins(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
@@ -27,16 +30,17 @@ def for_admins(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRespo
 
 
 def for_users(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """The view gets the user's Access after the request."""
+    """Require a signed-in user. The view gets their Access as its second argument."""
 
     @never_cache
     @wraps(view)
-    def serve(request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        if (caller := caller_of_user(request.user)) is None:
+    def checked_view(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        caller = caller_of_user(request.user)
+        if caller is None:
             return redirect_to_login(request.get_full_path())
         return view(request, Access(caller, live.current), **kwargs)
 
-    return serve
+    return checked_view
 
 
 def require_allowed(decision: Decision) -> None:
@@ -50,6 +54,7 @@ def validate_printable(text: str) -> None:
 
 
 def known_bundle(access: Access, bundle_id: str) -> Bundle:
+    """Find a bundle. One that the user may not know of is a 404, like one that does not exist."""
     bundle = Bundle.objects.filter(bundle_id=storable(bundle_id)).first()
     if bundle is None or not bundle.is_known_to(access):
         raise Http404
@@ -57,21 +62,28 @@ def known_bundle(access: Access, bundle_id: str) -> Bundle:
 
 
 def author(request: HttpRequest, means: str) -> Author:
+    """Name the request's user for the audit trail. `means` is such as "in the browser"."""
     return Author(means, request.user if isinstance(request.user, User) else None)
 
 
 def page(request: HttpRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
-    return HttpResponse(
-        storable(render_to_string(f"portal/{template}.html", dict(context), request))
-    )
+    """Render templates/portal/TEMPLATE.html. Its context may hold text that UTF-8 cannot."""
+    html = render_to_string(f"portal/{template}.html", dict(context), request)
+    return HttpResponse(storable(html))
 
 
-def allow_external_redirect(response: Answer) -> Answer:
-    """Browsers hold a form's redirects to form-action too, and this page's lead elsewhere."""
-    response._csp_replace = {"form-action": None}  # type: ignore[attr-defined]
+def allow_external_redirect(request: HttpRequest, response: ResponseT) -> ResponseT:
+    """Drop form-action from this response's Content-Security-Policy.
+
+    Browsers hold a form's redirects to it too, and this page's form leads to another site.
+    """
+    # django-csp offers this only as a decorator of views, but their other responses must keep it.
+    view = csp_replace({"form-action": None})(lambda request: response)
+    view(request)
     return response
 
 
 def whom_to_ask() -> dict[str, Any]:
+    """Return the context of whom_to_ask.html, which tells a user how to get access."""
     admins = User.objects.filter(is_superuser=True, is_active=True).order_by("username")
-    return {"contact": PortalSettings.current().access_contact, "admins": admins[:10]}
+    return {"contact": PortalSettings.current().access_contact, "admins": admins[:MAX_ADMINS_SHOWN]}

@@ -19,16 +19,21 @@ from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
 from testbench.suites.jobs import gating
 
-LATELY = timedelta(days=30)
+RECENT_CALLS = timedelta(days=30)
 MAX_CHANGES = 500
 MAX_VALUE_LENGTH = 20_000
+MAX_CALLERS_READ = 10_000
+MAX_CALLERS_SHOWN = 50
 
 
-def _snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
-    """Without an ID, the held one, or else the published one."""
+def _find_snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
+    """Find a bundle's snapshot. Without an ID, that is the held one, or else the published one."""
     snapshots = Snapshot.objects.filter(bundle__bundle_id=bundle_id)
-    current = snapshots.filter(state__in=(Snapshot.State.HELD, Snapshot.State.PUBLISHED))
-    if snapshot := (snapshots.filter(pk=snapshot_id) if snapshot_id else current).first():
+    if snapshot_id:
+        snapshots = snapshots.filter(pk=snapshot_id)
+    else:
+        snapshots = snapshots.filter(state__in=(Snapshot.State.HELD, Snapshot.State.PUBLISHED))
+    if snapshot := snapshots.first():
         return snapshot
     raise Http404
 
@@ -40,26 +45,23 @@ def review(
     require_allowed(access.has_role(known_bundle(access, bundle_id).team_id, "maintainer"))
     # A decision names its snapshot, so that it cannot fall on a newer one that nobody has seen.
     if request.method == "POST" and snapshot_id:
-        _act(request, bundle_id, snapshot_id)
+        _apply_action(request, bundle_id, snapshot_id)
         return redirect("snapshot", bundle_id, snapshot_id)
-    snapshot = _snapshot(bundle_id, snapshot_id)
-    bundle, changes = snapshot.bundle, snapshot.changes
-    is_older = snapshot.pk < (bundle.published_id or 0)
-    if bundle.published and snapshot.state != Snapshot.State.PUBLISHED:
-        found = diff.compare(bundle.published.contents, snapshot.contents)
-        changes = [change.as_json() for change in found]
-    changes.sort(key=lambda change: (not change["breaking"], not change.get("flags")))
+    snapshot = _find_snapshot(bundle_id, snapshot_id)
+    bundle = snapshot.bundle
+    changes = _changes_of(snapshot)
     changed = {change["name"] for change in changes}
+    routes = _affected_routes(bundle, snapshot, changed)
     runs = gating.latest_runs(snapshot)
     context = {
         "bundle": bundle,
         "snapshot": snapshot,
-        "is_older": is_older,
+        "is_older": snapshot.pk < (bundle.published_id or 0),
         "snapshots": bundle.snapshots.defer("definitions", "endpoints"),
-        "changes": list(map(_shown, changes[:MAX_CHANGES])),
+        "changes": [_for_display(change) for change in changes[:MAX_CHANGES]],
         "left_out": max(0, len(changes) - MAX_CHANGES),
-        "routes": [key for key in _routes(bundle, snapshot, changed) if _is_known(access, key)],
-        "callers": _callers(access, bundle, changed),
+        "routes": [key for key in routes if _may_see_route(access, key)],
+        "callers": _recent_callers(access, bundle, changed),
         "runs": [(suite, run) for suite, run in runs if access.has_role(suite.team_id)],
         "is_testing": any(run and not run.finished_at for _, run in runs),
     }
@@ -67,9 +69,10 @@ def review(
 
 
 @transaction.atomic
-def _act(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
+def _apply_action(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
     PortalState.lock()
-    snapshot, action = _snapshot(bundle_id, snapshot_id), request.POST.get("action")
+    snapshot = _find_snapshot(bundle_id, snapshot_id)
+    action = request.POST.get("action")
     reviewer = author(request, "on the review page")
     if action == "publish" and snapshot.state != Snapshot.State.PUBLISHED:
         publish(snapshot.bundle, snapshot)
@@ -81,44 +84,64 @@ def _act(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
         gating.test_candidate(snapshot, is_new=False)
 
 
-def _visible(text: str) -> str:
+def _changes_of(snapshot: Snapshot) -> list[JsonObject]:
+    """List what publishing the snapshot would change, or has changed.
+
+    Breaking changes come first, and then flagged ones.
+    """
+    published = snapshot.bundle.published
+    changes = snapshot.changes
+    if published and snapshot.state != Snapshot.State.PUBLISHED:
+        differences = diff.compare(published.contents, snapshot.contents)
+        changes = [change.as_json() for change in differences]
+    return sorted(changes, key=lambda change: (not change["breaking"], not change.get("flags")))
+
+
+def _show_invisible(text: str) -> str:
     return diff.INVISIBLE.sub(lambda found: f"⟦U+{ord(found[0]):04X}⟧", text)
 
 
-def _shown(change: JsonObject) -> JsonObject:
-    def side(value: Any) -> str:
-        text = _visible(value if isinstance(value, str) else to_indented_text(value))
-        more = f"… and {len(text) - MAX_VALUE_LENGTH:,} more characters"
-        return text if len(text) <= MAX_VALUE_LENGTH else text[:MAX_VALUE_LENGTH] + more
+def _display_text(value: Any) -> str:
+    text = _show_invisible(value if isinstance(value, str) else to_indented_text(value))
+    if len(text) <= MAX_VALUE_LENGTH:
+        return text
+    return f"{text[:MAX_VALUE_LENGTH]}… and {len(text) - MAX_VALUE_LENGTH:,} more characters"
 
-    texts = {name: side(change[name]) for name in ("name", "path", "before", "after")}
+
+def _for_display(change: JsonObject) -> JsonObject:
+    texts = {name: _display_text(change[name]) for name in ("name", "path", "before", "after")}
     return change | texts
 
 
-def _routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:
-    """Those that expose something that has changed."""
-    versions = filter(None, (snapshot, bundle.published))
-    tools = {tool["name"] for each in versions for tool in each.contents.tools}
+def _affected_routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:
+    """List the keys of the routes that expose something that has changed."""
+    tools = {tool["name"] for tool in snapshot.contents.tools}
+    if bundle.published:
+        tools |= {tool["name"] for tool in bundle.published.contents.tools}
+    # A route selects only among tools, so any other change reaches every route of the bundle.
+    affects_all = bool(changed - tools)
     affected = []
     for row in bundle.selections.select_related("route"):
         allow = None if row.allow is None else tuple(row.allow)
         selection = Selection(PublishedBundle(bundle.spec()), allow, tuple(row.deny))
-        if changed - tools or any(selection.exclusion(name) is None for name in changed):
+        if affects_all or any(selection.exclusion(name) is None for name in changed):
             affected.append(row.route.route_key)
     return sorted(affected)
 
 
-def _is_known(access: Access, route_key: str) -> bool:
+def _may_see_route(access: Access, route_key: str) -> bool:
     route = access.directory.routes.get(route_key)
     return bool(route and access.is_granted(route))
 
 
-def _callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:
+def _recent_callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:
+    """Count the recent calls of what has changed, by caller and name, the latest first."""
     calls = Call.objects.open_to(access).filter(
-        bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - LATELY
+        bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - RECENT_CALLS
     )
     uses = calls.values("caller_id", "caller_name", "name").annotate(
         count=Count("pk"), last=Max("started_at")
     )
-    wanted = set(map(storable, changed))
-    return [use for use in uses.order_by("-last")[:10_000] if use["name"] in wanted][:50]
+    latest = uses.order_by("-last")[:MAX_CALLERS_READ]
+    stored_names = {storable(name) for name in changed}
+    return [use for use in latest if use["name"] in stored_names][:MAX_CALLERS_SHOWN]

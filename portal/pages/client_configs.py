@@ -18,7 +18,9 @@ class ClientConfig:
 
 def client_configs(name: str, url: str, *, needs_key: bool) -> list[ClientConfig]:
     def server(key: str) -> JsonObject:
-        return {"url": url} | ({"headers": {"Authorization": f"Bearer {key}"}} if needs_key else {})
+        if needs_key:
+            return {"url": url, "headers": {"Authorization": f"Bearer {key}"}}
+        return {"url": url}
 
     command = ["claude", "mcp", "add", "--transport", "http", name, url]
     vs_code: JsonObject = {"servers": {name: {"type": "http", **server("${input:toolwharf-key}")}}}

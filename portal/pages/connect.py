@@ -41,33 +41,40 @@ def connect(request: HttpRequest, access: Access, bundle_id: str) -> HttpRespons
     context: dict[str, object] = {"bundle": bundle, "origins": sorted(origins_of(bundle))}
     try:
         if request.method == "POST":
-            return _act(request, access, bundle)
+            return _apply_form(request, access, bundle)
         context["is_connected"] = connecting.is_connected(request, bundle.spec())
     except UpstreamFailure as failure:
         context["error"] = bundle.spec().redactor.text(as_sentence(failure))
-    return allow_external_redirect(page(request, "connect", context))
+    return allow_external_redirect(request, page(request, "connect", context))
 
 
-def _act(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
-    spec, here = bundle.spec(), reverse("connect", args=[bundle.bundle_id])
+def _apply_form(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
+    spec = bundle.spec()
+    this_page = reverse("connect", args=[bundle.bundle_id])
     if "disconnect" in request.POST:
         connecting.change(request, spec, lambda account: account.disconnect())
         author(request, "in the browser").changed(bundle, "Disconnected an account", Topic.KEY)
     elif bundle.uses_oauth:
-        return HttpResponseRedirect(connecting.start(request, spec, here))
-    elif (key := request.POST.get("key", "").strip()) and len(key) <= MAX_KEY_LENGTH:
-        if fault := header_value_fault(key):
-            messages.error(request, f"The key {fault}.")
-        else:
-            connecting.change(request, spec, lambda account: account.set_key(key))
-            _note_connection(request, access, bundle)
+        return HttpResponseRedirect(connecting.start(request, spec, this_page))
     else:
+        _connect_with_key(request, access, bundle)
+    return redirect(this_page)
+
+
+def _connect_with_key(request: HttpRequest, access: Access, bundle: Bundle) -> None:
+    key = request.POST.get("key", "").strip()
+    if not 1 <= len(key) <= MAX_KEY_LENGTH:
         messages.error(request, f"A key has 1 to {MAX_KEY_LENGTH:,} characters.")
-    return redirect(here)
+    elif fault := header_value_fault(key):
+        messages.error(request, f"The key {fault}.")
+    else:
+        connecting.change(request, bundle.spec(), lambda account: account.set_key(key))
+        _record_connection(request, access, bundle)
 
 
 @transaction.atomic
-def _note_connection(request: HttpRequest, access: Access, bundle: Bundle) -> None:
+def _record_connection(request: HttpRequest, access: Access, bundle: Bundle) -> None:
+    """Write the audit event. If a maintainer has connected, sync with their account."""
     PortalState.lock()
     author(request, "in the browser").changed(bundle, "Connected an account", Topic.KEY)
     if access.has_role(bundle.team_id, "maintainer"):
@@ -77,9 +84,10 @@ def _note_connection(request: HttpRequest, access: Access, bundle: Bundle) -> No
 
 @for_users
 def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResponse:
-    """For bundles and for the bench's connections alike."""
+    """Finish an OAuth sign-in at an upstream, for a bundle or for a Test Bench connection."""
     try:
         started = connecting.pending(request)
+        # Only the ID of a Test Bench connection has a colon.
         is_bench = ":" in started.spec.bundle_id
         bundle = None if is_bench else known_bundle(access, started.spec.bundle_id)
         require_allowed(_may_connect(access, bundle) if bundle else access.may_connect())
@@ -89,10 +97,11 @@ def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResp
         response.status_code = 400
         return response
     if bundle:
-        _note_connection(request, access, bundle)
+        _record_connection(request, access, bundle)
     else:
-        auth, where = started.spec.auth, addresses.masked(started.spec.url)
-        detail = f"Connected an account from the Test Bench ({auth and auth.kind})."
-        AuditEvent.objects.note(Topic.KEY, access.caller.name, f"server {where}", detail)
+        kind = started.spec.auth.kind if started.spec.auth else None
+        subject = f"server {addresses.masked(started.spec.url)}"
+        detail = f"Connected an account from the Test Bench ({kind})."
+        AuditEvent.objects.note(Topic.KEY, access.caller.name, subject, detail)
         request.session[connecting.AUTHORIZED_IN_SESSION] = True
     return HttpResponseRedirect(started.next_url)

@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from portal.pages.base import whom_to_ask
-from portal.pages.charts import insight_for
+from portal.pages.charts import charts_for
 from portal.pages.client_configs import ClientConfig, client_configs
 from registry.access.authentication import caller_of
 from registry.access.callers import Caller
@@ -37,31 +37,40 @@ class RouteCard:
 @never_cache
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    if (caller := caller_of(request)) is None:
+    caller = caller_of(request)
+    if caller is None:
         return redirect_to_login(request.get_full_path())
     directory = live.refresh()
     access = Access(caller, directory)
     if caller.is_user and not access.has_role_in_any_team():
         return render(request, "portal/no_team.html", whom_to_ask())
-    rows = Route.objects.prefetch_related("selections__bundle")
-    cards = list(filter(None, (_card(row, directory, caller) for row in rows)))
-    unrouted = Bundle.objects.exclude(pk__in={b.pk for card in cards for b, _ in card.bundles})
+    cards = []
+    for row in Route.objects.prefetch_related("selections__bundle"):
+        if card := _card_of(row, directory, caller):
+            cards.append(card)
+    routed_ids = {bundle.pk for card in cards for bundle, _ in card.bundles}
+    unrouted = Bundle.objects.exclude(pk__in=routed_ids)
     held = Snapshot.objects.filter(
         state=Snapshot.State.HELD, bundle__in=Bundle.objects.open_to(access, "maintainer")
     )
     context = {
         "caller": caller,
         "cards": cards,
-        "unrouted": [b for b in unrouted if caller.is_admin or access.may_see_bundle(b.bundle_id)],
+        "unrouted": [bundle for bundle in unrouted if _is_shown(bundle, access)],
         "public_url": settings.PUBLIC_URL,
         "held": held.select_related("bundle").defer("definitions"),
         "teams": Team.objects.filter(pk__in=access.team_ids()),
-        "insight": insight_for(access, request.GET.get("period", "")),
+        "charts": charts_for(access, request.GET.get("period", "")),
     }
     return render(request, "portal/home.html", context)
 
 
-def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
+def _is_shown(bundle: Bundle, access: Access) -> bool:
+    return access.caller.is_admin or bool(access.may_see_bundle(bundle.bundle_id))
+
+
+def _card_of(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
+    """Build a route's card. Returns None if the route is not open to the caller."""
     target = Target("route", row.route_key)
     catalog = build_catalog(directory, caller, target)
     if catalog is None or catalog.route is None:
@@ -71,15 +80,15 @@ def _card(row: Route, directory: Directory, caller: Caller) -> RouteCard | None:
     bundles = [selection.bundle for selection in row.selected]
     mcp_url = settings.PUBLIC_URL + target.path
     return RouteCard(
-        row,
-        catalog.route,
-        [
+        row=row,
+        route=catalog.route,
+        bundles=[
             (bundle, catalog.tool_counts[bundle.bundle_id])
             for bundle in bundles
-            if caller.is_admin or catalog.access.may_see_bundle(bundle.bundle_id)
+            if _is_shown(bundle, catalog.access)
         ],
-        mcp_url,
-        f"{settings.PUBLIC_URL}/api/portal/registry/{row.route_key}",
-        client_configs(row.route_key, mcp_url, needs_key=not row.anonymous),
-        clashes_in(directory, row.route_key) if caller.is_admin else [],
+        mcp_url=mcp_url,
+        registry_url=f"{settings.PUBLIC_URL}/api/portal/registry/{row.route_key}",
+        configs=client_configs(row.route_key, mcp_url, needs_key=not row.anonymous),
+        clashes=clashes_in(directory, row.route_key) if caller.is_admin else [],
     )

@@ -5,6 +5,7 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.shortcuts import get_object_or_404
 
@@ -13,17 +14,25 @@ from registry.access.decisions import Access
 from registry.models import AppKey, PortalState
 
 _EVERY_TOOL = "route:* bundle:*"
-_LIVES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "never")]
+_LIFETIMES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "never")]
 
 
 class KeyForm(forms.Form):
-    """The choices are a convenience. What caps a key is its holder's rights at each request."""
+    """A new key's name, scopes and lifetime.
+
+    The choices are only a convenience: its holder's rights cap a key at each request.
+    """
 
     name = forms.CharField(max_length=200, validators=[validate_printable])
     tools = forms.ChoiceField(label="May use", required=False)
     also = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     days = forms.TypedChoiceField(
-        label="Expires", choices=_LIVES, coerce=int, empty_value=None, required=False, initial=90
+        label="Expires",
+        choices=_LIFETIMES,
+        coerce=int,
+        empty_value=None,
+        required=False,
+        initial=90,
     )
 
     def __init__(self, holder: Access, data: Any = None) -> None:
@@ -41,24 +50,27 @@ class KeyForm(forms.Form):
             ("", "no tool"),
         ]
         fields["tools"].initial = _EVERY_TOOL
-        fields["also"].choices = [
+        other_scopes = [
             ("suite:*", "Run suites, with these tools"),
             ("sync:*", "Sync bundles"),
-            *([("admin", "All that I may do in the API")] if holder.caller.is_user else []),
         ]
+        if holder.caller.is_user:
+            other_scopes.append(("admin", "All that I may do in the API"))
+        fields["also"].choices = other_scopes
 
     def clean(self) -> None:
         if not (self.cleaned_data.get("tools") or self.cleaned_data.get("also") or self.errors):
             raise forms.ValidationError("This key could do nothing. Choose what it may do.")
 
     def issue(self, request: HttpRequest, **holder: Any) -> str:
+        """Create the key, for an `owner` or a `team`, and return its secret."""
         chosen = self.cleaned_data
         key = AppKey(name=chosen["name"], scopes=chosen["tools"].split() + chosen["also"], **holder)
         key.expire_in(chosen["days"])
         return key.issue_by(author(request, "in the browser"))
 
 
-def revoke_key(request: HttpRequest, keys: Any, key_id: int) -> None:
+def revoke_key(request: HttpRequest, keys: QuerySet[AppKey], key_id: int) -> None:
     with transaction.atomic():
         PortalState.lock()
         key = get_object_or_404(keys, pk=key_id)

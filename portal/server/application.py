@@ -15,7 +15,7 @@ from gateway.telemetry.live_log.relay import Relay
 from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
 from portal.server.middleware import PublicAddress, WholeBody
-from portal.server.process_log import print_live_log
+from portal.server.process_log import start_printing_live_log
 from portal.server.replica_listener import ReplicaListener
 from registry.access.rate_limits import rate_limiter
 from registry.directory.live import live
@@ -28,10 +28,12 @@ SOCKETS = {"/ws/logs": log_socket}
 
 
 class Portal:
+    """Routes each request to the MCP endpoint, a websocket or Django."""
+
     def __init__(self) -> None:
         self.gateway = Gateway(live)
         self._bench = Bench(self.gateway)
-        self._front = PublicAddress(
+        self._app = PublicAddress(
             self._route,
             settings.PUBLIC_URL,
             is_local=settings.IS_LOCAL,
@@ -41,7 +43,7 @@ class Portal:
         self._django: ASGIApp
         self._replica_listener = None
         if not settings.IS_EMBEDDED:
-            self._replica_listener = ReplicaListener(self._front, self.gateway.endpoint.replicas)
+            self._replica_listener = ReplicaListener(self._app, self.gateway.endpoint.replicas)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -49,10 +51,12 @@ class Portal:
         else:
             # daphne sends no lifespan events, so a request may be the first sign of a start.
             await self.start()
-            await self._front(scope, receive, send)
+            await self._app(scope, receive, send)
 
     async def start(self) -> None:
-        if self._starting is None or (self._starting.done() and self._starting.exception()):
+        """Start the portal, or wait for the start that is under way. A failed one is retried."""
+        if self._starting is None or _has_failed(self._starting):
+            # An empty context, since the task outlives the request that happens to start it.
             self._starting = asyncio.create_task(self._start(), context=contextvars.Context())
         if not self._starting.done():
             await asyncio.shield(self._starting)
@@ -63,10 +67,10 @@ class Portal:
         if self._replica_listener is None:
             return False
         parked = self.gateway.endpoint.status()["parkedCalls"]
-        return bool(self._replica_listener.requests or parked or self._bench.runs.busy_owners)
+        return bool(self._replica_listener.open_requests or parked or self._bench.runs.busy_owners)
 
     def begin_shutdown(self) -> None:
-        """Ends whatever would otherwise keep a request open for ever."""
+        """End whatever would otherwise keep a request open for ever."""
         stopping.set()
         self.gateway.endpoint.drain()
 
@@ -90,29 +94,36 @@ class Portal:
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if scope["type"] != "http" and (socket := SOCKETS.get(path.rstrip("/"))):
-            await socket(scope, receive, send)
-        elif scope["type"] != "http":
-            await send({"type": "websocket.close"})
+        if scope["type"] != "http":
+            socket_app = SOCKETS.get(path.rstrip("/"))
+            if socket_app:
+                await socket_app(scope, receive, send)
+            else:
+                await send({"type": "websocket.close"})
         elif is_mcp_path(path):
             await self.gateway.endpoint(scope, receive, send)
         else:
             await self._django({**scope, BENCH: self._bench}, receive, send)
 
     async def _follow_lifespan(self, receive: Receive, send: Send) -> None:
-        await receive()
+        await receive()  # lifespan.startup
         await self.start()
         await send({"type": "lifespan.startup.complete"})
-        await receive()
+        await receive()  # lifespan.shutdown
         await self.close()
         await send({"type": "lifespan.shutdown.complete"})
 
 
 @transaction.atomic
-def remember_public_url() -> None:
+def store_public_url() -> None:
+    """Store the portal's URL, so that other processes can make links to it."""
     if PortalState.lock().public_url != settings.PUBLIC_URL:
         PortalState.objects.update(public_url=settings.PUBLIC_URL)
         PortalState.note_change()
+
+
+def _has_failed(task: asyncio.Task[None]) -> bool:
+    return task.done() and task.exception() is not None
 
 
 def _load_django() -> ASGIApp:
@@ -126,4 +137,4 @@ def _start_threads() -> None:
     if not settings.IS_EMBEDDED:
         Relay(also_receives=True).start()
         rate_limiter.share_through(settings.REDIS_URL, settings.REDIS_PREFIX)
-    print_live_log()
+    start_printing_live_log()

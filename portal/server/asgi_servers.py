@@ -4,15 +4,14 @@ import asyncio
 import signal
 import socket
 import threading
+import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from starlette.types import Message, Receive, Scope, Send
 
 from portal.server.application import Portal
-from portal.server.replica_listener import Uvicorn
+from portal.server.uvicorn_server import UvicornServer
 from registry.lib.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
@@ -21,33 +20,36 @@ GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}
 LINGER_SECONDS = 1
 # After the grace period, for ending children and writing the last records.
 CLOSING_SECONDS = 3
+# The grace period is waited out in steps, since a second signal may shorten it.
+STEP_SECONDS = 0.02
 
 
-def exit_after(seconds: float) -> None:
-    """A thread that is stuck in a system call would otherwise keep the process alive."""
+def _exit_after(seconds: float) -> None:
+    """Force an exit later. A thread that is stuck in a system call would keep the process alive."""
     timer = threading.Timer(seconds, exit_now)
     timer.daemon = True
     timer.start()
 
 
 class Supervisor:
-    """Knows the requests in flight, so that either server can drain them."""
+    """Wraps the portal and tracks the requests in flight, so that either server can drain them."""
 
     def __init__(self, portal: Portal) -> None:
         self._portal = portal
         self._requests: set[asyncio.Task[Any] | None] = set()
         self._signalled = asyncio.Event()
-        self._grace = 0
+        self._grace_seconds = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        def send_and_take_leave(message: Message) -> Awaitable[None]:
+        def send_with_close_header(message: Message) -> Awaitable[None]:
             if self._signalled.is_set() and message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], (b"connection", b"close")]
             return send(message)
 
-        self._requests.add(task := asyncio.current_task())
+        task = asyncio.current_task()
+        self._requests.add(task)
         try:
-            await self._portal(scope, receive, send_and_take_leave)
+            await self._portal(scope, receive, send_with_close_header)
         finally:
             self._requests.discard(task)
 
@@ -57,53 +59,47 @@ class Supervisor:
         stop_accepting: Callable[[], Awaitable[object]],
         close_idle: Callable[[], object] = lambda: None,
     ) -> None:
+        """Start the portal, wait for a signal, and then drain and close it."""
+        self._handle_signals()
+        await self._portal.start()
+        on_ready()
+        await self._signalled.wait()
+
+        signalled_at = time.monotonic()
+        self._portal.begin_shutdown()
+        await stop_accepting()
+        if self._grace_seconds > LINGER_SECONDS:
+            await asyncio.sleep(LINGER_SECONDS)
+        close_idle()
+        while self._is_busy and time.monotonic() < signalled_at + self._grace_seconds:  # noqa: ASYNC110
+            await asyncio.sleep(STEP_SECONDS)
+        await self._portal.close()
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._requests) or self._portal.has_forwarded_work
+
+    def _handle_signals(self) -> None:
         for signum in GRACE_SECONDS:
             is_under_nohup = signum == signal.SIGHUP and signal.getsignal(signum) == signal.SIG_IGN
             if not is_under_nohup:
                 asyncio.get_running_loop().add_signal_handler(signum, self._on_signal, signum)
-        await self._portal.start()
-        on_ready()
-        await self._signalled.wait()
-        now = asyncio.get_running_loop().time
-        started = now()
-        self._portal.begin_shutdown()
-        await stop_accepting()
-        if self._grace > LINGER_SECONDS:
-            await asyncio.sleep(LINGER_SECONDS)
-        close_idle()
-        # In steps, since a second signal may shorten the grace period.
-        while (self._requests or self._portal.has_forwarded_work) and now() < started + self._grace:  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-        await self._portal.close()
 
     def _on_signal(self, signum: signal.Signals) -> None:
-        self._grace = 0 if self._signalled.is_set() else GRACE_SECONDS[signum]
+        # A second signal ends the grace period.
+        self._grace_seconds = 0 if self._signalled.is_set() else GRACE_SECONDS[signum]
         self._signalled.set()
-        exit_after(self._grace + CLOSING_SECONDS)
+        _exit_after(self._grace_seconds + CLOSING_SECONDS)
 
 
 def run_uvicorn(portal: Portal, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     supervisor = Supervisor(portal)
-    server = Uvicorn(supervisor)
-
-    async def stop_accepting() -> None:
-        """Closing a listener resets the connections in its backlog, so those are taken first."""
-        waiting = []
-        with listener, suppress(OSError):
-            for each in getattr(server, "servers", ()):
-                each.close()
-            listener.setblocking(False)
-            while True:
-                waiting.append(listener.accept()[0])
-        kind: Any = server.config.http_protocol_class
-        protocol = partial(kind, server.config, server.server_state, {})
-        for connection in waiting:
-            await asyncio.get_running_loop().connect_accepted_socket(protocol, connection)
+    server = UvicornServer(supervisor, listener)
 
     async def serve() -> None:
-        serving = asyncio.create_task(server.serve([listener.dup()]))
-        await supervisor.run(on_ready, stop_accepting, lambda: setattr(server, "should_exit", True))
-        await asyncio.wait([serving], timeout=0.5)
+        server.start()
+        await supervisor.run(on_ready, server.stop_accepting, close_idle=server.begin_stop)
+        await server.wait_until_stopped()
 
     with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
         runner.run(serve())
@@ -122,6 +118,7 @@ def run_daphne(portal: Portal, listener: socket.socket, on_ready: Callable[[], N
             listener.close()
 
             async def stop_accepting() -> None:
+                # Accept the backlog first, since closing the listener would reset it.
                 port.doRead()
                 port.stopListening()
 
@@ -130,7 +127,8 @@ def run_daphne(portal: Portal, listener: socket.socket, on_ready: Callable[[], N
             server.stop()
 
     server = Server(supervisor, endpoints=["adopted"], signal_handlers=False)
-    # It insists on an endpoint, but the socket is bound already.
+    # daphne requires an endpoint, but its own for a bound socket takes only IPv4. So it gets a
+    # made-up one that it never opens, and Twisted adopts the socket above.
     server.endpoints = []
     serving = twisted_loop.create_task(serve())
     server.run()

@@ -1,4 +1,7 @@
-"""Whatever the process logs passes the redactor, tracebacks and libraries' messages included."""
+"""What the process prints: its log, as text or JSON, and its notices at a start.
+
+The log passes the redactor, tracebacks and libraries' messages included.
+"""
 
 import json
 import logging
@@ -12,9 +15,11 @@ from registry.events.live_log import LEVELS, LogReader
 from registry.lib.background import every, start_in_thread
 from registry.secrets.redaction import Redactor
 
+# Often enough to read as live, and seldom enough to cost nothing.
 PRINT_SECONDS = 0.1
-_NUMBERS = {"INFO": logging.INFO, "WARN": logging.WARNING, "ERROR": logging.ERROR}
-_FACTS = {"caller_id": "callerId", "bundle_id": "bundleId"}
+_LOGGING_LEVELS = {"INFO": logging.INFO, "WARN": logging.WARNING, "ERROR": logging.ERROR}
+# The attributes of a live log entry that a JSON line has too, and their names there.
+_JSON_MEMBERS = {"caller_id": "callerId", "bundle_id": "bundleId"}
 
 
 class RedactingFormatter(logging.Formatter):
@@ -26,33 +31,35 @@ class RedactingFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
-    """One object a line."""
+    """Writes each record as a JSON object on one line."""
 
     def format(self, record: logging.LogRecord) -> str:
-        hide = RedactingFormatter.redactor().text
+        redact = RedactingFormatter.redactor().text
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname,
             "logger": record.name,
-            "message": hide(record.getMessage()),
-            **{key: value for name, key in _FACTS.items() if (value := getattr(record, name, ""))},
+            "message": redact(record.getMessage()),
         }
+        for attribute, member in _JSON_MEMBERS.items():
+            if value := getattr(record, attribute, ""):
+                line[member] = value
         if record.exc_info:
-            line["exception"] = hide(self.formatException(record.exc_info))
+            line["exception"] = redact(self.formatException(record.exc_info))
         return json.dumps(line)
 
 
-def say(*lines: str) -> None:
-    """What a start tells the person who made it. A link or a key in it is meant to be read."""
+def print_notice(*lines: str) -> None:
+    """Print lines for whoever started the process. A link or a key in them is not redacted."""
     if settings.LOGS_AS_JSON:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        about = {"time": now, "level": "INFO", "logger": "toolwharf"}
-        lines = tuple(json.dumps(about | {"message": line}) for line in lines if line)
+        common = {"time": now, "level": "INFO", "logger": "toolwharf"}
+        lines = tuple(json.dumps(common | {"message": line}) for line in lines if line)
     print("\n".join(lines), flush=True)
 
 
-def print_live_log() -> None:
-    """In a thread, so that a slow reader of the output holds no call up."""
+def start_printing_live_log() -> None:
+    """Start printing the live log, in a thread, so that a slow reader holds no call up."""
     if settings.LIVE_LOG_LEVEL:
         print_new = partial(_print_entries, LogReader())
         start_in_thread("log printer", every(PRINT_SECONDS, print_new))
@@ -63,8 +70,8 @@ def _print_entries(reader: LogReader) -> None:
     for entry in reader.read():
         if entry.level in levels and not entry.is_from_elsewhere:
             logging.getLogger(f"toolwharf.{entry.category}").log(
-                _NUMBERS[entry.level],
+                _LOGGING_LEVELS[entry.level],
                 "%s",
                 entry.as_json(with_detail=True)["message"],
-                extra={name: getattr(entry, name) for name in _FACTS},
+                extra={name: getattr(entry, name) for name in _JSON_MEMBERS},
             )

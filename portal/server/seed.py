@@ -1,4 +1,4 @@
-"""Setting a container up from its environment alone."""
+"""Creating a first bundle and route from environment variables, as a container needs."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from registry.models import Bundle, Route, RouteBundle
 
 BUNDLE_ID = "external-tools"
 
-_VARIABLES = {
+_VARIABLE_OF_FIELD = {
     "url": "TOOL_MANIFEST_URL",
     "api_key": "TOOL_SERVER_API_KEY",
     "base_url": "TOOL_SERVICE_DOMAIN",
@@ -23,31 +23,38 @@ _VARIABLES = {
 
 @transaction.atomic
 def seed_from_environment(env: Mapping[str, str]) -> list[Bundle]:
-    """The bundles that were created. Later edits win over the environment."""
+    """Create the bundle that TOOL_MANIFEST_URL names, and put it in a route.
+
+    Returns the bundles that were created. One that exists is left alone, so later edits stay.
+    """
     url = read_secret(env, "TOOL_MANIFEST_URL")
     if not url or Bundle.objects.filter(bundle_id=BUNDLE_ID).exists():
         return []
     base_url = env.get("TOOL_SERVICE_DOMAIN", "").strip()
     if base_url and "://" not in base_url:
-        base_url = f"{url.partition(':')[0]}://{base_url}"
+        scheme = url.partition(":")[0]
+        base_url = f"{scheme}://{base_url}"
     api_key = read_secret(env, "TOOL_SERVER_API_KEY")
     bundle = Bundle(bundle_id=BUNDLE_ID, url=url, base_url=base_url, api_key=api_key)
-    _add(bundle)
+    _validate_and_save(bundle)
     route_key = env.get("PORTAL_ROUTE_KEY", "").strip() or "external"
     route = Route.objects.filter(route_key=route_key).first()
     if route is None:
         endpoint_url = read_secret(env, "MCP_ENDPOINT_URL")
         route = Route(route_key=route_key, endpoint_url=endpoint_url, revision=_first_revision(env))
-        _add(route)
+        _validate_and_save(route)
     RouteBundle.objects.create(route=route, bundle=bundle)
     return [bundle]
 
 
-def _add(row: Model) -> None:
+def _validate_and_save(row: Model) -> None:
     try:
         row.full_clean()
     except ValidationError as error:
-        faults = [f"{_VARIABLES[field]}: {found[0]}" for field, found in error.message_dict.items()]
+        faults = [
+            f"{_VARIABLE_OF_FIELD[field]}: {messages[0]}"
+            for field, messages in error.message_dict.items()
+        ]
         raise StartError(" ".join(faults)) from None
     row.save()
     Author("from the environment").added(row)

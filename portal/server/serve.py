@@ -9,10 +9,10 @@ import time
 from django.conf import settings
 from django.db import connection
 
-from portal import demo
+from portal.demo import registration as demo
 from portal.server import asgi_servers
-from portal.server.application import Portal, remember_public_url
-from portal.server.process_log import say
+from portal.server.application import Portal, store_public_url
+from portal.server.process_log import print_notice
 from portal.server.seed import seed_from_environment
 from portal.server.startup import one_process_at_a_time
 from portal.signin import links
@@ -24,9 +24,11 @@ from testbench.models import SuiteRun
 
 # A bundle that a start creates should have its tools by the first request, if its server is quick.
 FIRST_SYNC_SECONDS = 5
+# The portal does not serve meanwhile, so it looks often.
+POLL_SECONDS = 0.02
 
 
-def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bool) -> None:
+def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_demo: bool) -> None:
     if settings.IS_LOCAL:
         settings.PUBLIC_URL = bound_url
     if settings.IS_EMBEDDED:
@@ -34,7 +36,7 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
         SuiteRun.objects.expire_leases()
     lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]
     with one_process_at_a_time():
-        remember_public_url()
+        store_public_url()
         bundles = seed_from_environment(os.environ)
         if with_demo:
             bundles += demo.start()
@@ -43,22 +45,22 @@ def serve(listener: socket.socket, bound_url: str, *, server: str, with_demo: bo
             lines.append(f"Sign in once, as {links.FIRST_ADMIN}: {link}")
     _sync_briefly(bundles)
     if with_demo:
-        lines += ["", *demo.welcome()]
+        lines += ["", *demo.welcome_lines()]
     connection.close()
     run = asgi_servers.run_daphne if server == "daphne" else asgi_servers.run_uvicorn
-    run(Portal(), listener, lambda: say(*lines))
+    run(Portal(), listener, lambda: print_notice(*lines))
     # This runs once the worker's threads have ended.
     atexit.register(exit_now)
 
 
 def _sync_briefly(bundles: list[Bundle]) -> None:
-    """In threads of this process, since no worker may be running yet."""
+    """Sync the bundles in threads, since no worker may be running yet, and wait a short while."""
     job_ids = [SyncJob.objects.request(bundle, "start").pk for bundle in bundles if bundle.enabled]
     for job_id in job_ids:
         threading.Thread(target=_run_job, args=[job_id], daemon=True).start()
     deadline = time.monotonic() + FIRST_SYNC_SECONDS
     while SyncJob.objects.unfinished().filter(pk__in=job_ids) and time.monotonic() < deadline:
-        stopping.wait(0.02)
+        stopping.wait(POLL_SECONDS)
 
 
 def _run_job(job_id: int) -> None:

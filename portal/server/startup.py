@@ -15,11 +15,14 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
+from portal.config.storage import SQLITE_FILE
 from registry.lib.environment import StartError
 from registry.secrets.encryption import UnreadableSecret
 
 # Any number will do, if every replica uses the same.
 _ADVISORY_LOCK = 0x746F6F6C
+# A wrong address should stop the start soon, and not hang it.
+REDIS_CONNECT_SECONDS = 5
 
 
 def choose_settings() -> None:
@@ -33,19 +36,21 @@ def set_up_django() -> None:
 
 
 def open_database() -> None:
-    """Migrate, while no other process does."""
-    reach_database()
+    """Set Django up and migrate its database, while no other process does."""
+    prepare_database()
     with one_process_at_a_time():
         migrate()
 
 
-def reach_database() -> None:
+def prepare_database() -> None:
+    """Set Django up, and create SQLite's file or check that PostgreSQL and Redis answer."""
     set_up_django()
     if settings.IS_EMBEDDED:
-        if (stack := settings.DATA_DIR / "stack.env").exists():
+        stack_env = settings.DATA_DIR / "stack.env"
+        if stack_env.exists():
             note = "This uses the embedded database. For the one of scripts/stack, first run"
-            print(f"{note}: . {shlex.quote(str(stack))}", file=sys.stderr)
-        (settings.DATA_DIR / "portal.sqlite3").touch(mode=0o600)
+            print(f"{note}: . {shlex.quote(str(stack_env))}", file=sys.stderr)
+        (settings.DATA_DIR / SQLITE_FILE).touch(mode=0o600)
     else:
         _check_services()
 
@@ -61,6 +66,7 @@ def migrate() -> None:
 
 @contextmanager
 def one_process_at_a_time() -> Iterator[None]:
+    """Hold a lock that every process on the same database shares."""
     if settings.IS_EMBEDDED:
         with open(settings.DATA_DIR / "start.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -75,7 +81,7 @@ def one_process_at_a_time() -> Iterator[None]:
 
 
 def _use_write_ahead_log() -> None:
-    """The file remembers it. Readers then never wait for a writer."""
+    """Switch SQLite to WAL, so that readers never wait for a writer. The file remembers it."""
     try:
         with connection.cursor() as cursor:
             cursor.execute("PRAGMA journal_mode=WAL")
@@ -85,7 +91,7 @@ def _use_write_ahead_log() -> None:
 
 
 def _check_services() -> None:
-    """Django's pool would retry quietly, and hide the cause."""
+    """Connect to PostgreSQL and Redis directly. Django's pool would retry, and hide the cause."""
     parameters = connection.get_connection_params()
     try:
         with psycopg.connect(**parameters) as probe:
@@ -94,13 +100,17 @@ def _check_services() -> None:
     except psycopg.Error as error:
         raise StartError(f"DATABASE_URL: {str(error).splitlines()[0]}") from None
     try:
-        with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=5) as client:
+        with redis.Redis.from_url(
+            settings.REDIS_URL, socket_connect_timeout=REDIS_CONNECT_SECONDS
+        ) as client:
             client.ping()
     except redis.RedisError as error:
         raise StartError(f"REDIS_URL: {error}") from None
 
 
 def check_secret_key() -> None:
+    """Stop the start if the secret key does not open what is stored."""
+    # Imported here, since Django must be set up first.
     from registry.models import PortalState
 
     try:

@@ -1,4 +1,4 @@
-"""What follows from signing in, signing out and being disabled."""
+"""Recording sign-ins, refusals and sign-outs, and revoking what a disabled user had."""
 
 from typing import Any
 
@@ -16,40 +16,40 @@ from registry.events.live_log import log
 from registry.models import AppKey, AuditEvent, PortalState, UpstreamCredential
 from registry.models.audit import Topic
 
-_MEANS = "toolwharf.means"
+_METHOD_KEY = "toolwharf.sign_in_method"
 
 
 def address_of(request: HttpRequest) -> str:
     return str(request.META.get("REMOTE_ADDR", "an unknown address"))
 
 
-def note_means(request: HttpRequest, means: str) -> None:
-    """It completes "Signed in …"."""
-    request.META[_MEANS] = means
+def set_sign_in_method(request: HttpRequest, method: str) -> None:
+    """Say how the user is signing in, in words that follow "Signed in" in the audit trail."""
+    request.META[_METHOD_KEY] = method
 
 
-def sign_in(request: HttpRequest, user: User, means: str) -> None:
-    note_means(request, means)
+def sign_in(request: HttpRequest, user: User, method: str) -> None:
+    set_sign_in_method(request, method)
     login(request, user)
 
 
-def note_refusal(request: HttpRequest, cause: str, username: str = "") -> None:
+def record_refusal(request: HttpRequest, cause: str, username: str = "") -> None:
     log.write("WARN", "auth", f"Authentication failed at the sign-in page: {cause}.")
     detail = f"Refused from {address_of(request)}: {cause}."
     AuditEvent.objects.note(Topic.SIGN_IN, username or "someone unknown", "sign-in", detail)
 
 
 @receiver(user_logged_in)
-def _note_sign_in(request: HttpRequest, user: User, **kwargs: Any) -> None:
-    means = request.META.get(_MEANS, "with a password")
-    log.write("INFO", "auth", f"User '{user}' signed in {means}.", caller_id=f"user:{user.pk}")
-    detail = f"Signed in {means}, from {address_of(request)}."
+def _record_sign_in(request: HttpRequest, user: User, **kwargs: Any) -> None:
+    method = request.META.get(_METHOD_KEY, "with a password")
+    log.write("INFO", "auth", f"User '{user}' signed in {method}.", caller_id=f"user:{user.pk}")
+    detail = f"Signed in {method}, from {address_of(request)}."
     AuditEvent.objects.note(Topic.SIGN_IN, user.username, "sign-in", detail)
 
 
 @receiver(post_save, sender=User)
-def _end_what_a_disabled_user_had(instance: User, created: bool, **kwargs: Any) -> None:
-    """For good, so that enabling them again does not bring back what someone has stolen."""
+def _revoke_access_of_disabled_user(instance: User, created: bool, **kwargs: Any) -> None:
+    """Delete their keys, tokens and sessions, so that enabling them revives no stolen one."""
     if instance.is_active or created:
         return
     with transaction.atomic():
@@ -63,6 +63,6 @@ def _end_what_a_disabled_user_had(instance: User, created: bool, **kwargs: Any) 
 
 
 @receiver(user_logged_out)
-def _note_sign_out(user: User | None, **kwargs: Any) -> None:
+def _record_sign_out(user: User | None, **kwargs: Any) -> None:
     if user:
         AuditEvent.objects.note(Topic.SIGN_IN, user.username, "sign-out", "Signed out.")

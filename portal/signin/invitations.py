@@ -32,24 +32,29 @@ class _AccountForm(UserCreationForm[User]):
 
 
 def find_invitation(token: str) -> Invitation | None:
-    """It works only while its inviter could still add the member."""
-    found = Invitation.objects.filter(hash=hash_key(token), expires_at__gt=timezone.now()).first()
+    """Find a valid invitation. It is valid only while its inviter could still add the member."""
+    unexpired = Invitation.objects.filter(expires_at__gt=timezone.now())
+    invitation = unexpired.filter(hash=hash_key(token)).first()
+    if invitation is None:
+        return None
     directory = live.refresh()
-    inviter = found and directory.caller_named(f"user:{found.inviter_id}")
-    if found and inviter and Access(inviter, directory).has_role(found.team_id, "maintainer"):
-        return found
+    inviter = directory.caller_named(f"user:{invitation.inviter_id}")
+    if inviter and Access(inviter, directory).has_role(invitation.team_id, "maintainer"):
+        return invitation
     return None
 
 
 @never_cache
 def join(request: HttpRequest, token: str) -> HttpResponse:
-    """A GET changes nothing, since chat programs fetch the links that they show."""
-    if (invitation := find_invitation(token)) is None:
+    """Show an invitation, or accept it. A GET changes nothing, since chat programs fetch links."""
+    invitation = find_invitation(token)
+    if invitation is None:
         return render(request, "portal/invitation_used.html", {"days": INVITATION_DAYS}, status=404)
     user = request.user if isinstance(request.user, User) else None
     form = _AccountForm(request.POST or None)
     if request.method == "POST" and (user or form.is_valid()):
-        if (member := accept(invitation, user or form.save(commit=False))) is None:
+        member = accept(invitation, user or form.save(commit=False))
+        if member is None:
             return redirect(request.path)
         if user is None:
             sign_in(request, member, "by an invitation")
@@ -58,26 +63,32 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     context = {
         "invitation": invitation,
         "form": form,
-        "provider": settings.OIDC and settings.OIDC.name,
+        "provider": settings.OIDC.name if settings.OIDC else None,
     }
-    return allow_external_redirect(render(request, "portal/join.html", context))
+    return allow_external_redirect(request, render(request, "portal/join.html", context))
 
 
 @transaction.atomic
 def accept(invitation: Invitation, user: User) -> User | None:
+    """Use the invitation up, and add the user to its team. A new user is saved first.
+
+    Returns None if the invitation, or a new user's name, has been taken meanwhile.
+    """
     PortalState.lock()
-    if user.pk is None and User.objects.filter(username__iexact=user.username).exists():
-        return None
-    if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
-        return None
     is_new = user.pk is None
+    if is_new and User.objects.filter(username__iexact=user.username).exists():
+        return None
+    deleted_count, _ = Invitation.objects.filter(pk=invitation.pk).delete()
+    if not deleted_count:
+        return None
     if is_new:
         user.save()
-    by = Author(f"by an invitation from {invitation.inviter}", user)
+    author = Author(f"by an invitation from {invitation.inviter}", user)
     if is_new:
-        by.added(user)
+        author.added(user)
     # An invitation takes no role away.
-    held = user.memberships.filter(team=invitation.team).values_list("role", flat=True)
-    highest = next(role for role in reversed(ROLES) if role in (*held, invitation.role))
-    invitation.team.set_role(user, highest, by)
+    current = user.memberships.filter(team=invitation.team).values_list("role", flat=True)
+    candidates = {*current, invitation.role}
+    highest = next(role for role in reversed(ROLES) if role in candidates)
+    invitation.team.set_role(user, highest, author)
     return user

@@ -21,20 +21,22 @@ _SALT = "toolwharf sign-in link"
 
 
 def _fingerprint(user: User) -> str:
-    """Changes with each sign-in, which is what uses a link up."""
-    return salted_hmac(_SALT, f"{user.password} {user.last_login}", algorithm="sha256").hexdigest()[
-        :24
-    ]
+    """Digest what changes with each sign-in. That change is what uses a link up."""
+    digest = salted_hmac(_SALT, f"{user.password} {user.last_login}", algorithm="sha256")
+    return digest.hexdigest()[:24]
+
+
+def _signer() -> signing.TimestampSigner:
+    return signing.TimestampSigner(salt=_SALT, sep=".")
 
 
 def link_for(user: User) -> str:
-    signer = signing.TimestampSigner(salt=_SALT, sep=".")
-    token = signer.sign(f"{user.pk}.{_fingerprint(user)}")
+    token = _signer().sign(f"{user.pk}.{_fingerprint(user)}")
     return f"{PortalState.address()}/login/{token}"
 
 
 def create_first_admin() -> User | None:
-    """None if there is an admin already."""
+    """Create the first admin, with no password. Returns None if there is an admin already."""
     if User.objects.filter(is_superuser=True).exists():
         return None
     if User.objects.filter(username=FIRST_ADMIN).exists():
@@ -46,6 +48,7 @@ def create_first_admin() -> User | None:
 
 
 def link_for_this_start() -> str | None:
+    """Make a link for a new first admin, or for a local portal's admin who has no password."""
     if admin := create_first_admin():
         return link_for(admin)
     admin = User.objects.filter(username=FIRST_ADMIN, is_superuser=True, is_active=True).first()
@@ -55,8 +58,9 @@ def link_for_this_start() -> str | None:
 
 
 def _use_up(token: str) -> User | None:
+    """Use a link up, and return its user. Returns None if it is not valid, or no longer."""
     try:
-        signed = signing.TimestampSigner(salt=_SALT, sep=".").unsign(token, LINK_HOURS * 3600)
+        signed = _signer().unsign(token, max_age=LINK_HOURS * 3600)
     except signing.BadSignature:
         return None
     user_id, _, fingerprint = signed.partition(".")

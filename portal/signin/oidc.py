@@ -19,9 +19,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import whom_to_ask
-from portal.signin.events import note_means, note_refusal
+from portal.signin.events import record_refusal, set_sign_in_method
 from portal.signin.invitations import accept, find_invitation
 from registry.events.audit_trail import Author
+from registry.lib.jsontext import JsonObject
 from registry.models import Invitation, PortalState
 from registry.models.teams import follow_groups, roles_for_groups
 from registry.protocol import as_object
@@ -31,14 +32,14 @@ PROVIDER_ID = settings.OIDC.id if settings.OIDC else ""
 
 @require_POST
 def start(request: HttpRequest, provider_id: str) -> HttpResponse:
-    return _guarded(views.login, request, provider_id)
+    return _call_allauth(views.login, request, provider_id)
 
 
 def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
-    return _guarded(views.callback, request, provider_id)
+    return _call_allauth(views.callback, request, provider_id)
 
 
-def _guarded(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
+def _call_allauth(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
     if not settings.OIDC:
         raise Http404
     try:
@@ -52,43 +53,63 @@ def _guarded(view: Any, request: HttpRequest, provider_id: str) -> HttpResponse:
 
 
 def _refusal(request: HttpRequest, cause: str, name: str = "", status: int = 403) -> HttpResponse:
-    note_refusal(request, cause, name)
-    context = {"cause": cause, **(whom_to_ask() if name else {})}
+    record_refusal(request, cause, name)
+    context = {"cause": cause}
+    # Only someone whom the provider knows is told who the admins are.
+    if name:
+        context |= whom_to_ask()
     return render(request, "portal/sign_in_refused.html", context, status=status)
 
 
-def _groups(login: Any) -> list[str]:
-    """The claim may be nested, as in realm_access.roles."""
-    claim = settings.OIDC.groups_claim if settings.OIDC else ""
+def _groups_of(login: Any) -> list[str]:
+    """Read the user's groups from the userinfo, or else from the ID token."""
+    claim_name = settings.OIDC.groups_claim if settings.OIDC else ""
     for source in ("userinfo", "id_token"):
-        claims = found = as_object(login.account.extra_data.get(source))
-        for step in [claim] if claim in claims else claim.split("."):
-            found = as_object(found).get(step)  # type: ignore[assignment]
-        if isinstance(found, list | str):
-            return [str(group) for group in (found if isinstance(found, list) else [found])]
+        groups = _find_claim(as_object(login.account.extra_data.get(source)), claim_name)
+        if isinstance(groups, list):
+            return [str(group) for group in groups]
+        if isinstance(groups, str):
+            return [groups]
     return []
 
 
+def _find_claim(claims: JsonObject, name: str) -> Any:
+    """Find a claim by its name, or by a path such as realm_access.roles."""
+    if name in claims:
+        return claims[name]
+    value: Any = claims
+    for step in name.split("."):
+        value = as_object(value).get(step)
+    return value
+
+
 def _invitation_of(login: Any) -> Invitation | None:
-    return find_invitation(str(login.state.get("next")).rpartition("/join/")[2])
+    """Find the invitation on whose page this sign-in started, if it did."""
+    token = str(login.state.get("next")).rpartition("/join/")[2]
+    return find_invitation(token)
 
 
 class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(self, *args: Any, **kwargs: Any) -> None:
-        pass
+        """Show none of allauth's own messages."""
 
 
 class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def list_apps(self, request: Any, provider: Any = None, client_id: Any = None) -> list[Any]:
-        if not (oidc := settings.OIDC):
+        """Offer the one provider of the settings, and none from the database."""
+        oidc = settings.OIDC
+        if not oidc:
             return []
         options = {"server_url": oidc.issuer, "scope": oidc.scopes, "oauth_pkce_enabled": True}
-        named = {"provider": "openid_connect", "provider_id": oidc.id, "name": oidc.name}
-        return [
-            SocialApp(
-                **named, client_id=oidc.client_id, secret=oidc.client_secret, settings=options
-            )
-        ]
+        app = SocialApp(
+            provider="openid_connect",
+            provider_id=oidc.id,
+            name=oidc.name,
+            client_id=oidc.client_id,
+            secret=oidc.client_secret,
+            settings=options,
+        )
+        return [app]
 
     def get_requests_session(self) -> requests.Session:
         session: requests.Session = super().get_requests_session()
@@ -96,10 +117,12 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         return session
 
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
-        """A new user needs a group that a team names, or an invitation."""
-        user, groups = sociallogin.user, _groups(sociallogin)
+        """Decide who gets in. A new user needs a group that a team names, or an invitation."""
+        user = sociallogin.user
+        groups = _groups_of(sociallogin)
+        # allauth could otherwise be asked to link this account to whoever is signed in.
         sociallogin.state["process"] = "login"
-        note_means(request, f"through {sociallogin.provider.name} (OIDC)")
+        set_sign_in_method(request, f"through {sociallogin.provider.name} (OIDC)")
         if sociallogin.is_existing:
             if not user.is_active:
                 self._refuse(request, "this account is disabled", user.username)
@@ -113,12 +136,13 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
 
     @transaction.atomic
     def save_user(self, request: HttpRequest, sociallogin: Any, form: Any = None) -> User:
-        """The invitation is used up here, or it would make any number of accounts."""
+        """Create the user. The invitation is used up here, or it could make many accounts."""
         PortalState.lock()
         user: User = super().save_user(request, sociallogin, form)
         Author("at the first sign-in by OIDC", user).added(user)
-        follow_groups(user, _groups(sociallogin))
-        if (invitation := _invitation_of(sociallogin)) and accept(invitation, user):
+        follow_groups(user, _groups_of(sociallogin))
+        invitation = _invitation_of(sociallogin)
+        if invitation and accept(invitation, user):
             sociallogin.state["next"] = reverse("home")
             messages.success(request, f"You are in the team {invitation.team}.")
         if not user.memberships.exists():
@@ -137,8 +161,8 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
             self._refuse(
                 request, "the provider's answer was not accepted; check the client's secret"
             )
-        if said := request.GET.get("error"):
-            self._refuse(request, f"the provider answered {said[:100]!r}")
+        if error_code := request.GET.get("error"):
+            self._refuse(request, f"the provider answered {error_code[:100]!r}")
         self._refuse(request, "its state is not that of a sign-in that this browser started")
 
     def _refuse(self, request: HttpRequest, cause: str, name: str = "") -> NoReturn:

@@ -1,5 +1,6 @@
-"""The sign-in page."""
+"""The sign-in page, and the limits on guessing passwords."""
 
+import math
 from typing import Any
 
 from django.conf import settings
@@ -9,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from limits import RateLimitItemPerMinute
 
 from portal.pages.base import allow_external_redirect
-from portal.signin.events import address_of, note_refusal
+from portal.signin.events import address_of, record_refusal
 from registry.access.rate_limits import rate_limiter
 from registry.directory.published import hash_key
 from registry.events.live_log import log
@@ -27,35 +28,42 @@ class SignInView(LoginView):
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         response = super().dispatch(request, *args, **kwargs)
-        return allow_external_redirect(response) if settings.OIDC else response
+        return allow_external_redirect(request, response) if settings.OIDC else response
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(provider=settings.OIDC and settings.OIDC.name, **kwargs)
+        provider = settings.OIDC.name if settings.OIDC else None
+        return super().get_context_data(provider=provider, **kwargs)
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        """An attempt counts before it is checked, so that many at once gain nothing."""
+        """Sign in. An attempt counts before it is checked, so that many at once gain nothing."""
         form = self.get_form()
-        name = str(form.fields["username"].to_python(storable(request.POST.get("username", ""))))
-        named, address = hash_key(name.casefold()), address_of(request)
-        own = [(BY_NAME_AND_ADDRESS, f"sign-in {named} {address}"), (BY_NAME, f"sign-in {named}")]
-        for limit, key in [*own, (BY_ADDRESS, f"sign-in {address}")]:
+        typed_name = storable(request.POST.get("username", ""))
+        # As the form will normalize it, so that another spelling gets no allowance of its own.
+        name = str(form.fields["username"].to_python(typed_name))
+        name_hash = hash_key(name.casefold())
+        address = address_of(request)
+        name_limits = [
+            (BY_NAME_AND_ADDRESS, f"sign-in {name_hash} {address}"),
+            (BY_NAME, f"sign-in {name_hash}"),
+        ]
+        for limit, key in [*name_limits, (BY_ADDRESS, f"sign-in {address}")]:
             if seconds := rate_limiter.wait_after_hit(limit, key):
                 return self._throttled(name, seconds)
         if not form.is_valid():
-            note_refusal(request, "the name or the password is wrong", _known(name))
+            record_refusal(request, "the name or the password is wrong", _if_username(name))
             return self.form_invalid(form)
-        for limit, key in own:
+        for limit, key in name_limits:
             rate_limiter.clear(limit, key)
         return self.form_valid(form)
 
     def _throttled(self, name: str, seconds: int) -> HttpResponse:
         if log.once_a_minute(("throttled", address_of(self.request))):
-            note_refusal(self.request, "there were too many attempts", _known(name))
-        unbound = self.get_form_class()(self.request, initial={"username": name})
-        context = self.get_context_data(form=unbound, wait_minutes=-(-seconds // 60))
+            record_refusal(self.request, "there were too many attempts", _if_username(name))
+        empty_form = self.get_form_class()(self.request, initial={"username": name})
+        context = self.get_context_data(form=empty_form, wait_minutes=math.ceil(seconds / 60))
         return self.render_to_response(context, status=429, headers={"Retry-After": str(seconds)})
 
 
-def _known(name: str) -> str:
-    """Any other name is often a password in the wrong field, and is not written down."""
+def _if_username(name: str) -> str:
+    """Return the name if it is a user's. Any other is often a password in the wrong field."""
     return name if User.objects.filter(username=name).exists() else ""

@@ -18,8 +18,12 @@ from registry.lib.jsontext import storable
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
 
+# How the audit trail says where a change was made.
+ON_TEAM_PAGE = "on the team's page"
+
 
 def find_team(access: Access, name: str, role: Role) -> Team:
+    """Find a team in which the user has this role. To someone outside the team, it is a 404."""
     team = Team.objects.filter(name=name).first()
     if team is None or not access.has_role(team.pk):
         raise Http404
@@ -36,10 +40,13 @@ class InvitationForm(forms.ModelForm[Invitation]):
 
 
 def _key_form(access: Access, team: Team, data: Any = None) -> KeyForm:
-    return KeyForm(Access(access.directory.teams[team.pk], access.directory), data)
+    team_access = Access(access.directory.teams[team.pk], access.directory)
+    return KeyForm(team_access, data)
 
 
-def _page(request: HttpRequest, access: Access, team: Team, **news: Any) -> HttpResponse:
+def _render_team_page(
+    request: HttpRequest, access: Access, team: Team, **extra_context: Any
+) -> HttpResponse:
     context = {
         "team": team,
         "may_manage": access.has_role(team.pk, "maintainer"),
@@ -51,43 +58,46 @@ def _page(request: HttpRequest, access: Access, team: Team, **news: Any) -> Http
         "keys": team.keys.all(),
         "key_form": _key_form(access, team),
     }
-    return page(request, "team", context | news)
+    return page(request, "team", context | extra_context)
 
 
 @for_users
 def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
-    return _page(request, access, find_team(access, name, "viewer"))
+    return _render_team_page(request, access, find_team(access, name, "viewer"))
 
 
 @require_POST
 @for_users
 def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    """Add a member, change a member's role, or remove a member."""
     team = find_team(access, name, "maintainer")
-    username, role = storable(request.POST.get("username", "").strip()), request.POST.get("role")
-    is_leaving, member = (
-        "remove" in request.POST,
-        team.memberships.filter(user__username=username).first(),
-    )
-    user = member.user if member else None
-    if "add" in request.POST:
-        # Anyone else invites, since a team's tools appear before its members' agents.
+    username = storable(request.POST.get("username", "").strip())
+    role = request.POST.get("role")
+    is_adding = "add" in request.POST
+    member = team.memberships.filter(user__username=username).first()
+    if is_adding:
+        # Only admins add. Anyone else invites, since a team's tools reach its members' agents.
         require_allowed(access.has_role(None))
         user = User.objects.filter(username=username, is_active=True).first()
-    if user is None:
-        kind = "active user" if "add" in request.POST else "member"
-        messages.error(request, f"There is no {kind} {username[:150]!r}. Send an invitation.")
-    elif not is_leaving and role not in ROLES:
-        messages.error(request, f"The role must be one of {', '.join(ROLES)}.")
     else:
-        team.set_role(user, None if is_leaving else role, author(request, "on the team's page"))
-        returns = " Their group brings them back at their next sign-in." * bool(
-            member and member.is_from_group
-        )
-        messages.success(
-            request, f"{user} is removed.{returns}" if is_leaving else f"{user} is now a {role}."
-        )
-        if is_leaving and user == request.user and not access.caller.is_admin:
+        user = member.user if member else None
+
+    if user is None:
+        kind = "active user" if is_adding else "member"
+        messages.error(request, f"There is no {kind} {username[:150]!r}. Send an invitation.")
+    elif "remove" in request.POST:
+        team.set_role(user, None, author(request, ON_TEAM_PAGE))
+        message = f"{user} is removed."
+        if member and member.is_from_group:
+            message += " Their group brings them back at their next sign-in."
+        messages.success(request, message)
+        if user == request.user and not access.caller.is_admin:
             return redirect("home")
+    elif role in ROLES:
+        team.set_role(user, role, author(request, ON_TEAM_PAGE))
+        messages.success(request, f"{user} is now a {role}.")
+    else:
+        messages.error(request, f"The role must be one of {', '.join(ROLES)}.")
     return redirect("team", name)
 
 
@@ -98,19 +108,18 @@ def invite(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     invitation = Invitation(team=team, inviter_id=access.caller.user_id or 0)
     form = InvitationForm(request.POST, instance=invitation, label_suffix="")
     if not form.is_valid():
-        return _page(request, access, team, invitation_form=form)
+        return _render_team_page(request, access, team, invitation_form=form)
     link = invitation.issue()
-    author(request, "on the team's page").added(invitation)
-    return _page(request, access, team, link=link)
+    author(request, ON_TEAM_PAGE).added(invitation)
+    return _render_team_page(request, access, team, link=link)
 
 
 @require_POST
 @for_users
 def withdraw(request: HttpRequest, access: Access, name: str, invitation_id: int) -> HttpResponse:
-    invitation = get_object_or_404(
-        find_team(access, name, "maintainer").invitations, pk=invitation_id
-    )
-    author(request, "on the team's page").deleted(invitation)
+    team = find_team(access, name, "maintainer")
+    invitation = get_object_or_404(team.invitations, pk=invitation_id)
+    author(request, ON_TEAM_PAGE).deleted(invitation)
     invitation.delete()
     return redirect("team", name)
 
@@ -119,9 +128,10 @@ def withdraw(request: HttpRequest, access: Access, name: str, invitation_id: int
 @for_users
 def create_key(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     team = find_team(access, name, "maintainer")
-    if not (form := _key_form(access, team, request.POST)).is_valid():
-        return _page(request, access, team, key_form=form)
-    return _page(request, access, team, secret=form.issue(request, team=team))
+    form = _key_form(access, team, request.POST)
+    if not form.is_valid():
+        return _render_team_page(request, access, team, key_form=form)
+    return _render_team_page(request, access, team, secret=form.issue(request, team=team))
 
 
 @require_POST

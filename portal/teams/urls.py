@@ -1,3 +1,5 @@
+"""The URLs of a team's pages."""
+
 from django.urls import path
 
 from portal.teams import bundles, overview

@@ -1,0 +1,1 @@
+"""The formats for English, which is the portal's only language."""

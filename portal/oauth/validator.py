@@ -1,4 +1,4 @@
-"""Where the portal is stricter, or more lenient, than django-oauth-toolkit."""
+"""The portal's OAuth rules, where they are stricter or more lenient than the toolkit's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,27 +21,32 @@ GRANT_TYPES = ("authorization_code", "refresh_token")
 
 
 def is_safe_redirect(uri: str) -> bool:
-    """Plain HTTP only to the user's own machine."""
+    """Allow plain HTTP only to the user's own machine."""
     return not uri.lower().startswith("http:") or addresses.is_private_channel(uri)
 
 
 @contextmanager
-def _auditing(token: str, revocation: str) -> Iterator[None]:
-    """Notes it if the block ends the authorization to which the token belongs."""
+def _auditing_revocation(token: str, detail: str) -> Iterator[None]:
+    """Write an audit event if the block revokes the grant to which the token belongs."""
     digest = hash_key(token)
-    own = RefreshToken.objects.filter(
+    refresh_tokens = RefreshToken.objects.filter(
         Q(token_checksum=digest) | Q(access_token__token_checksum=digest)
     )
-    family = live_grants().filter(token_family__in=list(own.values_list("token_family", flat=True)))
-    grant = family.first()
+    families = list(refresh_tokens.values_list("token_family", flat=True))
+    grants = live_grants().filter(token_family__in=families)
+    grant = grants.first()
     yield
-    if grant and not family.exists():
+    if grant and not grants.exists():
         subject = f"client {grant.application}"
-        AuditEvent.objects.note(Topic.KEY, grant.user.username, subject, revocation)
+        AuditEvent.objects.note(Topic.KEY, grant.user.username, subject, detail)
 
 
 class Validator(OAuth2Validator):  # type: ignore[misc]
-    """A change of tokens raises the generation, whose lock must be the first that is taken."""
+    """The toolkit's validator, with the portal's rules.
+
+    A change of tokens raises the directory's generation. So each method that may change tokens
+    takes the portal's lock, before the toolkit takes any of its own.
+    """
 
     def validate_scopes(
         self, client_id: str, scopes: Any, client: Any, request: Any, *args: Any, **kwargs: Any
@@ -62,16 +67,17 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def validate_grant_type(
         self, client_id: str, grant_type: str, *args: Any, **kwargs: Any
     ) -> bool:
-        return grant_type in GRANT_TYPES and bool(
-            super().validate_grant_type(client_id, grant_type, *args, **kwargs)
-        )
+        if grant_type not in GRANT_TYPES:
+            return False
+        return bool(super().validate_grant_type(client_id, grant_type, *args, **kwargs))
 
     @transaction.atomic
     def validate_refresh_token(
         self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
         PortalState.lock()
-        with _auditing(refresh_token, "A refresh token was used twice, so its tokens are revoked."):
+        detail = "A refresh token was used twice, so its tokens are revoked."
+        with _auditing_revocation(refresh_token, detail):
             is_valid = super().validate_refresh_token(
                 refresh_token, client, request, *args, **kwargs
             )
@@ -82,7 +88,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         PortalState.lock()
         used = getattr(request, "refresh_token_instance", None)
         # Another request, or its user, may have revoked it since it was validated.
-        if used and not type(used).objects.filter(pk=used.pk, revoked=None).exists():
+        if used and not RefreshToken.objects.filter(pk=used.pk, revoked=None).exists():
             raise InvalidGrantError(request=request)
         try:
             return super().save_bearer_token(token, request, *args, **kwargs)
@@ -94,5 +100,5 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     @transaction.atomic
     def revoke_token(self, token: str, *args: Any, **kwargs: Any) -> Any:
         PortalState.lock()
-        with _auditing(token, "The client has revoked its tokens."):
+        with _auditing_revocation(token, "The client has revoked its tokens."):
             return super().revoke_token(token, *args, **kwargs)
