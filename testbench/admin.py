@@ -77,11 +77,8 @@ async def _listed_models(provider: ProviderSpec) -> list[str]:
     # Imported here, since it loads the heavy openai package.
     from testbench.playground.agent.providers import list_models
 
-    http = Http(settings.ADDRESS_POLICY)
-    try:
+    async with Http(settings.ADDRESS_POLICY) as http:
         return await list_models(http, provider)
-    finally:
-        await http.close()
 
 
 class ArgumentRows(RowsField):

@@ -10,6 +10,6 @@ class TestbenchConfig(AppConfig):
     def ready(self) -> None:
         # These import models, so they must wait until Django is set up.
         from registry.changes.publishing import snapshot_held
-        from testbench.suites.jobs.gating import test_candidate
+        from testbench.suites.jobs.change_control import test_held_snapshot
 
-        snapshot_held.connect(test_candidate)
+        snapshot_held.connect(test_held_snapshot)

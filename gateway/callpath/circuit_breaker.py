@@ -29,7 +29,7 @@ class CircuitBreaker:
         return self._failures >= FAILURES_TO_OPEN
 
     def admit(self) -> int:
-        """Raise Overloaded if the call must not be sent. Returns a ticket for note_failure()."""
+        """Raise Overloaded if the call must not be sent. Returns a ticket for record_failure()."""
         if not self.is_open:
             return self._failures
         if (wait := self._next_try - time.monotonic()) > 0:
@@ -40,10 +40,10 @@ class CircuitBreaker:
         self._next_try = time.monotonic() + PAUSE_SECONDS
         return self._failures
 
-    def note_answer(self) -> None:
+    def record_success(self) -> None:
         self._failures = 0
 
-    def note_failure(self, failure: UpstreamFailure, ticket: int) -> None:
+    def record_failure(self, failure: UpstreamFailure, ticket: int) -> None:
         if ticket < self._failures:
             # Calls that were in flight together, as when one process crashes, count once.
             return

@@ -85,9 +85,9 @@ class Upstream(Observer):
     def _update_breaker(self, failure: UpstreamFailure | None, ticket: int) -> None:
         was_open = self.breaker.is_open
         if failure:
-            self.breaker.note_failure(failure, ticket)
+            self.breaker.record_failure(failure, ticket)
         else:
-            self.breaker.note_answer()
+            self.breaker.record_success()
         if was_open != self.breaker.is_open:
             level: Level = "INFO" if was_open else "ERROR"
             state = "answers calls again" if was_open else "keeps failing, so calls to it fail fast"

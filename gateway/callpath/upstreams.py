@@ -65,9 +65,9 @@ class Upstreams:
         for upstream in wanted - self._followers.keys():
             self._followers[upstream] = self._following.start(_follow_announcements(upstream))
 
-    def tell(self, owner: str, method: str, params: JsonObject) -> None:
+    def pass_on_notification(self, owner: str, method: str, params: JsonObject) -> None:
         for upstream in self.open.values():
-            upstream.source.tell(owner, method, params)
+            upstream.source.pass_on_notification(owner, method, params)
 
     def release(self, owner: str) -> None:
         for upstream in self.open.values():

@@ -44,7 +44,11 @@ class _KeywordToolSearch:
         found = SearchResult(request.query[:MAX_QUERY_LENGTH], "hybrid")
         if catalog.tools.exposed:
             index = ToolIndex(catalog.tools.exposed.values())
-            among = index.of_bundle[request.bundle_id] if request.bundle_id else index.everything
+            among = (
+                index.positions_by_bundle[request.bundle_id]
+                if request.bundle_id
+                else index.all_positions
+            )
             nothing = index.evidence(KnownQueries([]), "", None)
             limit = min(request.limit, MAX_RESULTS)
             found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)

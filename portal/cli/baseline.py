@@ -11,7 +11,7 @@ from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.jsontext import JsonObject
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents
-from testbench.checker.grading import Examination
+from testbench.checker.grading import CheckContext
 from testbench.raw_client.client import quoted
 from testbench.refusals import Refused
 from testbench.suites.reports import Result
@@ -31,7 +31,7 @@ class Baseline:
         self._stored = _read(path) if not updates and path.exists() else None
 
     def compare_or_write(
-        self, examination: Examination, redactor: Redactor, *, has_failed: bool
+        self, examination: CheckContext, redactor: Redactor, *, has_failed: bool
     ) -> Result:
         """Compare the server with the file, or write the file if it is new or to be updated."""
         current = redactor.reply(_as_baseline(examination))
@@ -54,7 +54,7 @@ class Baseline:
         return Result(RESULT_NAME, "warn", detail)
 
 
-def _as_baseline(examination: Examination) -> JsonObject:
+def _as_baseline(examination: CheckContext) -> JsonObject:
     baseline: JsonObject = {
         kind: sorted(examination.listed.get(kind, []), key=itemgetter(key))
         for kind, key in _KEYS.items()
@@ -66,7 +66,7 @@ def _as_baseline(examination: Examination) -> JsonObject:
 
 def _read(path: Path) -> JsonObject:
     try:
-        document = read_document(inputs.read_text(path))
+        document = read_document(inputs.read_text(path), allow_yaml=False)
     except InvalidDocument as error:
         raise Refused(f"{path}: It is {error}.") from None
     for kind, key in _KEYS.items():

@@ -13,7 +13,7 @@ from dotenv.parser import Binding, parse_stream
 from registry.lib import addresses, limits
 from registry.lib.documents import InvalidDocument, decode_text
 from registry.outbound.http import HEADER_NAME, unrestricted_http
-from testbench.raw_client.wires import OutsideWire
+from registry.transports.endpoints import RemoteEndpoint
 from testbench.refusals import Refused
 
 # With a scheme, or as HOST:PORT. The latter is refused, but with a better message than a command.
@@ -81,7 +81,7 @@ def parse_headers(texts: Iterable[str]) -> dict[str, str]:
     return headers
 
 
-def wire_to(target: list[str], header_texts: list[str]) -> OutsideWire | None:
+def endpoint_of(target: list[str], header_texts: list[str]) -> RemoteEndpoint | None:
     """Make the HTTP connection for a URL. Returns None if the target is a command."""
     first = target[0] if target else ""
     if not _LOOKS_LIKE_URL.match(first):
@@ -92,7 +92,7 @@ def wire_to(target: list[str], header_texts: list[str]) -> OutsideWire | None:
         raise Refused("Give one URL as the target.")
     if problem := addresses.url_problem(first):
         raise Refused(problem)
-    return OutsideWire(unrestricted_http(), first, parse_headers(header_texts))
+    return RemoteEndpoint(unrestricted_http(), first, parse_headers(header_texts))
 
 
 def command_of(target: list[str]) -> list[str]:

@@ -10,11 +10,11 @@ from portal.cli import inputs, output
 from portal.cli.baseline import Baseline
 from registry.lib import addresses, jsontext
 from registry.secrets.redaction import Redactor
+from registry.transports.endpoints import RemoteEndpoint
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import IGNORABLE
-from testbench.raw_client.servers import Server
-from testbench.raw_client.wires import OutsideWire
+from testbench.raw_client.servers import ServerSpec
 from testbench.refusals import Refused
 from testbench.suites.cases import Case, read_cases
 from testbench.suites.running import run_suite
@@ -87,15 +87,15 @@ def execute(
             if cases:
                 await run_suite(server, cases, variables, reporter.report)
         finally:
-            if isinstance(server.wire, OutsideWire):
-                await server.wire.http.close()
+            if isinstance(server.endpoint, RemoteEndpoint):
+                await server.endpoint.http.close()
 
     output.run_until_signal(test_server())
     reporter.finish(_target_name(common, server) if check_options else str(suite_file))
 
 
 async def _run_check(
-    server: Server, options: Options, baseline: Baseline | None, reporter: output.Reporter
+    server: ServerSpec, options: Options, baseline: Baseline | None, reporter: output.Reporter
 ) -> None:
     examination = await check(server, options, reporter.report)
     if examination and baseline:
@@ -104,10 +104,10 @@ async def _run_check(
         reporter.report(result)
 
 
-def _target_name(common: CommonOptions, server: Server) -> str:
+def _target_name(common: CommonOptions, server: ServerSpec) -> str:
     if common.image:
         return common.image
-    if server.wire:
+    if server.endpoint:
         return addresses.masked(common.target[0])
     return shlex.join(server.command)
 
@@ -135,24 +135,24 @@ def _read_extra_env(common: CommonOptions) -> dict[str, str]:
     return env | inputs.parse_pairs(common.env, "--env")
 
 
-def _server_of(common: CommonOptions, extra_env: dict[str, str]) -> Server:
-    wire = inputs.wire_to(common.target, common.header)
-    if wire:
+def _server_of(common: CommonOptions, extra_env: dict[str, str]) -> ServerSpec:
+    endpoint = inputs.endpoint_of(common.target, common.header)
+    if endpoint:
         command = []
     elif common.image:
         command = common.target
     else:
         command = inputs.command_of(common.target)
-    if wire and common.image:
+    if endpoint and common.image:
         raise Refused("Give a URL or --image, not both.")
-    if not (wire or common.image or (command and command[0])):
+    if not (endpoint or common.image or (command and command[0])):
         raise Refused("Give a target: a URL, --image NAME, or -- COMMAND.")
     if common.image.startswith("-"):
         raise Refused("--image takes an image's name.")
     if not (0 < common.timeout <= MAX_OPTION_SECONDS and 0 <= common.wait <= MAX_OPTION_SECONDS):
         raise Refused("--timeout must be above 0, --wait 0 or more, and neither over a day.")
-    return Server(
-        wire,
+    return ServerSpec(
+        endpoint,
         command,
         common.image,
         os.environ | extra_env,

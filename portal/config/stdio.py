@@ -17,7 +17,7 @@ def read_stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
     if not path:
         return StdioPolicy(mode)
     try:
-        commands = read_document(read_file("PORTAL_STDIO_COMMANDS", path))
+        commands = read_document(read_file("PORTAL_STDIO_COMMANDS", path), allow_yaml=False)
     except InvalidDocument as error:
         raise StartError(f"PORTAL_STDIO_COMMANDS: {path} is {error}.") from None
     if not isinstance(commands, list) or not all(map(_is_command, commands)):

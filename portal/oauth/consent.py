@@ -14,7 +14,7 @@ from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog, Target, build_catalog
 from registry.directory.caller_loading import audience_of
 from registry.models import AuditEvent
-from registry.models.audit import Topic
+from registry.models.audit_trail import Topic
 
 
 def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> Catalog | None:

@@ -15,7 +15,7 @@ from registry.directory.caller_loading import live_grants
 from registry.directory.published import hash_key
 from registry.lib import addresses
 from registry.models import AuditEvent, PortalState
-from registry.models.audit import Topic
+from registry.models.audit_trail import Topic
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 

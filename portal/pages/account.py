@@ -20,7 +20,7 @@ from registry.access.rate_limits import rate_limiter
 from registry.credentials import connecting
 from registry.directory.caller_loading import audience_of, live_grants
 from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
-from registry.models.audit import Topic
+from registry.models.audit_trail import Topic
 
 
 @for_users

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponseBase, StreamingHttpResponse
 from portal.pages.base import for_admins, page
 from registry.lib.threads import in_thread
 from registry.models import AuditEvent
-from registry.models.audit import Topic
+from registry.models.audit_trail import Topic
 
 PAGE_SIZE = 100
 CSV_BATCH_SIZE = 2000

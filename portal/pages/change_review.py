@@ -17,7 +17,7 @@ from registry.changes.publishing import publish, reject
 from registry.directory.published import PublishedBundle, Selection
 from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
-from testbench.suites.jobs import gating
+from testbench.suites.jobs import change_control
 
 RECENT_CALLS = timedelta(days=30)
 MAX_CHANGES = 500
@@ -52,7 +52,7 @@ def review(
     changes = _changes_of(snapshot)
     changed = {change["name"] for change in changes}
     routes = _affected_routes(bundle, snapshot, changed)
-    runs = gating.latest_runs(snapshot)
+    runs = change_control.latest_runs(snapshot)
     context = {
         "bundle": bundle,
         "snapshot": snapshot,
@@ -81,7 +81,7 @@ def _apply_action(request: HttpRequest, bundle_id: str, snapshot_id: int) -> Non
         reject(snapshot)
         reviewer.reviewed(snapshot.bundle, f"Rejected snapshot {snapshot_id}")
     elif action == "test" and snapshot.state == Snapshot.State.HELD:
-        gating.test_candidate(snapshot, is_new=False)
+        change_control.test_held_snapshot(snapshot, is_new=False)
 
 
 def _changes_of(snapshot: Snapshot) -> list[JsonObject]:

@@ -18,8 +18,8 @@ from registry.access.decisions import Access, Decision
 from registry.credentials import connecting
 from registry.lib import addresses
 from registry.models import AuditEvent, Bundle, PortalState, SyncJob
-from registry.models.audit import Topic
-from registry.models.bundle_rules import header_value_fault
+from registry.models.audit_trail import Topic
+from registry.models.validation import header_value_fault
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.secrets.masks import origins_of
 
@@ -86,7 +86,7 @@ def _record_connection(request: HttpRequest, access: Access, bundle: Bundle) -> 
 def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResponse:
     """Finish an OAuth sign-in at an upstream, for a bundle or for a Test Bench connection."""
     try:
-        started = connecting.pending(request)
+        started = connecting.take_pending(request)
         # Only the ID of a Test Bench connection has a colon.
         is_bench = ":" in started.spec.bundle_id
         bundle = None if is_bench else known_bundle(access, started.spec.bundle_id)

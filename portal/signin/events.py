@@ -14,7 +14,7 @@ from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
 from registry.events.live_log import log
 from registry.models import AppKey, AuditEvent, PortalState, UpstreamCredential
-from registry.models.audit import Topic
+from registry.models.audit_trail import Topic
 
 _METHOD_KEY = "toolwharf.sign_in_method"
 

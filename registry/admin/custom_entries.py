@@ -212,7 +212,7 @@ def upload_field(label: str, help_text: str) -> forms.Field:
 def definitions_in(upload: "UploadedFile[bytes]", member: str) -> list[JsonObject]:
     """Read a file with one definition, a list of them, or an object with such a list."""
     try:
-        document = read_document(upload.read())
+        document = read_document(upload.read(), allow_yaml=False)
     except InvalidDocument as error:
         raise ValidationError(f"{upload.name} is {error}.") from None
     entries = as_object(document).get(member, document)

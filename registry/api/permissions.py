@@ -74,7 +74,7 @@ def require(request: Request, scope: str) -> None:
     require_allowed(has_scope(caller(request), scope))
 
 
-def hide(request: Request, scope: str, message: str) -> NoReturn:
+def raise_not_found(request: Request, scope: str, message: str) -> NoReturn:
     """Answer alike for what is missing and for what is another team's: with 404.
 
     A platform key that lacks the scope is told so instead, whether or not the thing exists.
@@ -89,7 +89,7 @@ def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle
     bundle = Bundle.objects.for_reading().filter(bundle_id=bundle_id).first()
     if bundle and (has_scope(caller(request), scope) or bundle.is_known_to(access_of(request))):
         return bundle
-    hide(request, scope, f"There is no bundle {bundle_id!r}.")
+    raise_not_found(request, scope, f"There is no bundle {bundle_id!r}.")
 
 
 def managed_bundle(request: Request, bundle_id: str) -> Bundle:

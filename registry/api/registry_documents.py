@@ -14,8 +14,8 @@ from rest_framework.views import APIView
 from registry.access.authentication import caller_of
 from registry.access.callers import ANONYMOUS, KEY_REFUSED, Caller
 from registry.access.decisions import Access
-from registry.api.permissions import caller, hide
-from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.api.permissions import caller, raise_not_found
+from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.directory.live import live
 from registry.directory.published import Directory, Document
 from registry.models import Route
@@ -40,7 +40,7 @@ class DocumentView(APIView):
         document = _readable_document(request, directory, routeKey)
         sent = request.headers.get("If-None-Match", "")
         known_etags = {etag.removeprefix("W/") for etag in parse_etags(sent)}
-        for pause in waiting(wait_seconds(request, 0), STEP_SECONDS):
+        for pause in pauses(wait_seconds(request, 0), STEP_SECONDS):
             if document.etag not in known_etags:
                 break
             live.wait_for_change(directory, pause)
@@ -75,12 +75,14 @@ def _readable_document(request: Request, directory: Directory, route_key: str) -
     route = directory.routes.get(route_key)
     if route is None:
         # Only those who could read it learn that it does not exist.
-        hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
+        raise_not_found(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
     if not Access(ANONYMOUS, directory).may_read_document(route):
         access = Access(caller(request), directory)
         decision = access.may_read_document(route)
         if not decision:
             if not access.may_see_route(route):
-                hide(request, f"registry:{route_key}", f"There is no route {route_key!r}.")
+                raise_not_found(
+                    request, f"registry:{route_key}", f"There is no route {route_key!r}."
+                )
             raise PermissionDenied(decision.reason)
     return directory.documents[route_key]

@@ -10,7 +10,7 @@ from rest_framework.views import APIView
 
 from registry.access.decisions import has_scope
 from registry.api.permissions import AnyCaller, caller, known_bundle, require
-from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, SyncJob
@@ -78,7 +78,7 @@ class SyncView(APIView):
                 raise Http404(f"There is no bundle {bundleId!r}.")
             job = SyncJob.objects.request(bundle, "request")
         row = SyncJob.objects.filter(pk=job.pk)
-        for pause in waiting(seconds, POLL_SECONDS):
+        for pause in pauses(seconds, POLL_SECONDS):
             stopping.wait(pause)
             if not row.unfinished().exists():
                 break

@@ -38,7 +38,7 @@ def wait_seconds(request: Request, default: float) -> float:
     return min(seconds, MAX_WAIT_SECONDS)
 
 
-def waiting(seconds: float, step: float) -> Iterator[float]:
+def pauses(seconds: float, step: float) -> Iterator[float]:
     """Yield how long to pause next, with no database connection held, until the time is up."""
     deadline = time.monotonic() + seconds
     while not stopping.is_set():

@@ -20,7 +20,9 @@ BATCH_SIZE = 500
 snapshot_held = Signal()
 
 
-def settle(bundle: Bundle, contents: Contents | None, *, tests_again: bool) -> SyncJob.Status:
+def publish_or_hold(
+    bundle: Bundle, contents: Contents | None, *, tests_again: bool
+) -> SyncJob.Status:
     """Publish or hold what a sync has found.
 
     `contents` is None if the server says that nothing has changed since the last sync.

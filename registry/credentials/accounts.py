@@ -105,7 +105,7 @@ class Account(ABC):
         generation = live.generation
         self._secret = await self._fetch(rejected, challenge)
         self._generation = generation
-        self._spec.redactor.note_token(self._secret)
+        self._spec.redactor.add_token(self._secret)
 
     def _not_connected(self, *, was_refused: bool = False) -> NotAuthorized:
         is_own = self._auth.is_personal and not self._is_for_sync

@@ -65,7 +65,7 @@ def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:
     return str(started.url)
 
 
-def pending(request: HttpRequest) -> PendingAuthorization:
+def take_pending(request: HttpRequest) -> PendingAuthorization:
     """Take the authorization that a callback is for out of the session that started it."""
     waiting = dict(request.session.get(_PENDING_IN_SESSION, {}))
     sealed = waiting.pop(request.GET.get("state", ""), None)

@@ -5,7 +5,7 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 from django.db.models import Model
 
-from registry.models.audit import AuditEvent, Topic
+from registry.models.audit_trail import AuditEvent, Topic
 
 # A history entry needs a user. This one cannot sign in, and no form accepts its name.
 SYSTEM_USERNAME = "(API)"

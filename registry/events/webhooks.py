@@ -76,11 +76,8 @@ def prune() -> None:
 
 async def send(messages: Sequence[tuple[Webhook, JsonObject]]) -> list[str]:
     """Post each payload to its webhook. Returns the problem with each, or "" if it arrived."""
-    http = Http(settings.ADDRESS_POLICY)
-    try:
+    async with Http(settings.ADDRESS_POLICY) as http:
         return await asyncio.gather(*(_post(http, hook, payload) for hook, payload in messages))
-    finally:
-        await http.close()
 
 
 async def _post(http: Http, hook: Webhook, payload: JsonObject) -> str:

@@ -39,11 +39,16 @@ def is_json(text: str) -> bool:
 
 
 def read_document(
-    source: bytes | str, *, allow_fragment: bool = False, unique_keys: bool = False
+    source: bytes | str,
+    *,
+    allow_yaml: bool = True,
+    allow_fragment: bool = False,
+    unique_keys: bool = False,
 ) -> Any:
     """Read JSON or YAML as plain JSON values.
 
     The JSON may have comments and trailing commas, and either may stand in a Markdown fence.
+    Without `allow_yaml`, whatever is not JSON gets JSON's error.
     `allow_fragment` also takes JSON members that were copied without the braces around them.
     `unique_keys` refuses a repeated key in JSON, as YAML always does.
     """
@@ -51,9 +56,14 @@ def read_document(
     try:
         if allow_fragment and _FRAGMENT_START.match(text):
             return _read_json(text, unique_keys=unique_keys, is_fragment=True)
-        if is_json(text):
-            return _read_json(text, unique_keys=unique_keys, is_fragment=False)
-        return yamltext.load(text)
+        if allow_yaml and not is_json(text):
+            try:
+                return yamltext.load(text)
+            except yamltext.InvalidYaml:
+                # What starts with a bracket was most likely meant as JSON, so it gets JSON's error.
+                if not text.lstrip().startswith(("{", "[")):
+                    raise
+        return _read_json(text, unique_keys=unique_keys, is_fragment=False)
     except (jsontext.InvalidJson, yamltext.InvalidYaml) as error:
         raise InvalidDocument(str(error)) from None
 

@@ -1,6 +1,6 @@
 """The registry's tables: what exists, and who may use it."""
 
-from registry.models.audit import AuditEvent
+from registry.models.audit_trail import AuditEvent
 from registry.models.bundles import Bundle
 from registry.models.credentials import UpstreamCredential
 from registry.models.keys import AppKey

@@ -8,8 +8,7 @@ from registry.lib import addresses, jsontext, limits
 from registry.lib.jsontext import storable
 from registry.models.bundle_settings import BundleSettings
 from registry.models.credentials import AUTH_FIELDS, OAUTH_FIELDS
-from registry.models.validation import Faults, url_fault
-from registry.models.validation import header_value_fault as header_value_fault
+from registry.models.validation import Faults, header_value_fault, url_fault
 from registry.outbound.http import HEADER_NAME
 from registry.sources.custom import entry_faults
 

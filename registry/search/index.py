@@ -36,10 +36,10 @@ class ToolIndex:
             by_bundle[tool.bundle.id].append(position)
             for name in (tool.name, tool.item.name, tool.item.exposed_name):
                 self._by_name[name.casefold()].add(position)
-        self.of_bundle = {
+        self.positions_by_bundle = {
             name: np.array(positions, np.intp) for name, positions in by_bundle.items()
         }
-        self.everything = np.arange(len(self.tools))
+        self.all_positions = np.arange(len(self.tools))
 
     @cached_property
     def lower_case(self) -> list[tuple[str, str]]:

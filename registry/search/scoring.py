@@ -110,7 +110,7 @@ def hybrid(
     learned = _learned_part(likeness, history.query_count[candidates], cosine, base_scores)
     # What an example has said does not count twice.
     learned = np.where(learned > 0, np.maximum(learned - parts["examples"], 0), learned)
-    parts["learned"] = _sheltering(base_scores, learned, np.isnan(likeness))
+    parts["learned"] = _protect_unused_best(base_scores, learned, np.isnan(likeness))
     scores = base_scores + parts["learned"]
 
     if cosines is None:
@@ -156,7 +156,7 @@ def _learned_part(
     return np.asarray(np.nan_to_num(learned), np.float32)
 
 
-def _sheltering(base_scores: Floats, learned: Floats, has_no_history: Floats) -> Floats:
+def _protect_unused_best(base_scores: Floats, learned: Floats, has_no_history: Floats) -> Floats:
     """Lower the learned parts that would narrowly pass a best match which has no history.
 
     So a tool that nobody has used yet stays findable.

@@ -62,7 +62,11 @@ class Searcher:
         if not catalog.tools.exposed:
             return result
         index = self._index_of(catalog)
-        among = index.of_bundle[request.bundle_id] if request.bundle_id else index.everything
+        among = (
+            index.positions_by_bundle[request.bundle_id]
+            if request.bundle_id
+            else index.all_positions
+        )
         limit = min(request.limit, MAX_RESULTS)
         self._embed(result)
         try:

@@ -106,7 +106,7 @@ class Redactor:
         self._token = ""
         self._set_secrets(self._fixed_secrets)
 
-    def note_token(self, token: str) -> None:
+    def add_token(self, token: str) -> None:
         """Redact a token that is renewed now and then. The previous one may still be in a reply."""
         if token != self._token:
             self._set_secrets(self._fixed_secrets | {self._token, token})
@@ -144,7 +144,7 @@ class Redactor:
         # An escape may hide a known secret.
         return "\\" in json_text or any(secret in json_text for secret in self._in_records)
 
-    def known(self, value: Any) -> Any:
+    def for_pages(self, value: Any) -> Any:
         """Redact what the portal's own pages show: like reply(), but short secrets too."""
         if not self._in_records:
             return value

@@ -53,9 +53,9 @@ class AuthorizedSource(Source):
         else:
             await self._source(None).follow_announcements()
 
-    def tell(self, owner: str, method: str, params: JsonObject) -> None:
+    def pass_on_notification(self, owner: str, method: str, params: JsonObject) -> None:
         for source in self._sources.values():
-            source.tell(owner, method, params)
+            source.pass_on_notification(owner, method, params)
 
     def release(self, owner: str) -> None:
         for source in self._sources.values():

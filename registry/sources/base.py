@@ -191,7 +191,7 @@ class Source(ABC):
         """Tell the observer whenever a list changes. Returns when the connection is lost."""
         await asyncio.Event().wait()
 
-    def tell(self, owner: str, method: str, params: JsonObject) -> None:  # noqa: B027
+    def pass_on_notification(self, owner: str, method: str, params: JsonObject) -> None:  # noqa: B027
         """Pass a client's notification on to the connections that it owns."""
 
     def connections(self) -> JsonObject | None:

@@ -24,7 +24,7 @@ CHECK_SECONDS = {"http": 30, "stdio": 120}
 # An answer that takes this long makes the bundle slow.
 SLOW_SECONDS = {"http": 2, "stdio": 10}
 # With no answer by then, the bundle is down.
-PATIENCE_SECONDS = {"http": 10, "stdio": 30}
+TIMEOUT_SECONDS = {"http": 10, "stdio": 30}
 MAX_CONCURRENT_CHECKS = {"http": 50, "stdio": 2}
 
 _LEVELS: dict[str, Level] = {Bundle.Health.HEALTHY: "INFO", Bundle.Health.DOWN: "ERROR"}
@@ -97,7 +97,7 @@ async def _check_all(targets: list[tuple[BundleSpec, str]]) -> list[tuple[str, s
 async def _check(spec: BundleSpec, etag: str) -> tuple[str, str]:
     """Check one bundle. Returns its health, and a sentence with the details."""
     transport = _transport_of(spec)
-    spec = replace(spec, timeout=min(spec.timeout, PATIENCE_SECONDS[transport]))
+    spec = replace(spec, timeout=min(spec.timeout, TIMEOUT_SECONDS[transport]))
     started = time.monotonic()
     try:
         async with temporary_source(spec, limits.MAX_CALL_SECONDS) as source:

@@ -5,7 +5,7 @@ import logging
 from django.db import transaction
 from django.utils import timezone
 
-from registry.changes.publishing import settle
+from registry.changes.publishing import publish_or_hold
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.lifecycle import stopping
@@ -116,7 +116,7 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
     if discovery.contents is None and bundle.last_sync:
         # The upstream's document is unchanged, so the last sync's warnings still apply.
         problems = [Problem(**problem) for problem in bundle.last_sync.problems]
-    job.status = settle(bundle, discovery.contents, tests_again=job.trigger != "schedule")
+    job.status = publish_or_hold(bundle, discovery.contents, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
         PortalState.note_change()

@@ -15,10 +15,10 @@ from rest_framework.response import Response
 from registry.access.callers import ADMIN, Role
 from registry.access.decisions import Access
 from registry.api.errors import Conflict
-from registry.api.permissions import AnyCaller, access_of, caller, hide, require_allowed
+from registry.api.permissions import AnyCaller, access_of, caller, raise_not_found, require_allowed
 from registry.api.serializing import StrictSerializer, Text
 from registry.api.teams import TeamField, owning_team
-from registry.api.views import wait_parameter, wait_seconds, waiting
+from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import stopping
@@ -111,7 +111,7 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
     def get_object(self) -> Suite:
         suite = self.filter_queryset(self.get_queryset()).filter(pk=self.kwargs["id"]).first()
         if suite is None:
-            hide(self.request, ADMIN, f"There is no suite {self.kwargs['id']}.")
+            raise_not_found(self.request, ADMIN, f"There is no suite {self.kwargs['id']}.")
         require_allowed(self._access.has_role(suite.team_id, self._role))
         return cast(Suite, suite)
 
@@ -172,7 +172,7 @@ class StartSuiteRunView(BenchView):
         """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
         suite = Suite.objects.filter(pk=id).first()
         if suite is None or not self.access.may_use_suite(id, suite.team_id, "viewer"):
-            hide(request, f"suite:{id}", f"There is no suite {id}.")
+            raise_not_found(request, f"suite:{id}", f"There is no suite {id}.")
         require_allowed(self.access.may_use_suite(id, suite.team_id, "tester"))
         seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
         as_junit = _wants_junit(request)
@@ -182,7 +182,7 @@ class StartSuiteRunView(BenchView):
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
         this_run = SuiteRun.objects.filter(pk=run.pk)
-        for pause in waiting(seconds, POLL_SECONDS):
+        for pause in pauses(seconds, POLL_SECONDS):
             stopping.wait(pause)
             if not this_run.unfinished().exists():
                 break

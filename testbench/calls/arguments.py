@@ -63,4 +63,4 @@ def _holds_secret(value: Any, path: JsonPath, variables: Variables) -> bool:
     except KeyError:
         return False
     text = jsontext.to_text(value)
-    return bool(variables.redactor.known(text) != text)
+    return bool(variables.redactor.for_pages(text) != text)

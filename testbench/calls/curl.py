@@ -10,7 +10,7 @@ from registry import protocol
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
 from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE
-from testbench.console.payloads import Payload, hello
+from testbench.console.payloads import Payload, initialize_params
 from testbench.variables import Variables
 
 _API_PATHS = {CALL_TOOL: "call", GET_PROMPT: "prompts/get", READ_RESOURCE: "resources/read"}
@@ -51,7 +51,7 @@ class CurlBuilder:
         if payload.revision == protocol.MODERN:
             return self._curl(url, {**headers, **routing_headers}, payload.message)
 
-        initialize = protocol.request(0, "initialize", hello(payload.revision))
+        initialize = protocol.request(0, "initialize", initialize_params(payload.revision))
         initialized = protocol.notification("notifications/initialized")
         in_session = {**headers, **routing_headers, "Mcp-Session-Id": self._placeholder("session")}
         commands = [

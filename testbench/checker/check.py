@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from testbench.checker import http, lists, messages, uses
 from testbench.checker.eras import EraDetector, legacy_revisions
 from testbench.checker.grading import CheckContext, CheckStep, Options, grade
-from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient
 from testbench.raw_client.servers import Connector, ServerSpec
 from testbench.raw_client.violations import Violation
@@ -89,7 +89,7 @@ def _steps(client: RawClient, is_first: bool) -> Iterator[tuple[str, CheckStep]]
         yield "Ping", messages.ping
     yield "No reply to a notification", messages.notifications
     yield "IDs are echoed", messages.ids
-    if isinstance(client.channel, StreamableChannel):
+    if isinstance(client.channel, StreamableHttpChannel):
         yield "HTTP Origin", http.origin
         yield "HTTP headers and body", http.headers
         if not client.is_modern:

@@ -10,7 +10,7 @@ from registry import protocol
 from registry.protocol import Era
 from testbench.checker.grading import PROBE_SECONDS
 from testbench.checker.messages import UNKNOWN_REVISION
-from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
 from testbench.raw_client.servers import Connector, refused_handshake
 from testbench.raw_client.violations import Violation
@@ -29,7 +29,7 @@ class EraDetector:
 
     def __init__(self, connector: Connector) -> None:
         self._connector = connector
-        self._is_process = connector.server.wire is None
+        self._is_process = connector.server.endpoint is None
         self._modern: Opened = _unanswered()
         self._legacy: Opened = _unanswered()
 
@@ -111,8 +111,8 @@ class EraDetector:
     async def _try_era(self, era: Era) -> Opened:
         try:
             if era == "modern":
-                return await self._connector.modern()
-            client, reply = await self._connector.legacy()
+                return await self._connector.open_modern()
+            client, reply = await self._connector.open_legacy()
             return refused_handshake(reply) if reply.is_error else client
         except Violation as violation:
             return violation
@@ -156,9 +156,9 @@ async def legacy_revisions(
 async def _offer(connector: Connector, client: RawClient, revision: str) -> RpcReply:
     """Send initialize again: in a new session on Streamable HTTP, or else on this connection."""
     params = protocol.initialize_params(revision, {})
-    if not isinstance(client.channel, StreamableChannel):
+    if not isinstance(client.channel, StreamableHttpChannel):
         return await client.ask("initialize", params, seconds=REPEAT_SECONDS + client.latency)
-    channel = StreamableChannel(client.channel.endpoint)
+    channel = StreamableHttpChannel(client.channel.endpoint)
     fresh = RawClient(channel, client.seconds, {}, client.trace)
     connector.clients.append(fresh)
     reply = await fresh.ask("initialize", params)

@@ -119,6 +119,3 @@ class CheckContext:
 
 # A step adds its violations to the context, or raises one, and returns a summary.
 CheckStep = Callable[[CheckContext], Awaitable[str]]
-
-# The former name, which other modules still import.
-Examination = CheckContext

@@ -12,15 +12,15 @@ from registry.protocol.failures import UpstreamFailure
 from registry.transports.endpoints import EVENT_STREAM
 from testbench.checker.grading import CheckContext, Skip
 from testbench.checker.messages import UNKNOWN_REVISION, harmless_method
-from testbench.raw_client.channels import HttpResult, StreamableChannel
+from testbench.raw_client.channels import HttpResult, StreamableHttpChannel
 from testbench.raw_client.client import quoted
 from testbench.raw_client.violations import Violation, as_violation
 
 FOREIGN_ORIGIN = "https://toolwharf-check.invalid"
 
 
-def _channel(context: CheckContext) -> StreamableChannel:
-    assert isinstance(context.client.channel, StreamableChannel)
+def _channel(context: CheckContext) -> StreamableHttpChannel:
+    assert isinstance(context.client.channel, StreamableHttpChannel)
     return context.client.channel
 
 

@@ -5,7 +5,7 @@ from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 from registry import protocol
 from registry.protocol import VERSION_HEADER, as_object
 from testbench.checker.grading import CheckContext
-from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import quoted
 
 UNKNOWN_METHOD = "toolwharf/no-such-method"
@@ -67,7 +67,7 @@ async def unsupported_version(context: CheckContext) -> str:
 async def notifications(context: CheckContext) -> str:
     client = context.client
     # The modern era defines no notification from a client over HTTP.
-    if not (client.is_modern and isinstance(client.channel, StreamableChannel)):
+    if not (client.is_modern and isinstance(client.channel, StreamableHttpChannel)):
         await client.notify("notifications/cancelled", {"requestId": "toolwharf-no-such-request"})
         # A reply to the notification would come before this one.
         await context.probe("notification-reply", _answered_method(context))

@@ -11,7 +11,7 @@ from registry.protocol import as_list, as_object, first_text
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.grading import CheckContext, Skip
 from testbench.checker.lists import counted
-from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RpcReply, quoted
 from testbench.raw_client.violations import Violation
 
@@ -34,7 +34,9 @@ async def tool_call(context: CheckContext) -> str:
         raise Skip("No tool was named to call.")
     tools = {tool["name"]: tool for tool in context.listed.get("tools", [])}
     schema = as_object(tools.get(name, {}).get("inputSchema"))
-    has_headers = context.client.is_modern and isinstance(context.client.channel, StreamableChannel)
+    has_headers = context.client.is_modern and isinstance(
+        context.client.channel, StreamableHttpChannel
+    )
     reply = await context.client.ask(
         "tools/call",
         {"name": name, "arguments": context.options.arguments},

@@ -20,7 +20,7 @@ from registry.transports.endpoints import (
     media_type_of,
 )
 from registry.transports.streamable_http import POST_HEADERS, HttpSession, end_session, read_stream
-from testbench.console.payloads import Payload, hello
+from testbench.console.payloads import Payload, initialize_params
 from testbench.console.recording import MAX_FRAMES, Recording, title_of
 from testbench.raw_client.channels import GOODBYE_SECONDS
 from testbench.refusals import Refused
@@ -60,7 +60,7 @@ class HttpConsole:
 
     async def _handshake(self, revision: str) -> None:
         response, message = await self._send_added(
-            protocol.request(0, "initialize", hello(revision))
+            protocol.request(0, "initialize", initialize_params(revision))
         )
         agreed = as_object(as_object(message).get("result")).get("protocolVersion")
         if not isinstance(agreed, str) or not (agreed.isascii() and agreed.isprintable()):

@@ -106,14 +106,14 @@ def _complete(message: Any, number: int, revision: str) -> Any:
     if not isinstance(params, dict) or not isinstance(params.get("_meta", {}), dict):
         return message
     if method == "initialize":
-        return message | {"params": hello(revision) | params}
+        return message | {"params": initialize_params(revision) | params}
     if revision == protocol.MODERN and is_request:
         meta = protocol.envelope(EVERY_CAPABILITY) | params.get("_meta", {})
         return message | {"params": params | {"_meta": meta}}
     return message
 
 
-def hello(revision: str) -> JsonObject:
+def initialize_params(revision: str) -> JsonObject:
     """Build the params of initialize, for the latest legacy revision if this one is modern."""
     legacy = protocol.LATEST_LEGACY if revision == protocol.MODERN else revision
     return protocol.initialize_params(legacy, EVERY_CAPABILITY)
@@ -138,7 +138,7 @@ def preset(name: str, revision: str, catalog: Catalog | None) -> str:
     """Write the text of one of the PRESETS. An unknown name gives tools/list."""
     call = _sample_call(catalog)
     requests: dict[str, tuple[str, JsonObject]] = {
-        "Initialize": ("initialize", hello(revision)),
+        "Initialize": ("initialize", initialize_params(revision)),
         "Discover": ("server/discover", {}),
         "Tools/Call": ("tools/call", call),
         SEARCH: ("tools/call", {"name": SEARCH, "arguments": {"query": "weather", "limit": 3}}),

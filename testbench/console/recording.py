@@ -26,7 +26,7 @@ class Recording:
 
     def __init__(self, run: Run, title: str, *, is_added: bool = False) -> None:
         self._run = run
-        self.step = Step(run.redactor.known(title), is_added)
+        self.step = Step(run.redactor.for_pages(title), is_added)
         run.steps = [*run.steps, self.step]
 
     @property
@@ -48,7 +48,7 @@ class Recording:
         try:
             message = jsontext.parse(raw)
         except jsontext.InvalidJson:
-            text = self._run.redactor.known(raw.decode(errors="replace"))
+            text = self._run.redactor.for_pages(raw.decode(errors="replace"))
             self._add(Frame(is_sent, text, is_json=False))
             return None
         self.add_message(message, is_sent=is_sent)
@@ -57,7 +57,7 @@ class Recording:
     def add_message(self, message: Any, *, is_sent: bool = False) -> None:
         # A copy, since the connection goes on to change what it delivers.
         copy = jsontext.parse(jsontext.encode(message))
-        self._add(Frame(is_sent, self._run.redactor.known(copy)))
+        self._add(Frame(is_sent, self._run.redactor.for_pages(copy)))
 
     def _add(self, frame: Frame) -> None:
         if not self.is_full:

@@ -47,7 +47,7 @@ def start(visit: Visit) -> HttpResponse:
     async def work(run: Run) -> None:
         def report(result: Result) -> None:
             # A new list, since request threads may be reading the old one.
-            run.results = [*run.results, result.redacted(run.redactor.known)]
+            run.results = [*run.results, result.redacted(run.redactor.for_pages)]
             run.note_change()
 
         await check(server, options, report)

@@ -15,7 +15,7 @@ from registry.credentials import connecting
 from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState
-from registry.models.credentials import AUTH_FIELDS
+from registry.models.credentials import OAUTH_FIELDS
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from testbench.models import SavedConnection, Tab
@@ -27,8 +27,6 @@ from testbench.pages.visits import Visit
 from testbench.refusals import NotFound, Refused
 
 MAX_TABS = 30
-
-_OAUTH_FIELDS = [name for name in AUTH_FIELDS if name != "auth"]
 
 
 @bench_view("POST")
@@ -193,7 +191,7 @@ def _store_settings(visit: Visit, tab: Tab) -> None:
     if tab.is_stdio:
         require_allowed(visit.access.may_run_commands())
     tab.auth = form.get("auth", Tab.Auth.KEY)
-    for name in _OAUTH_FIELDS:
+    for name in OAUTH_FIELDS:
         value = storable(form.get(name, "").strip()) if tab.uses_oauth else ""
         setattr(tab, name, value)
     with _refuse_if_invalid(visit):
@@ -228,7 +226,9 @@ def _refuse_if_invalid(visit: Visit, prefix: str = "") -> Iterator[None]:
         yield
     except ValidationError as error:
         # The messages may quote a value that holds a secret variable.
-        raise Refused(prefix + visit.variables.redactor.known(" ".join(error.messages))) from None
+        raise Refused(
+            prefix + visit.variables.redactor.for_pages(" ".join(error.messages))
+        ) from None
 
 
 @contextmanager

@@ -110,7 +110,7 @@ def download_response(visit: Visit, run_id: UUID) -> HttpResponse:
     run = visit.bench.runs.find(visit.caller.id, run_id)
     if run is None or run.call is None:
         return HttpResponse(NO_LONGER_KEPT, status=404, content_type="text/plain")
-    body = jsontext.encode(run.redactor.known(run.call.response))
+    body = jsontext.encode(run.redactor.for_pages(run.call.response))
     headers = {"Content-Disposition": 'attachment; filename="response.json"'}
     return HttpResponse(body, content_type="application/json", headers=headers)
 
@@ -174,7 +174,7 @@ def _question_context(question: Question) -> dict[str, Any]:
 
 
 def _response_context(run: Run, call: CompletedCall) -> dict[str, Any]:
-    response = run.redactor.known(call.response)
+    response = run.redactor.for_pages(call.response)
     if isinstance(call.reply, RpcError):
         return {"response": response, "error": response.get("error")}
     return {"response": response, "rendering": render_result(call.method, response.get("result"))}

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from registry.api.views import waiting
+from registry.api.views import pauses
 from registry.lib.lifecycle import stopping
 from testbench.models import Suite, SuiteRun
 from testbench.pages.decorators import bench_view
@@ -30,7 +30,7 @@ def start(visit: Visit) -> HttpResponse:
 def watch(visit: Visit, run_id: int) -> HttpResponse:
     """Show a run, after waiting for it to differ from the version that the page has `seen`."""
     run = _require_run(visit, run_id)
-    for pause in waiting(POLL_SECONDS, REREAD_SECONDS):
+    for pause in pauses(POLL_SECONDS, REREAD_SECONDS):
         if _version(run) != visit.query.get("seen"):
             break
         stopping.wait(pause)

@@ -129,7 +129,7 @@ class StdioChannel(Channel):
         self.receiver.on_lost(Violation("process-exit", f"The process {what}.{self.diagnosis()}"))
 
 
-class StreamableChannel(Channel):
+class StreamableHttpChannel(Channel):
     name = "Streamable HTTP"
 
     def __init__(self, endpoint: HttpEndpoint) -> None:

@@ -21,7 +21,7 @@ from registry.protocol import RequestId, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from registry.protocol.routing_headers import MirroredParameters, routing_headers
 from registry.transports.endpoints import EVENT_STREAM, JSON
-from testbench.raw_client.channels import Channel, HttpResult, StreamableChannel
+from testbench.raw_client.channels import Channel, HttpResult, StreamableHttpChannel
 from testbench.raw_client.violations import Violation, as_violation
 
 # Takes a label, such as "->", and a text for the debug output.
@@ -162,7 +162,7 @@ class RawClient:
         own_headers = {}
         if self.is_modern:
             params["_meta"] = protocol.envelope(self.capabilities) | as_object(params.get("_meta"))
-            if isinstance(self.channel, StreamableChannel):
+            if isinstance(self.channel, StreamableHttpChannel):
                 own_headers = _routing_headers(method, params, mirrored or {})
         if request_id is None:
             request_id = next(self._ids)
@@ -192,7 +192,7 @@ class RawClient:
             http = await asyncio.wait_for(self.send(frame, headers), self.seconds)
         except TimeoutError:
             raise Violation("timeout", f"It took no {method} within {self.seconds:g} s.") from None
-        if http and isinstance(self.channel, StreamableChannel):
+        if http and isinstance(self.channel, StreamableHttpChannel):
             self._answerable_notifications -= 1
             if http.status < 400 and (http.status != 202 or http.body):
                 rule = "notification-reply" if b'"jsonrpc"' in http.body else "http-notification"
@@ -255,7 +255,7 @@ class RawClient:
         http = await self.send(jsontext.encode_line(message), headers, is_request=True)
         if http and http.status >= 300:
             return RpcReply(_error_in(http.body), http)
-        if http and isinstance(self.channel, StreamableChannel):
+        if http and isinstance(self.channel, StreamableHttpChannel):
             if not answer.done() and self._wrong_id_timer is None:
                 return RpcReply(None, http)
             if http.media_type not in (JSON, EVENT_STREAM):
@@ -366,8 +366,3 @@ def _diagnose(method: str, http: HttpResult) -> Violation:
     if http.status in (404, 405) or (is_page and http.status < 500):
         return Violation("endpoint", detail)
     return Violation("no-response", f"{detail} That holds no JSON-RPC response.")
-
-
-# The former names, which other modules still import.
-Client = RawClient
-Reply = RpcReply

@@ -10,7 +10,7 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.transports.endpoints import HttpEndpoint, RemoteEndpoint
-from testbench.raw_client.channels import Channel, SseChannel, StdioChannel, StreamableChannel
+from testbench.raw_client.channels import Channel, SseChannel, StdioChannel, StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply, Trace, quoted
 from testbench.raw_client.containers import ContainerChannel
 from testbench.raw_client.violations import Violation
@@ -26,7 +26,7 @@ _WRONG_PROTOCOL_RULES = ("endpoint", "no-response")
 class ServerSpec:
     """How to reach a server: by an HTTP endpoint, a command, or a Docker image."""
 
-    wire: HttpEndpoint | None = None
+    endpoint: HttpEndpoint | None = None
     command: Sequence[str] = ()
     image: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -54,14 +54,14 @@ class Connector:
     async def close(self) -> None:
         clients = self.clients
         self.clients = []
-        if self.server.wire is None:
+        if self.server.endpoint is None:
             await asyncio.gather(*(client.close() for client in clients))
         else:
             # One by one, since an HTTP server may take only one connection at a time.
             for client in clients:
                 await client.close()
 
-    async def legacy(self, params: JsonObject | None = None) -> tuple[RawClient, RpcReply]:
+    async def open_legacy(self, params: JsonObject | None = None) -> tuple[RawClient, RpcReply]:
         """Send initialize by whichever transport takes it, with `params` over the defaults.
 
         The reply may be an error. If it is not, the handshake is completed.
@@ -78,7 +78,7 @@ class Connector:
             await _complete_handshake(client, reply)
         return client, reply
 
-    async def modern(self) -> RawClient:
+    async def open_modern(self) -> RawClient:
         """Open a client with server/discover. Raises Violation."""
         client, reply = await self._greet("server/discover", {}, protocol.MODERN)
         try:
@@ -88,15 +88,15 @@ class Connector:
             await client.close()
             raise
 
-    async def either(self) -> RawClient:
+    async def open_any(self) -> RawClient:
         """Open a client in the legacy era, or else in the modern one. Raises Violation."""
         try:
-            client, reply = await self.legacy()
+            client, reply = await self.open_legacy()
         except Violation as violation:
-            if violation.rule not in _WRONG_PROTOCOL_RULES or self.server.wire is None:
+            if violation.rule not in _WRONG_PROTOCOL_RULES or self.server.endpoint is None:
                 raise
             with suppress(Violation):
-                return await self.modern()
+                return await self.open_modern()
             raise
         if not reply.is_error:
             return client
@@ -115,7 +115,7 @@ class Connector:
             client.revision = revision
             time_left = max(0, self._start_deadline - time.monotonic())
             seconds = self.server.seconds
-            if self.server.wire is None:
+            if self.server.endpoint is None:
                 # A process is not retried, so its first request gets the time to start.
                 seconds += round(time_left)
             try:
@@ -132,9 +132,9 @@ class Connector:
         self, params: JsonObject, first: Violation
     ) -> tuple[RawClient, RpcReply]:
         """Try HTTP+SSE, after Streamable HTTP has failed with `first`."""
-        if not isinstance(self.server.wire, RemoteEndpoint):
+        if not isinstance(self.server.endpoint, RemoteEndpoint):
             raise first
-        client = self._add_client(SseChannel(self.server.wire))
+        client = self._add_client(SseChannel(self.server.endpoint))
         try:
             await client.start(self.server.seconds)
         except Violation as second:
@@ -144,8 +144,8 @@ class Connector:
 
     def _new_channel(self) -> Channel:
         server = self.server
-        if server.wire:
-            return StreamableChannel(server.wire)
+        if server.endpoint:
+            return StreamableHttpChannel(server.endpoint)
         if server.image:
             return ContainerChannel(
                 server.image, server.command, server.env, server.passed_on, server.stdio
@@ -165,7 +165,7 @@ def refused_handshake(reply: RpcReply) -> Violation:
 async def _complete_handshake(client: RawClient, reply: RpcReply) -> None:
     """Accept the session and the revision that the reply to initialize offers."""
     client.greeting = reply.result
-    if isinstance(client.channel, StreamableChannel) and reply.http:
+    if isinstance(client.channel, StreamableHttpChannel) and reply.http:
         client.channel.session.set_id(reply.http.session_id)
     revision = reply.result.get("protocolVersion")
     if revision not in protocol.LEGACY_REVISIONS:
@@ -173,7 +173,7 @@ async def _complete_handshake(client: RawClient, reply: RpcReply) -> None:
             "version", f"It offers the revision {quoted(revision)}, which has no handshake."
         )
     client.revision = str(revision)
-    if isinstance(client.channel, StreamableChannel):
+    if isinstance(client.channel, StreamableHttpChannel):
         client.channel.session.set_revision(client.revision)
     http = await client.notify("notifications/initialized")
     if http and http.status >= 400:
@@ -191,8 +191,3 @@ def _accept_discovery(client: RawClient, reply: RpcReply) -> RawClient:
         raise Violation("version", f"server/discover gives the revisions {quoted(revisions)}.")
     client.greeting = reply.result
     return client
-
-
-# The former names, which other modules still import.
-Server = ServerSpec
-Dialler = Connector

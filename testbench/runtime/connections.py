@@ -18,7 +18,7 @@ from registry.outbound import Outbound
 from registry.protocol.failures import UpstreamFailure
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Item, Problem
-from registry.sources.mcp.held import HeldSource
+from registry.sources.mcp.single_connection import SingleConnectionSource
 from registry.sources.mcp.stdio import STDERR_CLAUSE
 from registry.sources.spec import BundleSpec
 from testbench.refusals import Refused
@@ -53,7 +53,7 @@ class ConnectionFailure:
 class LiveConnection:
     """One tab's connection. Its server appears as the only bundle of a directory of its own."""
 
-    def __init__(self, caller: Caller, source: HeldSource, path: CallPath) -> None:
+    def __init__(self, caller: Caller, source: SingleConnectionSource, path: CallPath) -> None:
         self.caller = caller
         self.source = source
         self.path = path
@@ -75,7 +75,7 @@ class LiveConnection:
     @property
     def identity(self) -> dict[str, str]:
         """What the server says about itself, such as its name and version."""
-        identity = self._redactor.known(self.source.identity)
+        identity = self._redactor.for_pages(self.source.identity)
         return {key: value[:200] for key, value in identity.items() if isinstance(value, str)}
 
     def catalog_for(self, caller: Caller) -> Catalog | None:
@@ -198,7 +198,7 @@ class Connections:
             await self.close(spec.bundle_id)
         if len(self._open_connections_of(caller)) >= MAX_OPEN_PER_USER:
             raise Refused(f"You have {MAX_OPEN_PER_USER} connections open, which is the limit.")
-        source = HeldSource(spec, self._outbound.on_behalf(spec, caller.user_id))
+        source = SingleConnectionSource(spec, self._outbound.on_behalf(spec, caller.user_id))
         path = self._build_path(Upstreams(lambda spec, observer: source))
         connection = LiveConnection(caller, source, path)
         self._by_server_id[spec.bundle_id] = connection

@@ -54,7 +54,7 @@ class Run:
         # Names its tab, route or server, for the links in its result.
         self.server_query = server_query
         self.redactor = Redactor(secrets)
-        self.title = self.redactor.known(title)
+        self.title = self.redactor.for_pages(title)
         self.timeout_seconds: float = MAX_SECONDS
         # For a replay, the recorded call that it repeats.
         self.original_call_id: uuid.UUID | None = None
@@ -114,14 +114,14 @@ class Run:
 
     async def ask_user(self, method: str, params: JsonObject) -> JsonObject:
         """Show a question on the run's page, and wait for the answer."""
-        question = Question(token_hex(8), method, self.redactor.known(params))
+        question = Question(token_hex(8), method, self.redactor.for_pages(params))
         return await self.questions.ask(question)
 
     def _on_notification(self, method: str, params: JsonObject) -> None:
         if method == "notifications/progress":
-            self.progress = self.redactor.known(params)
+            self.progress = self.redactor.for_pages(params)
         elif method == "notifications/message":
-            text = as_plain_text(self.redactor.known(params.get("data")))
+            text = as_plain_text(self.redactor.for_pages(params.get("data")))
             self.log_messages.append({"level": str(params.get("level"))[:20], "text": text[:2000]})
         self.note_change()
 
@@ -193,7 +193,7 @@ class Runs:
             run.is_cancelled = True
             raise
         except (Refused, RpcError) as error:
-            run.failure = run.redactor.known(str(error))
+            run.failure = run.redactor.for_pages(str(error))
         except UpstreamFailure as failure:
             run.failure = run.redactor.text(f"The server failed: {failure}.")
         except Exception:

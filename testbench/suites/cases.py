@@ -16,7 +16,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import loose_references, schema_fault
 from testbench.refusals import Refused
-from testbench.suites import files, paths
+from testbench.suites import files, json_paths
 from testbench.variables import NAME, REFERENCE
 
 MAX_CASES = 1000
@@ -155,7 +155,7 @@ def _validate_case(case: Case) -> None:
     for name, path in case.body.get("save", {}).items():
         if not re.fullmatch(NAME, name):
             raise Refused(f"{jsontext.to_text(name)} under save is not a variable name.")
-        paths.compile_path(path)
+        json_paths.compile_path(path)
 
 
 def _validate_keys(
@@ -177,7 +177,7 @@ def _validate_assertion(assertion: JsonObject, location: str) -> None:
     _validate_keys(assertion, _ASSERTION_KEYS, prefix=f"{location}.", required="path")
     if not any(operator in assertion for operator in OPERATORS):
         raise Refused(f"{location} needs one of: {', '.join(OPERATORS)}.")
-    paths.compile_path(assertion["path"])
+    json_paths.compile_path(assertion["path"])
     try:
         # A variable's value is not known yet, and will match only itself.
         regex.compile(REFERENCE.sub("x", assertion.get("matches", "")))

@@ -7,7 +7,7 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, first_text
 from testbench.json_values import as_objects
-from testbench.suites import paths
+from testbench.suites import json_paths
 from testbench.suites.cases import JSON_TYPES, OPERATORS, json_type_of
 from testbench.suites.operators import VALUE_OPERATORS, quote_value
 from testbench.suites.reports import Mismatch
@@ -34,7 +34,7 @@ def mismatches(
     if "max_ms" in case and duration_ms > case["max_ms"]:
         failed.append(Mismatch("The time", f"at most {case['max_ms']} ms", f"{duration_ms:.0f} ms"))
     for name, path in case.get("save", {}).items():
-        if values := paths.select(path, result).values:
+        if values := json_paths.select(path, result).values:
             scope.save(name, values[0])
         else:
             failed.append(Mismatch(path, f"a value to save as {name}", "nothing"))
@@ -70,7 +70,7 @@ def _describe_response(response: JsonObject) -> str:
 def _check_fields(case: JsonObject, result: JsonObject, scope: Scope) -> Iterator[Mismatch]:
     # A field may be in the result, in its structuredContent, or in the JSON of its first text.
     structured = as_object(result.get("structuredContent"))
-    in_text = as_object(paths.json_in_text(result))
+    in_text = as_object(json_paths.json_in_text(result))
     keys = list(result | structured | in_text)
     expected = [*case.get("expected_response_fields", []), *case.get("expected_fields", [])]
     if missing := [name for name in scope.resolve(expected) if name not in keys]:
@@ -98,7 +98,7 @@ def _check_lists(case: JsonObject, result: JsonObject, scope: Scope) -> Iterator
 
 def _check_assertion(assertion: JsonObject, result: JsonObject, scope: Scope) -> Iterator[Mismatch]:
     path = assertion["path"]
-    selection = paths.select(path, result)
+    selection = json_paths.select(path, result)
     values = selection.values
     actual = _describe_selection(selection)
     for name in OPERATORS:
@@ -116,7 +116,7 @@ def _check_assertion(assertion: JsonObject, result: JsonObject, scope: Scope) ->
             yield Mismatch(path, wording + quote_value(expected), "; ".join(details))
 
 
-def _describe_selection(selection: paths.Selection) -> str:
+def _describe_selection(selection: json_paths.Selection) -> str:
     if not selection.values:
         return "nothing"
     return quote_value(selection.values[0] if selection.is_singular else selection.values)
@@ -130,7 +130,7 @@ def _resolve_operand(operator_name: str, operand: Any, scope: Scope) -> Any:
     return scope.resolve(operand)
 
 
-def _passes(operator_name: str, selection: paths.Selection, expected: Any) -> bool:
+def _passes(operator_name: str, selection: json_paths.Selection, expected: Any) -> bool:
     """Apply an operator. A path that can select several values passes by their list, or by each."""
     test = VALUE_OPERATORS[operator_name].test
     values = selection.values

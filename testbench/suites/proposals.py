@@ -15,7 +15,7 @@ from registry.lib.jsontext import JsonObject, JsonPath, storable
 from registry.protocol import as_object
 from testbench.json_values import as_objects
 from testbench.suites.cases import json_type_of
-from testbench.suites.paths import json_in_text
+from testbench.suites.json_paths import json_in_text
 from testbench.variables import escaped
 
 MAX_ASSERTIONS = 12

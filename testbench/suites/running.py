@@ -12,7 +12,7 @@ from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
 from testbench.json_values import as_list, as_objects, leaves
-from testbench.raw_client.channels import StreamableChannel
+from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
 from testbench.raw_client.pages import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
@@ -106,7 +106,7 @@ class _CaseRunner:
         """Connect anew with the case's own handshake. Returns its reply and its milliseconds."""
         params = self._scope.resolve(raw_params)
         await self._disconnect()
-        client, reply = await self._connector.legacy(params)
+        client, reply = await self._connector.open_legacy(params)
         if not reply.is_error:
             self._client = client
         return reply, client.latency * 1000
@@ -116,9 +116,9 @@ class _CaseRunner:
         is_modern = self._client is not None and self._client.is_modern
         if method == "server/discover" and not is_modern:
             await self._disconnect()
-            self._client = await self._connector.modern()
+            self._client = await self._connector.open_modern()
         if self._client is None:
-            self._client = await self._connector.either()
+            self._client = await self._connector.open_any()
         return self._client
 
     async def _disconnect(self) -> None:
@@ -134,7 +134,7 @@ class _CaseRunner:
     ) -> tuple[RpcReply, float]:
         """Send a request. Returns its reply and its milliseconds. A list gets all of its pages."""
         # A tool's schema says which arguments go into headers, and which type a variable takes.
-        mirrors_headers = client.is_modern and isinstance(client.channel, StreamableChannel)
+        mirrors_headers = client.is_modern and isinstance(client.channel, StreamableHttpChannel)
         has_variables = any(REFERENCE.fullmatch(str(leaf)) for _, leaf in leaves(raw_params))
         schema = {}
         if method == "tools/call" and (mirrors_headers or has_variables):

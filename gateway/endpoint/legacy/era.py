@@ -83,7 +83,7 @@ class LegacyEra:
     def _take_notification(self, session: Session, message: Message) -> None:
         request_id = message.params.get("requestId")
         if message.method == "notifications/roots/list_changed":
-            self._path.upstreams.tell(session.owner, message.method, message.params)
+            self._path.upstreams.pass_on_notification(session.owner, message.method, message.params)
         elif message.method == "notifications/cancelled":
             reply = session.requests.get(request_id) if protocol.is_id(request_id) else None
             if reply:

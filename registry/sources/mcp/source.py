@@ -71,7 +71,7 @@ class McpSource(Source):
         async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as pooled:
             await pooled.connection.lost.wait()
 
-    def tell(self, owner: str, method: str, params: JsonObject) -> None:
+    def pass_on_notification(self, owner: str, method: str, params: JsonObject) -> None:
         for pooled in self._pool.owned_by(owner):
             if pooled.connection.era == "legacy" and pooled.opened.done():
                 pooled.connection.post(protocol.notification(method, params))

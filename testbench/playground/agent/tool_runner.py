@@ -63,7 +63,7 @@ class ToolRunner:
         if not isinstance(arguments, dict):
             self._refuse(call, "The arguments must be a JSON object.")
             return
-        call.arguments = self.redactor.known(arguments)
+        call.arguments = self.redactor.for_pages(arguments)
 
         resolved = self.toolbox.resolve(name, arguments)
         if resolved is None:
@@ -71,7 +71,7 @@ class ToolRunner:
             return
         call.exposed_name = resolved.exposed_name
         call.name = resolved.name
-        call.arguments = self.redactor.known(resolved.arguments)
+        call.arguments = self.redactor.for_pages(resolved.arguments)
         if not resolved.is_read_only:
             approval = await self.approve(model_name, resolved)
             if approval != "approved":
@@ -102,7 +102,7 @@ class ToolRunner:
         call.state = state
 
     def _finish(self, call: ToolCall, output: ToolOutput) -> None:
-        result = self.redactor.known(output.result)
+        result = self.redactor.for_pages(output.result)
         is_error = bool(result.get("isError"))
         text = result_as_text(result) or "(no content)"
         if is_error:

@@ -162,7 +162,7 @@ class OutsideToolbox(Toolbox):
 
     async def open(self) -> None:
         try:
-            client = await self._connector.either()
+            client = await self._connector.open_any()
             reply = await client.ask("tools/list")
             if reply.is_error:
                 raise Violation("capability", f"It answered tools/list with {reply.summary}.")
@@ -197,7 +197,9 @@ class OutsideToolbox(Toolbox):
         return ToolOutput(result, duration_ms, self._record(name, arguments, result, duration_ms))
 
     async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
-        client = self._idle_clients.pop() if self._idle_clients else await self._connector.either()
+        client = (
+            self._idle_clients.pop() if self._idle_clients else await self._connector.open_any()
+        )
         schema = as_object(as_object(self.find(name)).get("inputSchema"))
         mirrored = mirrored_parameters(schema) if client.is_modern else None
         params = {"name": name, "arguments": arguments}

@@ -55,15 +55,15 @@ def insert(visit: Visit) -> HttpResponse:
         if isinstance(call.reply, RpcError):
             raise call.reply
     except RpcError as error:
-        raise Refused(catalog.redactor.known(str(error))) from None
+        raise Refused(catalog.redactor.for_pages(str(error))) from None
 
     redactor = Redactor(catalog.caller.secrets)
-    text = redactor.known(result_as_text(call.reply))
+    text = redactor.for_pages(result_as_text(call.reply))
     if len(text) > MAX_INSERTION_LENGTH:
         raise Refused(
             f"It has {len(text):,} characters, and {MAX_INSERTION_LENGTH:,} is the limit."
         )
     kind = "prompt" if primitive.method == GET_PROMPT else "resource"
-    title = redactor.known(params.get("uri", primitive.name))
+    title = redactor.for_pages(params.get("uri", primitive.name))
     context = {"insertion": Insertion(kind, title, text), "is_draft": True}
     return visit.render("playground/insertion", context)

@@ -78,7 +78,7 @@ def _read_prompts(file_name: str, content: bytes) -> list[tuple[str, str]]:
         text = decode_text(content)
         if not file_name.lower().endswith(".json"):
             return [(PurePath(file_name).stem[:100], text)]
-        document = read_document(text)
+        document = read_document(text, allow_yaml=False)
     except InvalidDocument as error:
         raise Refused(f"{file_name} is {error}.") from None
     entries = document if isinstance(document, list) else [document]

@@ -24,7 +24,7 @@ from registry.models.webhooks import announce
 from testbench.models import SuiteRun
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
-from testbench.suites.jobs import gating
+from testbench.suites.jobs import change_control
 from testbench.suites.jobs.worker_gateway import WorkerDirectory, worker_gateway
 from testbench.suites.reports import Result
 from testbench.suites.running import run_suite
@@ -81,7 +81,7 @@ def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
         delete_all_but_newest(ended, RUNS_KEPT)
         message = f"{run} {run.status}. {run.report.total}."
         if run.snapshot_id:
-            gating.decide(run.snapshot_id)
+            change_control.decide(run.snapshot_id)
         elif has_failed and run.trigger == "schedule":
             page = f"/bench/suites?suite={run.suite_id}&run={run.pk}"
             announce("suite.failed", message, page, suiteId=run.suite_id, runId=run.pk)
@@ -105,7 +105,7 @@ class _Execution:
         self._caller = self._checked_caller()
         self._redactor = self._directories.current.redactor.including(self._variables.secrets)
         self._failures: list[str] = []
-        self._skipped_tools = gating.tools_to_skip(run)
+        self._skipped_tools = change_control.tools_to_skip(run)
 
     def run(self) -> None:
         try:

@@ -19,8 +19,8 @@ from registry.lib import limits
 from registry.protocol import RpcError
 from registry.protocol.failures import UpstreamFailure
 from registry.secrets.encryption import cipher
-from testbench.raw_client.inside import InsideWire
-from testbench.raw_client.servers import Server
+from testbench.raw_client.in_process import InProcessEndpoint
+from testbench.raw_client.servers import ServerSpec
 
 # Longer than any call may take, so that the bundle's own time-out comes first.
 REPLY_SECONDS = limits.MAX_CALL_SECONDS + 5
@@ -62,7 +62,7 @@ async def worker_gateway(
     caller: Caller,
     target: Target,
     record: Callable[[CallRecord], None],
-) -> AsyncIterator[Server]:
+) -> AsyncIterator[ServerSpec]:
     outbound = portal_outbound()
     upstreams = Upstreams.through(outbound)
     tool_search = DatabaseToolSearch(learns=False)
@@ -70,9 +70,9 @@ async def worker_gateway(
     path = build_call_path(upstreams, tool_search, record, observers=[warm_up])
     endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Only the request that started the run counts against the caller's rate limit.
-    wire = InsideWire(endpoint, target.path, "", replace(caller, rate_limit=None))
+    in_process = InProcessEndpoint(endpoint, target.path, "", replace(caller, rate_limit=None))
     try:
-        yield Server(wire, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds)
+        yield ServerSpec(in_process, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds)
     finally:
         await endpoint.close()
         await upstreams.close()

@@ -45,7 +45,7 @@ async def test_no_call_outlasts_ten_minutes(advance):
 def test_calls_that_fail_together_count_once():
     circuit = circuit_breaker.CircuitBreaker()
     for ticket in [circuit.admit() for _ in range(20)]:
-        circuit.note_failure(Unreachable("crashed"), ticket)
+        circuit.record_failure(Unreachable("crashed"), ticket)
     assert not circuit.is_open
 
 
@@ -56,11 +56,11 @@ def test_the_breaker_lets_one_call_through_after_each_pause(monkeypatch):
     for failure in [HttpRefusal(413)] * 9 + [
         Unreachable("refused")
     ] * circuit_breaker.FAILURES_TO_OPEN:
-        circuit.note_failure(failure, circuit.admit())
+        circuit.record_failure(failure, circuit.admit())
     for _ in range(2):
         with pytest.raises(Overloaded, match=r"keeps failing \(refused\)"):
             circuit.admit()
         now[0] += circuit_breaker.PAUSE_SECONDS
         circuit.admit()
-    circuit.note_answer()
+    circuit.record_success()
     assert not circuit.is_open

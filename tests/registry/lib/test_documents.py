@@ -37,6 +37,7 @@ def test_yaml_may_start_with_a_quote_or_a_brace_and_end_with_backticks():
     ("source", "complaint"),
     [
         ('{"a": [1,\n],\n/* two\nlines */ "é" 1}', "line 4, column 14"),
+        ("{\n,", "not valid JSON.* line 2, column 1"),
         ('"a" 1', "line 1, column 5"),
         ('\n```json\n{"a" 1}\n```', "line 3, column 6"),
         ('{"a": NaN}', "NaN is not a JSON value"),
@@ -46,7 +47,7 @@ def test_yaml_may_start_with_a_quote_or_a_brace_and_end_with_backticks():
         ("/**/" + "[" * 100_000 + "]" * 100_000, "nested deeper"),
         (b'{\n"a": "\xe9"}', r"not valid UTF-8 \(at byte 8, line 2\)"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_error_names_its_cause_and_its_place(source, complaint):
     with pytest.raises(InvalidDocument, match=complaint):

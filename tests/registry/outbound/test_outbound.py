@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from registry.outbound import http as outbound
-from registry.outbound.framing import Lines, read_events
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import ReplyTooLarge, Unreachable
+from registry.transports.framing import LineSplitter, read_events
 from tests.servers.web import Reply
 from tests.support.certificates import self_signed
 
@@ -104,7 +104,7 @@ async def test_it_trusts_ssl_cert_file_and_nothing_else(web, tmp_path, monkeypat
 
 @given(st.lists(st.sampled_from([b"a", b"bc", b"\n", b"\r", b"\r\n"])), st.integers(1, 5))
 def test_lines_do_not_depend_on_where_chunks_end(pieces, size):
-    data, lines = b"".join(pieces) + b"x\n", Lines()
+    data, lines = b"".join(pieces) + b"x\n", LineSplitter()
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
     assert [line for chunk in chunks for line in lines.feed(chunk)] == data.splitlines()
 

@@ -100,7 +100,7 @@ def test_an_override_is_found_by_its_own_words(smart):
 
 def test_only_a_clear_lesson_passes_a_best_match_that_has_no_history():
     unlearned, learned = np.array([0.6, 0.5, 0.4, 0.3]), np.array([0, 0.2, 0.6, 0.35])
-    scores = unlearned + scoring._sheltering(
+    scores = unlearned + scoring._protect_unused_best(
         unlearned, learned, np.array([True, False, False, False])
     )
     assert list(np.argsort(-scores)) == [2, 0, 1, 3]

@@ -8,11 +8,11 @@ from mcp_types import version
 from registry import protocol
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.http import Http
+from registry.transports.endpoints import RemoteEndpoint
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import RULES
-from testbench.raw_client.servers import Server
-from testbench.raw_client.wires import OutsideWire
+from testbench.raw_client.servers import ServerSpec
 from tests.servers import faulty
 from tests.servers.web import Reply
 from tests.support.processes import is_alive, reserved_port
@@ -84,7 +84,7 @@ OVER_HTTP = {
 @pytest.fixture
 async def over_http():
     http = Http(AddressPolicy.parse("127.0.0.1"))
-    yield lambda url, **options: Server(OutsideWire(http, url, {}), **options)
+    yield lambda url, **options: ServerSpec(RemoteEndpoint(http, url, {}), **options)
     await http.close()
 
 
@@ -121,7 +121,7 @@ def test_the_revisions_are_the_sdks():
 )
 async def test_a_sound_server_passes_and_its_revisions_are_found(web, over_http, faults, revisions):
     web.routes["/mcp"] = (server := faulty.Faulty(*faults)).serve_http
-    for target in (Server(command=faulty.command(*faults)), over_http(f"{web.origin}/mcp")):
+    for target in (ServerSpec(command=faulty.command(*faults)), over_http(f"{web.origin}/mcp")):
         results = await results_of(target, is_strict=True)
         assert [result for result in results if result.status not in ("pass", "skip")] == []
         assert results[0].detail.startswith("faulty 1.2, over ")
@@ -132,7 +132,7 @@ async def test_a_sound_server_passes_and_its_revisions_are_found(web, over_http,
 @pytest.mark.parametrize(("faults", "rule"), [*ON_STDIO.items(), *SILENCES.items()])
 async def test_it_names_the_rule_on_stdio(faults, rule, tmp_path):
     command, env = faulty.command(*faults.split()), {"PID_FOLDER": str(tmp_path)}
-    server = Server(command=command, env=env, seconds=1.5 if faults in SILENCES else 30)
+    server = ServerSpec(command=command, env=env, seconds=1.5 if faults in SILENCES else 30)
     assert_breaks_only(await results_of(server), rule)
     assert not [path for path in tmp_path.iterdir() if is_alive(int(path.name))]
 
@@ -147,7 +147,7 @@ async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
     page = Reply(b"<html>Hello</html>", 200, {"Content-Type": "text/html"})
     web.routes |= {"/locked": Reply(b"", 401), "/page": page, "/broken": Reply(b"Oops", 500)}
     for server, rule in [
-        (Server(command=["no-such-program-here"]), "process-start"),
+        (ServerSpec(command=["no-such-program-here"]), "process-start"),
         (over_http(f"http://127.0.0.1:{reserved_port()}/mcp"), "unreachable"),
         (over_http(f"{web.origin}/locked"), "credentials"),
         (over_http(f"{web.origin}/elsewhere"), "endpoint"),
@@ -159,14 +159,14 @@ async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
 
 @pytest.mark.parametrize("habit", ["locks", "waits-for-lock"])
 async def test_a_server_that_bears_one_process_is_examined_in_turn(habit, tmp_path):
-    server = Server(command=faulty.command(habit), env={"LOCK": str(tmp_path / "lock")})
+    server = ServerSpec(command=faulty.command(habit), env={"LOCK": str(tmp_path / "lock")})
     results = await results_of(server, is_strict=True)
     assert {result.status for result in results} == {"pass", "skip"}
     assert results[-1].detail == "2025-06-18, 2025-11-25, 2026-07-28"
 
 
 async def test_output_that_is_never_json_is_named_as_that():
-    server = Server(command=["sh", "-c", "echo \"{'id': 1}\"; cat > /dev/null"], seconds=1)
+    server = ServerSpec(command=["sh", "-c", "echo \"{'id': 1}\"; cat > /dev/null"], seconds=1)
     [result] = await results_of(server)
     assert result.detail.startswith("[MUST json-only]")
 

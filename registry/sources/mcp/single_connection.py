@@ -25,7 +25,7 @@ class _NotifyingDiscoverer(Discoverer):
         self._changed.set()
 
 
-class HeldSource(Source):
+class SingleConnectionSource(Source):
     """Holds one connection. It never reconnects: whoever tests a server wants to see a loss."""
 
     connection: Connection

@@ -11,7 +11,7 @@ from registry.protocol import as_object
 from testbench.models import Suite, SuiteRun
 
 
-def test_candidate(snapshot: Snapshot, is_new: bool, **kwargs: object) -> None:
+def test_held_snapshot(snapshot: Snapshot, is_new: bool, **kwargs: object) -> None:
     """Queue the bundle's suites on a held snapshot.
 
     That is done under `review` too, since the reviewer wants to see the results.
