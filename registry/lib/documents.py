@@ -77,8 +77,10 @@ def _without_fence(text: str) -> str:
 
 
 def _read_json(text: str, *, unique_keys: bool, is_fragment: bool) -> Any:
-    # What was copied out of a larger file often ends in a comma.
-    text = text.rstrip(",` \t\r\n")
+    # What was copied out of a larger file often ends in a comma, or in half a fence.
+    trimmed = text.rstrip(",` \t\r\n")
+    if trimmed.endswith(("}", "]")):
+        text = trimmed
     before, after = ("{", "\n}") if is_fragment else ("", "")
     whole = before + text + after
     try:
