@@ -51,7 +51,7 @@ class Gateway:
             self._tool_search,
             self._record,
             rights=Rights(self._caller_now),
-            observers=[self._spans] if self._spans else [],
+            outer_interceptors=[self._spans] if self._spans else [],
             system_resources=system_resources(self.upstreams, lambda: self.endpoint.status()),
         )
         self.endpoint: McpEndpoint = McpEndpoint(

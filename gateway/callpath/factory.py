@@ -25,15 +25,15 @@ def build_call_path(
     record: Callable[[CallRecord], None],
     *,
     rights: Rights | None = None,
-    observers: Sequence[Interceptor] = (),
+    outer_interceptors: Sequence[Interceptor] = (),
     system_resources: Sequence[SystemResource] = (),
 ) -> CallPath:
-    """`observers` go around the recording: they see the finished record, and add no time to it."""
+    """`outer_interceptors` wrap the recording: they see the record, and add no time to it."""
     rights = rights or Rights()
     # Outermost first. A request passes them from top to bottom, and its reply from bottom to top.
     interceptors: list[Interceptor] = [
         RequireRights(rights),
-        *observers,
+        *outer_interceptors,
         RecordCall(record),
         CancelOnLostRights(rights),
         pass_on_trace_context,

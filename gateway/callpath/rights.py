@@ -14,7 +14,7 @@ from registry.protocol import RpcError
 RIGHT_LOST = "The caller has lost the right to this."
 
 
-class Forbidden(RpcError):
+class CallForbidden(RpcError):
     def __init__(self, reason: str) -> None:
         super().__init__(INVALID_PARAMS, reason)
 
@@ -63,7 +63,7 @@ class Rights:
 
     def check(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> None:
         if reason := self.refusal(catalog, bundle_id, tool):
-            raise Forbidden(reason)
+            raise CallForbidden(reason)
 
     def review(self) -> None:
         """Cancel the calls whose callers may no longer make them."""

@@ -11,10 +11,10 @@ from registry.events.live_log import Level, log
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
 from registry.protocol.failures import Overloaded, UpstreamFailure
-from registry.sources.base import Item, Observer, Peer, Source
+from registry.sources.base import Item, Peer, Source, SourceObserver
 from registry.sources.spec import BundleSpec
 
-Opener = Callable[[BundleSpec, Observer], Source]
+Opener = Callable[[BundleSpec, SourceObserver], Source]
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Alerts:
     health_changed: Callable[[str], None] = lambda bundle_id: None
 
 
-class Upstream(Observer):
+class Upstream(SourceObserver):
     def __init__(self, bundle: PublishedBundle, open_source: Opener, alerts: Alerts) -> None:
         self.bundle = bundle
         self.source = open_source(bundle.spec, self)

@@ -41,7 +41,7 @@ class Upstreams:
 
     @contextmanager
     def use(self, bundle: PublishedBundle) -> Iterator[Upstream]:
-        """An upstream in use stays open, even if its bundle is edited meanwhile."""
+        """Get the bundle's upstream, and keep it open even if the bundle is edited meanwhile."""
         upstream = self.get(bundle)
         upstream.calls += 1
         try:

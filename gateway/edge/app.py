@@ -103,7 +103,7 @@ class Edge:
         await self._outbound.http.close()
 
     async def _pull_first(self) -> None:
-        """A wrong setting stops the start. A portal that is down does not."""
+        """Pull the route once. Raises StartError for a wrong setting, but not for an outage."""
         try:
             await self._puller.pull()
         except UpstreamFailure as failure:

@@ -51,7 +51,7 @@ class Puller:
         last_error = ""
         while True:
             started = time.monotonic()
-            seconds = self._settings.refresh_seconds
+            seconds = min(self._settings.refresh_seconds, RETRY_SECONDS)
             try:
                 if await self.pull():
                     on_change()
@@ -60,12 +60,12 @@ class Puller:
                     logger.info("The portal answers again.")
                 last_error = ""
             except UpstreamFailure as failure:
-                seconds = min(seconds, RETRY_SECONDS)
                 if last_error != str(failure):
                     last_error = str(failure)
                     logger.warning("Still at revision %s. The portal: %s.", self.revision, failure)
             # A portal that answers at once is not asked more often for that.
-            await asyncio.sleep(max(0, min(seconds, RETRY_SECONDS) - (time.monotonic() - started)))
+            elapsed = time.monotonic() - started
+            await asyncio.sleep(max(0, seconds - elapsed))
 
     async def pull(self) -> bool:
         """Wait for a new revision. Returns whether one came."""

@@ -19,7 +19,7 @@ class Directories(Protocol):
     def current(self) -> Directory: ...
 
     async def fresh(self) -> Directory:
-        """The directory as it is now, not as it was up to a moment ago."""
+        """Reload the directory, since `current` may lag behind the database by a moment."""
 
 
 class AuthContext(NamedTuple):

@@ -7,11 +7,7 @@ from mcp_types.methods import CACHEABLE_METHODS
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.protocol import as_object
-
-# Revisions are dates, so they compare as text.
-WITH_AUDIO = "2025-03-26"
-WITH_STRUCTURE = "2025-06-18"
+from registry.protocol import WITH_AUDIO, WITH_STRUCTURE, as_object
 
 _MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope")
 

@@ -160,7 +160,10 @@ def _log_errors(step: Callable[[], None]) -> None:
 
 @cache
 def _insert_statement(vendor: str) -> str:
-    """The database unpacks one JSON parameter. The ORM would cost as much as the call itself."""
+    """Build the INSERT for a batch, which the database unpacks from one JSON parameter.
+
+    The ORM would cost as much as the call itself.
+    """
     fields: list[Any] = [Call._meta.get_field(name) for name in _Row._fields]
     head = f"INSERT INTO {Call._meta.db_table} ({', '.join(_Row._fields)}) SELECT"
     if vendor == "sqlite":

@@ -20,7 +20,7 @@ class OidcProvider:
 
     @property
     def id(self) -> str:
-        """The ID under which accounts are stored. Another issuer's subjects are other people."""
+        """The ID under which accounts are stored. It differs for each issuer."""
         return hashlib.sha256(self.issuer.encode()).hexdigest()[:16]
 
 

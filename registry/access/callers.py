@@ -95,7 +95,10 @@ class Caller:
         return self.id == ANONYMOUS.id
 
     def covering_scope(self, wanted: str) -> str | None:
-        """Its own scope that covers one such as "route:external". Ceilings are not looked at."""
+        """Find the scope of this caller that grants `wanted`, such as "route:*" for "route:a".
+
+        Returns None if there is none. The caller's ceilings are not looked at.
+        """
         if ADMIN in self.scopes:
             return ADMIN
         if wanted in self.scopes:

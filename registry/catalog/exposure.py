@@ -65,7 +65,10 @@ def clashes_in(directory: Directory, route_key: str) -> list[str]:
 def _resolve_clashes(
     kind: str, candidates: list[Exposed], clashes: list[str]
 ) -> dict[str, Exposed]:
-    """The first that wants a name gets it. The others fall back on their portal-wide names."""
+    """Make the names unique.
+
+    Of several with one name the first keeps it, and the others get their portal-wide names.
+    """
     owners = {candidate.item.exposed_name: candidate for candidate in candidates}
     resolved = {}
     for candidate in candidates:

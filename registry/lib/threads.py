@@ -6,6 +6,8 @@
 | async code | any other function that blocks | `await asyncio.to_thread(...)` |
 | a thread | async code of its own | `run_async(...)` |
 | a thread | objects that live on a running loop | `background.run_on_loop(...)` |
+
+Only search has thread pools of its own, so that a burst of searches cannot take the shared threads.
 """
 
 import asyncio

@@ -38,6 +38,12 @@ LOG_LEVELS: tuple[str, ...] = get_args(mcp_types.LoggingLevel)
 RESOURCE_NOT_FOUND = -32002
 
 # How the portal names itself, as a client and as a server.
+# The first revision that has each feature. Revisions are dates, so they compare as text.
+WITH_AUDIO = "2025-03-26"
+WITH_STRUCTURE = "2025-06-18"
+WITH_VERSION_HEADER = "2025-06-18"
+WITH_ORIGIN_STATUS = "2025-11-25"
+
 IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
 
 # The members of a modern request's _meta that describe its client.

@@ -2,7 +2,7 @@
 
 from registry.outbound import Outbound
 from registry.sources.authorized import AuthorizedSource
-from registry.sources.base import Observer, Source
+from registry.sources.base import Source, SourceObserver
 from registry.sources.custom import CustomSource
 from registry.sources.manifest import ManifestSource
 from registry.sources.mcp import McpSource
@@ -17,10 +17,12 @@ _KINDS: dict[str, type[Source]] = {
 }
 
 
-def open_source(spec: BundleSpec, outbound: Outbound, observer: Observer | None = None) -> Source:
+def open_source(
+    spec: BundleSpec, outbound: Outbound, observer: SourceObserver | None = None
+) -> Source:
     """Make the source for a bundle. It connects to nothing until it is used."""
     source_type = _KINDS[spec.kind]
-    observer = observer or Observer()
+    observer = observer or SourceObserver()
     if spec.auth:
         return AuthorizedSource(spec, outbound, observer, source_type)
     return source_type(spec, outbound, observer)

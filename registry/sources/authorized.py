@@ -9,7 +9,7 @@ from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol.failures import HttpRefusal, NotAuthorized
-from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
+from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver, Watch
 from registry.sources.spec import BundleSpec
 
 # At the limit, the connections of the account that has been idle longest are closed.
@@ -20,7 +20,11 @@ class AuthorizedSource(Source):
     """Keeps a source for each account, so that no two accounts share a connection."""
 
     def __init__(
-        self, spec: BundleSpec, outbound: Outbound, observer: Observer, source_type: type[Source]
+        self,
+        spec: BundleSpec,
+        outbound: Outbound,
+        observer: SourceObserver,
+        source_type: type[Source],
     ) -> None:
         super().__init__(spec, outbound, observer)
         self._source_type = source_type

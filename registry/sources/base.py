@@ -142,7 +142,7 @@ class Watch:
     on_update: Callable[[JsonObject], None]
 
 
-class Observer:
+class SourceObserver:
     """Is told what a source notices outside any request. This base class ignores it all."""
 
     def expects_announcements(self) -> bool:
@@ -159,7 +159,7 @@ class Observer:
 class Source(ABC):
     """The client for one bundle. Each kind of bundle has a subclass."""
 
-    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         self.spec = spec
         self.outbound = outbound
         self.observer = observer

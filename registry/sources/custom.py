@@ -14,7 +14,7 @@ from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import RpcError, as_object
 from registry.sources import definitions
-from registry.sources.base import Contents, Discovery, Item, Observer, Peer, Problem, Source
+from registry.sources.base import Contents, Discovery, Item, Peer, Problem, Source, SourceObserver
 from registry.sources.http_tools import HttpTools
 from registry.sources.manifest import is_enabled
 from registry.sources.spec import BundleSpec
@@ -26,7 +26,7 @@ _BODY_MEMBERS = ("messages", "text", "blob", "endpoint")
 
 
 class CustomSource(Source):
-    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         super().__init__(spec, outbound, observer)
         self._tools = HttpTools(spec, outbound.http)
 

@@ -14,7 +14,7 @@ from registry.outbound.http import Response, read_body
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut
 from registry.sources import definitions
-from registry.sources.base import Contents, Discovery, Item, Observer, Peer, Problem, Source
+from registry.sources.base import Contents, Discovery, Item, Peer, Problem, Source, SourceObserver
 from registry.sources.http_tools import HttpTools
 from registry.sources.replies import error_detail, html_page
 from registry.sources.spec import BundleSpec
@@ -25,7 +25,7 @@ class ManifestSource(Source):
 
     tools_type = HttpTools
 
-    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         super().__init__(spec, outbound, observer)
         self._tools = self.tools_type(spec, outbound.http)
 

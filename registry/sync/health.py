@@ -35,7 +35,7 @@ def _transport_of(bundle: Bundle | BundleSpec) -> str:
 
 
 def _lease_of(bundle: Bundle) -> Lease:
-    """The lease lasts until the next check is due, so a dead worker's check is simply skipped."""
+    """Make a check's lease. It lasts until the next check, so a lost check is just skipped."""
     return Lease("next_check_at", timedelta(seconds=CHECK_SECONDS[_transport_of(bundle)]))
 
 

@@ -12,7 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from gateway.callpath.path import CallPath
-from gateway.callpath.rights import Forbidden
+from gateway.callpath.rights import CallForbidden
 from gateway.callpath.sending import failure_message
 from registry.access.decisions import Access
 from registry.api.errors import problem
@@ -87,7 +87,7 @@ class BenchView(APIView):
 
     def handle_exception(self, exc: Exception) -> Response:
         # The call path raises only when there is nothing that the caller may call.
-        if isinstance(exc, Forbidden):
+        if isinstance(exc, CallForbidden):
             exc = PermissionDenied(str(exc))
         elif isinstance(exc, RpcError):
             exc = Http404(str(exc))

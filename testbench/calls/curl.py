@@ -53,7 +53,8 @@ class CurlBuilder:
 
         initialize = protocol.request(0, "initialize", initialize_params(payload.revision))
         initialized = protocol.notification("notifications/initialized")
-        in_session = {**headers, **routing_headers, "Mcp-Session-Id": self._placeholder("session")}
+        session_header = protocol.SESSION_HEADER.title()
+        in_session = {**headers, **routing_headers, session_header: self._placeholder("session")}
         commands = [
             f"SESSION=$({self._curl(url, headers, initialize)} \\\n  {_PRINT_SESSION_ID})",
             self._curl(url, in_session, initialized),

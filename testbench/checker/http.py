@@ -7,7 +7,12 @@ from collections.abc import Awaitable
 from mcp.shared.inbound import MCP_METHOD_HEADER
 from mcp_types import HEADER_MISMATCH, PARSE_ERROR
 
-from registry.protocol import SESSION_HEADER, VERSION_HEADER
+from registry.protocol import (
+    SESSION_HEADER,
+    VERSION_HEADER,
+    WITH_ORIGIN_STATUS,
+    WITH_VERSION_HEADER,
+)
 from registry.protocol.failures import UpstreamFailure
 from registry.transports.endpoints import EVENT_STREAM
 from testbench.checker.grading import CheckContext, Skip
@@ -47,7 +52,7 @@ async def origin(context: CheckContext) -> str:
         raise Skip("The portal checks it before a request reaches the gateway.")
     status = await _status_with(context, "http-origin", {"origin": FOREIGN_ORIGIN})
     # Earlier revisions name no status.
-    allowed = range(400, 500) if context.client.revision < "2025-11-25" else [403]
+    allowed = range(400, 500) if context.client.revision < WITH_ORIGIN_STATUS else [403]
     if status not in allowed:
         context.add_violation("http-origin", f"A request from {FOREIGN_ORIGIN} got HTTP {status}.")
     return ""
@@ -61,7 +66,7 @@ async def headers(context: CheckContext) -> str:
             reply = await context.probe(rule, "server/discover", headers={MCP_METHOD_HEADER: value})
             if not (reply.http and reply.http.status == 400 and reply.code == HEADER_MISMATCH):
                 context.add_violation(rule, f"It answered {what} Mcp-Method with {reply.summary}.")
-    elif client.revision >= "2025-06-18":
+    elif client.revision >= WITH_VERSION_HEADER:
         status = await _status_with(
             context, "http-version-header", {VERSION_HEADER: UNKNOWN_REVISION}
         )

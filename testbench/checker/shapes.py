@@ -41,8 +41,8 @@ _BLOCKS = {
     "text": ("", _object({"text": _TEXT})),
     "image": ("", _MEDIA),
     "resource": ("", _object({"resource": _CONTENTS})),
-    "audio": ("2025-03-26", _MEDIA),
-    "resource_link": ("2025-06-18", _named({"uri": _TEXT})),
+    "audio": (protocol.WITH_AUDIO, _MEDIA),
+    "resource_link": (protocol.WITH_STRUCTURE, _named({"uri": _TEXT})),
 }
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _CAPABILITY = _object({}, listChanged=_FLAG, subscribe=_FLAG)

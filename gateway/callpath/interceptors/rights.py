@@ -4,12 +4,12 @@ import asyncio
 from dataclasses import dataclass
 
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
-from gateway.callpath.rights import RIGHT_LOST, ActiveCall, Forbidden, Rights
+from gateway.callpath.rights import RIGHT_LOST, ActiveCall, CallForbidden, Rights
 
 
 @dataclass
 class RequireRights:
-    """Raises Forbidden, so that a call that is not allowed leaves no record."""
+    """Raises CallForbidden, so that a call that is not allowed leaves no record."""
 
     rights: Rights
 
@@ -32,7 +32,7 @@ class CancelOnLostRights:
         except asyncio.CancelledError:
             # Any other cancellation, such as the client's own, goes on up.
             if call.is_withdrawn and call.task.uncancel() == 0:
-                return Forbidden(f"{RIGHT_LOST} The call was cancelled.")
+                return CallForbidden(f"{RIGHT_LOST} The call was cancelled.")
             raise
         finally:
             self.rights.active_calls.discard(call)

@@ -25,7 +25,7 @@ from registry.protocol.failures import (
 )
 from registry.protocol.routing_headers import routing_headers
 from registry.secrets.redaction import Redactor
-from registry.sources.base import Item, Observer, Peer, Watch
+from registry.sources.base import Item, Peer, SourceObserver, Watch
 from registry.sources.mcp.adapter import TransportAdapter
 from registry.sources.mcp.exchanges import Exchange, Exchanges
 from registry.sources.mcp.sse import SseAdapter
@@ -61,7 +61,7 @@ class Connection:
         self,
         spec: BundleSpec,
         outbound: Outbound,
-        observer: Observer,
+        observer: SourceObserver,
         *,
         transport: str,
         era: Era,

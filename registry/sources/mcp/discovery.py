@@ -20,7 +20,7 @@ from registry.protocol.failures import (
 )
 from registry.secrets.redaction import Redactor
 from registry.sources import definitions
-from registry.sources.base import Contents, Discovery, Observer, Peer, Problem
+from registry.sources.base import Contents, Discovery, Peer, Problem, SourceObserver
 from registry.sources.mcp.connection import Connection, describe_error
 from registry.sources.spec import BundleSpec
 
@@ -38,7 +38,7 @@ async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
     raise RpcError(METHOD_NOT_FOUND, "No user is there to answer outside a call")
 
 
-class Discoverer(Observer):
+class Discoverer(SourceObserver):
     """Runs one discovery, and collects its problems and the connections that it opens."""
 
     def __init__(self, spec: BundleSpec, outbound: Outbound) -> None:

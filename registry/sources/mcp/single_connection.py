@@ -6,7 +6,7 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import RpcError, as_object
-from registry.sources.base import Discovery, Item, Observer, Peer, Source
+from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection
@@ -31,7 +31,7 @@ class SingleConnectionSource(Source):
     connection: Connection
 
     def __init__(self, spec: BundleSpec, outbound: Outbound) -> None:
-        super().__init__(spec, outbound, Observer())
+        super().__init__(spec, outbound, SourceObserver())
         self.lists_changed = asyncio.Event()
         self.transport = ""
         self._discoverer = _NotifyingDiscoverer(spec, outbound, self.lists_changed)

@@ -10,7 +10,7 @@ from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.protocol import Era, RpcError
 from registry.protocol.failures import ConnectionLost, Unreachable, UpstreamFailure
-from registry.sources.base import Discovery, Item, Observer, Peer, Source, Watch
+from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver, Watch
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection, describe_error
@@ -28,7 +28,7 @@ MIN_PATIENCE_SECONDS = 2
 
 
 class McpSource(Source):
-    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: Observer) -> None:
+    def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         super().__init__(spec, outbound, observer)
         self._transport = _transport_of(spec)
         self._pool = Pool(MAX_PROCESSES if spec.command else MAX_SESSIONS, self._open)

@@ -10,7 +10,7 @@ from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
-from registry.sources.base import Observer, Peer, Watch
+from registry.sources.base import Peer, SourceObserver, Watch
 from registry.sources.mcp.connection import Connection
 
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
@@ -63,7 +63,7 @@ async def _watch_modern(connection: Connection, watch: Watch) -> None:
     listening.result()
 
 
-async def follow_lists(connection: Connection, observer: Observer) -> None:
+async def follow_lists(connection: Connection, observer: SourceObserver) -> None:
     """Start to listen for a modern server's changed lists. A legacy one announces them unasked."""
     acknowledged = asyncio.Event()
 

@@ -67,7 +67,7 @@ async def worker_gateway(
     upstreams = Upstreams.through(outbound)
     tool_search = DatabaseToolSearch(learns=False)
     warm_up = _WarmUp(upstreams)
-    path = build_call_path(upstreams, tool_search, record, observers=[warm_up])
+    path = build_call_path(upstreams, tool_search, record, outer_interceptors=[warm_up])
     endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Only the request that started the run counts against the caller's rate limit.
     in_process = InProcessEndpoint(endpoint, target.path, "", replace(caller, rate_limit=None))
