@@ -1,3 +1,5 @@
+// The API page: Swagger UI on the portal's OpenAPI document.
+
 const root = document.getElementById("api-docs");
 
 SwaggerUIBundle({

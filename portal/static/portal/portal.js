@@ -1,5 +1,8 @@
 // Behaviour that every page shares: copy buttons, tabs, and asking before a form is sent.
 
+// How long a copy button shows its outcome.
+const FEEDBACK_MS = 1500;
+
 async function copy(button) {
   const source = button.closest(".copyable").querySelector("code");
   button.dataset.label ??= button.textContent;
@@ -11,7 +14,7 @@ async function copy(button) {
     getSelection().selectAllChildren(source);
     button.textContent = "Press Ctrl+C";
   }
-  setTimeout(() => (button.textContent = button.dataset.label), 1500);
+  setTimeout(() => (button.textContent = button.dataset.label), FEEDBACK_MS);
 }
 
 function selectTab(tab) {
@@ -29,7 +32,8 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("keydown", ({ key, target }) => {
   if (!target.matches("[data-tabs] [role=tab]")) return;
-  const tab = { ArrowLeft: target.previousElementSibling, ArrowRight: target.nextElementSibling }[key];
+  if (key !== "ArrowLeft" && key !== "ArrowRight") return;
+  const tab = key === "ArrowLeft" ? target.previousElementSibling : target.nextElementSibling;
   tab?.focus();
   tab?.click();
 });

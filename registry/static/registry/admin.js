@@ -1,21 +1,21 @@
 // Rows that can be added and removed, and the bundle form's fields by kind.
 
-function emptied(row) {
+function clearRow(row) {
   row.querySelectorAll("input, textarea").forEach((field) => (field.value = ""));
   row.querySelector("[data-of-this-row]")?.remove();
-  return row;
 }
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-add-row]")) {
-    const row = emptied(target.previousElementSibling.cloneNode(true));
+    const row = target.previousElementSibling.cloneNode(true);
+    clearRow(row);
     target.before(row);
     row.querySelector("input").focus();
   } else if (target.matches("[data-remove-row]")) {
     const row = target.closest(".rows-row");
     // The last row stays, as the pattern for new ones.
     if (row.parentElement.querySelectorAll(".rows-row").length > 1) row.remove();
-    else emptied(row);
+    else clearRow(row);
   }
 });
 
@@ -25,7 +25,8 @@ function showFieldsOfKind() {
   const fieldsOf = JSON.parse(kind.dataset.fieldsOf);
   const isStdio = kind.value === "mcp" && kind.form.elements.transport.value === "stdio";
   const usesOAuth = !kind.form.elements.auth.value.endsWith("key");
-  const shown = fieldsOf[isStdio ? "stdio" : kind.value].filter((name) => usesOAuth || !name.startsWith("oauth"));
+  const ownFields = fieldsOf[isStdio ? "stdio" : kind.value];
+  const shown = ownFields.filter((name) => usesOAuth || !name.startsWith("oauth"));
   for (const name of Object.values(fieldsOf).flat()) {
     for (const row of kind.form.querySelectorAll(`.field-${name}, .field-${name}_files`)) {
       row.hidden = !shown.includes(name);

@@ -1,3 +1,5 @@
+// The Test Bench's entry point. Each module adds its behaviour as it is imported.
+
 import "./drafts.js";
 import "./fields.js";
 import "./panes.js";

@@ -1,28 +1,33 @@
-// What is typed into a form survives a reload, and a switch to another tool.
+// Drafts: what is typed into a form survives a reload, and a switch to another tool.
 
-import { elementOf, memory, on, replace, request, whenShown } from "./page.js";
-import { indexOf, reload, sideOf } from "./panes.js";
+import { elementOf, fieldsOf, on, replace, request, storage, whenShown } from "./page.js";
+import { indexOf, keySuffixOf, reload } from "./panes.js";
 
-const keyOf = (form) => `draft ${form.dataset.draft}${sideOf(form)}`;
+const keyOf = (form) => `draft ${form.dataset.draft}${keySuffixOf(form)}`;
 
 function save(form) {
-  memory.set(keyOf(form), new URLSearchParams(new FormData(form)).toString());
+  storage.set(keyOf(form), fieldsOf(form).toString());
 }
 
 /** A form from a schema has rows and variants, so the server draws it again. */
 async function redraw(form, draft) {
   form.inert = true;
-  const editor = await elementOf(await request(form.dataset.draft, { method: "POST", body: draft }));
+  const response = await request(form.dataset.draft, { method: "POST", body: draft });
+  const editor = await elementOf(response);
   if (editor?.matches(".editor")) replace(form.querySelector(".editor"), editor);
   form.inert = false;
 }
 
-// A select and the boxes after it may share a name, and then its value comes first.
-const isNameOfSelect = (box) => Number(box.form.querySelector(`select[name='${box.name}']`) !== null);
+function wasChecked(checkbox, draft) {
+  const values = draft.getAll(checkbox.name);
+  // A select and the checkboxes after it may share a name, and then its value comes first.
+  if (checkbox.form.querySelector(`select[name='${checkbox.name}']`)) values.shift();
+  return values.includes(checkbox.value);
+}
 
 function refill(form, draft) {
   for (const input of form.querySelectorAll("input[name]:not([type=file]), select[name], textarea[name]")) {
-    if (input.type === "checkbox") input.checked = draft.getAll(input.name).slice(isNameOfSelect(input)).includes(input.value);
+    if (input.type === "checkbox") input.checked = wasChecked(input, draft);
     else if (draft.has(input.name)) input.value = draft.get(input.name);
     // An option may have gone since.
     if (input.selectedIndex === -1) input.selectedIndex = 0;
@@ -31,8 +36,11 @@ function refill(form, draft) {
 }
 
 whenShown("form[data-draft]", (form) => {
-  const draft = memory.get(keyOf(form));
-  if (draft !== null) ("redraws" in form.dataset ? redraw : refill)(form, new URLSearchParams(draft));
+  const saved = storage.get(keyOf(form));
+  if (saved === null) return;
+  const draft = new URLSearchParams(saved);
+  if ("redraws" in form.dataset) redraw(form, draft);
+  else refill(form, draft);
 });
 
 on("input", "form[data-draft]", save);
@@ -43,10 +51,12 @@ on("htmx:afterSettle", "form[data-draft]", (form) => {
   if (document.activeElement === document.body) form.querySelector("[data-refocus]")?.focus();
 });
 
-// It has been sent or stored.
-on("bench:go", "form[data-draft]", (form, { target }) => target === form && memory.forget(keyOf(form)));
+// The form has been sent or stored, so its draft is no longer needed.
+on("bench:go", "form[data-draft]", (form, { target }) => {
+  if (target === form) storage.remove(keyOf(form));
+});
 
 on("click", "[data-reset]", (button) => {
-  memory.forget(keyOf(button.form));
+  storage.remove(keyOf(button.form));
   reload(indexOf(button), ".subject");
 });

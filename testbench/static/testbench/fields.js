@@ -1,16 +1,17 @@
-// Rows, switches and variants. Values stay the text that was typed: only the server reads JSON.
+// A form's rows, switches, variants and menus. Values stay the text that was typed: only the server reads JSON.
 
 import { on } from "./page.js";
 
-export const changed = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
+export const dispatchInput = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
+/** The select that says whether a blank field is sent. */
 const modeOf = (field) => field.querySelector(":scope > .head > [data-if-blank]");
 
 on("click", "[data-add-row]", (button) => {
   const template = button.previousElementSibling;
   template.before(template.content.cloneNode(true));
   template.previousElementSibling.querySelector("input:not([type=hidden]), textarea, select:not(.if-blank)")?.focus();
-  changed(button);
+  dispatchInput(button);
 });
 
 on("click", "[data-remove-row]", (button) => {
@@ -19,7 +20,7 @@ on("click", "[data-remove-row]", (button) => {
   rows.lastElementChild?.focus();
   const mode = modeOf(rows.parentElement);
   if (!rows.querySelector(".row") && mode?.querySelector("[value=omit]")) mode.value = "omit";
-  changed(rows.parentElement);
+  dispatchInput(rows.parentElement);
 });
 
 on("click", "[data-toggle], [data-clear]", (button) => {
@@ -27,16 +28,17 @@ on("click", "[data-toggle], [data-clear]", (button) => {
   input.value = button === toggle ? String(input.value !== "true") : "";
   toggle.ariaChecked = input.value === "true";
   toggle.focus();
-  changed(input);
+  dispatchInput(input);
 });
 
 on("input", "[data-variant]", (select) => {
   select.closest(".field").querySelectorAll(":scope > fieldset").forEach((variant, index) => {
-    variant.disabled = variant.hidden = index !== select.selectedIndex;
+    variant.hidden = index !== select.selectedIndex;
+    variant.disabled = variant.hidden;
   });
 });
 
-// To fill in a part of an optional object is to want the object sent.
+// An optional object is sent once any part of it is filled in.
 on("input", ".field", (field, { target }) => {
   field.querySelector(":scope > .fault")?.remove();
   for (let inner = target.closest(".inner"); inner; inner = inner.parentElement.closest(".inner")) {

@@ -1,13 +1,19 @@
-import { changed } from "./fields.js";
+// The Playground: the transcript, the composer, and the switches for tools.
+
+import { dispatchInput } from "./fields.js";
 import { on, whenShown } from "./page.js";
 import { indexOf, reload } from "./panes.js";
 
-// It follows what streams in, unless the reader has scrolled up.
+const NEAR_END_PIXELS = 40;
+
+// The transcript follows what streams in, unless the reader has scrolled up.
 whenShown(".transcript", (transcript) => {
   let follows = true;
-  const follow = () => follows && (transcript.scrollTop = transcript.scrollHeight);
+  const follow = () => {
+    if (follows) transcript.scrollTop = transcript.scrollHeight;
+  };
   transcript.addEventListener("scroll", () => {
-    follows = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < 40;
+    follows = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < NEAR_END_PIXELS;
   });
   new MutationObserver(follow).observe(transcript, { childList: true, subtree: true });
   follow();
@@ -17,7 +23,9 @@ whenShown(".composer", (composer) => composer.elements.message.focus());
 
 // The turn may have added to the totals, or turned an option off.
 whenShown(".transcript .run[data-phase=ended]", async (run) => {
-  for (const part of [".totals", ".at-once"]) if (run.isConnected) await reload(indexOf(run), part);
+  for (const part of [".totals", ".at-once"]) {
+    if (run.isConnected) await reload(indexOf(run), part);
+  }
 });
 
 on("keydown", "[name=message]", (message, event) => {
@@ -39,11 +47,13 @@ on("input", "[data-filters-switches]", (filter) => {
   }
 });
 
-on("keydown", "[data-filters-switches]", (filter, event) => event.key === "Enter" && event.preventDefault());
+on("keydown", "[data-filters-switches]", (filter, event) => {
+  if (event.key === "Enter") event.preventDefault();
+});
 
 on("click", "[data-switches]", (button) => {
   for (const box of button.closest(".popup").querySelectorAll("label:not([hidden]) input")) {
     box.checked = button.dataset.switches === "on";
   }
-  changed(button);
+  dispatchInput(button);
 });

@@ -1,20 +1,30 @@
-// Sending a form, what the server has to say against it, and watching the run that follows.
+// Sending a form, showing what the server refuses in it, and watching the run that follows.
 
-import { elementOf, memory, on, pause, replace, request, root, whenShown } from "./page.js";
-import { indexOf, reload, sideOf } from "./panes.js";
+import { createElement, elementOf, on, pause, replace, request, root, storage, whenShown } from "./page.js";
+import { indexOf, keySuffixOf, reload } from "./panes.js";
 
-const resultKey = (outcome) => `result ${outcome.dataset.remembers}${sideOf(outcome)}`;
+// The server holds each request until the run changes, so this only limits the rate of redrawing.
+const REDRAW_MS = 50;
+const RETRY_MS = 2000;
+
+const resultKey = (outcome) => `result ${outcome.dataset.remembers}${keySuffixOf(outcome)}`;
 
 async function watch(run) {
   while (run.isConnected && run.dataset.phase !== "ended") {
-    const fresh = await elementOf(await request(`${run.dataset.run}?seen=${run.dataset.version}`));
-    if (fresh && run.isConnected && fresh.dataset.phase !== run.dataset.phase) return replace(run, fresh);
-    if (fresh && run.isConnected && fresh.dataset.version !== run.dataset.version) {
-      // Only this part, so that a half-typed answer and the Cancel button stay as they are.
-      replace(run.querySelector(".live"), fresh.querySelector(".live"));
-      run.dataset.version = fresh.dataset.version;
-    }
-    await pause(fresh ? 50 : 2000);
+    const response = await request(`${run.dataset.run}?seen=${run.dataset.version}`);
+    const fresh = await elementOf(response);
+    if (fresh && run.isConnected) update(run, fresh);
+    await pause(fresh ? REDRAW_MS : RETRY_MS);
+  }
+}
+
+function update(run, fresh) {
+  if (fresh.dataset.phase !== run.dataset.phase) {
+    replace(run, fresh);
+  } else if (fresh.dataset.version !== run.dataset.version) {
+    // Only this part, so that a half-typed answer and the Cancel button stay as they are.
+    replace(run.querySelector(".live"), fresh.querySelector(".live"));
+    run.dataset.version = fresh.dataset.version;
   }
 }
 
@@ -24,23 +34,32 @@ whenShown(".run", (run) => {
   if (outcome.matches(".outcome") && run === outcome.firstElementChild) {
     for (const earlier of outcome.querySelectorAll(".run ~ :is(.empty, [data-phase=ended])")) earlier.remove();
   }
-  if (outcome.dataset.remembers) memory.set(resultKey(outcome), [...outcome.children].map((each) => each.dataset.run).join(" "));
+  if (outcome.dataset.remembers) {
+    const urls = [...outcome.children].map((each) => each.dataset.run);
+    storage.set(resultKey(outcome), urls.join(" "));
+  }
   run.querySelector(".question .control > :not([type=hidden])")?.focus();
   watch(run);
 });
 
+// Shows again the runs that this place had before a reload.
 whenShown("[data-remembers]", async (outcome) => {
-  const urls = memory.get(resultKey(outcome))?.split(" ").filter(Boolean) ?? [];
+  const urls = storage.get(resultKey(outcome))?.split(" ").filter(Boolean) ?? [];
   const runs = await Promise.all(urls.map(async (url) => elementOf(await request(url))));
   if (!outcome.isConnected || outcome.querySelector(".run")) return;
   for (const run of runs.filter((each) => each?.matches(".run")).reverse()) {
-    replace(outcome.insertAdjacentElement("afterbegin", document.createElement("div")), run);
+    const placeholder = document.createElement("div");
+    outcome.prepend(placeholder);
+    replace(placeholder, run);
   }
 });
 
 whenShown("[data-panel=suites] .run[data-is-news]", async (run) => {
-  for (const part of [".recent", ".entries"]) if (run.isConnected) await reload(indexOf(run), part);
+  for (const part of [".recent", ".entries"]) {
+    if (run.isConnected) await reload(indexOf(run), part);
+  }
 });
+
 whenShown("[data-panel=history] .run[data-phase=ended]", (replay) => reload(indexOf(replay), ".calls"));
 
 // In a narrow pane the result is below the form.
@@ -57,11 +76,12 @@ on("htmx:beforeRequest", "form[data-runs]", clearVerdict);
 on("input", "form[data-runs]", (form) => form.parentElement.querySelector(":scope > .verdict > [role=alert]")?.remove());
 on("click", "[data-dismiss]", (button) => clearVerdict(button.closest(".verdict").previousElementSibling));
 
+// Repeats each fault at the field that it is about.
 whenShown(".verdict > .notice", (notice) => {
   const form = notice.parentElement.previousElementSibling;
   const headers = [...form.querySelectorAll("[data-header]:enabled")];
   for (const fault of notice.querySelectorAll("[data-position]:not([data-position=''])")) {
-    const mark = Object.assign(document.createElement("p"), { className: "fault", textContent: fault.textContent });
+    const mark = createElement("p", { className: "fault", textContent: fault.textContent });
     headers[fault.dataset.position]?.parentElement.append(mark);
   }
   notice.scrollIntoView({ block: "nearest" });
@@ -69,7 +89,7 @@ whenShown(".verdict > .notice", (notice) => {
 
 on("click", "[data-confirms]", (button) => {
   const form = button.closest(".verdict").previousElementSibling;
-  const consent = Object.assign(document.createElement("input"), { type: "hidden", name: "confirmed", value: button.dataset.confirms });
+  const consent = createElement("input", { type: "hidden", name: "confirmed", value: button.dataset.confirms });
   form.append(consent);
   form.requestSubmit();
   consent.remove();
@@ -81,10 +101,12 @@ whenShown("[data-copies-itself]", (copyable) => {
   copyable.scrollIntoView({ block: "nearest" });
 });
 
+// Ctrl+Enter sends the form that has the focus, or else the pane's own.
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
   if (event.target.closest(".terminal, [name=filter]")) return;
-  const form = event.target.closest("form[data-runs], form[data-keeps]") ?? (event.target.closest(".slot") ?? root).querySelector("form[data-runs]");
   event.preventDefault();
-  if (!form?.inert) form?.querySelector("[type=submit]")?.click();
+  const pane = event.target.closest(".slot") ?? root;
+  const form = event.target.closest("form[data-runs], form[data-keeps]") ?? pane.querySelector("form[data-runs]");
+  if (form && !form.inert) form.querySelector("[type=submit]")?.click();
 });

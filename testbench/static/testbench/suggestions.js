@@ -1,23 +1,32 @@
 // The server's completions for a prompt's or a template's arguments.
 
-import { on, pause, request } from "./page.js";
+import { createElement, fieldsOf, jsonOf, on, pause, request } from "./page.js";
 
-let lists = 0;
-let latest;
+// The server is asked only once the user stops typing.
+const TYPING_PAUSE_MS = 120;
+
+let listCount = 0;
+let newestRequest = 0;
+
+function addList(input) {
+  listCount += 1;
+  const id = `suggestions-${listCount}`;
+  input.setAttribute("list", id);
+  input.after(createElement("datalist", { id }));
+}
 
 async function suggest(input) {
-  const ticket = (latest = {});
-  await pause(120);
-  if (latest !== ticket || !input.isConnected) return;
-  const body = new URLSearchParams(new FormData(input.form));
+  newestRequest += 1;
+  const thisRequest = newestRequest;
+  const isStillWanted = () => newestRequest === thisRequest && input.isConnected;
+  await pause(TYPING_PAUSE_MS);
+  if (!isStillWanted()) return;
+  const body = fieldsOf(input.form);
   body.set("argument", input.dataset.suggests);
-  const response = await request(input.form.dataset.completes, { method: "POST", body });
-  const { values = [] } = (await response?.json().catch(() => null)) ?? {};
-  if (latest !== ticket || !input.isConnected) return;
-  if (!input.list) {
-    input.setAttribute("list", `suggestions-${++lists}`);
-    input.after(Object.assign(document.createElement("datalist"), { id: input.getAttribute("list") }));
-  }
+  const completion = await jsonOf(await request(input.form.dataset.completes, { method: "POST", body }));
+  if (!isStillWanted()) return;
+  if (!input.list) addList(input);
+  const values = completion?.values ?? [];
   input.list.replaceChildren(...values.map((value) => new Option(value, value)));
 }
 

@@ -1,19 +1,27 @@
 // The live log. It asks for what follows its last line, so a reconnect loses and repeats nothing.
 
-import { localTime, memory, on, request, toast, UNREACHABLE } from "./page.js";
+import { UNREACHABLE, createElement, localTime, on, request, storage, toast } from "./page.js";
 
-const MOST_LINES = 2000;
+const MAX_LINES = 2000;
+// The code with which the portal closes the socket of a user who has lost access.
 const NO_LONGER_ALLOWED = 4401;
+// Entries that arrive within this time are drawn together.
+const DRAW_DELAY_MS = 30;
+const FIRST_RECONNECT_MS = 500;
+const MAX_RECONNECT_MS = 5000;
 
 const terminal = document.querySelector(".terminal");
-const [lines, link, search, scrolls, freeze, fold] = [
-  ".log-lines", "[data-link]", "[type=search]", "[data-scrolls]", "[data-freeze]", "[data-fold]",
-].map((selector) => terminal.querySelector(selector));
+const lines = terminal.querySelector(".log-lines");
+const status = terminal.querySelector("[data-link]");
+const search = terminal.querySelector("[type=search]");
+const autoScroll = terminal.querySelector("[data-scrolls]");
+const freeze = terminal.querySelector("[data-freeze]");
+const fold = terminal.querySelector("[data-fold]");
 
 let level = "ALL";
-let lastId = memory.get("log cleared at") ?? 0;
+let lastId = storage.get("log cleared at") ?? 0;
 let waiting = [];
-let drawing = null;
+let drawTimer = null;
 
 function filter(line) {
   const hasText = line.textContent.toLowerCase().includes(search.value.trim().toLowerCase());
@@ -23,53 +31,58 @@ function filter(line) {
 function lineOf(entry) {
   const line = document.createElement("div");
   line.dataset.level = entry.level;
-  for (const text of [localTime(entry.timestamp).slice(11), entry.level, entry.category, entry.message]) {
-    line.append(Object.assign(document.createElement("span"), { textContent: text }), " ");
+  const timeOfDay = localTime(entry.timestamp).split(" ")[1];
+  for (const text of [timeOfDay, entry.level, entry.category, entry.message]) {
+    line.append(createElement("span", { textContent: text }), " ");
   }
   filter(line);
   return line;
 }
 
 function draw() {
-  drawing = null;
-  waiting = waiting.slice(-MOST_LINES);
+  drawTimer = null;
+  waiting = waiting.slice(-MAX_LINES);
   const isFrozen = freeze.ariaPressed === "true";
   freeze.textContent = isFrozen ? `Frozen (${waiting.length} new)` : "Freeze";
   if (isFrozen) return;
   lines.append(...waiting.splice(0).map(lineOf));
-  while (lines.childElementCount > MOST_LINES) lines.firstElementChild.remove();
-  follow();
+  while (lines.childElementCount > MAX_LINES) lines.firstElementChild.remove();
+  scrollToEnd();
 }
 
-function follow() {
-  if (scrolls.checked && freeze.ariaPressed !== "true") lines.scrollTop = lines.scrollHeight;
+function scrollToEnd() {
+  if (autoScroll.checked && freeze.ariaPressed !== "true") lines.scrollTop = lines.scrollHeight;
 }
 
 function refilter() {
   for (const line of lines.children) filter(line);
-  follow();
+  scrollToEnd();
 }
 
-function showLink(text, tint) {
-  link.textContent = text;
-  link.className = `badge badge-${tint}`;
+function showStatus(text, tint) {
+  status.textContent = text;
+  status.className = `badge badge-${tint}`;
 }
 
 function connect(delay) {
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}${terminal.dataset.socket}?after=${lastId}`);
   socket.onopen = () => {
-    delay = 500;
-    showLink("live", "ok");
+    delay = FIRST_RECONNECT_MS;
+    showStatus("live", "ok");
   };
   socket.onmessage = ({ data }) => {
     const entry = JSON.parse(data);
     lastId = entry.id;
     waiting.push(entry);
-    drawing ??= setTimeout(draw, 30);
+    drawTimer ??= setTimeout(draw, DRAW_DELAY_MS);
   };
   socket.onclose = ({ code }) => {
-    showLink(code === NO_LONGER_ALLOWED ? "signed out" : "reconnecting", "degraded");
-    if (code !== NO_LONGER_ALLOWED) setTimeout(connect, delay, Math.min(delay * 2, 5000));
+    if (code === NO_LONGER_ALLOWED) {
+      showStatus("signed out", "degraded");
+      return;
+    }
+    showStatus("reconnecting", "degraded");
+    setTimeout(() => connect(Math.min(delay * 2, MAX_RECONNECT_MS)), delay);
   };
 }
 
@@ -85,20 +98,23 @@ on("click", "[data-freeze]", () => {
 });
 
 on("click", "[data-fold]", () => {
-  memory.set("log is open", (fold.ariaExpanded = fold.ariaExpanded !== "true"));
+  fold.ariaExpanded = fold.ariaExpanded !== "true";
+  storage.set("log is open", fold.ariaExpanded);
 });
 
 on("click", "[data-clear-log]", async () => {
-  memory.set("log cleared at", lastId);
+  storage.set("log cleared at", lastId);
   waiting = [];
   lines.replaceChildren();
   draw();
-  const { clears } = terminal.dataset;
-  if (clears && !(await request(clears, { method: "DELETE" }))) toast(UNREACHABLE);
+  // Only an admin clears the log on the portal too.
+  if (!terminal.dataset.clears) return;
+  const response = await request(terminal.dataset.clears, { method: "DELETE" });
+  if (!response) toast(UNREACHABLE);
 });
 
 search.addEventListener("input", refilter);
-scrolls.addEventListener("change", follow);
-new ResizeObserver(follow).observe(lines);
-fold.ariaExpanded = memory.get("log is open") ?? true;
-connect(500);
+autoScroll.addEventListener("change", scrollToEnd);
+new ResizeObserver(scrollToEnd).observe(lines);
+fold.ariaExpanded = storage.get("log is open") ?? true;
+connect(FIRST_RECONNECT_MS);
