@@ -13,7 +13,8 @@ from registry.directory.live import live
 from registry.lib.lifecycle import stopping
 from tests.servers.manifest import ManifestServer
 from tests.servers.models import ScriptedModels
-from tests.servers.scripted import ScriptedMcp
+from tests.servers.office import TOOLS
+from tests.servers.scripted import ScriptedMcp, tool
 from tests.servers.web import WebServer
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
 from tests.support.people import People
@@ -160,4 +161,10 @@ def models(portal):
     tables = ("storedturn", "conversation", "systemprompt", "chatmodel", "provider", "plannerrule")
     for table in tables:
         portal.sql(f"DELETE FROM testbench_{table}")
-    assert server.broken == []
+    assert server.broken_rules == []
+
+
+@pytest.fixture
+def office(upstream):
+    upstream.offer(*(tool(name, description=description) for name, description in TOOLS.items()))
+    return upstream

@@ -5,10 +5,20 @@ when a click does nothing, or while its pane is being replaced, when what is typ
 action here returns only once the page is ready for the next.
 """
 
+from contextlib import contextmanager
+
 from playwright.sync_api import expect
+
+from tests.support.waiting import eventually
 
 # A request that htmx has sent, a pane that is loading, and a form whose draft is being restored.
 BUSY = ".htmx-request, .slot[aria-busy], form[inert]"
+WATCH_FOR_TEXT = """text => {
+  const watcher = { hasSeen: false };
+  const look = () => (watcher.hasSeen ||= document.body.innerText.includes(text));
+  new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+  return watcher;
+}"""
 
 
 def page_of(scope):
@@ -38,6 +48,14 @@ def choose(scope, name):
     """Open an entry of a panel's list."""
     click(scope.locator(".entries a").filter(has=page_of(scope).get_by_text(name, exact=True)))
     expect(scope.locator(".subject h2")).to_have_text(name)
+
+
+@contextmanager
+def briefly_shown(page, text):
+    """Expect a text to appear, though it may be gone again before a slow test can look."""
+    watcher = page.evaluate_handle(WATCH_FOR_TEXT, text)
+    yield
+    eventually(lambda: watcher.evaluate("watcher => watcher.hasSeen"))
 
 
 def field(scope, label):

@@ -1,9 +1,12 @@
+"""The admin's pages, in a browser."""
+
 import json
 import threading
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.actions import briefly_shown, click, press
 from tests.servers.manifest import manifest_tool
 from tests.support.agents import Agent
 from tests.support.waiting import WAIT_SECONDS
@@ -18,38 +21,38 @@ def shown_fields(page):
 def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, manifest):
     manifest.offer(manifest_tool("a", endpoint=...), manifest_tool("b", endpoint=...))
     page.goto("/")
-    page.get_by_role("link", name="Add a bundle").click()
+    click(page.get_by_role("link", name="Add a bundle"))
     page.get_by_label("Bundle ID").fill("shop")
     page.get_by_label("URL:", exact=True).fill(manifest.url)
     rows = page.locator("[data-rows=endpoints]")
     for name in ("a", "mistake", "b"):
         rows.get_by_label("Tool").last.fill(name)
         rows.get_by_label("URL or path").last.fill("/echo")
-        rows.get_by_role("button", name="Add a row").click()
-    rows.get_by_role("button", name="Remove").nth(1).click()
-    page.get_by_role("button", name="Save", exact=True).click()
+        click(rows.get_by_role("button", name="Add a row"))
+    click(rows.get_by_role("button", name="Remove").nth(1))
+    press(page, "Save")
     expect(page.locator("#sync-panel")).to_contain_text("published")
     assert portal.ok("GET", "bundles/shop")["endpoints"] == {"a": "/echo", "b": "/echo"}
 
     page.goto("/")
-    page.get_by_role("link", name="Add a route").click()
+    click(page.get_by_role("link", name="Add a route"))
     page.get_by_label("Route key").fill("team")
     page.locator("#id_selections-0-bundle").select_option(label="shop")
     page.locator("#id_selections-0-deny").fill("b")
-    page.get_by_role("button", name="Save", exact=True).click()
+    press(page, "Save")
 
     page.goto("/")
-    page.get_by_role("link", name="Create key").click()
+    click(page.get_by_role("link", name="Create key"))
     page.get_by_label("Name").fill("agent")
-    page.get_by_role("button", name="Save", exact=True).click()
+    press(page, "Save")
     key = page.locator("#new-key").inner_text()
 
     page.goto("/")
     card = page.locator("#route-team")
     expect(card).to_contain_text("healthy")
-    card.get_by_role("tab", name="Cursor").click()
-    card.get_by_role("tabpanel", name="Cursor").get_by_role("button", name="Copy").click()
-    expect(card.get_by_text("Copied")).to_be_visible()
+    click(card.get_by_role("tab", name="Cursor"))
+    with briefly_shown(page, "Copied"):
+        click(card.get_by_role("tabpanel", name="Cursor").get_by_role("button", name="Copy"))
     server = json.loads(page.evaluate("navigator.clipboard.readText()"))["mcpServers"]["team"]
     assert server["headers"] == {"Authorization": "Bearer YOUR_KEY"}
     assert list(Agent(portal.http, server["url"], key, "modern").tools()) == ["shop__a"]
@@ -76,7 +79,7 @@ def test_syncs_show_their_status_live(page, portal, manifest):
     row = page.locator("#result_list tbody tr")
 
     manifest.document["bundleId"] = "<b>other</b>"
-    row.get_by_role("button", name="Sync Manifest").click()
+    click(row.get_by_role("button", name="Sync Manifest"))
     expect(row).to_contain_text("running")
     go_on.release()
     expect(row).to_contain_text('bundleId is "<b>other</b>"')
@@ -86,13 +89,13 @@ def test_syncs_show_their_status_live(page, portal, manifest):
     manifest.offer("a", "b", "c")
     row.get_by_role("checkbox").check()
     page.locator("select[name=action]").select_option("sync_selected")
-    page.get_by_role("button", name="Go").click()
+    click(page.get_by_role("button", name="Go"))
     expect(row).to_contain_text("running")
     go_on.release()
     expect(row.locator(".field-tools")).to_have_text("3")
 
-    row.get_by_role("link", name="shop").click()
-    page.get_by_role("button", name="Sync Manifest").click()
+    click(row.get_by_role("link", name="shop"))
+    click(page.get_by_role("button", name="Sync Manifest"))
     expect(page.locator("#sync-panel")).to_contain_text("running")
     go_on.release()
     expect(page.locator("#sync-panel")).to_contain_text("unchanged")
@@ -101,9 +104,9 @@ def test_syncs_show_their_status_live(page, portal, manifest):
 @pytest.mark.once
 def test_the_api_page_can_make_a_request(page):
     page.goto("/api/docs")
-    page.locator("#operations-routes-routes_list").click()
-    page.get_by_role("button", name="Try it out").click()
-    page.get_by_role("button", name="Execute").click()
+    click(page.locator("#operations-routes-routes_list"))
+    click(page.get_by_role("button", name="Try it out"))
+    click(page.get_by_role("button", name="Execute"))
     expect(page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
 
 
@@ -117,10 +120,10 @@ def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
     prompt.get_by_label("Arguments").fill("who, how?")
     prompt.get_by_label("Text with").fill("Greet {{who}}\n{{how}}")
     page.get_by_label("Upload resources").set_input_files(tmp_path / "guide.md")
-    page.get_by_role("button", name="Save", exact=True).click()
+    press(page, "Save")
     expect(page.locator("#sync-panel")).to_contain_text("published")
     saved = portal.ok("GET", "bundles/own")
-    page.get_by_role("button", name="Save", exact=True).click()
+    press(page, "Save")
     expect(page.locator(".messagelist")).to_contain_text("changed successfully")
     assert portal.ok("GET", "bundles/own") == saved
 

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, field, follow, press, rendered
+from tests.browser.actions import choose, click, field, follow, press, rendered
 from tests.servers import rough_stdio
 
 pytestmark = pytest.mark.once
@@ -90,7 +90,7 @@ def test_images_links_progress_and_questions(bench, portal, everything):
     expect(rendered(page)).to_contain_text("Harbour")
 
     run(page, "get-resource-links")
-    rendered(page).get_by_role("link").first.click()
+    click(rendered(page).get_by_role("link").first)
     press(page, "Read")
     expect(rendered(page)).to_contain_text("Resource 1")
 
@@ -115,14 +115,14 @@ def test_two_tabs_side_by_side_each_keep_their_own(bench, portal, new_upstream):
         connect(page, "streamable-http", {"url": server.url})
         run(page, f"{name}_tool")
         expect(rendered(page)).to_contain_text(f"{name}_tool")
-    page.get_by_text("Save", exact=True).click()
+    click(page.get_by_text("Save", exact=True))
     field(page, "Name to save under").fill("Right one")
     page.keyboard.press("Enter")
     expect(page.locator(".tab").last).to_contain_text("Right one")
     press(page, "Register as bundle")
     expect(page.locator(".bar .verdict")).to_contain_text("Registered as right-one")
 
-    page.locator(".tab a").nth(1).click()
+    click(page.locator(".tab a").nth(1))
     expect(page.locator(".subject h2")).to_have_text("left_tool")
     press(page, "Side by side")
     follow(page.locator(".slot").last, "Right one")
@@ -136,6 +136,6 @@ def test_two_tabs_side_by_side_each_keep_their_own(bench, portal, new_upstream):
     press(page.locator(".slot").last, "Close side")
     press(page, "Close Right one")
     expect(page.locator(".tab")).to_have_count(2)
-    page.get_by_text("Saved", exact=True).click()
+    click(page.get_by_text("Saved", exact=True))
     press(page, "Right one")
     expect(field(page, "URL")).to_have_value(servers["right"].url)

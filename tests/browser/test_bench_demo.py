@@ -8,15 +8,17 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, field, follow, press, rendered
+from tests.browser.actions import briefly_shown, choose, click, field, follow, press, rendered
 from tests.support.commands import ROOT
+from tests.support.demo import wait_for_the_demo
 from tests.support.portals import forked_portal
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     with forked_portal(tmp_path_factory.mktemp("demo")) as portal:
-        yield portal.start("--demo")
+        wait_for_the_demo(portal.start("--demo"))
+        yield portal
     assert "Traceback" not in portal.output
 
 
@@ -37,12 +39,12 @@ def test_tools(page, demo):
     page.keyboard.press("Control+Enter")
     expect(page.locator(".run > header")).to_contain_text(re.compile(r"OK\s+[\d.]+ m?s"))
     expect(rendered(page).locator(".s2").first).to_have_text('"Seoul"')
-    page.get_by_role("tab", name="Raw").click()
+    click(page.get_by_role("tab", name="Raw"))
     expect(page.get_by_role("tabpanel", name="Raw")).to_contain_text('"jsonrpc": "2.0"')
-    page.get_by_text("Schema", exact=True).click()
+    click(page.get_by_text("Schema", exact=True))
     expect(page.locator(".definition pre")).to_contain_text('"inputSchema"')
-    press(page, "Copy as cURL")
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    with briefly_shown(page, "Copied"):
+        press(page, "Copy as cURL")
     command = page.evaluate("navigator.clipboard.readText()")
     answer = subprocess.check_output(command, shell=True, env=os.environ | {"KEY": demo.admin_key})
     assert json.loads(answer)["result"]["structuredContent"]["city"] == "Seoul"
@@ -90,7 +92,7 @@ def test_the_semantic_router(page):
         expect(ranking).to_contain_text(
             re.compile(r"embedding.*business__order_status.*High", re.S)
         )
-    ranking.get_by_role("link").click()
+    click(ranking.get_by_role("link"))
     expect(field(page, "orderId")).to_be_visible()
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, field, follow, press, rendered
+from tests.browser.actions import choose, click, field, follow, press, rendered
 from tests.servers.scripted import text, tool
 
 pytestmark = pytest.mark.once
@@ -36,7 +36,7 @@ class Form:
         return self.upstream.called()[-1].arguments
 
     def toggle(self, to):
-        self.page.get_by_role("switch", name="Raw JSON").click()
+        click(self.page.get_by_role("switch", name="Raw JSON"))
         expect(self.raw).to_have_count(int(to == "raw"))
 
 
@@ -91,12 +91,12 @@ def test_rows_are_added_and_removed_and_numbers_stay_numbers(form):
     for quantity in ("1", "2", "3.5"):
         press(page, "Add to lines")
         page.keyboard.type(quantity)
-    page.get_by_role("button", name="Add to tags").last.click()
+    click(page.get_by_role("button", name="Add to tags").last)
     page.keyboard.type("7")
-    page.get_by_role("button", name="Remove row").nth(1).click()
+    click(page.get_by_role("button", name="Remove row").nth(1))
     assert form.sent() == {"lines": [{"qty": 1}, {"qty": 3.5, "tags": ["7"]}]}
     for _ in range(2):
-        page.get_by_role("button", name="Remove row").last.click()
+        click(page.get_by_role("button", name="Remove row").last)
     assert form.sent() == {}
 
 
@@ -153,7 +153,7 @@ def test_invalid_json_is_placed_and_kept(form):
     form.toggle("raw")
     expect(form.raw).to_have_value('{\n  "free": {}\n}')
     form.raw.fill(broken)
-    page.get_by_role("switch", name="Raw JSON").click()
+    click(page.get_by_role("switch", name="Raw JSON"))
     expect(page.locator(".fault")).to_contain_text("line 3, column 3")
     expect(form.raw).to_have_value(broken)
     assert form.upstream.called() == []

@@ -1,3 +1,5 @@
+"""The bench's history and environments, in a browser."""
+
 import json
 import re
 from itertools import count

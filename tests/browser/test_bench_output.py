@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import field, follow, press, rendered
+from tests.browser.actions import click, field, follow, press, rendered
 from tests.servers.scripted import Failure, text, tool
 from tests.support.waiting import eventually
 
@@ -40,7 +40,7 @@ def test_whatever_a_server_sends_stays_inactive(page, portal, upstream):
     upstream.on_call(lambda call: {"content": content})
     portal.add_bundle("s", **upstream.bundle)
     page.goto("/bench/tools?server=s")
-    page.locator(".entries a").click()
+    click(page.locator(".entries a"))
     press(page, "Run")
     expect(rendered(page).locator(".block")).to_have_count(len(content))
     expect(rendered(page)).to_contain_text(MARKUP + r"\u0000\ud800")
@@ -68,7 +68,8 @@ def test_a_modern_servers_question_is_a_form_in_tools_and_in_the_console(
             return text(f"You are {answers['q']['content']['age']}")
         return {"resultType": "input_required", "inputRequests": {"q": question}}
 
-    (upstream := new_upstream("modern")).on_call(ask)
+    upstream = new_upstream("modern")
+    upstream.on_call(ask)
     portal.add_bundle("s", **upstream.bundle)
     page.goto("/bench/tools?server=s&name=echo")
     press(page, "Run")
@@ -113,7 +114,7 @@ def test_the_log_filters_freezes_and_clears(page, portal, upstream):
     frozen = page.get_by_role("button", name=re.compile(r"Frozen \([2-9] new"))
     expect(frozen).to_be_visible()
     assert lines.count() == 4
-    frozen.click()
+    click(frozen)
     expect(lines).to_have_count(6)
 
 

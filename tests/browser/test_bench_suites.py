@@ -1,10 +1,12 @@
+"""The bench's suites and checks, in a browser."""
+
 import json
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import field, follow, press
+from tests.browser.actions import click, field, follow, press
 from tests.servers import faulty
 from tests.servers.scripted import text
 
@@ -30,7 +32,7 @@ def test_from_a_call_to_a_green_run_and_to_a_red_one(page, portal, upstream):
     expect(page.locator(".differences td")).to_have_text(['"shipped"', '"lost"'])
     for marks in (".recent", ".entries .marks"):
         expect(page.locator(f"{marks} > .mark-passed + .mark-failed")).to_have_count(1)
-    page.locator(".recent > .mark-passed").click()
+    click(page.locator(".recent > .mark-passed"))
     expect(page.locator(".run")).to_contain_text("Total: 1/1 tests passed")
 
 

@@ -1,3 +1,5 @@
+"""The Playground, in a browser."""
+
 import json
 import re
 import threading
@@ -6,7 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import field, follow, press
+from tests.browser.actions import click, field, follow, press
 from tests.servers.models import KEY, chunk, refusal, streamed
 from tests.servers.scripted import text, tool
 from tests.support.waiting import WAIT_SECONDS
@@ -66,17 +68,17 @@ def test_a_conversation_with_cards_approval_and_a_switch_of_model(chat, shop, mo
     press(page, "Allow in this conversation")
     expect(turn).to_contain_text("Wiped.")
     assert len(shop.called()) == 3
-    assert "Rain in Seoul" in json.dumps(models.asked[-1]["messages"])
+    assert "Rain in Seoul" in json.dumps(models.chat_requests[-1]["messages"])
 
     models.script(wipe, "Again.", model="b")
     expect(page.get_by_role("button", name="Stop")).to_have_count(0)
     expect(say(page, "Once more")).to_contain_text("Again.")
     page.reload()
     expect(page.locator(".answer > .facts > strong")).to_have_text(["p/a", "p/b", "p/b"])
-    page.get_by_role("link", name="Open in Tools").first.click()
+    click(page.get_by_role("link", name="Open in Tools").first)
     expect(field(page, "city")).to_have_value("Seoul")
     page.go_back()
-    page.get_by_role("link", name="Save as test").first.click()
+    click(page.get_by_role("link", name="Save as test").first)
     expect(field(page, "Value")).to_have_value('"Rain in Seoul"')
 
 
@@ -100,7 +102,7 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_keeps_the_conversation
     assert has_hung_up.wait(WAIT_SECONDS)
     expect(say(chat, "Go on").get_by_role("alert")).to_contain_text("HTTP 429")
     expect(say(chat, "Now")).to_contain_text("The end.")
-    assert [m["content"] for m in models.asked[-1]["messages"]] == [
+    assert [m["content"] for m in models.chat_requests[-1]["messages"]] == [
         "A story",
         "Once upon",
         "Go on",
@@ -136,7 +138,7 @@ def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
         field(page, "What to insert").select_option(name)
         press(page, "Insert")
         expect(page.locator(".composer .insertion")).to_have_count(number + 1)
-    page.locator(".controls").get_by_text("Tools", exact=True).click()
+    click(page.locator(".controls").get_by_text("Tools", exact=True))
     page.get_by_role("switch", name="shop__wipe").uncheck()
     page.keyboard.press("Escape")
     page.get_by_label("Temperature").fill("0")
@@ -144,8 +146,8 @@ def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
     models.rejected = ("parallel_tool_calls",)
     models.script([("shop__wipe", {})], "Cannot.", "Yes.")
     expect(say(page, "Use these")).to_contain_text("rejects several tool calls")
-    system, question = models.asked[0]["messages"]
-    assert (system["content"], models.asked[0]["temperature"]) == ("Be brief.", 0)
+    system, question = models.chat_requests[0]["messages"]
+    assert (system["content"], models.chat_requests[0]["temperature"]) == ("Be brief.", 0)
     assert re.search(f"user: Brief me.*{shop.url}.*Use these", question["content"], re.S)
     assert (models.offered(), shop.called()) == (["shop__get_weather"], [])
     expect(page.get_by_label("Several tool calls")).not_to_be_checked()
@@ -153,7 +155,7 @@ def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
     page.reload()
     expect(page.locator(".said .insertion")).to_have_count(2)
     say(page, "Alone")
-    assert [m["content"] for m in models.asked[-1]["messages"]] == ["Be brief.", "Alone"]
+    assert [m["content"] for m in models.chat_requests[-1]["messages"]] == ["Be brief.", "Alone"]
     assert models.offered() == ["shop__get_weather"]
 
 
@@ -167,13 +169,13 @@ def test_with_the_option_off_a_call_waits_for_the_one_before_it(chat, shop, mode
     press(chat, "Allow once")
     expect(turn).to_contain_text("Done.")
     assert [call.params["name"] for call in shop.called()] == ["wipe", "get.weather"]
-    assert models.asked[0]["parallel_tool_calls"] is False
+    assert models.chat_requests[0]["parallel_tool_calls"] is False
 
 
 @pytest.mark.once
 def test_several_models_answer_side_by_side_and_one_failing_stops_no_other(chat, models):
     both = threading.Barrier(2, timeout=WAIT_SECONDS)
-    chat.get_by_text("Compare", exact=True).last.click()
+    click(chat.get_by_text("Compare", exact=True).last)
     for name in ("p/b", "rules"):
         chat.get_by_role("checkbox", name=name).check()
     chat.keyboard.press("Escape")

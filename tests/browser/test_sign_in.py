@@ -1,3 +1,5 @@
+"""Signing in by OIDC, by an invitation and by OAuth, in a browser."""
+
 import sys
 from contextlib import contextmanager
 from urllib.parse import urlencode

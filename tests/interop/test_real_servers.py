@@ -1,3 +1,5 @@
+"""Real MCP servers and clients on either side of the gateway."""
+
 import json
 import subprocess
 import sys

@@ -1,3 +1,5 @@
+"""Teams and a bundle, for the tests of pages and sign-in."""
+
 import pytest
 
 from tests.servers.scripted import tool

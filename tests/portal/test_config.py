@@ -1,3 +1,5 @@
+"""Reading the settings from the environment."""
+
 import pytest
 
 from portal.config import read_config

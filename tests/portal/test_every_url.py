@@ -13,7 +13,7 @@ from websockets.sync.client import connect
 from gateway.endpoint.app import PREFIXES
 from portal.server.application import SOCKETS
 from tests.servers.scripted import tool
-from tests.support.people import found
+from tests.support.people import find_in_page
 
 # The outsider maintains another team. The loner has none.
 RANKS = ["anonymous", "loner", "viewer", "tester", "maintainer", "admin"]
@@ -240,7 +240,7 @@ class World(dict):
         self["call"] = portal.ok("POST", "/api/test/call", CALL, key=key)["callId"]
         self["invitation"] = self.admin.invite("blue").rpartition("/")[2]
         started = bench.post("form/send", {"raw": "{}"}, server="own", panel="tools", name="echo")
-        self["admins_run"] = found(r"runs/([\w-]+)", started)
+        self["admins_run"] = find_in_page(r"runs/([\w-]+)", started)
         bench.ended(started)
 
     def newest(self, table):

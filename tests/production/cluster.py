@@ -7,6 +7,7 @@ import re
 import secrets
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -18,6 +19,7 @@ from tests.support.processes import is_listening, reserved_port
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 PREFIX = "/tools"
+SDK_SERVER = [sys.executable, str(ROOT / "tests/servers/sdk_server.py")]
 
 
 class Service(ExitStack):
@@ -85,7 +87,8 @@ class Cluster(ForkedPortal):
         """All at the same moment, on an empty database."""
         self.start_worker()
         self.start_replicas(0, 1)
-        (path := self.folder / "nginx.conf").write_text(
+        path = self.folder / "nginx.conf"
+        path.write_text(
             nginx_configuration(self.folder, self.front_port, self.ports, self.certificate)
         )
         command = [
@@ -137,3 +140,9 @@ class Cluster(ForkedPortal):
             super().__exit__()
             for replica in filter(None, self.replicas):
                 replica.wait(WAIT_SECONDS)
+
+
+def pinned(portal, agent, number):
+    """Have the agent talk to that replica alone."""
+    agent.url = portal.at(number, "/mcp?meta=false")
+    return agent

@@ -1,3 +1,5 @@
+"""Here `portal` is a whole cluster."""
+
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory

@@ -30,7 +30,7 @@ class Load:
 
     def __enter__(self):
         self._thread.start()
-        self.goes_on()
+        self.wait_for_calls()
         return self
 
     def __exit__(self, *exc_info):
@@ -38,7 +38,7 @@ class Load:
         self._thread.join()
         assert self.swapped == []
 
-    def goes_on(self, calls=10, seconds=0):
+    def wait_for_calls(self, calls=10, seconds=0):
         """Returns when each client has had so many more answers."""
         before, until = list(self.calls_of), time.monotonic() + seconds
         eventually(

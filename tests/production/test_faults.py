@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.benchmarks.mcp_load import process_tree
+from tests.production.cluster import SDK_SERVER, pinned
 from tests.production.load import Load
-from tests.production.test_replicas import SDK_SERVER, pinned
 from tests.servers.scripted import tool
 from tests.support.processes import is_listening
 from tests.support.waiting import WAIT_SECONDS, eventually
 
-pytestmark = [pytest.mark.production, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.production, pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
@@ -46,7 +46,8 @@ def test_a_draining_replica_still_gets_the_answer_to_its_question(portal):
     portal.add_bundle("sdk", command=SDK_SERVER, era="legacy")
     eventually(lambda: portal.metric("toolwharf_tools") == [4, 4])
     agent = pinned(portal, portal.agent(capabilities={"elicitation": {"form": {}}}), 0)
-    asked = agent.result("tools/call", params := {"name": "sdk__ask", "arguments": {"topic": "t"}})
+    params = {"name": "sdk__ask", "arguments": {"topic": "t"}}
+    asked = agent.result("tools/call", params)
     portal.replicas[0].terminate()
     eventually(lambda: not is_listening(portal.ports[0]))
     answers = {
@@ -68,14 +69,14 @@ def test_after_sigkill_clients_recover_and_a_second_of_records_is_lost_at_most(
     assert people.admin.bench.states() == {}
     with load:
         for number in (0, 1):
-            load.goes_on(50)
+            load.wait_for_calls(50)
             portal.replicas[number].kill()
             killed_at = time.monotonic()
             portal.replicas[number].wait()
-            load.goes_on()
+            load.wait_for_calls()
             failed = len(load.failures)
             assert people.admin.bench.states() == {}
-            load.goes_on()
+            load.wait_for_calls()
             assert len(load.failures) == failed <= load.clients * (number + 1)
             portal.start_replicas(number)
             eventually(lambda number=number: portal.metric("toolwharf_calls_total")[number] > 20)
@@ -115,9 +116,9 @@ def test_calls_go_on_without_redis(portal, load, upstream, outage_seconds):
     portal.ok("DELETE", "/api/logs")
     with load:
         with portal.redis.stopped():
-            load.goes_on(100, outage_seconds)
+            load.wait_for_calls(100, outage_seconds)
             queued = portal.api("POST", "bundles/up/sync?wait=0")
-        load.goes_on()
+        load.wait_for_calls()
     print(f"{len(load.answered)} calls")
     assert (load.failures, load.handshakes) == ([], load.clients // 2)
     eventually(lambda: not load.unrecorded())
@@ -132,7 +133,7 @@ def test_calls_go_on_without_postgresql_and_their_records_wait(
     with load:
         with portal.postgresql.stopped():
             eventually(lambda: portal.metric("toolwharf_database_up") == [0, 0])
-            load.goes_on(50, outage_seconds)
+            load.wait_for_calls(50, outage_seconds)
             assert portal.http.get(f"{portal.url}/ready").json() == {"status": "degraded"}
             assert "up__echo" in portal.agent(era="legacy").say("search_tools", query="echo")
             assert portal.ok(
@@ -141,7 +142,7 @@ def test_calls_go_on_without_postgresql_and_their_records_wait(
             assert portal.api("POST", "/mcp", key="unknown").status_code == 401
             assert portal.api("GET", "bundles").status_code == 503
             waiting = portal.metric("toolwharf_records_waiting")
-        load.goes_on()
+        load.wait_for_calls()
     print(f"{len(load.answered)} calls, {sum(waiting):.0f} records waited")
     assert load.failures == []
     assert min(waiting) > 0
@@ -168,9 +169,9 @@ def test_a_worker_killed_in_mid_sync_leaves_no_stuck_job_and_no_half_snapshot(po
     assert list(portal.agent().tools()) == ["paged__echo"]
     assert len(portal.ok("GET", "bundles/paged/snapshots")) == 1
     portal.start_worker()
-    eventually(
-        lambda: portal.ok("GET", f"jobs/{job['id']}")["status"] == "published", 3 * WAIT_SECONDS
-    )
+    # As if the dead worker's lease had run its time.
+    portal.sql("UPDATE registry_syncjob SET lease_until = lease_until - interval '20 seconds'")
+    eventually(lambda: portal.ok("GET", f"jobs/{job['id']}")["status"] == "published")
     eventually(lambda: len(portal.agent().tools()) == 6)
 
 
@@ -182,7 +183,8 @@ def test_100_000_calls_leave_memory_descriptors_and_children_flat(portal, counti
     samples = []
     with Load(portal, portal.new_key("bundle:up"), clients=16, pause=0) as load:
         for calls in range(20_000, 120_001, 20_000):
-            (agent := portal.agent(era="legacy")).say("sdk__add", a=1, b=2)
+            agent = portal.agent(era="legacy")
+            agent.say("sdk__add", a=1, b=2)
             agent.close()
             eventually(lambda calls=calls: len(load.answered) >= calls, 300)
             memory = [

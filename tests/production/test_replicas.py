@@ -2,31 +2,23 @@
 
 import json
 import ssl
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 
 import pytest
 from websockets.sync.client import connect
 
+from tests.production.cluster import SDK_SERVER, pinned
 from tests.servers.scripted import text, tool
-from tests.support.commands import ROOT
-from tests.support.people import found
+from tests.support.people import find_in_page
 from tests.support.sdk import sdk_client
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 pytestmark = pytest.mark.production
 
-SDK_SERVER = [sys.executable, str(ROOT / "tests/servers/sdk_server.py")]
-
 
 def everywhere(portal, count):
     eventually(lambda: portal.metric("toolwharf_tools") == [count, count])
-
-
-def pinned(portal, agent, number):
-    agent.url = portal.at(number, "/mcp?meta=false")
-    return agent
 
 
 def test_replicas_that_start_together_migrate_once_and_make_one_admin(portal):
@@ -161,7 +153,9 @@ def test_links_cookies_and_oauth_follow_the_public_url(portal, people):
     assert "Path=/tools; SameSite=Lax; Secure" in page.headers["set-cookie"]
     assert "max-age" in page.headers["strict-transport-security"]
     root = portal.url.removesuffix("/tools")
-    assert portal.http.get(root + found(r'href="([^"]*portal.css)"', page)).status_code == 200
+    assert (
+        portal.http.get(root + find_in_page(r'href="([^"]*portal.css)"', page)).status_code == 200
+    )
     server = portal.http.get(f"{root}/.well-known/oauth-authorization-server/tools").json()
     assert (server["issuer"], server["token_endpoint"]) == (portal.url, f"{portal.url}/oauth/token")
     resource = portal.http.get(f"{root}/.well-known/oauth-protected-resource/tools/mcp/a").json()

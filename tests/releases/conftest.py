@@ -1,3 +1,5 @@
+"""Each pinned release, and a portal on its data."""
+
 import json
 import os
 
@@ -27,7 +29,7 @@ def opened(request, release, tmp_path_factory):
             env["PORTAL_SECRET_KEY"] = release.secret_key
             portal.output_of("restore", str(release.folder / "backup.gz"))
         # Read now, since a running portal goes on writing.
-        portal.tables_when_opened = json.loads(in_shell(portal, "rows.py"))
+        portal.rows_before_start = json.loads(in_shell(portal, "rows.py"))
         yield portal
 
 

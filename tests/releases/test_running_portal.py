@@ -61,7 +61,7 @@ def variables_for(portal, settings):
 
 
 @pytest.fixture(scope="module")
-def held(release):
+def credentials(release):
     return release.json("credentials")
 
 
@@ -72,12 +72,12 @@ def upstreams():
 
 
 @pytest.fixture(scope="module")
-def running(opened, upstreams, held):
+def running(opened, upstreams, credentials):
     install_stdio_server(opened.folder)
     env = opened.env | with_programs_in(opened.folder)
     env |= variables_for(opened, SETTINGS | SEED | TRACES)
     with RunningPortal(opened.folder, env) as portal:
-        portal.admin_key = held["keys"]["admin"]
+        portal.admin_key = credentials["keys"]["admin"]
         yield portal.start()
         assert "Traceback" not in portal.output, portal.output
 
@@ -88,15 +88,15 @@ def browser(running):
         yield Person(client)
 
 
-def test_every_key_calls_with_its_own_rights(running, held):
-    for name, key in held["keys"].items():
+def test_every_key_calls_with_its_own_rights(running, credentials):
+    for name, key in credentials["keys"].items():
         assert running.agent("/mcp/main", key=key).say("notes__echo", say=name) == name
         status = running.api("GET", "keys", key=key).status_code
         assert status == (200 if name == "admin" else 403), name
 
 
-def test_an_oauth_token_calls_and_is_refreshed(running, held):
-    tokens = held["oauth"]
+def test_an_oauth_token_calls_and_is_refreshed(running, credentials):
+    tokens = credentials["oauth"]
     assert running.agent("/mcp/main", key=tokens["access_token"]).say("notes__echo", say="1") == "1"
     form = {name: tokens[name] for name in ("client_id", "refresh_token")}
     fresh = running.ok(
@@ -116,19 +116,19 @@ def test_an_oauth_token_calls_and_is_refreshed(running, held):
         ("maintainer", "/teams/blue", "oidc-user"),
     ],
 )
-def test_a_browser_is_still_signed_in(browser, held, user, path, words):
-    browser.client.cookies["sessionid"] = held["sessions"][user]
+def test_a_browser_is_still_signed_in(browser, credentials, user, path, words):
+    browser.client.cookies["sessionid"] = credentials["sessions"][user]
     page = browser.get(path, follow_redirects=False)
     assert page.status_code == 200
     assert words in page.text
 
 
-def test_a_password_signs_in(browser, held):
-    assert "Sign out" in browser.sign_in("tester", held["passwords"]["tester"]).text
+def test_a_password_signs_in(browser, credentials):
+    assert "Sign out" in browser.sign_in("tester", credentials["passwords"]["tester"]).text
 
 
-def test_an_invitation_is_still_open(browser, held):
-    assert "invites you as a tester" in browser.get(held["invitation"]).text
+def test_an_invitation_is_still_open(browser, credentials):
+    assert "invites you as a tester" in browser.get(credentials["invitation"]).text
 
 
 def test_an_oidc_user_comes_back_to_the_same_account(running, browser, upstreams):
@@ -166,9 +166,11 @@ def test_an_oidc_user_comes_back_to_the_same_account(running, browser, upstreams
         ("personal", "personal__echo", "/personal/mcp", {"X-Key": "made-up-personal-key"}),
     ],
 )
-def test_an_upstream_gets_its_stored_secrets(running, upstreams, held, key, tool, target, headers):
+def test_an_upstream_gets_its_stored_secrets(
+    running, upstreams, credentials, key, tool, target, headers
+):
     mark = f"a call of {tool}"
-    running.agent(key=held["keys"][key]).say(tool, say=mark)
+    running.agent(key=credentials["keys"][key]).say(tool, say=mark)
     [request] = [each for each in upstreams.requests if mark.encode() in each.body]
     assert request.target == target
     assert {name: request.headers[name] for name in headers} == headers

@@ -28,7 +28,7 @@ def lost_rows(release, tables, except_in=()):
 
 def test_every_row_is_whole(release, opened):
     except_in = NOT_IN_A_BACKUP if opened.is_production else []
-    assert lost_rows(release, opened.tables_when_opened, except_in) == []
+    assert lost_rows(release, opened.rows_before_start, except_in) == []
 
 
 def test_the_backup_is_restored_whole_into_sqlite(release, command_line):

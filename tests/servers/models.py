@@ -82,7 +82,12 @@ class ScriptedModels(WebServer):
     def __init__(self):
         super().__init__()
         self.url = f"{self.origin}/v1"
-        self.scripts, self.rejected, self.asked, self.broken = {"a": [], "b": []}, (), [], []
+        self.scripts, self.rejected, self.chat_requests, self.broken_rules = (
+            {"a": [], "b": []},
+            (),
+            [],
+            [],
+        )
         self.routes["/v1/models"] = self.keyed(
             lambda request: {"data": [{"id": n} for n in self.scripts]}
         )
@@ -103,21 +108,21 @@ class ScriptedModels(WebServer):
         if option := next((name for name in self.rejected if name in body), None):
             return refusal(400, f"Unsupported parameter: '{option}'")
         if rule := broken_rule(body):
-            self.broken.append(rule)
+            self.broken_rules.append(rule)
             return refusal(400, rule)
-        self.asked.append(body)
+        self.chat_requests.append(body)
         step = self.scripts[body["model"]].pop(0)
         step = step(request) if callable(step) else step
         return streamed(chunks_of(step)) if isinstance(step, str | list) else step
 
-    def told(self):
+    def tool_results(self):
         """The tool results at the end of the last request."""
-        messages = self.asked[-1]["messages"]
+        messages = self.chat_requests[-1]["messages"]
         start = max(n for n, message in enumerate(messages) if message["role"] != "tool")
         return [message["content"] for message in messages[start + 1 :]]
 
     def offered(self):
-        return [tool["function"]["name"] for tool in self.asked[-1].get("tools", [])]
+        return [tool["function"]["name"] for tool in self.chat_requests[-1].get("tools", [])]
 
     def register(self, portal, key=KEY, seconds=30):
         form = {"name": "p", "preset": "other", "url": self.url, "api_key": key}

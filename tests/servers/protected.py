@@ -38,7 +38,8 @@ class Provider:
         self.clients[client_info.client_id] = client_info
 
     async def authorize(self, client, params):
-        self.asked[ticket := secrets.token_hex(8)] = client, params
+        ticket = secrets.token_hex(8)
+        self.asked[ticket] = client, params
         return f"{ORIGIN}/who?ticket={ticket}"
 
     async def load_authorization_code(self, client, authorization_code):

@@ -91,7 +91,8 @@ class ScriptedMcp(WebServer):
         """Turns on notifications outside any call, for both eras."""
 
         def stream(tag):
-            self.listeners.append(listener := queue.Queue())
+            listener = queue.Queue()
+            self.listeners.append(listener)
             return drain(listener, tag)
 
         def drain(listener, tag):

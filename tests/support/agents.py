@@ -110,7 +110,7 @@ class Agent:
         assert not result.get("isError"), result
         return text_of(result)
 
-    def complaint(self, name, /, **arguments):
+    def error_text(self, name, /, **arguments):
         """The text of a call that fails."""
         result = self.call(name, **arguments)
         assert result.get("isError"), result

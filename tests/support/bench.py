@@ -5,7 +5,7 @@ import json
 import re
 from contextlib import contextmanager
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, read_until
 
 PASSWORD = "a password for tests"
 
@@ -34,8 +34,8 @@ class BenchClient:
         if (run := re.search(r'data-run="([^"]+)"', response.text)) is None:
             return response.text
         url = response.url.join(run[1])
-        return eventually(
-            lambda: 'data-phase="ended"' in (page := self.client.get(url).text) and page
+        return read_until(
+            lambda: self.client.get(url).text, lambda page: 'data-phase="ended"' in page
         )
 
     def send(self, name, arguments, confirmed="", panel="tools", **query):

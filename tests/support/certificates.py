@@ -1,3 +1,5 @@
+"""Certificates for the tests' own TLS servers."""
+
 import subprocess
 
 

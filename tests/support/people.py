@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from tests.support.bench import PASSWORD, BenchClient, form_headers
 
 
-def found(pattern, page):
+def find_in_page(pattern, page):
     match = re.search(pattern, page.text, re.DOTALL)
     assert match, page.text
     return html.unescape(match[1])
@@ -42,11 +42,11 @@ class Person:
 
     def new_key(self, path="/account", **form):
         page = self.post(path, {"name": "mine", "tools": "route:* bundle:*", **form})
-        return found(r'id="new-key">(.*?)<', page)
+        return find_in_page(r'id="new-key">(.*?)<', page)
 
     def invite(self, team, role="tester"):
         page = self.post(f"/teams/{team}/invitations", {"note": "someone", "role": role})
-        return found(r'id="new-link">(.*?)<', page)
+        return find_in_page(r'id="new-link">(.*?)<', page)
 
     @property
     def bench(self):

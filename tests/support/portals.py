@@ -19,7 +19,7 @@ from yarl import URL
 from tests.support.agents import Agent
 from tests.support.commands import ROOT, TOOLWHARF, ForkedProcess, run_to_end
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
-from tests.support.waiting import WAIT_SECONDS, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 # The benchmarks and the layout tests take ROOT, TOOLWHARF and storage from here.
 __all__ = ["ROOT", "TOOLWHARF", "ForkedPortal", "RunningPortal", "forked_portal", "storage"]
@@ -98,7 +98,7 @@ class RunningPortal:
 
         self.url = eventually(address, START_SECONDS)[1]
         self.port = self.port or URL(self.url).port
-        self.greeting = self.output[seen:]
+        self.start_output = self.output[seen:]
 
     def stop(self, signum=signal.SIGINT):
         processes = [process for process in (self.server, self.worker) if process]
@@ -208,7 +208,7 @@ class RunningPortal:
             since += "+00"
         condition = f"bundle_id = '{bundle_id}' AND started_at > '{since}'"
         query = f"SELECT * FROM gateway_call WHERE {condition} ORDER BY started_at"
-        return eventually(lambda: len(rows := self.sql(query)) >= count and rows)
+        return read_until(lambda: self.sql(query), lambda rows: len(rows) >= count)
 
     def everything_stored(self):
         tables = (

@@ -18,3 +18,13 @@ def eventually(condition, seconds=WAIT_SECONDS):
         time.sleep(pause)
         pause = min(pause * 1.3, MAX_PAUSE_SECONDS)
     return value
+
+
+def read_until(read, is_wanted):
+    """Return the first value that is read and is wanted."""
+
+    def attempt():
+        value = read()
+        return [value] if is_wanted(value) else None
+
+    return eventually(attempt)[0]

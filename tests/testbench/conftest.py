@@ -1,3 +1,5 @@
+"""The bench over plain HTTP."""
+
 import pytest
 
 from tests.support.bench import admin_bench

@@ -1,3 +1,5 @@
+"""Connections to upstreams: their sessions, their processes, their limits and their failures."""
+
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -33,13 +35,15 @@ def test_a_forgotten_session_costs_one_handshake_and_the_call_runs_once(
     portal.add_bundle("up", **counter.bundle)
     agent = portal.agent(era=era)
     agent.call("up__echo")
-    serve, error = (
-        counter.serve,
-        {"error": {"code": -32000, "message": "No valid session ID provided"}},
-    )
-    counter.routes["/mcp"] = lambda request: (
-        Reply(error, status) if (reply := serve(request)) == Reply(b"", 404) else reply
-    )
+
+    def serve(request):
+        reply = counter.serve(request)
+        if reply == Reply(b"", 404):
+            error = {"code": -32000, "message": "No valid session ID provided"}
+            return Reply({"error": error}, status)
+        return reply
+
+    counter.routes["/mcp"] = serve
     counter.sessions.clear()
     counter.calls.clear()
     assert agent.say("up__echo", add=1) == "1"
@@ -126,10 +130,12 @@ def test_no_process_survives_its_connection(portal, tmp_path):
     ("tool", "cause"), [("crash", "exited with code 1"), ("hang", "timed out")]
 )
 def test_a_process_that_dies_or_hangs_is_replaced(portal, tool, cause):
-    portal.add_bundle("rough", command=rough_stdio.command("stubborn-child"), timeoutSeconds=2)
+    portal.add_bundle("rough", command=rough_stdio.command("stubborn-child"))
+    if tool == "hang":
+        portal.ok("PATCH", "bundles/rough", {"timeoutSeconds": 2})
     agent = portal.agent()
     pids = json.loads(agent.say("rough__pids"))
-    complaint = agent.complaint(f"rough__{tool}")
+    complaint = agent.error_text(f"rough__{tool}")
     assert (cause in complaint, "the outcome is unknown" in complaint) == (True, True)
     eventually(lambda: not any(map(is_alive, pids)))
     assert json.loads(agent.say("rough__pids")) != pids
@@ -150,7 +156,7 @@ def test_a_big_result_arrives_and_one_past_the_limit_is_an_error(portal, upstrea
     )
     agent = portal.agent()
     assert agent.say("up__big", size=2 * MIB) == "x" * 2 * MIB
-    assert "limit of 32 MiB" in agent.complaint("up__big", size=32 * MIB + 1)
+    assert "limit of 32 MiB" in agent.error_text("up__big", size=32 * MIB + 1)
     assert agent.say("up__big", size=1) == "x"
 
 
@@ -160,7 +166,7 @@ def test_a_big_result_arrives_and_one_past_the_limit_is_an_error(portal, upstrea
 def test_a_call_that_may_have_run_is_not_sent_again(portal, one_era_upstream, ending):
     one_era_upstream.on_call(lambda call: ending)
     portal.add_bundle("up", **one_era_upstream.bundle)
-    assert "the outcome is unknown" in portal.agent().complaint("up__echo")
+    assert "the outcome is unknown" in portal.agent().error_text("up__echo")
     assert len(one_era_upstream.called()) == 1
 
 
@@ -168,7 +174,7 @@ def test_a_bundle_that_keeps_failing_fails_fast_and_recovers(portal, upstream):
     portal.add_bundle("up", **upstream.bundle)
     upstream.on_call(lambda call: DROP)
     agent = portal.agent()
-    eventually(lambda: "was not sent" in agent.complaint("up__echo"))
+    eventually(lambda: "was not sent" in agent.error_text("up__echo"))
     assert len(upstream.called()) == 5
     upstream.on_call(lambda call: text("back"))
     eventually(lambda: not agent.call("up__echo").get("isError"))

@@ -1,3 +1,5 @@
+"""Calling the tools of a manifest."""
+
 import json
 
 import pytest
@@ -39,7 +41,7 @@ def test_arguments_are_validated_before_they_are_sent(portal, manifest):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["id"]}
     manifest.offer(manifest_tool("echo", inputSchema=schema))
     portal.add_bundle("shop", url=manifest.url)
-    complaint = portal.agent().complaint("shop__echo", n="x")
+    complaint = portal.agent().error_text("shop__echo", n="x")
     assert "n: 'x' is not of type 'integer'; 'id' is a required property" in complaint
     assert manifest.received("/echo") == []
 
@@ -82,7 +84,7 @@ def test_only_an_object_is_structured(portal, manifest, reply, text):
 def test_an_upstream_error_is_a_tool_error(portal, manifest, reply, cause):
     manifest.routes["/echo"] = reply
     portal.add_bundle("shop", url=manifest.url)
-    assert cause in portal.agent().complaint("shop__echo")
+    assert cause in portal.agent().error_text("shop__echo")
     assert len(manifest.received("/echo")) == 1
 
 
@@ -90,6 +92,6 @@ def test_a_tool_can_set_a_shorter_time_limit(portal, manifest):
     manifest.offer(manifest_tool("echo", _meta={"timeoutMillis": 100}))
     manifest.routes["/echo"] = manifest.hang
     portal.add_bundle("shop", url=manifest.url)
-    assert "'shop' failed: it timed out, with no answer within 0.1 s" in portal.agent().complaint(
+    assert "'shop' failed: it timed out, with no answer within 0.1 s" in portal.agent().error_text(
         "shop__echo"
     )

@@ -1,3 +1,5 @@
+"""Resources, prompts and completions through the gateway."""
+
 import pytest
 
 from tests.servers.scripted import Failure, contents, text, tool

@@ -1,3 +1,5 @@
+"""Secrets reach their own upstream, and nothing else."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""A call's time-out and a bundle's circuit breaker, on a clock that the test moves."""
+
 import asyncio
 
 import pytest

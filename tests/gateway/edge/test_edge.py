@@ -1,3 +1,5 @@
+"""`toolwharf edge`, beside a portal."""
+
 import json
 import os
 
@@ -43,7 +45,7 @@ def test_an_edge_follows_its_route_and_outlives_the_portal(new_portal, edge, man
     portal.ok("PATCH", "bundles/shop", {"timeoutSeconds": 2})
     eventually(lambda: edge.output.count("Serving revision") == 2)
     answering, manifest.routes["/echo"] = manifest.routes["/echo"], manifest.hang
-    assert "2 s" in agent.complaint("shop__echo")
+    assert "2 s" in agent.error_text("shop__echo")
     manifest.routes["/echo"] = answering
 
     with agent.listening() as stream:

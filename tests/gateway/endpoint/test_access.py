@@ -1,3 +1,5 @@
+"""What each key sees and calls at each MCP URL."""
+
 import pytest
 
 
@@ -31,7 +33,7 @@ def test_a_key_for_one_of_two_tools_finds_no_trace_of_the_other(portal, two_tool
             assert agent.error("tools/call", {"name": name}) == expected
         found = agent.call("search_tools", query="secret open")["structuredContent"]["tools"]
         assert [tool["name"] for tool in found] == [f"{prefix}open"]
-        assert "secret" not in agent.complaint("execute_tool", name="up__secre").partition(".")[2]
+        assert "secret" not in agent.error_text("execute_tool", name="up__secre").partition(".")[2]
     search = portal.ok("POST", "/api/test/semantic-search", {"query": "secret open"}, key=key)
     assert [result["toolName"] for result in search["results"]] == ["up__open"]
     assert "up (1 tool)" in portal.agent("/mcp", era, key).tools()["search_tools"]["description"]

@@ -1,3 +1,5 @@
+"""Malformed messages from clients and from upstreams."""
+
 import json
 
 import pytest
@@ -142,7 +144,7 @@ def test_only_one_revision_has_batches(portal, up, revision, status):
 def test_garbage_from_an_upstream_is_named_and_the_next_call_works(portal, up, era, garbage, cause):
     agent = portal.agent(era=era)
     up.on_call(lambda call: garbage(call.id))
-    assert cause in agent.complaint("up__echo")
+    assert cause in agent.error_text("up__echo")
     up.on_call(lambda call: text("fine"))
     assert agent.say("up__echo") == "fine"
 

@@ -1,3 +1,5 @@
+"""What passes the gateway arrives unchanged, or in the form that an older client knows."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""The MCP endpoint's URLs, content types and sessions."""
+
 import pytest
 
 from tests.servers.web import Reply
@@ -57,31 +59,6 @@ def test_get_is_never_404(portal, echo):
     agent = portal.agent("/mcp/r", "legacy")
     with portal.http.stream("GET", agent.url, headers=agent.headers) as response:
         assert response.headers["Content-Type"] == "text/event-stream"
-
-
-@pytest.mark.parametrize("path", ["/mcp", "/api/portal/bundles", "/", "/static/portal/icon.svg"])
-@pytest.mark.once
-def test_a_foreign_host_or_origin_is_refused(portal, path):
-    def status(**headers):
-        return portal.api("GET", path, headers=headers).status_code
-
-    assert status(Host="evil.example") == 400
-    foreign = [
-        "http://evil.example",
-        "null",
-        "http://127.0.0.1:1",
-        f"https://localhost:{portal.port}",
-    ]
-    assert [status(Origin=origin) for origin in foreign] == [403] * 4
-    for host in ("localhost", "127.0.0.1", "[::1]"):
-        assert (
-            status(Host=f"{host}:{portal.port}", Origin=f"http://{host}:{portal.port}") == status()
-        )
-
-
-def test_probes_need_no_key_and_take_any_host(portal):
-    for path in ("/health", "/ready", "/ready/"):
-        assert portal.api("GET", path, key=None, headers={"Host": "10.0.0.7"}).status_code == 200
 
 
 def test_a_session_belongs_to_its_caller_and_its_url(portal, echo):

@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.servers.mid_call import CALL, CAPABLE, asking, progress, retry_of
 from tests.servers.scripted import PREFIX, text
 from tests.support.waiting import WAIT_SECONDS, eventually
 
-CALL = {"name": "up__echo"}
-CAPABLE = {"elicitation": {}, "sampling": {}, "roots": {}}
 QUESTIONS = {
     "elicitation/create": {"action": "accept", "content": {"n": 2**60}},
     "sampling/createMessage": {
@@ -20,39 +19,6 @@ QUESTIONS = {
     },
     "roots/list": {"roots": [{"uri": "file:///work"}]},
 }
-
-
-def progress(call, **params):
-    return {
-        "method": "notifications/progress",
-        "params": {"progressToken": call.meta["progressToken"], **params},
-    }
-
-
-def asking(server, method):
-    """A tool that asks in the server's own era, and returns what it was told."""
-
-    def ask_live(call):
-        yield {"id": "q", "method": method, "params": {"invented": 1}}
-        answer = server.answers.get(timeout=WAIT_SECONDS)
-        return text(json.dumps(answer.get("result", answer.get("error"))))
-
-    def ask_by_result(call):
-        if call.params.get("requestState") == "inner state":
-            return text(json.dumps(call.params["inputResponses"]["q"]))
-        question = {"method": method, "params": {"invented": 1}}
-        return {
-            "resultType": "input_required",
-            "inputRequests": {"q": question},
-            "requestState": "inner state",
-        }
-
-    server.on_call(ask_live if server.eras == ("legacy",) else ask_by_result)
-
-
-def retry_of(asked, answer):
-    [key] = asked["inputRequests"]
-    return CALL | {"inputResponses": {key: answer}, "requestState": asked["requestState"]}
 
 
 @pytest.fixture
@@ -137,7 +103,8 @@ def test_questions_cross_eras(portal, up, era, method):
     agent = portal.agent(era=era, capabilities=CAPABLE)
     if era == "legacy":
         with agent.streaming("tools/call", CALL) as stream:
-            agent.answer(question := next(stream), QUESTIONS[method])
+            question = next(stream)
+            agent.answer(question, QUESTIONS[method])
             result = next(stream)["result"]
     else:
         asked = agent.result("tools/call", CALL)
@@ -193,7 +160,8 @@ def test_a_parked_call_asks_again_until_answered_and_resumes_once(portal, new_up
     first = agent.result("tools/call", CALL)
     again = agent.result("tools/call", CALL | {"requestState": first["requestState"]})
     assert again["inputRequests"] == first["inputRequests"]
-    agent.result("tools/call", retry := retry_of(again, {"roots": []}))
+    retry = retry_of(again, {"roots": []})
+    agent.result("tools/call", retry)
     assert (agent.error("tools/call", retry)["code"], len(upstream.called())) == (-32602, 1)
 
 
@@ -204,7 +172,8 @@ def test_only_the_session_that_was_asked_can_answer(portal, up):
         for _ in "ab"
     )
     with owner.streaming("tools/call", CALL) as stream:
-        stranger.answer(question := next(stream), {"roots": ["stranger"]})
+        question = next(stream)
+        stranger.answer(question, {"roots": ["stranger"]})
         owner.answer(question, {"roots": ["owner"]})
         assert "owner" in next(stream)["result"]["content"][0]["text"]
 

@@ -1,3 +1,5 @@
+"""Call records: what they hold, and how they are written and pruned."""
+
 import asyncio
 import json
 import uuid
@@ -9,10 +11,15 @@ from django.db.backends.utils import CursorWrapper
 from django.utils import timezone
 
 from gateway import tasks
+from gateway.callpath.records import CallRecord
 from gateway.models import Call
+from gateway.records import recorder
 from gateway.service import Gateway
+from registry.access.callers import ANONYMOUS
 from registry.directory.live import live
+from registry.directory.published import PublishedBundle
 from registry.models import AppKey, Bundle, PortalSettings
+from registry.sources.spec import BundleSpec
 from registry.sync.running import run_job
 from tests.servers.scripted import Failure, text
 from tests.servers.web import DROP
@@ -48,15 +55,15 @@ def test_each_ending_has_its_outcome(portal, upstream):
     def refuse(call):
         raise Failure(-32000, "no")
 
-    portal.add_bundle("up", **upstream.bundle, timeoutSeconds=1)
-    for handler in (
-        lambda call: text("x") | {"isError": True},
-        refuse,
-        lambda call: DROP,
-        upstream.hang,
-    ):
+    def call_with(handler):
         upstream.on_call(handler)
         portal.agent().exchange("tools/call", {"name": "up__echo"})
+
+    portal.add_bundle("up", **upstream.bundle)
+    for handler in (lambda call: text("x") | {"isError": True}, refuse, lambda call: DROP):
+        call_with(handler)
+    portal.ok("PATCH", "bundles/up", {"timeoutSeconds": 0.5})
+    call_with(upstream.hang)
     assert [call["outcome"] for call in portal.calls("up", 4)] == [
         "tool_error",
         "error",
@@ -131,3 +138,17 @@ def test_a_warm_call_makes_no_query(database, upstream, manifest, monkeypatch, n
     gateway.recorder.flush()
     assert sum(sql.startswith("INSERT") for sql in queries) == 1
     assert Call.objects.count() == 20
+
+
+@pytest.mark.parametrize(("bound", "size"), [("MAX_BUFFERED", 3), ("MAX_BUFFERED_BYTES", 3600)])
+def test_past_its_bound_the_recorder_drops_the_oldest(database, monkeypatch, bound, size):
+    monkeypatch.setattr(recorder, bound, size)
+    dropped, bundle = [], PublishedBundle(BundleSpec("up", "mcp"))
+    records = recorder.Recorder(dropped.append)
+    for number in range(5):
+        records.add(
+            CallRecord(ANONYMOUS, "", bundle, "tools/call", str(number), "😀", {"a": "x" * 900})
+        )
+    records.flush()
+    assert sorted(Call.objects.values_list("name", "exposed_name")) == [(n, "😀") for n in "234"]
+    assert (sum(dropped), records.waiting) == (2, 0)

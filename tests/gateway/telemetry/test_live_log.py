@@ -1,14 +1,13 @@
+"""The live log, over HTTP and over its websocket."""
+
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from registry.events import live_log
-from registry.events.live_log import LogStream
-from tests.support.waiting import WAIT_SECONDS, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 
 def messages(portal, key="admin", query=""):
@@ -62,7 +61,7 @@ def test_a_caller_sees_only_its_own_entries_and_its_bundles(portal, upstream, ma
     portal.agent(key=key).call("shop__echo", by="the key")
     manifest.stop()
     portal.sync("shop")
-    log = eventually(lambda: "'shop' is down" in (seen := messages(portal, key)) and seen)
+    log = read_until(lambda: messages(portal, key), lambda log: "'shop' is down" in log)
     assert "the key" in log
     assert not re.search("the admin|hidden|127.0.0.1|root", log)
     with socket(portal, Authorization=f"Bearer {key}") as connection:
@@ -106,34 +105,3 @@ def test_the_socket_refuses_strangers_and_drops_a_revoked_key(portal):
         portal.ok("DELETE", f"keys/{key['id']}")
         with pytest.raises(ConnectionClosed, match="4401"):
             receive_until(connection, "never")
-
-
-def test_the_system_resources_show_live_state(portal, upstream):
-    def read(uri):
-        return json.loads(agent.result("resources/read", {"uri": uri})["contents"][0]["text"])
-
-    portal.add_bundle("up", **upstream.bundle)
-    agent = portal.agent(era="legacy")
-    listed = [resource["uri"] for resource in agent.result("resources/list")["resources"]]
-    assert listed == ["router://status", "router://database", "logs://recent"]
-    before = read("router://status")
-    portal.agent(era="legacy").call("up__echo")
-    status = read("router://status")
-    assert status["activeSessions"] == before["activeSessions"] + 1
-    assert (status["bundles"][0]["health"], status["connectionPools"][0]["open"]) == ("healthy", 1)
-    database = read("router://database")
-    assert database["engine"] == ("postgresql" if portal.is_production else "sqlite")
-    assert (database["counts"]["tools"], database["bundles"][0]["url"]) == (1, upstream.url)
-    assert any("up__echo succeeded" in entry["message"] for entry in read("logs://recent"))
-
-
-def test_many_threads_write_and_a_slow_reader_loses_only_old_lines():
-    stream = LogStream()
-    stream.write("INFO", "call", "first")
-    [first] = stream.after()
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: stream.write("INFO", "call", f"line\n{n}"), range(5000)))
-    entries = stream.after(first.id)
-    ids = [entry.id for entry in entries]
-    assert (len(entries), ids) == (live_log.MAX_ENTRIES, sorted(set(ids)))
-    assert "line 4999" in {entry.message for entry in entries}

@@ -48,7 +48,8 @@ def assert_works(portal, upstream, person, key):
     assert portal.agent(key=key).say("up__echo") == "echo"
     assert upstream.called()[-1].http.headers["Authorization"] == "Bearer the-bundles-secret"
     with People(portal) as people:
-        assert "Sign out" in (again := people.visitor()).sign_in(person.name).text
+        again = people.visitor()
+        assert "Sign out" in again.sign_in(person.name).text
         assert "9007199254740993" in again.get("/api/calls").text
         assert "0 plain, 1 secret" in again.bench.get("variables").text
 

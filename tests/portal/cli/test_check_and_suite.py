@@ -74,7 +74,8 @@ def test_a_process_that_exits_is_reported_with_its_code_and_stderr(toolwharf, tm
 
 
 def test_a_server_that_hangs_leaves_no_process_even_if_the_check_is_stopped(toolwharf, tmp_path):
-    (folder := tmp_path / "pids").mkdir()
+    folder = tmp_path / "pids"
+    folder.mkdir()
     options = ("--env", f"PID_FOLDER={folder}", "--", *faulty.command("hangs"))
     ran = toolwharf("check", "--timeout", "1", *options)
     assert (ran.returncode, "within 1 s" in ran.stdout, "buffered" in ran.stdout) == (1, True, True)
@@ -87,7 +88,8 @@ def test_a_server_that_hangs_leaves_no_process_even_if_the_check_is_stopped(tool
 
 
 def test_an_image_is_run_by_docker_and_removed_if_it_does_not_end(toolwharf, tmp_path):
-    (docker := tmp_path / "docker").write_text(
+    docker = tmp_path / "docker"
+    docker.write_text(
         f'#!/bin/sh\necho "$@" >> {tmp_path}/ran\n[ "$1" = run ] || exit\n'
         f"exec {shlex.join(faulty.command())} $FAULT\n"
     )

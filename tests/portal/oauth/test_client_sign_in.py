@@ -16,7 +16,7 @@ from yarl import URL
 
 from tests.support.bench import text_in
 from tests.support.certificates import self_signed
-from tests.support.people import People, found, hidden_fields
+from tests.support.people import People, find_in_page, hidden_fields
 from tests.support.processes import reserved_port
 
 CALLBACK = "http://127.0.0.1:9/callback"
@@ -116,7 +116,8 @@ async def test_the_sdks_client_signs_in_refreshes_and_calls(portal, people, shop
     [page] = pages
     assert "Allow Helper <b>? It asks to use the route shop" in page
     assert "authorization" not in shop.called()[0].http.headers
-    assert second.access_token not in (stored := portal.everything_stored())
+    stored = portal.everything_stored()
+    assert second.access_token not in stored
     assert second.refresh_token not in stored
     assert (
         person.get("/api/calls").json()["results"][0]["callerName"]
@@ -202,7 +203,8 @@ def test_a_wrong_redirect_uri_or_verifier_is_refused(portal, raw):
             URL(back or consent(raw.person, raw.url(**changes))[1]).query["error"]
             == "invalid_request"
         )
-    assert "access_token" in raw.exchange(code=(code := raw.code()))
+    code = raw.code()
+    assert "access_token" in raw.exchange(code=code)
     assert raw.exchange(code=code)["error"] == "invalid_grant"
     denied = URL(consent(raw.person, raw.url(), allow="")[1]).query
     assert (denied["error"], denied["state"]) == ("access_denied", "the state")
@@ -214,7 +216,8 @@ def test_an_expired_token_is_refused_and_a_refresh_token_works_once(portal, peop
     portal.sql(f"UPDATE oauth2_provider_accesstoken SET expires = '{yesterday:%Y-%m-%d %H:%M:%S}'")
     people.team("any-change")
     assert raw.status(first) == 401
-    assert raw.status(second := raw.refresh(first)) == 200
+    second = raw.refresh(first)
+    assert raw.status(second) == 200
     assert raw.refresh(first)["error"] == "invalid_grant"
     assert raw.status(second) == 401
     assert "used twice" in people.admin.get("/audit", params={"q": raw.person.name}).text
@@ -228,7 +231,9 @@ def test_revoking_ends_a_stream_that_a_refresh_leaves_open(portal, people, raw, 
         portal.ok("PATCH", "routes/shop", {"bundles": ["up"]})
         assert next(stream)["method"] == "notifications/tools/list_changed"
         if by == "its user":
-            raw.person.post(found(r'action="(/account/clients/.*?)"', raw.person.get("/account")))
+            raw.person.post(
+                find_in_page(r'action="(/account/clients/.*?)"', raw.person.get("/account"))
+            )
         elif by == "the client":
             raw.post("revoke", token=tokens["refresh_token"])
         else:

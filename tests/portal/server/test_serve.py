@@ -1,3 +1,5 @@
+"""Starting, stopping and restarting `toolwharf serve`."""
+
 import json
 import re
 import signal
@@ -12,7 +14,7 @@ from tests.support.waiting import eventually
 
 
 def sign_in_link(portal):
-    found = re.search(r"\S+/login/\S+", portal.greeting)
+    found = re.search(r"\S+/login/\S+", portal.start_output)
     return found and found[0]
 
 
@@ -49,7 +51,8 @@ def test_a_sync_that_a_crash_cut_short_runs_again(new_portal, manifest):
     "signum", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.once)]
 )
 def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path, signum):
-    (pids := tmp_path / "pids").mkdir()
+    pids = tmp_path / "pids"
+    pids.mkdir()
     env = {"PID_FOLDER": str(pids)}
     portal = new_portal().start()
     portal.add_bundle("rough", command=rough_stdio.command("stubborn-child"), env=env)
@@ -95,81 +98,6 @@ def test_the_link_works_once_and_is_renewed_until_there_is_a_password(new_portal
 
 
 @pytest.mark.once
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["serve", "--port", "PORT"], "is already in use"),
-        (["serve", "--host", "0.0.0.0"], "Set PORTAL_PUBLIC_URL"),
-        (["worker"], "needs DATABASE_URL"),
-        (["login-link", "nobody"], "no active user named 'nobody'"),
-    ],
-)
-def test_a_command_that_cannot_run_says_why_in_one_line(portal, arguments, cause):
-    result = portal.run(*(word.replace("PORT", str(portal.port)) for word in arguments))
-    [line] = result.stderr.splitlines()
-    assert (result.returncode, result.stdout, cause in line) == (1, "", True)
-
-
-@pytest.mark.once
-def test_a_bad_scope_makes_no_key(portal):
-    result = portal.run("key", "create", "typo", "--scope", "routes")
-    assert (result.returncode, result.stdout, "--scope" in result.stderr) == (2, "", True)
-    assert "typo" not in portal.api("GET", "keys").text
-
-
-@pytest.mark.once
-def test_a_database_that_is_not_there_is_named(new_portal):
-    absent = f"127.0.0.1:{reserved_port()}"
-    portal = new_portal(
-        DATABASE_URL=f"postgresql://{absent}/x",
-        REDIS_URL=f"redis://{absent}",
-        PORTAL_SECRET_KEY="a secret key for this test alone",
-    )
-    [line] = portal.run("serve", "--port", "0").stderr.splitlines()
-    assert line.startswith("Error: DATABASE_URL: ")
-
-
-@pytest.mark.once
-def test_secrets_open_only_with_their_key_or_an_old_one(new_portal):
-    assert new_portal(PORTAL_SECRET_KEY="a" * 40).run("login-link").returncode == 0
-    assert (
-        "PORTAL_OLD_SECRET_KEYS" in new_portal(PORTAL_SECRET_KEY="b" * 40).run("login-link").stderr
-    )
-    rotated = new_portal(
-        PORTAL_SECRET_KEY="b" * 40, PORTAL_OLD_SECRET_KEYS=f"{'c' * 40},{'a' * 40}"
-    )
-    assert rotated.run("login-link").returncode == 0
-
-
-def test_the_environment_sets_up_a_bundle_and_its_route_once(new_portal, manifest, web):
-    manifest.document["bundleId"] = "external-tools"
-    portal = new_portal(
-        TOOL_MANIFEST_URL=manifest.url,
-        TOOL_SERVER_API_KEY="the-api-key",
-        TOOL_SERVICE_DOMAIN=web.origin,
-        PORTAL_ROUTE_KEY="outside",
-        MCP_ENDPOINT_URL="http://edge.example/mcp",
-        PORTAL_REGISTRY_REVISION="41",
-    ).start()
-    document = portal.ok("GET", "registry/outside")
-    assert (document["revision"], document["endpointUrl"]) == (41, "http://edge.example/mcp")
-    assert document["bundles"][0]["tools"][0]["endpoint"] == f"{web.origin}/echo"
-    assert manifest.requests[0].headers["X-Tool-Server-API-Key"] == "the-api-key"
-    portal.ok("DELETE", "routes/outside")
-    portal.stop()
-    assert portal.start(worker=False).ok("GET", "routes") == []
-
-
-@pytest.mark.once
-def test_a_bad_set_up_names_its_variable_and_creates_nothing(new_portal, manifest):
-    portal = new_portal(TOOL_MANIFEST_URL=manifest.url, PORTAL_ROUTE_KEY="9")
-    assert portal.run("serve", "--port", "0").stderr.startswith(
-        "Error: PORTAL_ROUTE_KEY: Start with"
-    )
-    assert portal.sql("SELECT * FROM registry_bundle") == []
-
-
-@pytest.mark.once
 def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp_path):
     portal = new_portal().start()
     portal.add_bundle("unlisted", command=rough_stdio.command("noisy"))
@@ -191,7 +119,7 @@ def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp
         "POST", "bundles", {"bundleId": "x", "command": rough_stdio.command("exit")}
     )
     assert "PORTAL_STDIO_COMMANDS" in refused.json()["errors"]["command"][0]
-    assert "PORTAL_STDIO_COMMANDS" in portal.agent().complaint("unlisted__pids")
+    assert "PORTAL_STDIO_COMMANDS" in portal.agent().error_text("unlisted__pids")
     portal.add_bundle("listed", command=rough_stdio.command())
 
     with portal.signed_in() as browser:

@@ -1,3 +1,5 @@
+"""What each role may do, and what belongs to a team."""
+
 import json
 import re
 import threading

@@ -1,3 +1,5 @@
+"""The admin's forms and lists, with Django in this process."""
+
 import re
 
 import pytest

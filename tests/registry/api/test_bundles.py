@@ -1,3 +1,5 @@
+"""The API for bundles."""
+
 import json
 
 import pytest

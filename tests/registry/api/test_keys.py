@@ -1,3 +1,5 @@
+"""The API for keys, and what a key opens."""
+
 import pytest
 
 from tests.support.waiting import eventually

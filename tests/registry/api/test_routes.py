@@ -1,3 +1,5 @@
+"""The API for routes, and their registry documents."""
+
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest

@@ -1,3 +1,5 @@
+"""The names under which tools are exposed."""
+
 import hashlib
 
 import pytest

@@ -1,8 +1,10 @@
+"""Holding, reviewing, publishing and rolling back a change."""
+
 import pytest
 
 from tests.servers.scripted import text, tool
 from tests.support.bench import text_in
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, read_until
 
 STRING = {"type": "string"}
 
@@ -28,15 +30,15 @@ def snapshots(portal):
 def review_page(portal):
     """Once no suite is running."""
     with portal.signed_in() as browser:
-        return text_in(
-            eventually(
-                lambda: "load delay" not in (page := browser.get("/review/shop").text) and page
-            )
+        page = read_until(
+            lambda: browser.get("/review/shop").text, lambda page: "load delay" not in page
         )
+    return text_in(page)
 
 
 def test_a_change_that_fails_its_suite_is_held_then_published_then_rolled_back(portal, upstream):
-    upstream.offer(old := price())
+    old = price()
+    upstream.offer(old)
     portal.add_bundle("shop", publish="tested", **upstream.bundle)
     portal.add_route("till", {"bundleId": "shop"})
     portal.add_route("other", {"bundleId": "shop", "allow": ["nothing"]})

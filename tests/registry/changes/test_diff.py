@@ -1,3 +1,5 @@
+"""Comparing snapshots, and telling which changes are breaking."""
+
 import pytest
 
 from registry.changes.diff import compare

@@ -1,3 +1,5 @@
+"""Webhooks and their deliveries."""
+
 import pytest
 
 from registry.models.webhooks import EVENTS
@@ -21,7 +23,7 @@ def add_hook(portal, web):
         portal.sql(f"DELETE FROM registry_{table}")
 
 
-def told(web, event, about):
+def wait_for_event(web, event, about):
     def find():
         bodies = (each.json for each in web.received(PATH))
         return [body for body in bodies if body["event"] == event and about in body["text"]]
@@ -67,6 +69,6 @@ def test_an_outage_a_failed_suite_and_an_expiring_key_are_told(portal, web, mani
     portal.sql("UPDATE testbench_suite SET next_run_at = '2020-01-01'")
     portal.new_key("route:*", name="brief", expiresInDays=6)
     for event in ("sync.failed", "bundle.down", "bundle.recovered"):
-        assert told(web, event, "shop")["bundleId"] == "shop"
-    assert "/bench/suites?suite=" in told(web, "suite.failed", "Nightly")["url"]
-    assert "/admin/registry/appkey/" in told(web, "key.expiring", "'brief'")["url"]
+        assert wait_for_event(web, event, "shop")["bundleId"] == "shop"
+    assert "/bench/suites?suite=" in wait_for_event(web, "suite.failed", "Nightly")["url"]
+    assert "/admin/registry/appkey/" in wait_for_event(web, "key.expiring", "'brief'")["url"]

@@ -1,3 +1,5 @@
+"""Reading users' JSON and YAML files."""
+
 import pytest
 
 from registry.lib.documents import InvalidDocument, read_document

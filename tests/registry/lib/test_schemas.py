@@ -1,3 +1,5 @@
+"""Checking values against JSON schemas."""
+
 import pytest
 
 from registry.lib.schemas import SchemaCheck

@@ -1,3 +1,5 @@
+"""Outbound requests, their framing, and the policy for commands."""
+
 import socket
 import ssl
 

@@ -1,3 +1,5 @@
+"""Embedding tools with an API or a local model."""
+
 import threading
 from zlib import crc32
 
@@ -6,9 +8,9 @@ import pytest
 from registry.search.choice import DEFAULT_MODEL, from_folder
 from registry.search.embedders import EmbeddingFailure
 from registry.search.model import Model, hub_files
-from tests.registry.search.conftest import names
 from tests.servers.scripted import tool
 from tests.servers.web import Reply
+from tests.support.search import names
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 

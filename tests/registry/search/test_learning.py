@@ -1,8 +1,10 @@
+"""Learning from the calls that follow a search."""
+
 import pytest
 
 from registry.search import learning
-from tests.registry.search.conftest import names
 from tests.servers.scripted import text, tool
+from tests.support.search import names
 from tests.support.waiting import eventually
 
 QUERY = "pay the quarterly taxes"
@@ -21,23 +23,25 @@ def stored(portal, table="registry_learnedquery"):
     return [row["query"] for row in portal.sql(f"SELECT * FROM {table} ORDER BY created_at")]
 
 
-def test_a_search_and_a_call_teach_their_route_until_an_admin_deletes_it(smart, era):
+def test_a_search_and_a_call_teach_their_route_until_an_admin_deletes_it(search_portal, era):
     def best(query, path="/mcp/r"):
-        result = smart.agent(path, key=smart.new_key("route:*")).call("search_tools", query=query)
+        result = search_portal.agent(path, key=search_portal.new_key("route:*")).call(
+            "search_tools", query=query
+        )
         assert "quarterly" not in str(result)
         return result["structuredContent"]["tools"][0]["name"]
 
-    smart.add_route("other", "office")
+    search_portal.add_route("other", "office")
     assert best(QUERY) != "office__zq"
-    use(smart.agent("/mcp/r", era), QUERY)
+    use(search_portal.agent("/mcp/r", era), QUERY)
     assert best(QUERY) == best("pay our taxes for the quarter") == "office__zq"
     assert "office__zq" not in (best(QUERY, "/mcp/other"), best(QUERY, "/mcp"))
     assert best("what is the weather") == "office__get_forecast"
 
-    with smart.signed_in() as browser:
+    with search_portal.signed_in() as browser:
         assert QUERY in browser.get("/admin/registry/learnedquery/").text
-    [row] = smart.sql("SELECT id FROM registry_learnedquery")
-    smart.submit(f"/admin/registry/learnedquery/{row['id']}/delete/", {"post": "yes"})
+    [row] = search_portal.sql("SELECT id FROM registry_learnedquery")
+    search_portal.submit(f"/admin/registry/learnedquery/{row['id']}/delete/", {"post": "yes"})
     assert best(QUERY) != "office__zq"
 
 
@@ -99,16 +103,16 @@ def test_history_is_capped_for_each_caller_and_each_tool(portal, agent):
     assert len(stored(portal)) == learning.MAX_PER_TOOL
 
 
-def test_history_for_one_tool_does_not_bury_its_near_twin(smart, new_upstream):
+def test_history_for_one_tool_does_not_bury_its_near_twin(search_portal, new_upstream):
     twins = new_upstream()
     described = {name: f"Add a comment to a ticket in {name}." for name in ("Jira", "Asana")}
     twins.offer(*(tool(f"{name}_comment", description=about) for name, about in described.items()))
-    smart.add_bundle("twins", **twins.bundle)
-    smart.add_route("t", "twins")
-    smart.wait_until_embedded()
-    agent = smart.agent("/mcp/t")
+    search_portal.add_bundle("twins", **twins.bundle)
+    search_portal.add_route("t", "twins")
+    search_portal.wait_until_embedded()
+    agent = search_portal.agent("/mcp/t")
     use(agent, "leave a note on that Jira ticket", "Jira_comment")
     agent.call("search_tools", query="the lesson is stored before this is answered")
-    found = smart.search("leave a note on that Asana ticket", routeKey="t")
+    found = search_portal.search("leave a note on that Asana ticket", routeKey="t")
     assert names(found) == ["Asana_comment", "Jira_comment"]
     assert found["results"][1]["breakdown"]["learned"] > 0

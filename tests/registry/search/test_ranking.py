@@ -1,15 +1,18 @@
+"""How a search ranks tools."""
+
 import numpy as np
 import pytest
 
 from registry.search import scoring
 from registry.search.embedders import LocalEmbedder
 from registry.search.words import terms
-from tests.registry.search.conftest import TOOLS, names
+from tests.servers.office import TOOLS
+from tests.support.search import names
 from tests.support.waiting import eventually
 
 
-def test_it_finds_by_meaning_and_shows_why(smart):
-    found = smart.search("will I need an umbrella in Paris", limit=3)
+def test_it_finds_by_meaning_and_shows_why(search_portal):
+    found = search_portal.search("will I need an umbrella in Paris", limit=3)
     best = found["results"][0]
     assert (best["toolName"], best["serverId"], len(found["results"])) == (
         "office__get_forecast",
@@ -24,17 +27,22 @@ def test_it_finds_by_meaning_and_shows_why(smart):
         True,
     )
     bands = [
-        smart.search(query)["results"][0]["match"] for query in ("weather forecast", "tuba lessons")
+        search_portal.search(query)["results"][0]["match"]
+        for query in ("weather forecast", "tuba lessons")
     ]
     assert bands == ["high", "low"]
-    assert names(smart.search("날씨 🌧 \ud800 \x00 weather " * 5000))[0] == "get_forecast"
+    assert names(search_portal.search("날씨 🌧 \ud800 \x00 weather " * 5000))[0] == "get_forecast"
     for name in TOOLS:
-        assert names(smart.search(name))[0] == names(smart.search(f"OFFICE__{name}"))[0] == name
+        assert (
+            names(search_portal.search(name))[0]
+            == names(search_portal.search(f"OFFICE__{name}"))[0]
+            == name
+        )
 
 
-def test_classic_scores_by_its_formula(smart, model_files):
+def test_classic_scores_by_its_formula(search_portal, model_files):
     def parts(query, **fields):
-        best = smart.search(query, **fields)["results"][0]
+        best = search_portal.search(query, **fields)["results"][0]
         return best["breakdown"] | {"match": best["match"]}
 
     def cosine(query, name):
@@ -57,44 +65,50 @@ def test_classic_scores_by_its_formula(smart, model_files):
         >= {"phrase": 1.5, "words": 1.0, "multiWord": 1.0}.items()
     )
     assert parts("docker umbrella tuba", scoring="classic")["match"] == "low"
-    smart.ok("PATCH", "routes/r", {"scoring": "classic"})
+    search_portal.ok("PATCH", "routes/r", {"scoring": "classic"})
     assert "keywords" in parts("invoice", routeKey="r")
 
 
-def test_examples_and_tags_count_from_meta_and_from_an_admin(smart, office):
+def test_examples_and_tags_count_from_meta_and_from_an_admin(search_portal, office):
     assert "zq" not in [
-        names(smart.search(query))[0] for query in ("book a flight", "payroll", "서울의 기온")
+        names(search_portal.search(query))[0]
+        for query in ("book a flight", "payroll", "서울의 기온")
     ]
     office.lists["tools"][-1]["_meta"] = {"exampleQueries": ["reserve a plane ticket"]}
-    [row] = smart.sql("SELECT id FROM registry_tool WHERE name = 'zq'")
+    [row] = search_portal.sql("SELECT id FROM registry_tool WHERE name = 'zq'")
     form = {"example_queries": "서울 기온, 알려줘", "tags": "payroll, salary"}
-    assert "changed successfully" in smart.submit(f"/admin/registry/tool/{row['id']}/change/", form)
-    smart.sync("office")
-    smart.wait_until_embedded()
+    assert "changed successfully" in search_portal.submit(
+        f"/admin/registry/tool/{row['id']}/change/", form
+    )
+    search_portal.sync("office")
+    search_portal.wait_until_embedded()
     assert [
-        names(smart.search(query))[0] for query in ("book a flight", "payroll", "서울의 기온")
+        names(search_portal.search(query))[0]
+        for query in ("book a flight", "payroll", "서울의 기온")
     ] == ["zq"] * 3
-    with smart.signed_in() as browser:
+    with search_portal.signed_in() as browser:
         assert "6 of 6 tools embedded" in browser.get("/admin/registry/bundle/").text
 
 
-def test_a_caller_with_one_tool_in_a_hundred_gets_its_limit_filled(smart, new_upstream):
+def test_a_caller_with_one_tool_in_a_hundred_gets_its_limit_filled(search_portal, new_upstream):
     crowd = new_upstream()
     crowd.offer(*(f"weather_{number}" for number in range(600)))
-    smart.add_bundle("crowd", **crowd.bundle)
-    smart.wait_until_embedded()
-    key = smart.new_key("bundle:office")
-    assert set(names(smart.search("weather", key=key, limit=6))) == TOOLS.keys()
-    assert len(smart.search("rain", limit=80)["results"]) == 80
-    if smart.is_production:
+    search_portal.add_bundle("crowd", **crowd.bundle)
+    search_portal.wait_until_embedded()
+    key = search_portal.new_key("bundle:office")
+    assert set(names(search_portal.search("weather", key=key, limit=6))) == TOOLS.keys()
+    assert len(search_portal.search("rain", limit=80)["results"]) == 80
+    if search_portal.is_production:
         used = "SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname LIKE '%hnsw%'"
-        eventually(lambda: smart.search("rain") and smart.sql(used)[0]["idx_scan"])
+        eventually(lambda: search_portal.search("rain") and search_portal.sql(used)[0]["idx_scan"])
 
 
-def test_an_override_is_found_by_its_own_words(smart):
+def test_an_override_is_found_by_its_own_words(search_portal):
     overrides = {"zq": {"name": "defragment", "description": "Tidy the disk."}}
-    smart.ok("PATCH", "routes/r", {"bundles": [{"bundleId": "office", "overrides": overrides}]})
-    best = smart.search("defragment", routeKey="r")["results"][0]
+    search_portal.ok(
+        "PATCH", "routes/r", {"bundles": [{"bundleId": "office", "overrides": overrides}]}
+    )
+    best = search_portal.search("defragment", routeKey="r")["results"][0]
     assert (best["toolName"], best["description"]) == ("defragment", "Tidy the disk.")
 
 

@@ -1,3 +1,5 @@
+"""Redacting secrets in replies, records and logs."""
+
 import json
 import random
 from urllib.parse import quote

@@ -1,3 +1,5 @@
+"""Bundles whose tools, prompts and resources are typed or uploaded."""
+
 import json
 import re
 from html import unescape

@@ -1,3 +1,5 @@
+"""Syncing a bundle from a manifest."""
+
 import json
 import threading
 
@@ -112,8 +114,9 @@ def test_what_comes_in_its_place_is_named(portal, manifest, reply, status, cause
 
 
 def test_a_server_that_is_down_or_silent_shows_as_down(portal, manifest):
-    portal.add_bundle("shop", url=manifest.url, timeoutSeconds=1)
+    portal.add_bundle("shop", url=manifest.url)
     manifest.routes["/manifest"] = manifest.hang
+    portal.ok("PATCH", "bundles/shop", {"timeoutSeconds": 1})
     assert "no answer within 1 s" in messages(portal.sync("shop").json())
     manifest.stop()
     assert "Connection refused" in messages(portal.sync("shop").json())

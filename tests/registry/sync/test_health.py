@@ -1,3 +1,5 @@
+"""Health checks."""
+
 import pytest
 from django.utils import timezone
 

@@ -1,3 +1,5 @@
+"""Sync jobs: their leases, their schedule and their pruning."""
+
 from datetime import timedelta
 
 import pytest

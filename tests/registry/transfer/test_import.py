@@ -1,3 +1,5 @@
+"""Importing and exporting bundles and routes."""
+
 import json
 import re
 
@@ -5,7 +7,7 @@ import pytest
 
 from registry.transfer import files
 from registry.transfer.formats import entries_of
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, read_until
 
 URL = "http://127.0.0.1:9/mcp"
 SERVERS = {"docs": {"url": URL, "headers": {"X-Note": "a, } // é"}}}
@@ -105,7 +107,8 @@ def test_the_page_previews_and_asks_for_placeholders(portal, upstream):
 
 def test_an_export_is_read_back_with_the_same_exposed_names(portal, new_upstream, tmp_path):
     for bundle_id in ("zebra", "ant"):
-        (server := new_upstream()).offer("echo", "a b")
+        server = new_upstream()
+        server.offer("echo", "a b")
         portal.add_bundle(bundle_id, toolNamePrefix="x_", apiKey=SECRET, **server.bundle)
     portal.add_route("till", {"bundleId": "ant", "deny": ["a b"]})
 
@@ -118,20 +121,22 @@ def test_an_export_is_read_back_with_the_same_exposed_names(portal, new_upstream
 
     before, exported = exposed(), portal.run("export").stdout
     assert (SECRET in exported, "${env:ANT_API_KEY}" in exported) == (False, True)
-    (path := tmp_path / "portal.yaml").write_text(exported)
+    path = tmp_path / "portal.yaml"
+    path.write_text(exported)
     assert send(portal, exported).json()["skipped"] == ["ant", "zebra"]
 
     portal.empty()
     imported = portal.run("import", str(path), ANT_API_KEY="key-of-ant", ZEBRA_API_KEY="z" * 9)
     assert imported.returncode == 0, imported.stdout + imported.stderr
-    assert eventually(lambda: len(found := exposed()) == 4 and found) == before
+    assert read_until(exposed, lambda rows: len(rows) == 4) == before
     assert "key-of-ant" in str(server.requests[-1].headers)
     assert portal.run("export").stdout == exported
 
 
 @pytest.mark.once
 def test_the_stdio_policy_applies(new_portal, tmp_path):
-    (path := tmp_path / "mcp.json").write_text('{"mcpServers": {"a": {"command": "true"}}}')
+    path = tmp_path / "mcp.json"
+    path.write_text('{"mcpServers": {"a": {"command": "true"}}}')
     imported = new_portal(PORTAL_STDIO="off").run("import", str(path))
     assert (imported.returncode, "stdio" in imported.stdout.lower()) == (1, True)
 

@@ -1,3 +1,5 @@
+"""The API for test calls and their history."""
+
 import json
 
 import pytest
@@ -58,7 +60,8 @@ def test_it_reads_resources_and_gets_prompts(portal, shop):
 
 
 def test_the_server_decides_between_two_tools_of_one_name(portal, shop, new_upstream):
-    portal.add_bundle("other", **(other := new_upstream()).bundle)
+    other = new_upstream()
+    portal.add_bundle("other", **other.bundle)
     assert "ambiguous" in call(portal, name="echo").json()["detail"]
     assert call(portal, serverId="other", name="echo").status_code == 200
     assert call(portal, serverId="other", name="shop__echo").status_code == 404

@@ -120,7 +120,8 @@ def test_the_revisions_are_the_sdks():
     ],
 )
 async def test_a_sound_server_passes_and_its_revisions_are_found(web, over_http, faults, revisions):
-    web.routes["/mcp"] = (server := faulty.Faulty(*faults)).serve_http
+    server = faulty.Faulty(*faults)
+    web.routes["/mcp"] = server.serve_http
     for target in (ServerSpec(command=faulty.command(*faults)), over_http(f"{web.origin}/mcp")):
         results = await results_of(target, is_strict=True)
         assert [result for result in results if result.status not in ("pass", "skip")] == []
@@ -172,7 +173,8 @@ async def test_output_that_is_never_json_is_named_as_that():
 
 
 async def test_without_a_named_tool_none_is_called(web, over_http):
-    web.routes["/mcp"] = (server := faulty.Faulty()).serve_http
+    server = faulty.Faulty()
+    web.routes["/mcp"] = server.serve_http
     results = await results_of(over_http(f"{web.origin}/mcp"), tool="")
     [step] = [result for result in results if result.name.startswith("Tool call")]
     assert (step.status, step.detail, server.calls) == ("skip", "No tool was named to call.", [])

@@ -1,3 +1,5 @@
+"""The console, which sends raw messages."""
+
 import pytest
 from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
@@ -41,7 +43,8 @@ def test_it_adds_the_headers_that_a_modern_call_needs(bench, route):
 
 
 def test_exactly_what_was_typed_gets_the_gateways_own_complaint(bench):
-    assert "line 1, column 2" in (refused := bench.console("{nonsense"))
+    refused = bench.console("{nonsense")
+    assert "line 1, column 2" in refused
     assert "HTTP" not in refused
     shown = bench.console("{nonsense {{x}}", {"exact": "on"})
     assert all(part in shown for part in ("HTTP 400", "-32700", "{nonsense {{x}}"))

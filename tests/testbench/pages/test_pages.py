@@ -1,3 +1,5 @@
+"""The bench's pages, without a browser."""
+
 import json
 import os
 import re

@@ -1,3 +1,5 @@
+"""The Playground's agent, through the chat API."""
+
 import json
 import sys
 import threading
@@ -46,9 +48,12 @@ def test_a_model_calls_tools_with_the_callers_rights_and_then_answers(portal, sh
     called = {"name": "get.weather", "exposedName": "shop__get_weather", "arguments": arguments}
     assert answer["toolCalls"][0] == called | {"result": text(json.dumps(arguments))}
     assert models.offered() == ["shop__get_weather"]
-    assert models.told()[1].startswith("Error: Unknown tool: shop__secret.")
+    assert models.tool_results()[1].startswith("Error: Unknown tool: shop__secret.")
     assert [call["caller_name"] for call in portal.calls("shop")] == ["agent"]
-    assert (models.asked[0]["temperature"], models.asked[0]["parallel_tool_calls"]) == (0.6, True)
+    assert (
+        models.chat_requests[0]["temperature"],
+        models.chat_requests[0]["parallel_tool_calls"],
+    ) == (0.6, True)
     assert KEY not in portal.everything_stored()
 
 
@@ -81,7 +86,7 @@ def test_the_calls_of_one_reply_run_at_the_same_time(portal, shop, models):
     shop.on_call(lambda call: text(both.wait() in (0, 1)))
     models.script([("shop__secret", {}), ("shop__secret", {})], "Done.")
     ask(portal)
-    assert models.told() == ["True", "True"]
+    assert models.tool_results() == ["True", "True"]
 
 
 @pytest.mark.once
@@ -104,8 +109,10 @@ def test_a_models_mistakes_and_a_tools_time_out_go_back_to_it(portal, shop, mode
         "timed out",
         "of 50,000 characters.]",
     )
-    assert [mark in told for mark, told in zip(marks, models.told(), strict=True)] == [True] * 5
-    assert len(models.told()[-1]) < 21_000
+    assert [mark in told for mark, told in zip(marks, models.tool_results(), strict=True)] == [
+        True
+    ] * 5
+    assert len(models.tool_results()[-1]) < 21_000
 
 
 @pytest.mark.once
@@ -113,7 +120,7 @@ def test_the_loop_stops_after_twenty_rounds(portal, shop, models):
     models.register(portal)
     models.script(*[[("shop__secret", {})]] * 21)
     assert "20 rounds" in ask(portal).json()["reply"]
-    assert (len(shop.called()), len(models.asked[-1]["messages"])) == (20, 19)
+    assert (len(shop.called()), len(models.chat_requests[-1]["messages"])) == (20, 19)
 
 
 @pytest.mark.once
@@ -200,7 +207,7 @@ def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, m
     with listening([sys.executable, sdk_server.__file__, str(port)], port):
         models.script([("add", {"a": 40, "b": 2}), ("add", {"a": 1, "b": 1})], "Done.", "Part.")
         assert ask(portal, routeKey="r", approve=["add"]).json()["reply"] == "Done."
-        assert (models.told(), shop.called()) == (["42", "2"], [])
+        assert (models.tool_results(), shop.called()) == (["42", "2"], [])
         assert [call["exposed_name"] for call in portal.calls("shop", 2)] == ["shop__add"] * 2
         ask(portal, portal.new_key("tool:shop/secret"), routeKey="r")
         assert models.offered() == ["shop__secret"]

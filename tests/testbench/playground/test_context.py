@@ -1,3 +1,5 @@
+"""What the Playground sends to a model, and how it shows the reply."""
+
 import json
 
 import pytest

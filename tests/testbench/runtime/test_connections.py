@@ -1,3 +1,5 @@
+"""The bench's connections to servers that are not registered."""
+
 import json
 import os
 import re
@@ -79,7 +81,8 @@ def test_the_address_guard_and_the_stdio_policy_apply(new_portal, upstream):
 
 def test_cancel_disconnect_and_close_each_end_the_process(bench, tmp_path):
     for habit, ending in [("silent", "disconnect"), ("", "disconnect"), ("", "close")]:
-        (folder := tmp_path / f"{habit}{ending}").mkdir()
+        folder = tmp_path / f"{habit}{ending}"
+        folder.mkdir()
         tab = bench.new_tab()
         form = {"transport": "stdio", "era": "legacy", "command": rough("stubborn-child", habit)}
         bench.post("tabs/connect", form | {"env-name": "PID_FOLDER", "env-value": folder}, tab=tab)

@@ -1,3 +1,5 @@
+"""Suites that the portal stores and runs."""
+
 import json
 import signal
 import subprocess
@@ -8,9 +10,8 @@ import pytest
 
 from tests.servers import faulty
 from tests.servers.scripted import text
-from tests.support.bench import text_in
 from tests.support.commands import TOOLWHARF, run_toolwharf
-from tests.support.waiting import WAIT_SECONDS, eventually
+from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 ECHO = {"request": {"method": "tools/call", "params": {"name": "echo"}}}
 SAYS_ECHO = ECHO | {"assert": [{"path": "$.content[0].text", "equals": "echo"}]}
@@ -33,11 +34,9 @@ def start(portal, suite_id, query="", key="admin"):
 
 
 def ended(portal, run_id):
-    return eventually(
-        lambda: (
-            (run := portal.ok("GET", f"/api/runs/{run_id}"))["status"] in ("passed", "failed")
-            and run
-        )
+    return read_until(
+        lambda: portal.ok("GET", f"/api/runs/{run_id}"),
+        lambda run: run["status"] in ("passed", "failed"),
     )
 
 
@@ -195,18 +194,3 @@ def test_agents_calls_saved_as_tests_pass_against_the_bare_server(portal, bench,
     )
     assert output == "PASS  c\nPASS  c_2\nTotal: 2/2 tests passed\n"
     assert shop.called()[-1].arguments == {"text": "{{plain}}"}
-
-
-@pytest.mark.once
-def test_the_checks_page_grades_any_bundle_or_connection(portal, bench, shop):
-    tab, _ = bench.connect(url=shop.url)
-    for place in ({"server": "shop"}, {"tab": tab}):
-        shown = text_in(bench.ended(bench.post("checks/start", {"tool": "echo"}, **place)))
-        assert all(part in shown for part in ("echo gave 1 block", "[MUST http-origin]", "Total: "))
-    assert len(shop.called()) == 2
-    portal.add_bundle(
-        "own",
-        kind="custom",
-        prompts=[{"name": "p", "messages": [{"role": "user", "content": "Hi"}]}],
-    )
-    assert text_in(bench.ended(bench.post("checks/start", server="own"))).startswith("Passed")

@@ -1,3 +1,5 @@
+"""Reading suites, and judging their expectations."""
+
 import json
 
 import pytest

@@ -1,3 +1,5 @@
+"""Syncing a bundle from an MCP server."""
+
 import pytest
 
 from registry.catalog.names import is_legal
@@ -139,7 +141,8 @@ def test_noise_before_the_handshake_is_a_warning(portal):
     ],
 )
 def test_a_command_that_does_not_work_says_why(portal, command, cause):
-    assert cause in messages(portal.create_bundle("rough", command=command, timeoutSeconds=1))
+    seconds = 1 if "silent" in command else None
+    assert cause in messages(portal.create_bundle("rough", command=command, timeoutSeconds=seconds))
     assert portal.ok("GET", "bundles/rough")["health"] == "down"
 
 

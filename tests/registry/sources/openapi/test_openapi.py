@@ -1,3 +1,5 @@
+"""Bundles from OpenAPI documents."""
+
 import json
 
 import pytest
@@ -33,7 +35,7 @@ def test_the_portals_own_document_becomes_a_working_bundle(portal):
     agent.say("self__routes_create", routeKey="made", bundles=[{"bundleId": "self"}])
     assert json.loads(agent.say("self__routes_retrieve", routeKey="made"))["bundles"]
     assert "204" in agent.say("self__routes_destroy", routeKey="made")
-    assert "404" in agent.complaint("self__routes_retrieve", routeKey="made")
+    assert "404" in agent.error_text("self__routes_retrieve", routeKey="made")
 
 
 @pytest.mark.once
@@ -70,7 +72,7 @@ def test_a_path_value_stays_one_segment_and_the_unmappable_is_a_warning(portal, 
     assert size == {"type": ["integer", "null"]}
     agent.say("api__read", name="../a b?c#%2F", size=3)
     assert web.requests[-1].target.endswith("?size=3")
-    assert "cannot be '..'" in agent.complaint("api__read", name="..")
+    assert "cannot be '..'" in agent.error_text("api__read", name="..")
 
 
 @pytest.mark.once

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateway.endpoint.test_mid_call import CAPABLE, asking, progress, retry_of
+from tests.servers.mid_call import CAPABLE, asking, progress, retry_of
 from tests.servers.scripted import text, tool
 from tests.support.sdk import sdk_client
 
@@ -51,7 +51,7 @@ def test_a_search_can_keep_to_one_server(portal, agent, new_upstream):
         "tools"
     ]
     assert [each["name"] for each in found] == ["other__translate"]
-    assert "office__translate, other__translate" in agent.complaint(
+    assert "office__translate, other__translate" in agent.error_text(
         "execute_tool", name="translate"
     )
 
@@ -73,7 +73,7 @@ def test_mistakes_come_back_as_results_that_say_what_to_do(agent, office):
         ("execute_tool", {"name": "count", "arguments": [1]}, "must be an object"),
         ("execute_tool", {"name": "count", "n": 1}, "Put n inside arguments"),
     ]:
-        assert advice in agent.complaint(name, **arguments)
+        assert advice in agent.error_text(name, **arguments)
     assert office.called() == []
 
 
@@ -131,26 +131,3 @@ async def test_the_sdk_client_searches_and_executes(portal, office, era, path):
             "execute_tool", {"name": found.structured_content["tools"][0]["name"]}
         )
     assert result.content[0].text == "get_forecast"
-
-
-@pytest.mark.parametrize(
-    ("body", "field"),
-    [
-        ({}, "query"),
-        ({"query": " "}, "query"),
-        ({"query": "x", "limit": 0}, "limit"),
-        ({"query": "x", "scoring": "best"}, "scoring"),
-    ],
-)
-def test_the_test_api_names_a_bad_field(portal, body, field):
-    assert list(portal.api("POST", "/api/test/semantic-search", body).json()["errors"]) == [field]
-
-
-def test_a_hidden_route_cannot_be_searched(portal):
-    portal.add_route("r")
-    body = {"query": "x", "routeKey": "r"}
-    statuses = [
-        portal.api("POST", "/api/test/semantic-search", body, key=key).status_code
-        for key in (None, portal.new_key("metrics"), "admin")
-    ]
-    assert statuses == [401, 404, 200]

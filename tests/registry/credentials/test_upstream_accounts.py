@@ -22,7 +22,7 @@ def control(portal, protected):
     control(lifetime=3600)
 
 
-def way_back(person, url, name):
+def callback_url(person, url, name):
     """The portal's callback, once the person has signed in at the server under that name."""
     asking = person.get(url).url
     return person.get(asking.copy_add_param("name", name), follow_redirects=False).headers[
@@ -35,7 +35,7 @@ def start(person, bundle_id="safe"):
 
 
 def connect(person, name):
-    assert ">connected<" in person.get(way_back(person, start(person), name)).text
+    assert ">connected<" in person.get(callback_url(person, start(person), name)).text
 
 
 def add(portal, people, protected, auth):
@@ -51,19 +51,19 @@ def test_two_users_get_their_own_identity(portal, people, protected, control, er
     first, second = people.member("blue"), people.member("blue")
     agents = [portal.agent(era=era, key=person.new_key()) for person in (first, second)]
     for _ in range(6):
-        assert f"open {portal.url}/connect/safe to connect" in agents[0].complaint("safe__whoami")
+        assert f"open {portal.url}/connect/safe to connect" in agents[0].error_text("safe__whoami")
     connect(first, "one")
-    assert "/connect/safe" in agents[1].complaint("safe__whoami")
+    assert "/connect/safe" in agents[1].error_text("safe__whoami")
     connect(second, "two")
     assert [agent.say("safe__whoami") for agent in agents * 2] == ["one", "two"] * 2
     assert "two" in second.bench.send("safe__whoami", {})
-    assert "this caller is no user" in portal.agent().complaint("safe__whoami")
+    assert "this caller is no user" in portal.agent().error_text("safe__whoami")
     assert agents[0].say("safe__leak") == "[REDACTED]"
     assert "refresh-" not in portal.everything_stored()
 
     revoked = control().get("revocations", 0)
     first.post("/connect/safe", {"disconnect": ""})
-    assert "/connect/safe" in agents[0].complaint("safe__whoami")
+    assert "/connect/safe" in agents[0].error_text("safe__whoami")
     assert agents[1].say("safe__whoami") == "two"
     assert control()["revocations"] > revoked
 
@@ -80,7 +80,7 @@ def test_a_shared_token_is_refreshed_once_however_many_need_it(portal, people, p
         assert set(pool.map(agent.say, ["safe__whoami"] * 16)) == {"the admin"}
         assert sync.result().status_code == 200
     assert control(forget=["access", "refresh"])["refreshes"] == before + 1
-    assert "/connect/safe" in agent.complaint("safe__whoami")
+    assert "/connect/safe" in agent.error_text("safe__whoami")
 
 
 def test_a_token_is_refreshed_before_it_expires(portal, people, protected, control):
@@ -115,7 +115,7 @@ def test_client_credentials_need_nobody(portal, protected, control):
 def test_a_wrong_state_or_another_browser_connects_nothing(portal, people, protected):
     add(portal, people, protected, "per-user")
     person, other = people.member("blue"), people.member("blue")
-    back = way_back(person, start(person), "one")
+    back = callback_url(person, start(person), "one")
     for visitor, url in ((person, str(URL(back).update_query(state="wrong"))), (other, back)):
         refusal = visitor.get(url)
         assert (refusal.status_code, "Its state is not" in refusal.text) == (400, True)
@@ -136,16 +136,17 @@ def test_each_user_has_their_own_api_key_which_goes_nowhere_new(portal, people, 
     portal.add_bundle("safe", **own, **upstream.bundle)
     people.team("blue", bundles=["safe"])
     for key, name in keys.items():
-        agent = portal.agent(key=(person := people.member("blue")).new_key())
-        assert "it needs your account" in agent.complaint("safe__echo")
+        person = people.member("blue")
+        agent = portal.agent(key=person.new_key())
+        assert "it needs your account" in agent.error_text("safe__echo")
         person.post("/connect/safe", {"key": "mistyped"})
-        assert "no longer accepts your account" in agent.complaint("safe__echo")
+        assert "no longer accepts your account" in agent.error_text("safe__echo")
         person.post("/connect/safe", {"key": f" {key}\n"})
         assert agent.say("safe__echo") == f"{name} [REDACTED]"
         assert key not in portal.everything_stored()
     for url in (f"{upstream.origin}/other-tenant", upstream.url):
         portal.ok("PATCH", "bundles/safe", {"url": url})
-    assert "it needs your account" in agent.complaint("safe__echo")
+    assert "it needs your account" in agent.error_text("safe__echo")
 
 
 @pytest.mark.parametrize("auth", ["per-user", "shared", "client-credentials"])
@@ -161,7 +162,7 @@ def test_a_bench_connection_signs_in_too(portal, people, protected, auth):
         bench = person.bench
         tab = bench.new_tab()
         if url := bench.post("tabs/connect", settings, tab=tab).headers.get("HX-Redirect"):
-            assert 'hx-trigger="load, submit"' in person.get(way_back(person, url, name)).text
+            assert 'hx-trigger="load, submit"' in person.get(callback_url(person, url, name)).text
             bench.post("tabs/connect", settings, tab=tab)
         eventually(lambda: bench.states()[tab] != "connecting")
         assert bench.states()[tab] == "connected", text_in(bench.get("tools", tab=tab).text)
@@ -175,7 +176,8 @@ def test_a_bench_connection_signs_in_too(portal, people, protected, auth):
 def test_a_sync_stops_using_the_account_of_a_former_maintainer(portal, people, protected):
     people.team("blue")
     portal.create_bundle("safe", kind="mcp", url=f"{protected}/mcp", auth="per-user", team="blue")
-    connect(maintainer := people.member("blue", "maintainer"), "one")
+    maintainer = people.member("blue", "maintainer")
+    connect(maintainer, "one")
     assert portal.sync("safe").status_code == 200
     people.set_role("blue", maintainer, "tester")
     assert "an admin or a maintainer" in portal.sync("safe").json()["problems"][0]["message"]

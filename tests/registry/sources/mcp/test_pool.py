@@ -1,3 +1,5 @@
+"""The pool of connections to one MCP server."""
+
 import asyncio
 import json
 
@@ -39,7 +41,8 @@ async def until_gone(pid):
 
 async def test_an_idle_connection_closes_and_is_reopened(call, monkeypatch):
     monkeypatch.setattr(pool, "IDLE_SECONDS", 0.05)
-    await until_gone(first := await call("a"))
+    first = await call("a")
+    await until_gone(first)
     assert await call("a") != first
 
 
@@ -79,7 +82,8 @@ async def test_a_call_that_waits_for_its_user_gives_up_its_turn_meanwhile(monkey
 
 
 def test_roots_stay_within_the_folders_of_the_command(tmp_path):
-    (shared := tmp_path / "shared").mkdir()
+    shared = tmp_path / "shared"
+    shared.mkdir()
     (shared / "link").symlink_to(tmp_path)
     inside = {"uri": f"{shared.as_uri()}/sub"}
     tricks = ["/..", "/%2e%2e", "/link", "-sibling"]

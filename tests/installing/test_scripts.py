@@ -1,0 +1,32 @@
+"""scripts/run and scripts/stack."""
+
+import os
+import tempfile
+
+from tests.support.commands import ROOT
+from tests.support.databases import migrated_sqlite
+from tests.support.demo import assert_demo_works
+
+
+def test_the_run_script_of_each_mode_serves_the_demo(new_portal, tmp_path):
+    portal = new_portal()
+    script = "stack" if portal.is_production else "run"
+    portal.env = migrated_sqlite(tmp_path / "data")
+    portal.env.pop("PORTAL_SECRET_KEY", None)
+    # PostgreSQL runs as another user under root, and must be able to enter its folder.
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        (tmp_path / "data" / "stack-location").write_text(folder)
+        restore = []
+        key = portal.run("key", "create", "embedded").stdout.strip()
+        if script == "stack":
+            restore = ["--restore", tmp_path / "portal.gz"]
+            assert "secret-key" in portal.run("backup", restore[1]).stdout
+            (tmp_path / "data" / "portal.sqlite3").unlink()
+        portal.launch(ROOT / "scripts" / script, *restore, "--demo", "--port", "0")
+        assert_demo_works(portal)
+        assert portal.agent(key=key).tools()
+        assert (tmp_path / "data" / "portal.sqlite3").exists() == (script == "run")
+        assert ("stack.env" in portal.run("export").stderr) == (script == "stack")
+        assert portal.stop() == [0]
+    assert not (tmp_path / "data" / "stack.env").exists()

@@ -1,0 +1,21 @@
+"""The page that explains why a caller cannot see a tool."""
+
+from tests.support.bench import text_in
+
+
+def test_an_admin_learns_why_a_caller_cannot_see_a_tool(portal, upstream):
+    portal.add_bundle("shop", publish="review", **upstream.bundle)
+    portal.add_route("till", {"bundleId": "shop", "deny": ["echo"]})
+    key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["route:till"]})
+    upstream.offer("echo", "new")
+    portal.sync("shop")
+
+    def why(tool):
+        with portal.signed_in() as browser:
+            asked = {"caller": f"key:{key['id']}", "tool": tool}
+            return text_in(browser.get("/why", params=asked).text)
+
+    assert why("shop__echo").count("its deny list has 'echo'. cannot see it") == 2
+    assert "waits for review" in why("shop__new")
+    assert "No bundle has a tool of that name" in why("nothing\x00")
+    assert portal.api("GET", "/why", key=None).status_code == 302
