@@ -10,6 +10,8 @@ from tests.support.commands import ROOT
 from tests.support.demo import assert_demo_works
 from tests.support.requirements import skip_or_fail
 
+pytestmark = pytest.mark.slow
+
 
 def uv(*arguments):
     command = [sys.executable, "-m", "uv", "--quiet", *map(str, arguments)]

@@ -3,9 +3,13 @@
 import os
 import tempfile
 
+import pytest
+
 from tests.support.commands import ROOT
 from tests.support.databases import migrated_sqlite
 from tests.support.demo import assert_demo_works
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_run_script_of_each_mode_serves_the_demo(new_portal, tmp_path):

@@ -13,6 +13,8 @@ from scripts import services
 from tests.support.processes import listening, reserved_port
 from tests.support.requirements import skip_or_fail
 
+pytestmark = pytest.mark.slow
+
 SDK = f"mcp=={version('mcp')}"
 
 

@@ -9,7 +9,7 @@ from mcp_types import CreateMessageResult, ListRootsResult, PromptReference, Roo
 
 from tests.support.sdk import sdk_client
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 
 @pytest.fixture(scope="module")

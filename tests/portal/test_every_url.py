@@ -293,6 +293,7 @@ def test_a_url_without_a_rule_is_noticed():
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_each_url_is_open_to_those_whom_its_rule_names(portal, people, upstream):
     assert without_rule(RULES) == []
     world = World(people, upstream)

@@ -26,6 +26,11 @@ def daphne_portal(tmp_path_factory):
 
 
 @pytest.fixture
+def upstream(new_upstream):
+    return new_upstream("legacy")
+
+
+@pytest.fixture
 def portal(daphne_portal, upstream):
     daphne_portal.add_bundle("up", **upstream.bundle)
     yield daphne_portal
