@@ -11,8 +11,10 @@ from tests.support.requirements import skip_or_fail
 from tests.support.waiting import WAIT_SECONDS
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-# Without a real one, Chromium would emulate a GPU, at more cost than the pages themselves.
-NO_GPU = "--disable-gpu"
+# An emulated GPU, and each window's address bar, would cost more than the pages themselves.
+LIGHT = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
+# The first has no windows, and so opens a page in half the time.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 SLOW_NETWORK = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}
 
 expect.set_options(timeout=WAIT_SECONDS * 1000)
@@ -21,11 +23,11 @@ expect.set_options(timeout=WAIT_SECONDS * 1000)
 # Not for the whole session: while Playwright runs, this thread has an event loop.
 @pytest.fixture(scope="package")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
+    installed = [path for path in map(shutil.which, PROGRAMS) if path]
+    if not installed:
         skip_or_fail("There is no chromium on PATH.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[*OFFLINE, NO_GPU])
+        yield playwright.chromium.launch(executable_path=installed[0], args=OFFLINE + LIGHT)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
-"""What a forked command does differently from the real one: cheap hashes and shorter pauses."""
+"""What a forked command does differently from the real one, to save time."""
 
+import gc
 import sys
 from importlib.machinery import PathFinder
 
@@ -33,4 +34,6 @@ class PauseShortener:
 
 def apply():
     PBKDF2PasswordHasher.iterations = 1
+    # Starting and migrating make many objects, and collecting among them is much of their cost.
+    gc.set_threshold(50_000)
     sys.meta_path.insert(0, PauseShortener())
