@@ -103,8 +103,17 @@ def is_selected(item, option):
     if option.mode == "embedded":
         return True
     # The production mode repeats the tests in which it can matter, except in a quick run.
-    can_matter = MODE_FIXTURES & set(item.fixturenames) and not item.get_closest_marker("once")
-    return bool(can_matter) and not option.quick
+    return mode_can_matter(item) and not option.quick
+
+
+def mode_can_matter(item):
+    if item.get_closest_marker("once") or not MODE_FIXTURES & set(item.fixturenames):
+        return False
+    # A test of each era is repeated for the modern one. Replicas have their own tests of both.
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return (
+        parameters.get("era") != "legacy" and parameters.get("one_era_upstream") != "legacy-server"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -69,6 +69,7 @@ def test_the_form_shows_only_the_fields_of_its_kind(page):
     assert shown_fields(page) & varying == {"Transport", "Command", "Environment"}
 
 
+@pytest.mark.slow
 def test_syncs_show_their_status_live(page, portal, manifest):
     portal.add_bundle("shop", url=manifest.url)
     go_on = threading.Semaphore(0)
@@ -102,6 +103,7 @@ def test_syncs_show_their_status_live(page, portal, manifest):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_api_page_can_make_a_request(page):
     page.goto("/api/docs")
     click(page.locator("#operations-routes-routes_list"))
@@ -110,6 +112,8 @@ def test_the_api_page_can_make_a_request(page):
     expect(page.locator(".live-responses-table tbody .response-col_status")).to_have_text("200")
 
 
+@pytest.mark.once
+@pytest.mark.slow
 def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
     (tmp_path / "guide.md").write_text("\n# Guide")
     page.goto("/admin/registry/bundle/add/")

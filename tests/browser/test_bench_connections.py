@@ -32,6 +32,7 @@ def run(scope, name, button="Run", **arguments):
 
 
 @pytest.mark.parametrize("transport", ["streamable-http", "sse", "stdio"])
+@pytest.mark.slow
 def test_the_panels_work_on_each_transport(bench, everything, transport):
     page = bench
     page.goto("/bench/")
@@ -63,6 +64,7 @@ def test_the_panels_work_on_each_transport(bench, everything, transport):
     expect(rendered(page)).to_contain_text("42")
 
 
+@pytest.mark.slow
 def test_images_links_progress_and_questions(bench, portal, everything):
     page = bench
     portal.add_bundle("e", **everything["streamable-http"])
@@ -95,6 +97,7 @@ def test_images_links_progress_and_questions(bench, portal, everything):
     expect(rendered(page)).to_contain_text("Resource 1")
 
 
+@pytest.mark.slow
 def test_a_failure_is_shown_and_an_attempt_can_be_cancelled(bench):
     page = bench
     page.goto("/bench/")

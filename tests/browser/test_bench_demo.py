@@ -13,6 +13,8 @@ from tests.support.commands import ROOT
 from tests.support.demo import wait_for_the_demo
 from tests.support.portals import forked_portal
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

@@ -45,6 +45,7 @@ def form(page, portal, upstream):
     return Form(page, portal, upstream)
 
 
+@pytest.mark.slow
 def test_a_nullable_string_is_text_null_empty_or_left_out(form):
     page = form.open({"colour": {"anyOf": [TEXT, NULL]}})
     assert form.sent() == {}
@@ -55,6 +56,7 @@ def test_a_nullable_string_is_text_null_empty_or_left_out(form):
     assert form.sent() == {"colour": "red"}
 
 
+@pytest.mark.slow
 def test_a_nullable_enum_is_a_select_that_survives_raw_json(form):
     page = form.open({"size": {"anyOf": [{"enum": ["s", "m"]}, NULL]}})
     for label, arguments in [("(leave out)", {}), ("s", {"size": "s"}), ("null", {"size": None})]:
@@ -100,6 +102,7 @@ def test_rows_are_added_and_removed_and_numbers_stay_numbers(form):
     assert form.sent() == {}
 
 
+@pytest.mark.slow
 def test_blank_is_absent_if_optional_and_empty_if_required(form):
     properties = {"count": NUMBER | {"default": 5, "maximum": 9}, "on": {"type": "boolean"}}
     page = form.open(properties | {"name": TEXT | {"description": "Who."}}, required=["name"])
@@ -115,6 +118,7 @@ def test_blank_is_absent_if_optional_and_empty_if_required(form):
     assert form.sent() == {"count": 0, "name": ""}
 
 
+@pytest.mark.slow
 def test_a_template_has_a_field_for_each_variable(page, portal, upstream):
     upstream.offer(resourceTemplates=[{"uriTemplate": "notes://t/{topic}{?q}", "name": "notes"}])
     portal.add_bundle("s", **upstream.bundle)
@@ -127,6 +131,7 @@ def test_a_template_has_a_field_for_each_variable(page, portal, upstream):
         assert upstream.called("resources/read")[-1].params["uri"] == f"notes://{uri}"
 
 
+@pytest.mark.slow
 def test_a_big_integer_keeps_its_digits_everywhere(form):
     page = form.open({"n": {"type": "integer"}})
     field(page, "n").fill(str(BIG))
@@ -142,6 +147,7 @@ def test_a_big_integer_keeps_its_digits_everywhere(form):
     expect(field(page, "n")).to_have_value(str(BIG))
 
 
+@pytest.mark.slow
 def test_invalid_json_is_placed_and_kept(form):
     page, broken = form.open({"free": {"type": "object"}}), '{\n  "a": 1,\n  oops\n}'
     field(page, "free").fill(broken)
@@ -189,6 +195,7 @@ def test_what_was_typed_survives_a_switch_of_tool_a_reload_and_back(form):
     expect(field(page, "item")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_keys_in_the_filter_open_what_it_finds_and_run_nothing(form):
     page = form.open({"a": TEXT})
     page.get_by_label("Filter tools").press_sequentially("other")
@@ -201,6 +208,7 @@ def test_keys_in_the_filter_open_what_it_finds_and_run_nothing(form):
     assert form.upstream.called() == []
 
 
+@pytest.mark.slow
 def test_a_call_in_flight_stays_in_sight_until_it_is_cancelled(form):
     page, running = form.open({}), form.page.locator("[data-phase=running]")
     form.upstream.on_call(form.upstream.hang)
@@ -215,6 +223,7 @@ def test_a_call_in_flight_stays_in_sight_until_it_is_cancelled(form):
         expect(running).to_have_count(left)
 
 
+@pytest.mark.slow
 def test_two_panes_on_one_tool_each_keep_what_was_typed(form):
     page = form.open({"a": TEXT})
     press(page, "Side by side")

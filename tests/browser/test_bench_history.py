@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.browser.actions import choose, field, follow, press, rendered
 from tests.servers.scripted import text, tool
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 
 @pytest.fixture

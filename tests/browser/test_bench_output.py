@@ -22,6 +22,7 @@ def encoded(content):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_whatever_a_server_sends_stays_inactive(page, portal, upstream):
     properties = {MARKUP: {"enum": [MARKUP], "description": MARKUP, "default": MARKUP}}
     schema = {"type": "object", "properties": properties}
@@ -54,6 +55,7 @@ def test_whatever_a_server_sends_stays_inactive(page, portal, upstream):
     assert (page.locator("#active").count(), page.evaluate("window.ran")) == (0, None)
 
 
+@pytest.mark.once
 def test_a_modern_servers_question_is_a_form_in_tools_and_in_the_console(
     page, portal, new_upstream
 ):
@@ -119,6 +121,7 @@ def test_the_log_filters_freezes_and_clears(page, portal, upstream):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_log_reconnects_without_losing_or_repeating_a_line(page, portal, upstream):
     page.add_init_script(
         "window.WebSocket = class extends WebSocket {"

@@ -37,6 +37,7 @@ def test_from_a_call_to_a_green_run_and_to_a_red_one(page, portal, upstream):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_suite_is_imported_edited_and_exported(page, portal, upstream, tmp_path):
     source = "# Mine\nlists:\n  request: {method: tools/list}\n  expected_tools: [echo]\n"
     (tmp_path / "smoke.yaml").write_text(source, encoding="utf-16", newline="\r\n")
@@ -59,6 +60,7 @@ def test_a_suite_is_imported_edited_and_exported(page, portal, upstream, tmp_pat
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_check_calls_the_tool_that_was_picked(page, portal):
     portal.add_bundle("adder", command=faulty.command("misfit"))
     page.goto("/bench/checks?server=adder")

@@ -83,6 +83,7 @@ def test_a_conversation_with_cards_approval_and_a_switch_of_model(chat, shop, mo
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_reply_streams_and_can_be_stopped_and_a_failure_keeps_the_conversation(chat, models):
     has_hung_up = threading.Event()
 
@@ -111,6 +112,7 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_keeps_the_conversation
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
     page = chat
     (tmp_path / "Pirate.md").write_text("Say arr.\n", encoding="utf-16")
@@ -160,6 +162,7 @@ def test_the_controls_reach_the_model(chat, shop, models, tmp_path):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_with_the_option_off_a_call_waits_for_the_one_before_it(chat, shop, models):
     chat.get_by_label("Several tool calls").uncheck()
     models.script([("shop__wipe", {}), ("shop__get_weather", {})], "Done.")
@@ -173,6 +176,7 @@ def test_with_the_option_off_a_call_waits_for_the_one_before_it(chat, shop, mode
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_several_models_answer_side_by_side_and_one_failing_stops_no_other(chat, models):
     both = threading.Barrier(2, timeout=WAIT_SECONDS)
     click(chat.get_by_text("Compare", exact=True).last)
@@ -188,6 +192,7 @@ def test_several_models_answer_side_by_side_and_one_failing_stops_no_other(chat,
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_it_chats_on_an_open_connection(bench, portal, shop, models):
     page = bench
     models.register(portal)
@@ -207,6 +212,7 @@ def test_it_chats_on_an_open_connection(bench, portal, shop, models):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_an_admin_tests_a_provider_and_adds_its_models(page, portal, models):
     page.goto("/admin/testbench/provider/add/")
     page.get_by_label("Name:").fill("local")

@@ -27,6 +27,7 @@ def with_provider(new_portal, tmp_path):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_users_sign_in_through_an_oidc_provider(open_page, with_provider):
     portal = with_provider
     portal.ok(
@@ -74,6 +75,7 @@ def test_users_sign_in_through_an_oidc_provider(open_page, with_provider):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_maintainer_joins_adds_a_protected_server_and_lets_a_client_in(
     open_page, portal, people, protected, web
 ):

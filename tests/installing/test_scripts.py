@@ -6,20 +6,21 @@ import tempfile
 import pytest
 
 from tests.support.commands import ROOT
-from tests.support.databases import migrated_sqlite
+from tests.support.databases import embedded_environment
 from tests.support.demo import assert_demo_works
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_run_script_of_each_mode_serves_the_demo(new_portal, tmp_path):
-    portal = new_portal()
+def test_the_run_script_of_each_mode_serves_the_demo(new_unmigrated_portal, tmp_path):
+    portal = new_unmigrated_portal()
     script = "stack" if portal.is_production else "run"
-    portal.env = migrated_sqlite(tmp_path / "data")
+    portal.env = embedded_environment(tmp_path / "data")
     portal.env.pop("PORTAL_SECRET_KEY", None)
     # PostgreSQL runs as another user under root, and must be able to enter its folder.
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
+        (tmp_path / "data").mkdir()
         (tmp_path / "data" / "stack-location").write_text(folder)
         restore = []
         key = portal.run("key", "create", "embedded").stdout.strip()

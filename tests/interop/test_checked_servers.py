@@ -15,6 +15,7 @@ def failures(*arguments):
     return [result for result in report["results"] if result["status"] == "fail"]
 
 
+@pytest.mark.slow
 def test_real_servers_on_stdio(node, everything, tmp_path):
     time = ("--call", "get_current_time", "--args", '{"timezone": "UTC"}')
     assert failures(*time, "--", sys.executable, "-m", "mcp_server_time") == []

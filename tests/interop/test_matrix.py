@@ -13,7 +13,7 @@ from tests.support.agents import REVISIONS
 from tests.support.processes import listening, reserved_port
 from tests.support.sdk import sdk_client
 
-pytestmark = pytest.mark.once
+pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 ERAS, TRANSPORTS = ("legacy", "modern"), ("streamable-http", "sse", "stdio")
 

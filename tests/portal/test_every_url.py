@@ -294,6 +294,8 @@ def test_a_url_without_a_rule_is_noticed():
 
 @pytest.mark.once
 @pytest.mark.slow
+# It makes some 3,500 requests.
+@pytest.mark.timeout(600)
 def test_each_url_is_open_to_those_whom_its_rule_names(portal, people, upstream):
     assert without_rule(RULES) == []
     world = World(people, upstream)
@@ -338,8 +340,10 @@ def test_each_url_is_open_to_those_whom_its_rule_names(portal, people, upstream)
 
 def opens_socket(portal, rule, person):
     url = portal.url.replace("http", "ws") + rule.request.split()[1]
+    headers = person.cookie if person.name else {}
     try:
-        with connect(url, additional_headers=person.cookie if person.name else {}, proxy=None):
+        # With a limit, the unread entries would hold up the closing handshake.
+        with connect(url, additional_headers=headers, proxy=None, max_queue=None):
             return "allowed"
     except InvalidStatus as refusal:
         return refusal.response.status_code

@@ -19,7 +19,7 @@ MAX_CALLS = 400_000
 class Load:
     """A legacy client opens a new session after a 404, as the protocol says. None resends else."""
 
-    def __init__(self, portal, key, clients=8, pause=0.02):
+    def __init__(self, portal, key, clients=8, pause=0.05):
         self.portal, self.key, self.clients, self.pause = portal, key, clients, pause
         # Each good call's message and the time of its answer. Each bad one's cause.
         self.answered, self.failures, self.swapped = {}, [], []

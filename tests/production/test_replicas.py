@@ -79,6 +79,7 @@ def test_a_caller_with_no_session_keeps_its_upstream_state_at_any_replica(portal
 
 
 @pytest.mark.parametrize("server_era", ["legacy", "modern"])
+@pytest.mark.slow
 def test_a_question_is_answered_at_the_other_replica(portal, server_era, era):
     portal.add_bundle("sdk", command=SDK_SERVER, era=server_era)
     everywhere(portal, 4)
@@ -137,7 +138,9 @@ def test_a_bench_connection_and_its_runs_are_found_at_any_replica(portal, people
 def test_the_live_log_and_a_new_record_are_at_every_replica(portal, counting):
     context = ssl.create_default_context(cafile=portal.certificate)
     url, headers = portal.url.replace("https", "wss") + "/ws/logs", {"X-Api-Key": portal.admin_key}
-    with connect(url, ssl=context, additional_headers=headers, proxy=None) as socket:
+    with connect(
+        url, ssl=context, additional_headers=headers, proxy=None, max_queue=None
+    ) as socket:
         for number in (0, 1):
             body = {"name": "up__echo", "arguments": {"message": f"at {number}"}}
             made = portal.http.post(portal.at(number, "/api/test/call"), json=body, headers=headers)
@@ -162,6 +165,7 @@ def test_links_cookies_and_oauth_follow_the_public_url(portal, people):
     assert resource["resource"] == f"{portal.url}/mcp/a"
 
 
+@pytest.mark.slow
 def test_it_passes_the_deployment_check(portal):
     checked = portal.run("manage", "check", "--deploy", "--fail-level", "WARNING")
     assert checked.returncode == 0, checked.stderr

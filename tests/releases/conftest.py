@@ -16,7 +16,11 @@ def release(request):
 
 
 @pytest.fixture(
-    scope="session", params=["data-folder", pytest.param("backup", marks=pytest.mark.production)]
+    scope="session",
+    params=[
+        "data-folder",
+        pytest.param("backup", marks=[pytest.mark.production, pytest.mark.slow]),
+    ],
 )
 def opened(request, release, tmp_path_factory):
     """A portal, not yet started, on the data folder, or on the backup in PostgreSQL."""

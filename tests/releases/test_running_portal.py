@@ -14,7 +14,7 @@ from tests.releases.openapi import Contract
 from tests.releases.pinned import members, with_programs_in
 from tests.releases.upstreams import ORIGIN, SETTINGS, install_stdio_server, start_upstreams
 from tests.support.people import Person
-from tests.support.portals import RunningPortal
+from tests.support.portals import ForkedPortal, RunningPortal
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 SEED = {
@@ -266,7 +266,7 @@ def test_the_environment_sets_up_an_edge(running, upstreams, tmp_path):
         "MCP_PORTAL_KEY": running.new_key("registry:both"),
     }
     env = {"PATH": os.environ["PATH"], **variables_for(running, settings)}
-    with RunningPortal(tmp_path, env) as edge:
+    with ForkedPortal(tmp_path, env) as edge:
         edge.launch(*edge.program, "edge", "--port", "0")
         stranger = edge.agent("/mcp", key="another key")
         assert stranger.post(stranger.message("tools/list")).status_code == 401

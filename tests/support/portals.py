@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import ssl
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -34,6 +34,13 @@ def tls_context(certificate):
     return ssl.create_default_context(cafile=certificate)
 
 
+def rows_of(cursor):
+    if not cursor.description:
+        return []
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, row, strict=True)) for row in cursor]
+
+
 class RunningPortal:
     """A portal whose commands are run by the real executable."""
 
@@ -47,6 +54,7 @@ class RunningPortal:
         self.log.touch()
         self.server = self.worker = self.admin_key = self.cookies = None
         self.port = 0
+        self._postgresql = None
         self.emptied_at = datetime.now(UTC)
         self.http = httpx2.Client(timeout=WAIT_SECONDS * 2, trust_env=False, verify=self.verify)
 
@@ -56,6 +64,8 @@ class RunningPortal:
     def __exit__(self, *exc_info):
         self.stop()
         self.http.close()
+        if self._postgresql:
+            self._postgresql.close()
 
     @property
     def output(self):
@@ -121,9 +131,13 @@ class RunningPortal:
     def create_bundle(self, bundle_id, **fields):
         """Returns the first sync's job, once it has ended."""
         self.ok("POST", "bundles", {"bundleId": bundle_id, **fields})
-        return eventually(
-            lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"], 2 * WAIT_SECONDS
+        # Asking the database is much cheaper than asking the API again and again.
+        finished = (
+            "SELECT 1 FROM registry_syncjob job JOIN registry_bundle b ON b.id = job.bundle_id"
+            f" WHERE b.bundle_id = '{bundle_id}' AND finished_at IS NOT NULL"
         )
+        eventually(lambda: self.sql(finished), 2 * WAIT_SECONDS)
+        return eventually(lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"])
 
     def add_bundle(self, bundle_id, **fields):
         job = self.create_bundle(bundle_id, **fields)
@@ -178,28 +192,31 @@ class RunningPortal:
             ).text
 
     def empty(self):
-        for collection, name in (
-            ("teams", "name"),
-            ("routes", "routeKey"),
-            ("bundles", "bundleId"),
-        ):
-            for row in self.ok("GET", collection):
-                self.ok("DELETE", f"{collection}/{row[name]}")
+        """Delete the teams, routes, bundles and records that a test has made."""
+        for kind, column in (("team", "name"), ("route", "route_key"), ("bundle", "bundle_id")):
+            for row in self.sql(f"SELECT {column} FROM registry_{kind}"):
+                self.ok("DELETE", f"{kind}s/{row[column]}")
         for table in ("gateway_call", "registry_unusedsearch"):
             self.sql(f"DELETE FROM {table}")
         # Records are written in batches, so some of the last test's may be yet to come.
         self.emptied_at = datetime.now(UTC)
 
     def sql(self, query):
+        """Run a statement on the portal's database, and return its rows."""
         if self.is_production:
-            connection = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
-        else:
-            path = Path(self.env["PORTAL_DATA_DIR"]) / SQLITE_FILE
-            connection = sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)
-        with closing(connection):
-            cursor = connection.execute(query)
-            columns = [column[0] for column in cursor.description or []]
-            return [dict(zip(columns, row, strict=True)) for row in cursor] if columns else []
+            return rows_of(self._execute_in_postgresql(query))
+        path = Path(self.env["PORTAL_DATA_DIR"]) / SQLITE_FILE
+        with closing(sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
+            return rows_of(database.execute(query))
+
+    def _execute_in_postgresql(self, query):
+        """The connection is kept, since making one costs far more than a query."""
+        if self._postgresql:
+            # It fails if a test has restarted PostgreSQL.
+            with suppress(psycopg.OperationalError):
+                return self._postgresql.execute(query)
+        self._postgresql = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
+        return self._postgresql.execute(query)
 
     def calls(self, bundle_id, count=1):
         """The bundle's call records, oldest first, once there are so many."""

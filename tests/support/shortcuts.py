@@ -1,5 +1,6 @@
 """What a forked command does differently from the real one, to save time."""
 
+import atexit
 import gc
 import sys
 from importlib.machinery import PathFinder
@@ -34,6 +35,7 @@ class PauseShortener:
 
 def apply():
     PBKDF2PasswordHasher.iterations = 1
-    # Starting and migrating make many objects, and collecting among them is much of their cost.
+    # Collecting garbage is much of the cost of starting, of migrating and of exiting.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     sys.meta_path.insert(0, PauseShortener())

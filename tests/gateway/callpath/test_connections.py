@@ -112,6 +112,7 @@ def test_broken_bundles_do_not_hold_up_the_healthy_one(portal, upstream, web):
     ]
 
 
+@pytest.mark.slow
 def test_no_process_survives_its_connection(portal, tmp_path):
     env = {"PID_FOLDER": str(tmp_path)}
     portal.add_bundle("rough", command=rough_stdio.command("stubborn-child"), env=env)
@@ -129,6 +130,7 @@ def test_no_process_survives_its_connection(portal, tmp_path):
 @pytest.mark.parametrize(
     ("tool", "cause"), [("crash", "exited with code 1"), ("hang", "timed out")]
 )
+@pytest.mark.slow
 def test_a_process_that_dies_or_hangs_is_replaced(portal, tool, cause):
     portal.add_bundle("rough", command=rough_stdio.command("stubborn-child"))
     if tool == "hang":
@@ -142,6 +144,7 @@ def test_a_process_that_dies_or_hangs_is_replaced(portal, tool, cause):
 
 
 @pytest.mark.parametrize("carrier", ["line", "event", "body"])
+@pytest.mark.slow
 def test_a_big_result_arrives_and_one_past_the_limit_is_an_error(portal, upstream, carrier):
     def as_event(call):
         yield from ()
@@ -170,6 +173,7 @@ def test_a_call_that_may_have_run_is_not_sent_again(portal, one_era_upstream, en
     assert len(one_era_upstream.called()) == 1
 
 
+@pytest.mark.slow
 def test_a_bundle_that_keeps_failing_fails_fast_and_recovers(portal, upstream):
     portal.add_bundle("up", **upstream.bundle)
     upstream.on_call(lambda call: DROP)

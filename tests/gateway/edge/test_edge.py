@@ -19,6 +19,7 @@ def edge(tmp_path):
     assert "Traceback" not in running.output
 
 
+@pytest.mark.once
 def test_an_edge_follows_its_route_and_outlives_the_portal(new_portal, edge, manifest, upstream):
     portal = new_portal().start()
     manifest.offer("echo", "other")

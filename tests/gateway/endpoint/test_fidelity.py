@@ -25,6 +25,7 @@ def up(portal, one_era_upstream):
     return one_era_upstream
 
 
+@pytest.mark.slow
 def test_arbitrary_json_arrives_unchanged(portal, up, era):
     agent = portal.agent(era=era)
 

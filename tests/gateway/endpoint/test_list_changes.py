@@ -96,6 +96,7 @@ def test_what_cannot_be_subscribed_to_is_not_promised(portal, upstream):
         assert next(stream)["params"]["notifications"] == {}
 
 
+@pytest.mark.slow
 def test_an_absent_subscriber_holds_no_connection_busy_until_it_returns(portal, new_upstream):
     upstream = new_upstream("legacy")
     upstream.announce_changes()

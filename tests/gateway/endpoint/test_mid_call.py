@@ -98,6 +98,7 @@ def test_cancelling_reaches_the_upstream_and_other_calls_go_on(portal, up, era):
 
 
 @pytest.mark.parametrize("method", QUESTIONS)
+@pytest.mark.once
 def test_questions_cross_eras(portal, up, era, method):
     asking(up, method)
     agent = portal.agent(era=era, capabilities=CAPABLE)

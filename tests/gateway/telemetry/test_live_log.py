@@ -19,7 +19,10 @@ def messages(portal, key="admin", query=""):
 
 def socket(portal, query="", **headers):
     return connect(
-        f"{portal.url.replace('http', 'ws')}/ws/logs{query}", additional_headers=headers, proxy=None
+        f"{portal.url.replace('http', 'ws')}/ws/logs{query}",
+        additional_headers=headers,
+        proxy=None,
+        max_queue=None,
     )
 
 

@@ -11,6 +11,8 @@ from tests.support.databases import migrated_sqlite
 from tests.support.people import People
 from tests.support.portals import ForkedPortal
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = (secrets.token_hex(32) for _ in range(2))
 
 
@@ -54,12 +56,10 @@ def assert_works(portal, upstream, person, key):
         assert "0 plain, 1 secret" in again.bench.get("variables").text
 
 
-def test_an_embedded_portal_is_restored_whole_in_either_mode(
-    new_unmigrated_portal, tmp_path, upstream
-):
+def test_an_embedded_portal_is_restored_whole_in_either_mode(new_portal, tmp_path, upstream):
     """In production mode, this is the move to PostgreSQL."""
     first, second = tmp_path / "first.gz", tmp_path / "second.gz"
-    target = new_unmigrated_portal(PORTAL_SECRET_KEY=OLD)
+    target = new_portal(PORTAL_SECRET_KEY=OLD)
     env = migrated_sqlite(tmp_path / "embedded") | {"PORTAL_SECRET_KEY": OLD}
     with ForkedPortal(tmp_path, env) as source:
         person, key = fill(source.start(), upstream)
@@ -86,9 +86,8 @@ def test_an_embedded_portal_is_restored_whole_in_either_mode(
             assert target.ok("POST", "keys", {"name": "next"})["id"] > gone
 
             if target.is_production:
-                with ForkedPortal(
-                    tmp_path, source.env | {"PORTAL_DATA_DIR": str(tmp_path / "back")}
-                ) as back:
+                env = migrated_sqlite(tmp_path / "back") | {"PORTAL_SECRET_KEY": OLD}
+                with ForkedPortal(tmp_path, env) as back:
                     back.output_of("restore", str(second))
                     back.output_of("backup", str(tmp_path / "third.gz"))
                     assert contents(tmp_path / "third.gz") == contents(first)

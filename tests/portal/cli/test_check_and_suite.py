@@ -73,6 +73,7 @@ def test_a_process_that_exits_is_reported_with_its_code_and_stderr(toolwharf, tm
     assert re.search(r"process-exit.*code 3.*\n +no token in \[REDACTED\]", ran.stdout)
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_leaves_no_process_even_if_the_check_is_stopped(toolwharf, tmp_path):
     folder = tmp_path / "pids"
     folder.mkdir()
@@ -87,6 +88,7 @@ def test_a_server_that_hangs_leaves_no_process_even_if_the_check_is_stopped(tool
     assert not [path for path in folder.iterdir() if is_alive(int(path.name))]
 
 
+@pytest.mark.slow
 def test_an_image_is_run_by_docker_and_removed_if_it_does_not_end(toolwharf, tmp_path):
     docker = tmp_path / "docker"
     docker.write_text(
@@ -176,6 +178,7 @@ def test_a_suite_may_shake_hands_itself_and_a_crash_fails_the_rest(toolwharf, tm
     assert (ran.returncode, ran.stderr.count("notifications/initialized")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_a_baseline_fails_a_check_on_a_breaking_change_alone(toolwharf, tmp_path):
     def check(*options, fault="legacy-only"):
         server = faulty.command("legacy-only", fault)

@@ -41,6 +41,7 @@ def test_a_database_that_is_not_there_is_named(new_portal):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_secrets_open_only_with_their_key_or_an_old_one(new_portal):
     assert new_portal(PORTAL_SECRET_KEY="a" * 40).run("login-link").returncode == 0
     assert (

@@ -41,6 +41,7 @@ def test_every_sample_tool_answers_and_says_that_it_is_a_sample(new_portal):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_restart_keeps_edits_and_refreshes_unedited_urls(new_portal, manifest):
     portal = new_portal().start("--demo")
     wait_for_the_demo(portal)

@@ -127,6 +127,7 @@ async def test_the_sdks_client_signs_in_refreshes_and_calls(portal, people, shop
 
 
 @pytest.mark.once
+@pytest.mark.slow
 async def test_a_client_is_known_by_its_metadata_document_under_a_sub_path(
     new_portal, web, tmp_path
 ):
@@ -224,6 +225,7 @@ def test_an_expired_token_is_refused_and_a_refresh_token_works_once(portal, peop
 
 
 @pytest.mark.parametrize("by", ["its user", "the client", "an admin"])
+@pytest.mark.slow
 def test_revoking_ends_a_stream_that_a_refresh_leaves_open(portal, people, raw, era, by):
     first = raw.exchange()
     with portal.agent("/mcp/shop", era, first["access_token"]).listening() as stream:

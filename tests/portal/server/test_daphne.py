@@ -103,7 +103,9 @@ def test_the_log_socket_streams_refuses_strangers_and_drops_a_revoked_key(portal
     with pytest.raises(InvalidStatus, match="403"), connect(url, proxy=None):
         pass
     key = portal.ok("POST", "keys", {"name": "brief", "scopes": ["bundle:up"]})
-    with connect(url, additional_headers={"X-Api-Key": key["key"]}, proxy=None) as socket:
+    with connect(
+        url, additional_headers={"X-Api-Key": key["key"]}, proxy=None, max_queue=None
+    ) as socket:
         portal.agent(key=key["key"]).say("up__echo", word="seen live")
         read_up_to("seen live")
         portal.ok("DELETE", f"keys/{key['id']}")
@@ -112,6 +114,7 @@ def test_the_log_socket_streams_refuses_strangers_and_drops_a_revoked_key(portal
 
 
 @pytest.mark.parametrize("server", ["daphne", "uvicorn"])
+@pytest.mark.slow
 def test_sigterm_ends_streams_and_lets_a_call_finish(new_portal, upstream, server):
     release = threading.Event()
     upstream.on_call(lambda call: text(release.wait(WAIT_SECONDS)))

@@ -29,6 +29,7 @@ def test_probes_need_no_key_and_take_any_host(portal):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_only_a_trusted_proxy_names_the_client(new_portal):
     for proxies, address in (("127.0.0.1,10.0.0.0/8", "203.0.113.9"), ("", "127.0.0.1")):
         with new_portal(PORTAL_TRUSTED_PROXIES=proxies).start() as portal:

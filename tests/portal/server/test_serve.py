@@ -18,8 +18,8 @@ def sign_in_link(portal):
     return found and found[0]
 
 
-def test_everything_survives_a_restart(new_unmigrated_portal, manifest):
-    portal = new_unmigrated_portal().start()
+def test_everything_survives_a_restart(new_portal, manifest):
+    portal = new_portal().start()
     portal.add_bundle("shop", url=manifest.url, apiKey="the-api-key")
     portal.add_route("r", "shop")
     key = portal.new_key("route:r")
@@ -36,6 +36,7 @@ def test_everything_survives_a_restart(new_unmigrated_portal, manifest):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_sync_that_a_crash_cut_short_runs_again(new_portal, manifest):
     served, manifest.routes["/manifest"] = manifest.routes["/manifest"], manifest.hang
     portal = new_portal().start()
@@ -50,6 +51,7 @@ def test_a_sync_that_a_crash_cut_short_runs_again(new_portal, manifest):
 @pytest.mark.parametrize(
     "signum", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.once)]
 )
+@pytest.mark.slow
 def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path, signum):
     pids = tmp_path / "pids"
     pids.mkdir()
@@ -74,6 +76,7 @@ def test_ctrl_c_ends_every_child_whatever_is_going_on(new_portal, tmp_path, sign
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_link_works_once_and_is_renewed_until_there_is_a_password(new_portal):
     portal = new_portal()
     portal.admin_key = portal.run("key", "create", "early", "--scope", "admin").stdout.removesuffix(
@@ -98,6 +101,7 @@ def test_the_link_works_once_and_is_renewed_until_there_is_a_password(new_portal
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp_path):
     portal = new_portal().start()
     portal.add_bundle("unlisted", command=rough_stdio.command("noisy"))
@@ -131,6 +135,7 @@ def test_a_public_portal_guards_addresses_and_commands(new_portal, manifest, tmp
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_runserver_serves_a_whole_portal_at_its_own_address(new_portal, manifest):
     portal, port = new_portal(), reserved_port()
     with listening(

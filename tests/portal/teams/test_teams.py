@@ -198,6 +198,7 @@ def test_a_maintainer_runs_the_teams_own_http_bundles(portal, people, shop):
 
 
 @pytest.mark.parametrize("loss", ["removed", "disabled", "demoted"])
+@pytest.mark.slow
 def test_a_loss_of_rights_ends_what_is_open(portal, people, shop, era, loss):
     person, arrived = people.member("blue"), threading.Semaphore(0)
 

@@ -133,6 +133,7 @@ def test_a_synced_bundle_can_be_deleted(admin, manifest):
         *(f"/admin/registry/{name}/" for name in ("bundle", "route", "tool", "syncjob")),
     ],
 )
+@pytest.mark.slow
 def test_lists_take_no_more_queries_for_more_rows(admin, manifest, url):
     def add_and_count(*names):
         for name in names:

@@ -79,6 +79,7 @@ def test_original_names_report_their_clashes(portal, git, new_upstream):
         ),
     ],
 )
+@pytest.mark.once
 def test_a_bad_field_is_named_and_nothing_changes(portal, git, fields, field, cause):
     response = portal.api("POST", "routes", {"routeKey": "dev", **fields})
     assert cause in response.json()["errors"][field][0]

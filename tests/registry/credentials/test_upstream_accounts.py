@@ -83,6 +83,7 @@ def test_a_shared_token_is_refreshed_once_however_many_need_it(portal, people, p
     assert "/connect/safe" in agent.error_text("safe__whoami")
 
 
+@pytest.mark.slow
 def test_a_token_is_refreshed_before_it_expires(portal, people, protected, control):
     control(lifetime=1)
     add(portal, people, protected, "shared")
@@ -150,6 +151,7 @@ def test_each_user_has_their_own_api_key_which_goes_nowhere_new(portal, people, 
 
 
 @pytest.mark.parametrize("auth", ["per-user", "shared", "client-credentials"])
+@pytest.mark.slow
 def test_a_bench_connection_signs_in_too(portal, people, protected, auth):
     people.team("blue")
     first, second = people.member("blue"), people.member("blue")

@@ -30,6 +30,7 @@ def embedded_texts(web):
     return [text for request in web.requests for text in request.json["input"]]
 
 
+@pytest.mark.slow
 def test_an_api_embeds_only_what_changed_and_a_new_model_starts_over(new_portal, web, office):
     web.routes["/v1/embeddings"] = embeddings
     settings = {"PORTAL_EMBEDDINGS": f"{web.origin}/v1", "PORTAL_EMBEDDINGS_KEY": "embedding-key"}
@@ -80,6 +81,7 @@ def test_an_api_embeds_only_what_changed_and_a_new_model_starts_over(new_portal,
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_model_that_cannot_be_had_leaves_keywords_and_says_why(new_portal, web, office, tmp_path):
     hub = {
         "HF_ENDPOINT": web.origin,
@@ -94,6 +96,7 @@ def test_a_model_that_cannot_be_had_leaves_keywords_and_says_why(new_portal, web
     assert (names(found), "keywords only" in found["notice"]) == (["get_forecast"], True)
 
 
+@pytest.mark.slow
 def test_the_first_use_downloads_with_progress_and_the_next_does_not(
     model_files, tmp_path, monkeypatch
 ):

@@ -90,6 +90,7 @@ def test_examples_and_tags_count_from_meta_and_from_an_admin(search_portal, offi
         assert "6 of 6 tools embedded" in browser.get("/admin/registry/bundle/").text
 
 
+@pytest.mark.slow
 def test_a_caller_with_one_tool_in_a_hundred_gets_its_limit_filled(search_portal, new_upstream):
     crowd = new_upstream()
     crowd.offer(*(f"weather_{number}" for number in range(600)))

@@ -112,6 +112,7 @@ def test_a_bad_entry_is_named_and_nothing_changes(portal, field, entries, cause)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.once
 def test_files_are_uploaded_as_people_save_them(database, admin_client, encoding):
     nameless = {key: value for key, value in PROMPT.items() if key != "name"}
     files = {
@@ -135,6 +136,7 @@ def test_files_are_uploaded_as_people_save_them(database, admin_client, encoding
     assert (logo["mimeType"], logo["blob"]) == ("image/png", "iVBORwA=")
 
 
+@pytest.mark.once
 def test_a_broken_file_is_named_and_the_good_one_is_kept_in_the_form(database, admin_client):
     files = [
         SimpleUploadedFile("good.json", json.dumps(PROMPT).encode()),

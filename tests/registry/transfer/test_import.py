@@ -105,6 +105,7 @@ def test_the_page_previews_and_asks_for_placeholders(portal, upstream):
     assert upstream.requests[-1].headers["X-Pin"] == "8642"
 
 
+@pytest.mark.slow
 def test_an_export_is_read_back_with_the_same_exposed_names(portal, new_upstream, tmp_path):
     for bundle_id in ("zebra", "ant"):
         server = new_upstream()

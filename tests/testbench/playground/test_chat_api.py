@@ -156,6 +156,7 @@ def test_options_that_a_model_rejects_are_left_out_from_then_on(portal, shop, mo
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_provider_passes_the_address_guard(new_portal, models):
     portal = new_portal(PORTAL_ALLOWED_NETWORKS="192.0.2.0/24").start()
     models.url = models.url.replace("127.0.0.1", "localhost")
@@ -197,6 +198,7 @@ def test_rules_answer_with_no_model_and_never_guess(portal, shop, models):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, models):
     models.register(portal)
     port = reserved_port()

@@ -9,7 +9,7 @@ import subprocess
 import anyio
 import pytest
 
-from gateway.callpath.path import CallPath
+from gateway.callpath.factory import build_call_path
 from registry.access.callers import ADMIN, Caller
 from registry.outbound import Outbound
 from registry.outbound.stdio_policy import StdioPolicy
@@ -70,6 +70,7 @@ def test_a_failure_names_its_step(bench, web, new_upstream):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_the_address_guard_and_the_stdio_policy_apply(new_portal, upstream):
     portal = new_portal(PORTAL_STDIO="off", PORTAL_ALLOWED_NETWORKS="192.0.2.0/24").start()
     with admin_bench(portal) as bench:
@@ -112,7 +113,7 @@ def test_the_lists_follow_what_the_server_announces(bench, one_era_upstream):
 
 async def test_an_abandoned_connection_closes(tmp_path):
     outbound = Outbound(None, StdioPolicy("admins"))
-    connections = Connections(outbound, lambda upstreams: CallPath(upstreams, print, None))
+    connections = Connections(outbound, lambda upstreams: build_call_path(upstreams, None, print))
     caller, command = Caller("user:1", "admin", (ADMIN,)), tuple(rough_stdio.command("silent"))
     spec = BundleSpec("connection:1", "mcp", command=command, env={"PID_FOLDER": str(tmp_path)})
     await connections.open(caller, spec)

@@ -141,6 +141,7 @@ def test_progress_shows_while_it_runs_and_it_can_be_cancelled(portal, bench, sho
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_run_whose_worker_dies_fails_and_is_not_repeated(new_portal, upstream):
     portal, has_begun = new_portal().start(), threading.Event()
     upstream.on_call(lambda call: has_begun.set() or upstream.hang(call))

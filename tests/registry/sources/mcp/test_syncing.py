@@ -38,6 +38,7 @@ def fail_on_second_page(call):
         (lambda call: {"tools": "none"}, 422, "no list named 'tools'"),
     ],
 )
+@pytest.mark.once
 def test_a_broken_list_fails_the_sync_and_the_catalog_stays(
     portal, upstream, handler, status, cause
 ):
