@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from tests.support.commands import ROOT
-from tests.support.databases import embedded_environment
+from tests.support.databases import embedded_environment, migrated_sqlite
 from tests.support.demo import assert_demo_works
 
 pytestmark = pytest.mark.slow
@@ -15,12 +15,14 @@ pytestmark = pytest.mark.slow
 def test_the_run_script_of_each_mode_serves_the_demo(new_unmigrated_portal, tmp_path):
     portal = new_unmigrated_portal()
     script = "stack" if portal.is_production else "run"
-    portal.env = embedded_environment(tmp_path / "data")
+    # Either script's database is migrated from nothing. The one that is backed up need not be.
+    prepare = migrated_sqlite if script == "stack" else embedded_environment
+    portal.env = prepare(tmp_path / "data")
     portal.env.pop("PORTAL_SECRET_KEY", None)
     # PostgreSQL runs as another user under root, and must be able to enter its folder.
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        (tmp_path / "data").mkdir()
+        (tmp_path / "data").mkdir(exist_ok=True)
         (tmp_path / "data" / "stack-location").write_text(folder)
         restore = []
         key = portal.run("key", "create", "embedded").stdout.strip()
