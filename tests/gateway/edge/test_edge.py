@@ -20,6 +20,7 @@ def edge(tmp_path):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_an_edge_follows_its_route_and_outlives_the_portal(new_portal, edge, manifest, upstream):
     portal = new_portal().start()
     manifest.offer("echo", "other")

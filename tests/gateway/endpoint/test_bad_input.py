@@ -141,6 +141,7 @@ def test_only_one_revision_has_batches(portal, up, revision, status):
     ],
 )
 @pytest.mark.once
+@pytest.mark.slow
 def test_garbage_from_an_upstream_is_named_and_the_next_call_works(portal, up, era, garbage, cause):
     agent = portal.agent(era=era)
     up.on_call(lambda call: garbage(call.id))

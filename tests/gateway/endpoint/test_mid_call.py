@@ -47,6 +47,7 @@ def test_progress_comes_before_the_result_with_the_callers_token(portal, up, era
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_log_messages_follow_the_clients_level(portal, up, era):
     def work(call):
         for level in ("debug", "error"):

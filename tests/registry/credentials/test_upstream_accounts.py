@@ -46,6 +46,7 @@ def add(portal, people, protected, auth):
     people.team("blue", bundles=["safe"])
 
 
+@pytest.mark.slow
 def test_two_users_get_their_own_identity(portal, people, protected, control, era):
     add(portal, people, protected, "per-user")
     first, second = people.member("blue"), people.member("blue")

@@ -23,6 +23,7 @@ def stored(portal, table="registry_learnedquery"):
     return [row["query"] for row in portal.sql(f"SELECT * FROM {table} ORDER BY created_at")]
 
 
+@pytest.mark.slow
 def test_a_search_and_a_call_teach_their_route_until_an_admin_deletes_it(search_portal, era):
     def best(query, path="/mcp/r"):
         result = search_portal.agent(path, key=search_portal.new_key("route:*")).call(

@@ -131,6 +131,7 @@ async def test_a_sound_server_passes_and_its_revisions_are_found(web, over_http,
 
 
 @pytest.mark.parametrize(("faults", "rule"), [*ON_STDIO.items(), *SILENCES.items()])
+@pytest.mark.slow
 async def test_it_names_the_rule_on_stdio(faults, rule, tmp_path):
     command, env = faulty.command(*faults.split()), {"PID_FOLDER": str(tmp_path)}
     server = ServerSpec(command=command, env=env, seconds=1.5 if faults in SILENCES else 30)
@@ -159,6 +160,7 @@ async def test_it_diagnoses_what_keeps_it_from_a_server(web, over_http):
 
 
 @pytest.mark.parametrize("habit", ["locks", "waits-for-lock"])
+@pytest.mark.slow
 async def test_a_server_that_bears_one_process_is_examined_in_turn(habit, tmp_path):
     server = ServerSpec(command=faulty.command(habit), env={"LOCK": str(tmp_path / "lock")})
     results = await results_of(server, is_strict=True)

@@ -82,6 +82,7 @@ def test_a_run_has_the_rights_of_whoever_started_it(portal, shop):
     assert portal.api("GET", f"/api/suites/{suite_id}", key=other).status_code == 403
 
 
+@pytest.mark.slow
 def test_a_schedule_runs_as_the_last_editor_for_as_long_as_it_may(portal, shop):
     editor = portal.ok("POST", "keys", {"name": "editor", "scopes": ["admin"]})
     suite_id = add_suite(portal, {"says": SAYS_ECHO})
@@ -115,6 +116,7 @@ def test_a_dead_upstream_is_not_the_error_that_a_case_expects(portal, shop):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_max_ms_leaves_out_the_start_of_a_process(portal):
     portal.add_bundle("shop", command=faulty.command("slow-start"), era="legacy")
     request = {"method": "tools/call", "params": {"name": "add"}}
@@ -170,6 +172,7 @@ def test_a_broken_suite_is_refused_and_changes_nothing(portal, bench, shop):
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_agents_calls_saved_as_tests_pass_against_the_bare_server(portal, bench, shop, tmp_path):
     portal.add_route("r", {"bundleId": "shop", "overrides": {"echo": {"name": "renamed"}}})
     agent = portal.agent("/mcp/r")

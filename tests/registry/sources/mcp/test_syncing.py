@@ -39,6 +39,7 @@ def fail_on_second_page(call):
     ],
 )
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_broken_list_fails_the_sync_and_the_catalog_stays(
     portal, upstream, handler, status, cause
 ):
