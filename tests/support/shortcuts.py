@@ -35,7 +35,6 @@ class PauseShortener:
 
 def apply():
     PBKDF2PasswordHasher.iterations = 1
-    # Collecting garbage is much of the cost of starting, of migrating and of exiting.
-    gc.set_threshold(50_000)
+    # The collections on the way out would be much of the cost of a short command.
     atexit.register(gc.freeze)
     sys.meta_path.insert(0, PauseShortener())

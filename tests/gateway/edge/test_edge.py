@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.support.portals import ForkedPortal
+from tests.support.processes import reserved_port
 from tests.support.waiting import eventually
 
 
@@ -70,3 +71,29 @@ def test_an_edge_names_the_setting_that_it_lacks(edge):
     edge.env["MCP_PORTAL_REGISTRY_URL"] = "http://127.0.0.1:9/api/portal/registry/till"
     refused = edge.run("edge", "--host", "0.0.0.0")
     assert (refused.returncode > 0, "Set MCP_EDGE_KEY" in refused.stderr) == (True, True)
+
+
+@pytest.mark.once
+def test_an_edge_answers_probes_and_searches_but_stops_at_a_wrong_key(portal, edge, manifest):
+    manifest.offer("weather", "invoices")
+    portal.add_bundle("shop", url=manifest.url)
+    portal.add_route("till", "shop")
+    edge.env["MCP_PORTAL_REGISTRY_URL"] = f"{portal.url}/api/portal/registry/till"
+    refused = edge.run("edge", "--port", "0", MCP_PORTAL_KEY="twk_wrong")
+    assert refused.returncode == 1
+    assert "HTTP 401" in refused.stderr
+
+    edge.env["MCP_PORTAL_KEY"] = portal.new_key("registry:till")
+    edge.launch(*edge.program, "edge", "--port", "0")
+    assert edge.ok("GET", "/ready", key=None) == {"revision": 1}
+    assert edge.api("GET", "/mcp/other", key=None).status_code == 404
+    found = edge.agent("/mcp?meta=true", key=None).call("search_tools", query="invoices")
+    assert [tool["name"] for tool in found["structuredContent"]["tools"]] == ["shop__invoices"]
+
+
+def test_an_edge_is_alive_but_not_ready_before_the_portal_answers(edge):
+    absent = f"http://127.0.0.1:{reserved_port()}"
+    edge.env["MCP_PORTAL_REGISTRY_URL"] = f"{absent}/api/portal/registry/till"
+    edge.launch(*edge.program, "edge", "--port", "0")
+    statuses = [edge.api("GET", path).status_code for path in ("/health", "/ready", "/mcp")]
+    assert statuses == [200, 503, 503]

@@ -271,3 +271,18 @@ def test_the_user_chooses_the_url_for_a_client_that_names_none(portal, raw):
 def test_a_bad_registration_is_refused(portal, metadata):
     refusal = portal.api("POST", "/oauth/register", metadata, key=None)
     assert (refusal.status_code, refusal.json()["error"]) == (400, "invalid_client_metadata")
+
+
+@pytest.mark.once
+def test_an_update_of_a_registration_is_checked_like_a_new_one(portal):
+    about = {"redirect_uris": [CALLBACK], "token_endpoint_auth_method": "none"}
+    client = portal.ok("POST", "/oauth/register", about, key=None)
+
+    def update(**changes):
+        metadata = about | {"client_id": client["client_id"]} | changes
+        path = f"/oauth/register/{client['client_id']}"
+        return portal.api("PUT", path, metadata, key=client["registration_access_token"])
+
+    assert update(redirect_uris=["http://elsewhere.example/callback"]).status_code == 400
+    assert "larger than the limit" in update(client_name="x" * 100_000).text
+    assert update(client_name="Renamed").json()["client_name"] == "Renamed"

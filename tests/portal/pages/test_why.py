@@ -19,3 +19,17 @@ def test_an_admin_learns_why_a_caller_cannot_see_a_tool(portal, upstream):
     assert "waits for review" in why("shop__new")
     assert "No bundle has a tool of that name" in why("nothing\x00")
     assert portal.api("GET", "/why", key=None).status_code == 302
+
+
+def test_it_tells_what_a_viewer_lacks_and_that_a_tool_has_gone(portal, people, shop):
+    viewer = people.member("blue", "viewer")
+    [user] = portal.sql(f"SELECT id FROM auth_user WHERE username = '{viewer.name}'")
+
+    def why(tool):
+        asked = {"caller": f"user:{user['id']}", "tool": tool}
+        return text_in(people.admin.get("/why", params=asked).text)
+
+    assert "takes a tester" in why("up__echo")
+    shop.offer("other")
+    portal.sync("up")
+    assert "The published snapshot of the bundle up does not have it" in why("up__echo")

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.support.bench import PASSWORD
+from tests.support.people import Person
+from tests.support.processes import reserved_port
 
 
 def log(portal):
@@ -42,3 +44,13 @@ def test_an_invitation_works_once_and_only_while_its_inviter_may_invite(portal, 
     assert [visitor.get(each).status_code for each in (expiring, orphaned)] == [404, 200]
     people.set_role("blue", maintainer, "tester")
     assert visitor.get(orphaned).status_code == 404
+
+
+@pytest.mark.once
+def test_an_oidc_provider_that_is_down_is_named(new_portal):
+    issuer = f"http://127.0.0.1:{reserved_port()}"
+    portal = new_portal(PORTAL_OIDC_ISSUER=issuer, PORTAL_OIDC_CLIENT_ID="portal").start()
+    with portal.browser() as browser:
+        refusal = Person(browser).post("/login/oidc")
+    assert refusal.status_code == 502
+    assert "PORTAL_OIDC_ISSUER" in refusal.text

@@ -9,6 +9,12 @@ from tests.servers import rough_stdio
 MASK = "********"
 # A disabled bundle is never synced, so its URL is never dialled.
 IDLE = {"bundleId": "shop", "url": "http://127.0.0.1:1/manifest", "enabled": False}
+MACHINE = {
+    "kind": "mcp",
+    "auth": "client-credentials",
+    "oauthIssuer": "http://127.0.0.1:1",
+    "oauthClientId": "machine",
+}
 
 
 def errors_of(response):
@@ -64,6 +70,12 @@ def test_it_creates_with_defaults_and_syncs(portal, manifest):
         ({"url": None, "command": "a 'b"}, "command", "closing quotation"),
         ({"url": None, "kind": "mcp", "transport": "stdio"}, "command", "needs a command"),
         ({"url": None, "command": "ls", "env": {"A=B": "c"}}, "env", "variable name"),
+        ({"headers": {"Mcp-Session-Id": "x"}}, "headers", "sets the header"),
+        ({"endpoints": {" ": "/a"}}, "endpoints", "needs a tool name"),
+        ({"oauthScopes": "read"}, "oauthScopes", "only if the bundle authenticates by OAuth"),
+        (MACHINE | {"oauthClientId": None}, "oauthClientId", "required"),
+        (MACHINE, "oauthClientSecret", "required"),
+        (MACHINE | {"oauthIssuer": "nowhere"}, "oauthIssuer", "http://"),
     ],
 )
 @pytest.mark.once

@@ -184,3 +184,18 @@ def test_a_sync_stops_using_the_account_of_a_former_maintainer(portal, people, p
     assert portal.sync("safe").status_code == 200
     people.set_role("blue", maintainer, "tester")
     assert "an admin or a maintainer" in portal.sync("safe").json()["problems"][0]["message"]
+
+
+@pytest.mark.once
+def test_a_subscription_uses_its_users_own_key(portal, people, new_upstream):
+    upstream = new_upstream("legacy")
+    upstream.announce_changes()
+    portal.add_bundle("safe", auth="per-user-key", apiKey="only-for-lists", **upstream.bundle)
+    people.team("blue", bundles=["safe"])
+    person = people.member("blue")
+    person.post("/connect/safe", {"key": "the-users-own-key"})
+    with portal.agent(key=person.new_key()).listening("mcp://safe/memo:a") as stream:
+        [subscribed] = upstream.called("resources/subscribe")
+        assert subscribed.http.headers["Authorization"] == "Bearer the-users-own-key"
+        upstream.announce("resources/updated", uri="memo:a")
+        assert next(stream)["params"]["uri"] == "mcp://safe/memo:a"

@@ -160,3 +160,16 @@ def test_an_export_has_a_variable_of_its_own_for_each_secret(portal):
 
     [problem] = send(portal, {"mcpServers": {"x_a": {"url": URL}}}).json()["problems"]
     assert "kind manifest has that ID" in problem["message"]
+
+
+def test_search_hints_are_imported_and_exported(portal, upstream):
+    hints = {"echo": {"exampleQueries": ["say it back"], "tags": ["parrot"]}}
+    bundle = {"bundleId": "shop", **upstream.bundle}
+    refused = send(portal, {"bundles": [bundle | {"hints": {"echo": {"tags": "parrot"}}}]}).json()
+    assert "lists of strings" in refused["problems"][0]["message"]
+    assert portal.ok("GET", "bundles") == []
+
+    assert send(portal, {"bundles": [bundle | {"hints": hints}]}).json()["created"] == ["shop"]
+    eventually(portal.agent().tools)
+    assert portal.search("parrot")["results"][0]["toolName"] == "shop__echo"
+    assert files.read(portal.output_of("export").encode())["bundles"][0]["hints"] == hints

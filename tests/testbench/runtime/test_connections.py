@@ -21,7 +21,8 @@ from tests.support.bench import admin_bench, text_in
 from tests.support.processes import is_alive, reserved_port
 from tests.support.waiting import eventually
 
-SECRET = "s3cr3t-value-of-mine"
+# No other file may use it, since the shared portal's live log outlasts a test.
+SECRET = "s3cr3t-of-a-connection"
 
 
 def rough(*habits):

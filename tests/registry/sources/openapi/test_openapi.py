@@ -1,6 +1,7 @@
 """Bundles from OpenAPI documents."""
 
 import json
+from urllib.parse import unquote
 
 import pytest
 
@@ -108,3 +109,25 @@ def test_awkward_operations_are_still_mapped(portal, web, manifest):
     assert (sent.target, sent.body) == ("/a%20b?action=add", b"name=x+y")
     portal.agent().say("api__new", body={"name": "x"})
     assert web.received("/new")[0].json == {"name": "x"}
+
+
+@pytest.mark.once
+def test_parameters_are_sent_in_their_styles_and_a_header_stays_one_line(portal, web):
+    def parameter(name, place, kind, **members):
+        return {"name": name, "in": place, "schema": {"type": kind}, **members}
+
+    parameters = [
+        parameter("id", "path", "string", style="matrix", required=True),
+        parameter("filter", "query", "object", style="deepObject"),
+        parameter("page", "query", "object"),
+        parameter("tags", "query", "array", style="pipeDelimited", explode=False),
+        parameter("note", "header", "string"),
+    ]
+    paths = {"/items/{id}": {"get": {"operationId": "find", "parameters": parameters}}}
+    web.routes |= {"/api.json": {"openapi": "3.1.0", "paths": paths}, "/items/;id=7": {}}
+    portal.add_bundle("api", kind="openapi", url=f"{web.origin}/api.json")
+    agent = portal.agent()
+    agent.say("api__find", id="7", filter={"size": 2}, page={"from": 1}, tags=["a", "b"])
+    assert unquote(web.requests[-1].target) == "/items/;id=7?filter[size]=2&from=1&tags=a|b"
+    assert "printable ASCII" in agent.error_text("api__find", id="7", note="a\r\nX-Other: b")
+    assert len(web.received("/items/;id=7")) == 1
