@@ -9,6 +9,7 @@ from typing import Any
 
 from celery import Celery
 from celery.beat import Scheduler, Service
+from celery.concurrency.thread import TaskPool
 from celery.exceptions import SecurityWarning
 from celery.signals import worker_ready, worker_shutting_down
 
@@ -54,6 +55,19 @@ WORKER_OPTIONS: dict[str, Any] = {
 }
 
 
+class EmbeddedPool(TaskPool):
+    """The embedded worker's threads. Its consumer is never stopped, and ends with the process."""
+
+    def on_apply(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().on_apply(*args, **kwargs)
+        except RuntimeError:
+            # Python takes no new work while it exits. The job stays queued in the database.
+            if stopping.is_set():
+                return None
+            raise
+
+
 def start_beat() -> None:
     """Start the scheduler in a thread. Several may run, since the database decides what is due."""
     # The default scheduler writes a file to the working directory.
@@ -66,7 +80,7 @@ def start_beat() -> None:
 def start_embedded_worker() -> None:
     """Start a worker and the scheduler in threads of the server's process."""
     # No prefetch limit: at one, the memory transport would pause for seconds.
-    worker = app.WorkController(prefetch_multiplier=0, **WORKER_OPTIONS)
+    worker = app.WorkController(prefetch_multiplier=0, **WORKER_OPTIONS | {"pool": EmbeddedPool})
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
     start_beat()
 
