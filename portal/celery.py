@@ -79,8 +79,9 @@ def start_beat() -> None:
 
 def start_embedded_worker() -> None:
     """Start a worker and the scheduler in threads of the server's process."""
+    options: dict[str, Any] = WORKER_OPTIONS | {"pool": EmbeddedPool}
     # No prefetch limit: at one, the memory transport would pause for seconds.
-    worker = app.WorkController(prefetch_multiplier=0, **WORKER_OPTIONS | {"pool": EmbeddedPool})
+    worker = app.WorkController(prefetch_multiplier=0, **options)
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
     start_beat()
 
