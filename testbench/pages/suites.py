@@ -44,24 +44,21 @@ def show_panel(visit: Visit) -> HttpResponse:
         .select_related("bundle", "route", "team")
         .defer("source")
     )
-    recent_runs = _recent_runs(suites)
-    context: dict[str, Any] = {
-        "suites": [(each, recent_runs[each.pk][-RECENT_RUNS_IN_LIST:]) for each in suites],
-        "targets": target_choices(visit),
-        "public_url": settings.PUBLIC_URL,
-    }
+    context: dict[str, Any] = {"targets": target_choices(visit), "public_url": settings.PUBLIC_URL}
     suite_id = visit.query.get("suite")
+    suite = None
     if suite_id == "new" and visit.teams:
         context |= {"suite": Suite(source=SAMPLE_SOURCE), "may_edit": True}
     elif suite := find_suite(visit, suite_id):
-        context |= {
-            "suite": suite,
-            "may_edit": visit.access.has_role(suite.team_id, "tester"),
-            "recent_runs": recent_runs[suite.pk],
-        }
+        context |= {"suite": suite, "may_edit": visit.access.has_role(suite.team_id, "tester")}
         chosen_run = suite.runs.filter(pk=number_or_zero(visit.query.get("run"))).first()
         if run := chosen_run or suite.runs.first():
             context |= suite_run_context(run)
+    # The marks are read last. The page reloads them only if it sees the shown run end.
+    recent_runs = _recent_runs(suites)
+    context["suites"] = [(each, recent_runs[each.pk][-RECENT_RUNS_IN_LIST:]) for each in suites]
+    if suite:
+        context["recent_runs"] = recent_runs[suite.pk]
     return render_panel(visit, "suites", context, is_found="suite" in context or not suite_id)
 
 
