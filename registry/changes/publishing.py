@@ -9,7 +9,7 @@ from django.utils import timezone
 from registry.catalog import names
 from registry.changes import diff
 from registry.lib.jsontext import JsonObject, canonical
-from registry.models import Bundle, PortalState, Prompt, Snapshot, SyncJob, Tool
+from registry.models import Bundle, Prompt, Snapshot, SyncJob, Tool
 from registry.models.snapshots import digest_of
 from registry.models.webhooks import announce
 from registry.sources.base import Contents
@@ -90,7 +90,7 @@ def publish(bundle: Bundle, snapshot: Snapshot) -> None:
     Publishing an older one is a rollback. The later ones are rejected, so that the next sync
     does not undo it.
     """
-    PortalState.note_change()
+    bundle.note_change()
     if snapshot.pk:
         bundle.snapshots.filter(pk__gt=snapshot.pk).update(state=Snapshot.State.REJECTED)
     bundle.snapshots.filter(state=Snapshot.State.PUBLISHED).update(state=Snapshot.State.SUPERSEDED)
@@ -103,7 +103,7 @@ def _rename_if_prefix_changed(bundle: Bundle) -> None:
     tables = (bundle.tools, bundle.prompts)
     is_stale = any(rows.exclude(prefix=bundle.tool_name_prefix).exists() for rows in tables)
     if is_stale and bundle.published:
-        PortalState.note_change()
+        bundle.note_change()
         _expose(bundle, bundle.published)
 
 

@@ -78,6 +78,13 @@ class Configuration(models.Model):
             PortalState.note_change()
             super().save(*args, **kwargs)
 
+    def note_change(self) -> None:
+        """Make every process read this row again once the transaction commits.
+
+        save() and delete() do this. Call it after a change that goes around them.
+        """
+        PortalState.note_change()
+
     def stored(self) -> Self | None:
         """Read the row as it is in the database. Returns None if it is new, or was deleted."""
         if self._state.adding:

@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from registry.lib.jsontext import JsonObject, storable
 from registry.models.fields import JsonTextField
-from registry.models.portal import PortalState
 from registry.protocol import as_object
 
 _Row = TypeVar("_Row", bound="ExposedItem")
@@ -84,7 +83,7 @@ class Tool(ExposedItem):
     @transaction.atomic
     def save_hints(self) -> None:
         """Save the example queries and tags, and have the tool embedded again."""
-        PortalState.note_change()
+        self.bundle.note_change()
         self.embedded_with = ""
         self.changed_at = timezone.now()
         self.save(update_fields=["example_queries", "tags", "embedded_with", "changed_at"])

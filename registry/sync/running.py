@@ -119,7 +119,7 @@ def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
     job.status = publish_or_hold(bundle, discovery.contents, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
-        PortalState.note_change()
+        bundle.note_change()
     bundle.set_state(etag=discovery.etag, **detected)
     set_health(bundle, Bundle.Health.HEALTHY)
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).values_list("pk", flat=True)
