@@ -12,7 +12,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response
-from registry.protocol import RequestId
+from registry.protocol import RequestId, as_object, is_id
 from registry.protocol.failures import InvalidReply, UpstreamFailure
 from registry.sources.spec import BundleSpec
 
@@ -71,6 +71,11 @@ class TransportAdapter(ABC):
 def request_id_of(message: JsonObject) -> RequestId | None:
     """Get the ID of a request. Returns None for a notification or a response."""
     return message.get("id") if "method" in message else None
+
+
+def is_response_to(message: Any, request_id: RequestId | None) -> bool:
+    reply = as_object(message)
+    return is_id(reply.get("id")) and "method" not in reply and reply["id"] == request_id
 
 
 def parse_event(data: bytes) -> Any:

@@ -149,7 +149,10 @@ class Connection:
             raise
         except ConnectionLost:
             self.lost.set()
-            raise
+            # Over HTTP+SSE, an answer can overtake the refusal of its own POST.
+            if not exchange.is_answered:
+                raise
+            outcome = exchange.outcome.result()
         finally:
             self._exchanges.end(request_id)
         if isinstance(outcome, Exception):
@@ -233,8 +236,8 @@ class Connection:
     def _cancel(self, request_id: RequestId, exchange: Exchange) -> None:
         """Tell the server that a request was given up, unless it knows already."""
         is_cancelled_by_closing = self.era == "modern" and self.adapter.has_reply_streams
-        is_answered = exchange.outcome.done() and not exchange.outcome.cancelled()
-        if exchange.method != "initialize" and not is_cancelled_by_closing and not is_answered:
+        has_ended = exchange.outcome.done() and not exchange.outcome.cancelled()
+        if exchange.method != "initialize" and not is_cancelled_by_closing and not has_ended:
             self.post(protocol.notification("notifications/cancelled", {"requestId": request_id}))
 
     def _on_change(self, method: str, params: JsonObject) -> None:

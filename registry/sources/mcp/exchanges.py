@@ -27,6 +27,13 @@ class Exchange:
     # Holds the failure as a value: an exception that nobody fetches would be logged.
     outcome: asyncio.Future[JsonObject | Exception] = field(default_factory=asyncio.Future)
 
+    @property
+    def is_answered(self) -> bool:
+        """Whether the server has sent a result or an error."""
+        if not self.outcome.done() or self.outcome.cancelled():
+            return False
+        return not isinstance(self.outcome.result(), UpstreamFailure)
+
     def finish(self, outcome: JsonObject | Exception) -> None:
         """Set the outcome, unless there is one already."""
         if not self.outcome.done():

@@ -14,6 +14,7 @@ from registry.sources.mcp.adapter import (
     parse_event,
     request_id_of,
 )
+from registry.sources.mcp.refusals import Refusal
 from registry.sources.replies import error_detail, html_page
 from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import EVENT_STREAM, RemoteEndpoint
@@ -34,14 +35,20 @@ class SseAdapter(TransportAdapter):
         await self._transport.start()
 
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
+        request_id = request_id_of(message)
         # The routing headers belong to Streamable HTTP.
         async with self._transport.post(jsontext.encode(message), {}) as response:
-            self.receiver.on_http_response(request_id_of(message), response)
-            body = await read_body(response)
-        if response.status == 404:
+            self.receiver.on_http_response(request_id, response)
+            if response.status < 300:
+                await read_body(response)
+                return
+            refusal = await Refusal.read(response)
+        if refusal.answers(request_id):
+            self.receiver.on_message(refusal.message, request_id)
+        elif refusal.status == 404 and refusal.suggests_lost_session:
             raise ConnectionLost(SESSION_LOST)
-        if response.status >= 300:
-            raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
+        else:
+            raise refusal.as_failure(self.spec.redactor)
 
     async def close(self) -> None:
         await self._transport.close()

@@ -7,10 +7,8 @@ code for event streams.
 import asyncio
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
-from typing import Any
 
 from aiohttp import ClientError
-from mcp_types import CONNECTION_CLOSED
 
 from registry import protocol
 from registry.lib import jsontext
@@ -18,10 +16,9 @@ from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
-from registry.protocol import SESSION_HEADER, RequestId, as_object
+from registry.protocol import SESSION_HEADER, RequestId
 from registry.protocol.failures import (
     ConnectionLost,
-    HttpRefusal,
     InvalidReply,
     OutcomeUnknown,
     Unreachable,
@@ -31,10 +28,12 @@ from registry.sources.mcp.adapter import (
     SESSION_LOST,
     MessageReceiver,
     TransportAdapter,
+    is_response_to,
     parse_event,
     request_id_of,
 )
-from registry.sources.replies import error_detail, html_page
+from registry.sources.mcp.refusals import Refusal
+from registry.sources.replies import html_page
 from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import EVENT_STREAM, RemoteEndpoint
 from registry.transports.framing import StreamPosition
@@ -48,6 +47,9 @@ GOODBYE_SECONDS = 1
 DRAIN_SECONDS = 0.05
 # The pause before a stream is resumed, unless the server names one.
 RESUME_SECONDS = 1
+# The ping that tells whether a session is lost. The refused call's answer waits for it.
+SESSION_CHECK_ID = "session-check"
+SESSION_CHECK_SECONDS = 5
 
 
 class StreamableHttpAdapter(TransportAdapter):
@@ -72,7 +74,7 @@ class StreamableHttpAdapter(TransportAdapter):
         async with self._endpoint.request("POST", headers, jsontext.encode(message)) as response:
             self.receiver.on_http_response(request_id, response)
             if response.status >= 300:
-                self._read_refusal(response, await read_body(response), request_id)
+                await self._take_refusal(await Refusal.read(response), request_id)
                 return
             if request_id is None:
                 return
@@ -100,32 +102,41 @@ class StreamableHttpAdapter(TransportAdapter):
             headers = self._post_headers | self._session.headers
             await end_session(self._endpoint, headers, GOODBYE_SECONDS)
 
-    def _read_refusal(self, response: Response, body: bytes, request_id: RequestId | None) -> None:
-        """Deliver the JSON-RPC error in a response with an error status, or else raise."""
-        if self._means_lost_session(response, body):
-            self._is_session_lost = True
-            raise ConnectionLost(SESSION_LOST)
-        with suppress(jsontext.InvalidJson):
-            reply = jsontext.parse(body)
-            # The modern era sends some ordinary JSON-RPC errors with a 4xx status.
-            is_own_error = _answers(reply, request_id) and protocol.is_error(reply.get("error"))
-            if is_own_error and response.status not in (401, 403):
-                self.receiver.on_message(reply, request_id)
-                return
-        refusal = HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
-        if response.status >= 500:
-            raise OutcomeUnknown(str(refusal))
-        raise refusal
+    async def _take_refusal(self, refusal: Refusal, request_id: RequestId | None) -> None:
+        """Deliver the JSON-RPC error in a response with an error status, or else raise.
 
-    def _means_lost_session(self, response: Response, body: bytes) -> bool:
-        if not self._session.id:
+        An error with the request's ID is the request's answer, whatever it says of sessions. The
+        one exception is the 404 by which the specification has a server turn away a session that
+        it does not know, once a ping has met the same.
+        """
+        is_answer = refusal.answers(request_id)
+        is_lost = await self._has_lost_session(refusal, is_answer=is_answer)
+        if is_lost:
+            self._is_session_lost = True
+            if refusal.status == 404 or not is_answer:
+                raise ConnectionLost(SESSION_LOST)
+        if not is_answer:
+            raise refusal.as_failure(self.spec.redactor)
+        self.receiver.on_message(refusal.message, request_id)
+        if is_lost:
+            self.receiver.on_lost(OutcomeUnknown(SESSION_LOST))
+
+    async def _has_lost_session(self, refusal: Refusal, *, is_answer: bool) -> bool:
+        if not self._session.id or not refusal.suggests_lost_session:
             return False
-        # The specification says 404. Servers modelled on the TypeScript examples say 400.
-        if response.status != 400:
-            return response.status == 404
-        start = body[:2000].lower()
-        has_other_code = b'"code"' in start and str(CONNECTION_CLOSED).encode() not in start
-        return (b"session" in start and not has_other_code) or b"not initialized" in start
+        if refusal.status == 404 and not is_answer:
+            return True
+        # A tool may speak of a session of its own. Only MCP's session would fail a ping too.
+        ping = jsontext.encode(protocol.request(SESSION_CHECK_ID, "ping", {}))
+        headers = self._post_headers | self._session.headers
+        with suppress(UpstreamFailure, TimeoutError):
+            async with (
+                asyncio.timeout(SESSION_CHECK_SECONDS),
+                self._endpoint.request("POST", headers, ping) as response,
+            ):
+                if response.status == refusal.status:
+                    return (await Refusal.read(response)).suggests_lost_session
+        return False
 
     def _read_json(self, response: Response, body: bytes, request_id: RequestId) -> None:
         try:
@@ -133,7 +144,7 @@ class StreamableHttpAdapter(TransportAdapter):
         except jsontext.InvalidJson as error:
             problem = str(error) if body.strip() else "empty"
             raise InvalidReply(f"its reply is {html_page(response, body) or problem}") from None
-        if not _answers(reply, request_id):
+        if not is_response_to(reply, request_id):
             raise InvalidReply("its reply is not a JSON-RPC response to the request")
         self.receiver.on_message(reply, request_id)
 
@@ -148,7 +159,7 @@ class StreamableHttpAdapter(TransportAdapter):
                     continue
                 message = parse_event(event.data)
                 self.receiver.on_message(message, request_id)
-                if _answers(message, request_id):
+                if is_response_to(message, request_id):
                     await _drain(response)
                     return True
             return False
@@ -193,12 +204,6 @@ class StreamableHttpAdapter(TransportAdapter):
 
 def _is_event_stream(response: Response) -> bool:
     return response.status == 200 and response.content_type == EVENT_STREAM
-
-
-def _answers(message: Any, request_id: RequestId | None) -> bool:
-    """Whether the message is the response to that request."""
-    reply = as_object(message)
-    return protocol.is_id(reply.get("id")) and "method" not in reply and reply["id"] == request_id
 
 
 async def _drain(response: Response) -> None:

@@ -1,0 +1,67 @@
+"""Reading an HTTP error status from an MCP server: an answer, a lost session, or a failure."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
+
+from registry import protocol
+from registry.lib import jsontext
+from registry.outbound.http import Response, read_body
+from registry.protocol import RequestId, as_object
+from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
+from registry.secrets.redaction import Redactor
+from registry.sources.mcp.adapter import is_response_to
+from registry.sources.replies import error_detail
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A response with an error status, read to its end."""
+
+    response: Response
+    body: bytes
+    # The body as JSON, or None.
+    message: Any
+
+    @classmethod
+    async def read(cls, response: Response) -> Self:
+        body = await read_body(response)
+        message = None
+        with suppress(jsontext.InvalidJson):
+            message = jsontext.parse(body)
+        return cls(response, body, message)
+
+    @property
+    def status(self) -> int:
+        return self.response.status
+
+    @property
+    def code(self) -> Any:
+        """The JSON-RPC error code, or None."""
+        return as_object(as_object(self.message).get("error")).get("code")
+
+    def answers(self, request_id: RequestId | None) -> bool:
+        """Whether it is a JSON-RPC error with the request's ID, and not about credentials."""
+        return (
+            is_response_to(self.message, request_id)
+            and protocol.is_error(self.message.get("error"))
+            and self.status not in (401, 403)
+        )
+
+    @property
+    def suggests_lost_session(self) -> bool:
+        # After a redirect that changed the method, the request itself may have run.
+        if self.response.method != "POST":
+            return False
+        if self.status == 404:
+            return self.code != METHOD_NOT_FOUND
+        # The specification says 404. Servers modelled on the TypeScript examples say 400.
+        start = self.body[:2000].lower()
+        names_session = b"session" in start and self.code in (None, CONNECTION_CLOSED)
+        return self.status == 400 and (names_session or b"not initialized" in start)
+
+    def as_failure(self, redactor: Redactor) -> UpstreamFailure:
+        refusal = HttpRefusal(self.status, error_detail(self.response, self.body, redactor))
+        return OutcomeUnknown(str(refusal)) if self.status >= 500 else refusal
