@@ -69,7 +69,8 @@ class Upstream(SourceObserver):
     def warn(self, message: str) -> None:
         if log.once_a_minute((self.bundle.id, message)):
             message = f"Bundle '{self.bundle.id}': {message}"
-            log.write("WARN", "upstream", message, redactor=self.bundle.spec.redactor)
+            redactor = self.bundle.spec.redactor
+            log.write("WARN", "upstream", message, bundle_id=self.bundle.id, redactor=redactor)
 
     async def _wait_for_slot(self, slots: asyncio.Semaphore) -> None:
         spec = self.bundle.spec

@@ -1,5 +1,6 @@
 """The settings for which commands the portal may run as stdio servers."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,12 +21,24 @@ def read_stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
         commands = read_document(read_file("PORTAL_STDIO_COMMANDS", path), allow_yaml=False)
     except InvalidDocument as error:
         raise StartError(f"PORTAL_STDIO_COMMANDS: {path} is {error}.") from None
-    if not isinstance(commands, list) or not all(map(_is_command, commands)):
-        example = '[["uvx", "mcp-server-time"]]'
+    if not isinstance(commands, list) or not all(map(_is_entry, commands)):
+        example = '[["uvx", "mcp-server-time"], {"command": ["node", "a.js"], "cwd": "/srv/a"}]'
         raise StartError(
             f"PORTAL_STDIO_COMMANDS: {path} must hold argument arrays, like {example}."
         )
-    return StdioPolicy(mode, frozenset(tuple(command) for command in commands))
+    bare = [tuple(entry) for entry in commands if isinstance(entry, list)]
+    with_folder = [
+        (tuple(entry["command"]), entry["cwd"]) for entry in commands if isinstance(entry, dict)
+    ]
+    return StdioPolicy(mode, frozenset(bare), frozenset(with_folder))
+
+
+def _is_entry(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return _is_command(value)
+    if value.keys() != {"command", "cwd"} or not isinstance(value["cwd"], str):
+        return False
+    return _is_command(value["command"]) and os.path.isabs(value["cwd"])
 
 
 def _is_command(value: Any) -> bool:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from django import forms
 from django.core.exceptions import ValidationError
 
 from registry.admin.custom_entries import (
@@ -14,11 +15,24 @@ from registry.admin.custom_entries import (
     resource_in,
     upload_field,
 )
-from registry.admin.form_fields import CommandField, MaskingForm, RowsField, secret_field, url_field
+from registry.admin.form_fields import (
+    CommandField,
+    MaskingForm,
+    NamedValuesField,
+    RowsField,
+    secret_field,
+    url_field,
+    wide_input,
+)
 from registry.models import Bundle, bundle_rules
 from registry.models.credentials import OAUTH_FIELDS
+from registry.sources.spec import DEFAULT_MAX_PROCESSES
 
-_WRITE_ONLY = "Values are write-only."
+_SECRET_OR_PLAIN = (
+    "A secret is write-only, and redacted from replies. A plain value is shown and exported. "
+    "To make a secret plain, type its value again."
+)
+_NAMED_VALUES = ("headers", "env")
 
 
 class BundleForm(MaskingForm):
@@ -34,12 +48,23 @@ class BundleForm(MaskingForm):
         help_text="Where each tool is called. These win over the manifest's own endpoints.",
     )
     command = CommandField(help_text="Such as: uvx mcp-server-time. It is run without a shell.")
-    env = RowsField(
-        ["Name", "Value"], hides_values=True, label="Environment", help_text=_WRITE_ONLY
+    env = NamedValuesField(label="Environment", help_text=_SECRET_OR_PLAIN)
+    cwd = forms.CharField(
+        label="Working folder",
+        required=False,
+        widget=wide_input(),
+        help_text="An absolute path. Left empty, the command runs in the portal's own folder.",
+    )
+    max_processes = forms.IntegerField(
+        label="Process limit",
+        required=False,
+        min_value=1,
+        initial=DEFAULT_MAX_PROCESSES,
+        help_text="At this many, the process that has been idle longest is closed to make room.",
     )
     api_key = secret_field("API key")
     oauth_client_secret = secret_field("OAuth client secret")
-    headers = RowsField(["Name", "Value"], hides_values=True, help_text=_WRITE_ONLY)
+    headers = NamedValuesField(help_text=_SECRET_OR_PLAIN)
     custom_prompts = EntriesField(
         PROMPT_CELLS, label="Prompts", help_text="An argument that ends in ? is optional."
     )
@@ -64,6 +89,9 @@ class BundleForm(MaskingForm):
         self.fields["transport"].help_text = "For a command, such as npx or uvx, choose stdio."
         if self.instance.command:
             self.initial["transport"] = Bundle.Transport.STDIO
+        for name in _NAMED_VALUES:
+            entries = getattr(self.instance, name)
+            self.initial[name] = NamedValuesField.rows_of(entries, self.instance.plain_values)
 
         self._upload_errors: list[tuple[str, ValidationError]] = []
         if self.files and self.data.get("kind") == Bundle.Kind.CUSTOM:
@@ -97,6 +125,9 @@ class BundleForm(MaskingForm):
     def clean_auth(self) -> str:
         return self.cleaned_data["auth"] or Bundle.Auth.KEY
 
+    def clean_max_processes(self) -> int:
+        return self.cleaned_data["max_processes"] or DEFAULT_MAX_PROCESSES
+
     def clean(self) -> dict[str, Any]:
         """Drop whatever was left in a field that is now hidden."""
         cleaned = self.cleaned_data
@@ -109,6 +140,10 @@ class BundleForm(MaskingForm):
             setattr(self.instance, name, cleaned[name])
         if not Bundle(auth=cleaned.get("auth", "")).uses_oauth:
             cleaned |= dict.fromkeys(OAUTH_FIELDS, "")
+        self.instance.plain_values = []
+        for name in _NAMED_VALUES:
+            if cleaned.get(name):
+                self.instance.plain_values += NamedValuesField.plain_names_in(self[name].data)
         for name, error in self._upload_errors:
             self.add_error(name, error)
         super().clean()

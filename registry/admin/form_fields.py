@@ -74,6 +74,37 @@ class RowsField(forms.Field):
         return bool(self.prepare_value(initial or {}) != data)
 
 
+class NamedValuesWidget(RowsWidget):
+    template_name = "registry/widgets/named_values.html"
+
+    def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
+        return {"name": name, "rows": value or [["", "", ""]]}
+
+
+class NamedValuesField(RowsField):
+    """Headers or environment variables. Each row also says whether its value is secret or plain."""
+
+    PLAIN = "plain"
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(["Name", "Value", "Kind"], **kwargs)
+        self.widget = NamedValuesWidget(self.columns, hides_values=True)
+
+    def to_cells(self, value: Any) -> Row:
+        return [value, ""]
+
+    @classmethod
+    def rows_of(cls, entries: Mapping[str, str], plain_names: list[str]) -> list[Row]:
+        return [
+            [name, value, cls.PLAIN if name in plain_names else ""]
+            for name, value in entries.items()
+        ]
+
+    @classmethod
+    def plain_names_in(cls, rows: list[Row]) -> list[str]:
+        return [name.strip() for name, _, kind in rows if kind == cls.PLAIN]
+
+
 class OverridesField(RowsField):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(["Tool", "New name", "New description"], **kwargs)

@@ -13,6 +13,7 @@ from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle
+from registry.models.bundle_rules import variant_of
 from registry.sources.spec import default_key_header
 
 
@@ -48,12 +49,27 @@ def _entries_field(source: str, help_text: str) -> serializers.ListField:
     )
 
 
-_WRITE_ONLY = "Values read as a mask. A name left out or masked is kept, and null clears it."
+_WRITE_ONLY = (
+    "Values read as a mask, unless they are in plainValues. "
+    "A name left out or masked is kept, and null clears it."
+)
+# A program that is older than these members leaves them out, and must not reset them.
+_NEWER_COMMAND_FIELDS = ("cwd", "max_processes")
 
 
 class BundleSerializer(RowSerializer):
     model = Bundle
-    kept_on_put = ("bundle_id", "kind", "api_key", "headers", "env", "team", "oauth_client_secret")
+    kept_on_put = (
+        "bundle_id",
+        "kind",
+        "api_key",
+        "headers",
+        "env",
+        "team",
+        "oauth_client_secret",
+        "plain_values",
+        *_NEWER_COMMAND_FIELDS,
+    )
 
     bundleId = serializers.CharField(source="bundle_id", required=False)
     displayName = Text(source="display_name")
@@ -69,12 +85,26 @@ class BundleSerializer(RowSerializer):
     transport = Choice(Bundle.Transport.values)
     command = CommandField(required=False, allow_null=True)
     env = _mapping_field(_WRITE_ONLY, trim=False)
+    cwd = Text(help_text="The absolute path of the folder in which the command runs.")
+    maxProcesses = serializers.IntegerField(
+        source="max_processes",
+        required=False,
+        allow_null=True,
+        help_text="The most processes of the command that each portal process keeps.",
+    )
     isolation = Choice(Bundle.Isolation.values)
     era = Choice(Bundle.Era.values)
     apiKey = Text(source="api_key", write_only=True)
     apiKeyConfigured = serializers.SerializerMethodField()
     apiKeyHeader = Text(source="api_key_header")
     headers = _mapping_field(_WRITE_ONLY)
+    plainValues = serializers.ListField(
+        child=serializers.CharField(trim_whitespace=False),
+        source="plain_values",
+        required=False,
+        allow_null=True,
+        help_text="The names in headers and env that are no secrets. Send a new one's value too.",
+    )
     auth = Choice(Bundle.Auth.values)
     oauthIssuer = Text(source="oauth_issuer")
     oauthClientId = Text(source="oauth_client_id")
@@ -128,6 +158,12 @@ class BundleSerializer(RowSerializer):
     def complete(self, instance: Bundle, validated_data: JsonObject) -> None:
         if instance.command and instance.pk is None and "kind" not in validated_data:
             instance.kind = Bundle.Kind.MCP
+        has_command = bool(instance.command)
+        if variant_of(instance.kind, instance.transport, has_command=has_command) != "stdio":
+            # What was kept for the command goes with the command.
+            for name in _NEWER_COMMAND_FIELDS:
+                if name not in validated_data:
+                    setattr(instance, name, getattr(Bundle(), name))
         if instance.api_key_header == default_key_header(instance.kind):
             instance.api_key_header = ""
         if request := self.context.get("request"):

@@ -5,6 +5,8 @@ from urllib.parse import unquote, unquote_plus, urlsplit, urlunsplit
 
 from yarl import URL
 
+from registry.lib.ordinary_values import is_ordinary
+
 MASK = "********"
 
 
@@ -76,8 +78,14 @@ def unmasked(url: str, stored: str) -> str:
 
 
 def secrets_in(url: str) -> set[str]:
-    values = _secret_parts(url).values()
-    return {form for value in values for form in (value, unquote(value), unquote_plus(value))}
+    """Find what to redact of a URL: all that is masked, but for ordinary values in its query."""
+    secrets = set()
+    for slot, value in _secret_parts(url).items():
+        # Only the slot of a named query value has a "#".
+        name = slot.removeprefix("?").rpartition("#")[0]
+        if not (name and is_ordinary(unquote_plus(name), unquote(value))):
+            secrets |= {value, unquote(value), unquote_plus(value)}
+    return secrets
 
 
 def is_private_channel(url: str) -> bool:

@@ -1,5 +1,6 @@
 """What makes a bundle's settings valid, whether they come from the admin, the API or start-up."""
 
+import os
 import re
 
 from django.conf import settings
@@ -20,7 +21,7 @@ FIELDS_OF = {
     "manifest": ("url", *_CREDENTIALS, "base_url", "endpoints"),
     "openapi": ("url", *_CREDENTIALS, "base_url"),
     "mcp": ("url", *_CREDENTIALS, *_MCP_FIELDS),
-    "stdio": (*_MCP_FIELDS, "command", "env"),
+    "stdio": (*_MCP_FIELDS, "command", "env", "cwd", "max_processes"),
     "custom": (
         *_FIXED_CREDENTIALS,
         "base_url",
@@ -60,8 +61,12 @@ def bundle_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faul
         # The field's own validation reports an unknown kind.
         return
     yield from _variant_faults(bundle, variant)
+    for name in bundle.plain_values:
+        if bundle.entry_name(name) is None:
+            yield "plain_values", f"There is no header or environment variable {name!r}."
     if variant == "stdio":
         yield from _command_faults(bundle, stored)
+        yield from _env_faults(bundle, stored)
         return
     if variant == "custom":
         yield from _custom_faults(bundle)
@@ -85,20 +90,29 @@ def _variant_faults(bundle: BundleSettings, variant: str) -> Faults:
 def _command_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faults:
     policy = settings.STDIO_POLICY
     # A bundle that the policy has come to refuse can still be edited, and so disabled.
-    is_new = stored is None or stored.command != bundle.command
+    is_new = stored is None or (stored.command, stored.cwd) != (bundle.command, bundle.cwd)
     if not bundle.command or not bundle.command[0]:
         yield "command", "The stdio transport needs a command."
     elif any(storable(argument) != argument for argument in bundle.command):
         yield "command", "A command cannot contain NUL or broken Unicode."
     elif is_new and (refusal := policy.command_refusal(bundle.command)):
         yield "command", f"{refusal}."
+    elif is_new and (refusal := policy.folder_refusal(bundle.command, bundle.cwd)):
+        yield "cwd", f"{refusal}."
+    if storable(bundle.cwd) != bundle.cwd:
+        yield "cwd", "A folder's name cannot contain NUL or broken Unicode."
+    elif bundle.cwd and not os.path.isabs(bundle.cwd):
+        yield "cwd", "The folder must be an absolute path, such as /srv/tools."
+
+
+def _env_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faults:
     for name, value in bundle.env.items():
         if not name or "=" in name or not name.isprintable():
             yield "env", f"{name!r} is not a valid variable name."
         elif storable(value) != value:
             yield "env", f"The value of {name} cannot contain NUL or broken Unicode."
     stored_env = stored.env if stored else {}
-    if refusal := policy.env_refusal(bundle.env.keys() - stored_env.keys()):
+    if refusal := settings.STDIO_POLICY.env_refusal(bundle.env.keys() - stored_env.keys()):
         yield "env", f"{refusal}."
 
 

@@ -17,7 +17,8 @@ from registry.secrets.masks import (
 )
 
 _SEND_AGAIN = "Send this secret again, or clear it: the bundle now points somewhere new."
-_UPSTREAM: list[Destination] = [Exactly("command"), Origins("urls")]
+# In another folder, the same command may run other code.
+_UPSTREAM: list[Destination] = [Exactly("command"), Exactly("cwd"), Origins("urls")]
 
 
 class _CustomToolEndpoints(SecretUrlMapping):
@@ -39,6 +40,7 @@ def _secret_mapping(name: str) -> SecretMapping:
         sent_to=_UPSTREAM,
         if_moved="{name}: " + _SEND_AGAIN,
         if_missing="{name}: Send its value.",
+        plain_names_in="plain_values",
     )
 
 

@@ -9,6 +9,7 @@ from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonT
 from registry.models.portal import validate_id, validate_timeout
 from registry.models.teams import Team
 from registry.secrets.masks import SecretsMixin
+from registry.sources.spec import DEFAULT_MAX_PROCESSES
 
 
 class BundleSettings(AuthSettings, SecretsMixin):
@@ -66,6 +67,12 @@ class BundleSettings(AuthSettings, SecretsMixin):
     transport = models.CharField(max_length=20, choices=Transport, default=Transport.AUTO)
     command = EncryptedJsonField(default=list, blank=True)
     env = EncryptedJsonField("environment", default=dict, blank=True)
+    cwd = models.TextField("working folder", blank=True, default="")
+    max_processes = models.PositiveIntegerField(
+        "process limit",
+        default=DEFAULT_MAX_PROCESSES,
+        validators=[MinValueValidator(1), MaxValueValidator(100_000)],
+    )
     era = models.CharField("protocol era", max_length=20, choices=Era, default=Era.AUTO)
     isolation = models.CharField(max_length=20, choices=Isolation, default=Isolation.CALLER)
     custom_tools = EncryptedJsonField("tools", default=list, blank=True)
@@ -80,6 +87,8 @@ class BundleSettings(AuthSettings, SecretsMixin):
         help_text="By default X-Tool-Server-API-Key for a manifest, else a Bearer Authorization.",
     )
     headers = EncryptedJsonField(default=dict, blank=True)
+    # The names of the entries in `headers` and `env` that are no secrets.
+    plain_values = JsonTextField(default=list, blank=True)
 
     tool_name_prefix = models.CharField(
         max_length=64,
@@ -125,6 +134,12 @@ class BundleSettings(AuthSettings, SecretsMixin):
 
     class Meta:
         abstract = True
+
+    def entry_name(self, name: str) -> str | None:
+        """Find a name in `env` or `headers`, as it is spelt there. A header's case is ignored."""
+        if name in self.env:
+            return name
+        return next((header for header in self.headers if header.lower() == name.lower()), None)
 
     @property
     def tool_endpoints(self) -> dict[str, str]:

@@ -40,11 +40,13 @@ _READ_BY_SYNC = (
     "transport",
     "command",
     "env",
+    "cwd",
     "era",
     "isolation",
     "api_key",
     "api_key_header",
     "headers",
+    "plain_values",
     "tool_name_prefix",
     "timeout_seconds",
     "custom_tools",
@@ -142,10 +144,24 @@ class Bundle(Configuration, BundleSettings):
 
     def clean(self) -> None:
         stored = self.stored()
+        self._match_plain_values(stored)
         raise_faults(bundle_faults(self, stored))
         raise_faults(self.restore_secrets(stored))
         if self.is_by_maintainer:
             raise_faults(name_faults(self, stored, _names_in_use()))
+
+    def _match_plain_values(self, stored: Self | None) -> None:
+        """Spell each plain name as its entry does, and drop those whose entry has been removed.
+
+        A new name that has no entry stays, for the rules to refuse.
+        """
+        names = []
+        for name in self.plain_values:
+            if entry_name := self.entry_name(name):
+                names.append(entry_name)
+            elif stored is None or name not in stored.plain_values:
+                names.append(name)
+        self.plain_values = list(dict.fromkeys(names))
 
     def _needs_sync_since(self, stored: Self) -> bool:
         return any(getattr(stored, name) != getattr(self, name) for name in _READ_BY_SYNC)
@@ -153,6 +169,11 @@ class Bundle(Configuration, BundleSettings):
     @property
     def title(self) -> str:
         return self.display_name or self.bundle_id
+
+    @property
+    def summary(self) -> str:
+        """What the audit trail adds to each change: which values everyone who edits may read."""
+        return f"Plain values: {', '.join(self.plain_values)}." if self.plain_values else ""
 
     @property
     def shown_health(self) -> str:
@@ -174,6 +195,9 @@ class Bundle(Configuration, BundleSettings):
             headers=self.headers,
             command=tuple(self.command),
             env=self.env,
+            cwd=self.cwd,
+            max_processes=self.max_processes,
+            plain_names=frozenset(self.plain_values),
             transport=self.transport,
             era=self.era,
             isolation=self.isolation,

@@ -1,4 +1,4 @@
-"""ChildProcess processes. Each gets a process group, so that its own children end with it."""
+"""Child processes. Each gets a process group, so that its own children end with it."""
 
 import asyncio
 import atexit
@@ -67,6 +67,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._group = 0
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
+        # The folder in which start() runs the command. Empty means the portal's own.
+        self.cwd = ""
         self.stderr_tail = b""
         # Whether stop() had to send it a signal.
         self.was_killed = False
@@ -75,12 +77,22 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy
     ) -> None:
         """Start the command. Raises Unreachable if the policy or the system refuses."""
-        if refusal := policy.command_refusal(command) or policy.env_refusal(env):
+        refusal = (
+            policy.command_refusal(command)
+            or policy.folder_refusal(command, self.cwd)
+            or policy.env_refusal(env)
+        )
+        if refusal:
             raise Unreachable(refusal, "command")
+        self._require_folder()
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
         try:
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *command, env=inherited | dict(env), start_new_session=True
+                lambda: self,
+                *command,
+                env=inherited | dict(env),
+                cwd=self.cwd or None,
+                start_new_session=True,
             )
         except FileNotFoundError:
             raise Unreachable(
@@ -125,6 +137,11 @@ class ChildProcess(asyncio.SubprocessProtocol):
             _live_groups.discard(self._group)
         await _wait_briefly(self._exited)
         self._transport.close()
+
+    def _require_folder(self) -> None:
+        # Starting would fail too, but with the same error as for a missing command.
+        if self.cwd and not os.path.isdir(self.cwd):
+            raise Unreachable(f"its working folder (cwd) {self.cwd!r} was not found", "command")
 
     def _stdin(self) -> asyncio.WriteTransport | None:
         pipe = self._transport.get_pipe_transport(_STDIN) if self._transport else None

@@ -22,14 +22,26 @@ class StdioPolicy:
 
     mode: str
     commands: frozenset[tuple[str, ...]] = frozenset()
+    # The commands that are listed with a working folder, each with that folder.
+    folders: frozenset[tuple[tuple[str, ...], str]] = frozenset()
 
     def command_refusal(self, command: Sequence[str]) -> str | None:
         """Say why the command may not run. Returns None if it may."""
         if self.mode == "off":
             return "PORTAL_STDIO is 'off', so the portal runs no command"
-        if self.mode == "listed" and tuple(command) not in self.commands:
+        if self.mode == "listed" and not self._listed_folders(command):
             return "PORTAL_STDIO is 'listed', and PORTAL_STDIO_COMMANDS lacks this whole command"
         return None
+
+    def folder_refusal(self, command: Sequence[str], cwd: str) -> str | None:
+        """Say why the command may not run in this folder. Returns None if it may.
+
+        The folder decides what `node server.js` or `python -m server` runs, so it must be listed.
+        """
+        if self.mode != "listed" or cwd in self._listed_folders(command):
+            return None
+        how = "with this cwd" if cwd else "without a cwd"
+        return f"PORTAL_STDIO is 'listed', and PORTAL_STDIO_COMMANDS lacks this command {how}"
 
     def env_refusal(self, names: Iterable[str]) -> str | None:
         """Say why a command may not get these environment variables. Returns None if it may."""
@@ -39,3 +51,10 @@ class StdioPolicy:
             if _LOADS_CODE.fullmatch(name):
                 return f"PORTAL_STDIO is 'listed', and {name} could make the command run other code"
         return None
+
+    def _listed_folders(self, command: Sequence[str]) -> set[str]:
+        """Find the folders in which a command may run. The portal's own is the empty text."""
+        folders = {cwd for listed, cwd in self.folders if listed == tuple(command)}
+        if tuple(command) in self.commands:
+            folders.add("")
+        return folders

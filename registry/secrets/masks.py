@@ -23,6 +23,7 @@ from registry.lib.addresses import MASK
 
 _MOVED = "Send this secret again, or clear it: it would now go somewhere new."
 _MISSING = "No value is stored behind this mask."
+_MADE_PLAIN = "Send its value again to make it plain. A stored secret is never shown."
 _URL_MOVED = "Send the URL's password and query values again: it now has a new origin."
 _URL_MISSING = "The URL has a mask where no value is stored. Send that value."
 
@@ -96,6 +97,10 @@ class SecretField(ABC):
     def masked(self, value: Any) -> Any:
         """Copy the field's value, with a mask in place of each secret."""
 
+    def masked_in(self, row: models.Model) -> Any:
+        """Give the field's value in a row as it may be shown."""
+        return self.masked(getattr(row, self.name))
+
     @abstractmethod
     def restored(self, row: models.Model, stored: models.Model) -> Restored:
         """Copy the field's value in the edited row, with the stored secrets in place of masks."""
@@ -131,25 +136,38 @@ class SecretMapping(SecretField):
 
     if_moved: str = f"{{name}}: {_MOVED}"
     if_missing: str | None = f"{{name}}: {_MISSING}"
+    # The row's attribute that lists the keys whose values are no secrets, if it has one.
+    plain_names_in: str = ""
 
     def masked(self, value: dict[str, str]) -> dict[str, str]:
         return {name: self.hide(secret) for name, secret in value.items()}
+
+    def masked_in(self, row: models.Model) -> dict[str, str]:
+        values = getattr(row, self.name)
+        plain = {name: values[name] for name in self._plain_names(row) if name in values}
+        return self.masked(values) | plain
 
     def restored(self, row: models.Model, stored: models.Model) -> Restored:
         values = dict(getattr(row, self.name))
         secrets = getattr(stored, self.name)
         masked_names = [name for name, value in values.items() if value == MASK]
         has_moved = bool(masked_names) and self.has_moved(row, stored)
+        newly_plain = self._plain_names(row) - self._plain_names(stored)
         faults = []
         for name in masked_names:
             if name not in secrets:
                 if self.if_missing:
                     faults.append(self.if_missing.format(name=name))
+            elif name in newly_plain:
+                faults.append(f"{name}: {_MADE_PLAIN}")
             elif has_moved:
                 faults.append(self.if_moved.format(name=name))
             else:
                 values[name] = secrets[name]
         return Restored(values, faults)
+
+    def _plain_names(self, row: models.Model) -> set[str]:
+        return set(getattr(row, self.plain_names_in)) if self.plain_names_in else set()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -228,7 +246,7 @@ class SecretsMixin(models.Model):
     def mask_secrets(self) -> None:
         """Put a mask in each secret's place. clean() restores the masks that are still there."""
         for field in self.secret_fields:
-            setattr(self, field.name, field.masked(getattr(self, field.name)))
+            setattr(self, field.name, field.masked_in(self))
 
     def restore_secrets(self, stored: Self | None) -> list[tuple[str, str]]:
         """Replace each mask with the secret of the stored row, which is None for a new row.

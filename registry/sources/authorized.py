@@ -95,6 +95,8 @@ class AuthorizedSource(Source):
             raise
         finally:
             self._active_uses[user_id] -= 1
+            if not self._active_uses[user_id]:
+                del self._active_uses[user_id]
 
     def _source(self, user_id: int | None) -> Source:
         """Find or make an account's source, and mark it as the most recently used."""
@@ -109,6 +111,14 @@ class AuthorizedSource(Source):
         return source
 
     def _evict_one(self) -> None:
-        idle = [user_id for user_id in self._sources if not self._active_uses[user_id]]
-        if idle:
-            self._closing.start(self._sources.pop(idle[0]).close())
+        idle = [user_id for user_id in self._sources if user_id not in self._active_uses]
+        if not idle:
+            return
+        source = self._sources.pop(idle[0])
+        connections = source.connections()
+        if connections and connections["open"]:
+            self.observer.warn(
+                "An idle user's sessions were closed to make room for another user's, "
+                f"since the limit is {MAX_ACCOUNTS} accounts."
+            )
+        self._closing.start(source.close())

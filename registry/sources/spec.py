@@ -9,9 +9,12 @@ from yarl import URL
 
 from registry.lib import addresses, limits
 from registry.lib.jsontext import JsonObject
+from registry.lib.ordinary_values import is_ordinary
 from registry.outbound.http import basic_credentials
 from registry.protocol import Era
 from registry.secrets.redaction import Redactor
+
+DEFAULT_MAX_PROCESSES = 32
 
 
 def default_key_header(kind: str) -> str:
@@ -54,6 +57,8 @@ class BundleSpec:
     headers: Mapping[str, str] = field(default_factory=dict)
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    max_processes: int = DEFAULT_MAX_PROCESSES
     transport: str = "auto"
     era: str = "auto"
     isolation: str = "caller"
@@ -61,7 +66,9 @@ class BundleSpec:
     max_concurrency: int | None = None
     # The entries of a custom bundle, by "tool", "prompt" and "resource".
     custom: Mapping[str, list[JsonObject]] = field(default_factory=dict)
-    # Values in the URL, the headers or the environment that are known to be no secrets.
+    # The names in `headers` and `env` whose values are no secrets.
+    plain_names: frozenset[str] = frozenset()
+    # Values that are no secrets wherever they stand, such as the Test Bench's plain variables.
     plain_values: frozenset[str] = frozenset()
     # What the last sync found out, where the configuration says "auto".
     detected_transport: str = ""
@@ -85,16 +92,24 @@ class BundleSpec:
 
     @cached_property
     def redactor(self) -> Redactor:
-        secrets = {self.api_key, *self.headers.values(), *self.env.values()}
+        header_secrets = {self.api_key} | self._secrets_among(self.headers)
+        secrets = header_secrets | self._secrets_among(self.env)
         if self.auth:
             secrets.add(self.auth.client_secret)
         # A server may echo "Bearer abc" without the scheme.
-        secrets |= {value.partition(" ")[2] for value in (self.api_key, *self.headers.values())}
+        secrets |= {value.partition(" ")[2] for value in header_secrets}
         for url in filter(None, [*self._own_urls, *self.endpoints.values()]):
             secrets |= addresses.secrets_in(url)
             if "@" in urlsplit(url).netloc:
                 secrets.add(basic_credentials(URL(url)))
         return Redactor(secrets - self.plain_values - {"false"})
+
+    def _secrets_among(self, entries: Mapping[str, str]) -> set[str]:
+        return {
+            value
+            for name, value in entries.items()
+            if name not in self.plain_names and not is_ordinary(name, value)
+        }
 
     def endpoint_url(self, endpoint: str) -> str:
         """Make an endpoint absolute: append a path to baseUrl, or else resolve it against url."""

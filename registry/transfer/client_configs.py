@@ -11,7 +11,6 @@ URL_KEYS = ("url", "serverUrl", "httpUrl")
 # Clients say "http" for either HTTP transport, so that is left to detection.
 _TRANSPORTS = {"": "auto", "http": "auto", "streamablehttp": "streamable-http", "sse": "sse"}
 _UNSUPPORTED = {
-    "cwd": "Its cwd is left out: the command runs in the portal's folder.",
     "envFile": "Its envFile is not read. Add those variables to the bundle.",
     "disabledTools": "Its disabledTools are left out. Deny them on a route.",
 }
@@ -37,7 +36,11 @@ def fill(entry: Entry, server: Any) -> None:
             "url": None,
             "env": _mapping(server, "env"),
         }
+        if server.get("cwd"):
+            entry.members["cwd"] = as_text(server["cwd"], "Its cwd")
     else:
+        if server.get("cwd"):
+            entry.warnings.append("Its cwd is left out, since it has no command.")
         url = next((server[key] for key in URL_KEYS if server.get(key)), "")
         entry.members |= {"transport": _transport(server), "url": url, "command": None}
         entry.members["headers"] = _mapping(server, "headers")

@@ -97,7 +97,10 @@ def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
     members |= _non_default_members(BundleSerializer(), row, Bundle(kind=row.kind))
     for name in ("env", "headers"):
         if name in members:
-            members[name] = {key: placeholder(bundle_id, key) for key in sorted(members[name])}
+            members[name] = {
+                key: value if key in row.plain_values else placeholder(bundle_id, key)
+                for key, value in sorted(members[name].items())
+            }
     if row.command:
         members["command"] = _export_command(row, placeholder)
     if row.api_key:

@@ -1,5 +1,6 @@
 """Importing a file. Each entry is applied by itself, through the API's own rules."""
 
+import os
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -139,7 +140,11 @@ def _filled_members(result: EntryResult, values: Mapping[str, str], stored: Any)
             removals = dict.fromkeys(getattr(stored, name))
             members[name] = removals | as_object(members.get(name))
 
+    _drop_unknown_folder(result, members)
+
     is_bundle = entry.kind == "bundle"
+    if is_bundle and result.needed:
+        _drop_plain_names_without_value(members)
     if result.needed:
         placeholders = ", ".join(f"${{{name}}}" for name in result.needed)
         message = f"{placeholders} needs a value."
@@ -152,6 +157,29 @@ def _filled_members(result: EntryResult, values: Mapping[str, str], stored: Any)
     if is_bundle and filler.has_new_secret:
         members.setdefault("enabled", True)
     return members
+
+
+def _drop_unknown_folder(result: EntryResult, members: JsonObject) -> None:
+    """Leave out a cwd that depends on the client's project or home folder, with a warning."""
+    cwd = members.get("cwd")
+    if not isinstance(cwd, str):
+        return
+    if MASK in cwd:
+        cause = "a placeholder in it has no value"
+    elif not result.entry.is_from_export and not os.path.isabs(cwd):
+        cause = "it is no absolute path"
+    else:
+        return
+    del members["cwd"]
+    result.problems.append(("warning", f"Its cwd is left out, since {cause}."))
+
+
+def _drop_plain_names_without_value(members: JsonObject) -> None:
+    """An entry whose placeholder has no value is left out, so it cannot be named as plain."""
+    if isinstance(members.get("plainValues"), list):
+        entries = as_object(members.get("headers")) | as_object(members.get("env"))
+        left_out = [name for name, value in entries.items() if value is None]
+        members["plainValues"] = [name for name in members["plainValues"] if name not in left_out]
 
 
 def _state_of(row: Bundle | Route) -> list[object]:

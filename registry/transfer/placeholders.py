@@ -34,11 +34,23 @@ class PlaceholderFiller:
         self.has_new_secret = False
 
     def fill(self, members: JsonObject) -> JsonObject:
-        """Return the members filled. A needed secret is None, or a mask in a URL or a command."""
+        """Return the members filled. A needed secret is None, or a mask within a longer text."""
         filled = dict(members)
         for name, column in (("apiKey", "api_key"), ("endpointKey", "endpoint_key")):
             if name in members:
                 filled[name] = self._fill_secret(members[name], getattr(self._stored, column, ""))
+        filled |= self._fill_mappings(members)
+        for name in ("url", "baseUrl", "endpointUrl", "endpoints", "tools"):
+            if name in members:
+                filled[name] = self._fill_urls(members[name], is_url=name != "tools")
+        if isinstance(members.get("command"), list):
+            filled["command"] = self._fill_command(members["command"])
+        if isinstance(members.get("cwd"), str):
+            filled["cwd"], _ = self._substitute(members["cwd"])
+        return filled
+
+    def _fill_mappings(self, members: JsonObject) -> JsonObject:
+        filled = {}
         for name in ("env", "headers"):
             if isinstance(members.get(name), dict):
                 stored = getattr(self._stored, name, {})
@@ -46,11 +58,6 @@ class PlaceholderFiller:
                     key: self._fill_secret(value, stored.get(key))
                     for key, value in members[name].items()
                 }
-        for name in ("url", "baseUrl", "endpointUrl", "endpoints", "tools"):
-            if name in members:
-                filled[name] = self._fill_urls(members[name], is_url=name != "tools")
-        if isinstance(members.get("command"), list):
-            filled["command"] = self._fill_command(members["command"])
         return filled
 
     def _substitute(self, text: str) -> tuple[str, list[str]]:

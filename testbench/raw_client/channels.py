@@ -87,7 +87,9 @@ class Channel(ABC):
 class StdioChannel(Channel):
     name = "stdio"
 
-    def __init__(self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy) -> None:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], policy: StdioPolicy, cwd: str = ""
+    ) -> None:
         self._transport = StdioTransport(
             command,
             env,
@@ -97,6 +99,7 @@ class StdioChannel(Channel):
             on_end=self._on_end,
             on_stderr=self._on_stderr,
         )
+        self._transport.process.cwd = cwd
 
     async def start(self) -> None:
         await self._transport.start()

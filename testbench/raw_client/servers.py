@@ -32,6 +32,7 @@ class ServerSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     # The names in `env` that a container gets.
     passed_on: Sequence[str] = ()
+    cwd: str = ""
     stdio: StdioPolicy = field(default_factory=lambda: StdioPolicy("admins"))
     # The time-out of a request.
     seconds: float = 30
@@ -150,7 +151,7 @@ class Connector:
             return ContainerChannel(
                 server.image, server.command, server.env, server.passed_on, server.stdio
             )
-        return StdioChannel(server.command, server.env, server.stdio)
+        return StdioChannel(server.command, server.env, server.stdio, server.cwd)
 
     def _add_client(self, channel: Channel) -> RawClient:
         client = RawClient(channel, self.server.seconds, self._capabilities, self.server.trace)

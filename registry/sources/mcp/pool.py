@@ -48,11 +48,19 @@ class PooledConnection:
 class Pool:
     """At its size limit, the connection that has been idle longest is closed."""
 
-    def __init__(self, size: int, open_connection: Callable[[Connection], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        size: int,
+        open_connection: Callable[[Connection], Awaitable[None]],
+        on_eviction: Callable[[], None],
+    ) -> None:
         self.size = size
         self._open_connection = open_connection
+        self._on_eviction = on_eviction
         self._keys: dict[PooledConnection, PoolKey] = {}
         self._by_key: dict[PoolKey, PooledConnection] = {}
+        # Every pool is asked whenever a client leaves, so that must not take a search.
+        self._by_owner: dict[str | None, list[PooledConnection]] = {}
         self._background = BackgroundTasks()
         self._is_closed = False
 
@@ -64,7 +72,7 @@ class Pool:
         return sum(1 for pooled in self._keys if pooled.users)
 
     def owned_by(self, owner: str) -> list[PooledConnection]:
-        return [pooled for pooled, key in self._keys.items() if key.owner == owner]
+        return list(self._by_owner.get(owner, ()))
 
     async def acquire(self, key: PoolKey, create: Callable[[], Connection]) -> PooledConnection:
         """Get an open connection, which must be passed to release() afterwards.
@@ -108,22 +116,35 @@ class Pool:
         if self._is_closed:
             raise Unreachable("its connections were closed")
         if len(self._keys) >= self.size:
-            idle = [pooled for pooled in self._keys if not pooled.users]
-            if not idle:
-                raise Overloaded(f"all of its {self.size} connections, the limit, are in use")
-            self._remove(min(idle, key=lambda pooled: pooled.last_used))
+            self._make_room()
         pooled = PooledConnection(create(), is_retired=key.owner is None)
         self._keys[pooled] = key
+        self._by_owner.setdefault(key.owner, []).append(pooled)
         if key.owner is not None:
             self._by_key[key] = pooled
         self._background.start(self._run(pooled))
         return pooled
 
+    def _make_room(self) -> None:
+        idle = [pooled for pooled in self._keys if not pooled.users]
+        if not idle:
+            raise Overloaded(f"all of its {self.size} connections, the limit, are in use")
+        # One that has just been lost goes first, since nobody will miss it.
+        evicted = min(idle, key=lambda pooled: (pooled.is_usable, pooled.last_used))
+        if evicted.is_usable:
+            self._on_eviction()
+        self._remove(evicted)
+
     def _remove(self, pooled: PooledConnection) -> None:
-        key = self._keys.pop(pooled, None)
-        if key is not None and self._by_key.get(key) is pooled:
-            del self._by_key[key]
         pooled.connection.lost.set()
+        key = self._keys.pop(pooled, None)
+        if key is None:
+            return
+        if self._by_key.get(key) is pooled:
+            del self._by_key[key]
+        self._by_owner[key.owner].remove(pooled)
+        if not self._by_owner[key.owner]:
+            del self._by_owner[key.owner]
 
     async def _run(self, pooled: PooledConnection) -> None:
         """Open the connection, wait until it is lost or idle for too long, and close it."""

@@ -20,9 +20,10 @@ _AMBIGUOUS = ("\\", "?", "#", "\0", "..")
 class RootFence:
     """Drops the roots that lie outside the folders on a command line."""
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], cwd: str = "") -> None:
         # An argument may be a path, or an option such as --root=PATH.
-        paths = (os.path.expanduser(argument.rpartition("=")[2]) for argument in command[1:])
+        values = [argument.rpartition("=")[2] for argument in command[1:]]
+        paths = [os.path.join(cwd, os.path.expanduser(value)) for value in values if value]
         self._folders = [Path(path).resolve() for path in paths if os.path.isdir(path)]
 
     def confine(self, message: JsonObject) -> JsonObject:

@@ -19,11 +19,10 @@ from registry.sources.mcp.exclusive import exclusively
 from registry.sources.mcp.pool import Pool, PooledConnection, PoolKey
 from registry.sources.spec import BundleSpec
 
-MAX_PROCESSES = 32
 MAX_SESSIONS = 512
 # The owner of a connection that all callers share.
 EVERYONE = "*"
-# How long a server may acquire to show a sign of life, once a call to it was given up.
+# How long a server may take to show a sign of life, once a call to it was given up.
 MIN_PATIENCE_SECONDS = 2
 
 
@@ -31,7 +30,8 @@ class McpSource(Source):
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         super().__init__(spec, outbound, observer)
         self._transport = _transport_of(spec)
-        self._pool = Pool(MAX_PROCESSES if spec.command else MAX_SESSIONS, self._open)
+        size = spec.max_processes if spec.command else MAX_SESSIONS
+        self._pool = Pool(size, self._open, self._report_eviction)
 
     async def discover(self, etag: str = "") -> Discovery:
         return await Discoverer(self.spec, self.outbound).discover()
@@ -104,6 +104,18 @@ class McpSource(Source):
             raise
         finally:
             self._pool.release(pooled)
+
+    def _report_eviction(self) -> None:
+        if self.spec.command:
+            what = "process"
+            limit = f"maxProcesses is {self._pool.size}"
+        else:
+            what = "session"
+            limit = f"the limit is {self._pool.size} sessions"
+        self.observer.warn(
+            f"A caller's idle {what} was closed to make room for another, since {limit}. "
+            f"That caller's next call gets a new {what}, without the old one's state."
+        )
 
     async def _set_log_level(self, pooled: PooledConnection, peer: Peer) -> None:
         connection = pooled.connection

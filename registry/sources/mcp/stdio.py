@@ -28,7 +28,8 @@ class StdioAdapter(TransportAdapter):
             on_too_large=receiver.on_lost,
             on_end=self._on_end,
         )
-        self._fence = RootFence(spec.command)
+        self._transport.process.cwd = spec.cwd
+        self._fence = RootFence(spec.command, spec.cwd)
         # The first line of its stdout that was not JSON, such as a banner.
         self._stray_text = ""
 

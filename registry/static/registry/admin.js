@@ -1,6 +1,18 @@
 // Rows that can be added and removed, and the bundle form's fields by kind.
 
+function showValueIfPlain(choice) {
+  choice.previousElementSibling.type = choice.value ? "text" : "password";
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-secret-or-plain]")) showValueIfPlain(target);
+});
+
 function clearRow(row) {
+  for (const choice of row.querySelectorAll("[data-secret-or-plain]")) {
+    choice.value = "";
+    showValueIfPlain(choice);
+  }
   row.querySelectorAll("input, textarea").forEach((field) => (field.value = ""));
   row.querySelector("[data-of-this-row]")?.remove();
 }

@@ -12,7 +12,7 @@ from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import Overloaded
 from registry.sources import open_source
 from registry.sources.base import Peer
-from registry.sources.mcp import exclusive, pool, source
+from registry.sources.mcp import exclusive, pool
 from registry.sources.mcp.roots import RootFence
 from registry.sources.spec import BundleSpec
 from tests.servers import rough_stdio
@@ -21,10 +21,9 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
-async def call(monkeypatch):
+async def call():
     """Calls a stdio bundle that may have two processes."""
-    monkeypatch.setattr(source, "MAX_PROCESSES", 2)
-    spec = BundleSpec("rough", "mcp", command=tuple(rough_stdio.command()))
+    spec = BundleSpec("rough", "mcp", command=tuple(rough_stdio.command()), max_processes=2)
     rough = open_source(spec, Outbound(Http(AddressPolicy()), StdioPolicy("admins")))
 
     async def call(owner, tool="pids"):
@@ -95,4 +94,6 @@ def test_roots_stay_within_the_folders_of_the_command(tmp_path):
     assert fence.confine({"result": answer}) == {"result": {"roots": [inside]}}
     retry = fence.confine({"params": {"inputResponses": {"q": answer}}})
     assert retry["params"]["inputResponses"] == {"q": {"roots": [inside]}}
+    in_cwd = RootFence(["server", "shared", "--flag="], cwd=str(tmp_path))
+    assert in_cwd.confine({"result": answer}) == {"result": {"roots": [inside]}}
     assert RootFence(["server", "stdio"]).confine({"result": answer}) == {"result": answer}
