@@ -4,10 +4,9 @@ from mcp_types import INTERNAL_ERROR
 
 from gateway.callpath.interceptors import CallRequest, Reply
 from gateway.callpath.upstreams import Upstreams
-from registry import protocol
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RpcError, retry_after
 from registry.protocol.failures import InvalidReply, UpstreamFailure
 
 # The list without which a result is of no use to any client.
@@ -19,7 +18,7 @@ async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
     try:
         with upstreams.use(record.bundle) as upstream:
             result = await upstream.request(
-                record.method, request.params, request.peer, request.item
+                record.method, request.params, request.peer, request.item, record.caller.id
             )
         _check_shape(record.method, result)
     except RpcError as error:
@@ -28,8 +27,9 @@ async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
         record.failure = failure
         message = failure_message(record.bundle, failure)
         if record.method == "tools/call":
-            return protocol.tool_error(message)
-        return RpcError(INTERNAL_ERROR, message)
+            return retry_after.tool_error(message, failure.retry_after)
+        data = None if failure.retry_after is None else {retry_after.MEMBER: failure.retry_after}
+        return RpcError(INTERNAL_ERROR, message, data)
     return result
 
 

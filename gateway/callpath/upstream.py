@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gateway.callpath.circuit_breaker import CircuitBreaker
+from gateway.callpath.circuit_breaker import WHOLE_BUNDLE, CircuitBreaker, Scope
 from gateway.callpath.timeout import CallTimeout
 from registry.directory.published import PublishedBundle
 from registry.events.live_log import Level, log
@@ -29,16 +29,24 @@ class Upstream(SourceObserver):
     def __init__(self, bundle: PublishedBundle, open_source: Opener, alerts: Alerts) -> None:
         self.bundle = bundle
         self.source = open_source(bundle.spec, self)
-        self.breaker = CircuitBreaker()
+        self.breaker = CircuitBreaker(has_one_server=bundle.spec.kind == "mcp")
         self.calls = 0
         self._alerts = alerts
         limit = bundle.spec.max_concurrency
         self._slots = asyncio.Semaphore(limit) if limit else None
 
     async def request(
-        self, method: str, params: JsonObject, peer: Peer, item: Item | None
+        self,
+        method: str,
+        params: JsonObject,
+        peer: Peer,
+        item: Item | None,
+        caller_id: str | None = None,
     ) -> JsonObject:
-        ticket = self.breaker.admit()
+        breaker = self.breaker
+        if breaker.circuits:
+            breaker.admit(_scope_of(method, item, caller_id))
+        ticket = breaker.ticket
         if self._slots:
             await self._wait_for_slot(self._slots)
         seconds = self.bundle.spec.timeout
@@ -49,15 +57,17 @@ class Upstream(SourceObserver):
             with timeout:
                 result = await self.source.request(method, params, _restarting(peer, timeout), item)
         except RpcError:
-            self._update_breaker(None, ticket)
+            # An error is an answer, so the upstream works.
+            self._record_success(_scope_of(method, item, caller_id))
             raise
         except UpstreamFailure as failure:
-            self._update_breaker(failure, ticket)
+            self._record_failure(_scope_of(method, item, caller_id), failure, ticket)
             raise
         finally:
             if self._slots:
                 self._slots.release()
-        self._update_breaker(None, ticket)
+        if breaker.circuits:
+            self._record_success(_scope_of(method, item, caller_id))
         return result
 
     def expects_announcements(self) -> bool:
@@ -83,19 +93,32 @@ class Upstream(SourceObserver):
                 f"{spec.timeout:g} s, so this call was not sent"
             ) from None
 
-    def _update_breaker(self, failure: UpstreamFailure | None, ticket: int) -> None:
-        was_open = self.breaker.is_open
-        if failure:
-            self.breaker.record_failure(failure, ticket)
-        else:
-            self.breaker.record_success()
-        if was_open != self.breaker.is_open:
-            level: Level = "INFO" if was_open else "ERROR"
-            state = "answers calls again" if was_open else "keeps failing, so calls to it fail fast"
-            log.write(
-                level, "health", f"Bundle '{self.bundle.id}' {state}.", bundle_id=self.bundle.id
-            )
-            self._alerts.health_changed(self.bundle.id)
+    def _record_success(self, call: Scope) -> None:
+        if closed := self.breaker.record_success(call):
+            self._report(closed[-1], "INFO", "answers calls again")
+
+    def _record_failure(self, call: Scope, failure: UpstreamFailure, ticket: int) -> None:
+        if opened := self.breaker.record_failure(call, failure, ticket):
+            widest = opened[-1]
+            level: Level = "WARN" if widest.caller_id else "ERROR"
+            self._report(widest, level, "keeps failing, so calls to it fail fast")
+
+    def _report(self, scope: Scope, level: Level, state: str) -> None:
+        """Log that a circuit has opened or closed. One for all callers starts a health check."""
+        bundle_id = self.bundle.id
+        message = f"Bundle '{bundle_id}' {state}"
+        if scope != WHOLE_BUNDLE:
+            whom = f"the caller {scope.caller_id}" if scope.caller_id else "everyone"
+            message += f" (only {scope.tool}, for {whom})"
+        log.write(
+            level, "health", f"{message}.", bundle_id=bundle_id, caller_id=scope.caller_id or ""
+        )
+        if scope.caller_id is None:
+            self._alerts.health_changed(bundle_id)
+
+
+def _scope_of(method: str, item: Item | None, caller_id: str | None) -> Scope:
+    return Scope(item.name if item else method, caller_id)
 
 
 def _restarting(peer: Peer, timeout: CallTimeout) -> Peer:

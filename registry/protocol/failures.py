@@ -6,6 +6,7 @@ Each message is a clause that can follow "The bundle 'x' failed: ".
 from typing import Literal
 
 from registry.lib import limits
+from registry.protocol.retry_after import clause as retry_clause
 
 ConnectStep = Literal[
     "address", "connect", "TLS", "authentication", "handshake", "version", "command"
@@ -15,10 +16,14 @@ ConnectStep = Literal[
 class UpstreamFailure(Exception):
     """The upstream gave no usable answer. The subclass says whether the request may have run."""
 
-    def __init__(self, cause: str, step: ConnectStep = "handshake") -> None:
+    def __init__(
+        self, cause: str, step: ConnectStep = "handshake", *, retry_after: int | None = None
+    ) -> None:
         super().__init__(cause)
         # The step of connecting at which it failed, as the test bench shows it.
         self.step = step
+        # How many seconds the caller should wait, if that is known. The cause says so too.
+        self.retry_after = retry_after
 
 
 class Unreachable(UpstreamFailure):
@@ -28,14 +33,23 @@ class Unreachable(UpstreamFailure):
 class HttpRefusal(Unreachable):
     """The upstream answered with an HTTP error status."""
 
-    def __init__(self, status: int, detail: str = "", credentials: str = "the credentials") -> None:
+    def __init__(
+        self,
+        status: int,
+        detail: str = "",
+        credentials: str = "the credentials",
+        *,
+        retry_after: int | None = None,
+    ) -> None:
         is_denied = status in (401, 403)
         cause = f"it answered HTTP {status}"
         if is_denied:
             cause += f" (check {credentials})"
         if detail:
             cause += f": {detail}"
-        super().__init__(cause, "authentication" if is_denied else "handshake")
+        cause += retry_clause(retry_after)
+        step: ConnectStep = "authentication" if is_denied else "handshake"
+        super().__init__(cause, step, retry_after=retry_after)
         self.status = status
 
 
@@ -46,8 +60,8 @@ class ConnectionLost(Unreachable):
 class OutcomeUnknown(UpstreamFailure):
     """The request may have run. It must not be sent again."""
 
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}; the outcome is unknown")
+    def __init__(self, cause: str, *, retry_after: int | None = None) -> None:
+        super().__init__(f"{cause}; the outcome is unknown", retry_after=retry_after)
         self.cause = cause
 
 
@@ -63,8 +77,8 @@ class Overloaded(UpstreamFailure):
 class NotAuthorized(UpstreamFailure):
     """One account is not connected, or was refused. The upstream itself may be healthy."""
 
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause, "authentication")
+    def __init__(self, cause: str, *, retry_after: int | None = None) -> None:
+        super().__init__(cause, "authentication", retry_after=retry_after)
 
 
 class InvalidReply(UpstreamFailure):

@@ -91,7 +91,7 @@ class AuthorizedSource(Source):
             yield self._source(user_id)
         except HttpRefusal as refusal:
             if self._is_personal and refusal.status in (401, 403):
-                raise NotAuthorized(str(refusal)) from None
+                raise NotAuthorized(str(refusal), retry_after=refusal.retry_after) from None
             raise
         finally:
             self._active_uses[user_id] -= 1

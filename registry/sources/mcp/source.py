@@ -8,7 +8,7 @@ from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import Era, RpcError
+from registry.protocol import Era, RpcError, retry_after
 from registry.protocol.failures import ConnectionLost, Unreachable, UpstreamFailure
 from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver, Watch
 from registry.sources.mcp import watching
@@ -195,7 +195,9 @@ class McpSource(Source):
         try:
             await connection.open(self.spec.timeout, greet=greet)
         except RpcError as error:
-            raise Unreachable(f"it refused the handshake with {describe_error(error)}") from None
+            cause = f"it refused the handshake with {describe_error(error)}"
+            seconds = retry_after.seconds_in_error(error.error)
+            raise Unreachable(cause, retry_after=seconds) from None
 
 
 def _needs_exclusive_use(connection: Connection, method: str, peer: Peer) -> bool:
