@@ -5,40 +5,55 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from celery import Celery
 from celery.beat import Scheduler, Service
-from celery.concurrency.thread import TaskPool
 from celery.exceptions import SecurityWarning
-from celery.signals import worker_ready, worker_shutting_down
+from celery.signals import worker_process_shutdown, worker_ready, worker_shutting_down
 
+from portal.server.embedded_worker import EmbeddedWorker
 from portal.server.process_log import print_notice, start_printing_live_log
 from registry.lib.lifecycle import exit_now, stopping
 
-# Syncs wait on networks and children, so threads serve them well.
+# Enough for one of each long task: embedding and pruning. Jobs that wait for servers have lanes.
 WORKER_THREADS = 8
 # How soon work that has become due is noticed.
 TICK_SECONDS = 1
 # Nothing waits for old rows to be deleted.
 PRUNE_SECONDS = 600
 
+
+class PortalCelery(Celery):
+    """Sends its messages to the broker, or straight to this process's embedded worker."""
+
+    embedded_worker: EmbeddedWorker | None = None
+
+    def send_task(
+        self, name: str, args: Sequence[Any] | None = None, *more: Any, **options: Any
+    ) -> Any:
+        if self.embedded_worker is None:
+            return super().send_task(name, args, *more, **options)
+        return self.embedded_worker.send(name, args or ())
+
+
 _import_path = list(sys.path)
-app = Celery("toolwharf", set_as_current=False)
+app = PortalCelery("toolwharf", set_as_current=False)
 # Celery adds the working directory, whose files would then shadow installed modules.
 sys.path[:] = _import_path
 app.set_default()
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.conf.imports = ["registry.tasks", "gateway.tasks", "testbench.tasks", "portal.tasks"]
 
+_PRUNE_INTERVALS = dict.fromkeys(["registry.prune", "gateway.prune", "portal.prune"], PRUNE_SECONDS)
 _SECONDS_BETWEEN_RUNS = {
     "registry.tick": TICK_SECONDS,
     "testbench.tick": TICK_SECONDS,
     "registry.deliver": TICK_SECONDS,
     "registry.check_health": 2 * TICK_SECONDS,
-    "registry.prune": PRUNE_SECONDS,
-    "gateway.prune": PRUNE_SECONDS,
-    "portal.prune": PRUNE_SECONDS,
+    **_PRUNE_INTERVALS,
 }
 app.conf.beat_schedule = {
     # A periodic message that finds no free worker in time is dropped, not piled up.
@@ -55,17 +70,19 @@ WORKER_OPTIONS: dict[str, Any] = {
 }
 
 
-class EmbeddedPool(TaskPool):
-    """The embedded worker's threads. Its consumer is never stopped, and ends with the process."""
+@worker_shutting_down.connect
+def _interrupt_jobs(**kwargs: Any) -> None:
+    # A sync that is cut short goes back to the queue, so the worker need not wait for it.
+    stopping.set()
 
-    def on_apply(self, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return super().on_apply(*args, **kwargs)
-        except RuntimeError:
-            # Python takes no new work while it exits. The job stays queued in the database.
-            if stopping.is_set():
-                return None
-            raise
+
+@worker_process_shutdown.connect
+def _wait_for_jobs(**kwargs: Any) -> None:
+    """Let the lanes' jobs store their state. A child of Celery's prefork pool joins no threads."""
+    stopping.set()
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
 
 
 def start_beat() -> None:
@@ -79,17 +96,19 @@ def start_beat() -> None:
 
 def start_embedded_worker() -> None:
     """Start a worker and the scheduler in threads of the server's process."""
-    options: dict[str, Any] = WORKER_OPTIONS | {"pool": EmbeddedPool}
-    # No prefetch limit: at one, the memory transport would pause for seconds.
-    worker = app.WorkController(prefetch_multiplier=0, **options)
-    threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    start_beat()
+    for module in app.conf.imports:
+        import_module(module)
+    # Imported here, since Django must be set up first.
+    from registry import tasks as registry_tasks
+    from testbench import tasks as testbench_tasks
+
+    worker = app.embedded_worker = EmbeddedWorker(app, WORKER_THREADS)
+    next_due = registry_tasks.NEXT_DUE | testbench_tasks.NEXT_DUE
+    worker.start_schedule(next_due, _PRUNE_INTERVALS, TICK_SECONDS)
 
 
 def run_worker(*, with_beat: bool) -> None:
     """Run a worker as this process's main work, until a signal stops it."""
-    # A sync that is cut short goes back to the queue, so the worker need not wait for it.
-    worker_shutting_down.connect(lambda **kwargs: stopping.set(), weak=False)
     worker_ready.connect(lambda **kwargs: print_notice("The worker is ready."), weak=False)
     # Celery warns about root because of pickle, which this app does not accept.
     os.environ.setdefault("C_FORCE_ROOT", "1")

@@ -166,12 +166,12 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = limits.REQUEST_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2 * limits.TOOLS_PER_BUNDLE + 1000
 DATA_UPLOAD_MAX_NUMBER_FILES = limits.TOOLS_PER_BUNDLE
 
+# An embedded portal needs no broker. It finds the jobs that a command queues in the database.
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost"
 # Portals with different databases can share one Redis.
 REDIS_PREFIX = f"toolwharf:{_config.database.get('NAME')}:"
-_memory_options = {"polling_interval": 0.02}
 _redis_options = {"global_keyprefix": REDIS_PREFIX, "socket_connect_timeout": 2, "max_retries": 0}
-CELERY_BROKER_TRANSPORT_OPTIONS = _memory_options if IS_EMBEDDED else _redis_options
+CELERY_BROKER_TRANSPORT_OPTIONS = {} if IS_EMBEDDED else _redis_options
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

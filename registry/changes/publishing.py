@@ -1,61 +1,105 @@
 """Publishing, holding and rejecting a bundle's snapshots. Agents see only the published one.
 
-Whoever calls these functions holds the portal's lock.
+Whoever calls these functions holds the portal's lock. A Candidate is prepared before that.
 """
+
+from functools import cached_property
 
 from django.dispatch import Signal
 from django.utils import timezone
 
-from registry.catalog import names
 from registry.changes import diff
-from registry.lib.jsontext import JsonObject, canonical
+from registry.changes.exposed_rows import RowUpdate
+from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Prompt, Snapshot, SyncJob, Tool
-from registry.models.snapshots import digest_of
 from registry.models.webhooks import announce
 from registry.sources.base import Contents
-
-BATCH_SIZE = 500
 
 # Sent with the snapshot, when it is held or should be tested again.
 snapshot_held = Signal()
 
 
+class Candidate:
+    """What a sync has found, compared with what the bundle has published.
+
+    For a large bundle that takes seconds, so `prepare()` does it before the lock is taken.
+    """
+
+    def __init__(self, bundle: Bundle, contents: Contents) -> None:
+        self.contents = contents
+        self.snapshot = Snapshot(bundle=bundle)
+        self.snapshot.contents = contents
+        self.row_updates: list[RowUpdate] | None = None
+        self._bundle = bundle
+
+    def prepare(self) -> None:
+        known = self._bundle.snapshots.filter(
+            digest=self.snapshot.digest, pk__gte=self._bundle.published_id or 0
+        )
+        if known.exclude(state=Snapshot.State.SUPERSEDED).exists():
+            return
+        if _may_publish(self._bundle, self.changes):
+            self.row_updates = _row_updates(self._bundle, self.contents)
+
+    def brought_up_to_date(self, bundle: Bundle) -> "Candidate":
+        """Start over if the bundle has published anything since the comparison."""
+        if bundle.published_at == self._bundle.published_at:
+            return self
+        return Candidate(bundle, self.contents)
+
+    @cached_property
+    def changes(self) -> list[JsonObject]:
+        published = Snapshot.objects.filter(pk=self._bundle.published_id or 0).first()
+        if published is None:
+            return []
+        return [change.as_json() for change in diff.compare(published.contents, self.contents)]
+
+
 def publish_or_hold(
-    bundle: Bundle, contents: Contents | None, *, tests_again: bool
+    bundle: Bundle, candidate: Candidate | None, *, tests_again: bool
 ) -> SyncJob.Status:
     """Publish or hold what a sync has found.
 
-    `contents` is None if the server says that nothing has changed since the last sync.
+    `candidate` is None if the upstream's document has not changed since the last sync.
     """
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).first()
-    digest = digest_of(contents) if contents else None
-    if held and (contents is None or held.digest == digest):
-        return _publish_or_hold(bundle, held, is_new=False, tests_again=tests_again)
-    # The server no longer offers what was held.
-    bundle.snapshots.filter(state=Snapshot.State.HELD).update(state=Snapshot.State.SUPERSEDED)
+    digest = candidate.snapshot.digest if candidate else None
+    if held and (candidate is None or held.digest == digest):
+        return _publish_or_hold(bundle, held, tests_again=tests_again)
+    if held:
+        # The server no longer offers what was held.
+        bundle.snapshots.filter(state=Snapshot.State.HELD).update(state=Snapshot.State.SUPERSEDED)
     decided = (Snapshot.State.PUBLISHED, Snapshot.State.REJECTED)
     already_decided = bundle.snapshots.filter(
         digest=digest, state__in=decided, pk__gte=bundle.published_id or 0
     )
-    if contents is None or already_decided.exists():
+    if candidate is None or already_decided.exists():
         _rename_if_prefix_changed(bundle)
         return SyncJob.Status.UNCHANGED
-    snapshot = Snapshot(bundle=bundle)
-    snapshot.contents = contents
-    if bundle.published:
-        changes = diff.compare(bundle.published.contents, contents)
-        snapshot.changes = [change.as_json() for change in changes]
-    return _publish_or_hold(bundle, snapshot, is_new=True, tests_again=True)
+    candidate = candidate.brought_up_to_date(bundle)
+    snapshot = candidate.snapshot
+    snapshot.bundle = bundle
+    snapshot.changes = candidate.changes
+    return _publish_or_hold(bundle, snapshot, candidate.row_updates, tests_again=True)
+
+
+def _may_publish(bundle: Bundle, changes: list[JsonObject]) -> bool:
+    # With no change to show, only an order or a capability differs.
+    return bundle.publish == Bundle.Publish.AUTO or not bundle.published_id or not changes
 
 
 def _publish_or_hold(
-    bundle: Bundle, snapshot: Snapshot, *, is_new: bool, tests_again: bool
+    bundle: Bundle,
+    snapshot: Snapshot,
+    row_updates: list[RowUpdate] | None = None,
+    *,
+    tests_again: bool,
 ) -> SyncJob.Status:
-    # With no change to show, only an order or a capability differs.
-    if bundle.publish == Bundle.Publish.AUTO or not bundle.published or not snapshot.changes:
-        publish(bundle, snapshot)
+    if _may_publish(bundle, snapshot.changes):
+        publish(bundle, snapshot, row_updates)
         return SyncJob.Status.PUBLISHED
     _rename_if_prefix_changed(bundle)
+    is_new = snapshot.pk is None
     if is_new:
         snapshot.state = Snapshot.State.HELD
         snapshot.save()
@@ -84,7 +128,7 @@ def reject(snapshot: Snapshot) -> None:
     snapshot.save(update_fields=["state"])
 
 
-def publish(bundle: Bundle, snapshot: Snapshot) -> None:
+def publish(bundle: Bundle, snapshot: Snapshot, row_updates: list[RowUpdate] | None = None) -> None:
     """Make the snapshot the one that agents see.
 
     Publishing an older one is a rollback. The later ones are rejected, so that the next sync
@@ -96,7 +140,7 @@ def publish(bundle: Bundle, snapshot: Snapshot) -> None:
     bundle.snapshots.filter(state=Snapshot.State.PUBLISHED).update(state=Snapshot.State.SUPERSEDED)
     snapshot.state = Snapshot.State.PUBLISHED
     snapshot.save(update_fields=["state"] if snapshot.pk else None)
-    _expose(bundle, snapshot)
+    _expose(bundle, snapshot, row_updates)
 
 
 def _rename_if_prefix_changed(bundle: Bundle) -> None:
@@ -107,52 +151,15 @@ def _rename_if_prefix_changed(bundle: Bundle) -> None:
         _expose(bundle, bundle.published)
 
 
-def _expose(bundle: Bundle, snapshot: Snapshot) -> None:
+def _row_updates(bundle: Bundle, contents: Contents) -> list[RowUpdate]:
+    return [RowUpdate(Tool, bundle, contents.tools), RowUpdate(Prompt, bundle, contents.prompts)]
+
+
+def _expose(bundle: Bundle, snapshot: Snapshot, row_updates: list[RowUpdate] | None = None) -> None:
     """Bring the bundle's rows of tools and prompts into line with the snapshot."""
     contents = snapshot.contents
-    _update_rows(Tool, bundle, contents.tools)
-    _update_rows(Prompt, bundle, contents.prompts)
+    for update in row_updates or _row_updates(bundle, contents):
+        update.write()
     bundle.set_state(
         published=snapshot, published_at=timezone.now(), tool_count=len(contents.tools)
     )
-
-
-def _update_rows(model: type[Tool | Prompt], bundle: Bundle, listed: list[JsonObject]) -> None:
-    """Create, update and retire rows. A retired row keeps its exposed name for its return."""
-    prefix = bundle.tool_name_prefix
-    table = model.objects.all()
-    # Names that were made with another prefix are given up, and assigned anew below.
-    stale = table.filter(bundle=bundle).exclude(prefix=prefix)
-    stale.exclude(retired_at=None).delete()
-    stale.update(exposed_name=None, prefix=prefix)
-
-    definitions = {definition["name"]: definition for definition in listed}
-    rows = {row.name: row for row in table.filter(bundle=bundle)}
-    unnamed = [name for name in definitions if name not in rows or not rows[name].exposed_name]
-    taken: set[str] = set()
-    if unnamed:
-        taken = {name for name in table.values_list("exposed_name", flat=True) if name}
-    assigned = names.assign_names(bundle.bundle_id, prefix, unnamed, taken)
-
-    changed = []
-    for name, definition in definitions.items():
-        old = rows.pop(name, None)
-        is_same = old and not old.retired_at and canonical(old.definition) == canonical(definition)
-        if name in assigned or not is_same:
-            old_exposed_name = old.exposed_name if old else None
-            exposed_name = assigned.get(name) or old_exposed_name
-            row = model(bundle=bundle, name=name, exposed_name=exposed_name, prefix=prefix)
-            row.define(definition)
-            changed.append(row)
-    table.bulk_create(
-        changed,  # type: ignore[arg-type]
-        batch_size=BATCH_SIZE,
-        update_conflicts=True,
-        unique_fields=["bundle", "name"],
-        update_fields=model.defined_fields,
-    )
-    unlisted_ids = [row.pk for row in rows.values() if not row.retired_at]
-    for start in range(0, len(unlisted_ids), BATCH_SIZE):
-        table.filter(pk__in=unlisted_ids[start : start + BATCH_SIZE]).update(
-            retired_at=timezone.now()
-        )

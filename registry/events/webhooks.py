@@ -1,22 +1,24 @@
 """Sending webhook deliveries, with retries, and warning of keys that expire soon."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from html import escape
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from registry.events.live_log import log
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject, storable
+from registry.lib.lanes import Lane, LaneLimits
 from registry.lib.threads import Interrupted, run_async, until_stopping
-from registry.models import AppKey, Delivery, PortalState, Webhook
-from registry.models.leases import Lease
+from registry.models import AppKey, Delivery, Webhook
+from registry.models.background_writes import background_write
+from registry.models.leases import Lease, earliest, earliest_in
 from registry.models.webhooks import announce, subscribers
 from registry.outbound.http import Http
 from registry.protocol.failures import UpstreamFailure, as_sentence
@@ -28,46 +30,70 @@ SEND_SECONDS = 10
 RETRY_SECONDS = (2, 10, 60, 300, 1200, 3600)
 # It outlasts any attempt. If the worker dies, another tries again after it.
 LEASE = Lease("due_at", timedelta(seconds=3 * SEND_SECONDS))
-MAX_CONCURRENT_DELIVERIES = 50
+LANE_LIMITS = LaneLimits(working=8, patience_seconds=0.2, running=200)
+# So that the backlog of a receiver that hangs cannot fill the lane.
+MAX_CONCURRENT_PER_WEBHOOK = 2
+# It keeps a tick's transaction short. The next tick announces the rest.
+MAX_KEYS_PER_TICK = 25
 DELIVERIES_KEPT_FOR = timedelta(days=30)
 KEY_EXPIRY_NOTICE = timedelta(days=7)
 
 
+def next_due() -> datetime | None:
+    """When there will next be a delivery to attempt, or a key to announce."""
+    next_expiry = earliest_in(_unannounced_keys(), "expires_at")
+    next_notice = next_expiry - KEY_EXPIRY_NOTICE if next_expiry else None
+    return earliest(earliest_in(_deliveries_to_send(), "due_at"), next_notice)
+
+
+def _unannounced_keys() -> QuerySet[AppKey]:
+    if not subscribers("key.expiring"):
+        return AppKey.objects.none()
+    unexpired = AppKey.objects.filter(expires_at__gt=timezone.now())
+    return unexpired.exclude(announced_expiry=F("expires_at"))
+
+
 def announce_expiring_keys() -> None:
-    now = timezone.now()
-    expiring = AppKey.objects.filter(expires_at__gt=now, expires_at__lte=now + KEY_EXPIRY_NOTICE)
-    unannounced = expiring.exclude(announced_expiry=F("expires_at"))
-    if unannounced.exists() and subscribers("key.expiring"):
-        with transaction.atomic():
-            PortalState.lock()
-            for key in unannounced:
-                AppKey.objects.filter(pk=key.pk).update(announced_expiry=key.expires_at)
-                text = f"The key '{key.name}' expires on {key.expires_at:%Y-%m-%d at %H:%M} UTC."
-                page = f"/admin/registry/appkey/{key.pk}/change/"
-                announce("key.expiring", text, page, keyId=key.pk)
+    expiring = _unannounced_keys().filter(expires_at__lte=timezone.now() + KEY_EXPIRY_NOTICE)
+    if not expiring.exists():
+        return
+    with background_write():
+        for key in expiring.order_by("expires_at")[:MAX_KEYS_PER_TICK]:
+            AppKey.objects.filter(pk=key.pk).update(announced_expiry=key.expires_at)
+            text = f"The key '{key.name}' expires on {key.expires_at:%Y-%m-%d at %H:%M} UTC."
+            page = f"/admin/registry/appkey/{key.pk}/change/"
+            announce("key.expiring", text, page, keyId=key.pk)
 
 
 def send_due() -> None:
-    deliveries = _claim_due_deliveries()
-    if not deliveries:
-        return
-    messages = [(each.webhook, {"id": each.pk, **each.payload}) for each in deliveries]
+    """Start the deliveries that are due. Each records its own outcome as soon as it has one."""
+    LANE.wake()
+
+
+def _deliveries_to_send() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(due_at__isnull=False, webhook__enabled=True)
+
+
+def _claim_next() -> Delivery | None:
+    under_way = Counter(delivery.webhook_id for delivery in LANE.running_jobs())
+    busy = [hook_id for hook_id, count in under_way.items() if count >= MAX_CONCURRENT_PER_WEBHOOK]
+    due = LEASE.expired(_deliveries_to_send()).exclude(webhook__in=busy)
+    while delivery := due.select_related("webhook").order_by("due_at").first():
+        if LEASE.claim(LEASE.expired(Delivery.objects.filter(pk=delivery.pk))):
+            return delivery
+    return None
+
+
+def _attempt(delivery: Delivery) -> None:
+    message = (delivery.webhook, {"id": delivery.pk, **delivery.payload})
     try:
-        problems = run_async(send(messages), until_stopping)
+        [problem] = run_async(send([message]), until_stopping)
     except Interrupted:
         return
-    for delivery, problem in zip(deliveries, problems, strict=True):
-        _record_attempt(delivery, problem)
+    _record_attempt(delivery, problem)
 
 
-def _claim_due_deliveries() -> list[Delivery]:
-    due = LEASE.expired(Delivery.objects.filter(webhook__enabled=True))
-    oldest = due.select_related("webhook").order_by("pk")[:MAX_CONCURRENT_DELIVERIES]
-    return [
-        delivery
-        for delivery in oldest
-        if LEASE.claim(Delivery.objects.filter(pk=delivery.pk, due_at=delivery.due_at))
-    ]
+LANE: Lane[Delivery] = Lane("webhook delivery", LANE_LIMITS, _claim_next, _attempt)
 
 
 def prune() -> None:

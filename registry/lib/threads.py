@@ -7,7 +7,8 @@
 | a thread | async code of its own | `run_async(...)` |
 | a thread | objects that live on a running loop | `background.run_on_loop(...)` |
 
-Only search has thread pools of its own, so that a burst of searches cannot take the shared threads.
+Search has thread pools of its own, so that a burst of searches cannot take the shared threads.
+Jobs that wait for other servers get their threads from `lanes.py`.
 """
 
 import asyncio
@@ -19,12 +20,13 @@ from typing import Any, ParamSpec, TypeVar
 from channels.db import DatabaseSyncToAsync
 
 from registry.lib.lifecycle import release_connection, stopping
+from registry.lib.waiting import waiting
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 # How soon a job notices that the process is stopping.
-STEP_SECONDS = 0.1
+STEP_SECONDS = 0.25
 # How often a job is asked whether it is still wanted.
 HEARTBEAT_SECONDS = 1
 
@@ -39,19 +41,23 @@ async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     return result
 
 
-def run_async(work: Coroutine[Any, Any, T], is_wanted: Callable[[], bool] | None = None) -> T:
+def run_async(
+    work: Coroutine[Any, Any, T],
+    is_wanted: Callable[[], bool] | None = None,
+    heartbeat_seconds: float = HEARTBEAT_SECONDS,
+) -> T:
     """Run the work on a new event loop in this thread, with no database connection held.
 
     A job passes `is_wanted`, and then gets Interrupted once that is false or the process stops.
     The loop pauses while it is asked, so it may use the database.
     """
     release_connection()
-    with asyncio.Runner() as runner:
+    with waiting(), asyncio.Runner() as runner:
         # In a request's context, Django's sync_to_async would queue up behind this very thread.
         task = runner.get_loop().create_task(work, context=contextvars.Context())
         try:
             if is_wanted:
-                _run_while_wanted(runner, task, is_wanted)
+                _run_while_wanted(runner, task, is_wanted, heartbeat_seconds)
             else:
                 runner.run(asyncio.wait([task]))
         finally:
@@ -66,9 +72,12 @@ def until_stopping() -> bool:
 
 
 def _run_while_wanted(
-    runner: asyncio.Runner, task: asyncio.Task[Any], is_wanted: Callable[[], bool]
+    runner: asyncio.Runner,
+    task: asyncio.Task[Any],
+    is_wanted: Callable[[], bool],
+    heartbeat_seconds: float,
 ) -> None:
-    next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+    next_heartbeat = time.monotonic() + heartbeat_seconds
     while True:
         runner.run(asyncio.wait([task], timeout=STEP_SECONDS))
         if task.done():
@@ -79,4 +88,4 @@ def _run_while_wanted(
             if not is_wanted():
                 raise Interrupted
             release_connection()
-            next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+            next_heartbeat = time.monotonic() + heartbeat_seconds

@@ -1,9 +1,17 @@
-"""YAML 1.2 in and out, as plain JSON values."""
+"""YAML 1.2 in and out, as plain JSON values.
+
+The parser is pure Python, and takes seconds for a large text. In a thread it would slow every
+other thread of the process down for that long, so a child process runs this module instead.
+"""
 
 import io
 import json
 import math
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -14,6 +22,8 @@ from registry.lib import limits
 
 # Aliases of aliases can describe far more than they take to write.
 MAX_VALUES = 500_000
+# Parsing this much takes longer than starting a Python.
+MAX_CHARACTERS_IN_PROCESS = 50_000
 _QUOTE_HINT = ". Put a value that starts with {{ in quotes"
 
 
@@ -45,6 +55,50 @@ def dump(value: Any) -> str:
 
 
 def load(text: str) -> Any:
+    if len(text) > MAX_CHARACTERS_IN_PROCESS:
+        return _load_in_child(text)
+    return _load_here(text)
+
+
+def _load_in_child(text: str) -> Any:
+    # -P keeps the working directory's files from shadowing modules.
+    command = [sys.executable, "-P", "-m", __name__]
+    package_folder = str(Path(__file__).parents[2])
+    import_path = os.pathsep.join(filter(None, [package_folder, os.environ.get("PYTHONPATH")]))
+    try:
+        child = subprocess.run(
+            command,
+            input=json.dumps(text).encode(),
+            capture_output=True,
+            check=True,
+            env=os.environ | {"PYTHONPATH": import_path},
+            # Ctrl-C is for the portal, and must not make the text look unreadable.
+            start_new_session=True,
+        )
+    except OSError:
+        # No process can be started, as at a container's limit. Slowly is better than not at all.
+        return _load_here(text)
+    except subprocess.CalledProcessError as error:
+        cause = f"its parser ended with status {error.returncode}, perhaps for lack of memory"
+        raise InvalidYaml(f"not readable: {cause}") from None
+    answer = json.loads(child.stdout)
+    if "error" in answer:
+        raise InvalidYaml(answer["error"])
+    return answer["value"]
+
+
+def _answer_parent() -> None:
+    """Read the text, as a JSON string, from standard input, and print its value or its error."""
+    try:
+        answer = json.dumps({"value": _load_here(json.load(sys.stdin))})
+    except InvalidYaml as error:
+        answer = json.dumps({"error": str(error)})
+    except ValueError:
+        answer = json.dumps({"error": "not usable: a number in it has too many digits"})
+    print(answer)
+
+
+def _load_here(text: str) -> Any:
     try:
         return _Plain(len(text)).of(_yaml().load(text), ())
     except MarkedYAMLError as error:
@@ -99,3 +153,7 @@ def _key(key: Any, path: tuple[object, ...]) -> str:
         return key if isinstance(key, str) else json.dumps(key)
     place = ".".join(map(str, path))
     raise InvalidYaml(f"not usable: a key at {place} is not text{_QUOTE_HINT}")
+
+
+if __name__ == "__main__":
+    _answer_parent()

@@ -2,7 +2,8 @@
 
 A lease is a time in a column of the job's row. A worker claims the row by a conditional update,
 which only one worker can win. If it dies, the time passes and the row is free again. So the state
-of every job is in the database, and the job broker may lose or repeat a message.
+of every job is in the database, which is also the queue. A message only tells a worker to look
+there sooner than its next tick would, so the job broker may lose or repeat it.
 """
 
 import logging
@@ -13,6 +14,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from celery import current_app
 from django.db import models
+from django.db.models import Min
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 
@@ -23,6 +25,15 @@ Job = TypeVar("Job", bound="LeasedJob")
 
 QUEUED = "queued"
 RUNNING = "running"
+
+
+def earliest(*times: datetime | None) -> datetime | None:
+    return min(filter(None, times), default=None)
+
+
+def earliest_in(rows: models.QuerySet[Any], column: str) -> datetime | None:
+    time: datetime | None = rows.aggregate(time=Min(column))["time"]
+    return time
 
 
 @dataclass(frozen=True)
@@ -58,16 +69,17 @@ class Lease:
         held.update(**{self.column: timezone.now() + after}, **changes)
 
 
-# A worker renews it about every second, so one that lets it expire is taken to be dead.
+# A worker renews it every second or two, so one that lets it expire is taken to be dead.
 JOB_LEASE = Lease("lease_until", timedelta(seconds=20))
 
 
 class LeasedJobQuerySet(models.QuerySet[Job]):
     def queued(self) -> Self:
-        return self.filter(status=QUEUED)
+        # The unfinished jobs are few and have an index, which the status has not.
+        return self.unfinished().filter(status=QUEUED)
 
     def running(self) -> Self:
-        return self.filter(status=RUNNING)
+        return self.unfinished().filter(status=RUNNING)
 
     def unfinished(self) -> Self:
         return self.filter(finished_at=None)
@@ -77,11 +89,15 @@ class LeasedJobQuerySet(models.QuerySet[Job]):
         return JOB_LEASE.claim(self.queued().filter(pk=job_id), status=RUNNING, **changes)
 
     def rescue(self, take_back: Callable[[Job], None]) -> None:
-        """Pass each dead worker's job to `take_back`, and dispatch each that nobody has started."""
+        """Pass each dead worker's job to `take_back`."""
         for job in JOB_LEASE.expired(self.running()):
             take_back(job)
-        for job in JOB_LEASE.expired(self.queued()):
-            job.dispatch()
+
+    def next_due(self) -> datetime | None:
+        """When a job next needs a worker: now if one is queued, or else when a lease ends."""
+        if self.queued().exists():
+            return timezone.now()
+        return earliest_in(self.running(), JOB_LEASE.column)
 
     def expire_leases(self) -> None:
         """Free every job. For the embedded mode, whose worker and queue end with the process."""
@@ -99,7 +115,7 @@ class LeasedJob(models.Model):
     # A subclass redefines it with its choices, which add the ways in which the job can end.
     status = models.CharField(max_length=20, default=QUEUED)
     finished_at = models.DateTimeField(null=True, db_index=True)
-    # For a running job, the end of its lease. For a queued one, when to dispatch it again.
+    # The end of a running job's lease.
     lease_until = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -110,8 +126,7 @@ class LeasedJob(models.Model):
         return self.finished_at is not None
 
     def dispatch(self) -> None:
-        """Tell a worker of the job. If the message is lost, `rescue()` sends another."""
-        JOB_LEASE.renew(self._row().filter(status=QUEUED))
+        """Tell a worker of the job. If the message is lost, the next tick finds the job."""
         try:
             current_app.send_task(self.task_name, [self.pk], retry=False)
         except OperationalError as error:

@@ -1,15 +1,18 @@
 """The jobs that sync bundles. A bundle has at most one that is queued and one that is running."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.db import IntegrityError, models, transaction
-from django.db.models import F, Q
+from django.db.models import Case, Exists, F, OuterRef, Q, When
 from django.utils import timezone
 
 from registry.models.bundle_settings import BundleSettings
 from registry.models.fields import JsonTextField
 from registry.models.leases import LeasedJob, LeasedJobQuerySet
 from registry.models.portal import PortalState
+
+# Somebody is waiting for such a sync, so it goes before a burst of first or scheduled ones.
+AWAITED_TRIGGERS = ("request", "edit")
 
 
 class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
@@ -20,6 +23,9 @@ class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
             job, _ = self.get_or_create(
                 bundle_id=bundle.pk, status=SyncJob.Status.QUEUED, defaults={"trigger": trigger}
             )
+            if trigger in AWAITED_TRIGGERS and job.trigger == "schedule":
+                job.trigger = trigger
+                self.queued().filter(pk=job.pk).update(trigger=trigger)
             transaction.on_commit(job.dispatch)
         return job
 
@@ -32,6 +38,18 @@ class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
                 return self.get(pk=job_id)
         except IntegrityError:
             return None
+
+    def claim_next(self, bundles: models.QuerySet[Any]) -> "SyncJob | None":
+        """Start the oldest job of these bundles that can start. Awaited ones go first."""
+        its_bundle = bundles.filter(pk=OuterRef("bundle"))
+        ready = self.queued().filter(Exists(its_bundle))
+        ready = ready.exclude(bundle__in=self.running().values("bundle"))
+        urgency = Case(When(trigger__in=AWAITED_TRIGGERS, then=0), default=1)
+        job_ids = ready.order_by(urgency, "pk").values_list("pk", flat=True)
+        while (job_id := job_ids.first()) is not None:
+            if job := self.claim(job_id):
+                return job
+        return None
 
 
 class SyncJob(LeasedJob):

@@ -1,18 +1,18 @@
 """The Celery job that embeds new and changed tools, and learned queries, for search."""
 
 import hashlib
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import chain
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from registry.events.live_log import log
 from registry.lib.jsontext import storable
 from registry.lib.lifecycle import release_connection, stopping
-from registry.models import EmbeddingState, LearnedQuery, PortalState, Tool, ToolVector
-from registry.models.leases import Lease
+from registry.models import EmbeddingState, LearnedQuery, Tool, ToolVector
+from registry.models.background_writes import background_write
+from registry.models.leases import Lease, earliest_in
 from registry.search.embedders import Embedder, EmbeddingFailure, unit
 from registry.search.model import Model, current_model
 from registry.search.texts import ToolText
@@ -36,13 +36,21 @@ def digest_of(*texts: str) -> str:
     return hashlib.sha256(repr(texts).encode()).hexdigest()[:32]
 
 
+def next_due() -> datetime | None:
+    """When a worker may next start to embed. Returns None if there is nothing to embed."""
+    model = current_model()
+    if model is None:
+        return None
+    model_id = model.choice.id
+    if not (Tool.objects.to_embed(model_id).exists() or _queries_to_embed(model_id).exists()):
+        return None
+    return earliest_in(EmbeddingState.objects.all(), LEASE.column) or timezone.now()
+
+
 def is_due() -> bool:
     """Whether there is something to embed, and no worker is at it."""
-    model = current_model()
-    if model is None or EmbeddingState.objects.filter(busy_until__gt=timezone.now()).exists():
-        return False
-    model_id = model.choice.id
-    return Tool.objects.to_embed(model_id).exists() or _queries_to_embed(model_id).exists()
+    due_at = next_due()
+    return due_at is not None and due_at <= timezone.now()
 
 
 def ensure_index() -> None:
@@ -53,7 +61,7 @@ def ensure_index() -> None:
 
 
 def embed_what_changed() -> None:
-    """Embed all that is due. One worker at a time does so, and the others stay free for syncs."""
+    """Embed all that is due. One worker at a time does so."""
     model = current_model()
     EmbeddingState.objects.get_or_create(pk=1)
     if model is None or not LEASE.claim(LEASE.expired(EmbeddingState.objects.all())):
@@ -124,8 +132,7 @@ def _embed_tools(embedder: Embedder, model_id: str) -> bool:
     kept_ids = [pk for key, pk in stored.items() if key in needed]
     missing = {key: texts for key, texts in needed.items() if key not in stored}
     new_vectors = _compute_vectors(embedder, model_id, missing) if missing else []
-    with transaction.atomic():
-        PortalState.lock()
+    with background_write():
         # A tool that has changed meanwhile stays due, and one that was deleted gets nothing.
         done = _ids_of_unchanged(tools)
         ToolVector.objects.filter(tool__in=done).exclude(pk__in=kept_ids).delete()
@@ -171,8 +178,7 @@ def _embed_learned_queries(embedder: Embedder, model_id: str) -> bool:
         return False
     release_connection()
     vectors = embedder.embed([learned.query for learned in queries], API_SECONDS)
-    with transaction.atomic():
-        PortalState.lock()
+    with background_write():
         for learned, vector in zip(queries, vectors, strict=True):
             # The row is replaced and not updated, since readers ask only for higher IDs.
             deleted, _ = LearnedQuery.objects.filter(pk=learned.pk).delete()

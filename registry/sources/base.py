@@ -63,9 +63,10 @@ class Contents:
 class Discovery:
     """The result of reading a bundle's lists."""
 
-    # None if the upstream says that nothing changed since the given ETag.
+    # None if nothing has changed since the sync that returned the given `etag`.
     contents: Contents | None
     problems: list[Problem] = field(default_factory=list)
+    # What the source needs to recognise these contents. Only the source itself can read it.
     etag: str = ""
     transport: str = ""
     eras: tuple[Era, ...] = ()

@@ -9,12 +9,14 @@ from mcp_types import METHOD_NOT_FOUND
 from registry.lib import jsontext, limits
 from registry.lib.documents import InvalidDocument, decode_text
 from registry.lib.jsontext import JsonObject
+from registry.lib.waiting import working
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Item, Peer, Problem, Source, SourceObserver
+from registry.sources.document_versions import DocumentVersion
 from registry.sources.http_tools import HttpTools
 from registry.sources.replies import error_detail, html_page
 from registry.sources.spec import BundleSpec
@@ -30,16 +32,20 @@ class ManifestSource(Source):
         self._tools = self.tools_type(spec, outbound.http)
 
     async def discover(self, etag: str = "") -> Discovery:
-        response, body = await self._fetch(etag)
+        known = DocumentVersion.from_text(etag)
+        response, body = await self._fetch(known.etag)
         if response.status == 304:
             return Discovery(None, etag=etag)
-        discovery = await self._read_document(response, body)
-        new_etag = response.headers.get("ETag", "")
-        if new_etag.isprintable():
-            discovery.etag = new_etag
+        version = DocumentVersion.of(body, response.headers.get("ETag", ""))
+        if version.digest == known.digest:
+            return Discovery(None, etag=version.as_text())
+        # A large document takes seconds, and the job's lease must be renewed meanwhile.
+        with working():
+            discovery = await asyncio.to_thread(self._read_document, response, body)
+        discovery.etag = version.as_text()
         return discovery
 
-    async def _read_document(self, response: Response, body: bytes) -> Discovery:
+    def _read_document(self, response: Response, body: bytes) -> Discovery:
         try:
             manifest = jsontext.parse(decode_text(body))
         except (InvalidDocument, jsontext.InvalidJson) as error:
@@ -50,7 +56,7 @@ class ManifestSource(Source):
         return _read_manifest(manifest, self.spec)
 
     async def check(self, etag: str = "") -> None:
-        await self._fetch(etag)
+        await self._fetch(DocumentVersion.from_text(etag).etag)
 
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None

@@ -1,23 +1,26 @@
 """Health checks: whether each bundle answers, between its syncs."""
 
-import asyncio
 import time
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
-from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.jsontext import storable
+from registry.lib.lanes import Lane, LaneLimits
 from registry.lib.threads import Interrupted, run_async, until_stopping
-from registry.models import Bundle, PortalState, SyncJob
-from registry.models.leases import Lease
+from registry.models import Bundle, SyncJob
+from registry.models.background_writes import background_write
+from registry.models.leases import Lease, earliest_in
 from registry.models.webhooks import announce
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from registry.sync.temporary_source import temporary_source
+from registry.sync.transports import bundles_on, transport_of
 
 # Checking a stdio bundle starts its process, so that is done less often and may take longer.
 CHECK_SECONDS = {"http": 30, "stdio": 120}
@@ -25,18 +28,17 @@ CHECK_SECONDS = {"http": 30, "stdio": 120}
 SLOW_SECONDS = {"http": 2, "stdio": 10}
 # With no answer by then, the bundle is down.
 TIMEOUT_SECONDS = {"http": 10, "stdio": 30}
-MAX_CONCURRENT_CHECKS = {"http": 50, "stdio": 2}
+LANE_LIMITS = {
+    "http": LaneLimits(working=8, patience_seconds=0.2, running=200),
+    "stdio": LaneLimits(working=2, patience_seconds=3, running=32),
+}
 
 _LEVELS: dict[str, Level] = {Bundle.Health.HEALTHY: "INFO", Bundle.Health.DOWN: "ERROR"}
 
 
-def _transport_of(bundle: Bundle | BundleSpec) -> str:
-    return "stdio" if bundle.command else "http"
-
-
 def _lease_of(bundle: Bundle) -> Lease:
     """Make a check's lease. It lasts until the next check, so a lost check is just skipped."""
-    return Lease("next_check_at", timedelta(seconds=CHECK_SECONDS[_transport_of(bundle)]))
+    return Lease("next_check_at", timedelta(seconds=CHECK_SECONDS[transport_of(bundle)]))
 
 
 def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
@@ -62,41 +64,45 @@ def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
 
 
 def check_due_bundles() -> None:
-    """Check them all in one worker thread, so that bundles that hang cannot hold up syncs."""
-    bundles = _claim_due_bundles()
-    if not bundles:
-        return
-    targets = [(bundle.spec(), bundle.etag) for bundle in bundles]
+    """Start the checks that are due. Each stores its own finding as soon as it has one."""
+    for lane in LANES:
+        lane.wake()
+
+
+def next_due() -> datetime | None:
+    return earliest_in(_checkable(Bundle.objects.all()), "next_check_at")
+
+
+def _checkable(bundles: QuerySet[Bundle]) -> QuerySet[Bundle]:
+    syncing = SyncJob.objects.unfinished().values("bundle")
+    return bundles.filter(enabled=True).exclude(pk__in=syncing).exclude(kind=Bundle.Kind.CUSTOM)
+
+
+def _claim_next(transport: str) -> Bundle | None:
+    due = _checkable(bundles_on(transport)).filter(next_check_at__lte=timezone.now())
+    while bundle := due.select_related("last_sync").order_by("next_check_at").first():
+        unclaimed = Bundle.objects.filter(pk=bundle.pk, next_check_at__lte=timezone.now())
+        if _lease_of(bundle).claim(unclaimed):
+            return bundle
+    return None
+
+
+def _run_check(bundle: Bundle) -> None:
     try:
-        findings = run_async(_check_all(targets), until_stopping)
+        health, detail = run_async(_check(bundle.spec(), bundle.etag), until_stopping)
     except Interrupted:
         return
-    for bundle, (health, detail) in zip(bundles, findings, strict=True):
-        _store_finding(bundle, health, detail)
-
-
-def _claim_due_bundles() -> list[Bundle]:
-    syncing = SyncJob.objects.unfinished().values("bundle")
-    due = Bundle.objects.filter(enabled=True, next_check_at__lte=timezone.now())
-    due = due.exclude(pk__in=syncing).exclude(kind=Bundle.Kind.CUSTOM)
-    return [bundle for bundle in due if _lease_of(bundle).claim(due.filter(pk=bundle.pk))]
-
-
-async def _check_all(targets: list[tuple[BundleSpec, str]]) -> list[tuple[str, str]]:
-    semaphores = {
-        transport: asyncio.Semaphore(count) for transport, count in MAX_CONCURRENT_CHECKS.items()
-    }
-
-    async def check(spec: BundleSpec, etag: str) -> tuple[str, str]:
-        async with semaphores[_transport_of(spec)]:
-            return await _check(spec, etag)
-
-    return await asyncio.gather(*(check(spec, etag) for spec, etag in targets))
+    has_failed_sync = bundle.last_sync is not None and bundle.last_sync.failure
+    stays_healthy = health == bundle.health == Bundle.Health.HEALTHY and not has_failed_sync
+    # Most checks find nothing new, and their claim has already set the time of the next.
+    if not stays_healthy:
+        with background_write():
+            _store_finding(bundle, health, detail)
 
 
 async def _check(spec: BundleSpec, etag: str) -> tuple[str, str]:
     """Check one bundle. Returns its health, and a sentence with the details."""
-    transport = _transport_of(spec)
+    transport = transport_of(spec)
     spec = replace(spec, timeout=min(spec.timeout, TIMEOUT_SECONDS[transport]))
     started = time.monotonic()
     try:
@@ -110,9 +116,7 @@ async def _check(spec: BundleSpec, etag: str) -> tuple[str, str]:
     return Bundle.Health.HEALTHY, ""
 
 
-@transaction.atomic
 def _store_finding(checked: Bundle, health: str, detail: str) -> None:
-    PortalState.lock()
     # After an edit or a sync that came meanwhile, the finding is out of date.
     unedited = Bundle.objects.filter(pk=checked.pk, version=checked.version)
     bundle = unedited.select_related("last_sync").first()
@@ -127,3 +131,9 @@ def _store_finding(checked: Bundle, health: str, detail: str) -> None:
             health = Bundle.Health.DEGRADED
             detail = last_sync.problems[0]["message"]
     set_health(bundle, health, detail)
+
+
+LANES = [
+    Lane("health check", limits, partial(_claim_next, transport), _run_check)
+    for transport, limits in LANE_LIMITS.items()
+]

@@ -2,15 +2,15 @@
 
 import logging
 
-from django.db import transaction
 from django.utils import timezone
 
-from registry.changes.publishing import publish_or_hold
+from registry.changes.publishing import Candidate, publish_or_hold
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.lifecycle import stopping
 from registry.lib.threads import Interrupted, run_async
-from registry.models import Bundle, PortalState, Snapshot, SyncJob
+from registry.models import Bundle, Snapshot, SyncJob
+from registry.models.background_writes import background_write
 from registry.models.leases import JOB_LEASE
 from registry.models.webhooks import announce
 from registry.protocol.failures import InvalidReply, UpstreamFailure, as_sentence
@@ -24,29 +24,31 @@ logger = logging.getLogger(__name__)
 MAX_PROBLEMS = 1000
 # A sync that has lost this many workers is probably what kills them.
 MAX_ATTEMPTS = 3
+# How often a sync that waits for its server renews its lease, and looks for an edit.
+HEARTBEAT_SECONDS = 2
 
 
 def run_job(job_id: int) -> None:
-    job = SyncJob.objects.claim(job_id)
-    if job is None:
-        return
+    """Claim a job and run it in this thread, unless a worker has it."""
+    if job := SyncJob.objects.claim(job_id):
+        run_claimed_job(job)
+
+
+def run_claimed_job(job: SyncJob) -> None:
     try:
-        while not stopping.is_set() and job.renew_lease():
-            if _try_sync(job):
+        while not stopping.is_set():
+            if _try_sync(job) or not job.renew_lease():
                 break
     except Exception:
-        logger.exception("Sync %s failed unexpectedly", job_id)
+        logger.exception("Sync %s failed unexpectedly", job.pk)
         _abandon(job, "The portal hit an internal error; its log has the details.")
     if stopping.is_set():
         requeue(job)
-    elif successor := SyncJob.objects.queued().filter(bundle=job.bundle_id).first():
-        successor.dispatch()
 
 
 def requeue(job: SyncJob) -> None:
     """Take a job back from a worker that stopped or died, so that it runs again."""
-    with transaction.atomic():
-        PortalState.lock()
+    with background_write():
         has_successor = SyncJob.objects.queued().filter(bundle=job.bundle_id).exists()
         if has_successor or job.attempts >= MAX_ATTEMPTS:
             _abandon(job, "Its worker stopped before the sync ended.")
@@ -55,8 +57,7 @@ def requeue(job: SyncJob) -> None:
 
 
 def _abandon(job: SyncJob, reason: str) -> None:
-    with transaction.atomic():
-        PortalState.lock()
+    with background_write():
         if job.own_attempt().exists():
             bundle = Bundle.objects.get(pk=job.bundle_id)
             _end(job, bundle, [Problem("error", reason)], failure=SyncJob.Failure.UNREACHABLE)
@@ -72,9 +73,12 @@ def _try_sync(job: SyncJob) -> bool:
         return True
     unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
     failure = SyncJob.Failure.INVALID
+    etag = bundle.etag if bundle.published_id else ""
     try:
         discovery = run_async(
-            _discover(bundle.spec(), bundle.etag), lambda: unedited.exists() and job.renew_lease()
+            _discover(bundle.spec(), etag),
+            lambda: unedited.exists() and job.renew_lease(),
+            HEARTBEAT_SECONDS,
         )
     except Interrupted:
         return False
@@ -82,15 +86,19 @@ def _try_sync(job: SyncJob) -> bool:
         discovery = Discovery(None, [Problem("error", as_sentence(error))])
         if not isinstance(error, InvalidReply):
             failure = SyncJob.Failure.UNREACHABLE
-    with transaction.atomic():
-        PortalState.lock()
+    has_failed = any(problem.severity == "error" for problem in discovery.problems)
+    candidate = None
+    if discovery.contents is not None and not has_failed:
+        candidate = Candidate(bundle, discovery.contents)
+        candidate.prepare()
+    with background_write():
         current = unedited.first()
         if current is None or not job.own_attempt().exists():
             return False
-        if any(problem.severity == "error" for problem in discovery.problems):
+        if has_failed:
             _fail(job, current, discovery.problems, failure)
         else:
-            _succeed(job, current, discovery)
+            _succeed(job, current, discovery, candidate)
     return True
 
 
@@ -107,16 +115,16 @@ def _fail(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str) -
         Bundle.Health.DOWN if is_down else Bundle.Health.DEGRADED,
         job.problems[0]["message"],
     )
-    # After a failure the next sync reads everything again, warnings included.
-    bundle.set_state(etag="")
 
 
-def _succeed(job: SyncJob, bundle: Bundle, discovery: Discovery) -> None:
+def _succeed(
+    job: SyncJob, bundle: Bundle, discovery: Discovery, candidate: Candidate | None
+) -> None:
     problems = discovery.problems
     if discovery.contents is None and bundle.last_sync:
         # The upstream's document is unchanged, so the last sync's warnings still apply.
         problems = [Problem(**problem) for problem in bundle.last_sync.problems]
-    job.status = publish_or_hold(bundle, discovery.contents, tests_again=job.trigger != "schedule")
+    job.status = publish_or_hold(bundle, candidate, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
         bundle.note_change()
@@ -137,6 +145,8 @@ def _end(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str = "
         job.status = SyncJob.Status.FAILED
         job.failure = failure
         job.snapshot_id = None
+        # After a failure the next sync reads everything again, warnings included.
+        bundle.set_state(etag="")
     job.problems = [problem.as_json(spec) for problem in problems]
     job.tool_count = bundle.tool_count
     job.finished_at = timezone.now()

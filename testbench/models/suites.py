@@ -24,8 +24,6 @@ from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.reports import Report, Result
 
-# Fewer than a worker has threads, so that suites never hold up syncs.
-MAX_CONCURRENT_RUNS = 4
 MAX_QUEUED_RUNS = 20
 
 
@@ -144,12 +142,20 @@ class SuiteRunQuerySet(LeasedJobQuerySet["SuiteRun"]):
         """
         with transaction.atomic():
             PortalState.lock()
-            busy_suites = list(self.running().values_list("suite", flat=True))
-            if len(busy_suites) >= MAX_CONCURRENT_RUNS:
-                return None
-            if not self.exclude(suite__in=busy_suites).start(run_id):
+            if not self._ready().start(run_id):
                 return None
             return self.select_related("suite").get(pk=run_id)
+
+    def claim_next(self) -> "SuiteRun | None":
+        """Start the oldest run that can start."""
+        run_ids = self._ready().order_by("pk").values_list("pk", flat=True)
+        while (run_id := run_ids.first()) is not None:
+            if run := self.claim(run_id):
+                return run
+        return None
+
+    def _ready(self) -> Self:
+        return self.queued().exclude(suite__in=self.running().values("suite"))
 
 
 class SuiteRun(LeasedJob):

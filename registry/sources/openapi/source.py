@@ -1,6 +1,5 @@
 """Reading an OpenAPI document, and listing its operations as tools."""
 
-import asyncio
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -27,11 +26,10 @@ class OpenApiSource(ManifestSource):
 
     tools_type = OperationTools
 
-    async def _read_document(self, response: Response, body: bytes) -> Discovery:
+    def _read_document(self, response: Response, body: bytes) -> Discovery:
         if page := html_page(response, body):
             raise InvalidReply(f"it served {page} in place of the OpenAPI document")
-        # A large document takes seconds, and the job's lease must be renewed meanwhile.
-        return await asyncio.to_thread(lambda: _discover(_parse(body), self.spec))
+        return _discover(_parse(body), self.spec)
 
 
 def _parse(body: bytes) -> JsonObject:

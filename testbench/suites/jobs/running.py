@@ -3,7 +3,6 @@
 import logging
 from dataclasses import asdict, replace
 
-from django.db import transaction
 from django.utils import timezone
 
 from gateway.callpath.records import CallRecord
@@ -18,7 +17,7 @@ from registry.directory.published import Directory
 from registry.events.live_log import Level, log
 from registry.lib.lifecycle import stopping
 from registry.lib.threads import Interrupted, run_async
-from registry.models import PortalState
+from registry.models.background_writes import background_write
 from registry.models.retention import delete_all_but_newest
 from registry.models.webhooks import announce
 from testbench.models import SuiteRun
@@ -33,8 +32,6 @@ from testbench.variables import Variables
 logger = logging.getLogger(__name__)
 
 RUNS_KEPT = 200
-# When a run ends, this many of those that wait are offered to the workers again.
-MAX_DISPATCHED = 50
 WORKER_STOPPED = "Its worker stopped."
 
 _NO_ENVIRONMENT = Variables(
@@ -42,10 +39,8 @@ _NO_ENVIRONMENT = Variables(
 )
 
 
-def run_stored_suite(run_id: int) -> None:
-    run = SuiteRun.objects.claim(run_id)
-    if run is None:
-        return
+def run_stored_suite(run: SuiteRun) -> None:
+    """Carry out a run that this worker has claimed."""
     results: list[Result] = []
     try:
         _Execution(run, results).run()
@@ -56,10 +51,8 @@ def run_stored_suite(run_id: int) -> None:
         reason = WORKER_STOPPED if stopping.is_set() else "Its caller's rights have changed."
         end(run, results, reason)
     except Exception:
-        logger.exception("Run %s failed unexpectedly", run_id)
+        logger.exception("Run %s failed unexpectedly", run.pk)
         end(run, results, "The portal hit an internal error; its log has the details.")
-    for waiting in SuiteRun.objects.queued().order_by("pk").only("pk")[:MAX_DISPATCHED]:
-        waiting.dispatch()
 
 
 def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
@@ -72,8 +65,7 @@ def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
     has_failed = any(result.status == "fail" for result in results)
     run.status = SuiteRun.Status.FAILED if has_failed else SuiteRun.Status.PASSED
     run.results = list(map(asdict, results))
-    with transaction.atomic():
-        PortalState.lock()
+    with background_write():
         row = SuiteRun.objects.unfinished().filter(pk=run.pk)
         if not row.update(status=run.status, results=run.results, finished_at=timezone.now()):
             return

@@ -2,6 +2,7 @@
 
 import pytest
 
+from registry.lib import yamltext
 from registry.lib.documents import InvalidDocument, read_document
 
 VALUE = {"url": "http://a/*b*/ // é,}", "n": [2**80, 0.1]}
@@ -54,3 +55,13 @@ def test_yaml_may_start_with_a_quote_or_a_brace_and_end_with_backticks():
 def test_an_error_names_its_cause_and_its_place(source, complaint):
     with pytest.raises(InvalidDocument, match=complaint):
         read_document(source, allow_fragment=True)
+
+
+def test_a_large_yaml_text_is_parsed_by_a_child_with_the_same_outcome(monkeypatch):
+    text = 'day: 2025-11-25\nbig: 123456789012345678901234567890\nodd: "\\ud800 é"\n1: [no, 1.5]'
+    expected = read_document(text)
+    monkeypatch.setattr(yamltext, "MAX_CHARACTERS_IN_PROCESS", 0)
+    monkeypatch.setattr(yamltext, "_load_here", pytest.fail)
+    assert read_document(text) == expected
+    with pytest.raises(InvalidDocument, match="not valid YAML at line 2, column 1"):
+        read_document("a: 1\na: 2")

@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 def check():
     Bundle.objects.update(next_check_at=timezone.now())
     health.check_due_bundles()
+    eventually(lambda: all(lane.is_idle for lane in health.LANES))
     return Bundle.objects.get().health
 
 

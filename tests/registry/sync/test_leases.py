@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from celery import current_app
 from django.db import connection
+from django.utils import timezone
 from kombu.exceptions import OperationalError
 
 from registry.models import Bundle, EmbeddingState, SyncJob
@@ -90,13 +91,13 @@ def test_a_running_job_is_taken_back_only_once_its_lease_has_expired(job):
     assert taken == [job]
 
 
-def test_a_lost_message_is_sent_again_once_for_each_lease(job, sent):
+def test_a_queued_job_is_found_without_its_message_being_sent_again(job, sent):
     jobs = type(job).objects
     sent.clear()
     jobs.expire_leases()
-    for _ in range(2):
-        jobs.rescue(pytest.fail)
-    assert sent == [(job.task_name, [job.pk])]
+    jobs.rescue(pytest.fail)
+    assert sent == []
+    assert jobs.next_due() <= timezone.now()
 
 
 def test_a_job_waits_for_a_broker_that_is_down(job, monkeypatch, caplog):

@@ -129,8 +129,6 @@ def test_an_export_is_read_back_with_the_same_exposed_names(portal, new_upstream
     portal.empty()
     imported = portal.run("import", str(path), ANT_API_KEY="key-of-ant", ZEBRA_API_KEY="z" * 9)
     assert imported.returncode == 0, imported.stdout + imported.stderr
-    # A command cannot reach the embedded worker, which finds the jobs once their leases end.
-    portal.sql("UPDATE registry_syncjob SET lease_until = '2020-01-01' WHERE status = 'queued'")
     assert read_until(exposed, lambda rows: len(rows) == 4) == before
     assert "key-of-ant" in str(server.requests[-1].headers)
     assert portal.run("export").stdout == exported
