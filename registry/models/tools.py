@@ -75,6 +75,8 @@ class Tool(ExposedItem):
     objects = ToolQuerySet.as_manager()  # type: ignore[misc]
 
     defined_fields = (*ExposedItem.defined_fields, "embedded_with", "changed_at")
+    # What new hints replace in an existing row.
+    hint_fields = ("example_queries", "tags", "embedded_with", "changed_at")
 
     @property
     def hints(self) -> JsonObject:
@@ -86,7 +88,7 @@ class Tool(ExposedItem):
         self.bundle.note_change()
         self.embedded_with = ""
         self.changed_at = timezone.now()
-        self.save(update_fields=["example_queries", "tags", "embedded_with", "changed_at"])
+        self.save(update_fields=self.hint_fields)
         # Makes each process read the bundle's tools again.
         self.bundle.set_state(published_at=self.changed_at)
 

@@ -7,12 +7,14 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
+from django.db.models import Prefetch
+
 from registry.api.bundles import BundleSerializer
 from registry.api.routes import RouteSerializer
 from registry.lib import yamltext
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
-from registry.models import Bundle, Route
+from registry.models import Bundle, Route, RouteBundle
 from registry.secrets.redaction import Redactor
 from registry.transfer import tool_rows
 
@@ -40,14 +42,20 @@ class _Placeholders:
 
 def export() -> str:
     bundles = sorted(Bundle.objects.all(), key=attrgetter("bundle_id"))
+    tool_members = {row.pk: tool_rows.export_members(row) for row in bundles}
+    # A join, since prefetching 1,000 bundles by their IDs is more than SQLite can parse.
+    selections = RouteBundle.objects.select_related("bundle").only(
+        "route", "allow", "deny", "overrides", "bundle__bundle_id"
+    )
     routes = sorted(
-        Route.objects.prefetch_related("selections__bundle"), key=attrgetter("route_key")
+        Route.objects.prefetch_related(Prefetch("selections", selections)),
+        key=attrgetter("route_key"),
     )
     placeholder = _Placeholders()
 
     def build_document() -> JsonObject:
         return {
-            "bundles": [_export_bundle(row, placeholder) for row in bundles],
+            "bundles": [_export_bundle(row, placeholder) | tool_members[row.pk] for row in bundles],
             "routes": [_export_route(row, placeholder) for row in routes],
         }
 
@@ -107,8 +115,7 @@ def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
         members["apiKey"] = placeholder(bundle_id, "api key")
     if row.oauth_client_secret:
         members["oauthClientSecret"] = placeholder(bundle_id, "client secret")
-    members = _with_placeholders_in_urls(members, bundle_id, placeholder)
-    return members | tool_rows.export_members(row)
+    return _with_placeholders_in_urls(members, bundle_id, placeholder)
 
 
 def _export_command(row: Bundle, placeholder: _Placeholders) -> list[str]:

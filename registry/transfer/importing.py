@@ -1,27 +1,29 @@
-"""Importing a file. Each entry is applied by itself, through the API's own rules."""
+"""Importing a file. Each entry is applied by itself, through the API's own rules.
+
+An entry is planned by reading. Only one that changes something is written, in a short transaction
+of its own, so a preview writes nothing, and no other change waits for an import.
+"""
 
 import os
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.core.exceptions import ValidationError as ModelValidationError
-from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
-from registry.api.bundles import BundleSerializer
 from registry.api.errors import camel_case, messages
-from registry.api.routes import RouteSerializer
 from registry.events.audit_trail import Author
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject, storable, to_text
-from registry.models import Bundle, PortalState, Route
+from registry.models import Bundle, Route
+from registry.models.background_writes import background_write
 from registry.protocol import as_object
-from registry.transfer import files, tool_rows
+from registry.transfer import files
 from registry.transfer.entries import BadEntry, Entry
 from registry.transfer.formats import entries_of
 from registry.transfer.placeholders import EXPORT_PLACEHOLDER, PLACEHOLDER, PlaceholderFiller
+from registry.transfer.plans import BundlePlan, Plan, RoutePlan
 
 OUTCOMES = ("created", "updated", "skipped")
 # A secret inside one of these cannot be left out, to be added later.
@@ -72,36 +74,81 @@ def import_file(
 
     `values` fills placeholders, by names such as "env:TOKEN".
     """
-    results = [EntryResult(entry) for entry in entries_of(files.read(raw))]
-    with transaction.atomic():
-        PortalState.lock()
-        for result in results:
-            result.problems += [("warning", warning) for warning in result.entry.warnings]
+    importer = _Importer(values, author, dry_run=dry_run)
+    return [importer.import_entry(entry) for entry in entries_of(files.read(raw))]
+
+
+class _Importer:
+    """Imports the entries of one file, in their order. Its bundles come before its routes."""
+
+    def __init__(self, values: Mapping[str, str], author: Author, *, dry_run: bool) -> None:
+        self._values = values
+        self._author = author
+        self._is_dry_run = dry_run
+        # The entries that a dry run would have written, by kind and name.
+        self._previewed: dict[tuple[str, str], Entry] = {}
+        self._bundles: dict[str, Bundle] | None = None
+
+    def import_entry(self, entry: Entry) -> EntryResult:
+        while True:
+            result = EntryResult(entry, problems=[("warning", text) for text in entry.warnings])
             try:
-                with transaction.atomic():
-                    _apply(result, values, author)
-                    transaction.set_rollback(result.outcome == "skipped")
+                plan = self._plan(result)
             except (BadEntry, ValidationError, ModelValidationError) as error:
                 result.problems.append(("error", storable(_message_of(error))))
-        transaction.set_rollback(dry_run)
-    return results
+                return result
+            if plan.has_changes:
+                result.outcome = "updated" if plan.row.pk else "created"
+            if self._is_dry_run:
+                self._note_preview(result)
+                return result
+            if not plan.has_changes or self._write(plan):
+                return result
+            # Somebody has changed what the plan was made from, so it is made again.
+            self._bundles = None
 
+    def _plan(self, result: EntryResult) -> Plan:
+        entry = result.entry
+        if entry.error:
+            raise BadEntry(entry.error)
+        stored: Any = _find_stored(entry)
+        if isinstance(stored, Bundle) and not entry.is_from_export and stored.kind != "mcp":
+            raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
+        members = _filled_members(result, self._values, stored)
+        if entry.kind == "route":
+            return RoutePlan(stored, members, self._selectable_bundles())
+        is_partial = stored is not None and not entry.is_from_export
+        return BundlePlan(stored, members, is_partial=is_partial)
 
-def _apply(result: EntryResult, values: Mapping[str, str], author: Author) -> None:
-    entry = result.entry
-    if entry.error:
-        raise BadEntry(entry.error)
-    stored = _find_stored(entry)
-    if isinstance(stored, Bundle) and not entry.is_from_export and stored.kind != "mcp":
-        raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
-    state_before = _state_of(stored) if stored else None
-    row = _save(entry, _filled_members(result, values, stored), stored)
-    if stored is None:
-        result.outcome = "created"
-        author.added(row)
-    elif _state_of(type(row).objects.get(pk=row.pk)) != state_before:
-        result.outcome = "updated"
-        author.changed(row, "Changed")
+    def _selectable_bundles(self) -> dict[str, Bundle]:
+        """The bundles that a route may select, by ID. They are read once for all routes."""
+        if self._bundles is None:
+            previewed = [name for kind, name in self._previewed if kind == "bundle"]
+            self._bundles = {name: Bundle(bundle_id=name) for name in previewed}
+            self._bundles |= {row.bundle_id: row for row in Bundle.objects.only("bundle_id")}
+        return self._bundles
+
+    def _note_preview(self, result: EntryResult) -> None:
+        entry = result.entry
+        if earlier := self._previewed.get((entry.kind, entry.name)):
+            # The file has the name twice, and a real import would find the first one stored.
+            result.outcome = "skipped" if earlier.members == entry.members else "updated"
+        if result.outcome != "skipped":
+            self._previewed[entry.kind, entry.name] = entry
+
+    def _write(self, plan: Plan) -> bool:
+        """Returns False, with nothing written, if the plan is out of date."""
+        is_new = plan.row.pk is None
+        with background_write():
+            if not plan.is_current():
+                return False
+            plan.write()
+            if is_new:
+                self._author.added(plan.row)
+            else:
+                self._author.changed(plan.row, "Changed")
+        plan.write_rest()
+        return True
 
 
 def _find_stored(entry: Entry) -> Bundle | Route | None:
@@ -109,22 +156,6 @@ def _find_stored(entry: Entry) -> Bundle | Route | None:
     if entry.kind == "bundle":
         return Bundle.objects.filter(bundle_id=name).first()
     return Route.objects.filter(route_key=name).first()
-
-
-def _save(entry: Entry, members: JsonObject, stored: Any) -> Any:
-    is_partial = stored is not None and not entry.is_from_export
-    if entry.kind == "route":
-        return _validate_and_save(RouteSerializer(stored, data=members, partial=is_partial))
-    # The API does not know these members.
-    tool_members = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members}
-    bundle = _validate_and_save(BundleSerializer(stored, data=members, partial=is_partial))
-    tool_rows.import_members(bundle, tool_members)
-    return bundle
-
-
-def _validate_and_save(serializer: BundleSerializer | RouteSerializer) -> Any:
-    serializer.is_valid(raise_exception=True)
-    return serializer.save()
 
 
 def _filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) -> JsonObject:
@@ -180,18 +211,6 @@ def _drop_plain_names_without_value(members: JsonObject) -> None:
         entries = as_object(members.get("headers")) | as_object(members.get("env"))
         left_out = [name for name, value in entries.items() if value is None]
         members["plainValues"] = [name for name in members["plainValues"] if name not in left_out]
-
-
-def _state_of(row: Bundle | Route) -> list[object]:
-    """Collect all that an import can change, for comparing. A new secret is a change too."""
-    columns = [getattr(row, column.attname) for column in row._meta.fields if column.editable]
-    if isinstance(row, Bundle):
-        return [*deepcopy(columns), tool_rows.export_members(row)]
-    selections = [
-        (selection.bundle_id, selection.allow, selection.deny, selection.overrides)
-        for selection in row.selections.all()
-    ]
-    return [*columns, selections]
 
 
 def _message_of(error: Exception) -> str:

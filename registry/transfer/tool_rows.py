@@ -5,12 +5,16 @@ from typing import Any
 from django.utils import timezone
 
 from registry.catalog import names
+from registry.changes.exposed_rows import names_in_use
 from registry.lib.jsontext import JsonObject, storable
 from registry.models import Bundle, Prompt, Tool
+from registry.models.background_writes import background_write
 from registry.protocol import as_object
 from registry.transfer.entries import BadEntry
 
 MEMBERS = ("exposedTools", "exposedPrompts", "hints")
+# It keeps each transaction short, however many tools a bundle has.
+HINTS_PER_WRITE = 500
 
 _MODEL_OF_MEMBER: dict[str, Any] = {"exposedTools": Tool, "exposedPrompts": Prompt}
 
@@ -20,10 +24,15 @@ def export_members(bundle: Bundle) -> JsonObject:
     members: JsonObject = {
         member: _irregular_names(model, bundle) for member, model in _MODEL_OF_MEMBER.items()
     }
-    tools = bundle.tools.only("name", "example_queries", "tags")
-    hints = {tool.name: tool.hints for tool in tools if tool.example_queries or tool.tags}
-    members["hints"] = dict(sorted(hints.items()))
+    members["hints"] = dict(sorted(_stored_hints(bundle).items()))
     return {member: value for member, value in members.items() if value}
+
+
+def _stored_hints(bundle: Bundle) -> dict[str, JsonObject]:
+    """The hints of those of the bundle's tools that have any, by the tool's name."""
+    with_hints = Tool.objects.filter(bundle=bundle).exclude(example_queries=[], tags=[])
+    rows = with_hints.order_by().values_list("name", "example_queries", "tags")
+    return {name: {"exampleQueries": examples, "tags": tags} for name, examples, tags in rows}
 
 
 def _irregular_names(model: Any, bundle: Bundle) -> dict[str, str]:
@@ -37,37 +46,94 @@ def _irregular_names(model: Any, bundle: Bundle) -> dict[str, str]:
     return irregular
 
 
-def import_members(bundle: Bundle, members: JsonObject) -> None:
-    """Store the names and hints. An exposed name that is in use is never changed."""
-    for member, model in _MODEL_OF_MEMBER.items():
-        for name, exposed_name in as_object(members.get(member)).items():
-            if not (isinstance(exposed_name, str) and names.is_legal(exposed_name)):
-                raise BadEntry(f"{member}: {names.ID_RULE}")
-            if not model.objects.filter(exposed_name=exposed_name).exists():
-                _get_or_create_row(model, bundle, name, exposed_name)
-    for name, hints in as_object(members.get("hints")).items():
-        examples = as_object(hints).get("exampleQueries") or []
-        tags = as_object(hints).get("tags") or []
-        if not (_is_list_of_strings(examples) and _is_list_of_strings(tags)):
-            raise BadEntry("hints: exampleQueries and tags must be lists of strings.")
-        tool = _get_or_create_row(Tool, bundle, name, None)
-        if tool.example_queries != examples or tool.tags != tags:
-            tool.example_queries = examples
-            tool.tags = tags
-            tool.save_hints()
+class ImportedRows:
+    """The names and hints that an entry would change. Making it only reads, and may raise BadEntry.
+
+    An exposed name that is in use is never changed.
+    """
+
+    def __init__(self, bundle: Bundle, members: JsonObject) -> None:
+        self._bundle = bundle
+        self._names = {
+            model: _names_to_reserve(model, bundle, member, as_object(members.get(member)))
+            for member, model in _MODEL_OF_MEMBER.items()
+        }
+        self._hints = _changed_hints(bundle, as_object(members.get("hints")))
+        self.has_changes = any(self._names.values()) or bool(self._hints)
+
+    def write(self) -> None:
+        """Store the names and the first hints, in the transaction that saves the bundle."""
+        for model, exposed_names in self._names.items():
+            rows = [
+                self._new_row(model, name, exposed_name=exposed_name)
+                for name, exposed_name in exposed_names.items()
+            ]
+            # A sync may have taken a name since the plan was made.
+            model.objects.bulk_create(rows, ignore_conflicts=True)
+        if self._hints:
+            self._write_next_hints()
+
+    def write_remaining_hints(self) -> None:
+        while self._hints:
+            with background_write():
+                if not Bundle.objects.filter(pk=self._bundle.pk).exists():
+                    return
+                self._write_next_hints()
+
+    def _write_next_hints(self) -> None:
+        batch, self._hints = self._hints[:HINTS_PER_WRITE], self._hints[HINTS_PER_WRITE:]
+        tools = [
+            self._new_row(Tool, name, example_queries=hints["exampleQueries"], tags=hints["tags"])
+            for name, hints in batch
+        ]
+        Tool.objects.bulk_create(
+            tools,
+            update_conflicts=True,
+            unique_fields=["bundle", "name"],
+            update_fields=Tool.hint_fields,
+        )
+        self._bundle.note_change()
+        # Makes each process read the bundle's tools again.
+        self._bundle.set_state(published_at=timezone.now())
+
+    def _new_row(self, model: Any, name: str, **columns: Any) -> Any:
+        """Make a tool's or a prompt's row, which is retired until a sync brings it to life."""
+        return model(
+            bundle=self._bundle,
+            name=name,
+            prefix=self._bundle.tool_name_prefix,
+            definition={},
+            retired_at=timezone.now(),
+            **columns,
+        )
+
+
+def _names_to_reserve(model: Any, bundle: Bundle, member: str, given: JsonObject) -> dict[str, str]:
+    """Pick the exposed names that are free, and whose tool or prompt has no row yet."""
+    if not all(isinstance(name, str) and names.is_legal(name) for name in given.values()):
+        raise BadEntry(f"{member}: {names.ID_RULE}")
+    wanted = {storable(name): exposed_name for name, exposed_name in given.items()}
+    if wanted and bundle.pk:
+        for name in model.objects.filter(bundle=bundle).order_by().values_list("name", flat=True):
+            wanted.pop(name, None)
+    in_use = names_in_use(model, list(wanted.values()))
+    return {name: exposed for name, exposed in wanted.items() if exposed not in in_use}
+
+
+def _changed_hints(bundle: Bundle, given: JsonObject) -> list[tuple[str, JsonObject]]:
+    """List the tools whose hints differ from the stored ones, each with its new hints."""
+    wanted = {storable(name): _checked_hints(hints) for name, hints in given.items()}
+    stored = _stored_hints(bundle) if wanted and bundle.pk else {}
+    no_hints = _checked_hints({})
+    return [(name, hints) for name, hints in wanted.items() if hints != stored.get(name, no_hints)]
+
+
+def _checked_hints(given: Any) -> JsonObject:
+    hints = {name: as_object(given).get(name) or [] for name in ("exampleQueries", "tags")}
+    if not all(map(_is_list_of_strings, hints.values())):
+        raise BadEntry("hints: exampleQueries and tags must be lists of strings.")
+    return hints
 
 
 def _is_list_of_strings(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-
-def _get_or_create_row(model: Any, bundle: Bundle, name: str, exposed_name: str | None) -> Any:
-    """Find a tool's or a prompt's row. A new one is retired, until a sync brings it to life."""
-    defaults = {
-        "definition": {},
-        "retired_at": timezone.now(),
-        "prefix": bundle.tool_name_prefix,
-        "exposed_name": exposed_name,
-    }
-    row, _ = model.objects.get_or_create(bundle=bundle, name=storable(name), defaults=defaults)
-    return row

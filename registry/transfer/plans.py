@@ -1,0 +1,156 @@
+"""What importing one entry would change. Making a plan only reads, and writing it is quick."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+from django.core.exceptions import ValidationError as ModelValidationError
+from rest_framework import serializers
+
+from registry.api.bundles import BundleSerializer
+from registry.api.routes import RouteSerializer, SelectionField, SelectionSerializer
+from registry.api.serializing import RowSerializer
+from registry.changes.exposed_rows import batches
+from registry.lib.jsontext import JsonObject
+from registry.models import Bundle, Route, RouteBundle
+from registry.transfer import tool_rows
+
+# A selection's bundle, allow, deny and overrides.
+_SELECTION_COLUMNS = ("bundle_id", "allow", "deny", "overrides")
+
+
+class Plan(ABC):
+    """Making one raises the API's validation errors."""
+
+    # The bundle or route as it will be.
+    row: Bundle | Route
+    has_changes: bool
+
+    @abstractmethod
+    def is_current(self) -> bool:
+        """Whether nobody has changed what the plan was made from. Ask with the portal's lock."""
+
+    @abstractmethod
+    def write(self) -> None:
+        """Store the entry, with the portal's lock held."""
+
+    def write_rest(self) -> None:  # noqa: B027
+        """Store what was too much for one short transaction. Call it outside any."""
+
+
+class BundlePlan(Plan):
+    row: Bundle
+
+    def __init__(self, stored: Bundle | None, members: JsonObject, *, is_partial: bool) -> None:
+        self._version = stored.version if stored else None
+        columns_before = _columns_of(stored)
+        # The API does not know these members.
+        tool_members = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members}
+        self.row = stored or Bundle()
+        _edit(self.row, BundleSerializer(stored, data=members, partial=is_partial))
+        self._tool_rows = tool_rows.ImportedRows(self.row, tool_members)
+        self.has_changes = _columns_of(self.row) != columns_before or self._tool_rows.has_changes
+
+    def is_current(self) -> bool:
+        rows = Bundle.objects.filter(bundle_id=self.row.bundle_id)
+        now = rows.values_list("pk", "version").first() or (None, None)
+        return now == (self.row.pk, self._version)
+
+    def write(self) -> None:
+        self.row.save()
+        self._tool_rows.write()
+
+    def write_rest(self) -> None:
+        self._tool_rows.write_remaining_hints()
+
+
+class RoutePlan(Plan):
+    row: Route
+
+    def __init__(
+        self, stored: Route | None, members: JsonObject, bundles: Mapping[str, Bundle]
+    ) -> None:
+        """`bundles` has, by ID, each one that the route may select."""
+        self._columns_before = _columns_of(stored)
+        self._selections_before = _selections_of(stored)
+        self.row = stored or Route()
+        serializer = RouteSerializer(stored, data=members)
+        serializer.fields["bundles"] = serializers.ListField(
+            child=_KnownSelectionField(), source="selected", required=False
+        )
+        serializer.context["bundles"] = bundles
+        _edit(self.row, serializer)
+        self._selections: list[RouteBundle] = serializer.validated_data.get("selected", [])
+        self._has_new_selections = self._selections_before != [
+            tuple(getattr(selection, column) for column in _SELECTION_COLUMNS)
+            for selection in self._selections
+        ]
+        self.has_changes = _columns_of(self.row) != self._columns_before or self._has_new_selections
+
+    def is_current(self) -> bool:
+        stored = Route.objects.filter(route_key=self.row.route_key).first()
+        bundle_ids = [selection.bundle_id for selection in self._selections]
+        found = sum(Bundle.objects.filter(pk__in=batch).count() for batch in batches(bundle_ids))
+        return (
+            found == len(bundle_ids)
+            and _columns_of(stored) == self._columns_before
+            and _selections_of(stored) == self._selections_before
+        )
+
+    def write(self) -> None:
+        # Saving the route announces the change of its selections too.
+        self.row.save()
+        if self._has_new_selections:
+            self._write_selections()
+
+    def _write_selections(self) -> None:
+        """Replace all the stored rows, since their IDs give the order."""
+        stored = RouteBundle.objects.filter(route=self.row)
+        # Without a signal for each row, which for 1,000 bundles would hold the lock for seconds.
+        stored._raw_delete(stored.db)
+        for selection in self._selections:
+            selection.route = self.row
+        RouteBundle.objects.bulk_create(self._selections)
+
+
+class _KnownSelectionField(SelectionField):
+    """Finds its bundle in the context, with no query. In a preview it may not be stored yet."""
+
+    def to_internal_value(self, data: Any) -> RouteBundle:
+        if not isinstance(data, str | dict):
+            return super().to_internal_value(data)
+        given = {"bundleId": data} if isinstance(data, str) else data
+        fields = SelectionSerializer().run_validation(given)
+        bundle_id = fields.pop("bundleId")
+        if (bundle := self.context["bundles"].get(bundle_id)) is None:
+            raise serializers.ValidationError(f"There is no bundle {bundle_id!r}.")
+        narrowing = {name: value for name, value in fields.items() if value is not None}
+        selection = RouteBundle(bundle=bundle, **narrowing)
+        try:
+            selection.clean()
+        except ModelValidationError as error:
+            raise serializers.ValidationError(error.message_dict) from None
+        return selection
+
+
+def _edit(row: Any, serializer: RowSerializer) -> None:
+    """Change and validate the row in memory, by the API's own rules."""
+    serializer.is_valid(raise_exception=True)
+    # update() ends by saving the row, which must wait until the plan is written.
+    row.save = lambda: None
+    RowSerializer.update(serializer, row, serializer.validated_data)
+    del row.save
+
+
+def _columns_of(row: Bundle | Route | None) -> list[object] | None:
+    """Copy the columns that an import can change, for comparing. A new secret is a change too."""
+    if row is None:
+        return None
+    return deepcopy(
+        [getattr(row, column.attname) for column in row._meta.fields if column.editable]
+    )
+
+
+def _selections_of(route: Route | None) -> list[tuple[Any, ...]]:
+    return list(route.selections.values_list(*_SELECTION_COLUMNS)) if route else []
