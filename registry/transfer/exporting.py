@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
+from functools import cache
 from itertools import count
 from operator import attrgetter
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from django.db.models import Prefetch
 
 from registry.api.bundles import BundleSerializer
-from registry.api.routes import RouteSerializer
+from registry.api.routes import RouteSerializer, SelectionField
 from registry.lib import yamltext
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
@@ -64,16 +65,35 @@ def export() -> str:
     return yamltext.dump(build_document())
 
 
-def _non_default_members(serializer: Any, row: Any, new_row: Any) -> JsonObject:
-    """Serialize the writable members that differ from a new row's. Teams are not exported."""
-    for name, field in list(serializer.fields.items()):
-        if field.read_only or name == "team":
-            del serializer.fields[name]
-    defaults = serializer.to_representation(new_row)
-    members = serializer.to_representation(row).items()
-    return {
-        name: value for name, value in members if name not in defaults or value != defaults[name]
-    }
+class _MemberWriter:
+    """Serializes the writable members that differ from a new row's. Teams are not exported."""
+
+    def __init__(self, serializer: Any, new_row: Any, left_out: str = "") -> None:
+        for name, field in list(serializer.fields.items()):
+            if field.read_only or name in ("team", left_out):
+                del serializer.fields[name]
+        self._serializer = serializer
+        self._defaults = serializer.to_representation(new_row)
+
+    def members_of(self, row: Any) -> JsonObject:
+        defaults = self._defaults
+        members = self._serializer.to_representation(row).items()
+        return {
+            name: value
+            for name, value in members
+            if name not in defaults or value != defaults[name]
+        }
+
+
+@cache
+def _bundle_writer(kind: str) -> _MemberWriter:
+    return _MemberWriter(BundleSerializer(), Bundle(kind=kind))
+
+
+@cache
+def _route_writer() -> _MemberWriter:
+    # A new route cannot be asked for its bundles before it is saved.
+    return _MemberWriter(RouteSerializer(), Route(), left_out="bundles")
 
 
 def _with_placeholders_in_urls(
@@ -102,7 +122,7 @@ def _with_placeholders_in_urls(
 def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
     bundle_id = row.bundle_id
     members: JsonObject = {"bundleId": bundle_id, "kind": row.kind}
-    members |= _non_default_members(BundleSerializer(), row, Bundle(kind=row.kind))
+    members |= _bundle_writer(row.kind).members_of(row)
     for name in ("env", "headers"):
         if name in members:
             members[name] = {
@@ -147,11 +167,8 @@ def _may_be_secret(word: str, previous: str, redactor: Redactor) -> bool:
 
 
 def _export_route(row: Route, placeholder: _Placeholders) -> JsonObject:
-    serializer = RouteSerializer()
-    # Taken apart, since a new route cannot be asked for its bundles before it is saved.
-    selections = serializer.fields["bundles"].to_representation(row.selected)
-    del serializer.fields["bundles"]
-    members = _non_default_members(serializer, row, Route()) | {"bundles": selections}
+    selections = list(map(SelectionField().to_representation, row.selected))
+    members = _route_writer().members_of(row) | {"bundles": selections}
     if row.endpoint_key:
         members["endpointKey"] = placeholder(row.route_key, "endpoint_key")
     return _with_placeholders_in_urls(members, f"{row.route_key}_endpoint", placeholder)

@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from django.core.exceptions import ValidationError as ModelValidationError
+from django.db import connection
 from rest_framework import serializers
 
 from registry.api.bundles import BundleSerializer
@@ -106,9 +107,10 @@ class RoutePlan(Plan):
 
     def _write_selections(self) -> None:
         """Replace all the stored rows, since their IDs give the order."""
-        stored = RouteBundle.objects.filter(route=self.row)
-        # Without a signal for each row, which for 1,000 bundles would hold the lock for seconds.
-        stored._raw_delete(stored.db)
+        # Django's delete() sends a signal for each row, which would hold the lock for too long.
+        with connection.cursor() as cursor:
+            table = RouteBundle._meta.db_table
+            cursor.execute(f"DELETE FROM {table} WHERE route_id = %s", [self.row.pk])
         for selection in self._selections:
             selection.route = self.row
         RouteBundle.objects.bulk_create(self._selections)
