@@ -89,7 +89,7 @@ def main(arguments: list[str]) -> int:
             if exit_code != 0:
                 return 1
         celery = stack.enter_context(worker(env))
-        command = [*TOOLWHARF, "serve", "--server", "daphne", *serve_arguments]
+        command = [*TOOLWHARF, "serve", *serve_arguments]
         server = subprocess.Popen(command, env=env, start_new_session=True)
 
         def forward_signal(signum: int, frame: object) -> None:

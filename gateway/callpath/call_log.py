@@ -3,8 +3,8 @@
 from functools import partial
 
 from gateway.callpath.records import CallRecord
-from registry.events.live_log import Entry, Level, log, one_line
-from registry.lib import jsontext
+from registry.events.live_log import READ_LENGTH, Entry, Level, log, one_line
+from registry.lib.large_json.writing import start_of
 from registry.protocol import RpcError
 
 _OUTCOMES: dict[str, tuple[Level, str]] = {
@@ -29,7 +29,7 @@ def log_end(call: CallRecord) -> None:
 def _start(call: CallRecord) -> Entry:
     event = f"started by {call.caller.name}"
     if call.bundle.records_bodies and call.arguments:
-        event += f" with {jsontext.to_text(call.arguments)}"
+        event += f" with {start_of(call.arguments, READ_LENGTH)}"
     return _entry("INFO", call, event)
 
 
@@ -39,7 +39,7 @@ def _end(call: CallRecord) -> Entry:
     if call.failure:
         event += f": {call.failure}"
     elif isinstance(call.reply, RpcError) and call.bundle.records_bodies:
-        event += f": {call.reply}"
+        event += f": {str(call.reply)[:READ_LENGTH]}"
     return _entry(level, call, event)
 
 

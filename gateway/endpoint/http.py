@@ -1,6 +1,7 @@
 """One HTTP request and its response, over ASGI."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from urllib.parse import parse_qsl
 
@@ -8,11 +9,18 @@ from starlette.types import Message, Receive, Scope, Send
 
 from registry.lib import jsontext, limits, problem_details
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import writing
+from registry.lib.pacing import Pace
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 # The member of the ASGI scope that holds the body of a request to Django.
 BODY = "toolwharf.body"
+# A large body is written in steps of this size. The server holds one back until the client reads.
+WRITE_BYTES = 64 * 1024
+
+_EVENT_START = b"event: message\ndata: "
+_EVENT_END = b"\n\n"
 
 
 class HttpProblem(Exception):
@@ -87,7 +95,7 @@ class HttpExchange:
     async def read_body(self) -> bytes:
         if self._body is not None:
             return self._body
-        chunks = []
+        body = io.BytesIO()
         size = 0
         while True:
             event = await self._receive()
@@ -96,13 +104,13 @@ class HttpExchange:
             chunk = event.get("body", b"")
             size += len(chunk)
             if size <= limits.REQUEST_BYTES:
-                chunks.append(chunk)
+                body.write(chunk)
             # A client that is still sending would see a reset in place of the refusal.
             if not event.get("more_body") or size > 8 * limits.REQUEST_BYTES:
                 break
         if size > limits.REQUEST_BYTES:
             raise HttpProblem(413, limits.REQUEST_TOO_LARGE)
-        self._body = b"".join(chunks)
+        self._body = body.getvalue()
         return self._body
 
     async def wait_for_disconnect(self) -> None:
@@ -124,6 +132,20 @@ class HttpExchange:
         )
         await self._send({"type": "http.response.body", "body": body})
 
+    async def respond_with_pieces(
+        self, status: int, pieces: list[bytes], headers: Mapping[str, str] | None = None
+    ) -> None:
+        """Respond with JSON that may be large."""
+        length = str(sum(map(len, pieces)))
+        await self.start(
+            status, {"content-type": JSON, "content-length": length, **(headers or {})}
+        )
+        await self.write_pieces(pieces, is_last=True)
+
+    async def start(self, status: int, headers: Mapping[str, str]) -> None:
+        """Send the head of a response, whose body follows by write()."""
+        await self._send(_response_start(status, headers))
+
     async def refuse(self, problem: HttpProblem) -> None:
         body = problem_details.document(problem.status, str(problem))
         await self.respond(problem.status, body, problem.headers, problem_details.MEDIA_TYPE)
@@ -131,12 +153,24 @@ class HttpExchange:
     async def start_stream(self, headers: Mapping[str, str] | None = None) -> None:
         self.is_streaming = True
         unbuffered = {"cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
-        await self._send(
-            _response_start(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
-        )
+        await self.start(200, {"content-type": EVENT_STREAM, **unbuffered, **(headers or {})})
 
     async def write(self, data: bytes, *, is_last: bool = False) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": not is_last})
+
+    async def write_pieces(self, pieces: list[bytes], *, is_last: bool = False) -> None:
+        pace = Pace()
+        batch: list[bytes] = []
+        size = 0
+        for piece in pieces:
+            if size >= WRITE_BYTES:
+                await self.write(b"".join(batch))
+                await pace.step()
+                batch = []
+                size = 0
+            batch.append(piece)
+            size += len(piece)
+        await self.write(b"".join(batch), is_last=is_last)
 
 
 def _response_start(status: int, headers: Mapping[str, str]) -> Message:
@@ -145,4 +179,11 @@ def _response_start(status: int, headers: Mapping[str, str]) -> Message:
 
 
 def event(message: JsonObject | list[JsonObject]) -> bytes:
-    return b"event: message\ndata: " + jsontext.encode_line(message) + b"\n\n"
+    return _EVENT_START + jsontext.encode_line(message) + _EVENT_END
+
+
+def event_pieces(message: JsonObject | list[JsonObject]) -> Iterator[bytes]:
+    """Like event(), for a message that may be large."""
+    yield _EVENT_START
+    yield from map(writing.as_ascii, writing.pieces(message))
+    yield _EVENT_END

@@ -9,6 +9,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERR
 from registry import protocol
 from registry.lib import jsontext, tracing
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import reading
 from registry.protocol import RequestId, RpcError
 
 logger = logging.getLogger(__name__)
@@ -60,7 +61,19 @@ def parse_body(body: bytes) -> Any:
     try:
         return jsontext.parse(body)
     except jsontext.InvalidJson as error:
-        raise Rejection(RpcError(PARSE_ERROR, f"The body is {error}")) from None
+        raise _not_json(error) from None
+
+
+async def read_json(body: bytes) -> Any:
+    """Parse a request's body. Other callers go on while a large one is read."""
+    try:
+        return await reading.parse(body)
+    except jsontext.InvalidJson as error:
+        raise _not_json(error) from None
+
+
+def _not_json(error: jsontext.InvalidJson) -> Rejection:
+    return Rejection(RpcError(PARSE_ERROR, f"The body is {error}"))
 
 
 def read_message(raw: Any) -> Message:

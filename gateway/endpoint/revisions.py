@@ -7,7 +7,12 @@ from mcp_types.methods import CACHEABLE_METHODS
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json.packed import is_object
+from registry.lib.large_json.writing import JsonAsText, MappedArray, may_be_large
 from registry.protocol import WITH_AUDIO, WITH_STRUCTURE, as_object
+
+# A longer list is fitted while it is written, in steps.
+MANY_TOOLS = 500
 
 _MODERN_MEMBERS = ("resultType", "ttlMs", "cacheScope")
 
@@ -22,7 +27,7 @@ def fit_result(method: str, result: JsonObject, revision: str) -> JsonObject:
         if meta:
             result["_meta"] = meta
     if method == "tools/list":
-        result["tools"] = [_legacy_tool(tool, revision) for tool in result["tools"]]
+        result["tools"] = _legacy_tools(result["tools"], revision)
     elif method == "tools/call":
         _fit_tool_result(result, revision)
     elif method == "prompts/get":
@@ -54,6 +59,12 @@ def _for_modern(method: str, result: JsonObject) -> JsonObject:
     return result
 
 
+def _legacy_tools(tools: list[JsonObject], revision: str) -> list[JsonObject] | MappedArray:
+    if len(tools) > MANY_TOOLS:
+        return MappedArray(lambda tool: _legacy_tool(tool, revision), tools)
+    return [_legacy_tool(tool, revision) for tool in tools]
+
+
 def _legacy_tool(tool: JsonObject, revision: str) -> JsonObject:
     tool = tool | {"inputSchema": _legacy_schema(tool["inputSchema"])}
     if (schema := tool.get("outputSchema")) is None:
@@ -79,12 +90,14 @@ def _fit_tool_result(result: JsonObject, revision: str) -> None:
     content = result.get("content", [])
     if revision < WITH_STRUCTURE:
         result["content"] = [fit_block(block, revision) for block in content]
-    is_carried = revision >= WITH_STRUCTURE and isinstance(result.get("structuredContent"), dict)
+    is_carried = revision >= WITH_STRUCTURE and is_object(result.get("structuredContent"))
     if "structuredContent" in result and not is_carried:
-        as_text = {"type": "text", "text": jsontext.to_text(result.pop("structuredContent"))}
+        structured = result.pop("structuredContent")
         # A tool that gives text as well has said the same there.
         if not any(as_object(block).get("type") == "text" for block in content):
-            result["content"] = [*result.get("content", []), as_text]
+            as_text = JsonAsText if may_be_large(structured) else jsontext.to_text
+            block = {"type": "text", "text": as_text(structured)}
+            result["content"] = [*result.get("content", []), block]
 
 
 def fit_block(block: Any, revision: str) -> Any:

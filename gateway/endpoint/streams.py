@@ -1,51 +1,22 @@
 """Answering with JSON or with an event stream, whichever the exchange turns out to need."""
 
 import asyncio
-from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from contextlib import closing
 
-from gateway.endpoint.http import EVENT_STREAM, JSON, HttpExchange, event
+from gateway.endpoint.http import EVENT_STREAM, JSON, HttpExchange, event, event_pieces
+from gateway.endpoint.outbox import Outbox
+from gateway.endpoint.stream_limit import stream_limit
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import writing
+
+__all__ = ["Outbox", "finish", "may_stream", "pump", "serve_stream"]
 
 # Proxies close a stream that is silent for long.
 KEEP_ALIVE_SECONDS = 15
-MAX_WAITING = 1000
 # Most calls end sooner, and are spared a task that watches their client.
 UNWATCHED_SECONDS = 0.5
-
-
-class Outbox:
-    """Messages on their way to one client. A slow client loses notifications, and slows nobody."""
-
-    def __init__(self) -> None:
-        self._waiting: deque[Any] = deque()
-        self._woken: asyncio.Future[None] | None = None
-        self.is_closed = False
-
-    def put(self, message: JsonObject | list[JsonObject]) -> None:
-        is_notification = isinstance(message, dict) and "id" not in message
-        if not self.is_closed and not (is_notification and len(self._waiting) >= MAX_WAITING):
-            self._waiting.append(message)
-            self.wake()
-
-    def close(self, *_: object) -> None:
-        self.is_closed = True
-        self.wake()
-
-    def wake(self) -> None:
-        if self._woken and not self._woken.done():
-            self._woken.set_result(None)
-
-    async def take(self) -> list[Any]:
-        """Wait for messages. Returns none if the outbox has closed, or a keep-alive is due."""
-        if not self._waiting and not self.is_closed:
-            self._woken = asyncio.Future()
-            await self._woken
-        taken = list(self._waiting)
-        self._waiting.clear()
-        return taken
 
 
 class _DisconnectWatcher:
@@ -78,28 +49,33 @@ class _DisconnectWatcher:
 
 
 async def pump(http: HttpExchange, outbox: Outbox, *, may_stream: bool = True) -> bool:
-    """Send what the outbox gets until it closes. Returns whether the client is still connected."""
+    """Send what the outbox gets until it closes. Returns whether the response is still open."""
     watcher = _DisconnectWatcher(http, outbox)
     try:
-        while (messages := await outbox.take()) or not outbox.is_closed:
+        while (pieces := await outbox.take()) or not outbox.is_closed:
             if may_stream and not watcher.is_disconnected:
                 if not http.is_streaming:
                     await http.start_stream()
-                await http.write(b"".join(map(event, messages)) or b": keep-alive\n\n")
+                await http.write_pieces(pieces or [b": keep-alive\n\n"])
+        if outbox.has_overflowed and http.is_streaming:
+            await http.write(b"", is_last=True)
+            return False
         return not watcher.is_disconnected
     finally:
-        outbox.close()
+        outbox.discard()
         watcher.end()
 
 
 async def serve_stream(
     http: HttpExchange, outbox: Outbox, first: bytes = b": open\n\n", last: JsonObject | None = None
 ) -> None:
-    """Serve a stream that stays open. Some servers send no headers before its first bytes."""
-    await http.start_stream()
-    await http.write(first)
-    if await pump(http, outbox):
-        await finish(http, last)
+    """Serve a stream that stays open. Raises HttpProblem if there is no room for another."""
+    with closing(outbox), stream_limit.admit():
+        await http.start_stream()
+        # Some servers send no headers before the first bytes.
+        await http.write(first)
+        if await pump(http, outbox):
+            await finish(http, last)
 
 
 def may_stream(http: HttpExchange, wants_progress: bool) -> bool:
@@ -119,9 +95,24 @@ async def finish(
     needs_stream = http.asks_for(EVENT_STREAM) if reply is None else not http.accepts(JSON)
     if not http.is_streaming and status == 200 and needs_stream:
         await http.start_stream(headers)
-    if http.is_streaming:
+    if reply is not None and writing.may_be_large(reply):
+        await _finish_in_pieces(http, reply, status, headers)
+    elif http.is_streaming:
         await http.write(b"" if reply is None else event(reply), is_last=True)
     elif reply is None:
         await http.respond(202)
     else:
         await http.respond(status, jsontext.encode(reply), headers)
+
+
+async def _finish_in_pieces(
+    http: HttpExchange,
+    reply: JsonObject | list[JsonObject],
+    status: int,
+    headers: Mapping[str, str] | None,
+) -> None:
+    if http.is_streaming:
+        await http.write_pieces(await writing.collect(event_pieces(reply)), is_last=True)
+    else:
+        pieces = await writing.collect(writing.pieces(reply))
+        await http.respond_with_pieces(status, pieces, headers)

@@ -1,9 +1,12 @@
 """Arguments and replies as they are stored: redacted, and cut to a size."""
 
 import re
+import time
 from typing import Any
 
 from registry.lib import jsontext
+from registry.lib.large_json.packed import PackedCollection, PackedText
+from registry.lib.large_json.writing import pieces, start_of
 from registry.secrets.redaction import REDACTED, Redactor
 
 BODY_CHARACTERS = 64 * 1024
@@ -29,7 +32,7 @@ def stored_body(value: Any, redactor: Redactor) -> tuple[str, bool]:
 
     It stays JSON unless it has too many values.
     """
-    text = jsontext.to_text(value)
+    text = start_of(value, BODY_CHARACTERS + MARGIN)
     if len(text) <= BODY_CHARACTERS:
         redacted = redactor.record(value) if redactor.may_change(text) else value
         if redacted == value:
@@ -41,7 +44,7 @@ def stored_body(value: Any, redactor: Redactor) -> tuple[str, bool]:
         except _DoesNotFit:
             continue
         return jsontext.to_text(redactor.record(shortened)), False
-    return _cut(text, BODY_CHARACTERS, redactor), False
+    return _cut(text, BODY_CHARACTERS, _json_length(value), redactor), False
 
 
 class _Shortener:
@@ -53,16 +56,32 @@ class _Shortener:
         self._characters_left = BODY_CHARACTERS
 
     def shorten(self, value: Any) -> Any:
+        if isinstance(value, PackedCollection):
+            return self._shorten_packed(value)
         if isinstance(value, dict):
-            self._spend(2 + len(jsontext.to_text(list(value))) + len(value))
+            self._spend(2 + 2 * len(value))
+            self._spend(sum(len(jsontext.to_text(key)) for key in value))
             return {key: self.shorten(member) for key, member in value.items()}
         if isinstance(value, list):
             self._spend(2 + len(value))
             return list(map(self.shorten, value))
-        if isinstance(value, str) and len(value) > self._length:
-            value = _cut(value, self._length, self._redactor)
+        if isinstance(value, PackedText):
+            value = self._shorten_text(_start_of_text(value, self._length), value.characters)
+        elif isinstance(value, str):
+            value = self._shorten_text(value, len(value))
         self._spend(len(jsontext.to_text(value)))
         return value
+
+    def _shorten_packed(self, packed: PackedCollection) -> Any:
+        parts = [self.shorten(packed.decode(part)) for part in packed.parts]
+        if packed.is_object:
+            return {key: member for part in parts for key, member in part.items()}
+        return [item for part in parts for item in part]
+
+    def _shorten_text(self, start: str, whole_length: int) -> str:
+        if whole_length <= self._length:
+            return start
+        return _cut(start, self._length, whole_length, self._redactor)
 
     def _spend(self, characters: int) -> None:
         self._characters_left -= characters
@@ -70,6 +89,28 @@ class _Shortener:
             raise _DoesNotFit
 
 
-def _cut(text: str, length: int, redactor: Redactor) -> str:
-    kept = redactor.text(text[: length + MARGIN])[:length]
-    return f"{kept}… [cut from {len(text):,} characters]"
+def _start_of_text(packed: PackedText, length: int) -> str:
+    start = ""
+    for text in packed.texts():
+        start += text
+        if len(start) >= length + MARGIN:
+            break
+    return start
+
+
+def _json_length(value: Any) -> int:
+    length = 0
+    for piece in pieces(value):
+        length += len(piece.decode())
+        _let_the_event_loop_run()
+    return length
+
+
+def _let_the_event_loop_run() -> None:
+    """Give up the interpreter's lock, for which the loop would else wait 5 ms at a time."""
+    time.sleep(0)
+
+
+def _cut(start: str, length: int, whole_length: int, redactor: Redactor) -> str:
+    kept = redactor.text(start[: length + MARGIN])[:length]
+    return f"{kept}… [cut from {whole_length:,} characters]"

@@ -17,6 +17,7 @@ from yarl import URL
 
 from gateway.endpoint.authentication import USER
 from gateway.endpoint.http import HttpExchange, HttpProblem
+from gateway.endpoint.stream_limit import stream_limit
 
 # Names the replica for which a request is meant. Another may have taken its address since.
 REPLICA_HEADER = "toolwharf-replica"
@@ -26,6 +27,8 @@ MISDIRECTED = 421
 CONNECT_SECONDS = 2
 # Shorter than the other side keeps it, since a POST that meets a closing socket is lost.
 KEEP_ALIVE_SECONDS = 30
+# A response up to this size is read whole, so that its loss can be answered with a 502.
+MAX_HELD_BYTES = 256 * 1024
 _HOP_BY_HOP = frozenset(
     {"connection", "content-length", "date", "expect", "keep-alive", "transfer-encoding", "upgrade"}
 )
@@ -84,9 +87,17 @@ class Replicas:
 
     async def forward(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
         """Relay the answer as it comes. If the client disconnects, the replica sees that too."""
+        if is_endless or http.method == "GET":
+            # One socket to the client, and one to the replica.
+            with stream_limit.admit(sockets=2):
+                await self._forward(name, http, is_endless=True)
+        else:
+            await self._forward(name, http, is_endless=False)
+
+    async def _forward(self, name: str, http: HttpExchange, *, is_endless: bool) -> None:
         relaying = asyncio.create_task(self._relay(name, http, await http.read_body()))
         disconnected = asyncio.create_task(http.wait_for_disconnect())
-        if is_endless or http.method == "GET":
+        if is_endless:
             self._streams.add(disconnected)
         try:
             await asyncio.wait([relaying, disconnected], return_when=asyncio.FIRST_COMPLETED)
@@ -112,7 +123,7 @@ class Replicas:
         async with self.request(name, http.scope, body) as response:
             headers = dict(end_to_end(response))
             if response.content_length is not None:
-                await http.respond(response.status, await response.read(), headers)
+                await _relay_sized(response, http, headers)
                 return
             await http.start_stream(headers)
             with suppress(aiohttp.ClientError):
@@ -134,6 +145,22 @@ class Replicas:
                 skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
             )
         return self._session
+
+
+async def _relay_sized(
+    response: aiohttp.ClientResponse, http: HttpExchange, headers: dict[str, str]
+) -> None:
+    """Relay a response of known length. A large one is passed on as it comes, and never held."""
+    length = response.content_length or 0
+    if length <= MAX_HELD_BYTES:
+        await http.respond(response.status, await response.read(), headers)
+        return
+    await http.start(response.status, headers | {"content-length": str(length)})
+    # If the replica ends midway, the response stays short, and the server closes the connection.
+    with suppress(aiohttp.ClientError):
+        async for chunk in response.content.iter_any():
+            await http.write(chunk)
+        await http.write(b"", is_last=True)
 
 
 def end_to_end(response: aiohttp.ClientResponse) -> list[tuple[str, str]]:

@@ -107,14 +107,17 @@ def run_uvicorn(portal: Portal, listener: socket.socket, on_ready: Callable[[], 
 
 def run_daphne(portal: Portal, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     # Imported here, since the import installs Twisted's reactor.
-    from daphne.server import Server, reactor, twisted_loop
+    from daphne.server import reactor, twisted_loop
+
+    from portal.server.daphne_server import BoundedHttpFactory, DaphneServer
 
     supervisor = Supervisor(portal)
 
     async def serve() -> None:
         try:
             listener.setblocking(False)
-            port = reactor.adoptStreamPort(listener.fileno(), listener.family, server.http_factory)
+            factory = BoundedHttpFactory(server)
+            port = reactor.adoptStreamPort(listener.fileno(), listener.family, factory)
             listener.close()
 
             async def stop_accepting() -> None:
@@ -126,7 +129,7 @@ def run_daphne(portal: Portal, listener: socket.socket, on_ready: Callable[[], N
         finally:
             server.stop()
 
-    server = Server(supervisor, endpoints=["adopted"], signal_handlers=False)
+    server = DaphneServer(supervisor, endpoints=["adopted"], signal_handlers=False)
     # daphne requires an endpoint, but its own for a bound socket takes only IPv4. So it gets a
     # made-up one that it never opens, and Twisted adopts the socket above.
     server.endpoints = []

@@ -6,6 +6,7 @@ import socket
 from ipaddress import ip_address
 from typing import Any
 
+from registry.lib import descriptors
 from registry.lib.environment import StartError
 
 BACKLOG = 2048
@@ -35,6 +36,8 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open a listener, and let the process have as many connections as the system allows."""
+    descriptors.raise_limit()
     family, address = _resolve_host_option(host, port)
     try:
         listener = socket.create_server((address, port), family=family, backlog=BACKLOG)

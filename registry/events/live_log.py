@@ -22,6 +22,8 @@ LEVELS: tuple[Level, ...] = ("INFO", "WARN", "ERROR")
 MAX_ENTRIES = 2000
 MAX_PENDING_ENTRIES = 100
 MAX_MESSAGE_LENGTH = 1000
+# So much of a text is redacted, so that the cut cannot leave half a secret behind.
+READ_LENGTH = 8 * MAX_MESSAGE_LENGTH
 # What happens with every request, such as a key's authentication, is logged this often.
 REPEAT_SECONDS = 60
 
@@ -165,8 +167,7 @@ class LogStream:
 
 def one_line(text: str, redactor: Redactor) -> str:
     """Redact a text, and fit it on one line of the log."""
-    # Redacted with a margin, so that the cut cannot leave half a secret behind.
-    text = redactor.text(text[: 8 * MAX_MESSAGE_LENGTH]).strip()
+    text = redactor.text(text[:READ_LENGTH]).strip()
     if "  " in text or not text.isprintable():
         text = storable(" ".join(text.split()))
     return text if len(text) <= MAX_MESSAGE_LENGTH else f"{text[:MAX_MESSAGE_LENGTH]}…"

@@ -2,6 +2,9 @@
 
 import json
 import math
+from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -20,6 +23,24 @@ class JsonSyntaxError(InvalidJson):
     """Malformed, as opposed to over a limit."""
 
 
+class Deferred(ABC):
+    """Stands for a large value, and writes that value's JSON. See `registry.lib.large_json`."""
+
+    @abstractmethod
+    def pieces(self) -> Iterator[bytes]:
+        """Give the JSON in UTF-8, in pieces that are each made in a moment."""
+
+    def plain(self) -> Any:
+        """Build the value itself, all at once. That holds up the event loop."""
+        return json.loads(b"".join(self.pieces()))
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, Deferred):
+        raise TypeError(f"A {type(value).__name__} is no JSON value")
+    return value.plain()
+
+
 def _finite(literal: str) -> float:
     number = float(literal)
     if math.isinf(number):
@@ -32,15 +53,15 @@ def _refuse_constant(literal: str) -> NoReturn:
 
 
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_refuse_constant)
-_unicode_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
-_ascii_encoder = json.JSONEncoder(separators=(",", ":"))
+_unicode_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+_ascii_encoder = json.JSONEncoder(separators=(",", ":"), default=_plain)
 TOO_DEEP = f"nested deeper than the limit of {limits.JSON_DEPTH} levels"
 
 
 def parse(raw: bytes | str) -> Any:
     """Read one protocol message, which must be UTF-8."""
     try:
-        text = raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw
+        text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
         value = _decoder.decode(text)
     except UnicodeDecodeError as error:
         raise InvalidJson(f"not valid UTF-8 (at byte {error.start})") from None
@@ -80,6 +101,14 @@ def encode(value: Any) -> bytes:
     except PydanticSerializationError:
         # backslashreplace writes a lone surrogate as the JSON escape that it arrived as.
         return _unicode_encoder.encode(value).encode(errors="backslashreplace")
+
+
+def encode_plain(value: Any) -> bytes | None:
+    """Encode, unless the value holds something deferred or a lone surrogate."""
+    try:
+        return to_json(value)
+    except PydanticSerializationError:
+        return None
 
 
 def to_text(value: Any) -> str:

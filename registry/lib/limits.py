@@ -6,6 +6,10 @@ REQUEST_BYTES = 8 * MIB
 UPSTREAM_BYTES = 32 * MIB
 # All entries of a custom bundle. They must fit in a request, so that it can still be edited.
 CUSTOM_BYTES = 7 * MIB
+# What may wait for a client that reads slowly. Past the first, it misses progress and log messages.
+# Past the second, its stream is ended.
+STREAM_NOTICE_BYTES = 16 * MIB
+STREAM_BYTES = 48 * MIB
 JSON_DEPTH = 100
 TOOLS_PER_BUNDLE = 20_000
 PAGES_PER_LIST = 1_000

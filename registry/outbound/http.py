@@ -7,6 +7,7 @@ may have run.
 
 import asyncio
 import copy
+import io
 import os
 import re
 import socket
@@ -299,12 +300,10 @@ async def read_body(response: Response) -> bytes:
 
 async def read_to_end(content: BodyReader) -> bytes:
     """Read what is left of a body. Raises ReplyTooLarge when it passes the size limit."""
-    chunks = []
-    size = 0
+    # It grows in place, and gives its bytes without a copy.
+    body = io.BytesIO()
     while not content.at_eof():
-        chunk = await content.readany()
-        size += len(chunk)
-        if size > limits.UPSTREAM_BYTES:
+        body.write(await content.readany())
+        if body.tell() > limits.UPSTREAM_BYTES:
             raise ReplyTooLarge
-        chunks.append(chunk)
-    return b"".join(chunks)
+    return body.getvalue()

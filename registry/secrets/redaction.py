@@ -7,6 +7,10 @@ from html import escape
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from registry.lib import jsontext
+from registry.lib.large_json.packed import LargeMember, PackedCollection, PackedText
+from registry.lib.pacing import Pace
+
 REDACTED = "[REDACTED]"
 
 # Shorter values, such as "true" or "json", occur in ordinary text by chance.
@@ -86,6 +90,8 @@ def _map_strings(value: Any, change: Callable[[str], str], identifiers: frozense
         return change(value)
     if isinstance(value, list):
         return [_map_strings(item, change, identifiers) for item in value]
+    if isinstance(value, jsontext.Deferred):
+        return _map_strings(value.plain(), change, identifiers)
     if not isinstance(value, dict):
         return value
     changed = {}
@@ -96,6 +102,58 @@ def _map_strings(value: Any, change: Callable[[str], str], identifiers: frozense
         else:
             changed[new_key] = _map_strings(item, change, identifiers)
     return changed
+
+
+class _PackedRedaction:
+    """Copies a packed value without the secrets, a part at a time."""
+
+    def __init__(self, secrets: list[str]) -> None:
+        self._secrets = secrets
+        # The portal has encoded each part itself, so a secret can be spelled in only one way there.
+        self._encoded = [jsontext.encode(secret)[1:-1] for secret in secrets]
+        self._pace = Pace()
+
+    async def redact(self, value: Any) -> Any:
+        if isinstance(value, PackedText):
+            return await self._redact_text(value)
+        if isinstance(value, PackedCollection):
+            return await self._redact_collection(value)
+        return _map_strings(value, self._replace, frozenset())
+
+    async def _redact_collection(self, packed: PackedCollection) -> PackedCollection:
+        redacted = PackedCollection(is_object=packed.is_object)
+        async for part in self._pace.over(packed.parts):
+            if isinstance(part, LargeMember):
+                name = await self.redact(part.name)
+                redacted.parts.append(LargeMember(name, await self.redact(part.value)))
+            elif any(secret in part for secret in self._encoded):
+                redacted.append(await self.redact(packed.decode(part)))
+            else:
+                redacted.parts.append(part)
+        return redacted
+
+    async def _redact_text(self, packed: PackedText) -> PackedText:
+        redacted = PackedText()
+        longest = len(self._secrets[0])
+        rest = ""
+        async for text in self._pace.over(packed.texts()):
+            rest += text
+            # The end is held back, since it may be the start of a secret.
+            cut = len(rest) - longest
+            if cut > 0 and not self._would_split_secret(rest, cut):
+                redacted.append(self._replace(rest[:cut]))
+                rest = rest[cut:]
+        redacted.append(self._replace(rest))
+        return redacted
+
+    def _would_split_secret(self, text: str, cut: int) -> bool:
+        return any(
+            secret in text[max(0, cut - len(secret) + 1) : cut + len(secret) - 1]
+            for secret in self._secrets
+        )
+
+    def _replace(self, text: str) -> str:
+        return _replace(text, self._secrets)
 
 
 class Redactor:
@@ -128,6 +186,12 @@ class Redactor:
         if not self._in_replies:
             return value
         return _map_strings(value, lambda text: _replace(text, self._in_replies), identifiers)
+
+    async def large_reply(self, value: Any) -> Any:
+        """Like reply(), in short steps for a packed value, which stays packed."""
+        if not self._in_replies:
+            return value
+        return await _PackedRedaction(self._in_replies).redact(value)
 
     def text(self, text: str) -> str:
         """Redact a text that is logged or stored, by known values and by patterns."""
@@ -163,6 +227,8 @@ class Redactor:
             return [self.record(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
+        if isinstance(value, jsontext.Deferred):
+            return self.record(value.plain())
         if type(value) in (int, float) and str(value) in self._in_records:
             return REDACTED
         return value

@@ -8,13 +8,16 @@ from registry.outbound.http import Response
 from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 
+# Only so much of a body is looked at for an explanation.
+READ_BYTES = 128 * 1024
+
 _HTML = re.compile(r"\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
 _LOGIN = re.compile(r"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
 
 
 def html_page(response: Response, body: bytes) -> str | None:
     """Say what kind of HTML page the body is. Returns None if it is not HTML."""
-    text = body.decode("utf-8-sig", errors="replace")
+    text = body[:READ_BYTES].decode("utf-8-sig", errors="replace")
     is_labelled = response.content_type == "text/html" and text.lstrip().startswith("<")
     if not is_labelled and not _HTML.match(text):
         return None
@@ -32,7 +35,7 @@ def error_detail(response: Response, body: bytes, redactor: Redactor) -> str:
     """Summarize the body of an error reply. Returns "" if it explains nothing."""
     if page := html_page(response, body):
         return page if response.status in (401, 403) else ""
-    text = body.decode(errors="replace")
+    text = body[:READ_BYTES].decode(errors="replace")
     with suppress(jsontext.InvalidJson):
         message = as_object(as_object(jsontext.parse(text)).get("error")).get("message")
         if isinstance(message, str):

@@ -30,7 +30,8 @@ class SseTransport:
 
     `on_response` gets the response to the GET, before its events are read. It and `on_frame` can
     end the stream by raising an UpstreamFailure. Why the stream ended is raised by `start()` if
-    that is still waiting, and is otherwise passed to `on_end`.
+    that is still waiting, and is otherwise passed to `on_end`. If `on_frame` is asynchronous, the
+    next frame waits for it.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class SseTransport:
         endpoint: RemoteEndpoint,
         *,
         on_response: Callable[[Response], Awaitable[None]],
-        on_frame: Callable[[bytes], None],
+        on_frame: Callable[[bytes], Awaitable[None] | None],
         on_end: Callable[[UpstreamFailure], None],
     ) -> None:
         self._endpoint = endpoint
@@ -82,8 +83,8 @@ class SseTransport:
                 if event.name == "endpoint" and not self._message_url.done():
                     stated = event.data.decode(errors="replace")
                     self._message_url.set_result(self._resolve(stated))
-                elif event.is_frame:
-                    self._on_frame(event.data)
+                elif event.is_frame and (work := self._on_frame(event.data)):
+                    await work
 
     def _resolve(self, stated: str) -> str:
         with suppress(ValueError):

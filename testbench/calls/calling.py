@@ -10,6 +10,7 @@ from registry import protocol
 from registry.catalog import uris
 from registry.catalog.catalogs import Catalog, Names
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json.reading import unpack
 from registry.protocol import RpcError
 from registry.sources.base import Peer
 
@@ -51,7 +52,7 @@ async def make_call(
     if resource:
         result = await resource.contents(catalog)
     elif method == CALL_TOOL and _is_meta_tool(catalog, params["name"]):
-        result = await meta_tools.call(path, catalog, params, peer)
+        result = await unpack(await meta_tools.call(path, catalog, params, peer))
     else:
         handlers = {
             CALL_TOOL: path.call_tool,
@@ -59,6 +60,8 @@ async def make_call(
             READ_RESOURCE: path.read_resource,
         }
         record = await handlers[method](catalog, params, peer)
+        # The bench looks into what the gateway only relays.
+        record.reply = await unpack(record.reply)
         return CompletedCall(method, record.reply or {}, record.duration_ms, record)
     return CompletedCall(method, result, (time.perf_counter() - started) * 1000)
 

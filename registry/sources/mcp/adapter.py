@@ -23,7 +23,13 @@ class MessageReceiver(Protocol):
     """The connection, as its adapter sees it."""
 
     def on_message(self, message: Any, during: RequestId | None = None) -> None:
-        """Take a message. `during` is the request on whose reply stream it came."""
+        """Redact and route a small message."""
+
+    async def read_frame(self, frame: bytes) -> Any:
+        """Parse and redact a message of any size. Raises InvalidJson."""
+
+    def route(self, message: Any, during: RequestId | None = None) -> None:
+        """Take a redacted message. `during` is the request on whose reply stream it came."""
 
     def on_lost(self, failure: UpstreamFailure) -> None:
         """Learn that nothing more will arrive."""
@@ -78,9 +84,9 @@ def is_response_to(message: Any, request_id: RequestId | None) -> bool:
     return is_id(reply.get("id")) and "method" not in reply and reply["id"] == request_id
 
 
-def parse_event(data: bytes) -> Any:
-    """Parse the message in a server-sent event. Raises InvalidReply."""
+async def read_event(receiver: MessageReceiver, data: bytes) -> Any:
+    """Parse and redact the message in a server-sent event. Raises InvalidReply."""
     try:
-        return jsontext.parse(data)
+        return await receiver.read_frame(data)
     except jsontext.InvalidJson as error:
         raise InvalidReply(f"it sent an event that is {error}") from None

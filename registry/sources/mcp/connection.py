@@ -11,8 +11,11 @@ from itertools import count, filterfalse
 from typing import Any, Protocol
 
 from registry import protocol
+from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import reading
+from registry.lib.pacing import Pace
 from registry.outbound import Outbound
 from registry.outbound.http import Response
 from registry.protocol import Era, RequestId, RpcError, as_object
@@ -42,6 +45,22 @@ _ADAPTERS: dict[str, type[TransportAdapter]] = {
 POST_SECONDS = 5
 # On closing, a cancellation that is being sent should still arrive.
 FLUSH_SECONDS = 0.5
+# The members that the gateway relays without looking into them. A large one stays packed.
+_ONLY_RELAYED = frozenset(
+    {
+        "result.structuredContent",
+        "result.content.text",
+        "result.content.data",
+        "result.content.resource.text",
+        "result.content.resource.blob",
+        "result.contents.text",
+        "result.contents.blob",
+        "result.messages.content.text",
+        "result.messages.content.data",
+        "result.messages.content.resource.text",
+        "result.messages.content.resource.blob",
+    }
+)
 
 
 class TrafficObserver(Protocol):
@@ -188,17 +207,21 @@ class Connection:
             await self.adapter.close()
 
     def on_message(self, message: Any, during: RequestId | None = None) -> None:
+        self.route(self._redact(message), during)
+
+    async def read_frame(self, frame: bytes) -> Any:
+        if len(frame) <= reading.SMALL_BYTES:
+            return self._redact(jsontext.parse(frame))
+        message = await reading.unpack_top_level(await reading.read_packed(frame))
+        if isinstance(message, list):
+            return [await self._open_large(part) async for part in Pace().over(message)]
+        return await self._open_large(message)
+
+    def route(self, message: Any, during: RequestId | None = None) -> None:
         for observer in self.traffic_observers:
             observer.on_received(message)
-        # The greeting is not redacted: it reaches no caller, and a "secret" may equal its revision.
-        members = ("params", "error") if self._is_greeting else ("params", "result", "error")
-        batch = message if isinstance(message, list) else [message]
-        for part in batch:
-            if isinstance(part, dict):
-                for member in members:
-                    if member in part:
-                        part[member] = self._redactor.reply(part[member])
-                self._exchanges.route(part, during)
+        for part in _parts_of(message):
+            self._exchanges.route(part, during)
 
     def on_lost(self, failure: UpstreamFailure) -> None:
         self.failure = self.failure or failure
@@ -211,6 +234,26 @@ class Connection:
     def on_http_response(self, request_id: RequestId | None, response: Response) -> None:
         for observer in self.traffic_observers:
             observer.on_http_response(request_id, response)
+
+    @property
+    def _redacted_members(self) -> tuple[str, ...]:
+        # The greeting is not redacted: it reaches no caller, and a "secret" may equal its revision.
+        return ("params", "error") if self._is_greeting else ("params", "result", "error")
+
+    def _redact(self, message: Any) -> Any:
+        for part in _parts_of(message):
+            for member in self._redacted_members:
+                if member in part:
+                    part[member] = self._redactor.reply(part[member])
+        return message
+
+    async def _open_large(self, packed: Any) -> JsonObject:
+        """Redact one message, and unpack all of it that the gateway may look at."""
+        message = as_object(await reading.unpack_top_level(packed))
+        for member, value in message.items():
+            if member in self._redacted_members:
+                message[member] = await self._redactor.large_reply(value)
+        return as_object(await reading.unpack(message, keep=_ONLY_RELAYED))
 
     async def _initialize(self) -> None:
         params = protocol.initialize_params(protocol.LATEST_LEGACY, self._peer.capabilities)
@@ -252,6 +295,13 @@ class Connection:
                 watches = [watch for watch in self.watches if uri.startswith(watch.uri)]
             for watch in watches:
                 watch.on_update(params)
+
+
+def _parts_of(message: Any) -> list[JsonObject]:
+    """List the messages of a batch, or the one message. Whatever is no object is left out."""
+    if isinstance(message, dict):
+        return [message]
+    return [part for part in protocol.as_list(message) if isinstance(part, dict)]
 
 
 def _envelope(peer: Peer) -> JsonObject:

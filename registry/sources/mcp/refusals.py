@@ -8,6 +8,7 @@ from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
 
 from registry import protocol
 from registry.lib import jsontext
+from registry.lib.large_json import reading
 from registry.outbound.http import Response, read_body
 from registry.protocol import RequestId, as_object
 from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
@@ -30,7 +31,7 @@ class Refusal:
         body = await read_body(response)
         message = None
         with suppress(jsontext.InvalidJson):
-            message = jsontext.parse(body)
+            message = await reading.parse(body)
         return cls(response, body, message)
 
     @property

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import writing
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
 from registry.protocol.failures import ConnectionLost, HttpRefusal, InvalidReply
@@ -11,7 +11,7 @@ from registry.sources.mcp.adapter import (
     SESSION_LOST,
     MessageReceiver,
     TransportAdapter,
-    parse_event,
+    read_event,
     request_id_of,
 )
 from registry.sources.mcp.refusals import Refusal
@@ -37,7 +37,7 @@ class SseAdapter(TransportAdapter):
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
         request_id = request_id_of(message)
         # The routing headers belong to Streamable HTTP.
-        async with self._transport.post(jsontext.encode(message), {}) as response:
+        async with self._transport.post(await writing.encode(message), {}) as response:
             self.receiver.on_http_response(request_id, response)
             if response.status < 300:
                 await read_body(response)
@@ -62,5 +62,5 @@ class SseAdapter(TransportAdapter):
             found = html_page(response, body) or response.content_type
             raise InvalidReply(f"it served {found} in place of an event stream")
 
-    def _on_frame(self, frame: bytes) -> None:
-        self.receiver.on_message(parse_event(frame))
+    async def _on_frame(self, frame: bytes) -> None:
+        self.receiver.route(await read_event(self.receiver, frame))

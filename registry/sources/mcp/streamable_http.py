@@ -14,6 +14,7 @@ from registry import protocol
 from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import writing
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
 from registry.protocol import SESSION_HEADER, RequestId
@@ -29,7 +30,7 @@ from registry.sources.mcp.adapter import (
     MessageReceiver,
     TransportAdapter,
     is_response_to,
-    parse_event,
+    read_event,
     request_id_of,
 )
 from registry.sources.mcp.refusals import Refusal
@@ -71,7 +72,8 @@ class StreamableHttpAdapter(TransportAdapter):
         """Send a message. For a request, return once the receiver has had its response."""
         request_id = request_id_of(message)
         headers = {**self._post_headers, **self._session.headers, **headers}
-        async with self._endpoint.request("POST", headers, jsontext.encode(message)) as response:
+        frame = await writing.encode(message)
+        async with self._endpoint.request("POST", headers, frame) as response:
             self.receiver.on_http_response(request_id, response)
             if response.status >= 300:
                 await self._take_refusal(await Refusal.read(response), request_id)
@@ -81,7 +83,7 @@ class StreamableHttpAdapter(TransportAdapter):
             if message["method"] == "initialize":
                 self._session.set_id(response.headers.get(SESSION_HEADER, ""))
             if response.content_type != EVENT_STREAM:
-                self._read_json(response, await read_body(response), request_id)
+                await self._read_json(response, await read_body(response), request_id)
                 return
             position = StreamPosition(RESUME_SECONDS)
             if await self._read_stream(response, position, request_id):
@@ -138,15 +140,15 @@ class StreamableHttpAdapter(TransportAdapter):
                     return (await Refusal.read(response)).suggests_lost_session
         return False
 
-    def _read_json(self, response: Response, body: bytes, request_id: RequestId) -> None:
+    async def _read_json(self, response: Response, body: bytes, request_id: RequestId) -> None:
         try:
-            reply = jsontext.parse(body)
+            reply = await self.receiver.read_frame(body)
         except jsontext.InvalidJson as error:
             problem = str(error) if body.strip() else "empty"
             raise InvalidReply(f"its reply is {html_page(response, body) or problem}") from None
         if not is_response_to(reply, request_id):
             raise InvalidReply("its reply is not a JSON-RPC response to the request")
-        self.receiver.on_message(reply, request_id)
+        self.receiver.route(reply, request_id)
 
     async def _read_stream(
         self, response: Response, position: StreamPosition, request_id: RequestId | None
@@ -157,8 +159,8 @@ class StreamableHttpAdapter(TransportAdapter):
             async for event in read_stream(response, position):
                 if not event.is_frame:
                     continue
-                message = parse_event(event.data)
-                self.receiver.on_message(message, request_id)
+                message = await read_event(self.receiver, event.data)
+                self.receiver.route(message, request_id)
                 if is_response_to(message, request_id):
                     await _drain(response)
                     return True
