@@ -1,6 +1,8 @@
-"""Call records, and the replica to which each caller is assigned."""
+"""Call records, their roll-ups, and the replica to which each caller is assigned."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 from typing import Self
 
 from django.db import models
@@ -11,25 +13,54 @@ from registry.access.decisions import Access
 from registry.models import PortalSettings
 
 HOME_KEPT_FOR = timedelta(days=2)
+# Reading each team's calls apart takes a query for each.
+MAX_TEAMS_READ_APART = 20
+# A column's index leaves out the calls with this value. So most calls do not pay for the index,
+# and whoever looks for the usual value soon finds a page of them by time.
+USUAL_VALUES = {"route_key": "", "method": "tools/call", "outcome": "ok"}
+
+
+def own_calls(access: Access) -> Q:
+    """The condition for the caller's calls. A user's include their keys' and tokens'."""
+    caller = access.caller
+    return Q(user_id=caller.user_id) if caller.is_user else Q(caller_id=caller.id)
+
+
+def visible_calls(access: Access) -> list[Q]:
+    """List the conditions under which a caller sees a call, or its count in a roll-up.
+
+    One of them must hold. Each can be read from an index, the newest calls first.
+    """
+    if access.may_read_all_calls():
+        return [Q()]
+    team_ids = access.team_ids()
+    if len(team_ids) > MAX_TEAMS_READ_APART:
+        return [own_calls(access), Q(team_id__in=team_ids)]
+    return [own_calls(access), *(Q(team_id=team_id) for team_id in team_ids)]
+
+
+def retention_cutoff() -> datetime:
+    """The time before which no call is kept."""
+    return timezone.now() - timedelta(days=PortalSettings.current().call_retention_days)
 
 
 class CallQuerySet(models.QuerySet["Call"]):
     def own(self, access: Access) -> Self:
         """The caller's calls. A user's include their keys' and tokens'; an admin gets all."""
-        caller = access.caller
-        if access.may_read_all_calls():
-            return self.all()
-        return self.filter(Q(user_id=caller.user_id) if caller.is_user else Q(caller_id=caller.id))
+        return self.all() if access.may_read_all_calls() else self.filter(own_calls(access))
 
     def open_to(self, access: Access) -> Self:
         """The caller's own calls, and those that are shared with its teams."""
-        if access.may_read_all_calls() or not (teams := access.team_ids()):
-            return self.own(access)
-        return self.own(access) | self.filter(team_id__in=teams)
+        return self.filter(reduce(or_, visible_calls(access)))
+
+    def having(self, column: str, value: str) -> Self:
+        """Filter by a column's value, so that SQLite sees that a partial index has the rows."""
+        calls = self.filter(**{column: value})
+        usual = USUAL_VALUES.get(column, value)
+        return calls if value == usual else calls.exclude(**{column: usual})
 
     def past_retention(self) -> Self:
-        kept_for = timedelta(days=PortalSettings.current().call_retention_days)
-        return self.filter(started_at__lt=timezone.now() - kept_for)
+        return self.filter(started_at__lt=retention_cutoff())
 
 
 class Call(models.Model):
@@ -81,10 +112,80 @@ class Call(models.Model):
                 name="calls_of_a_team",
                 condition=Q(team_id__isnull=False),
             ),
+            models.Index(fields=["bundle_id", "started_at"], name="calls_of_a_bundle"),
+            *(
+                models.Index(
+                    fields=[column, "started_at"],
+                    name=f"calls_by_{column}",
+                    condition=~Q(**{column: usual}),
+                )
+                for column, usual in USUAL_VALUES.items()
+            ),
         ]
 
     def __str__(self) -> str:
         return self.exposed_name
+
+
+class CallRollup(models.Model):
+    """The totals of some calls in one minute, hour or day. See gateway/records/rollups.py.
+
+    What its level does not tell apart is "" or 0. So is a missing user or team.
+    """
+
+    class Level(models.TextChoices):
+        # By minute, like CALLER, but not yet added to the other levels.
+        FRESH = "fresh"
+        CALLER = "caller"
+        TOOL = "tool"
+        BUNDLE = "bundle"
+
+    level = models.CharField(max_length=10, choices=Level)
+    unit = models.CharField(max_length=10)
+    start = models.DateTimeField()
+    bundle_id = models.CharField(max_length=64)
+    name = models.TextField()
+    method = models.CharField(max_length=64)
+    caller_id = models.CharField(max_length=64)
+    caller_name = models.CharField(max_length=200)
+    user_id = models.BigIntegerField()
+    team_id = models.BigIntegerField()
+
+    # Sharing a call takes it out of one row, so a fresh row's figures may be below zero.
+    calls = models.BigIntegerField()
+    errors = models.BigIntegerField()
+    duration_ms = models.FloatField()
+    last_call_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=[
+                    "level",
+                    "unit",
+                    "start",
+                    "bundle_id",
+                    "name",
+                    "method",
+                    "caller_id",
+                    "caller_name",
+                    "user_id",
+                    "team_id",
+                ],
+                name="one_rollup_of_the_same_calls",
+            )
+        ]
+        indexes = [
+            models.Index(
+                fields=[f"{owner}_id", "level", "unit", "start"],
+                name=f"rollups_of_a_{owner}",
+                condition=Q(level="caller"),
+            )
+            for owner in ("user", "team")
+        ]
+
+    def __str__(self) -> str:
+        return f"Calls of {self.bundle_id} in the {self.unit} from {self.start}"
 
 
 class HomeQuerySet(models.QuerySet["Home"]):

@@ -1,62 +1,51 @@
 """Writing call records in batches, off the call path."""
 
 import logging
-import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
 
 from django.db import DataError, Error, connection
 
 from gateway.callpath.records import CallRecord
-from gateway.models import Call
-from gateway.records.bodies import has_gap, stored_body
+from gateway.records import rollups
+from gateway.records.key_use import store_key_use
+from gateway.records.rows import EncodedRow, Row, estimated_bytes, insert, reply_body, row_of
 from registry.lib import jsontext, limits
-from registry.lib.jsontext import storable
-from registry.models import AppKey
-from registry.protocol import RpcError
 
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.25
-NAME_CHARACTERS = 2000
+# Whole arguments and replies wait to be cut to size. Past this, a call is recorded without them.
+MAX_UNCUT_BYTES = 512 * limits.MIB
 # While the database is down, the oldest records past either of these are dropped.
 MAX_BUFFERED = 200_000
 MAX_BUFFERED_BYTES = 128 * limits.MIB
 BATCH = 1000
-
-
-class _Row(NamedTuple):
-    id: str
-    started_at: str
-    caller_id: str
-    caller_name: str
-    user_id: int | None
-    team_id: int | None
-    route_key: str
-    bundle_id: str
-    method: str
-    name: str
-    exposed_name: str
-    duration_ms: float
-    outcome: str
-    arguments: str
-    reply: str
-    replayable: bool
+BATCH_BYTES = 4 * limits.MIB
+# Readers add up the fresh roll-ups, so those should be few. Folding less often costs less.
+FOLD_SECONDS = 60
+# The more callers there are, the less often the times of their last calls are stored.
+KEY_USES_PER_SECOND = 200
 
 
 class Recorder:
     """One thread turns records into text, and another waits for the database."""
 
     def __init__(self, count_dropped: Callable[[int], object] = lambda count: None) -> None:
-        self._ended: deque[CallRecord] = deque()
-        # Each a JSON array, which takes a third of the memory that its values would.
-        self._unwritten: deque[bytes] = deque()
+        # Each with the estimated size of its bodies.
+        self._ended: deque[tuple[CallRecord | Row, int]] = deque()
+        # Two totals, so that each is written by one thread and needs no lock.
+        self._uncut_bytes_added = 0
+        self._uncut_bytes_taken = 0
+        self._unwritten: deque[EncodedRow] = deque()
         self._bytes = 0
-        self._batch: list[bytes] = []
-        self._keys_used: dict[str, str] = {}
+        self._batch: list[EncodedRow] = []
+        self._last_calls: dict[str, str] = {}
+        self._key_use_due_at = 0.0
+        # None while nothing was written since the last fold.
+        self._fold_due_at: float | None = None
         self._count_dropped = count_dropped
         self._stop = threading.Event()
         self._is_due = threading.Event()
@@ -71,7 +60,12 @@ class Recorder:
         return len(self._ended) + len(self._unwritten) + len(self._batch)
 
     def add(self, call: CallRecord) -> None:
-        self._ended.append(call)
+        if self._uncut_bytes_added - self._uncut_bytes_taken > MAX_UNCUT_BYTES:
+            self._ended.append((row_of(call, with_bodies=False), 0))
+            return
+        size = estimated_bytes(call.arguments) + estimated_bytes(reply_body(call))
+        self._uncut_bytes_added += size
+        self._ended.append((call, size))
 
     def start(self) -> None:
         self._encoder.start()
@@ -87,30 +81,48 @@ class Recorder:
     def flush(self) -> None:
         """Write all records now. Whoever is about to read the history calls this first."""
         self._encode()
-        self._write()
+        self._write(self._store_records, self._store_key_use)
 
     def _encode(self) -> None:
+        without_bodies = 0
         with self._encoding:
             for _ in range(len(self._ended)):
-                row = _row(self._ended.popleft())
-                text = jsontext.encode(row)
-                self._unwritten.append(text)
-                self._bytes += len(text)
-                self._keys_used[row.caller_id] = row.started_at
-                while len(self._unwritten) > MAX_BUFFERED or self._bytes > MAX_BUFFERED_BYTES:
-                    self._bytes -= len(self._unwritten.popleft())
-                    self._count_dropped(1)
+                call, size = self._ended.popleft()
+                self._uncut_bytes_taken += size
+                if isinstance(call, Row):
+                    without_bodies += 1
+                    self._buffer(call)
+                else:
+                    self._buffer(row_of(call))
+        if without_bodies:
+            logger.warning(
+                "%d calls are recorded without arguments and replies: too many large ones waited.",
+                without_bodies,
+            )
 
-    def _write(self) -> None:
+    def _buffer(self, row: Row) -> None:
+        text = jsontext.encode(row)
+        self._unwritten.append(EncodedRow(row.id, text))
+        self._bytes += len(text)
+        self._last_calls[row.caller_id] = row.started_at
+        while len(self._unwritten) > MAX_BUFFERED or self._bytes > MAX_BUFFERED_BYTES:
+            self._bytes -= len(self._unwritten.popleft().text)
+            self._count_dropped(1)
+
+    def _write_what_is_due(self) -> None:
+        now = time.monotonic()
+        steps = [self._store_records]
+        if now >= self._key_use_due_at:
+            steps.append(self._store_key_use)
+        if self._fold_due_at is not None and now >= self._fold_due_at:
+            steps.append(self._fold)
+        self._write(*steps)
+
+    def _write(self, *steps: Callable[[], None]) -> None:
         with self._writing:
             try:
-                # What ends meanwhile is left for the next time, or a busy gateway would never rest.
-                batches = math.ceil(len(self._unwritten) / BATCH) + (1 if self._batch else 0)
-                for _ in range(batches):
-                    self._batch = self._batch or self._take_batch()
-                    _insert(self._batch)
-                    self._batch = []
-                self._store_key_use()
+                for step in steps:
+                    step()
                 self._is_failing = False
             except Error as error:
                 if not self._is_failing:
@@ -122,19 +134,38 @@ class Recorder:
                     self._batch = []
                 connection.close()
 
-    def _take_batch(self) -> list[bytes]:
+    def _store_records(self) -> None:
+        # What ends meanwhile is left for the next time, or a busy gateway would never rest.
+        left = len(self._unwritten) + len(self._batch)
+        while left > 0:
+            self._batch = self._batch or self._take_batch()
+            if not self._batch:
+                return
+            insert(self._batch)
+            left -= len(self._batch)
+            self._batch = []
+            if self._fold_due_at is None:
+                self._fold_due_at = time.monotonic() + FOLD_SECONDS
+
+    def _take_batch(self) -> list[EncodedRow]:
+        batch: list[EncodedRow] = []
+        size = 0
         with self._encoding:
-            batch = [self._unwritten.popleft() for _ in range(min(BATCH, len(self._unwritten)))]
-            self._bytes -= sum(map(len, batch))
+            while self._unwritten and len(batch) < BATCH and size < BATCH_BYTES:
+                batch.append(self._unwritten.popleft())
+                size += len(batch[-1].text)
+            self._bytes -= size
         return batch
 
     def _store_key_use(self) -> None:
         with self._encoding:
-            used, self._keys_used = self._keys_used, {}
-        for caller_id, used_at in used.items():
-            kind, _, key_id = caller_id.partition(":")
-            if kind == "key":
-                AppKey.objects.filter(pk=key_id).update(last_used_at=f"{used_at}Z")
+            last_calls, self._last_calls = self._last_calls, {}
+        self._key_use_due_at = time.monotonic() + len(last_calls) / KEY_USES_PER_SECOND
+        store_key_use(last_calls)
+
+    def _fold(self) -> None:
+        self._fold_due_at = None
+        rollups.fold()
 
     def _keep_encoding(self) -> None:
         while not self._stop.wait(FLUSH_SECONDS):
@@ -144,7 +175,7 @@ class Recorder:
     def _keep_writing(self) -> None:
         while self._is_due.wait() and not self._stop.is_set():
             self._is_due.clear()
-            _log_errors(self._write)
+            _log_errors(self._write_what_is_due)
             if self._stop.is_set():
                 break
         _log_errors(self.flush)
@@ -156,63 +187,3 @@ def _log_errors(step: Callable[[], None]) -> None:
         step()
     except Exception:
         logger.exception("A call could not be recorded")
-
-
-@cache
-def _insert_statement(vendor: str) -> str:
-    """Build the INSERT for a batch, which the database unpacks from one JSON parameter.
-
-    The ORM would cost as much as the call itself.
-    """
-    fields: list[Any] = [Call._meta.get_field(name) for name in _Row._fields]
-    head = f"INSERT INTO {Call._meta.db_table} ({', '.join(_Row._fields)}) SELECT"
-    if vendor == "sqlite":
-        values = (f"json_extract(value, '$[{number}]')" for number in range(len(fields)))
-        rows = "json_each(%s) WHERE true"
-    else:
-        values = (f"(value->>{n})::{field.db_type(connection)}" for n, field in enumerate(fields))
-        rows = "jsonb_array_elements(%s::jsonb)"
-    # A batch may be written twice, if the database went away while it confirmed the first.
-    return f"{head} {', '.join(values)} FROM {rows} ON CONFLICT DO NOTHING"
-
-
-def _insert(rows: list[bytes]) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(_insert_statement(connection.vendor), [f"[{b','.join(rows).decode()}]"])
-
-
-def _row(call: CallRecord) -> _Row:
-    redactor = call.redactor
-    caller = call.caller
-    name = storable(redactor.text(call.name)[:NAME_CHARACTERS])
-    exposed_name = storable(redactor.text(call.exposed_name)[:NAME_CHARACTERS])
-    arguments = reply = ""
-    is_replayable = False
-    if call.bundle.records_bodies:
-        arguments, is_whole = stored_body(call.arguments, redactor)
-        # A marker that arrived as such is most likely a copy of a record.
-        is_replayable = is_whole and name == call.name and not has_gap(arguments + name)
-    # The portal's own account of a failure holds nothing of the caller's.
-    if call.reply is not None and (call.bundle.records_bodies or call.failure):
-        reply, _ = stored_body(
-            call.reply.error if isinstance(call.reply, RpcError) else call.reply, redactor
-        )
-    return _Row(
-        call.id.hex,
-        # In UTC, as Django writes a time on SQLite and reads one on PostgreSQL.
-        call.started_at.isoformat(" ").removesuffix("+00:00"),
-        caller.id,
-        caller.name,
-        caller.user_id,
-        caller.team_id,
-        call.route_key,
-        call.bundle.id,
-        call.method,
-        name,
-        exposed_name,
-        round(call.duration_ms, 2),
-        call.outcome,
-        arguments,
-        reply,
-        is_replayable,
-    )

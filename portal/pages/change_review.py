@@ -1,15 +1,15 @@
 """Reviewing a bundle's change, and going back to an earlier snapshot."""
 
-from datetime import timedelta
+from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, Max
+from django.db.models import Max, Q, Sum
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils import timezone
 
-from gateway.models import Call
+from gateway.records.rollups import DAY, NAME_CHARACTERS
+from gateway.records.totals import Level, rollups_open_to
 from portal.pages.base import author, for_users, known_bundle, page, require_allowed
 from registry.access.decisions import Access
 from registry.changes import diff
@@ -19,11 +19,11 @@ from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
 from testbench.suites.jobs import change_control
 
-RECENT_CALLS = timedelta(days=30)
 MAX_CHANGES = 500
 MAX_VALUE_LENGTH = 20_000
-MAX_CALLERS_READ = 10_000
 MAX_CALLERS_SHOWN = 50
+# A query can have only so many parameters.
+NAMES_PER_QUERY = 5000
 
 
 def _find_snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
@@ -121,9 +121,10 @@ def _affected_routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> l
     # A route selects only among tools, so any other change reaches every route of the bundle.
     affects_all = bool(changed - tools)
     affected = []
+    published = PublishedBundle(bundle.spec())
     for row in bundle.selections.select_related("route"):
         allow = None if row.allow is None else tuple(row.allow)
-        selection = Selection(PublishedBundle(bundle.spec()), allow, tuple(row.deny))
+        selection = Selection(published, allow, tuple(row.deny))
         if affects_all or any(selection.exclusion(name) is None for name in changed):
             affected.append(row.route.route_key)
     return sorted(affected)
@@ -136,12 +137,15 @@ def _may_see_route(access: Access, route_key: str) -> bool:
 
 def _recent_callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:
     """Count the recent calls of what has changed, by caller and name, the latest first."""
-    calls = Call.objects.open_to(access).filter(
-        bundle_id=bundle.bundle_id, started_at__gte=timezone.now() - RECENT_CALLS
+    names = sorted({storable(name)[:NAME_CHARACTERS] for name in changed})
+    of_bundle = Q(bundle_id=bundle.bundle_id)
+    rollups = rollups_open_to(access, Level.CALLER, DAY, DAY.starts(), of_bundle)
+    uses = rollups.values("caller_id", "caller_name", "name").annotate(
+        count=Sum("calls"), last=Max("last_call_at")
     )
-    uses = calls.values("caller_id", "caller_name", "name").annotate(
-        count=Count("pk"), last=Max("started_at")
-    )
-    latest = uses.order_by("-last")[:MAX_CALLERS_READ]
-    stored_names = {storable(name) for name in changed}
-    return [use for use in latest if use["name"] in stored_names][:MAX_CALLERS_SHOWN]
+    latest_first = uses.filter(count__gt=0).order_by("-last")
+    found: list[Any] = []
+    for start in range(0, len(names), NAMES_PER_QUERY):
+        some_names = names[start : start + NAMES_PER_QUERY]
+        found += latest_first.filter(name__in=some_names)[:MAX_CALLERS_SHOWN]
+    return sorted(found, key=itemgetter("last"), reverse=True)[:MAX_CALLERS_SHOWN]

@@ -1,29 +1,24 @@
 """The home page's charts: calls, errors and latency over time, by bundle."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from django.db.models import Avg, Count, Q, QuerySet
-from django.db.models.functions import Trunc
-from django.utils import timezone
+from django.db.models import Q, Sum
 
-from gateway.models import Call
+from gateway.models import Call, visible_calls
+from gateway.records.rollups import DAY, HOUR, MINUTE, Unit
+from gateway.records.totals import Level, rollups_open_to
 from registry.access.decisions import Access
 
-# For each period, the unit of one bar and the number of bars.
-PERIODS = {"hour": ("minute", 60), "day": ("hour", 24), "month": ("day", 30)}
-# So that the home page of a busy portal stays quick.
-MAX_CALLS = 100_000
+# For each period, the unit of one bar.
+PERIODS = {"hour": MINUTE, "day": HOUR, "month": DAY}
 MAX_BUNDLES = 12
 MAX_TOOLS = 5
 # In the units of the SVG's viewBox.
 HEIGHT = 30
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_IS_ERROR = Q(outcome__in=("tool_error", "error", "failed", "timeout"))
-_FIGURES = {"calls": Count("pk"), "errors": Count("pk", filter=_IS_ERROR), "ms": Avg("duration_ms")}
 
 
 @dataclass(frozen=True)
@@ -42,78 +37,89 @@ class Chart:
     bars: list[Bar]
 
 
+@dataclass
+class Totals:
+    """One bundle's calls in the time of one bar."""
+
+    calls: int = 0
+    errors: int = 0
+    duration_ms: float = 0
+
+
 def charts_for(access: Access, period: str) -> dict[str, Any] | None:
     """Build the context of charts.html. Returns None if there is no call that the user may see."""
-    visible_calls = Call.objects.open_to(access)
-    if not visible_calls.exists():
+    if not any(Call.objects.filter(visible).exists() for visible in visible_calls(access)):
         return None
     if period not in PERIODS:
         period = "day"
-    unit, bar_count = PERIODS[period]
-    step = timedelta(**{f"{unit}s": 1})
-    steps_since_epoch = (timezone.now() - _EPOCH) // step
-    start = _EPOCH + (steps_since_epoch - bar_count + 1) * step
-    # An ID with a colon is a connection of the Test Bench, and no bundle.
-    calls = visible_calls.filter(started_at__gte=start).exclude(bundle_id__contains=":")
-    cutoff = _start_of_first_surplus_call(calls)
-    if cutoff:
-        calls = calls.filter(started_at__gt=cutoff)
-    calls = calls.order_by()
-
-    by_bundle = defaultdict(list)
-    for row in calls.values("bundle_id", time=Trunc("started_at", unit)).annotate(**_FIGURES):
-        position = (row["time"] - start) // step
-        by_bundle[row["bundle_id"]].append({**row, "position": position})
-    bundle_ids = sorted(by_bundle, key=lambda name: _total(by_bundle[name], "calls"), reverse=True)
-    tools: list[Any] = list(
-        calls.filter(method="tools/call").values("bundle_id", "name").annotate(**_FIGURES)
-    )
+    unit = PERIODS[period]
+    starts = unit.starts()
+    by_bundle = rollups_open_to(access, Level.BUNDLE, unit, starts).values("bundle_id")
+    called = by_bundle.annotate(total=Sum("calls")).filter(total__gt=0)
+    bundle_ids = list(called.order_by("-total", "bundle_id").values_list("bundle_id", flat=True))
+    totals = _totals_by_bar(access, unit, starts, bundle_ids[:MAX_BUNDLES])
+    busiest, failing = _top_tools(access, unit, starts)
     return {
         "period": period,
         "periods": PERIODS,
-        "unit": unit,
-        "bar_count": bar_count,
-        "call_limit": MAX_CALLS if cutoff else None,
-        "bundles": [(name, _charts_of(by_bundle[name])) for name in bundle_ids[:MAX_BUNDLES]],
+        "unit": unit.name,
+        "bar_count": unit.count,
+        "bundles": [(name, _charts_of(bars, starts)) for name, bars in totals.items()],
         "left_out": max(0, len(bundle_ids) - MAX_BUNDLES),
-        "busiest": _top_tools(tools, "calls"),
-        "failing": _top_tools(tools, "errors"),
+        "busiest": busiest,
+        "failing": failing,
     }
 
 
-def _start_of_first_surplus_call(calls: QuerySet[Call]) -> datetime | None:
-    """Find when the newest call beyond MAX_CALLS started. Returns None if there are fewer."""
-    surplus = list(calls.values_list("started_at", flat=True)[MAX_CALLS : MAX_CALLS + 1])
-    return surplus[0] if surplus else None
+def _totals_by_bar(
+    access: Access, unit: Unit, starts: list[datetime], bundle_ids: list[str]
+) -> dict[str, dict[datetime, Totals]]:
+    rollups = rollups_open_to(access, Level.BUNDLE, unit, starts, Q(bundle_id__in=bundle_ids))
+    rows = rollups.values_list("bundle_id", "start").annotate(
+        Sum("calls"), Sum("errors"), Sum("duration_ms")
+    )
+    totals: dict[str, dict[datetime, Totals]] = {name: defaultdict(Totals) for name in bundle_ids}
+    for bundle_id, start, calls, errors, duration_ms in rows:
+        bar = totals[bundle_id][unit.start_of(start)]
+        bar.calls += calls
+        bar.errors += errors
+        bar.duration_ms += duration_ms
+    return totals
 
 
-def _top_tools(tools: list[Any], figure: str) -> list[Any]:
-    above_zero = [tool for tool in tools if tool[figure]]
-    return sorted(above_zero, key=lambda tool: tool[figure], reverse=True)[:MAX_TOOLS]
+def _top_tools(access: Access, unit: Unit, starts: list[datetime]) -> tuple[list[Any], list[Any]]:
+    """Find the busiest tools, and those that fail most."""
+    rollups = rollups_open_to(access, Level.TOOL, unit, starts).filter(method="tools/call")
+    tools = rollups.values("bundle_id", "name").annotate(
+        call_count=Sum("calls"), error_count=Sum("errors")
+    )
+
+    def top(figure: str) -> list[Any]:
+        above_zero = tools.filter(**{f"{figure}__gt": 0})
+        return list(above_zero.order_by(f"-{figure}", "bundle_id", "name")[:MAX_TOOLS])
+
+    return top("call_count"), top("error_count")
 
 
-def _total(rows: list[Any], figure: str) -> int:
-    return sum(row[figure] for row in rows)
-
-
-def _charts_of(rows: list[Any]) -> list[Chart]:
-    """Draw one bundle's three charts, from a row of figures for each bar."""
-    calls = _total(rows, "calls")
-    mean_ms = sum(row["ms"] * row["calls"] for row in rows) / calls
-    most_calls = max(row["calls"] for row in rows)
-    slowest_ms = max(row["ms"] for row in rows)
+def _charts_of(totals: dict[datetime, Totals], starts: list[datetime]) -> list[Chart]:
+    """Draw one bundle's three charts."""
+    bars = [totals.get(start, Totals()) for start in starts]
+    calls = [bar.calls for bar in bars]
+    errors = [bar.errors for bar in bars]
+    means = [bar.duration_ms / bar.calls if bar.calls else 0 for bar in bars]
+    mean_ms = sum(bar.duration_ms for bar in bars) / max(1, sum(calls))
     return [
-        Chart("calls", calls, _bars(rows, "calls", most_calls)),
+        Chart("calls", sum(calls), _bars(starts, calls, max(calls))),
         # Errors are drawn to the scale of the calls, so that one in a thousand looks like it.
-        Chart("errors", _total(rows, "errors"), _bars(rows, "errors", most_calls)),
-        Chart("ms", mean_ms, _bars(rows, "ms", slowest_ms)),
+        Chart("errors", sum(errors), _bars(starts, errors, max(calls))),
+        Chart("ms", mean_ms, _bars(starts, means, max(means))),
     ]
 
 
-def _bars(rows: list[Any], figure: str, scale: float) -> list[Bar]:
+def _bars(starts: list[datetime], values: Sequence[float], scale: float) -> list[Bar]:
     bars = []
-    for row in rows:
-        if value := row[figure]:
+    for position, (start, value) in enumerate(zip(starts, values, strict=True)):
+        if value > 0:
             height = max(1, round(HEIGHT * value / scale, 1))
-            bars.append(Bar(row["position"], HEIGHT - height, height, row["time"], value))
+            bars.append(Bar(position, HEIGHT - height, height, start, value))
     return bars

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.http import HttpResponse
 
 from gateway.models import Call
+from gateway.records.sharing import share_call
 from registry.models import Team
 from registry.protocol import RpcError
 from testbench.calls.calling import CALL_TOOL
@@ -82,8 +83,7 @@ def share(visit: Visit) -> HttpResponse:
     call = _require_call(visit)
     team = visit.posted_team() if visit.form.get("shared") == "yes" else None
     call.team_id = team.pk if team else None
-    updated = Call.objects.own(visit.access).filter(pk=call.pk).update(team_id=call.team_id)
-    if not updated:
+    if not share_call(visit.access, call.pk, call.team_id):
         raise Forbidden("Only whoever made the call, or an admin, can share it.")
     return visit.render("history/sharing", _sharing_context(visit, call))
 

@@ -196,7 +196,7 @@ class RunningPortal:
         for kind, column in (("team", "name"), ("route", "route_key"), ("bundle", "bundle_id")):
             for row in self.sql(f"SELECT {column} FROM registry_{kind}"):
                 self.ok("DELETE", f"{kind}s/{row[column]}")
-        for table in ("gateway_call", "registry_unusedsearch"):
+        for table in ("gateway_call", "gateway_callrollup", "registry_unusedsearch"):
             self.sql(f"DELETE FROM {table}")
         # Records are written in batches, so some of the last test's may be yet to come.
         self.emptied_at = datetime.now(UTC)
