@@ -7,7 +7,9 @@ from datetime import timedelta
 
 import httpx2
 import pytest
+from django.db import connection
 from django.db.backends.utils import CursorWrapper
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from gateway import tasks
@@ -15,10 +17,10 @@ from gateway.callpath.records import CallRecord
 from gateway.models import Call
 from gateway.records import recorder
 from gateway.service import Gateway
-from registry.access.callers import ANONYMOUS
+from registry.access.callers import ANONYMOUS, Caller
 from registry.directory.live import live
 from registry.directory.published import PublishedBundle
-from registry.models import AppKey, Bundle, PortalSettings
+from registry.models import AppKey, Bundle, PortalSettings, retention
 from registry.sources.spec import BundleSpec
 from registry.sync.running import run_job
 from tests.servers.scripted import Failure, text
@@ -152,3 +154,60 @@ def test_past_its_bound_the_recorder_drops_the_oldest(database, monkeypatch, bou
     records.flush()
     assert sorted(Call.objects.values_list("name", "exposed_name")) == [(n, "😀") for n in "234"]
     assert (sum(dropped), records.waiting) == (2, 0)
+
+
+def call_of(caller=ANONYMOUS, **arguments):
+    bundle = PublishedBundle(BundleSpec("up", "mcp"))
+    return CallRecord(caller, "", bundle, "tools/call", "echo", "echo", arguments, reply={})
+
+
+def test_bodies_that_wait_to_be_cut_are_capped_in_bytes(database, monkeypatch, caplog):
+    monkeypatch.setattr(recorder, "MAX_UNCUT_BYTES", 100_000)
+    records = recorder.Recorder()
+    for _ in range(2):
+        for _ in range(3):
+            records.add(call_of(rows=[{"text": "x" * 100}] * 400))
+        records.flush()
+    assert (Call.objects.count(), Call.objects.filter(arguments="").count()) == (6, 2)
+    assert "without arguments and replies" in caplog.text
+
+
+def test_a_batch_is_capped_in_bytes(database, monkeypatch):
+    monkeypatch.setattr(recorder, "BATCH_BYTES", 1500)
+    records = recorder.Recorder()
+    for _ in range(6):
+        records.add(call_of(text="x" * 1000))
+    with CaptureQueriesContext(connection) as queries:
+        records.flush()
+    assert sum(query["sql"].startswith("INSERT") for query in queries) == 3
+    assert Call.objects.count() == 6
+
+
+def test_one_statement_stores_the_last_call_of_all_keys(database):
+    later = timezone.now() + timedelta(hours=1)
+    keys = AppKey.objects.bulk_create(
+        AppKey(name="agent", hash=str(number), last_used_at=None if number else later)
+        for number in range(50)
+    )
+    calls = [call_of(Caller(f"key:{key.pk}", key.name)) for key in keys]
+    records = recorder.Recorder()
+    for call in calls:
+        records.add(call)
+    with CaptureQueriesContext(connection) as queries:
+        records.flush()
+    assert sum("registry_appkey" in query["sql"] for query in queries) == 1
+    stored = AppKey.objects.order_by("pk").values_list("last_used_at", flat=True)
+    assert list(stored) == [later, *(call.started_at for call in calls[1:])]
+
+
+def test_clean_up_deletes_in_steps(database, monkeypatch):
+    monkeypatch.setattr(retention, "STEP_ROWS", 2)
+    long_ago = timezone.now() - timedelta(days=1000)
+    Call.objects.bulk_create(
+        Call(id=uuid.uuid4(), started_at=long_ago, duration_ms=1, replayable=False)
+        for _ in range(9)
+    )
+    with CaptureQueriesContext(connection) as queries:
+        tasks.prune()
+    assert sum(query["sql"].startswith("DELETE") for query in queries) == 5
+    assert not Call.objects.exists()
