@@ -21,10 +21,12 @@ from statistics import median
 from tests import plugin
 from tests.benchmarks import contenders, mcp_load
 from tests.benchmarks.contenders import Endpoint, seconds_to_answer
+from tests.benchmarks.rounds import mirrored
 from tests.support.portals import TOOLWHARF, RunningPortal
 from tests.support.waiting import eventually
 
 SLOW_MS, CROWD = 200, 500
+WITH_MODEL, OTHER = "Toolwharf with its model", "other release"
 
 
 def catalog(folder, size):
@@ -67,8 +69,8 @@ class Benchmark(ExitStack):
     def compare(self, loads):
         """Each round gives each its turn. Returns every round's rate, by name."""
         rounds = [
-            {name: load(self.options.seconds) for name, load in loads.items()}
-            for _ in range(self.options.rounds)
+            {name: loads[name](self.options.seconds) for name in mirrored(loads, number)}
+            for number in range(self.options.rounds)
         ]
         for name in loads:
             own = sorted((each[name] for each in rounds), key=lambda figures: figures["per_s"])
@@ -84,7 +86,7 @@ class Benchmark(ExitStack):
         spread = f"({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
         goal = f"at {'most' if at_most else 'least'} {target:.2f}"
         self.verdicts.append(
-            f"{what:58} {median(ratios):6.2f} {spread:18} {goal:15} {'met' if is_met else 'MISSED'}"
+            f"{what:60} {median(ratios):6.2f} {spread:18} {goal:15} {'met' if is_met else 'MISSED'}"
         )
 
     def calls(self):
@@ -114,7 +116,6 @@ class Benchmark(ExitStack):
                 "Toolwharf": ours.load,
                 "Toolwharf, beside a hang": beside_a_hang,
                 "Toolwharf, 500 clients": partial(slow.load, clients=CROWD),
-                "FastMCP": fastmcp.load,
                 "Toolwharf, legacy": partial(ours.load, era="legacy"),
                 "FastMCP, legacy": partial(fastmcp.load, era="legacy"),
                 "Toolwharf, list": listed.load,
@@ -127,7 +128,6 @@ class Benchmark(ExitStack):
             min(rate, CROWD * 1000 / SLOW_MS) for rate in rates["Toolwharf"]
         ]
         for ours, theirs, target in [
-            ("Toolwharf", "FastMCP", 5),
             ("Toolwharf", "bare relay", 1 / 3),
             ("Toolwharf, legacy", "FastMCP, legacy", 2),
             ("Toolwharf, 10,000 tools", "Toolwharf", 0.9),
@@ -137,19 +137,32 @@ class Benchmark(ExitStack):
         ]:
             self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], target)
 
-    def releases(self):
-        """This checkout beside another release's command, with the search model loaded."""
-        loads = {}
-        for name, program in (("Toolwharf", TOOLWHARF), ("other release", self.options.against)):
-            portal = self.portal(program)
-            endpoint = self.route(portal, "bench", bench=self.plain)
-            portal.wait_until_embedded()
-            loads[name] = endpoint.load
-            loads[f"{name}, legacy"] = partial(endpoint.load, era="legacy")
-        rates = self.compare(dict(sorted(loads.items(), key=lambda load: "legacy" in load[0])))
-        for era in ("", ", legacy"):
-            ours, theirs = f"Toolwharf{era}", f"other release{era}"
-            self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], 0.95)
+    def headline(self):
+        """One key's calls with the search model loaded, as it is for users."""
+        endpoints = {
+            "FastMCP": self.start(contenders.fastmcp(self.plain)),
+            WITH_MODEL: self.route_with_model(TOOLWHARF),
+        }
+        targets = [(WITH_MODEL, "FastMCP", 6)]
+        if self.options.against:
+            # Toolwharf's turn lies between the two others', and so is next to each.
+            endpoints[OTHER] = self.route_with_model(self.options.against)
+            targets.append((WITH_MODEL, OTHER, 1.15))
+        loads = {name: endpoint.load for name, endpoint in endpoints.items()}
+        if self.options.against:
+            for name in (WITH_MODEL, OTHER):
+                loads[f"{name}, legacy"] = partial(endpoints[name].load, era="legacy")
+            targets.append((f"{WITH_MODEL}, legacy", f"{OTHER}, legacy", 0.95))
+        rates = self.compare(loads)
+        for ours, theirs, target in targets:
+            self.judge(f"{ours} / {theirs}", rates[ours], rates[theirs], target)
+
+    def route_with_model(self, program):
+        portal = self.portal(program)
+        endpoint = self.route(portal, "bench", bench=self.plain)
+        portal.wait_until_embedded()
+        assert portal.search("repeat a message")["notice"] is None
+        return endpoint
 
     def syncs(self):
         portal, seconds = self.portal(PORTAL_EMBEDDINGS="off"), {size: [] for size in self.sized}
@@ -213,15 +226,17 @@ def hanging(endpoint):
 
 
 def main():
-    parts = ["calls", "syncs", "footprint"]
+    parts = ["headline", "calls", "syncs", "footprint"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--against", help="Compare only with this other toolwharf command.")
+    parser.add_argument("--against", help="Run only the headline, with this other toolwharf too.")
     options = parser.parse_args()
     if options.against:
-        parts = ["releases"]
+        # The portals run in folders of their own.
+        options.against = str(Path(options.against).absolute())
+        parts = ["headline"]
     own = [f"{name}=={version(name)}" for name in ("toolwharf", "uvicorn", "aiohttp")]
     print(f"Python {platform.python_version()} on {os.cpu_count()} cores of {platform.machine()}")
     print(*own, contenders.FASTMCP, contenders.CONTEXTFORGE, flush=True)
