@@ -1,0 +1,1 @@
+"""The benchmark's parts. Each module's `measure(run)` prints its lines."""
