@@ -14,6 +14,7 @@ from portal.server import asgi_servers
 from portal.server.application import Portal, store_public_url
 from portal.server.process_log import print_notice
 from portal.server.seed import seed_from_environment
+from portal.server.single_server import claim_data_folder
 from portal.server.startup import one_process_at_a_time
 from portal.signin import links
 from registry.lib.lifecycle import exit_now, stopping
@@ -32,6 +33,9 @@ def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_d
     if settings.IS_LOCAL:
         settings.PUBLIC_URL = bound_url
     if settings.IS_EMBEDDED:
+        # First, since what follows takes every running job for one that a crash has left behind.
+        with one_process_at_a_time():
+            claim_data_folder(settings.PUBLIC_URL)
         resume_after_restart()
         SuiteRun.objects.expire_leases()
     lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]

@@ -16,6 +16,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from portal.config.storage import SQLITE_FILE
+from portal.server.single_server import require_no_server
 from registry.lib.environment import StartError
 from registry.secrets.encryption import UnreadableSecret
 
@@ -60,6 +61,8 @@ def migrate() -> None:
         _use_write_ahead_log()
     executor = MigrationExecutor(connection)
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if settings.IS_EMBEDDED:
+            require_no_server("Stop it first, since this release must migrate its database.")
         call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     check_secret_key()
 
