@@ -5,6 +5,7 @@ import sys
 
 from portal.cli.main import app
 from registry.lib.environment import StartError
+from registry.lib.storage_faults import storage_fault
 from registry.secrets.encryption import UnreadableSecret
 
 # Python's default of 700 new objects keeps collecting the calls that are in flight, which costs a
@@ -18,6 +19,10 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="toolwharf")
     except (StartError, UnreadableSecret) as error:
         sys.exit(f"Error: {error}")
+    except Exception as error:
+        if fault := storage_fault(error):
+            sys.exit(f"Error: The command could not finish, since {fault.cause}.")
+        raise
 
 
 if __name__ == "__main__":

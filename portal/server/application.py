@@ -17,6 +17,7 @@ from portal.celery import start_embedded_worker
 from portal.server.middleware import PublicAddress, WholeBody
 from portal.server.process_log import start_printing_live_log
 from portal.server.replica_listener import ReplicaListener
+from portal.server.storage_monitor import monitor
 from registry.access.rate_limits import rate_limiter
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
@@ -133,6 +134,7 @@ def _load_django() -> ASGIApp:
 
 
 def _start_threads() -> None:
+    monitor.start()
     live.start_polling()
     if not settings.IS_EMBEDDED:
         Relay(also_receives=True).start()

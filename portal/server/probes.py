@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from portal.server.storage_monitor import monitor
 from registry.access.authentication import caller_of
 from registry.access.callers import KEY_NEEDED
 from registry.access.decisions import has_scope
@@ -23,7 +24,8 @@ def ready(request: HttpRequest) -> HttpResponse:
     if stopping.is_set():
         return problem(503, "The portal is shutting down.")
     # Known callers are served without the database, and a 503 would take every replica away.
-    return JsonResponse({"status": "degraded" if live.is_database_down else "ready"})
+    is_degraded = live.is_database_down or monitor.fault is not None
+    return JsonResponse({"status": "degraded" if is_degraded else "ready"})
 
 
 @require_safe
