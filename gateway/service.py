@@ -20,6 +20,7 @@ from gateway.tool_search import DatabaseToolSearch
 from registry.access.callers import Caller
 from registry.credentials import portal_outbound
 from registry.directory.live import LiveDirectory
+from registry.directory.published import Directory
 from registry.lib.background import BackgroundTasks
 from registry.lib.threads import in_thread
 from registry.secrets.encryption import cipher
@@ -65,9 +66,9 @@ class Gateway:
     def start(self) -> None:
         loop = asyncio.get_running_loop()
 
-        def on_change() -> None:
+        def on_change(directory: Directory) -> None:
             if not loop.is_closed():
-                loop.call_soon_threadsafe(self._follow_directory)
+                loop.call_soon_threadsafe(self._follow_directory, directory)
 
         self._live.listen(on_change)
         self.recorder.start()
@@ -115,9 +116,9 @@ class Gateway:
             "tools": ("Published tools.", self._live.current.tool_count),
         }
 
-    def _follow_directory(self) -> None:
+    def _follow_directory(self, directory: Directory) -> None:
         self.upstreams.follow(self._live.current)
-        self.endpoint.review()
+        self.endpoint.review(directory)
 
     def _caller_now(self, caller: Caller) -> Caller | None:
         """The caller with its present rights. Returns None if it is revoked or disabled."""

@@ -14,7 +14,6 @@ from oauth2_provider.models import Application
 
 from registry.admin.base import PortalAdmin
 from registry.events.audit_trail import SYSTEM_USERNAME
-from registry.models import PortalState
 
 
 def _unregister_library_models() -> None:
@@ -51,7 +50,6 @@ class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
         self, request: HttpRequest, obj: User, form: ModelForm[User], change: bool
     ) -> None:
         obj.is_staff = obj.is_superuser
-        PortalState.lock()
         super().save_model(request, obj, form, change)
 
 

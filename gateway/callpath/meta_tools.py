@@ -3,6 +3,7 @@
 Their errors are tool results, from which an agent can correct itself.
 """
 
+import asyncio
 from collections import Counter
 from difflib import get_close_matches
 from typing import Any
@@ -93,11 +94,12 @@ def is_meta_tool_call(catalog: Catalog, name: object) -> bool:
 
 
 async def call(path: CallPath, catalog: Catalog, params: JsonObject, peer: Peer) -> JsonObject:
+    catalog = await path.rights.renew(catalog)
     try:
         arguments = _as_object(params.get("arguments"))
         if params["name"] == SEARCH:
             return await _search(path.tool_search, catalog, arguments, peer)
-        tool, inner_arguments = _resolve(catalog, arguments)
+        tool, inner_arguments = await _resolve(catalog, arguments)
     except _InvalidCall as error:
         return tool_error(str(error))
     inner = params | {"name": tool.name, "arguments": inner_arguments}
@@ -149,12 +151,13 @@ def _limit(value: Any) -> int:
     return int(digits.lstrip("0")[:9])
 
 
-def _resolve(catalog: Catalog, arguments: JsonObject) -> tuple[Exposed, JsonObject]:
+async def _resolve(catalog: Catalog, arguments: JsonObject) -> tuple[Exposed, JsonObject]:
     if not isinstance(name := arguments.get("name"), str) or not name:
         raise _InvalidCall(f"name must be the name of a tool. Find one with {SEARCH}.")
     match catalog.tools.matches(name):
         case []:
-            raise _InvalidCall(f"Unknown tool: {name[:200]}. {_suggestion(catalog, name[:200])}")
+            suggestion = await asyncio.to_thread(_suggestion, catalog, name[:200])
+            raise _InvalidCall(f"Unknown tool: {name[:200]}. {suggestion}")
         case [tool]:
             pass
         case several:
@@ -189,7 +192,7 @@ def _similar_names(catalog: Catalog, name: str) -> list[str]:
     for tool in catalog.tools.exposed.values():
         for spelling in {tool.name.lower(), tool.item.name.lower()}:
             names_by_spelling.setdefault(spelling, []).append(tool.name)
-    # Comparing with each of thousands in full would hold up other calls.
+    # Comparing with each of thousands in full would take seconds.
     trigrams = {name[start : start + 3] for start in range(len(name))}
     shared_trigrams = Counter[str]()
     for spelling in names_by_spelling:

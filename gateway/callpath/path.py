@@ -102,6 +102,7 @@ class CallPath:
     system_resources: Sequence[SystemResource]
 
     async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+        catalog = await self.rights.renew(catalog)
         tool = find(catalog.tools, "tool", params.get("name"))
         call = await self._call_named(catalog, "tools/call", tool, params, peer)
         if call.outcome == "ok":
@@ -109,10 +110,12 @@ class CallPath:
         return call
 
     async def get_prompt(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+        catalog = await self.rights.renew(catalog)
         prompt = find(catalog.prompts, "prompt", params.get("name"))
         return await self._call_named(catalog, "prompts/get", prompt, params, peer)
 
     async def read_resource(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+        catalog = await self.rights.renew(catalog)
         located = locate(catalog, params.get("uri"), peer)
         bundle = located.bundle
         route_key = catalog.target.route_key
@@ -134,6 +137,7 @@ class CallPath:
 
     async def complete(self, catalog: Catalog, params: JsonObject, peer: Peer) -> JsonObject:
         """Complete an argument. It is not recorded, since a client asks at each keystroke."""
+        catalog = await self.rights.renew(catalog)
         reference = as_object(params.get("ref"))
         if reference.get("type") == "ref/prompt":
             prompt = find(catalog.prompts, "prompt", reference.get("name"))

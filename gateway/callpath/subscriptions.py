@@ -33,8 +33,9 @@ class Subscriptions:
 
     async def add(self, uri: object, peer: Peer) -> None:
         """Subscribe to a resource. Returns once the upstream has agreed."""
-        located = locate(self._catalog, uri, peer)
-        Rights().check(self._catalog, located.bundle.id)
+        catalog = await Rights().renew(self._catalog)
+        located = locate(catalog, uri, peer)
+        Rights().check(catalog, located.bundle.id)
         uri = str(uri)
         if uri not in self._by_uri:
             if len(self._by_uri) >= MAX_SUBSCRIPTIONS:
@@ -79,9 +80,10 @@ class Subscriptions:
             self.remove(uri)
 
     async def watch_once(self, uri: str, peer: Peer, on_ready: Callable[[], None]) -> None:
-        located = locate(self._catalog, uri, peer)
+        catalog = await Rights().renew(self._catalog)
+        located = locate(catalog, uri, peer)
         watch = Watch(located.uri, on_ready, lambda params: self._update(uri, located, params))
-        peer = with_callers_account(peer, self._catalog, located.bundle)
+        peer = with_callers_account(peer, catalog, located.bundle)
         await self._upstreams.get(located.bundle).source.watch(watch, peer)
 
     def announce(self, uri: str) -> None:

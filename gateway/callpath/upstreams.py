@@ -1,7 +1,7 @@
 """The upstreams that this process has open, one for each bundle in use."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -21,6 +21,7 @@ class Upstreams:
         self._opener = opener
         self._alerts = alerts or Alerts()
         self.open: dict[str, Upstream] = {}
+        self._followed_bundles: Mapping[str, PublishedBundle] = {}
         self._retiring: set[Upstream] = set()
         self._closing = BackgroundTasks()
         self._followers: dict[Upstream, asyncio.Task[None]] = {}
@@ -52,6 +53,9 @@ class Upstreams:
 
     def follow(self, directory: Directory) -> None:
         """Close the upstreams whose bundles were edited, disabled or deleted."""
+        if directory.bundles is self._followed_bundles:
+            return
+        self._followed_bundles = directory.bundles
         for bundle_id, upstream in list(self.open.items()):
             bundle = directory.bundles.get(bundle_id)
             if bundle is None or not _has_current_spec(upstream, bundle):

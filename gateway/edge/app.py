@@ -22,7 +22,7 @@ from registry.outbound.http import unrestricted_http
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure
 from registry.search import scoring
-from registry.search.index import ToolIndex
+from registry.search.index import Indexes
 from registry.search.known_queries import KnownQueries
 from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
 
@@ -31,6 +31,9 @@ _KEY_HEADERS = (b"authorization", b"x-api-key")
 
 class _KeywordToolSearch:
     uses_meaning = False
+
+    def __init__(self) -> None:
+        self._indexes = Indexes()
 
     async def find(
         self, catalog: Catalog, request: SearchRequest, owner: str | None
@@ -42,13 +45,9 @@ class _KeywordToolSearch:
 
     def _search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
         found = SearchResult(request.query[:MAX_QUERY_LENGTH], "hybrid")
-        if catalog.tools.exposed:
-            index = ToolIndex(catalog.tools.exposed.values())
-            among = (
-                index.positions_by_bundle[request.bundle_id]
-                if request.bundle_id
-                else index.all_positions
-            )
+        if catalog.tools.parts:
+            index = self._indexes.of(catalog.tools)
+            among = index.positions(request.bundle_id)
             nothing = index.evidence(KnownQueries([]), "", None)
             limit = min(request.limit, MAX_RESULTS)
             found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)
@@ -113,4 +112,4 @@ class Edge:
 
     def _follow_change(self) -> None:
         self._upstreams.follow(self._puller.current)
-        self._endpoint.clients.review()
+        self._endpoint.review(self._puller.current)

@@ -9,7 +9,7 @@ from starlette.types import Receive, Scope, Send
 
 from gateway.callpath.path import CallPath
 from gateway.endpoint.authentication import AuthContext, Authenticator, Directories
-from gateway.endpoint.connected_clients import ConnectedClients
+from gateway.endpoint.connected_clients import SHUTTING_DOWN, ConnectedClients
 from gateway.endpoint.http import EVENT_STREAM, JSON, ClientGone, HttpExchange, HttpProblem
 from gateway.endpoint.legacy.era import LegacyEra
 from gateway.endpoint.legacy.sessions import Sessions
@@ -17,21 +17,21 @@ from gateway.endpoint.legacy.sse import SESSION_PARAMETER, LegacySse
 from gateway.endpoint.legacy.streamable_http import LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
-from gateway.endpoint.modern.listening import Listener
 from gateway.endpoint.modern.request_state import RequestStates
 from gateway.replicas.affinity import Claim, ReplicaAffinity, needs_affinity
 from gateway.replicas.forwarding import FORWARDED, MISDIRECTED, ReplicaGone, Replicas
 from registry.access.callers import Caller
 from registry.access.rate_limits import RateLimited, count_request, rate_limiter
 from registry.catalog.catalogs import Catalog, Target
+from registry.directory.published import Directory
 from registry.events.live_log import log
 from registry.lib import jsontext, tracing
 from registry.lib.background import BackgroundTasks, every
 from registry.lib.jsontext import JsonObject
 from registry.protocol import SESSION_HEADER, Era, RpcError
 
-# A key that expires changes no directory, so open streams are also reviewed by the clock.
-REVIEW_SECONDS = 1
+# How often calls in flight are checked for a key that has expired, and parked ones for their age.
+TIDY_SECONDS = 1
 # While draining, how soon a stream is ended after its last call.
 DRAIN_SECONDS = 0.1
 PREFIXES = ("/mcp/", "/sse/")
@@ -76,6 +76,8 @@ class McpEndpoint:
         claim_replica: Claim | None = None,
     ) -> None:
         self._authenticator = Authenticator(directories, offers_oauth=offers_oauth)
+        self.catalogs = self._authenticator.catalogs
+        self._generation: int | None = None
         self._rights = path.rights
         self.clients = ConnectedClients(self._authenticator, path.upstreams)
         self.replicas = Replicas(cipher)
@@ -88,19 +90,21 @@ class McpEndpoint:
         self._background = BackgroundTasks()
 
     def start(self) -> None:
-        self._background.start(every(REVIEW_SECONDS, self._tidy_up))
+        self._background.start(every(TIDY_SECONDS, self._tidy_up))
 
     def status(self) -> JsonObject:
         return {
-            "activeSessions": len(self._legacy.sessions.all()),
-            "listenStreams": sum(isinstance(each, Listener) for each in self.clients.all),
+            "activeSessions": len(self._legacy.sessions),
+            "listenStreams": len(self._modern.listeners),
             "parkedCalls": len(self._modern.parked_calls),
         }
 
-    def review(self) -> None:
-        """End the streams and the calls of callers who have lost the right to them."""
-        self.clients.review()
+    def review(self, directory: Directory) -> None:
+        """Follow a new directory: announce changed lists, and end what has lost its rights."""
         self._rights.review()
+        is_of_layout = directory.generation != self._generation
+        self._generation = directory.generation
+        self.clients.follow_change(directory.changed_callers, is_of_layout=is_of_layout)
 
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""
@@ -111,8 +115,7 @@ class McpEndpoint:
     async def close(self) -> None:
         await self._background.cancel()
         self._modern.parked_calls.cancel(older_than=0)
-        for client in list(self.clients.all):
-            client.end()
+        await self.clients.close()
         await self._legacy.work.cancel()
         await self.replicas.close()
 
@@ -141,10 +144,10 @@ class McpEndpoint:
             return
         match http.method, is_sse:
             case "POST", False:
-                await self._post(http, auth)
+                await self._post(http, auth, catalog)
             case "POST", True:
                 session = self._sse.session_of(http, auth, catalog)
-                catalog, messages, _ = await self._read(http, auth)
+                catalog, messages, _ = await self._read(http, auth, catalog)
                 await _count_towards_rate_limit(catalog.caller, messages)
                 await self._sse.post(http, session, catalog, messages)
             case "GET", True:
@@ -170,10 +173,10 @@ class McpEndpoint:
                 return True
         return False
 
-    async def _post(self, http: HttpExchange, auth: AuthContext) -> None:
+    async def _post(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
             raise HttpProblem(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
-        catalog, messages, is_batch = await self._read(http, auth)
+        catalog, messages, is_batch = await self._read(http, auth, catalog)
         era: Era = "legacy" if is_batch or not is_modern(http, messages[0]) else "modern"
         if self.replicas.own_name and await self._forward_if_stateful(http, catalog, messages, era):
             return
@@ -207,7 +210,7 @@ class McpEndpoint:
         return False
 
     async def _read(
-        self, http: HttpExchange, auth: AuthContext
+        self, http: HttpExchange, auth: AuthContext, catalog: Catalog
     ) -> tuple[Catalog, list[Message], bool]:
         """Return the current catalog, the body's messages, and whether they are a batch."""
         if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
@@ -220,17 +223,18 @@ class McpEndpoint:
         messages = list(map(read_message, body if isinstance(body, list) else [body]))
         if tracing.PARENT in http.headers:
             messages = [message.with_trace_from(http.headers) for message in messages]
-        return self._authenticator.catalog_for(auth), messages, isinstance(body, list)
+        if not catalog.is_current:
+            catalog = await self._authenticator.catalog_for(auth)
+        return catalog, messages, isinstance(body, list)
 
     def _tidy_up(self) -> None:
-        self._legacy.sessions.end_idle()
         self._modern.parked_calls.cancel()
-        self.review()
+        self._rights.review()
         # Until they are flushed, its entries keep their calls' bodies in memory.
         log.flush()
 
     def _end_quiet_streams(self) -> None:
         for client in list(self.clients.all):
             if not client.is_busy:
-                client.end()
+                client.end(SHUTTING_DOWN)
         self.replicas.end_streams()

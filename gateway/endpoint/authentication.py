@@ -37,18 +37,18 @@ class Authenticator:
     def __init__(self, directories: Directories, *, offers_oauth: bool) -> None:
         self._directories = directories
         self._offers_oauth = offers_oauth
-        self._catalogs = Catalogs()
+        self.catalogs = Catalogs(lambda: directories.current)
 
     async def admit(self, http: HttpExchange, target: Target) -> tuple[AuthContext, Catalog]:
         key = presented_key(http.headers)
         auth = AuthContext(None if key is None else hash_key(key), target, http.scope.get(USER))
         try:
-            auth, catalog = self._admit(auth)
+            auth, catalog = await self._admit(auth)
         except HttpProblem:
             # The key or the route may be only moments old.
             await self._directories.fresh()
             try:
-                auth, catalog = self._admit(auth)
+                auth, catalog = await self._admit(auth)
             except HttpProblem as problem:
                 if problem.status != 401:
                     raise
@@ -59,20 +59,42 @@ class Authenticator:
             log_accepted_key(catalog.caller)
         return auth, catalog
 
-    def catalog_for(self, auth: AuthContext) -> Catalog:
-        directory = self._directories.current
+    async def catalog_for(self, auth: AuthContext) -> Catalog:
         target = auth.target
-        catalog = self._catalogs.get(directory, _caller(directory, auth), target)
-        if catalog is None:
-            raise HttpProblem(404, f"There is no {target.kind} {target.name!r} for this caller.")
-        return catalog
+        while True:
+            directory = self._directories.current
+            catalog = await self.catalogs.fetch(_caller(directory, auth), target)
+            if catalog is None:
+                raise HttpProblem(
+                    404, f"There is no {target.kind} {target.name!r} for this caller."
+                )
+            # While its listing was built, the caller may have changed.
+            now = self._directories.current
+            if now is directory or _caller(now, auth) == catalog.caller:
+                return catalog
 
-    def _admit(self, auth: AuthContext) -> tuple[AuthContext, Catalog]:
+    def catalog_or_none(self, auth: AuthContext) -> Catalog | None:
+        """As catalog_for(), for a thread."""
+        try:
+            return self.catalogs.get(_caller(self._directories.current, auth), auth.target)
+        except HttpProblem:
+            return None
+
+    def expiry_of(self, auth: AuthContext) -> float | None:
+        """When what the request presented stops working by itself, if ever."""
+        directory = self._directories.current
+        if auth.authorization_id:
+            entry = directory.callers.get(auth.authorization_id)
+        else:
+            entry = directory.keys.get(auth.key_hash or "")
+        return entry[1] if entry else None
+
+    async def _admit(self, auth: AuthContext) -> tuple[AuthContext, Catalog]:
         if caller := self._directories.current.caller_for_token(auth.key_hash or ""):
             if caller.audience != auth.target.path:
                 raise _invalid_token("The token was issued for another MCP URL.")
             auth = auth._replace(authorization_id=caller.id)
-        return auth, self.catalog_for(auth)
+        return auth, await self.catalog_for(auth)
 
     def _with_oauth_metadata(self, problem: HttpProblem, http: HttpExchange) -> HttpProblem:
         if not self._offers_oauth or USER in http.scope:

@@ -1,5 +1,7 @@
 """The methods that mean the same in both eras."""
 
+import asyncio
+
 from mcp.server import apps
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -12,6 +14,7 @@ from registry.sources.base import Peer
 
 # MCP Apps needs only _meta and resources, which the gateway relays.
 APPS = apps.EXTENSION_ID
+MAX_TOOLS_LISTED_ON_LOOP = 1000
 
 
 def describe_server(path: CallPath, catalog: Catalog) -> JsonObject:
@@ -75,7 +78,10 @@ async def answer(
             return (await path.read_resource(catalog, params, peer)).result()
         case "completion/complete":
             return await path.complete(catalog, params, peer)
-    listing = _listing(path, catalog, method)
+    if catalog.tool_counts.total() > MAX_TOOLS_LISTED_ON_LOOP and not catalog.is_meta:
+        listing = await asyncio.to_thread(_listing, path, catalog, method)
+    else:
+        listing = _listing(path, catalog, method)
     if params.get("cursor"):
         raise RpcError(INVALID_PARAMS, "Invalid cursor: lists come whole, in one page")
     return listing

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q
 from oauth2_provider.models import RefreshToken
 from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2 import InvalidGrantError
@@ -14,8 +13,9 @@ from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error
 from registry.directory.caller_loading import live_grants
 from registry.directory.published import hash_key
 from registry.lib import addresses
-from registry.models import AuditEvent, PortalState
+from registry.models import AuditEvent
 from registry.models.audit_trail import Topic
+from registry.models.teams import lock_user
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 
@@ -27,12 +27,15 @@ def is_safe_redirect(uri: str) -> bool:
 
 @contextmanager
 def _auditing_revocation(token: str, detail: str) -> Iterator[None]:
-    """Write an audit event if the block revokes the grant to which the token belongs."""
+    """Lock the token's user, and write an audit event if the block revokes the token's grant."""
     digest = hash_key(token)
-    refresh_tokens = RefreshToken.objects.filter(
-        Q(token_checksum=digest) | Q(access_token__token_checksum=digest)
-    )
-    families = list(refresh_tokens.values_list("token_family", flat=True))
+    families = []
+    # Two queries, since one with OR could use neither index.
+    for column in ("token_checksum", "access_token__token_checksum"):
+        matching = RefreshToken.objects.filter(**{column: digest})
+        for user_id, family in matching.values_list("user", "token_family"):
+            lock_user(user_id)
+            families.append(family)
     grants = live_grants().filter(token_family__in=families)
     grant = grants.first()
     yield
@@ -44,8 +47,8 @@ def _auditing_revocation(token: str, detail: str) -> Iterator[None]:
 class Validator(OAuth2Validator):  # type: ignore[misc]
     """The toolkit's validator, with the portal's rules.
 
-    A change of tokens raises the directory's generation. So each method that may change tokens
-    takes the portal's lock, before the toolkit takes any of its own.
+    Each method that may change tokens takes their user's lock, before the toolkit takes any of
+    its own. So a refresh and a revocation cannot cross, and users do not wait for each other.
     """
 
     def validate_scopes(
@@ -75,7 +78,6 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def validate_refresh_token(
         self, refresh_token: str, client: Any, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
-        PortalState.lock()
         detail = "A refresh token was used twice, so its tokens are revoked."
         with _auditing_revocation(refresh_token, detail):
             is_valid = super().validate_refresh_token(
@@ -85,7 +87,8 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     @transaction.atomic
     def save_bearer_token(self, token: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        PortalState.lock()
+        if request.user:
+            lock_user(request.user.pk)
         used = getattr(request, "refresh_token_instance", None)
         # Another request, or its user, may have revoked it since it was validated.
         if used and not RefreshToken.objects.filter(pk=used.pk, revoked=None).exists():
@@ -99,6 +102,5 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
 
     @transaction.atomic
     def revoke_token(self, token: str, *args: Any, **kwargs: Any) -> Any:
-        PortalState.lock()
         with _auditing_revocation(token, "The client has revoked its tokens."):
             return super().revoke_token(token, *args, **kwargs)

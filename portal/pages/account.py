@@ -19,8 +19,9 @@ from registry.access.decisions import Access
 from registry.access.rate_limits import rate_limiter
 from registry.credentials import connecting
 from registry.directory.caller_loading import audience_of, live_grants
-from registry.models import AppKey, AuditEvent, Bundle, Membership, PortalState
+from registry.models import AppKey, AuditEvent, Bundle, Membership
 from registry.models.audit_trail import Topic
+from registry.models.teams import lock_user
 
 
 @for_users
@@ -63,7 +64,7 @@ def revoke_own_key(request: HttpRequest, access: Access, key_id: int) -> HttpRes
 @for_users
 def revoke_grant(request: HttpRequest, access: Access, family: UUID) -> HttpResponse:
     with transaction.atomic():
-        PortalState.lock()
+        lock_user(access.caller.user_id or 0)
         grant = get_object_or_404(live_grants(), user=access.caller.user_id, token_family=family)
         RefreshToken.revoke_family(family)
         detail = f"Revoked its tokens for {' '.join(grant.resource)}."

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404
 
 from portal.pages.base import author, validate_printable
 from registry.access.decisions import Access
-from registry.models import AppKey, PortalState
+from registry.models import AppKey
 
 _EVERY_TOOL = "route:* bundle:*"
 _LIFETIMES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "never")]
@@ -72,7 +72,7 @@ class KeyForm(forms.Form):
 
 def revoke_key(request: HttpRequest, keys: QuerySet[AppKey], key_id: int) -> None:
     with transaction.atomic():
-        PortalState.lock()
+        AppKey.lock(key_id)
         key = get_object_or_404(keys, pk=key_id)
         author(request, "in the browser").deleted(key)
         key.delete()

@@ -13,8 +13,9 @@ from django.http import HttpRequest
 from oauth2_provider.models import AccessToken, Grant, RefreshToken
 
 from registry.events.live_log import log
-from registry.models import AppKey, AuditEvent, PortalState, UpstreamCredential
+from registry.models import AppKey, AuditEvent, DirectoryChange, UpstreamCredential
 from registry.models.audit_trail import Topic
+from registry.models.teams import lock_user
 
 _METHOD_KEY = "toolwharf.sign_in_method"
 
@@ -53,10 +54,11 @@ def _revoke_access_of_disabled_user(instance: User, created: bool, **kwargs: Any
     if instance.is_active or created:
         return
     with transaction.atomic():
-        PortalState.lock()
+        lock_user(instance.pk)
         AppKey.objects.filter(owner=instance).delete()
         for model in (RefreshToken, AccessToken, Grant, UpstreamCredential):
             model.objects.filter(user=instance).delete()
+        DirectoryChange.objects.note(DirectoryChange.Kind.CACHES)
         for session in Session.objects.iterator():
             if session.get_decoded().get(SESSION_KEY) == str(instance.pk):
                 session.delete()

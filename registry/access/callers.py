@@ -1,5 +1,6 @@
 """Callers: the keys, tokens, users and teams that ask, with their scopes and roles."""
 
+import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,10 @@ SCOPE_FORMS = (
 
 def is_scope(scope: str) -> bool:
     return scope == "tool:*" or (scope.isprintable() and _SCOPE.fullmatch(scope) is not None)
+
+
+def _is_for_catalogs(scope: str) -> bool:
+    return scope == ADMIN or scope.startswith(("route:", "bundle:", "tool:"))
 
 
 def presented_key(headers: Mapping[str, str]) -> str | None:
@@ -58,7 +63,7 @@ class Caller:
     audience: str = ""
 
     def __hash__(self) -> int:
-        """Catalogs are looked up by caller on every call, and its scopes may be many."""
+        """By its ID alone, since its scopes may be many."""
         return hash(self.id)
 
     def within(self, ceiling: "Caller") -> Self:
@@ -78,6 +83,22 @@ class Caller:
     @cached_property
     def has_view_only_scopes(self) -> bool:
         return bool(self.viewed) or any(ceiling.has_view_only_scopes for ceiling in self.ceilings)
+
+    @cached_property
+    def catalog_scopes(self) -> list[str]:
+        """The scopes, held or viewed, that decide what is in its catalogs."""
+        return sorted(scope for scope in (*self.scopes, *self.viewed) if _is_for_catalogs(scope))
+
+    @cached_property
+    def has_tool_scopes(self) -> bool:
+        is_own = any(scope.startswith("tool:") for scope in self.scopes)
+        return is_own or any(ceiling.has_tool_scopes for ceiling in self.ceilings)
+
+    @cached_property
+    def rights_digest(self) -> bytes:
+        """Equal for callers who see the same tools, prompts and resources at every URL."""
+        rights = (self.catalog_scopes, [ceiling.rights_digest for ceiling in self.ceilings])
+        return hashlib.sha256(ascii(rights).encode()).digest()
 
     @property
     def phrase(self) -> str:
@@ -99,11 +120,15 @@ class Caller:
 
         Returns None if there is none. The caller's ceilings are not looked at.
         """
-        if ADMIN in self.scopes:
+        if ADMIN in self._scope_set:
             return ADMIN
-        if wanted in self.scopes:
+        if wanted in self._scope_set:
             return wanted
         return next((scope for scope, glob in self._globs if glob.fullmatch(wanted)), None)
+
+    @cached_property
+    def _scope_set(self) -> frozenset[str]:
+        return frozenset(self.scopes)
 
     @cached_property
     def _globs(self) -> list[tuple[str, re.Pattern[str]]]:

@@ -1,12 +1,12 @@
 """The one place that decides what a caller may do. Every decision carries its reason."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from typing import Concatenate, ParamSpec
 
 from registry.access.callers import ADMIN, ROLES, Caller, Role
-from registry.directory.published import Directory, PublishedRoute
+from registry.directory.published import Directory, PublishedBundle, PublishedRoute
 
 P = ParamSpec("P")
 
@@ -69,11 +69,16 @@ class Access:
         self.via = via
         self.ceilings = [Access(each, directory, via, to_use=to_use) for each in caller.ceilings]
         self._to_use = to_use
-        self._routes = [
-            route
-            for route in directory.routes.values()
-            if self._has(f"route:{route.key}") or (route is via and route.is_anonymous)
-        ]
+
+    def _has_route(self, route: PublishedRoute) -> bool:
+        return self._is_open_to_all(route) or bool(self._has(f"route:{route.key}"))
+
+    def _is_open_to_all(self, route: PublishedRoute) -> bool:
+        return route.is_anonymous and self.via is not None and route.key == self.via.key
+
+    def _routes_with(self, bundle_id: str) -> Iterator[PublishedRoute]:
+        """The caller's routes that hold the bundle."""
+        return filter(self._has_route, self.directory.routes_by_bundle.get(bundle_id, ()))
 
     def _has(self, scope: str) -> Decision:
         if held := self.caller.covering_scope(scope):
@@ -91,21 +96,39 @@ class Access:
             if decision := self._has(scope):
                 return decision
         reasons = []
-        for route in self._routes:
-            if selection := route.selections.get(bundle_id):
-                exclusion = selection.exclusion(name)
-                if exclusion is None:
-                    return Decision(True, f"The route {route.key} exposes it.")
-                reasons.append(f"The route {route.key} leaves it out: {exclusion}.")
+        for route in self._routes_with(bundle_id):
+            exclusion = route.selections[bundle_id].exclusion(name)
+            if exclusion is None:
+                return Decision(True, f"The route {route.key} exposes it.")
+            reasons.append(f"The route {route.key} leaves it out: {exclusion}.")
         return Decision(False, " ".join(reasons) or "No scope or route of the caller covers it.")
+
+    def visible_tools(self, bundle: PublishedBundle) -> frozenset[str]:
+        """The names of all tools of the bundle for which may_see_tool() is true."""
+        names = self._own_visible_tools(bundle)
+        for ceiling in self.ceilings:
+            names &= ceiling.visible_tools(bundle)
+        return bundle.whole.tool_names if names == bundle.whole.tool_names else names
+
+    def _own_visible_tools(self, bundle: PublishedBundle) -> frozenset[str]:
+        every_tool = bundle.whole.tool_names
+        if self._has(f"bundle:{bundle.id}"):
+            return every_tool
+        names: set[str] = set()
+        for route in self._routes_with(bundle.id):
+            names |= route.selections[bundle.id].tool_names
+            if len(names) == len(every_tool):
+                return every_tool
+        if self.caller.has_tool_scopes:
+            names.update(name for name in every_tool if self._has(f"tool:{bundle.id}/{name}"))
+        return frozenset(names)
 
     @_within_ceilings
     def may_see_prompts_and_resources(self, bundle_id: str) -> Decision:
         if bundle_id not in self.directory.bundles:
             return Decision(False, f"The bundle {bundle_id} is disabled or does not exist.")
-        for route in self._routes:
-            if bundle_id in route.selections:
-                return Decision(True, f"The route {route.key} exposes the bundle.")
+        if route := next(self._routes_with(bundle_id), None):
+            return Decision(True, f"The route {route.key} exposes the bundle.")
         return self._has(f"bundle:{bundle_id}")
 
     def may_use(self, bundle_id: str, tool: str | None = None) -> Decision:
@@ -126,7 +149,7 @@ class Access:
         """Whether the caller may know that the bundle exists."""
         decision = self.may_see_prompts_and_resources(bundle_id)
         bundle = self.directory.bundles.get(bundle_id)
-        if not decision and bundle:
+        if not decision and bundle and self.caller.has_tool_scopes:
             for tool in bundle.tools:
                 if tool_decision := self.may_see_tool(bundle_id, tool.name):
                     return tool_decision
@@ -140,12 +163,12 @@ class Access:
     @_within_ceilings
     def may_see_route(self, route: PublishedRoute) -> Decision:
         """Whether the caller may know that the route exists."""
-        if any(granted.key == route.key for granted in self._routes):
+        if self._has_route(route):
             return Decision(True, f"The caller may use the route {route.key}.")
         for bundle_id, selection in route.selections.items():
-            if self.may_see_prompts_and_resources(bundle_id) or any(
-                selection.exclusion(tool.name) is None and self.may_see_tool(bundle_id, tool.name)
-                for tool in selection.bundle.tools
+            if self.may_see_prompts_and_resources(bundle_id) or (
+                self.caller.has_tool_scopes
+                and selection.tool_names & self.visible_tools(selection.bundle)
             ):
                 return Decision(True, f"The caller may use part of its bundle {bundle_id}.")
         return Decision(False, "The caller may use nothing that the route exposes.")
@@ -162,7 +185,11 @@ class Access:
         return Decision(False, f"This takes {needed}.")
 
     def team_ids(self, role: Role = "viewer") -> list[int]:
-        return [team_id for team_id in self.directory.teams if self.has_role(team_id, role)]
+        team_ids = set(self.directory.teams)
+        for caller in (self.caller, *self.caller.ceilings):
+            if ADMIN not in caller.scopes:
+                team_ids &= dict(caller.roles).keys()
+        return [team_id for team_id in sorted(team_ids) if self.has_role(team_id, role)]
 
     def has_role_in_any_team(self, role: Role = "viewer") -> Decision:
         if self.caller.is_admin or self.team_ids(role):

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from registry.api.serializing import StrictSerializer
 from registry.api.views import ConfigurationViewSet, author
 from registry.lib.jsontext import JsonObject
-from registry.models import AppKey, PortalState
+from registry.models import AppKey
 from registry.models.keys import MAX_LIFE_DAYS
 
 _NOT_CACHED = {"Cache-Control": "no-store"}
@@ -60,6 +60,9 @@ class KeyViewSet(ConfigurationViewSet):
     serializer_class = KeySerializer
     lookup_url_kwarg = "id"
 
+    def lock(self) -> None:
+        AppKey.lock(self.kwargs["id"])
+
     @extend_schema(responses={201: NewKeySerializer})
     def create(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         fields: JsonObject = KeySerializer().run_validation(request.data)
@@ -73,7 +76,7 @@ class KeyViewSet(ConfigurationViewSet):
     def rotate(self, request: Request, id: int) -> Response:
         grace_seconds = RotationSerializer().run_validation(request.data)["graceSeconds"]
         with transaction.atomic():
-            PortalState.lock()
+            self.lock()
             key = self.get_object()
             secret = key.rotate(grace_seconds)
             author(request).changed(key, "Rotated")

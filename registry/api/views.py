@@ -63,6 +63,9 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
 
     noun: ClassVar[str]
 
+    def lock(self) -> None:
+        PortalState.lock()
+
     def get_object(self) -> Any:
         try:
             return super().get_object()
@@ -74,7 +77,7 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
         serializer = self.get_serializer(data=request.data)
         serializer.is_valid(raise_exception=True)
         with transaction.atomic():
-            PortalState.lock()
+            self.lock()
             row = serializer.save()
             author(request).added(row)
         return Response(self.read_back(row), status=201)
@@ -82,7 +85,7 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
     def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         with transaction.atomic():
             # Locked before the read, so that two edits cannot undo each other.
-            PortalState.lock()
+            self.lock()
             partial = kwargs.get("partial", False)
             serializer: Any = self.get_serializer(
                 self.get_object(), data=request.data, partial=partial
@@ -97,7 +100,7 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
 
     def perform_destroy(self, instance: Any) -> None:
         with transaction.atomic():
-            PortalState.lock()
+            self.lock()
             author(self.request).deleted(instance)
             instance.delete()
 

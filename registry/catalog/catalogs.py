@@ -1,196 +1,226 @@
-"""A catalog: the tools, prompts and resources that one caller finds at one MCP URL."""
+"""A catalog: the tools, prompts and resources that one caller finds at one MCP URL.
 
-import re
+It is only a caller and a listing. Listings are shared, and rebuilt when a change touches them.
+"""
+
+import asyncio
+import threading
+import weakref
 from collections import Counter
-from collections.abc import Collection, Iterable
-from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from registry.access.callers import Caller
 from registry.access.decisions import Access
-from registry.catalog.exposure import Exposed, expose
-from registry.catalog.resources import Resources, UriNaming
-from registry.directory.published import Directory, PublishedRoute, Selection
-from registry.lib.jsontext import JsonObject
+from registry.catalog.listings import Built, Grant, Listing, build_listing, count_tools
+from registry.catalog.parts import Exposed, Names
+from registry.catalog.targets import Target
+from registry.directory.published import Directory, PublishedRoute
 from registry.secrets.redaction import Redactor
 
-MAX_CACHED = 512
+__all__ = ["Catalog", "Catalogs", "Names", "Target", "build_catalog"]
 
-_PATH = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
+# One for each set of rights at each URL. Beyond this many, the oldest is dropped.
+MAX_LISTINGS = 20_000
 
-
-class Target(NamedTuple):
-    """What an MCP URL names."""
-
-    kind: Literal["all", "route", "bundle"] = "all"
-    name: str = ""
-    # From ?meta=, which overrides the mode.
-    meta: bool | None = None
-
-    @classmethod
-    @lru_cache(maxsize=MAX_CACHED)
-    def at(cls, path: str, meta: bool | None = None) -> "Target | None":
-        if (match := _PATH.fullmatch(path)) is None:
-            return None
-        if match["bundle"]:
-            return cls("bundle", match["bundle"], meta)
-        return cls("route", match["route"], meta) if match["route"] else cls(meta=meta)
-
-    @property
-    def scopes(self) -> tuple[str, ...]:
-        """The scopes that cover this URL, and no more."""
-        return ("route:*", "bundle:*") if self.kind == "all" else (f"{self.kind}:{self.name}",)
-
-    @property
-    def path(self) -> str:
-        if self.kind == "route":
-            return f"/mcp/{self.name}"
-        if self.kind == "bundle":
-            return f"/mcp/bundles/{self.name}"
-        return "/mcp"
-
-    @property
-    def route_key(self) -> str:
-        return self.name if self.kind == "route" else ""
-
-
-class Names:
-    """Tools or prompts, found by their exposed name or by an original name that is unique."""
-
-    def __init__(self, entries: Iterable[Exposed], uris: UriNaming) -> None:
-        self.exposed = {entry.name: entry for entry in entries}
-        self._uris = uris
-
-    @cached_property
-    def listed(self) -> list[JsonObject]:
-        return [self.definition_of(entry) for entry in self.exposed.values()]
-
-    @cached_property
-    def digest(self) -> int:
-        return hash(
-            frozenset((e.name, e.description, e.item.digest) for e in self.exposed.values())
-        )
-
-    def definition_of(self, entry: Exposed) -> JsonObject:
-        return self._uris.expose_pages(entry.bundle.id, entry.definition)
-
-    @cached_property
-    def _by_original(self) -> dict[str, list[Exposed]]:
-        found: dict[str, list[Exposed]] = {}
-        for entry in self.exposed.values():
-            found.setdefault(entry.item.name, []).append(entry)
-        return found
-
-    def matches(self, name: str) -> list[Exposed]:
-        if entry := self.exposed.get(name):
-            return [entry]
-        return self._by_original.get(name, [])
-
-    def in_bundle(self, bundle_id: str, name: str) -> Exposed | None:
-        """Find one bundle's entry by its original name, or else by its exposed one."""
-        found = [*self._by_original.get(name, []), *self.matches(name)]
-        return next((entry for entry in found if entry.bundle.id == bundle_id), None)
+# The digest of a caller's rights, and a target's kind and name.
+_Key = tuple[bytes, str, str]
 
 
 class Catalog:
+    """A session may keep it for hours, so it must not keep an old directory in memory."""
+
     def __init__(
         self,
-        access: Access,
+        catalogs: "Catalogs",
+        directory: Directory,
+        listing: Listing,
+        caller: Caller,
         target: Target,
-        selections: Iterable[Selection],
-        route: PublishedRoute | None = None,
+        hidden: Sequence[Exposed] = (),
     ) -> None:
-        self.access = access
-        self.caller = access.caller
+        self._catalogs = catalogs
+        self._made_from = weakref.ref(directory)
+        self._hidden = hidden
+        self.listing = listing
+        self.caller = caller
         self.target = target
-        self.route = route
-        self.has_original_names = target.kind == "bundle" or bool(
-            route and route.names == "original"
-        )
-        is_meta_by_default = route.mode == "meta" if route else target.kind == "all"
-        self.is_meta = is_meta_by_default if target.meta is None else target.meta
-        self.learns = route.learns if route else target.kind == "all" and access.directory.learns
-        selections = self._selections = list(selections)
-        exposure = expose(selections, original_names=self.has_original_names)
-        # The bundles whose prompts and resources the caller may use.
-        self.bundles = {
-            selection.bundle.id: selection.bundle
-            for selection in selections
-            if access.may_see_prompts_and_resources(selection.bundle.id)
-        }
-        tools = [
-            t for t in exposure.tools.values() if access.may_see_tool(t.bundle.id, t.item.name)
-        ]
-        prompts = [p for p in exposure.prompts.values() if p.bundle.id in self.bundles]
-        self.tools = Names(tools, exposure.uris)
-        self.prompts = Names(prompts, exposure.uris)
-        self.resources = Resources(self.bundles, exposure.uris)
-        # Those of which the caller may use anything.
-        self.reachable = {tool.bundle.id: tool.bundle for tool in tools} | self.bundles
+        self.route = listing.route
+        self.tools = listing.tools.without(hidden) if hidden else listing.tools
+        self.prompts = listing.prompts
+        self.resources = listing.resources
+        self.bundles = listing.bundles
+        self.reachable = listing.reachable
+
+    @property
+    def directory(self) -> Directory:
+        """The present directory, which may be newer than the catalog."""
+        return self._catalogs.current_directory()
+
+    @property
+    def is_current(self) -> bool:
+        return self._made_from() is self._catalogs.current_directory()
+
+    @property
+    def access(self) -> Access:
+        return Access(self.caller, self.directory, via=self.route)
+
+    @property
+    def has_original_names(self) -> bool:
+        return self.resources.naming.is_original
+
+    @property
+    def is_meta(self) -> bool:
+        if self.target.meta is not None:
+            return self.target.meta
+        return self.route.mode == "meta" if self.route else self.target.kind == "all"
+
+    @property
+    def learns(self) -> bool:
+        if self.route:
+            return self.route.learns
+        return self.target.kind == "all" and self.directory.learns
+
+    @property
+    def redactor(self) -> Redactor:
+        return self.directory.redactor.including(self.caller.secrets)
+
+    @property
+    def tool_counts(self) -> Counter[str]:
+        return count_tools(self.tools) if self._hidden else self.listing.tool_counts
 
     def at(self, target: Target) -> "Catalog":
         """The same tools in another mode."""
-        return Catalog(self.access, target, self._selections, self.route)
+        return self._copy(target, self._hidden)
 
     def without_tools(self, names: Collection[str]) -> "Catalog":
-        if not names:
-            return self
-        narrowed = self.at(self.target)
-        kept = (tool for name, tool in self.tools.exposed.items() if name not in names)
-        narrowed.tools = Names(kept, self.resources.naming)
-        return narrowed
+        hidden = [self.tools.exposed[name] for name in names if name in self.tools.exposed]
+        return self._copy(self.target, [*self._hidden, *hidden]) if hidden else self
 
-    @cached_property
-    def redactor(self) -> Redactor:
-        return self.access.directory.redactor.including(self.caller.secrets)
+    async def renewed(self, caller: Caller | None = None) -> "Catalog | None":
+        """The catalog as it is now. Returns None if its target has gone, or is now hidden."""
+        catalog = await self._catalogs.fetch(caller or self.caller, self.target)
+        if catalog and self._hidden:
+            return catalog._copy(self.target, self._hidden)
+        return catalog
 
-    @cached_property
-    def tool_counts(self) -> Counter[str]:
-        return Counter(tool.bundle.id for tool in self.tools.exposed.values())
+    def changed_lists(self, earlier: "Catalog") -> list[str]:
+        if self.listing is earlier.listing:
+            return []
+        changed = self.listing.changed_lists(earlier.listing, is_meta=self.is_meta)
+        if self.is_meta != earlier.is_meta and "tools" not in changed:
+            return ["tools", *changed]
+        return changed
 
-    @cached_property
-    def digests(self) -> dict[str, int]:
-        """A digest for each list, which changes if the caller would see a change in the list."""
-        resources = [
-            (b.id, b.resources_digest) for b in self.bundles.values() if b.resources or b.templates
-        ]
-        return {
-            # In meta mode, the list says only how many tools each bundle has.
-            "tools": hash(tuple(self.tool_counts.items())) if self.is_meta else self.tools.digest,
-            "prompts": self.prompts.digest,
-            "resources": hash((self.has_original_names, *resources)) if resources else 0,
-        }
-
-
-def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catalog | None:
-    """Returns None if the target is missing or hidden. The caller must not learn which."""
-    if target.kind == "route":
-        route = directory.routes.get(target.name)
-        access = Access(caller, directory, via=route)
-        if route is None or not access.may_see_route(route):
-            return None
-        return Catalog(access, target, route.selections.values(), route)
-    access = Access(caller, directory)
-    if target.kind == "all":
-        return Catalog(access, target, map(Selection, directory.bundles.values()))
-    if not access.may_see_bundle(target.name):
-        return None
-    return Catalog(access, target, [Selection(directory.bundles[target.name])])
+    def _copy(self, target: Target, hidden: Sequence[Exposed]) -> "Catalog":
+        copy = Catalog(self._catalogs, self.directory, self.listing, self.caller, target, hidden)
+        copy._made_from = self._made_from
+        return copy
 
 
 class Catalogs:
-    """Remembers catalogs until a bundle or a route changes."""
+    """Gives callers their catalogs, from the listings that it remembers. Any thread may ask."""
 
-    def __init__(self) -> None:
-        self._cache: tuple[object, dict[tuple[Caller, Target], Catalog | None]] = None, {}
+    def __init__(self, current_directory: Callable[[], Directory]) -> None:
+        self.current_directory = current_directory
+        self._lock = threading.Lock()
+        # The directory whose bundles and routes the listings fit.
+        self._directory = Directory()
+        self._built: dict[_Key, Built] = {}
+        # What is left of the listings that a change has touched.
+        self._grants: dict[_Key, dict[str, Grant]] = {}
 
-    def get(self, directory: Directory, caller: Caller, target: Target) -> Catalog | None:
-        # One read and one write of the pair, since request threads share this with the loop.
-        cached_for, catalogs = self._cache
-        if cached_for is not directory.layout or len(catalogs) >= MAX_CACHED:
-            catalogs = {}
-            self._cache = directory.layout, catalogs
-        try:
-            return catalogs[caller, target]
-        except KeyError:
-            return catalogs.setdefault((caller, target), build_catalog(directory, caller, target))
+    def get(self, caller: Caller, target: Target) -> Catalog | None:
+        """Returns None if the target is missing or hidden. The caller must not learn which.
+
+        It may build a listing, so the event loop uses fetch() instead.
+        """
+        key = (caller.rights_digest, target.kind, target.name)
+        with self._lock:
+            directory = self._follow_directory()
+            if not _exists(directory, target):
+                return None
+            built = self._built.get(key) or self._build(key, directory, caller, target)
+        return self._catalog_of(built, directory, caller, target)
+
+    async def fetch(self, caller: Caller, target: Target) -> Catalog | None:
+        """As get(), but whatever has to be built is built in a thread."""
+        directory = self.current_directory()
+        if _has_same_layout(directory, self._directory):
+            built = self._built.get((caller.rights_digest, target.kind, target.name))
+            if built:
+                return self._catalog_of(built, directory, caller, target)
+        return await asyncio.to_thread(self.get, caller, target)
+
+    def mark_outdated(self) -> None:
+        """Mark the listings that the latest changes have touched."""
+        with self._lock:
+            self._follow_directory()
+
+    def _catalog_of(
+        self, built: Built, directory: Directory, caller: Caller, target: Target
+    ) -> Catalog | None:
+        return Catalog(self, directory, built.listing, caller, target) if built.listing else None
+
+    def _build(self, key: _Key, directory: Directory, caller: Caller, target: Target) -> Built:
+        access = Access(caller, directory, via=directory.routes.get(target.route_key))
+        built = self._built[key] = build_listing(access, target, self._grants.pop(key, {}))
+        if len(self._built) > MAX_LISTINGS:
+            self._drop(next(iter(self._built)))
+        return built
+
+    def _follow_directory(self) -> Directory:
+        directory = self.current_directory()
+        if not _has_same_layout(directory, self._directory):
+            bundle_ids, route_keys = _differences(self._directory, directory)
+            self._drop_touched(bundle_ids, route_keys)
+        # Last, since fetch() trusts the listings as soon as it sees this.
+        self._directory = directory
+        return directory
+
+    def _drop_touched(self, bundle_ids: set[str], route_keys: set[str]) -> None:
+        touched = {f"bundle:{name}" for name in bundle_ids} | {f"route:{key}" for key in route_keys}
+        # Grants that nobody has asked for since the last change are not worth keeping.
+        self._grants = {}
+        for key, built in list(self._built.items()):
+            if built.depends_on is None or not built.depends_on.isdisjoint(touched):
+                self._drop(key)
+                grants = self._grants[key] = built.grants
+                for bundle_id in bundle_ids:
+                    grants.pop(bundle_id, None)
+
+    def _drop(self, key: _Key) -> None:
+        if listing := self._built.pop(key).listing:
+            listing.is_outdated = True
+
+
+def build_catalog(directory: Directory, caller: Caller, target: Target) -> Catalog | None:
+    """Build one catalog, where no Catalogs is at hand."""
+    return Catalogs(lambda: directory).get(caller, target)
+
+
+def _exists(directory: Directory, target: Target) -> bool:
+    if target.kind == "route":
+        return target.name in directory.routes
+    return target.kind == "all" or target.name in directory.bundles
+
+
+def _has_same_layout(one: Directory, other: Directory) -> bool:
+    return one.bundles is other.bundles and one.routes is other.routes
+
+
+def _differences(old: Directory, new: Directory) -> tuple[set[str], set[str]]:
+    """Find the bundles that have changed or are selected in another way, and the changed routes."""
+    bundle_ids = _differing_keys(old.bundles, new.bundles)
+    route_keys = _differing_keys(old.routes, new.routes)
+    for key in route_keys:
+        before = old.routes.get(key) or PublishedRoute(key, {})
+        after = new.routes.get(key) or PublishedRoute(key, {})
+        if before.is_anonymous == after.is_anonymous:
+            bundle_ids |= _differing_keys(before.selections, after.selections)
+        else:
+            bundle_ids |= before.selections.keys() | after.selections.keys()
+    return bundle_ids, route_keys
+
+
+def _differing_keys(old: Mapping[str, object], new: Mapping[str, object]) -> set[str]:
+    return {key for key in old.keys() | new.keys() if old.get(key) is not new.get(key)}

@@ -1,25 +1,28 @@
 """A route's registry document, which MCP servers pull. It holds no secret and no command."""
 
-from registry.catalog.exposure import Exposed, expose
-from registry.directory.published import PublishedBundle, PublishedRoute
-from registry.lib import addresses, limits
+from registry.catalog.exposure import exposure_of
+from registry.catalog.parts import Exposed
+from registry.directory.published import Document, PublishedBundle, PublishedRoute
+from registry.lib import addresses, jsontext, limits
 from registry.lib.jsontext import JsonObject
 from registry.sources.spec import default_key_header
 
 
-def document_content(route: PublishedRoute, public_url: str) -> JsonObject:
-    """All of the document but its key and revision."""
-    tools: dict[str, list[JsonObject]] = {bundle_id: [] for bundle_id in route.selections}
-    exposure = expose(route.selections.values(), original_names=route.names == "original")
-    for tool in exposure.tools.values():
-        tools[tool.bundle.id].append(_tool(tool))
-    return {
-        "endpointUrl": route.endpoint_url or f"{public_url}/mcp/{route.key}",
-        "bundles": [
-            _bundle(selection.bundle, tools[bundle_id])
-            for bundle_id, selection in route.selections.items()
-        ],
-    }
+def document_parts(route: PublishedRoute, public_url: str) -> tuple[bytes, ...]:
+    """All of the document but its key and revision, as pieces of one JSON object.
+
+    Each bundle is a piece of its own, which is encoded only once.
+    """
+    endpoint_url = route.endpoint_url or f"{public_url}/mcp/{route.key}"
+    pieces = [b'{"endpointUrl":' + jsontext.encode(endpoint_url) + b',"bundles":[']
+    for position, part in enumerate(exposure_of(route).tools.values()):
+        if Document not in part.built:
+            tools = list(map(_tool, part.entries))
+            part.built[Document] = jsontext.encode(_bundle(part.bundle, tools))
+        if position > 0:
+            pieces.append(b",")
+        pieces.append(part.built[Document])
+    return (*pieces, b"]}")
 
 
 def _bundle(bundle: PublishedBundle, tools: list[JsonObject]) -> JsonObject:

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 
 from registry.credentials.accounts import account_at
 from registry.lib.threads import run_async
-from registry.models import PortalState
+from registry.models import DirectoryChange
 from registry.outbound.http import Http
 from registry.protocol.failures import NotAuthorized
 from registry.secrets.encryption import decrypt, encrypt
@@ -50,7 +50,7 @@ def is_connected(request: HttpRequest, spec: BundleSpec) -> bool:
 def change(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[object]]) -> None:
     """Change the user's account, and make every process drop the secrets that it has cached."""
     _with_account(request, spec, act)
-    PortalState.note_change()
+    DirectoryChange.objects.note(DirectoryChange.Kind.CACHES)
 
 
 def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:

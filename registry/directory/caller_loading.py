@@ -1,31 +1,27 @@
-"""Reading every caller from the database: users, teams, keys and OAuth tokens."""
+"""Reading callers from the database: teams, users, keys and OAuth tokens."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.db.models.signals import post_save, pre_delete
 from django.dispatch import receiver
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, RefreshToken, refresh_token_expire_timedelta
 
 from registry.access.callers import ADMIN, Caller, Role
-from registry.catalog.catalogs import Target
-from registry.models import AppKey, Bundle, Membership, PortalState, Team
+from registry.catalog.targets import Target
+from registry.directory.changes import Changes, RowIds, among
+from registry.directory.published import ExpiringCaller
+from registry.directory.team_loading import TeamLoader
+from registry.models import AppKey, DirectoryChange, Membership
+from registry.models.teams import lock_user
 
-ExpiringCallers = dict[str, tuple[Caller, float | None]]
-
-
-@dataclass
-class LoadedCallers:
-    keys: ExpiringCallers = field(default_factory=dict)
-    tokens: ExpiringCallers = field(default_factory=dict)
-    callers: ExpiringCallers = field(default_factory=dict)
-    teams: dict[int, Caller] = field(default_factory=dict)
+Kind = DirectoryChange.Kind
 
 
 def audience_of(resources: list[str]) -> Target | None:
@@ -43,36 +39,75 @@ def live_grants() -> Any:
 
 
 class CallerLoader:
-    """Keeps an unchanged caller as the same object, which is quick to recognise."""
+    """Reads the callers that a change touches. The mappings that it has given out never change."""
 
     def __init__(self) -> None:
-        self._last = self._next = LoadedCallers()
+        self._team_loader = TeamLoader()
+        self.teams = self._team_loader.teams
+        self.callers: dict[str, ExpiringCaller] = {}
+        self.keys: dict[str, ExpiringCaller] = {}
+        self.tokens: dict[str, ExpiringCaller] = {}
+        # By a caller's ID, the hashes under which it is in `keys` or `tokens`.
+        self._hashes: dict[str, list[str]] = {}
+        # By a user's ID, the IDs of the callers that are their tokens.
+        self._tokens_of: dict[int, list[str]] = {}
+        self._previous = self.callers
+        self._reloaded: set[str] = set()
 
-    def load(self) -> LoadedCallers:
-        self._next = LoadedCallers(teams=_teams())
-        self._load_users()
-        self._load_keys()
-        self._load_tokens()
-        self._last = self._next
-        return self._last
+    def load(self, changes: Changes) -> frozenset[str] | None:
+        """Returns the IDs of the callers that may have changed, or None if any may have."""
+        changed_teams = self._team_loader.load(changes)
+        self.teams = self._team_loader.teams
+        if changed_teams and not changes.is_everything:
+            members = Membership.objects.filter(team__in=changed_teams).order_by()
+            changes.add(Kind.USER, set(members.values_list("user", flat=True)))
+        if not changed_teams and not changes.has(Kind.USER, Kind.KEY):
+            return frozenset()
+        self._start_new_mappings(is_empty=changes.is_everything)
+        user_ids = changes.of(Kind.USER)
+        self._load_users(user_ids)
+        self._load_keys(changes.of(Kind.KEY), user_ids, changed_teams)
+        self._load_tokens(user_ids)
+        self._previous = self.callers
+        return None if changes.is_everything else frozenset(self._reloaded)
+
+    def _start_new_mappings(self, *, is_empty: bool) -> None:
+        self._reloaded = set()
+        self.callers = {} if is_empty else self.callers.copy()
+        self.keys = {} if is_empty else self.keys.copy()
+        self.tokens = {} if is_empty else self.tokens.copy()
+        if is_empty:
+            self._hashes.clear()
+            self._tokens_of.clear()
+
+    def _remove(self, caller_id: str) -> None:
+        self._reloaded.add(caller_id)
+        self.callers.pop(caller_id, None)
+        for secret_hash in self._hashes.pop(caller_id, ()):
+            self.keys.pop(secret_hash, None)
+            self.tokens.pop(secret_hash, None)
 
     def _add(self, caller: Caller, until: datetime | None = None) -> Caller:
-        known, _ = self._last.callers.get(caller.id, (None, None))
+        """An unchanged caller stays the same object, which is quick to recognise."""
+        known, _ = self._previous.get(caller.id, (None, None))
         caller = known if known and known == caller else caller
-        self._next.callers[caller.id] = caller, until.timestamp() if until else None
+        self.callers[caller.id] = caller, until.timestamp() if until else None
+        self._reloaded.add(caller.id)
         return caller
 
     def _user(self, user_id: int) -> Caller | None:
-        user, _ = self._next.callers.get(f"user:{user_id}", (None, None))
+        user, _ = self.callers.get(f"user:{user_id}", (None, None))
         return user
 
-    def _load_users(self) -> None:
+    def _load_users(self, user_ids: RowIds) -> None:
+        for user_id in user_ids or ():
+            self._remove(f"user:{user_id}")
         roles: dict[int, list[Any]] = defaultdict(list)
-        members = Membership.objects.order_by("team_id").values_list("user", "team", "role")
-        for user_id, team_id, role in members:
+        members = among(Membership.objects.order_by("team_id"), user_ids, "user")
+        for user_id, team_id, role in members.values_list("user", "team", "role"):
             roles[user_id].append((team_id, role))
-        users = User.objects.filter(is_active=True).values_list("pk", "username", "is_superuser")
-        for pk, name, is_admin in users:
+        users = among(User.objects.filter(is_active=True), user_ids)
+        for pk, name, is_admin in users.values_list("pk", "username", "is_superuser"):
             scopes, viewed = self._granted(roles[pk])
             self._add(
                 Caller(
@@ -90,7 +125,7 @@ class CallerLoader:
         usable: set[str] = set()
         viewed: set[str] = set()
         for team_id, role in roles:
-            scopes = set(self._next.teams[team_id].scopes)
+            scopes = set(self.teams[team_id].scopes)
             if role != "maintainer":
                 scopes = {scope for scope in scopes if not scope.startswith("sync:")}
             if role == "viewer":
@@ -99,29 +134,44 @@ class CallerLoader:
                 usable |= scopes
         return usable, viewed
 
-    def _load_keys(self) -> None:
-        for key in AppKey.objects.all():
-            ceilings = [self._user(key.owner_id)] if key.owner_id else []
-            if key.team_id:
-                ceilings.append(self._next.teams[key.team_id])
-            # A disabled user's keys do not work.
-            if None in ceilings:
-                continue
-            caller = Caller(
-                f"key:{key.pk}",
-                key.name,
-                tuple(key.scopes),
-                key.rate_limit_per_minute,
-                ceilings=tuple(filter(None, ceilings)),
-                user_id=key.owner_id,
-                team_id=key.team_id,
-            )
-            caller = self._add(caller, key.expires_at)
-            for key_hash, until in key.hashes().items():
-                self._next.keys[key_hash] = caller, until.timestamp() if until else None
+    def _load_keys(self, key_ids: RowIds, user_ids: RowIds, team_ids: set[int]) -> None:
+        """Load these keys, and those of these users and teams."""
+        rows = AppKey.objects.order_by()
+        if key_ids is not None:
+            rows = rows.filter(Q(pk__in=key_ids) | Q(owner__in=user_ids) | Q(team__in=team_ids))
+            for key_id in key_ids:
+                self._remove(f"key:{key_id}")
+        for key in rows:
+            self._remove(f"key:{key.pk}")
+            self._add_key(key)
 
-    def _load_tokens(self) -> None:
-        for grant in live_grants():
+    def _add_key(self, key: AppKey) -> None:
+        ceilings = [self._user(key.owner_id)] if key.owner_id else []
+        if key.team_id:
+            ceilings.append(self.teams[key.team_id])
+        # A disabled user's keys do not work.
+        if None in ceilings:
+            return
+        caller = Caller(
+            f"key:{key.pk}",
+            key.name,
+            tuple(key.scopes),
+            key.rate_limit_per_minute,
+            ceilings=tuple(filter(None, ceilings)),
+            user_id=key.owner_id,
+            team_id=key.team_id,
+        )
+        caller = self._add(caller, key.expires_at)
+        hashes = key.hashes()
+        self._hashes[caller.id] = list(hashes)
+        for key_hash, until in hashes.items():
+            self.keys[key_hash] = caller, until.timestamp() if until else None
+
+    def _load_tokens(self, user_ids: RowIds) -> None:
+        for user_id in user_ids or ():
+            for caller_id in self._tokens_of.pop(user_id, ()):
+                self._remove(caller_id)
+        for grant in among(live_grants(), user_ids, "user"):
             token = grant.access_token
             user = self._user(grant.user_id)
             if user and (target := audience_of(token.resource)):
@@ -134,36 +184,28 @@ class CallerLoader:
                     audience=target.path,
                 )
                 caller = self._add(caller, token.expires + refresh_token_expire_timedelta())
-                self._next.tokens[token.token_checksum] = caller, token.expires.timestamp()
-
-
-def _teams() -> dict[int, Caller]:
-    own = Bundle.objects.exclude(team=None).values_list("team", "bundle_id")
-    grants = [
-        ("route", Team.objects.values_list("pk", "routes__route_key")),
-        ("bundle", Team.objects.values_list("pk", "bundles__bundle_id")),
-        ("bundle", own),
-        ("sync", own),
-    ]
-    scopes: dict[int, set[str]] = defaultdict(set)
-    for kind, rows in grants:
-        for team_id, name in rows:
-            if name:
-                scopes[team_id].add(f"{kind}:{name}")
-    return {
-        pk: Caller(f"team:{pk}", name, tuple(sorted(scopes[pk])), roles=((pk, "tester"),))
-        for pk, name in Team.objects.values_list("pk", "name")
-    }
+                self.tokens[token.token_checksum] = caller, token.expires.timestamp()
+                self._hashes.setdefault(caller.id, []).append(token.token_checksum)
+                self._tokens_of.setdefault(grant.user_id, []).append(caller.id)
 
 
 @receiver([post_save, pre_delete], sender=User)
-def _on_user_change(update_fields: frozenset[str] | None = None, **kwargs: Any) -> None:
+def _on_user_change(
+    instance: User, update_fields: frozenset[str] | None = None, **kwargs: Any
+) -> None:
     if update_fields != frozenset({"last_login"}):
-        PortalState.note_change()
+        DirectoryChange.objects.note(Kind.USER, instance.pk)
 
 
 @receiver([post_save, pre_delete], sender=AccessToken)
 def _on_token_change(instance: Any, **kwargs: Any) -> None:
     # A client's registration token has no user, and opens nothing.
     if instance.user_id:
-        PortalState.note_change()
+        DirectoryChange.objects.note(Kind.USER, instance.user_id)
+
+
+@receiver(pre_delete, sender=AccessToken)
+def _lock_before_deletion(instance: Any, **kwargs: Any) -> None:
+    """Keep the deletion of a client from running into the refresh of one of its tokens."""
+    if instance.user_id:
+        lock_user(instance.user_id)

@@ -14,8 +14,7 @@ from django.db import Error, connection
 from registry.access.callers import Caller
 from registry.directory.loading import Loader
 from registry.directory.published import Directory, hash_key
-from registry.models import PortalState
-from registry.models.portal import configuration_changed
+from registry.models.change_log import configuration_changed
 from registry.secrets.encryption import UnreadableSecret
 from registry.secrets.redaction import Redactor
 
@@ -29,11 +28,10 @@ FRESH_SECONDS = 2
 
 class LiveDirectory:
     def __init__(self) -> None:
-        self._directory: Directory | None = None
         self._loader = Loader()
         self._loading = threading.Lock()
         self._changed = threading.Condition()
-        self._listeners: list[Callable[[], object]] = []
+        self._listeners: list[Callable[[Directory], object]] = []
         self._wake = threading.Event()
         self._next_poll: Future[None] = Future()
         self._poller: threading.Thread | None = None
@@ -41,8 +39,12 @@ class LiveDirectory:
         configuration_changed.connect(self._on_own_change)
 
     @property
+    def _directory(self) -> Directory | None:
+        return self._loader.directory
+
+    @property
     def current(self) -> Directory:
-        return self._directory or self.refresh()
+        return self._loader.directory or self.refresh()
 
     @property
     def is_database_down(self) -> bool:
@@ -72,23 +74,25 @@ class LiveDirectory:
         return self._directory.redactor if self._directory else Redactor()
 
     def refresh(self) -> Directory:
-        """Reload the directory if its generation has changed. That takes one small query."""
-        generation = PortalState.objects.values_list("generation", flat=True).first()
+        """Load what has changed. If nothing has, that takes one small query."""
+        loader = self._loader
+        is_behind = loader.is_behind()
         self._answered_at = time.monotonic()
-        if self._directory and self._directory.generation == generation:
-            return self._directory
+        if loader.directory and not is_behind:
+            return loader.directory
         if connection.in_atomic_block:
-            # The transaction may yet be rolled back, and may hold the lock that a load waits for.
-            return self._directory or Loader().load()
+            # The transaction may yet be rolled back, and may hold a lock that a load waits for.
+            return loader.directory or Loader().load()
+        known = loader.directory
         with self._loading:
-            if self._directory and self._directory.generation == generation:
-                return self._directory
-            directory = self._directory = self._loader.load()
+            if loader.directory and loader.directory is not known and not loader.is_behind():
+                return loader.directory
+            directory = loader.load()
             self._answered_at = time.monotonic()
         with self._changed:
             self._changed.notify_all()
         for listener in self._listeners:
-            listener()
+            listener(directory)
         return directory
 
     async def fresh(self) -> Directory:
@@ -109,13 +113,12 @@ class LiveDirectory:
         with self._changed:
             self._changed.wait_for(lambda: self._directory is not known, seconds)
 
-    def listen(self, listener: Callable[[], object]) -> None:
-        """Call the listener after each change, in any thread."""
+    def listen(self, listener: Callable[[Directory], object]) -> None:
+        """Call the listener with each new directory, in any thread."""
         self._listeners.append(listener)
 
     def forget(self) -> None:
-        """Drop the directory, when the database has been replaced and generations start anew."""
-        self._directory = None
+        """Drop the directory, when the database has been replaced by another."""
         self._loader = Loader()
 
     def start_polling(self) -> None:

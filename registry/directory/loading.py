@@ -1,97 +1,139 @@
-"""Reading the directory from the database."""
+"""Reading the directory from the database: all of it at first, and then only what has changed."""
 
-import hashlib
+import time
+from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
-from django.db.models import Prefetch
+from django.db import Error
 
-from registry.catalog.registry_document import document_content
 from registry.directory.caller_loading import CallerLoader
-from registry.directory.published import (
-    Directory,
-    Document,
-    PublishedBundle,
-    PublishedRoute,
-    Selection,
-)
-from registry.lib import addresses, jsontext
-from registry.models import (
-    Bundle,
-    PortalSettings,
-    PortalState,
-    Route,
-    RouteBundle,
-    Snapshot,
-    Tool,
-)
+from registry.directory.changes import Changes, among
+from registry.directory.published import Directory, PublishedBundle
+from registry.directory.route_loading import RouteLoader
+from registry.lib.read_transactions import read_transaction
+from registry.models import Bundle, DirectoryChange, PortalSettings, PortalState, Snapshot, Tool
+from registry.models.change_log import CHANGES_KEPT, LogPosition
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.manifest import own_timeout
 
+Kind = DirectoryChange.Kind
+
 
 class Loader:
-    """Reuses the bundles and documents that have not changed since its last load."""
+    """Takes no lock. Whatever has not changed stays the same object in the next directory."""
 
     def __init__(self) -> None:
-        self._bundles: dict[tuple[Any, ...], PublishedBundle] = {}
-        self._documents: dict[tuple[int, int, str], tuple[PublishedRoute, Document]] = {}
+        self.directory: Directory | None = None
+        # None makes the next load read everything.
+        self._position: LogPosition | None = None
+        self._current_at = time.time()
+        self._portal = PortalSettings()
+        self._public_url = ""
+        # By row, each with the columns that tell whether it is up to date.
+        self._bundles: dict[int, tuple[tuple[Any, ...], PublishedBundle]] = {}
+        self._routes = RouteLoader()
         self._callers = CallerLoader()
-        self._layout: object = None
+
+    def is_behind(self) -> bool:
+        """Whether anything has changed since the last load. That takes one small query."""
+        position = self._position
+        if position is None or self._may_have_missed_changes():
+            return True
+        try:
+            if DirectoryChange.objects.after(position).exists():
+                return True
+        except Error:
+            # The database may come back as a standby that lacks the last transactions.
+            self._position = None
+            raise
+        self._current_at = time.time()
+        return False
 
     def load(self) -> Directory:
-        with transaction.atomic():
-            # Every writer takes this lock first, so the rows below are of one moment.
-            state = PortalState.lock()
-            portal = PortalSettings.current()
-            bundles = self._load_bundles(portal.call_timeout_seconds)
-            routes, documents = self._load_routes(bundles, state.public_url or settings.PUBLIC_URL)
-            callers = self._callers.load()
+        try:
+            directory, position = self._load_until_settled()
+        except BaseException:
+            # A load that stops halfway leaves no telling what it has read.
+            self._position = None
+            raise
+        # In this order, since a thread that is told that it is not behind takes the directory.
+        self.directory = directory
+        self._position = position
+        self._current_at = time.time()
+        return directory
+
+    def _may_have_missed_changes(self) -> bool:
+        return time.time() - self._current_at > CHANGES_KEPT.total_seconds() / 2
+
+    def _load_until_settled(self) -> tuple[Directory, LogPosition]:
+        """Load, and again if another process was first to give a route's document its revision."""
+        directory = replace(self.directory or Directory(), changed_callers=frozenset())
+        position = None if self._may_have_missed_changes() else self._position
+        lost_routes: set[int] = set()
+        while True:
+            with read_transaction():
+                changes = Changes.after(position)
+                changes.add(Kind.ROUTE, lost_routes)
+                position = DirectoryChange.objects.position()
+                directory = self._with_callers(self._with_layout(directory, changes), changes)
+            lost_routes = self._routes.store_revisions()
+            if not lost_routes:
+                return directory, position
+
+    def _with_layout(self, directory: Directory, changes: Changes) -> Directory:
+        if not changes.has(Kind.BUNDLE, Kind.ROUTE, Kind.CACHES):
+            return directory
+        if changes.is_everything:
+            self._portal = PortalSettings.current()
+            stored_url = PortalState.objects.values_list("public_url", flat=True).first()
+            self._public_url = stored_url or settings.PUBLIC_URL
+        changed_bundles = self._load_bundles(changes)
+        by_row = {pk: bundle for pk, (_, bundle) in sorted(self._bundles.items())}
+        self._routes.load(changes, by_row, changed_bundles, self._public_url)
+        bundles = {bundle.id: bundle for bundle in by_row.values()}
         secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
-        layout = (bundles, routes, documents, portal.learning)
-        if layout != self._layout:
-            self._layout = layout
-        return Directory(
-            state.generation,
-            bundles,
-            routes,
-            documents,
-            redactor=Redactor(secrets),
-            learns=portal.learning,
-            layout=self._layout,
-            **vars(callers),
+        redactor = directory.redactor
+        return replace(
+            directory,
+            generation=directory.generation + 1,
+            bundles=directory.bundles if bundles == directory.bundles else bundles,
+            routes=self._routes.routes,
+            documents=self._routes.documents,
+            redactor=redactor if secrets == redactor.secrets else Redactor(secrets),
+            learns=self._portal.learning,
         )
 
-    def _load_bundles(self, timeout: float) -> dict[str, PublishedBundle]:
-        known = self._bundles
+    def _with_callers(self, directory: Directory, changes: Changes) -> Directory:
+        loader = self._callers
+        changed = loader.load(changes)
+        earlier = directory.changed_callers
+        return replace(
+            directory,
+            teams=loader.teams,
+            callers=loader.callers,
+            keys=loader.keys,
+            tokens=loader.tokens,
+            changed_callers=None if changed is None or earlier is None else changed | earlier,
+        )
+
+    def _load_bundles(self, changes: Changes) -> set[int]:
+        """Returns the IDs of the rows that were added, replaced or removed."""
+        row_ids = changes.of(Kind.BUNDLE)
+        timeout = self._portal.call_timeout_seconds
+        changed = set(self._bundles if row_ids is None else row_ids & self._bundles.keys())
         loaded = {}
-        for row in Bundle.objects.filter(enabled=True).order_by("id"):
+        for row in among(Bundle.objects.filter(enabled=True), row_ids):
             detected = (row.detected_transport, *row.detected_eras)
-            key = (row.pk, row.version, row.published_at, timeout, detected)
-            loaded[key] = known.get(key) or as_served(row, row.published, timeout)
-        self._bundles = loaded
-        return {bundle.id: bundle for bundle in loaded.values()}
-
-    def _load_routes(
-        self, bundles: dict[str, PublishedBundle], public_url: str
-    ) -> tuple[dict[str, PublishedRoute], dict[str, Document]]:
-        selections = RouteBundle.objects.select_related("bundle").only(
-            "route", "allow", "deny", "overrides", "bundle__bundle_id"
-        )
-        known = self._documents
-        loaded = {}
-        for row in Route.objects.prefetch_related(Prefetch("selections", selections)):
-            route = _route(row, bundles)
-            previous, document = known.get((row.pk, row.revision, public_url), (None, None))
-            if document is None or previous != route:
-                document = _revise_document(row, route, public_url)
-            loaded[row.pk, row.revision, public_url] = route, document
-        self._documents = loaded
-        return (
-            {route.key: route for route, _ in loaded.values()},
-            {route.key: document for route, document in loaded.values()},
-        )
+            state = (row.version, row.published_at, timeout, detected)
+            if row.pk in self._bundles and self._bundles[row.pk][0] == state:
+                changed.discard(row.pk)
+            else:
+                loaded[row.pk] = state, as_served(row, row.published, timeout)
+        kept = {pk: entry for pk, entry in self._bundles.items() if pk not in changed}
+        self._bundles = kept | loaded
+        return changed | loaded.keys()
 
 
 def as_served(
@@ -132,41 +174,3 @@ def as_served(
     return PublishedBundle(
         spec, contents, tuple(tools), tuple(prompts), row.record_bodies, row.display_name
     )
-
-
-def _route(row: Route, bundles: dict[str, PublishedBundle]) -> PublishedRoute:
-    selections = {
-        bundle.id: Selection(
-            bundle,
-            allow=None if selection.allow is None else tuple(selection.allow),
-            deny=tuple(selection.deny),
-            overrides=selection.overrides,
-        )
-        for selection in row.selections.all()
-        if (bundle := bundles.get(selection.bundle.bundle_id))
-    }
-    return PublishedRoute(
-        row.route_key,
-        selections,
-        mode=row.mode,
-        names=row.names,
-        endpoint_url=addresses.masked(row.endpoint_url),
-        is_anonymous=row.anonymous,
-        has_public_registry=row.public_registry,
-        row_id=row.pk,
-        scoring=row.scoring,
-        learns=row.learning,
-    )
-
-
-def _revise_document(row: Route, route: PublishedRoute, public_url: str) -> Document:
-    """Build the route's document, and raise its revision if the content has changed."""
-    content = document_content(route, public_url)
-    digest = hashlib.sha256(jsontext.encode(content)).hexdigest()
-    if digest != row.document_digest:
-        # A new route keeps its first revision.
-        if row.document_digest:
-            row.revision += 1
-        Route.objects.filter(pk=row.pk).update(revision=row.revision, document_digest=digest)
-    body = {"routeKey": route.key, "revision": row.revision, **content}
-    return Document(row.revision, jsontext.encode(body))

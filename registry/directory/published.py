@@ -6,12 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Any
 
 from registry.access.callers import Caller
-from registry.lib.jsontext import JsonObject, canonical
+from registry.lib.jsontext import JsonObject, canonical, encode
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.spec import BundleSpec
+
+# A caller, and when it or its secret stops working.
+ExpiringCaller = tuple[Caller, float | None]
 
 
 def hash_key(secret: str) -> str:
@@ -36,6 +40,10 @@ class PublishedBundle:
     def label(self) -> str:
         """How a sentence starts with it. Only a bench connection's ID has a colon."""
         return "The server" if ":" in self.id else f"The bundle '{self.id}'"
+
+    @cached_property
+    def whole(self) -> "Selection":
+        return Selection(self)
 
     @cached_property
     def resources(self) -> dict[str, Item]:
@@ -72,6 +80,14 @@ class Selection:
     allow: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
     overrides: Mapping[str, JsonObject] = field(default_factory=dict)
+    # What catalogs have built from it, to use again for as long as it lasts.
+    built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @cached_property
+    def tool_names(self) -> frozenset[str]:
+        """The original names of the tools that it exposes."""
+        names = (tool.name for tool in self.bundle.tools)
+        return frozenset(name for name in names if self.exclusion(name) is None)
 
     def exclusion(self, tool: str) -> str | None:
         """Why the tool is left out. Returns None if it is not."""
@@ -96,14 +112,28 @@ class PublishedRoute:
     row_id: int = 0
     scoring: str = "hybrid"
     learns: bool = False
+    # As for a selection.
+    built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Document:
     """A route's registry document, ready to send."""
 
+    route_key: str
     revision: int
-    body: bytes
+    # Joined, they are a JSON object with all members but the key and the revision.
+    parts: tuple[bytes, ...]
+    digest: str
+
+    @staticmethod
+    def digest_of(parts: tuple[bytes, ...]) -> str:
+        return hashlib.sha256(b"".join(parts)).hexdigest()
+
+    @cached_property
+    def body(self) -> bytes:
+        start = encode({"routeKey": self.route_key, "revision": self.revision})
+        return start.removesuffix(b"}") + b"," + b"".join(self.parts).removeprefix(b"{")
 
     @cached_property
     def etag(self) -> str:
@@ -112,24 +142,33 @@ class Document:
 
 @dataclass(frozen=True, eq=False)
 class Directory:
+    # Rises, within one process, with each change that concerns more than callers.
     generation: int = 0
     # Enabled bundles only.
     bundles: Mapping[str, PublishedBundle] = field(default_factory=dict)
     routes: Mapping[str, PublishedRoute] = field(default_factory=dict)
     documents: Mapping[str, Document] = field(default_factory=dict)
     # By hash: the key's caller, and when the key stops working.
-    keys: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    keys: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     redactor: Redactor = field(default_factory=Redactor)
     # Whether search learns at /mcp, which is no route.
     learns: bool = False
     # OAuth access tokens, as for keys.
-    tokens: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    tokens: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     # By ID: every user, key and token, and when it ends.
-    callers: Mapping[str, tuple[Caller, float | None]] = field(default_factory=dict)
+    callers: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     # By row: what each team may do. That caps its keys and its suites.
     teams: Mapping[int, Caller] = field(default_factory=dict)
-    # The same object for as long as only callers change, so that catalogs can be kept.
-    layout: object = field(default_factory=object)
+    # The IDs of the callers that may differ from the last directory's. None if any may.
+    changed_callers: frozenset[str] | None = None
+
+    @cached_property
+    def routes_by_bundle(self) -> dict[str, list[PublishedRoute]]:
+        found: dict[str, list[PublishedRoute]] = {}
+        for route in self.routes.values():
+            for bundle_id in route.selections:
+                found.setdefault(bundle_id, []).append(route)
+        return found
 
     @cached_property
     def tool_count(self) -> int:
@@ -146,7 +185,7 @@ class Directory:
         return _unexpired(self.callers.get(caller_id))
 
 
-def _unexpired(entry: tuple[Caller, float | None] | None) -> Caller | None:
+def _unexpired(entry: ExpiringCaller | None) -> Caller | None:
     if entry is None:
         return None
     caller, expires_at = entry

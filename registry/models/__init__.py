@@ -2,6 +2,7 @@
 
 from registry.models.audit_trail import AuditEvent
 from registry.models.bundles import Bundle
+from registry.models.change_log import DirectoryChange
 from registry.models.credentials import UpstreamCredential
 from registry.models.keys import AppKey
 from registry.models.portal import PortalSettings, PortalState
@@ -18,6 +19,7 @@ __all__ = [
     "AuditEvent",
     "Bundle",
     "Delivery",
+    "DirectoryChange",
     "EmbeddingState",
     "Invitation",
     "LearnedQuery",

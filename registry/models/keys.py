@@ -13,6 +13,7 @@ from registry.access.callers import SCOPE_FORMS, is_scope
 from registry.directory.published import hash_key
 from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
+from registry.models.change_log import DirectoryChange
 from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration
 
@@ -51,12 +52,22 @@ class AppKey(Configuration):
     # An edit that was loaded before a rotation must not bring the old key back.
     _rotated_fields = ("hint", "hash", "previous_hash", "previous_until")
     state_fields = ("last_used_at", "announced_expiry", *_rotated_fields)
+    needs_portal_lock = False
 
     class Meta:
         ordering = ["-id"]
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def lock(cls, key_id: int) -> None:
+        """Take one key's lock, until the transaction ends."""
+        cls.objects.select_for_update().filter(pk=key_id).values("pk").first()
+
+    @property
+    def change_subject(self) -> tuple[str, int]:
+        return DirectoryChange.Kind.KEY, self.pk
 
     def clean(self) -> None:
         if invalid := [scope for scope in self.scopes if not is_scope(scope)]:

@@ -7,13 +7,12 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models, transaction
 from django.db.models import F
 from django.db.models.signals import class_prepared, pre_delete
-from django.dispatch import Signal, receiver
+from django.dispatch import receiver
 
 from registry.catalog import names
 from registry.lib import limits
+from registry.models.change_log import DirectoryChange
 from registry.models.fields import EncryptedJsonField
-
-configuration_changed = Signal()
 
 validate_id = RegexValidator(rf"\A{names.ID_PATTERN}\Z", names.ID_RULE)
 validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.MAX_CALL_SECONDS)]
@@ -22,7 +21,7 @@ validate_timeout = [MinValueValidator(0.1), MaxValueValidator(limits.MAX_CALL_SE
 class PortalState(models.Model):
     """The one row that all of the portal's processes share, and lock before they write."""
 
-    # Rises with each change of configuration. Every process polls it.
+    # How often every process was told to reload everything.
     generation = models.BigIntegerField(default=0)
     # The URL at the last start, for commands that run beside the server.
     public_url = models.TextField(blank=True)
@@ -36,7 +35,8 @@ class PortalState(models.Model):
     def lock(cls) -> Self:
         """Take the portal's lock, until the transaction ends.
 
-        Take it before that of any other row, or risk a deadlock.
+        Take it before that of any other row, or risk a deadlock. It guards bundles, routes and
+        teams. Keys, tokens and users need only their own rows' locks.
         """
         state, _ = cls.objects.select_for_update().get_or_create(pk=1)
         return state
@@ -52,17 +52,18 @@ class PortalState(models.Model):
     @classmethod
     @transaction.atomic(savepoint=False)
     def note_change(cls) -> None:
-        """Make every process reload its directory once this transaction commits."""
+        """Make every process reload its whole directory once this transaction commits."""
         cls.lock()
         cls.objects.update(generation=F("generation") + 1)
-        transaction.on_commit(lambda: configuration_changed.send(cls), robust=True)
+        DirectoryChange.objects.note(DirectoryChange.Kind.EVERYTHING)
 
 
 class Configuration(models.Model):
-    """A model that calls depend on. Saving or deleting a row reloads every process's directory."""
+    """A model that calls depend on. Saving or deleting a row updates every process's directory."""
 
     # Columns that jobs and calls write. Saving an older copy of the row leaves them alone.
     state_fields: tuple[str, ...] = ()
+    needs_portal_lock = True
 
     class Meta:
         abstract = True
@@ -75,15 +76,25 @@ class Configuration(models.Model):
                 if not field.primary_key and field.name not in self.state_fields
             ]
         with transaction.atomic():
-            PortalState.note_change()
+            if self.needs_portal_lock:
+                PortalState.lock()
             super().save(*args, **kwargs)
+            DirectoryChange.objects.note(*self.change_subject)
 
+    @property
+    def change_subject(self) -> tuple[str, int]:
+        """The kind and the ID of what the directory reads again when this row changes."""
+        return DirectoryChange.Kind(self._meta.model_name), self.pk
+
+    @transaction.atomic(savepoint=False)
     def note_change(self) -> None:
         """Make every process read this row again once the transaction commits.
 
         save() and delete() do this. Call it after a change that goes around them.
         """
-        PortalState.note_change()
+        if self.needs_portal_lock:
+            PortalState.lock()
+        DirectoryChange.objects.note(*self.change_subject)
 
     def stored(self) -> Self | None:
         """Read the row as it is in the database. Returns None if it is new, or was deleted."""
@@ -92,8 +103,8 @@ class Configuration(models.Model):
         return type(self)._default_manager.filter(pk=self.pk).first()
 
 
-def _on_deletion(**kwargs: Any) -> None:
-    PortalState.note_change()
+def _on_deletion(instance: Configuration, **kwargs: Any) -> None:
+    instance.note_change()
 
 
 @receiver(class_prepared)
@@ -136,6 +147,10 @@ class PortalSettings(Configuration):
 
     def __str__(self) -> str:
         return "Portal settings"
+
+    @property
+    def change_subject(self) -> tuple[str, int]:
+        return DirectoryChange.Kind.EVERYTHING, 0
 
     @classmethod
     def current(cls) -> Self:

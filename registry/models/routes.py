@@ -6,6 +6,7 @@ from django.db import models
 
 from registry.catalog import names
 from registry.lib import addresses
+from registry.models.change_log import DirectoryChange
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import Configuration, validate_id
 from registry.models.validation import Faults, header_value_fault, raise_faults
@@ -120,6 +121,10 @@ class RouteBundle(Configuration):
 
     def __str__(self) -> str:
         return str(self.bundle)
+
+    @property
+    def change_subject(self) -> tuple[str, int]:
+        return DirectoryChange.Kind.ROUTE, self.route_id
 
     def clean(self) -> None:
         faults = [_override_fault(tool, override) for tool, override in self.overrides.items()]

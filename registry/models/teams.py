@@ -17,6 +17,7 @@ from registry.access.decisions import Access
 from registry.directory.published import hash_key
 from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
+from registry.models.change_log import DirectoryChange
 from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration, PortalState, validate_id
 
@@ -92,9 +93,9 @@ class Team(Configuration):
             by.changed(member, f"Changed the role from {old_role}")
 
 
-def _on_grants_changed(action: str, **kwargs: Any) -> None:
+def _on_grants_changed(instance: Team, action: str, **kwargs: Any) -> None:
     if action.startswith("pre_"):
-        PortalState.note_change()
+        instance.note_change()
 
 
 m2m_changed.connect(_on_grants_changed, sender=Team.routes.through)
@@ -115,6 +116,22 @@ class Membership(Configuration):
 
     def __str__(self) -> str:
         return f"{self.user} as {self.role} in {self.team}"
+
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        stored = self.stored()
+        if stored and stored.user_id != self.user_id:
+            stored.note_change()
+        super().save(*args, **kwargs)
+
+    @property
+    def change_subject(self) -> tuple[str, int]:
+        return DirectoryChange.Kind.USER, self.user_id
+
+
+def lock_user(user_id: int) -> None:
+    """Take the lock for one user's tokens, until the transaction ends."""
+    User.objects.select_for_update(no_key=True).filter(pk=user_id).values("pk").first()
 
 
 def roles_for_groups(groups: Collection[str]) -> dict[Team, Role]:

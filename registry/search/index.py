@@ -1,19 +1,23 @@
 """The tools of one catalog, laid out for scoring. A tool is known by its position."""
 
+import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from registry.catalog.exposure import Exposed
-from registry.search.keywords import Floats, KeywordIndex
+from registry.catalog.parts import Exposed, Names, Part
+from registry.search.keywords import Floats, KeywordIndex, TermCounts
 from registry.search.known_queries import KnownQueries
 
 # Tools, by their places in a ToolIndex.
 Positions = NDArray[np.intp]
+
+# In all kept indexes together. Each tool takes about half a kilobyte in each.
+MAX_INDEXED_TOOLS = 100_000
 
 
 class Evidence(NamedTuple):
@@ -25,21 +29,40 @@ class Evidence(NamedTuple):
     query_count: Floats
 
 
-class ToolIndex:
-    def __init__(self, tools: Iterable[Exposed]) -> None:
-        self.tools = sorted(tools, key=lambda tool: tool.item.row_id)
+class _IndexPart:
+    """What an index needs of one bundle's tools, in the order of their rows."""
+
+    def __init__(self, part: Part) -> None:
+        self.tools = sorted(part.entries, key=lambda tool: tool.item.row_id)
         self.tool_ids = np.array([tool.item.row_id for tool in self.tools], np.int64)
-        self.keywords = KeywordIndex([_keyword_fields(tool) for tool in self.tools])
-        self._by_name: dict[str, set[int]] = defaultdict(set)
-        by_bundle = defaultdict(list)
+        self.term_counts = TermCounts([_keyword_fields(tool) for tool in self.tools])
+        self.by_name: dict[str, set[int]] = defaultdict(set)
         for position, tool in enumerate(self.tools):
-            by_bundle[tool.bundle.id].append(position)
             for name in (tool.name, tool.item.name, tool.item.exposed_name):
-                self._by_name[name.casefold()].add(position)
-        self.positions_by_bundle = {
-            name: np.array(positions, np.intp) for name, positions in by_bundle.items()
-        }
-        self.all_positions = np.arange(len(self.tools))
+                self.by_name[name.casefold()].add(position)
+        self.with_examples = [tool for tool in self.tools if tool.item.text.examples]
+
+
+class ToolIndex:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._parts = {part.bundle.id: _index_part(part) for part in parts}
+        self.tools: list[Exposed] = []
+        self.with_examples: list[Exposed] = []
+        self._first_positions = {}
+        for bundle_id, part in self._parts.items():
+            self._first_positions[bundle_id] = len(self.tools)
+            self.tools += part.tools
+            self.with_examples += part.with_examples
+        self.tool_ids = np.concatenate([part.tool_ids for part in self._parts.values()])
+        self.keywords = KeywordIndex([part.term_counts for part in self._parts.values()])
+        self._positions_by_id = np.argsort(self.tool_ids, kind="stable")
+        self._sorted_ids = self.tool_ids[self._positions_by_id]
+
+    def positions(self, bundle_id: str | None = None) -> Positions:
+        """The positions of one bundle's tools, or of all."""
+        if not bundle_id:
+            return np.arange(len(self.tools))
+        return self._first_positions[bundle_id] + np.arange(len(self._parts[bundle_id].tools))
 
     @cached_property
     def lower_case(self) -> list[tuple[str, str]]:
@@ -52,7 +75,8 @@ class ToolIndex:
     def by_position(self, tool_ids: Any, values: Any, default: float) -> Floats:
         """Turn values by tool ID into an array by position. A tool's highest value is kept."""
         result = np.full(len(self.tools), default, np.float32)
-        positions = np.minimum(np.searchsorted(self.tool_ids, tool_ids), len(self.tools) - 1)
+        ranks = np.minimum(np.searchsorted(self._sorted_ids, tool_ids), len(self.tools) - 1)
+        positions = self._positions_by_id[ranks]
         is_indexed = self.tool_ids[positions] == tool_ids
         np.fmax.at(result, positions[is_indexed], np.asarray(values, np.float32)[is_indexed])
         return result
@@ -69,7 +93,7 @@ class ToolIndex:
         """Score the tools that the query names: 2 for the exposed name, down to 1 for any other."""
         name = query.strip("\"'` ")
         scores = np.zeros(len(self.tools), np.float32)
-        for position in self._by_name.get(name.casefold(), ()):
+        for position in self._named(name.casefold()):
             tool = self.tools[position]
             if tool.name == name:
                 scores[position] = 2
@@ -78,6 +102,39 @@ class ToolIndex:
             else:
                 scores[position] = 1
         return scores
+
+    def _named(self, name: str) -> Iterator[int]:
+        for bundle_id, part in self._parts.items():
+            for position in part.by_name.get(name, ()):
+                yield self._first_positions[bundle_id] + position
+
+
+class Indexes:
+    """Keeps the indexes that were used last. Catalogs with the same parts share one."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        # The one that was used longest ago is first.
+        self._kept: dict[tuple[Part, ...], ToolIndex] = {}
+        self._tool_count = 0
+
+    def of(self, tools: Names) -> ToolIndex:
+        with self._lock:
+            index = self._kept.pop(tools.parts, None)
+            if index is None:
+                index = ToolIndex(tools.parts)
+                self._tool_count += len(index.tools)
+            while self._kept and self._tool_count > MAX_INDEXED_TOOLS:
+                self._tool_count -= len(self._kept.pop(next(iter(self._kept))).tools)
+            self._kept[tools.parts] = index
+            return index
+
+
+def _index_part(part: Part) -> _IndexPart:
+    if _IndexPart not in part.built:
+        part.built[_IndexPart] = _IndexPart(part)
+    built: _IndexPart = part.built[_IndexPart]
+    return built
 
 
 def _keyword_fields(tool: Exposed) -> list[tuple[float, str]]:

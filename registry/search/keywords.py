@@ -1,8 +1,9 @@
 """Keyword search, by BM25F over weighted fields."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,35 +16,49 @@ Floats = NDArray[np.float32]
 SATURATION = 1.2
 LENGTH_EFFECT = 0.75
 
+_ROW = np.dtype(
+    [("term_hash", np.int64), ("position", np.int32), ("field", np.int8), ("times", np.float32)]
+)
 
-class KeywordIndex:
-    """Each document is a list of (weight, text), with the same weights in the same order."""
+
+class TermCounts:
+    """How often each term occurs in each field of some documents, with a row for each.
+
+    Each document is a list of (weight, text), with the same weights in the same order. Cutting
+    texts into terms is most of an index's cost, so indexes are put together from these.
+    """
 
     def __init__(self, documents: Sequence[list[tuple[float, str]]]) -> None:
-        self._size = len(documents)
-        # By term, and then by the document's position.
-        frequencies: dict[str, dict[int, float]] = defaultdict(dict)
-        for field in zip(*documents, strict=True):
-            weight, _ = field[0]
-            term_counts = [Counter(terms(text)) for _, text in field]
-            lengths = [counts.total() for counts in term_counts]
-            # Of those that have the field: a tool's tags are not long because others have none.
-            filled_count = sum(1 for length in lengths if length)
-            average_length = sum(lengths) / max(filled_count, 1)
-            for position, counts in enumerate(term_counts):
-                if not counts:
-                    continue
-                norm = 1 - LENGTH_EFFECT + LENGTH_EFFECT * lengths[position] / average_length
-                for term, times in counts.items():
-                    earlier = frequencies[term].get(position, 0)
-                    frequencies[term][position] = earlier + weight * times / norm
-        self._postings = {term: self._posting(found) for term, found in frequencies.items()}
+        self.field_weights = [weight for weight, _ in documents[0]]
+        self.lengths = np.zeros((len(documents), len(self.field_weights)), np.float32)
+        rows = []
+        for position, document in enumerate(documents):
+            for field, (_, text) in enumerate(document):
+                found = terms(text)
+                self.lengths[position, field] = len(found)
+                rows += [(hash(term), position, field, n) for term, n in Counter(found).items()]
+        self.rows = np.array(rows, _ROW)
 
-    def _posting(self, frequencies: dict[int, float]) -> tuple[NDArray[np.int32], Floats]:
-        """Return the positions of the documents that have a term, and their scores for it."""
-        frequency = np.fromiter(frequencies.values(), np.float32)
-        scores = self._idf(len(frequencies)) * frequency / (SATURATION + frequency)
-        return np.fromiter(frequencies, np.int32), scores.astype(np.float32)
+
+class KeywordIndex:
+    """A document's position counts on from one part's documents to the next's."""
+
+    def __init__(self, parts: Sequence[TermCounts]) -> None:
+        lengths = np.concatenate([part.lengths for part in parts])
+        self._size = len(lengths)
+        # Of those that have the field: a tool's tags are not long because others have none.
+        average_lengths = lengths.sum(axis=0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
+        norms = 1 - LENGTH_EFFECT + LENGTH_EFFECT * lengths / np.maximum(average_lengths, 1)
+        weights = np.array(parts[0].field_weights, np.float32) / norms
+
+        def column(name: str) -> Any:
+            return np.concatenate([part.rows[name] for part in parts])
+
+        first_positions = np.cumsum([0, *(len(part.lengths) for part in parts[:-1])])
+        offsets = np.repeat(first_positions.astype(np.int32), [len(part.rows) for part in parts])
+        self._term_hashes = column("term_hash")
+        self._positions = column("position") + offsets
+        self._frequencies = column("times") * weights[self._positions, column("field")]
 
     def _idf(self, document_count: int) -> float:
         """Weigh a term by its inverse document frequency: the rarer, the more."""
@@ -51,13 +66,13 @@ class KeywordIndex:
 
     def scores(self, query: str) -> Floats:
         """Score each document from 0 to 1, by the weighted share of the query that it matches."""
-        scores = np.zeros(self._size, np.float32)
+        scores = np.zeros(self._size)
         highest_possible = 0.0
         for term in set(terms(query)):
-            if term in self._postings:
-                positions, term_scores = self._postings[term]
-                scores[positions] += term_scores
-                highest_possible += self._idf(len(positions))
-            else:
-                highest_possible += self._idf(1)
-        return scores / np.float32(highest_possible) if highest_possible > 0 else scores
+            # A scan of a million rows takes under a millisecond, so they need not be sorted.
+            rows = np.flatnonzero(self._term_hashes == hash(term))
+            frequency = np.bincount(self._positions[rows], self._frequencies[rows], self._size)
+            idf = self._idf(max(int(np.count_nonzero(frequency)), 1))
+            scores += idf * frequency / (SATURATION + frequency)
+            highest_possible += idf
+        return (scores / (highest_possible or 1)).astype(np.float32)

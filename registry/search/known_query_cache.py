@@ -60,7 +60,7 @@ class KnownQueryCache:
 
     def _collect_examples(self, index: ToolIndex) -> KnownQueries:
         examples = []
-        for tool in index.tools:
+        for tool in index.with_examples:
             for example in tool.item.text.examples:
                 vector = self._example_vectors.get(digest_of(example))
                 examples.append(KnownQuery(tool.item.row_id, example, vector))

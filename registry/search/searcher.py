@@ -1,11 +1,9 @@
 """One search, from the query to the matches. It blocks, so the gateway runs it in a thread."""
 
 import logging
-import threading
 import time
 from functools import cache
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from django.db import Error, connection
@@ -16,7 +14,7 @@ from registry.events.live_log import log
 from registry.models import LearnedQuery, ToolVector
 from registry.search import scoring
 from registry.search.embedders import EmbeddingFailure
-from registry.search.index import Positions, ToolIndex
+from registry.search.index import Indexes, Positions, ToolIndex
 from registry.search.keywords import Floats
 from registry.search.known_query_cache import NO_QUERIES, KnownQueryCache
 from registry.search.model import Model, current_model
@@ -29,7 +27,6 @@ logger = logging.getLogger(__name__)
 MODEL_SECONDS = 5
 # After the embeddings API has failed, searches do not wait for it again this soon.
 PAUSE_SECONDS = 5
-MAX_INDEXES = 32
 KEYWORDS_ONLY = "This search used keywords only: "
 
 
@@ -50,23 +47,17 @@ class Searcher:
         self._memory_vectors = {
             kind: MemoryVectors(self.model_id, kind) for kind in ("hybrid", "classic")
         }
-        self._index_lock = threading.Lock()
-        self._by_catalog: WeakKeyDictionary[Catalog, ToolIndex] = WeakKeyDictionary()
-        self._by_content: dict[object, ToolIndex] = {}
+        self._indexes = Indexes()
         self._paused_until = 0.0
 
     def search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
         default_scoring = catalog.route.scoring if catalog.route else "hybrid"
         query = request.query.strip()[:MAX_QUERY_LENGTH]
         result = SearchResult(query, request.scoring or default_scoring)
-        if not catalog.tools.exposed:
+        if not catalog.tools.parts:
             return result
-        index = self._index_of(catalog)
-        among = (
-            index.positions_by_bundle[request.bundle_id]
-            if request.bundle_id
-            else index.all_positions
-        )
+        index = self._indexes.of(catalog.tools)
+        among = index.positions(request.bundle_id)
         limit = min(request.limit, MAX_RESULTS)
         self._embed(result)
         try:
@@ -147,7 +138,7 @@ class Searcher:
         def look_up(wanted: Positions, count: int) -> Floats:
             if connection.vendor == "postgresql":
                 stored = PostgresVectors(self.model_id, result.scoring, vector)
-                tool_count = catalog.access.directory.tool_count
+                tool_count = catalog.directory.tool_count
                 cosines = stored.cosines(index, among, wanted, count, tool_count)
             else:
                 in_memory = self._memory_vectors[result.scoring]
@@ -161,21 +152,6 @@ class Searcher:
             return cosines
 
         return look_up
-
-    def _index_of(self, catalog: Catalog) -> ToolIndex:
-        """Find or build a catalog's index. Catalogs with the same tools share one."""
-        if index := self._by_catalog.get(catalog):
-            return index
-        tools = catalog.tools.exposed.values()
-        # The index holds its items, so their identities cannot be reused while it is cached.
-        content = tuple((id(tool.item), tool.name, tool.description) for tool in tools)
-        with self._index_lock:
-            # It is put back last, so that the first is the one that was used longest ago.
-            index = self._by_content.pop(content, None) or ToolIndex(tools)
-            self._by_content[content] = self._by_catalog[catalog] = index
-            if len(self._by_content) > MAX_INDEXES:
-                del self._by_content[next(iter(self._by_content))]
-        return index
 
 
 def _read_newest_ids() -> _NewestIds:

@@ -18,6 +18,8 @@ VECTOR_AS_TEXT = Cast("vector", TextField())
 # than this share of them, comparing with each allowed tool is both exact and quicker.
 MIN_SHARE_FOR_HNSW = 0.25
 MAX_FROM_HNSW = 1000
+# In memory, it is quicker to pick a smaller catalog's vectors out than to compare with them all.
+MIN_SHARE_FOR_ALL_ROWS = 0.5
 
 
 def from_text(text: str) -> Floats:
@@ -67,6 +69,7 @@ class MemoryVectors:
         self._rows = ToolVector.objects.filter(model=model_id, kind=kind)
         self._lock = threading.Lock()
         self._read_up_to = 0
+        self._count_after_check = 0
         # The tools' IDs and their vectors, as a pair that a search reads without the lock.
         self._table: tuple[Any, Floats] = np.zeros(0, np.int64), np.zeros((0, 0), np.float32)
 
@@ -77,6 +80,10 @@ class MemoryVectors:
         tool_ids, matrix = self._table
         if matrix.shape[1] != len(vector):
             return np.full(len(index.tools), np.nan, np.float32)
+        if len(index.tools) < len(tool_ids) * MIN_SHARE_FOR_ALL_ROWS:
+            rows = np.minimum(np.searchsorted(tool_ids, index.tool_ids), len(tool_ids) - 1)
+            tool_ids = tool_ids[rows]
+            matrix = matrix[rows]
         # Not the @ operator, whose threads would spin on cores that calls need.
         return index.by_position(tool_ids, np.einsum("ij,j->i", matrix, vector), np.nan)
 
@@ -85,14 +92,19 @@ class MemoryVectors:
         texts = new_rows.values_list("tool", VECTOR_AS_TEXT)
         added = {tool_id: from_text(text) for tool_id, text in texts}
         if added:
-            old_ids, old_matrix = self._table
-            vectors = dict(zip(old_ids.tolist(), old_matrix, strict=True)) | added
-            stored_ids = set(self._rows.values_list("tool", flat=True))
             # An API may change its vectors' size under one model's name. The newest size is kept.
             size = len(list(added.values())[-1])
-            ids = sorted(tool for tool in stored_ids & vectors.keys() if len(vectors[tool]) == size)
-            matrix = np.array([vectors[tool] for tool in ids], np.float32).reshape(len(ids), size)
-            self._table = np.array(ids, np.int64), matrix
+            added = {tool_id: vector for tool_id, vector in added.items() if len(vector) == size}
+            old_ids, old_matrix = self._table
+            is_kept = ~np.isin(old_ids, list(added)) & (old_matrix.shape[1] == size)
+            # The vectors of deleted tools do no harm, so they are looked for only now and then.
+            if len(old_ids) > 2 * self._count_after_check:
+                is_kept &= np.isin(old_ids, list(self._rows.values_list("tool", flat=True)))
+                self._count_after_check = int(np.count_nonzero(is_kept))
+            ids = np.concatenate([old_ids[is_kept], list(added)])
+            matrix = np.vstack([old_matrix[is_kept].reshape(-1, size), *added.values()])
+            order = np.argsort(ids)
+            self._table = ids[order], matrix[order]
         self._read_up_to = newest_id
 
 

@@ -60,7 +60,7 @@ class BenchView(APIView):
     def catalog(self, route_key: str | None = None) -> Catalog:
         """Return the caller's catalog of that route, or else of all that the caller may use."""
         target = Target("route", route_key) if route_key else Target()
-        catalog = self.bench.catalogs.get(self.access.directory, self.access.caller, target)
+        catalog = self.bench.catalogs.get(self.access.caller, target)
         if catalog is None:
             raise Http404(f"There is no route {route_key!r} for this caller.")
         return catalog

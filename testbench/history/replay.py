@@ -30,7 +30,7 @@ def prepare_replay(bench: Bench, access: Access, call: Call) -> Replay:
     path = bench.gateway.path
     catalog = None
     if not is_on_connection(call):
-        catalog = bench.catalogs.get(access.directory, access.caller, Target())
+        catalog = bench.catalogs.get(access.caller, Target())
     elif connection := bench.connections.find(access.caller, call.bundle_id):
         path = connection.path
         catalog = connection.catalog_for(access.caller)

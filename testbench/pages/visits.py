@@ -104,7 +104,7 @@ class Visit:
         return self.catalog_at(self.target)
 
     def catalog_at(self, target: Target) -> Catalog | None:
-        return self.bench.catalogs.get(self.access.directory, self.caller, target)
+        return self.bench.catalogs.get(self.caller, target)
 
     def require_catalog(self) -> Catalog:
         if self.catalog is not None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from gateway.callpath.path import CallPath
 from registry.catalog.catalogs import Catalog
 from registry.models import PortalSettings
+from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import RemoteEndpoint
 from testbench.models import ChatModel, PlannerRule
 from testbench.playground.agent.planner import Rule
@@ -63,9 +64,13 @@ def build_toolbox(
     many tools to offer.
     """
     if outside := outside_server(catalog):
-        endpoint = RemoteEndpoint(bench.gateway.outbound.http, outside.url, outside.request_headers)
-        server = ServerSpec(endpoint, seconds=PortalSettings.current().call_timeout_seconds)
-        return OutsideToolbox(path, catalog, switched_off, server, outside.redactor)
+        seconds = PortalSettings.current().call_timeout_seconds
+
+        def server_at(spec: BundleSpec) -> ServerSpec:
+            endpoint = RemoteEndpoint(bench.gateway.outbound.http, spec.url, spec.request_headers)
+            return ServerSpec(endpoint, seconds=seconds)
+
+        return OutsideToolbox(path, catalog, switched_off, outside, server_at)
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:

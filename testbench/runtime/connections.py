@@ -65,7 +65,7 @@ class LiveConnection:
         self.version = time.time_ns()
         self.seen_at = time.monotonic()
         self._directory = Directory()
-        self._catalogs = Catalogs()
+        self._catalogs = Catalogs(lambda: self._directory)
         self._redactor = Redactor(self.secrets)
 
     @property
@@ -85,7 +85,7 @@ class LiveConnection:
         """
         target = Target("bundle", self.source.spec.bundle_id)
         with_access = replace(caller, scopes=(*caller.scopes, *target.scopes))
-        return self._catalogs.get(self._directory, with_access.with_secrets(self.secrets), target)
+        return self._catalogs.get(with_access.with_secrets(self.secrets), target)
 
     async def run(self) -> None:
         """Connect, and stay connected until this is cancelled or the server is lost."""

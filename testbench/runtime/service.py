@@ -13,7 +13,6 @@ from gateway.callpath.upstreams import Upstreams
 from gateway.service import Gateway
 from registry.access.callers import Caller
 from registry.access.decisions import Access, has_scope
-from registry.catalog.catalogs import Catalogs
 from registry.directory.live import live
 from registry.lib.background import BackgroundTasks, every, run_on_loop
 from registry.lib.lifecycle import release_connection
@@ -33,7 +32,7 @@ REVIEW_SECONDS = 0.5
 class Bench:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
-        self.catalogs = Catalogs()
+        self.catalogs = gateway.endpoint.catalogs
         self.runs = Runs()
         self.connections = Connections(gateway.outbound, self._build_connection_path)
         self._background = BackgroundTasks()

@@ -209,6 +209,15 @@ class RunningPortal:
         with closing(sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
             return rows_of(database.execute(query))
 
+    def reload_directory(self):
+        """Make the portal notice what sql() has done to its configuration."""
+        number = "txid_current()" if self.is_production else "0"
+        self.sql(
+            "INSERT INTO registry_directorychange (kind, row_id, transaction_number, created_at)"
+            f" VALUES ('everything', 0, {number}, CURRENT_TIMESTAMP)"
+        )
+        self.ok("GET", "routes")
+
     def _execute_in_postgresql(self, query):
         """The connection is kept, since making one costs far more than a query."""
         if self._postgresql:

@@ -57,10 +57,9 @@ class LegacyEra:
             return self.work.start(_reply_now(message.id, error))
         else:
             request_id = message.id
-            session.update_catalog(catalog)
             reply = self.work.start(self._reply(catalog, message, session.peer(outbox), session))
             session.requests[request_id] = reply
-            reply.add_done_callback(lambda _: session.requests.pop(request_id))
+            reply.add_done_callback(lambda _: session.note_request_ended(request_id))
             return reply
         return None
 

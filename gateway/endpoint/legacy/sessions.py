@@ -19,6 +19,7 @@ from gateway.endpoint.streams import Outbox
 from gateway.replicas.forwarding import Replicas
 from registry import protocol
 from registry.catalog.catalogs import Catalog
+from registry.events.live_log import log
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RequestId, RpcError
 from registry.protocol.questions import PendingQuestion, PendingQuestions
@@ -43,8 +44,13 @@ class Session(ConnectedClient):
         self.revision = protocol.LATEST_LEGACY
         self.capabilities: JsonObject = {}
         self.log_level: str | None = None
-        self.last_used = time.monotonic()
         self.requests: dict[RequestId, asyncio.Task[Any]] = {}
+        # Whether replies go on the session's own stream, as over HTTP+SSE.
+        self.replies_on_stream = False
+        self._end_reason = ""
+        self._last_used = time.monotonic()
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._is_absent = False
         self._sessions = sessions
         self._stream: Outbox | None = None
         self._backlog: deque[JsonObject] = deque(maxlen=MAX_BACKLOG)
@@ -67,7 +73,24 @@ class Session(ConnectedClient):
             self._stream.put(message)
         self._backlog.clear()
         self.subscriptions.resume()
+        self._sessions.clients.note_listening(self)
         return self._stream
+
+    def note_stream_ended(self, stream: Outbox) -> None:
+        stream.close()
+        self._sessions.clients.note_listening(self)
+        self.note_use()
+
+    def note_request_ended(self, request_id: RequestId) -> None:
+        del self.requests[request_id]
+        self.note_use()
+
+    def note_use(self) -> None:
+        """Restart its idle time. A session that is busy or listening has no timer."""
+        self._last_used = time.monotonic()
+        if self._idle_timer is None or self._is_absent:
+            self._is_absent = False
+            self._check_idle_in(ABSENT_SECONDS)
 
     def close_stream(self) -> None:
         if self._stream:
@@ -102,14 +125,49 @@ class Session(ConnectedClient):
             answer = RpcError.relayed(error) if protocol.is_error(error) else message.raw["result"]
             self._questions.answer(message.id, answer)
 
-    def end(self) -> None:
+    def reply_to_cancelled(self, request_id: RequestId | None) -> JsonObject | None:
+        """An error if the session's end has cancelled the request. Else the client did that."""
+        if not self._end_reason:
+            return None
+        error = RpcError(INTERNAL_ERROR, f"{self._end_reason} The call was cancelled.")
+        return protocol.response(request_id, error)
+
+    def end(self, reason: str) -> None:
         if self._sessions.forget(self):
-            for request in self.requests.values():
-                request.cancel()
+            self._end_reason = reason
+            if self._idle_timer:
+                self._idle_timer.cancel()
+            for request_id, request in self.requests.items():
+                if request.cancel():
+                    reply = self.reply_to_cancelled(request_id)
+                else:
+                    reply = None if request.cancelled() else request.result()
+                if reply and self.replies_on_stream:
+                    self.send(reply)
             self.subscriptions.close()
             self.close_stream()
             self._sessions.upstreams.release(self.owner)
             client_info.log_connection(self.catalog, self.name, "disconnected")
+
+    def _check_idle_in(self, seconds: float) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        if not self._end_reason:
+            self._idle_timer = asyncio.get_running_loop().call_later(seconds, self._check_idle)
+
+    def _check_idle(self) -> None:
+        self._idle_timer = None
+        if self.is_busy or self.is_listening:
+            return
+        idle_seconds = time.monotonic() - self._last_used
+        if idle_seconds >= IDLE_SECONDS:
+            self.end("The session was idle for too long.")
+        elif idle_seconds >= ABSENT_SECONDS:
+            self._is_absent = True
+            self.subscriptions.pause()
+            self._check_idle_in(IDLE_SECONDS - idle_seconds)
+        else:
+            self._check_idle_in(ABSENT_SECONDS - idle_seconds)
 
     def _notify(self, outbox: Outbox | None, method: str, params: JsonObject) -> None:
         # Progress and log messages are of the moment, so they are not held for a later stream.
@@ -137,20 +195,21 @@ class Sessions:
     def __init__(self, clients: ConnectedClients, replicas: Replicas) -> None:
         self.replicas = replicas
         self.upstreams = clients.upstreams
-        self._clients = clients
+        self.clients = clients
         # By caller, least recently used first.
         self._open: dict[str, dict[str, Session]] = {}
 
-    def all(self) -> list[Session]:
-        return [session for own in self._open.values() for session in own.values()]
+    def __len__(self) -> int:
+        return sum(map(len, self._open.values()))
 
     def open(self, auth: AuthContext, catalog: Catalog) -> Session:
         session = Session(self, auth, catalog)
         own = self._open.setdefault(catalog.caller.id, {})
         own[session.id] = session
-        self._clients.all.add(session)
+        self.clients.add(session)
+        session.note_use()
         if len(own) > MAX_PER_CALLER:
-            next(iter(own.values())).end()
+            _close_to_make_room(next(iter(own.values())))
         return session
 
     def find(self, session_id: str, auth: AuthContext, catalog: Catalog) -> Session | None:
@@ -161,8 +220,10 @@ class Sessions:
         # This moves it to the end, as the most recently used.
         own[session_id] = own.pop(session_id)
         # The key may have been rotated.
-        session.auth = auth
-        session.last_used = time.monotonic()
+        if session.auth != auth:
+            session.auth = auth
+            self.clients.review([session])
+        session.note_use()
         return session
 
     def forget(self, session: Session) -> bool:
@@ -171,15 +232,14 @@ class Sessions:
         was_open = self._open.get(caller_id, {}).pop(session.id, None) is not None
         if not self._open.get(caller_id):
             self._open.pop(caller_id, None)
-        self._clients.all.discard(session)
+        self.clients.discard(session)
         return was_open
 
-    def end_idle(self) -> None:
-        now = time.monotonic()
-        for session in self.all():
-            if session.is_busy or session.is_listening:
-                session.last_used = now
-            elif now - session.last_used > IDLE_SECONDS:
-                session.end()
-            elif now - session.last_used > ABSENT_SECONDS:
-                session.subscriptions.pause()
+
+def _close_to_make_room(session: Session) -> None:
+    caller = session.catalog.caller
+    cause = f"{caller.label} has reached the limit of {MAX_PER_CALLER:,} sessions"
+    if log.once_a_minute(("session limit", caller.id)):
+        message = f"{cause}, so its least recently used ones are closed to make room."
+        log.write("WARN", "connection", message, caller_id=caller.id)
+    session.end(f"{cause}, so this one was closed to make room.")

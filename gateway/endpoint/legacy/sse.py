@@ -22,6 +22,7 @@ class LegacySse:
         if not http.accepts(EVENT_STREAM):
             raise HttpProblem(406, f"Accept must allow {EVENT_STREAM}.")
         session = self._era.sessions.open(auth, catalog)
+        session.replies_on_stream = True
         # A path, so that it stays on whichever spelling of the host the client used.
         endpoint = (
             f"{quote(http.scope['path'])}?{urlencode(http.query | {SESSION_PARAMETER: session.id})}"
@@ -31,7 +32,7 @@ class LegacySse:
                 http, session.open_stream(), f"event: endpoint\ndata: {endpoint}\n\n".encode()
             )
         finally:
-            session.end()
+            session.end("The event stream has ended.")
 
     def session_of(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> Session:
         if (session_id := http.query.get(SESSION_PARAMETER)) is None:

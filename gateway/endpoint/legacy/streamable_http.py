@@ -8,11 +8,12 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIO
 from gateway.endpoint import streams
 from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem
-from gateway.endpoint.legacy.era import LegacyEra
+from gateway.endpoint.legacy.era import LegacyEra, ReplyTask
 from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.messages import Message, Rejection
 from registry import protocol
 from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
 from registry.protocol import SESSION_HEADER, VERSION_HEADER, RpcError
 
 WITH_BATCHES = "2025-03-26"
@@ -47,13 +48,13 @@ class LegacyHttp:
             else self._era.handle_without_session(catalog, message, revision, stream)
             for message in messages
         ]
-        replies = [reply for reply in started if reply]
+        replies = {task: message for task, message in zip(started, messages, strict=True) if task}
         if not replies:
             await http.respond(202)
             return
         asyncio.gather(*replies, return_exceptions=True).add_done_callback(outbox.close)
         if await streams.pump(http, outbox, may_stream=may_stream):
-            results = [reply.result() for reply in replies if not reply.cancelled()]
+            results = _results_of(replies, session)
             if not results:
                 await streams.finish(http, None)
             else:
@@ -65,14 +66,18 @@ class LegacyHttp:
         if session is None or not http.accepts(EVENT_STREAM):
             detail = "Send MCP messages by POST. GET opens the event stream of a legacy session."
             raise HttpProblem(405, detail, {"allow": "POST, DELETE"})
-        await streams.serve_stream(http, session.open_stream())
+        stream = session.open_stream()
+        try:
+            await streams.serve_stream(http, stream)
+        finally:
+            session.note_stream_ended(stream)
 
     async def delete(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if (session := self._session_of(http, auth, catalog)) is None:
             raise HttpProblem(
                 405, "DELETE ends a legacy session, and needs its ID.", {"allow": "POST"}
             )
-        session.end()
+        session.end("The client has ended the session.")
         await http.respond(200)
 
     async def _initialize(
@@ -95,6 +100,16 @@ class LegacyHttp:
         if session := self._era.sessions.find(session_id, auth, catalog):
             return session
         raise unknown_session()
+
+
+def _results_of(replies: dict[ReplyTask, Message], session: Session | None) -> list[JsonObject]:
+    results = []
+    for task, request in replies.items():
+        if not task.cancelled():
+            results.append(task.result())
+        elif session and (reply := session.reply_to_cancelled(request.id)):
+            results.append(reply)
+    return results
 
 
 def unknown_session() -> Rejection:

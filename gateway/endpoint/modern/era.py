@@ -13,7 +13,7 @@ from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.connected_clients import ConnectedClients
 from gateway.endpoint.http import HttpExchange
 from gateway.endpoint.messages import Message, Rejection
-from gateway.endpoint.modern.listening import listen
+from gateway.endpoint.modern.listening import Listeners
 from gateway.endpoint.modern.parked_calls import ParkedCalls, RunningCall
 from gateway.endpoint.modern.request_state import RequestStates
 from gateway.endpoint.revisions import fit_result
@@ -41,7 +41,7 @@ class ModernEra:
         self, path: CallPath, clients: ConnectedClients, request_states: RequestStates
     ) -> None:
         self._path = path
-        self._clients = clients
+        self.listeners = Listeners(clients)
         self._request_states = request_states
         self.parked_calls = ParkedCalls()
 
@@ -56,7 +56,7 @@ class ModernEra:
         _check_envelope(http, catalog, message)
         _log_connection(catalog, message)
         if message.method == "subscriptions/listen":
-            await listen(http, auth, catalog, message, self._clients)
+            await self.listeners.serve(http, auth, catalog, message)
             return
         outcome: JsonObject | RpcError | None
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from collections import Counter
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
@@ -46,7 +47,7 @@ class Listener(ConnectedClient):
         if method not in _FLAGS or _FLAGS[method] in self.agreed:
             self.outbox.put(self.tagged(method, params))
 
-    def end(self) -> None:
+    def end(self, reason: str) -> None:
         self.outbox.close()
 
     def tagged(self, method: str, params: JsonObject) -> JsonObject:
@@ -69,37 +70,45 @@ class Listener(ConnectedClient):
             self.agreed["resourceSubscriptions"] = agreed
 
 
-async def listen(
-    http: HttpExchange,
-    auth: AuthContext,
-    catalog: Catalog,
-    message: Message,
-    clients: ConnectedClients,
-) -> None:
-    uris = _wanted_uris(http, message)
-    caller = catalog.caller
-    own = [each for each in clients.all if each.catalog.caller.id == caller.id]
-    if sum(isinstance(each, Listener) for each in own) >= MAX_PER_CALLER:
-        error = RpcError(
-            INTERNAL_ERROR, f"A caller may have at most {MAX_PER_CALLER} listen streams"
-        )
-        raise Rejection(error, message.id, status=200)
-    owner = f"{caller.id}/{secrets.token_hex(8)}" if caller.is_anonymous else caller.id
-    capabilities = client_info.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
-    listener = Listener(auth, catalog, clients.upstreams, message)
-    clients.all.add(listener)
-    try:
-        await listener.subscribe(uris, Peer(owner, protocol.MODERN, capabilities))
-        clients.review()
-        acknowledged = "notifications/subscriptions/acknowledged"
-        first = event(listener.tagged(acknowledged, {"notifications": listener.agreed}))
-        last = protocol.response(message.id, {"resultType": "complete", "_meta": listener.tag})
-        await streams.serve_stream(http, listener.outbox, first, last)
-    finally:
-        clients.all.discard(listener)
-        listener.subscriptions.close()
-        if caller.is_anonymous:
-            clients.upstreams.release(owner)
+class Listeners:
+    def __init__(self, clients: ConnectedClients) -> None:
+        self._clients = clients
+        self._counts_by_caller = Counter[str]()
+
+    def __len__(self) -> int:
+        return self._counts_by_caller.total()
+
+    async def serve(
+        self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
+    ) -> None:
+        uris = _wanted_uris(http, message)
+        caller = catalog.caller
+        if self._counts_by_caller[caller.id] >= MAX_PER_CALLER:
+            error = RpcError(
+                INTERNAL_ERROR, f"A caller may have at most {MAX_PER_CALLER} listen streams"
+            )
+            raise Rejection(error, message.id, status=200)
+        clients = self._clients
+        owner = f"{caller.id}/{secrets.token_hex(8)}" if caller.is_anonymous else caller.id
+        capabilities = client_info.relayed_capabilities(message.meta[protocol.CAPABILITIES_KEY])
+        listener = Listener(auth, catalog, clients.upstreams, message)
+        clients.add(listener)
+        self._counts_by_caller[caller.id] += 1
+        try:
+            await listener.subscribe(uris, Peer(owner, protocol.MODERN, capabilities))
+            clients.note_listening(listener)
+            acknowledged = "notifications/subscriptions/acknowledged"
+            first = event(listener.tagged(acknowledged, {"notifications": listener.agreed}))
+            last = protocol.response(message.id, {"resultType": "complete", "_meta": listener.tag})
+            await streams.serve_stream(http, listener.outbox, first, last)
+        finally:
+            self._counts_by_caller[caller.id] -= 1
+            if not self._counts_by_caller[caller.id]:
+                del self._counts_by_caller[caller.id]
+            clients.discard(listener)
+            listener.subscriptions.close()
+            if caller.is_anonymous:
+                clients.upstreams.release(owner)
 
 
 def _wanted_uris(http: HttpExchange, message: Message) -> list[str]:

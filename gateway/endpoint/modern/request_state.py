@@ -1,22 +1,29 @@
 """The requestState that a modern client carries between the rounds of one call."""
 
+import hashlib
+import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 
 from cryptography.fernet import InvalidToken, MultiFernet
 from mcp_types import INVALID_PARAMS
 
-from gateway.callpath.meta_tools import EXECUTE
 from gateway.endpoint.messages import Message
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
-from registry.lib import jsontext
+from registry.lib import jsontext, limits
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError
+
+# As long as a call may wait for its user's answer.
+LIFE_SECONDS = limits.MAX_CALL_SECONDS
 
 
 class RequestStates:
-    """Encrypts each state, so that it opens only for the same caller, URL, method and name."""
+    """Encrypts each state, so that it opens only for a while, and only for the same request.
+
+    That is the same caller, URL, method, name and arguments.
+    """
 
     def __init__(self, cipher: MultiFernet, replicas: Replicas) -> None:
         self._cipher = cipher
@@ -36,11 +43,17 @@ class RequestStates:
             ):
                 binding, content = jsontext.parse(self._cipher.decrypt(state))
                 if binding == _binding(catalog, message):
+                    self._require_recent(state)
                     return dict(content)
         raise RpcError(INVALID_PARAMS, "Invalid requestState: it was not issued for this request")
+
+    def _require_recent(self, state: str) -> None:
+        if time.time() - self._cipher.extract_timestamp(state) > LIFE_SECONDS:
+            raise RpcError(INVALID_PARAMS, "Invalid requestState: it has expired, so call again")
 
 
 def _binding(catalog: Catalog, message: Message) -> list[object]:
     name = message.params.get("name", message.params.get("uri"))
-    inner = as_object(message.params.get("arguments")).get("name") if name == EXECUTE else None
-    return [catalog.caller.id, catalog.target.path, message.method, name, inner]
+    arguments = jsontext.canonical(message.params.get("arguments") or {})
+    digest = hashlib.sha256(arguments.encode()).hexdigest()
+    return [catalog.caller.id, catalog.target.path, message.method, name, digest]

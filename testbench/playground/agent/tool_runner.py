@@ -11,6 +11,7 @@ from gateway.records.bodies import stored_body
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.protocol import RpcError
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.playground.agent.context import function_name
@@ -65,6 +66,11 @@ class ToolRunner:
             return
         call.arguments = self.redactor.for_pages(arguments)
 
+        try:
+            await self.toolbox.renew()
+        except RpcError as error:
+            self._refuse(call, str(error))
+            return
         resolved = self.toolbox.resolve(name, arguments)
         if resolved is None:
             self._refuse(call, self._unknown_tool_message(name, arguments))
@@ -90,7 +96,8 @@ class ToolRunner:
         if name == EXECUTE:
             name = str(arguments.get("name"))
         name = name[:200]
-        known_names = [*self.toolbox.offered, *self.toolbox.catalog.tools.exposed]
+        still_offered = filter(self.toolbox.find, self.toolbox.offered)
+        known_names = [*still_offered, *self.toolbox.catalog.tools.exposed]
         similar = get_close_matches(name, {function_name(known) for known in known_names}, n=3)
         if similar:
             return f"Unknown tool: {name}. Did you mean: {', '.join(similar)}?"

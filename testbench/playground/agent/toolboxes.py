@@ -2,25 +2,28 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
+from gateway.callpath.rights import CallForbidden
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.threads import in_thread
 from registry.protocol import RpcError, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
-from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
+from registry.sources.spec import BundleSpec
 from testbench.calls.calling import CALL_TOOL, make_call
 from testbench.json_values import as_objects
+from testbench.playground.outside_server import outside_server
 from testbench.raw_client.client import RawClient
 from testbench.raw_client.pages import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
@@ -74,6 +77,10 @@ class Toolbox(ABC):
     async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
         """Call a tool. Every failure becomes a result with isError."""
 
+    async def renew(self) -> None:
+        """Follow the portal's present configuration. Raises RpcError if its tools have gone."""
+        self.catalog = await self._path.rights.renew(self.catalog)
+
     async def search(self, query: str, limit: int) -> list[Exposed]:
         result = await self._path.tool_search.find(self.catalog, SearchRequest(query, limit), None)
         return [match.tool for match in result.matches]
@@ -121,7 +128,7 @@ class GatewayToolbox(Toolbox):
         """The call path's connections are the gateway's, and stay open."""
 
     def find(self, name: str) -> JsonObject | None:
-        if name in self.offered:
+        if name in self.offered and meta_tools.is_meta_tool_call(self.catalog, name):
             return self.offered[name]
         entries = self.catalog.tools.matches(name)
         return entries[0].definition if len(entries) == 1 else None
@@ -146,13 +153,15 @@ class OutsideToolbox(Toolbox):
         path: CallPath,
         catalog: Catalog,
         switched_off: Collection[str],
-        server: ServerSpec,
-        redactor: Redactor,
+        outside: BundleSpec,
+        server_at: Callable[[BundleSpec], ServerSpec],
     ) -> None:
         super().__init__(path, catalog, switched_off)
-        self.secrets = frozenset(redactor.secrets)
-        self._connector = Connector(server, {})
-        self._redactor = redactor
+        self.secrets = frozenset(outside.redactor.secrets)
+        self._outside = outside
+        self._server_at = server_at
+        self._connector = Connector(server_at(outside), {})
+        self._earlier_connectors: list[Connector] = []
         # A client makes one request at a time, so calls that overlap each need their own.
         self._idle_clients: list[RawClient] = []
         self._switched_off: set[str] = set()
@@ -178,7 +187,20 @@ class OutsideToolbox(Toolbox):
                 self.offered[name] = tool
 
     async def close(self) -> None:
-        await self._connector.close()
+        for connector in (*self._earlier_connectors, self._connector):
+            await connector.close()
+
+    async def renew(self) -> None:
+        await super().renew()
+        outside = await in_thread(outside_server, self.catalog)
+        if outside is None:
+            raise CallForbidden("The route has no outside server for this caller now.")
+        if outside != self._outside:
+            # Calls in flight may still use the earlier one's clients.
+            self._earlier_connectors.append(self._connector)
+            self._outside = outside
+            self._connector = Connector(self._server_at(outside), {})
+            self._idle_clients = []
 
     def find(self, name: str) -> JsonObject | None:
         candidates = [name]
@@ -187,24 +209,28 @@ class OutsideToolbox(Toolbox):
         return next((self.offered[each] for each in candidates if each in self.offered), None)
 
     async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
+        try:
+            await self.renew()
+        except RpcError as error:
+            return ToolOutput(protocol.tool_error(str(error)))
+        redactor = self._outside.redactor
         started = time.perf_counter()
         try:
             result = await self._send_call(name, arguments)
         except Violation as violation:
             result = protocol.tool_error(f"The route's outside server failed. {violation}")
-        result = self._redactor.reply(result)
+        result = redactor.reply(result)
         duration_ms = (time.perf_counter() - started) * 1000
         return ToolOutput(result, duration_ms, self._record(name, arguments, result, duration_ms))
 
     async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
-        client = (
-            self._idle_clients.pop() if self._idle_clients else await self._connector.open_any()
-        )
+        idle_clients = self._idle_clients
+        client = idle_clients.pop() if idle_clients else await self._connector.open_any()
         schema = as_object(as_object(self.find(name)).get("inputSchema"))
         mirrored = mirrored_parameters(schema) if client.is_modern else None
         params = {"name": name, "arguments": arguments}
         reply = await client.ask(CALL_TOOL, params, mirrored=mirrored)
-        self._idle_clients.append(client)
+        idle_clients.append(client)
         if reply.is_error:
             return _as_tool_error(as_object(reply.message)["error"])
         return reply.result

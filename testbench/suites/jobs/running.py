@@ -113,7 +113,7 @@ class _Execution:
         if held is None or held.id not in directory.bundles:
             return directory
         bundles = {**directory.bundles, held.id: held}
-        return replace(directory, bundles=bundles, layout=object())
+        return replace(directory, bundles=bundles)
 
     def _current_caller(self) -> Caller | None:
         """Find whose rights the run has. Returns None if they may no longer run the suite.

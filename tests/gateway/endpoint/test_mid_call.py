@@ -146,6 +146,7 @@ def test_request_state_works_for_its_own_caller_and_call_only(portal, up):
     stranger = portal.agent(key=portal.new_key("bundle:up"), capabilities=CAPABLE)
     forged = [
         {"name": "up__other"},
+        {"arguments": {"amount": 1000}},
         *({"requestState": s} for s in (retry["requestState"] + "x", "inner state", 7)),
     ]
     for agent, change in [(stranger, {}), *((owner, change) for change in forged)]:

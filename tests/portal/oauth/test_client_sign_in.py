@@ -215,7 +215,7 @@ def test_an_expired_token_is_refused_and_a_refresh_token_works_once(portal, peop
     first = raw.exchange()
     yesterday = datetime.now(UTC) - timedelta(days=1)
     portal.sql(f"UPDATE oauth2_provider_accesstoken SET expires = '{yesterday:%Y-%m-%d %H:%M:%S}'")
-    people.team("any-change")
+    portal.reload_directory()
     assert raw.status(first) == 401
     second = raw.refresh(first)
     assert raw.status(second) == 200

@@ -213,3 +213,33 @@ def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, m
         assert [call["exposed_name"] for call in portal.calls("shop", 2)] == ["shop__add"] * 2
         ask(portal, portal.new_key("tool:shop/secret"), routeKey="r")
         assert models.offered() == ["shop__secret"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("is_outside", [False, True])
+def test_each_call_of_a_chat_uses_the_present_configuration(portal, shop, models, is_outside):
+    models.register(portal)
+    portal.ok("PATCH", "bundles/shop", {"apiKey": "first-key"})
+    outside = {"endpointUrl": shop.url, "endpointKey": "first-key"} if is_outside else {}
+    portal.add_route("r", "shop", names="original", **outside)
+    calls = [("secret", {})]
+
+    def after(method, path, body=None):
+        def step(request):
+            portal.ok(method, path, body)
+            return calls
+
+        return step
+
+    if is_outside:
+        rotate = after("PATCH", "routes/r", {"endpointKey": "second-key"})
+        remove = after("DELETE", "routes/r")
+    else:
+        rotate = after("PATCH", "bundles/shop", {"apiKey": "second-key"})
+        remove = after("PATCH", "bundles/shop", {"enabled": False})
+    models.script(calls, rotate, remove, "Done.")
+    assert ask(portal, routeKey="r").json()["reply"] == "Done."
+    sent = [call.http.headers["Authorization"] for call in shop.called()]
+    assert sent == ["Bearer first-key", "Bearer second-key"]
+    refusal = "There is no route 'r'" if is_outside else "Unknown tool: secret."
+    assert models.tool_results()[0].startswith(f"Error: {refusal}")

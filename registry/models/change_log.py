@@ -1,0 +1,87 @@
+"""The log of changed rows, from which each process keeps its directory up to date.
+
+Writers only append to it, in the transaction of their change, so they do not wait for each other.
+"""
+
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from django.db import connection, models, transaction
+from django.db.models import Func, Max, Q
+from django.db.models.expressions import RawSQL
+from django.dispatch import Signal
+from django.utils import timezone
+
+configuration_changed = Signal()
+
+# A process that has not read the log for half this long reloads everything.
+CHANGES_KEPT = timedelta(hours=2)
+
+
+class LogPosition(NamedTuple):
+    """How far a reader has come.
+
+    SQLite has one writer at a time, so its entries are numbered by their IDs. On PostgreSQL a
+    lower ID may be committed later, so entries go by the number of their transaction.
+    """
+
+    next_number: int
+    # Transactions with a lower number that had not ended yet.
+    open_numbers: tuple[int, ...] = ()
+
+
+class ChangeLog(models.QuerySet["DirectoryChange"]):
+    def append(self, kind: str, row_id: int = 0) -> None:
+        """Add an entry, which each process finds at its next poll."""
+        number = Func(function="txid_current") if connection.vendor == "postgresql" else 0
+        self.create(kind=kind, row_id=row_id, transaction_number=number)
+
+    def note(self, kind: str, row_id: int = 0) -> None:
+        """Add an entry, and let this process read it as soon as the transaction commits."""
+        self.append(kind, row_id)
+        transaction.on_commit(lambda: configuration_changed.send(DirectoryChange), robust=True)
+
+    def position(self) -> LogPosition:
+        """The position after every entry that the current transaction can see."""
+        if connection.vendor != "postgresql":
+            return LogPosition(self.aggregate(last=Max("pk", default=0))["last"] + 1)
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT txid_current_snapshot()::text")
+            _, next_number, open_numbers = cursor.fetchone()[0].split(":")
+        return LogPosition(int(next_number), tuple(int(n) for n in open_numbers.split(",") if n))
+
+    def after(self, position: LogPosition) -> "ChangeLog":
+        if connection.vendor != "postgresql":
+            return self.filter(pk__gte=position.next_number)
+        # A database that was copied from another server may hold that server's higher numbers.
+        limit: Any = RawSQL("txid_snapshot_xmax(txid_current_snapshot())", [])
+        is_later = Q(transaction_number__gte=position.next_number, transaction_number__lt=limit)
+        return self.filter(is_later | Q(transaction_number__in=position.open_numbers))
+
+    def expired(self) -> "ChangeLog":
+        return self.filter(created_at__lt=timezone.now() - CHANGES_KEPT)
+
+
+class DirectoryChange(models.Model):
+    """Says that a row was added, edited or deleted. The reader looks the row up to learn which."""
+
+    class Kind(models.TextChoices):
+        EVERYTHING = "everything"
+        BUNDLE = "bundle"
+        ROUTE = "route"
+        TEAM = "team"
+        # With their roles and tokens.
+        USER = "user"
+        KEY = "key"
+        # What processes cache beside the directory: accounts at upstreams, and learned queries.
+        CACHES = "caches"
+
+    kind = models.CharField(max_length=20)
+    row_id = models.BigIntegerField()
+    transaction_number = models.BigIntegerField(db_index=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = ChangeLog.as_manager()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.row_id}"
