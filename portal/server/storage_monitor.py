@@ -74,7 +74,7 @@ class StorageMonitor:
     async def _check(self) -> None:
         if settings.IS_EMBEDDED and _is_data_folder_full():
             self.note(DISK_FULL)
-        elif self.fault and await in_thread(_can_write):
+        elif self.fault is not None and await in_thread(_can_write):
             self.fault = None
             message = "The database can be written to again."
             logger.warning(message)
