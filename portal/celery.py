@@ -12,11 +12,18 @@ from typing import Any
 from celery import Celery
 from celery.beat import Scheduler, Service
 from celery.exceptions import SecurityWarning
-from celery.signals import worker_process_shutdown, worker_ready, worker_shutting_down
+from celery.signals import (
+    task_postrun,
+    worker_init,
+    worker_process_shutdown,
+    worker_ready,
+    worker_shutting_down,
+)
 
 from portal.server.embedded_worker import EmbeddedWorker
 from portal.server.process_log import print_notice, start_printing_live_log
-from registry.lib.lifecycle import exit_now, stopping
+from registry.lib import descriptors
+from registry.lib.lifecycle import exit_now, release_connection, stopping
 
 # Enough for one of each long task: embedding and pruning. Jobs that wait for servers have lanes.
 WORKER_THREADS = 8
@@ -68,6 +75,16 @@ WORKER_OPTIONS: dict[str, Any] = {
     "without_gossip": True,
     "without_heartbeat": True,
 }
+
+
+@task_postrun.connect
+def _release_connection(**kwargs: Any) -> None:
+    release_connection()
+
+
+@worker_init.connect
+def _allow_many_jobs(**kwargs: Any) -> None:
+    descriptors.raise_limit()
 
 
 @worker_shutting_down.connect

@@ -173,6 +173,9 @@ REDIS_PREFIX = f"toolwharf:{_config.database.get('NAME')}:"
 _redis_options = {"global_keyprefix": REDIS_PREFIX, "socket_connect_timeout": 2, "max_retries": 0}
 CELERY_BROKER_TRANSPORT_OPTIONS = {} if IS_EMBEDDED else _redis_options
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+# Under its prefork pool, Celery would close the database's whole pool after each task, while jobs
+# still use it. portal.celery gives back only the task's own connection.
+CELERY_DB_REUSE_MAX = sys.maxsize
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

@@ -6,6 +6,7 @@ from django.utils import timezone
 from registry.events import webhooks
 from registry.models import AuditEvent, Invitation, SyncJob, UpstreamCredential
 from registry.models.leases import earliest
+from registry.models.retention import delete_in_steps
 from registry.search import jobs as embedding
 from registry.search import learning
 from registry.sync import health, scheduling
@@ -58,6 +59,6 @@ def prune() -> None:
     webhooks.prune()
     scheduling.prune()
     learning.prune()
-    AuditEvent.objects.past_retention().delete()
+    delete_in_steps(AuditEvent.objects.past_retention())
     for model in (Invitation, UpstreamCredential):
-        model.objects.filter(expires_at__lt=timezone.now()).delete()
+        delete_in_steps(model.objects.filter(expires_at__lt=timezone.now()))

@@ -19,6 +19,7 @@ from registry.lib.threads import Interrupted, run_async, until_stopping
 from registry.models import AppKey, Delivery, Webhook
 from registry.models.background_writes import background_write
 from registry.models.leases import Lease, earliest, earliest_in
+from registry.models.retention import delete_in_steps
 from registry.models.webhooks import announce, subscribers
 from registry.outbound.http import Http
 from registry.protocol.failures import UpstreamFailure, as_sentence
@@ -97,7 +98,7 @@ LANE: Lane[Delivery] = Lane("webhook delivery", LANE_LIMITS, _claim_next, _attem
 
 
 def prune() -> None:
-    Delivery.objects.filter(created_at__lt=timezone.now() - DELIVERIES_KEPT_FOR).delete()
+    delete_in_steps(Delivery.objects.filter(created_at__lt=timezone.now() - DELIVERIES_KEPT_FOR))
 
 
 async def send(messages: Sequence[tuple[Webhook, JsonObject]]) -> list[str]:

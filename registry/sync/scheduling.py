@@ -10,7 +10,7 @@ from registry.lib.lanes import Lane, LaneLimits
 from registry.models import Bundle, Prompt, Snapshot, SyncJob, Tool
 from registry.models.background_writes import background_write
 from registry.models.leases import earliest, earliest_in
-from registry.models.retention import delete_all_but_newest
+from registry.models.retention import delete_all_but_newest, delete_in_steps
 from registry.search import jobs as embedding
 from registry.sync.running import requeue, run_claimed_job
 from registry.sync.transports import bundles_on
@@ -74,7 +74,7 @@ def prune() -> None:
     _keep_newest_of_each_bundle(SyncJob.objects.exclude(finished_at=None), JOBS_KEPT)
     _keep_newest_of_each_bundle(Snapshot.objects.exclude(state__in=in_use), SNAPSHOTS_KEPT)
     for model in (Tool, Prompt):
-        model.objects.filter(retired_at__lt=timezone.now() - NAMES_RESERVED_FOR).delete()
+        delete_in_steps(model.objects.filter(retired_at__lt=timezone.now() - NAMES_RESERVED_FOR))
 
 
 def _keep_newest_of_each_bundle(rows: QuerySet[SyncJob] | QuerySet[Snapshot], kept: int) -> None:

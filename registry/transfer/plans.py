@@ -76,11 +76,10 @@ class RoutePlan(Plan):
         self._columns_before = _columns_of(stored)
         self._selections_before = _selections_of(stored)
         self.row = stored or Route()
-        serializer = RouteSerializer(stored, data=members)
+        serializer = RouteSerializer(stored, data=members, context={"bundles": bundles})
         serializer.fields["bundles"] = serializers.ListField(
             child=_KnownSelectionField(), source="selected", required=False
         )
-        serializer.context["bundles"] = bundles
         _edit(self.row, serializer)
         self._selections: list[RouteBundle] = serializer.validated_data.get("selected", [])
         self._has_new_selections = self._selections_before != [
