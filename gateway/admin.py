@@ -1,12 +1,60 @@
 """Call records in the admin."""
 
+from copy import copy
+from datetime import datetime
+from typing import Any
+
 from django.contrib import admin
+from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from gateway.models import Call
 from registry.admin.base import ReadOnlyAdmin, badge, code_block
+from registry.admin.long_lists import BundleFilter, RouteFilter
 from registry.lib import jsontext
+from registry.lib.jsontext import storable
+from registry.models.word_search import stretch_start
+
+
+class CallBundleFilter(BundleFilter):
+    parameter_name = "bundle_id"
+
+
+class CallRouteFilter(RouteFilter):
+    parameter_name = "route_key"
+
+    def with_name(self, rows: Any, name: str) -> Any:
+        return rows.having("route_key", name)
+
+
+class OutcomeFilter(admin.SimpleListFilter):
+    title = "outcome"
+    parameter_name = "outcome__exact"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return Call.Outcome.choices
+
+    def queryset(self, request: HttpRequest, queryset: Any) -> Any:
+        outcome = self.value()
+        return queryset.having("outcome", storable(outcome)) if outcome else queryset
+
+
+class CallChangeList(ChangeList):
+    """A search reads one stretch of the calls. The list's template links to the next."""
+
+    searched_back_to: datetime | None = None
+
+    def get_results(self, request: HttpRequest) -> None:
+        if self.query.strip():
+            unsearched = copy(self)
+            unsearched.query = ""
+            is_first = "started_at__lt" not in request.GET
+            calls = unsearched.get_queryset(request)
+            self.searched_back_to = stretch_start([calls], "started_at", is_first=is_first)
+        if self.searched_back_to:
+            self.queryset = self.queryset.filter(started_at__gte=self.searched_back_to)
+        super().get_results(request)
 
 
 @admin.register(Call)
@@ -20,9 +68,10 @@ class CallAdmin(ReadOnlyAdmin):
         "route_key",
         "bundle_id",
     ]
-    list_filter = ["outcome", "started_at", "bundle_id", "route_key"]
+    list_filter = [OutcomeFilter, "started_at", CallBundleFilter, CallRouteFilter]
     search_fields = ["exposed_name", "name", "caller_name"]
-    show_full_result_count = False
+    # No index has another order.
+    sortable_by = ["started_at"]
     fields = [
         "started_at",
         "state",
@@ -38,10 +87,13 @@ class CallAdmin(ReadOnlyAdmin):
         "shown_reply",
     ]
 
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return CallChangeList
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
         return Call.objects.defer("arguments", "reply")
 
-    @admin.display(description="outcome", ordering="outcome")
+    @admin.display(description="outcome")
     def state(self, call: Call) -> str:
         return badge(call.outcome, call.get_outcome_display())
 

@@ -165,9 +165,9 @@ class CallRollup(models.Model):
                     "unit",
                     "start",
                     "bundle_id",
+                    "caller_id",
                     "name",
                     "method",
-                    "caller_id",
                     "caller_name",
                     "user_id",
                     "team_id",
@@ -177,7 +177,7 @@ class CallRollup(models.Model):
         ]
         indexes = [
             models.Index(
-                fields=[f"{owner}_id", "level", "unit", "start"],
+                fields=[f"{owner}_id", "level", "unit", "start", "bundle_id"],
                 name=f"rollups_of_a_{owner}",
                 condition=Q(level="caller"),
             )

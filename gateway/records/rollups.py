@@ -51,9 +51,9 @@ UNITS = (MINUTE, HOUR, DAY)
 # The columns that tell rows apart, each with its value in a level that does not use it.
 _BLANKS = {
     "bundle_id": "''",
+    "caller_id": "''",
     "name": "''",
     "method": "''",
-    "caller_id": "''",
     "caller_name": "''",
     "user_id": "0",
     "team_id": "0",

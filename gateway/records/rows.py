@@ -11,6 +11,7 @@ from gateway.models import Call
 from gateway.records import rollups
 from gateway.records.bodies import has_gap, stored_body
 from registry.lib.jsontext import storable
+from registry.lib.large_json.packed import PackedCollection, PackedText
 from registry.protocol import RpcError
 
 NAME_CHARACTERS = 2000
@@ -88,15 +89,25 @@ def reply_body(call: CallRecord) -> Any:
 
 def estimated_bytes(value: Any, samples: int = SAMPLED_VALUES) -> int:
     """Estimate the memory that parsed JSON takes. A long list is judged by its first members."""
-    if isinstance(value, str):
+    if isinstance(value, (str, bytes)):
         return BYTES_PER_VALUE + len(value)
-    if not value or not isinstance(value, (dict, list)):
+    if not isinstance(value, (dict, list, tuple)):
+        return _packed_bytes(value, samples)
+    if not value:
         return BYTES_PER_VALUE
     looked_at = min(len(value), samples)
     total = 0
     for member in islice(value.values() if isinstance(value, dict) else value, looked_at):
         total += estimated_bytes(member, samples // looked_at)
     return BYTES_PER_VALUE + total * len(value) // looked_at
+
+
+def _packed_bytes(value: Any, samples: int) -> int:
+    if type(value) is PackedText:
+        return value.characters
+    if type(value) is PackedCollection:
+        return estimated_bytes(value.parts, samples)
+    return BYTES_PER_VALUE
 
 
 def insert(batch: list[EncodedRow]) -> None:

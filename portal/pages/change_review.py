@@ -1,6 +1,5 @@
 """Reviewing a bundle's change, and going back to an earlier snapshot."""
 
-from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
@@ -23,7 +22,9 @@ MAX_CHANGES = 500
 MAX_VALUE_LENGTH = 20_000
 MAX_CALLERS_SHOWN = 50
 # A query can have only so many parameters.
-NAMES_PER_QUERY = 5000
+MAX_NAMES_IN_QUERY = 5000
+# The latest callers are looked for in ever more days, since a busy bundle has enough in one.
+DAYS_LOOKED_AT = (1, 4, DAY.count)
 
 
 def _find_snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
@@ -137,15 +138,23 @@ def _may_see_route(access: Access, route_key: str) -> bool:
 
 def _recent_callers(access: Access, bundle: Bundle, changed: set[str]) -> list[Any]:
     """Count the recent calls of what has changed, by caller and name, the latest first."""
-    names = sorted({storable(name)[:NAME_CHARACTERS] for name in changed})
-    of_bundle = Q(bundle_id=bundle.bundle_id)
-    rollups = rollups_open_to(access, Level.CALLER, DAY, DAY.starts(), of_bundle)
+    names = {storable(name)[:NAME_CHARACTERS] for name in changed}
+    among = Q(bundle_id=bundle.bundle_id)
+    for days in DAYS_LOOKED_AT:
+        latest = _latest_uses(access, among, names, days)
+        if len(latest) == MAX_CALLERS_SHOWN and days < DAY.count:
+            # These are the callers to show, but they may have called on the other days too.
+            among &= Q(caller_id__in={use["caller_id"] for use in latest})
+            return _latest_uses(access, among, names, DAY.count)
+    return latest
+
+
+def _latest_uses(access: Access, among: Q, names: set[str], days: int) -> list[Any]:
+    rollups = rollups_open_to(access, Level.CALLER, DAY, DAY.starts()[-days:], among)
     uses = rollups.values("caller_id", "caller_name", "name").annotate(
         count=Sum("calls"), last=Max("last_call_at")
     )
     latest_first = uses.filter(count__gt=0).order_by("-last")
-    found: list[Any] = []
-    for start in range(0, len(names), NAMES_PER_QUERY):
-        some_names = names[start : start + NAMES_PER_QUERY]
-        found += latest_first.filter(name__in=some_names)[:MAX_CALLERS_SHOWN]
-    return sorted(found, key=itemgetter("last"), reverse=True)[:MAX_CALLERS_SHOWN]
+    if len(names) <= MAX_NAMES_IN_QUERY:
+        return list(latest_first.filter(name__in=names)[:MAX_CALLERS_SHOWN])
+    return [use for use in latest_first if use["name"] in names][:MAX_CALLERS_SHOWN]

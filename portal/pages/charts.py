@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
-from django.db.models import Q, Sum
+from django.db.models import Q, QuerySet, Sum
 
-from gateway.models import Call, visible_calls
+from gateway.models import Call, CallRollup, visible_calls
 from gateway.records.rollups import DAY, HOUR, MINUTE, Unit
 from gateway.records.totals import Level, rollups_open_to
 from registry.access.decisions import Access
@@ -54,11 +55,10 @@ def charts_for(access: Access, period: str) -> dict[str, Any] | None:
         period = "day"
     unit = PERIODS[period]
     starts = unit.starts()
-    by_bundle = rollups_open_to(access, Level.BUNDLE, unit, starts).values("bundle_id")
-    called = by_bundle.annotate(total=Sum("calls")).filter(total__gt=0)
-    bundle_ids = list(called.order_by("-total", "bundle_id").values_list("bundle_id", flat=True))
+    bundles = _totals(rollups_open_to(access, Level.BUNDLE, unit, starts), "bundle_id")
+    called = list(bundles.filter(call_count__gt=0).order_by("-call_count", "bundle_id"))
+    bundle_ids = [bundle["bundle_id"] for bundle in called]
     totals = _totals_by_bar(access, unit, starts, bundle_ids[:MAX_BUNDLES])
-    busiest, failing = _top_tools(access, unit, starts)
     return {
         "period": period,
         "periods": PERIODS,
@@ -66,8 +66,8 @@ def charts_for(access: Access, period: str) -> dict[str, Any] | None:
         "bar_count": unit.count,
         "bundles": [(name, _charts_of(bars, starts)) for name, bars in totals.items()],
         "left_out": max(0, len(bundle_ids) - MAX_BUNDLES),
-        "busiest": busiest,
-        "failing": failing,
+        "busiest": _top_tools(access, unit, starts, called, "call_count"),
+        "failing": _top_tools(access, unit, starts, called, "error_count"),
     }
 
 
@@ -87,18 +87,33 @@ def _totals_by_bar(
     return totals
 
 
-def _top_tools(access: Access, unit: Unit, starts: list[datetime]) -> tuple[list[Any], list[Any]]:
-    """Find the busiest tools, and those that fail most."""
-    rollups = rollups_open_to(access, Level.TOOL, unit, starts).filter(method="tools/call")
-    tools = rollups.values("bundle_id", "name").annotate(
-        call_count=Sum("calls"), error_count=Sum("errors")
-    )
+def _totals(rollups: QuerySet[CallRollup], *columns: str) -> Any:
+    return rollups.values(*columns).annotate(call_count=Sum("calls"), error_count=Sum("errors"))
 
-    def top(figure: str) -> list[Any]:
+
+def _top_tools(
+    access: Access, unit: Unit, starts: list[datetime], bundles: list[Any], figure: str
+) -> list[Any]:
+    """Find the tools with the highest figure, given the totals of each bundle.
+
+    No tool has more than its bundle. So once the leading bundles' tools are known, most other
+    bundles need not be read.
+    """
+
+    def top_among(some_bundles: list[Any]) -> list[Any]:
+        if not some_bundles:
+            return []
+        among = Q(bundle_id__in=[bundle["bundle_id"] for bundle in some_bundles])
+        rollups = rollups_open_to(access, Level.TOOL, unit, starts, among)
+        tools = _totals(rollups.filter(method="tools/call"), "bundle_id", "name")
         above_zero = tools.filter(**{f"{figure}__gt": 0})
         return list(above_zero.order_by(f"-{figure}", "bundle_id", "name")[:MAX_TOOLS])
 
-    return top("call_count"), top("error_count")
+    ranked = sorted(bundles, key=itemgetter(figure), reverse=True)
+    top = top_among([bundle for bundle in ranked[:MAX_TOOLS] if bundle[figure]])
+    to_beat = top[-1][figure] if len(top) == MAX_TOOLS else 0
+    top += top_among([bundle for bundle in ranked[MAX_TOOLS:] if bundle[figure] > to_beat])
+    return sorted(top, key=itemgetter(figure), reverse=True)[:MAX_TOOLS]
 
 
 def _charts_of(totals: dict[datetime, Totals], starts: list[datetime]) -> list[Chart]:

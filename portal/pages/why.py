@@ -1,9 +1,10 @@
 """Why a caller can or cannot see a tool, in the access decision's own words."""
 
+import re
 from dataclasses import replace
 
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from portal.pages.base import for_admins, page
@@ -15,8 +16,11 @@ from registry.directory.published import PublishedRoute
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import storable
 from registry.models import AppKey, Snapshot, Tool
+from registry.models.word_search import matching
 
 MAX_SUGGESTED = 2000
+# Of keys, and of users. A search finds the others.
+MAX_CALLERS_LISTED = 100
 MAX_TOOLS_EXPLAINED = 20
 
 # A place at which a tool could be seen, and whether the caller sees it there.
@@ -25,16 +29,19 @@ Finding = tuple[str, Decision]
 
 @for_admins
 def why(request: HttpRequest) -> HttpResponse:
-    users = User.objects.exclude(username=SYSTEM_USERNAME)
-    callers = {f"key:{key.pk}": f"Key {key.name} ({key.hint}…)" for key in AppKey.objects.all()}
-    callers |= {f"user:{user.pk}": f"User {user.username}" for user in users}
-    callers[ANONYMOUS.id] = "Anyone, with no key"
     caller_id = request.GET.get("caller", "")
+    search = request.GET.get("who", "")
+    keys = AppKey.objects.filter(matching(search, "name", "hint"))
+    users = User.objects.filter(matching(search, "username")).order_by("username")
+    listed = _labels(keys, users, MAX_CALLERS_LISTED)
+    callers = _chosen_caller(caller_id) | listed | {ANONYMOUS.id: "Anyone, with no key"}
     name = storable(request.GET.get("tool", "").strip())
     suggested = Tool.objects.published().values_list("exposed_name", flat=True)[:MAX_SUGGESTED]
     context: dict[str, object] = {
         "callers": callers,
         "caller_id": caller_id,
+        "search": search,
+        "offers_search": search or len(listed) >= MAX_CALLERS_LISTED,
         "name": name,
         "suggested": suggested,
     }
@@ -42,6 +49,22 @@ def why(request: HttpRequest) -> HttpResponse:
         caller = ANONYMOUS if caller_id == ANONYMOUS.id else caller_by_id(caller_id)
         context["findings"] = _findings(caller, name)
     return page(request, "why", context)
+
+
+def _labels(keys: QuerySet[AppKey], users: QuerySet[User], limit: int) -> dict[str, str]:
+    """Name keys and users, by their IDs as callers."""
+    people = users.exclude(username=SYSTEM_USERNAME)
+    labels = {f"key:{key.pk}": f"Key {key.name} ({key.hint}…)" for key in keys[:limit]}
+    return labels | {f"user:{user.pk}": f"User {user.username}" for user in people[:limit]}
+
+
+def _chosen_caller(caller_id: str) -> dict[str, str]:
+    """Name the caller that is asked about, which need not be among those listed."""
+    match = re.fullmatch(r"(?:key|user):([0-9]{1,18})", caller_id)
+    if match is None:
+        return {}
+    labels = _labels(AppKey.objects.filter(pk=match[1]), User.objects.filter(pk=match[1]), 1)
+    return {caller_id: labels[caller_id]} if caller_id in labels else {}
 
 
 def _findings(caller: Caller | None, name: str) -> list[Finding]:

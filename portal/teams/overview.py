@@ -7,19 +7,23 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page, require_allowed, validate_printable
 from portal.pages.key_forms import KeyForm, revoke_key
+from portal.pages.paging import page_of
 from registry.access.callers import ROLES, Role
 from registry.access.decisions import Access
 from registry.lib.jsontext import storable
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
+from registry.models.word_search import matching
 
 # How the audit trail says where a change was made.
 ON_TEAM_PAGE = "on the team's page"
+ROWS_PER_PAGE = 50
 
 
 def find_team(access: Access, name: str, role: Role) -> Team:
@@ -47,15 +51,30 @@ def _key_form(access: Access, team: Team, data: Any = None) -> KeyForm:
 def _render_team_page(
     request: HttpRequest, access: Access, team: Team, **extra_context: Any
 ) -> HttpResponse:
+    search = request.GET.get("q", "")
+    members = team.memberships.select_related("user").filter(
+        matching(search, "user__username", "user__first_name", "user__last_name")
+    )
+    bundles = team.own_bundles.filter(matching(search, "bundle_id", "display_name"))
+    key_page = page_of(
+        request, team.keys.filter(matching(search, "name", "hint")), ROWS_PER_PAGE, "key_page"
+    )
     context = {
         "team": team,
+        "search": search,
+        # After a POST the page has another address, to which its links must not lead.
+        "path": reverse("team", args=[team.name]),
+        "route_keys": team.routes.values_list("route_key", flat=True),
+        "granted_ids": team.bundles.values_list("bundle_id", flat=True),
+        "own_bundles": page_of(request, bundles, ROWS_PER_PAGE, "bundle_page"),
         "may_manage": access.has_role(team.pk, "maintainer"),
         "roles": ROLES,
-        "members": team.memberships.select_related("user"),
+        "members": page_of(request, members, ROWS_PER_PAGE),
         "invitations": team.invitations.filter(expires_at__gt=timezone.now()),
         "invitation_form": InvitationForm(label_suffix=""),
         "invitation_days": INVITATION_DAYS,
-        "keys": team.keys.all(),
+        "keys": key_page.rows,
+        "key_page": key_page,
         "key_form": _key_form(access, team),
     }
     return page(request, "team", context | extra_context)

@@ -1,12 +1,15 @@
 """What the portal's admin pages have in common."""
 
+import re
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.views.main import PAGE_VAR
 from django.db.models import Model
 from django.http import Http404, HttpRequest
 from django.utils.html import format_html
 
+from registry.admin.long_lists import CountAheadPaginator, SearchesLongChoices
 from registry.models import AuditEvent
 
 
@@ -14,8 +17,13 @@ def _audit(request: HttpRequest, row: Model, message: str) -> None:
     AuditEvent.objects.note_change(request.user.get_username(), row, message)
 
 
-class PortalAdmin(admin.ModelAdmin[Any]):
+class PortalAdmin(SearchesLongChoices, admin.ModelAdmin[Any]):
     """Writes each entry of the admin's history to the audit trail too."""
+
+    list_per_page = 50
+    # Both would count the whole table.
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         _audit(request, obj, "Added in the admin.")
@@ -42,6 +50,16 @@ class ReadOnlyAdmin(PortalAdmin):
     """For rows that the portal writes. Their pages offer no button that changes anything."""
 
     actions: Any = None
+
+    def get_paginator(
+        self, request: HttpRequest, queryset: Any, per_page: int, *args: Any, **kwargs: Any
+    ) -> Any:
+        if self.actions is not None:
+            # "Select all" must say how many rows an action would touch.
+            return super().get_paginator(request, queryset, per_page, *args, **kwargs)
+        number = request.GET.get(PAGE_VAR, "")
+        page_number = int(number) if re.fullmatch("[1-9][0-9]{0,8}", number) else 1
+        return CountAheadPaginator(queryset, per_page, page_number)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -26,6 +26,7 @@ class BundleAdmin(ListWithEmbedding):
     list_display = ["name", "state", "tools", "sync_status", "sync"]
     list_filter = ["kind", "health", "enabled"]
     search_fields = ["bundle_id", "display_name"]
+    searched_if_long = ["team"]
     actions = ["sync_selected"]
     fieldsets = [
         (None, {"fields": ["bundle_id", "display_name", "kind", "enabled", "team"]}),

@@ -3,18 +3,20 @@
 from typing import Any
 
 from django.conf import settings
+from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 
 from registry.admin.base import PortalAdmin
-from registry.models import EmbeddingState, Tool
+from registry.models import Bundle, EmbeddingState, Tool
 
 
 def embedding_progress() -> dict[str, Any]:
     model = settings.EMBEDDINGS
     if model is None:
         return {}
-    done = Tool.objects.embedded().count()
-    total = Tool.objects.published().count()
+    # Neither query reads the tools that are embedded, which soon are all.
+    total = Bundle.objects.aggregate(tools=Sum("tool_count", default=0))["tools"]
+    done = max(0, total - Tool.objects.to_embed(model.id).count())
     status = EmbeddingState.objects.values_list("status", flat=True).first() or ""
     return {
         "model": model.label,

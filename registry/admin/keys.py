@@ -41,6 +41,7 @@ class KeyAdmin(PortalAdmin):
     list_display = ["name", "hint", "holder", "scope_list", "state", "expires_at", "last_used_at"]
     search_fields = ["name", "hint"]
     fields = ["name", "scopes", "expires_at", "rate_limit_per_minute", "team"]
+    searched_if_long = ["team"]
     list_select_related = ["team", "owner"]
 
     def holder(self, key: AppKey) -> str:

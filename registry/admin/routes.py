@@ -19,9 +19,11 @@ from registry.admin.form_fields import (
     secret_field,
     url_field,
 )
+from registry.admin.long_lists import SearchesLongChoices, first_names
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
 from registry.models import Route, RouteBundle
+from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
 
 
@@ -53,11 +55,15 @@ class SelectionFormSet(forms.BaseInlineFormSet[RouteBundle, Route, forms.ModelFo
             raise ValidationError(fault)
 
 
-class SelectionInline(admin.StackedInline[RouteBundle, Route]):
+class SelectionInline(SearchesLongChoices, admin.StackedInline[RouteBundle, Route]):
     model = RouteBundle
     form = SelectionForm
     formset = SelectionFormSet
     fields = ["bundle", "allow", "deny", "overrides"]
+    searched_if_long = ["bundle"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[RouteBundle]:
+        return super().get_queryset(request).select_related("bundle")
 
     def get_extra(self, request: HttpRequest, obj: Route | None = None, **kwargs: Any) -> int:
         return 0 if obj else 1
@@ -76,10 +82,11 @@ class RouteAdmin(PortalAdmin):
         "revision",
         "last_pull",
     ]
+    list_per_page = 25
     search_fields = ["route_key"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Route]:
-        return super().get_queryset(request).prefetch_related("selections__bundle")
+        return super().get_queryset(request).prefetch_related(selections_with_bundle_ids())
 
     def get_fieldsets(self, request: HttpRequest, obj: Route | None = None) -> Any:
         state = ["mcp_url", "revision", "last_pull"] if obj else []
@@ -103,7 +110,7 @@ class RouteAdmin(PortalAdmin):
         return super().changelist_view(request, extra_context)
 
     def bundles(self, route: Route) -> str:
-        return ", ".join(map(str, route.selected))
+        return first_names(route.selected)
 
     @admin.display(description="last pull", ordering="last_pulled_at")
     def last_pull(self, route: Route) -> str:

@@ -8,13 +8,14 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
 from registry.admin.base import ReadOnlyAdmin
+from registry.admin.long_lists import RouteFilter
 from registry.models import LearnedQuery, PortalState, UnusedSearch
 from registry.models.search import Query
 
 
 class QueryAdmin(ReadOnlyAdmin):
     actions = []
-    list_filter = ["route", "created_at"]
+    list_filter = [RouteFilter, "created_at"]
     search_fields = ["query", "caller_name"]
 
     def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:

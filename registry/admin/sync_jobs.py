@@ -4,13 +4,14 @@ from django.contrib import admin
 from django.template.loader import render_to_string
 
 from registry.admin.base import ReadOnlyAdmin, badge
+from registry.admin.long_lists import BundleFilter
 from registry.models import SyncJob
 
 
 @admin.register(SyncJob)
 class SyncJobAdmin(ReadOnlyAdmin):
     list_display = ["id", "bundle", "state", "trigger", "tool_count", "first_problem", "created_at"]
-    list_filter = ["status", "bundle"]
+    list_filter = ["status", BundleFilter]
     list_select_related = ["bundle"]
     fields = [
         "bundle",

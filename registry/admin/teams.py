@@ -5,14 +5,21 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.html import format_html
 
 from registry.admin.base import PortalAdmin
 from registry.admin.form_fields import RowsField
+from registry.admin.long_lists import SearchesLongChoices, first_names, has_more_than
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.models import Membership, Team
+from registry.models.prefetches import names_of_grants
+
+# A larger team's members are edited on its own page, which has pages and a search.
+MAX_MEMBERS_IN_FORM = 50
 
 
 class TeamForm(forms.ModelForm[Team]):
@@ -24,40 +31,64 @@ class TeamForm(forms.ModelForm[Team]):
 
 
 class MemberForm(forms.ModelForm[Membership]):
-    user = forms.ModelChoiceField(
-        User.objects.exclude(username=SYSTEM_USERNAME).order_by("username")
-    )
-
     def save(self, commit: bool = True) -> Membership:
         self.instance.is_from_group = False
         return super().save(commit)
 
 
-class MemberInline(admin.TabularInline[Membership, Team]):
+class MemberInline(SearchesLongChoices, admin.TabularInline[Membership, Team]):
     model = Membership
     form = MemberForm
     extra = 1
     fields = ["user", "role", "is_from_group"]
     readonly_fields = ["is_from_group"]
+    searched_if_long = ["user"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
+        return super().get_queryset(request).select_related("user", "team")
+
+    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest | None) -> Any:
+        if db_field.name == "user":
+            return User.objects.exclude(username=SYSTEM_USERNAME).order_by("username")
+        return super().get_field_queryset(db, db_field, request)
 
 
 @admin.register(Team)
 class TeamAdmin(PortalAdmin):
     form = TeamForm
-    inlines = [MemberInline]
-    fields = ["name", "routes", "bundles", "groups"]
+    readonly_fields = ["member_page"]
+    searched_if_long = ["routes", "bundles"]
     filter_horizontal = ["routes", "bundles"]
     list_display = ["name", "granted", "members"]
+    list_per_page = 25
     search_fields = ["name"]
 
     def view_on_site(self, team: Any) -> str:
         return reverse("team", args=[team.name])
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Team]:
-        return super().get_queryset(request).prefetch_related("routes", "bundles", "memberships")
+        members = Membership.objects.filter(team=OuterRef("pk")).order_by().values("team")
+        member_count = Subquery(members.annotate(count=Count("pk")).values("count"))
+        teams = super().get_queryset(request).prefetch_related(*names_of_grants())
+        return teams.annotate(member_count=Coalesce(member_count, 0))
+
+    def get_fields(self, request: HttpRequest, obj: Team | None = None) -> Any:
+        fields = ["name", "routes", "bundles", "groups"]
+        return fields if self.get_inlines(request, obj) else [*fields, "member_page"]
+
+    def get_inlines(self, request: HttpRequest, obj: Team | None) -> Any:
+        is_large = obj and obj.pk and has_more_than(obj.memberships.all(), MAX_MEMBERS_IN_FORM)
+        # The team may have grown since the form that is now sent was shown.
+        was_shown = "memberships-TOTAL_FORMS" in request.POST
+        return [] if is_large and not was_shown else [MemberInline]
+
+    @admin.display(description="Members")
+    def member_page(self, team: Any) -> str:
+        link = '<a href="{}">Find and edit the {} members on the team\'s page</a>'
+        return format_html(link, self.view_on_site(team), team.member_count)
 
     def granted(self, team: Team) -> str:
-        return ", ".join(map(str, [*team.routes.all(), *team.bundles.all()]))
+        return first_names([*team.routes.all(), *team.bundles.all()])
 
-    def members(self, team: Team) -> int:
-        return len(team.memberships.all())
+    def members(self, team: Any) -> int:
+        return int(team.member_count)

@@ -13,6 +13,7 @@ from django.utils.text import Truncator
 from registry.admin.base import ReadOnlyAdmin, code_block
 from registry.admin.embedding_progress import ListWithEmbedding, embedding_progress
 from registry.admin.form_fields import ListField
+from registry.admin.long_lists import BundleFilter
 from registry.lib import jsontext
 from registry.models import Tool
 from registry.search.texts import MAX_HINTS
@@ -38,7 +39,7 @@ class ToolAdmin(ListWithEmbedding, ReadOnlyAdmin):
 
     form = HintsForm
     list_display = ["exposed_name", "bundle", "name", "summary", "read_only"]
-    list_filter = ["bundle"]
+    list_filter = [BundleFilter]
     list_select_related = ["bundle"]
     search_fields = ["exposed_name", "name", "description"]
     readonly_fields = [

@@ -15,6 +15,7 @@ from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
+from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
 
 
@@ -122,7 +123,7 @@ class RouteSerializer(RowSerializer):
 @extend_schema(tags=["routes"])
 class RouteViewSet(ConfigurationViewSet):
     noun = "route"
-    queryset = Route.objects.prefetch_related("selections__bundle")
+    queryset = Route.objects.prefetch_related(selections_with_bundle_ids())
     serializer_class = RouteSerializer
     lookup_field = "route_key"
     lookup_url_kwarg = "routeKey"

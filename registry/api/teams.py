@@ -14,6 +14,7 @@ from registry.api.views import ConfigurationViewSet, author
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, Team
+from registry.models.prefetches import members_with_users, names_of_grants
 
 
 class TeamField(serializers.CharField):
@@ -113,11 +114,6 @@ class TeamSerializer(StrictSerializer):
 @extend_schema(tags=["teams"])
 class TeamViewSet(ConfigurationViewSet):
     noun = "team"
-    queryset = Team.objects.all()
+    queryset = Team.objects.prefetch_related(*names_of_grants(), members_with_users())
     serializer_class = TeamSerializer
     lookup_field = "name"
-
-    def filter_queryset(self, queryset: Any) -> Any:
-        if self.action == "list":
-            return queryset.prefetch_related("routes", "bundles", "memberships__user")
-        return queryset

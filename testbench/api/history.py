@@ -4,6 +4,7 @@ A caller sees its own calls and those shared with its teams, and an admin sees e
 """
 
 from django.core.exceptions import ValidationError
+from django.db.models import Q
 from django.http import Http404
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
@@ -14,7 +15,7 @@ from drf_spectacular.utils import (
     inline_serializer,
 )
 from rest_framework import serializers
-from rest_framework.pagination import CursorPagination
+from rest_framework.pagination import Cursor, CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -23,11 +24,14 @@ from registry.api.errors import Conflict
 from testbench.api.base import BenchView, CallResponseSerializer
 from testbench.history.recorded_calls import (
     FILTERS,
+    NEWEST_FIRST,
+    CallList,
     find_call,
     has_error_reply,
     is_on_connection,
     list_calls,
     parse_body,
+    with_words,
 )
 from testbench.history.replay import prepare_replay
 from testbench.refusals import Refused
@@ -72,10 +76,19 @@ class CallSerializer(serializers.Serializer[Call]):
 class _CallPagination(CursorPagination):
     """Pages by cursor, so that new calls do not shift them."""
 
-    ordering = "-started_at"
+    ordering = NEWEST_FIRST
     page_size = 50
     page_size_query_param = "limit"
     max_page_size = 200
+
+    def page_of(self, calls: CallList, request: Request) -> list[Call]:
+        # Only the calls next to the cursor can be on the page, so only those are read.
+        cursor = self.decode_cursor(request) or Cursor(offset=0, reverse=False, position=None)
+        if cursor.position is not None:
+            lookup = "started_at__gt" if cursor.reverse else "started_at__lt"
+            calls = calls.filter(Q(**{lookup: cursor.position}))
+        needed = cursor.offset + (self.get_page_size(request) or 0) + 1
+        return self.paginate_queryset(calls.first(needed, oldest=cursor.reverse), request) or []
 
 
 _FILTER_PARAMETERS = [OpenApiParameter(name) for name in FILTERS]
@@ -96,12 +109,13 @@ class CallListView(BenchView):
     def get(self, request: Request) -> Response:
         """Newest first. q searches the names of the tool, the server and the caller."""
         calls = list_calls(self.bench, self.access, request.query_params)
+        calls = calls.filter(with_words(request.query_params.get("q", "")))
         paginator = _CallPagination()
         try:
-            page = paginator.paginate_queryset(calls, request)
+            page = paginator.page_of(calls, request)
         except ValidationError:
             raise Http404("Invalid cursor") from None
-        return paginator.get_paginated_response([CallSerializer(call).data for call in page or ()])
+        return paginator.get_paginated_response([CallSerializer(call).data for call in page])
 
 
 class _OneCallView(BenchView):

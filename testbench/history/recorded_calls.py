@@ -3,19 +3,20 @@
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Self
 
 from django.db.models import Q
 
-from gateway.models import Call, CallQuerySet
+from gateway.models import Call, CallQuerySet, visible_calls
 from registry.access.decisions import Access
 from registry.lib import jsontext
 from registry.lib.jsontext import storable
+from registry.models.word_search import matching
 from testbench.calls.calling import CALL_TOOL
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.runtime.service import Bench
-
-MAX_SEARCH_WORDS = 10
 
 _COLUMN_OF_FILTER = {
     "serverId": "bundle_id",
@@ -25,24 +26,47 @@ _COLUMN_OF_FILTER = {
     "callerId": "caller_id",
 }
 FILTERS = (*_COLUMN_OF_FILTER, "q")
+NEWEST_FIRST = ("-started_at", "-id")
 
 
-def list_calls(bench: Bench, access: Access, filters: Mapping[str, Any]) -> CallQuerySet:
-    """List the calls that match the filters. `q` searches names of tools, servers and callers."""
+@dataclass(frozen=True)
+class CallList:
+    """Calls, in parts that an index has in order: the caller's own, and each team's.
+
+    Asked for all of them at once, a database would sort every call that the caller may see.
+    """
+
+    parts: list[CallQuerySet]
+
+    def filter(self, condition: Q) -> Self:
+        return replace(self, parts=[part.filter(condition) for part in self.parts])
+
+    def first(self, count: int, *, oldest: bool = False) -> CallQuerySet:
+        """Select calls among which are the newest, or the oldest, so many."""
+        if len(self.parts) == 1:
+            return self.parts[0]
+        order = ("started_at", "id") if oldest else NEWEST_FIRST
+        found: set[tuple[datetime, uuid.UUID]] = set()
+        for part in self.parts:
+            found.update(part.order_by(*order).values_list("started_at", "id")[:count])
+        first = sorted(found, reverse=not oldest)[:count]
+        return Call.objects.filter(pk__in=[call_id for _, call_id in first])
+
+
+def list_calls(bench: Bench, access: Access, filters: Mapping[str, Any]) -> CallList:
+    """List the calls that match the filters which have an index. That is all but `q`."""
     # Records are written in batches, and the newest may still be waiting.
     bench.gateway.recorder.flush()
-    calls = Call.objects.open_to(access)
-    for word in storable(filters.get("q") or "").split()[:MAX_SEARCH_WORDS]:
-        calls = calls.filter(
-            Q(name__icontains=word)
-            | Q(exposed_name__icontains=word)
-            | Q(caller_name__icontains=word)
-            | Q(bundle_id__icontains=word)
-        )
+    calls = Call.objects.all()
     for name, column in _COLUMN_OF_FILTER.items():
         if value := filters.get(name):
-            calls = calls.filter(**{column: storable(value)})
-    return calls
+            calls = calls.having(column, storable(value))
+    return CallList([calls.filter(visible) for visible in visible_calls(access)])
+
+
+def with_words(search: str) -> Q:
+    """The condition of the filter `q`, which searches the names of tools, servers and callers."""
+    return matching(search, "name", "exposed_name", "caller_name", "bundle_id")
 
 
 def find_call(bench: Bench, access: Access, call_id: object) -> Call | None:

@@ -1,24 +1,30 @@
 """The History panel: listing recorded calls, and opening, comparing, replaying or sharing them."""
 
+from datetime import datetime
 from typing import Any
 
+from django import forms
 from django.conf import settings
+from django.db.models import Q
 from django.http import HttpResponse
 
 from gateway.models import Call
 from gateway.records.sharing import share_call
 from registry.models import Team
+from registry.models.word_search import stretch_start
 from registry.protocol import RpcError
 from testbench.calls.calling import CALL_TOOL
 from testbench.calls.primitives import METHOD_OF_PANEL, is_destructive_tool
 from testbench.calls.rendering import render_result
 from testbench.history.comparison import compare, without_modern_members
 from testbench.history.recorded_calls import (
+    NEWEST_FIRST,
     find_call,
     has_error_reply,
     is_on_connection,
     list_calls,
     parse_body,
+    with_words,
 )
 from testbench.history.replay import prepare_replay
 from testbench.models.tabs import SERVER_PREFIX
@@ -33,6 +39,8 @@ from testbench.refusals import Forbidden, NotFound, Refused
 from testbench.runtime.runs import Run
 
 PAGE_SIZE = 50
+# How many calls the list skips at most, to reach a page.
+MAX_START = 5000
 NO_SUCH_CALL = "There is no such call, or it was not shared with you."
 
 _PANEL_OF_METHOD = {method: panel for panel, method in METHOD_OF_PANEL.items()}
@@ -102,20 +110,47 @@ def _list_context(visit: Visit) -> dict[str, Any]:
         "routeKey": visit.server_query.get("route"),
         "callerId": visit.caller.id if filters["mine"] else None,
     }
-    calls = list_calls(visit.bench, visit.access, all_filters).defer("arguments", "reply")
-    start = number_or_zero(visit.query.get("start"))
+    calls = list_calls(visit.bench, visit.access, all_filters)
+    before = _time_in_query(visit, "before")
+    if before:
+        calls = calls.filter(Q(started_at__lt=before))
+    searched_back_to = None
+    if search := with_words(filters["q"]):
+        searched_back_to = stretch_start(calls.parts, "started_at", is_first=before is None)
+        calls = calls.filter(search)
+    if searched_back_to:
+        calls = calls.filter(Q(started_at__gte=searched_back_to))
+    start = min(number_or_zero(visit.query.get("start")), MAX_START)
     # One more than is shown, to know whether there is an older page.
-    rows = list(calls[start : start + PAGE_SIZE + 1])
+    end = start + PAGE_SIZE + 1
+    rows = list(calls.first(end).defer("arguments", "reply").order_by(*NEWEST_FIRST)[start:end])
+    has_older = len(rows) > PAGE_SIZE
+    # Going on from a time costs the same however old the calls are, which skipping them does not.
+    goes_on_by_time = has_older and start + PAGE_SIZE > MAX_START
     return {
         "filters": filters,
-        "list_query": visit.server_query | filters,
+        "list_query": visit.server_query | filters | {"before": before and before.isoformat()},
+        "searched_back_to": None if has_older else searched_back_to,
+        "older_before": _just_after(rows[PAGE_SIZE].started_at) if goes_on_by_time else None,
         "outcomes": Call.Outcome.choices,
         "methods": METHOD_OF_PANEL.values(),
         "rows": rows[:PAGE_SIZE],
         "start": start,
         "newer_start": max(0, start - PAGE_SIZE),
-        "older_start": start + PAGE_SIZE if len(rows) > PAGE_SIZE else 0,
+        "older_start": start + PAGE_SIZE if has_older else 0,
     }
+
+
+def _time_in_query(visit: Visit, name: str) -> datetime | None:
+    try:
+        time: datetime | None = forms.DateTimeField(required=False).clean(visit.query.get(name))
+    except forms.ValidationError:
+        raise Refused(f"{name} in the address is not a time.") from None
+    return time
+
+
+def _just_after(time: datetime) -> datetime:
+    return time + datetime.resolution
 
 
 def _call_context(visit: Visit, call: Call) -> dict[str, Any]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.http import HttpResponse, HttpResponseRedirect
+from django.utils.html import format_html_join
 
 from registry.catalog.catalogs import Target
 from registry.credentials.connecting import AUTHORIZED_IN_SESSION
@@ -73,7 +75,8 @@ def render_panel(
         "panels": [(key, title, _panel_url(visit, key)) for key, title in PANEL_TITLES.items()],
         "tab_states": tab_states(visit),
         "saved_connections": visit.team_rows(SavedConnection),
-        "server_choices": _server_choices(visit),
+        # A template calls it only if the panel has a picker.
+        "server_options": partial(_server_options, visit, panel),
     }
     response = visit.render(f"panels/{panel}", {**pane_context, **(context or {})})
     if not is_found and not visit.is_partial:
@@ -109,8 +112,8 @@ def _connection_bar_context(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _server_choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
-    """List the picker's options in their groups, each as the query that names it."""
+def _server_options(visit: Visit, panel: str) -> dict[str, str]:
+    """Write the picker's options, by group. For hundreds, a template would be the slowest part."""
     everything = visit.catalog_at(Target())
     bundle_ids = sorted(everything.reachable) if everything else []
     route_keys = [
@@ -118,7 +121,14 @@ def _server_choices(visit: Visit) -> dict[str, list[dict[str, str]]]:
         for key, route in sorted(visit.access.directory.routes.items())
         if route.is_anonymous or visit.access.is_granted(route)
     ]
-    return {
-        "Servers": [{"server": bundle_id} for bundle_id in bundle_ids],
-        "Routes": [{"route": key} for key in route_keys],
-    }
+    url = bench_url(panel)
+
+    def options(kind: str, names: list[str]) -> str:
+        chosen = visit.server_query.get(kind)
+        # An ID has no character that a URL must escape.
+        rows = [
+            (f"{url}?{kind}={name}", "selected" if name == chosen else "", name) for name in names
+        ]
+        return format_html_join("", '<option value="{}" {}>{}</option>', rows)
+
+    return {"Servers": options("server", bundle_ids), "Routes": options("route", route_keys)}

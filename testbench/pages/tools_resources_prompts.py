@@ -1,11 +1,12 @@
 """The panels Tools, Resources and Prompts: a list, and the form of what is chosen in it."""
 
+from itertools import islice
 from typing import Any
 
 from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.lib.jsontext import storable
-from testbench.calls.calling import READ_RESOURCE
+from testbench.calls.calling import READ_RESOURCE, names_for
 from testbench.calls.primitives import METHOD_OF_PANEL, Primitive, primitives_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
@@ -63,6 +64,12 @@ def chosen_primitive(visit: Visit, panel: str) -> Primitive | None:
     if visit.catalog is None or panel not in METHOD_OF_PANEL:
         return None
     name = visit.query.get("name", "")
+    method = METHOD_OF_PANEL[panel]
+    if method != READ_RESOURCE:
+        if entry := names_for(visit.catalog, method).exposed.get(name):
+            return Primitive(method, entry.name, entry.definition)
+        if not name:
+            return None
     for primitive in listed_primitives(visit, panel):
         # A name with a lone surrogate cannot be in a URL, but its escaped spelling can.
         if name in (primitive.name, storable(primitive.name)):
@@ -79,16 +86,25 @@ def listed_primitives(visit: Visit, panel: str) -> list[Primitive]:
 
 
 def _list_context(visit: Visit, panel: str) -> dict[str, Any]:
-    primitives = listed_primitives(visit, panel)
     filter_text = visit.query.get("filter", "")
-    matching = _filtered(primitives, filter_text.casefold().split())
+    words = filter_text.casefold().split()
     start = number_or_zero(visit.query.get("start"))
     end = start + PAGE_SIZE
+    method = METHOD_OF_PANEL[panel]
+    if visit.catalog is not None and method != READ_RESOURCE and not words:
+        # A catalog may have tens of thousands of tools, so only those on the page are built.
+        total = found = len(names_for(visit.catalog, method).exposed)
+        entries = list(islice(primitives_of(visit.catalog, method), start, end))
+    else:
+        primitives = listed_primitives(visit, panel)
+        matching = _filtered(primitives, words)
+        total, found = len(primitives), len(matching)
+        entries = matching[start:end]
     return {
-        "total": len(primitives),
-        "entries": matching[start:end],
+        "total": total,
+        "entries": entries,
         "next_start": end,
-        "remaining": max(0, len(matching) - end),
+        "remaining": max(0, found - end),
         "filter": filter_text,
     }
 

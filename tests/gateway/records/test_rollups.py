@@ -15,12 +15,13 @@ from gateway.models import Call, CallRollup
 from gateway.records import recorder, rollups, rows
 from gateway.records.sharing import share_call
 from gateway.records.totals import Level, rollups_open_to
+from portal.pages import change_review
 from portal.pages.charts import charts_for
 from registry.access.callers import Caller
 from registry.access.decisions import Access
 from registry.directory.published import Directory, PublishedBundle
 from registry.lib import jsontext
-from registry.models import PortalSettings
+from registry.models import Bundle, PortalSettings
 from registry.sources.spec import BundleSpec
 
 pytestmark = pytest.mark.usefixtures("database")
@@ -79,6 +80,23 @@ def test_each_caller_counts_the_calls_that_it_may_see(then):
     [(_, figures)] = charts["bundles"]
     assert [chart.figure for chart in figures] == [4, 1, 10]
     assert [(tool["name"], tool["call_count"]) for tool in charts["failing"]] == [("echo", 4)]
+
+
+def test_the_top_tool_may_be_in_a_quiet_bundle():
+    calls = [call_by(ANN, name, bundle_id=f"wide{n}") for n in range(6) for name in "abcd"]
+    record(*calls, *(call_by(ANN, "top", bundle_id="narrow") for _ in range(3)))
+    [top, *others] = charts_for(access_of(ADMIN), "day")["busiest"]
+    assert (top["name"], top["call_count"], len(others)) == ("top", 3, 4)
+
+
+def test_a_review_counts_all_days_of_the_latest_callers(monkeypatch):
+    monkeypatch.setattr(change_review, "MAX_CALLERS_SHOWN", 1)
+    record(call_by(TEAM_KEY, hours_ago=200), call_by(ANN, hours_ago=200))
+    rollups.fold()
+    record(call_by(ANN), call_by(TEAM_KEY, "unchanged"))
+    for reader, expected in [(ADMIN, ("ann", 2)), (BOB, ("ci", 1))]:
+        [use] = change_review._recent_callers(access_of(reader), Bundle(bundle_id="up"), {"echo"})
+        assert (use["caller_name"], use["count"]) == expected
 
 
 def test_a_shared_call_moves_to_its_team_and_back():
