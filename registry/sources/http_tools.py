@@ -11,7 +11,7 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading, writing
 from registry.lib.large_json.packed import PackedText, is_object
 from registry.outbound.http import Http, Response, read_body
-from registry.protocol import as_object, tool_error
+from registry.protocol import as_object, retry_after, tool_error
 from registry.sources.base import Item
 from registry.sources.large_results import as_utf8, packed_base64, packed_text
 from registry.sources.replies import html_page
@@ -85,7 +85,9 @@ class HttpTools:
             # Redacted before the cut, which could leave half a secret.
             detail = self._spec.redactor.reply(detail)[:MAX_ERROR_LENGTH]
             prefix = f"The bundle '{self._spec.bundle_id}' answered HTTP {response.status}"
-            return tool_error(f"{prefix}: {detail}" if detail else prefix)
+            cause = f"{prefix}: {detail}" if detail else prefix
+            seconds = retry_after.seconds_in(response.headers)
+            return retry_after.tool_error(cause + retry_after.clause(seconds), seconds)
         if message := _rpc_error_message(value):
             return tool_error(message)
         return _text_result(text, value)

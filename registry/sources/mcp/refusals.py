@@ -10,7 +10,7 @@ from registry import protocol
 from registry.lib import jsontext
 from registry.lib.large_json import reading
 from registry.outbound.http import Response, read_body
-from registry.protocol import RequestId, as_object
+from registry.protocol import RequestId, as_object, retry_after
 from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
 from registry.secrets.redaction import Redactor
 from registry.sources.mcp.adapter import is_response_to
@@ -63,6 +63,16 @@ class Refusal:
         names_session = b"session" in start and self.code in (None, CONNECTION_CLOSED)
         return self.status == 400 and (names_session or b"not initialized" in start)
 
+    def as_answer(self) -> Any:
+        """The JSON-RPC error, with the wait that the response's Retry-After asks for."""
+        seconds = retry_after.seconds_in(self.response.headers)
+        retry_after.add_to_error(self.message["error"], seconds)
+        return self.message
+
     def as_failure(self, redactor: Redactor) -> UpstreamFailure:
-        refusal = HttpRefusal(self.status, error_detail(self.response, self.body, redactor))
-        return OutcomeUnknown(str(refusal)) if self.status >= 500 else refusal
+        detail = error_detail(self.response, self.body, redactor)
+        seconds = retry_after.seconds_in(self.response.headers)
+        if self.status >= 500:
+            cause = str(HttpRefusal(self.status, detail)) + retry_after.clause(seconds)
+            return OutcomeUnknown(cause, retry_after=seconds)
+        return HttpRefusal(self.status, detail, retry_after=seconds)

@@ -6,6 +6,7 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 from registry.outbound import Outbound
 from registry.outbound.http import Response, read_body
+from registry.protocol import retry_after
 from registry.protocol.failures import ConnectionLost, HttpRefusal, InvalidReply
 from registry.sources.mcp.adapter import (
     SESSION_LOST,
@@ -44,7 +45,7 @@ class SseAdapter(TransportAdapter):
                 return
             refusal = await Refusal.read(response)
         if refusal.answers(request_id):
-            self.receiver.on_message(refusal.message, request_id)
+            self.receiver.on_message(refusal.as_answer(), request_id)
         elif refusal.status == 404 and refusal.suggests_lost_session:
             raise ConnectionLost(SESSION_LOST)
         else:
@@ -56,7 +57,9 @@ class SseAdapter(TransportAdapter):
     async def _require_event_stream(self, response: Response) -> None:
         if response.status != 200:
             body = await read_body(response)
-            raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
+            detail = error_detail(response, body, self.spec.redactor)
+            seconds = retry_after.seconds_in(response.headers)
+            raise HttpRefusal(response.status, detail, retry_after=seconds)
         if response.content_type != EVENT_STREAM:
             body = await read_body(response)
             found = html_page(response, body) or response.content_type

@@ -119,7 +119,7 @@ class StreamableHttpAdapter(TransportAdapter):
                 raise ConnectionLost(SESSION_LOST)
         if not is_answer:
             raise refusal.as_failure(self.spec.redactor)
-        self.receiver.on_message(refusal.message, request_id)
+        self.receiver.on_message(refusal.as_answer(), request_id)
         if is_lost:
             self.receiver.on_lost(OutcomeUnknown(SESSION_LOST))
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+from registry.protocol import retry_after
 from tests.servers.scripted import EVENT_STREAM, event, tool
 from tests.servers.web import Reply
 
@@ -99,3 +100,17 @@ def test_over_sse_a_404_with_the_requests_id_is_an_answer(portal, web):
     portal.add_bundle("up", kind="mcp", url=f"{web.origin}/sse", transport="sse", era="legacy")
     assert portal.agent().error("tools/call", CALL) == EXPIRED
     assert len(calls) == 1
+
+
+def test_the_caller_learns_when_to_send_it_again(portal, legacy, web):
+    wait = {"Retry-After": "7"}
+    seconds = {retry_after.MEMBER: 7}
+    agent = portal.agent()
+    for status in (429, 503):
+        legacy.on_call(lambda call, status=status: Reply(b"", status, wait))
+        assert agent.call("up__echo")["_meta"] == seconds
+    legacy.on_call(lambda call: Reply(legacy.response(call, error=EXPIRED), 429, wait))
+    assert agent.error("tools/call", CALL)["data"] == seconds
+    web.routes["/busy"] = Reply(b"", 429, wait)
+    portal.add_bundle("web", kind="custom", tools=[tool("busy", endpoint=f"{web.origin}/busy")])
+    assert agent.call("web__busy")["_meta"] == seconds
