@@ -33,11 +33,19 @@ class UvicornServer(uvicorn.Server):
         )
         super().__init__(config)
         self._listener = listener
+        self._is_stopping = asyncio.Event()
         self._task: asyncio.Task[None]
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
+
+    async def main_loop(self) -> None:
+        """Renew the Date header each second. uvicorn's own loop wakes ten times as often."""
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._is_stopping.wait()
 
     def start(self) -> None:
         # uvicorn gets a duplicate, so that the backlog outlives its closing that.
@@ -68,6 +76,7 @@ class UvicornServer(uvicorn.Server):
         """Close the listener and the idle connections. Requests in flight go on."""
         self._listener.close()
         self.should_exit = True
+        self._is_stopping.set()
 
     async def wait_until_stopped(self) -> None:
         await asyncio.wait([self._task], timeout=STOP_SECONDS)

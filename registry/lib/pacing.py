@@ -11,21 +11,27 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# A small call needs about ten passes of the loop, and may wait for one turn in each.
-TURN_SECONDS = 0.0005
+# A small call needs about twenty passes of the loop, and may wait for one turn in each.
+MIN_TURN_SECONDS = 0.0003
+# On a busy loop a turn is longer, or the work would not end within its call's time-out.
+SHARE_OF_WAIT = 0.25
+MAX_TURN_SECONDS = 0.005
 
 
 class Pace:
     """Belongs to one piece of work, which awaits `step()` between its short steps."""
 
     def __init__(self) -> None:
-        self._turn_ends = time.perf_counter() + TURN_SECONDS
+        self._turn_ends = time.perf_counter() + MIN_TURN_SECONDS
 
     async def step(self) -> None:
         """Let the other tasks run, if this turn is over."""
-        if time.perf_counter() >= self._turn_ends:
+        paused_at = time.perf_counter()
+        if paused_at >= self._turn_ends:
             await asyncio.sleep(0)
-            self._turn_ends = time.perf_counter() + TURN_SECONDS
+            now = time.perf_counter()
+            share = (now - paused_at) * SHARE_OF_WAIT
+            self._turn_ends = now + min(max(share, MIN_TURN_SECONDS), MAX_TURN_SECONDS)
 
     async def over(self, items: Iterable[T]) -> AsyncIterator[T]:
         """Iterate, with a step after each item."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from registry.lib import jsontext
 from registry.lib.jsontext import Deferred
 
-# Parsing or encoding this much takes about a millisecond.
-PART_BYTES = 32 * 1024
+# Parsing or encoding this much takes less than a millisecond.
+PART_BYTES = 8 * 1024
 
 
 class PackedText(Deferred):

@@ -14,6 +14,7 @@ from registry.lib.pacing import Pace
 
 # may_be_large() looks at no more values than this, so that it is quick for any message.
 MAX_SMALL_VALUES = 256
+MAX_SMALL_CHARACTERS = 64 * 1024
 # So many members of a collection are looked at one by one. Further ones are taken to be alike.
 FIRST_MEMBERS = 8
 
@@ -35,7 +36,7 @@ def may_be_large(value: Any) -> bool:
             values += each.values() if kind is dict else each
         elif isinstance(each, Deferred):
             return True
-    return characters > PART_BYTES
+    return characters > MAX_SMALL_CHARACTERS
 
 
 def pieces(value: Any) -> Iterator[bytes]:

@@ -30,6 +30,7 @@ def tiny_parts(monkeypatch):
     monkeypatch.setattr(reading, "PART_BYTES", 23)
     monkeypatch.setattr(writing, "PART_BYTES", 7)
     monkeypatch.setattr(writing, "MAX_SMALL_VALUES", 3)
+    monkeypatch.setattr(writing, "MAX_SMALL_CHARACTERS", 7)
 
 
 def read(data):
