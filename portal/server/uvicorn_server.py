@@ -14,6 +14,8 @@ from starlette.types import ASGIApp
 KEEP_ALIVE_SECONDS = 75
 # Requests have had their time by then, so uvicorn has only connections left to close.
 STOP_SECONDS = 0.5
+# The portal's websocket only sends.
+MAX_WEBSOCKET_MESSAGE_BYTES = 64 * 1024
 
 
 class UvicornServer(uvicorn.Server):
@@ -30,6 +32,7 @@ class UvicornServer(uvicorn.Server):
             # portal.server.middleware reads X-Forwarded-For, under either server.
             proxy_headers=False,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            ws_max_size=MAX_WEBSOCKET_MESSAGE_BYTES,
         )
         super().__init__(config)
         self._listener = listener

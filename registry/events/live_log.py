@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ MAX_MESSAGE_LENGTH = 1000
 READ_LENGTH = 8 * MAX_MESSAGE_LENGTH
 # What happens with every request, such as a key's authentication, is logged this often.
 REPEAT_SECONDS = 60
+# Each active caller has a few such events. Past this many, the oldest is forgotten early.
+MAX_REPEATING_EVENTS = 50_000
 
 
 @dataclass
@@ -78,7 +80,7 @@ class LogStream:
         self._pending: deque[tuple[float, Callable[[], Entry]]] = deque()
         self._lock = threading.Lock()
         self._last_id = 0
-        self._logged_at: dict[Hashable, float] = {}
+        self._logged_at: OrderedDict[Hashable, float] = OrderedDict()
         self._listeners: tuple[Callable[[], object], ...] = ()
         self._patterns_only = Redactor()
         self.on_clear: Callable[[], object] = lambda: None
@@ -133,10 +135,15 @@ class LogStream:
             logged_at = self._logged_at.get(event)
             if logged_at is not None and now - logged_at < REPEAT_SECONDS:
                 return False
-            if len(self._logged_at) >= MAX_ENTRIES:
-                self._logged_at.clear()
             self._logged_at[event] = now
+            self._logged_at.move_to_end(event)
+            while self._is_oldest_event_stale(now):
+                self._logged_at.popitem(last=False)
         return True
+
+    def _is_oldest_event_stale(self, now: float) -> bool:
+        logged_at = next(iter(self._logged_at.values()))
+        return now - logged_at >= REPEAT_SECONDS or len(self._logged_at) > MAX_REPEATING_EVENTS
 
     def after(self, entry_id: int = 0) -> list[Entry]:
         """The entries with a higher ID, oldest first."""

@@ -62,7 +62,7 @@ def parse(raw: bytes | str) -> Any:
     """Read one protocol message, which must be UTF-8."""
     try:
         text = raw.removeprefix(BOM_UTF8).decode() if isinstance(raw, bytes) else raw
-        value = _decoder.decode(text)
+        value = _decode(text)
     except UnicodeDecodeError as error:
         raise InvalidJson(f"not valid UTF-8 (at byte {error.start})") from None
     except json.JSONDecodeError as error:
@@ -79,6 +79,15 @@ def parse(raw: bytes | str) -> Any:
     if text.count("{") + text.count("[") > limits.JSON_DEPTH and _is_too_deep(value):
         raise InvalidJson(TOO_DEEP)
     return value
+
+
+def _decode(text: str) -> Any:
+    # Nearly every message is one object with no white space around it, and takes the short way.
+    if text.startswith("{") and text.endswith("}"):
+        value, end = _decoder.raw_decode(text)
+        if end == len(text):
+            return value
+    return _decoder.decode(text)
 
 
 def _is_too_deep(value: Any) -> bool:

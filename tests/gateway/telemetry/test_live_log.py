@@ -7,6 +7,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from registry.events.live_log import LogStream
 from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 
@@ -108,3 +109,9 @@ def test_the_socket_refuses_strangers_and_drops_a_revoked_key(portal):
         portal.ok("DELETE", f"keys/{key['id']}")
         with pytest.raises(ConnectionClosed, match="4401"):
             receive_until(connection, "never")
+
+
+def test_an_event_is_logged_once_a_minute_for_each_of_thousands_of_callers():
+    stream = LogStream()
+    assert all(map(stream.once_a_minute, range(10_000)))
+    assert not any(map(stream.once_a_minute, range(10_000)))
