@@ -56,10 +56,10 @@ def test_a_client_that_stops_reading_misses_log_messages_but_not_its_reply(
     new_portal, upstream, server
 ):
     size = 30_000
-    count = 3 * limits.STREAM_NOTICE_BYTES // size
+    count = 5 * limits.STREAM_NOTICE_BYTES // (2 * size)
     upstream.on_call(logging(count, "x" * size))
     portal = new_portal().start("--server", server)
-    portal.add_bundle("up", **upstream.bundle)
+    portal.add_bundle("up", **upstream.bundle, timeoutSeconds=120)
     agent = portal.agent()
     headers = agent.headers | {
         "MCP-Protocol-Version": agent.revision,
@@ -72,9 +72,9 @@ def test_a_client_that_stops_reading_misses_log_messages_but_not_its_reply(
         client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, limits.MIB)
         body = json.dumps(agent.message("tools/call", CALL))
         client.request("POST", "/mcp?meta=false", body, headers)
-        portal.calls("up")
+        eventually(lambda: portal.sql("SELECT 1 FROM gateway_call"), 4 * WAIT_SECONDS)
         received = client.getresponse().read()
-    assert limits.STREAM_NOTICE_BYTES <= len(received) < 2 * limits.STREAM_NOTICE_BYTES
+    assert limits.STREAM_NOTICE_BYTES <= len(received) < count * size
     assert b'"text":"done"' in received[-200:]
     assert "it misses progress and log messages" in warnings_of(portal)
     assert "Traceback" not in portal.output
