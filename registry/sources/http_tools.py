@@ -99,7 +99,7 @@ class HttpTools:
             result: JsonObject = await redact(_media_result(response, ""))
             result["content"][0]["data"] = await redact(await packed_base64(body))
             return result
-        encoding = json.detect_encoding(body)
+        encoding: str = json.detect_encoding(body)
         try:
             value = await redact(await reading.read_packed(await as_utf8(body, encoding)))
         except (UnicodeDecodeError, jsontext.InvalidJson):

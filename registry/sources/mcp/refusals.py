@@ -57,7 +57,7 @@ class Refusal:
         if self.response.method != "POST":
             return False
         if self.status == 404:
-            return self.code != METHOD_NOT_FOUND
+            return bool(self.code != METHOD_NOT_FOUND)
         # The specification says 404. Servers modelled on the TypeScript examples say 400.
         start = self.body[:2000].lower()
         names_session = b"session" in start and self.code in (None, CONNECTION_CLOSED)
