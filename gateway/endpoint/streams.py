@@ -1,6 +1,7 @@
 """Answering with JSON or with an event stream, whichever the exchange turns out to need."""
 
 import asyncio
+import math
 from collections.abc import Mapping
 from contextlib import closing
 
@@ -45,7 +46,9 @@ class _DisconnectWatcher:
         else:
             self._disconnected = asyncio.create_task(self._http.wait_for_disconnect())
             self._disconnected.add_done_callback(self._outbox.close)
-        self._timer = self._loop.call_later(KEEP_ALIVE_SECONDS, self._tick)
+        # On a whole second, so that thousands of idle streams wake the process once a second.
+        due = math.floor(self._loop.time()) + KEEP_ALIVE_SECONDS
+        self._timer = self._loop.call_at(due, self._tick)
 
 
 async def pump(http: HttpExchange, outbox: Outbox, *, may_stream: bool = True) -> bool:
