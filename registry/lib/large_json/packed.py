@@ -21,10 +21,6 @@ class PackedText(Deferred):
         self.characters += len(text)
         self._parts.append(jsontext.encode(text)[1:-1])
 
-    @property
-    def held_bytes(self) -> int:
-        return sum(map(len, self._parts))
-
     def texts(self) -> Iterator[str]:
         """Decode the parts, one at a time."""
         for part in self._parts:
@@ -53,16 +49,6 @@ class PackedCollection(Deferred):
     @property
     def brackets(self) -> tuple[bytes, bytes]:
         return (b"{", b"}") if self.is_object else (b"[", b"]")
-
-    @property
-    def held_bytes(self) -> int:
-        size = 0
-        for part in self.parts:
-            if isinstance(part, bytes):
-                size += len(part)
-            elif isinstance(part.value, PackedText | PackedCollection):
-                size += part.value.held_bytes
-        return size
 
     def append(self, members: list[Any] | dict[str, Any]) -> None:
         if members:
