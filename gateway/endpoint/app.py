@@ -15,7 +15,7 @@ from gateway.endpoint.legacy.era import LegacyEra
 from gateway.endpoint.legacy.sessions import Sessions
 from gateway.endpoint.legacy.sse import SESSION_PARAMETER, LegacySse
 from gateway.endpoint.legacy.streamable_http import LegacyHttp
-from gateway.endpoint.messages import Message, Rejection, parse_body, read_message
+from gateway.endpoint.messages import Message, Rejection, read_json, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
 from gateway.endpoint.modern.request_state import RequestStates
 from gateway.replicas.affinity import Claim, ReplicaAffinity, needs_affinity
@@ -215,7 +215,7 @@ class McpEndpoint:
         """Return the current catalog, the body's messages, and whether they are a batch."""
         if http.headers.get("content-type", JSON).partition(";")[0].strip().lower() != JSON:
             raise HttpProblem(415, f"Send the message with Content-Type: {JSON}.")
-        body = parse_body(await http.read_body())
+        body = await read_json(await http.read_body())
         if isinstance(body, list) and not 0 < len(body) <= MAX_BATCH_SIZE:
             raise Rejection(
                 RpcError(INVALID_REQUEST, f"A batch has 1 to {MAX_BATCH_SIZE} messages")

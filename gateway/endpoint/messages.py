@@ -57,23 +57,12 @@ class Message(NamedTuple):
         return params
 
 
-def parse_body(body: bytes) -> Any:
-    try:
-        return jsontext.parse(body)
-    except jsontext.InvalidJson as error:
-        raise _not_json(error) from None
-
-
 async def read_json(body: bytes) -> Any:
     """Parse a request's body. Other callers go on while a large one is read."""
     try:
         return await reading.parse(body)
     except jsontext.InvalidJson as error:
-        raise _not_json(error) from None
-
-
-def _not_json(error: jsontext.InvalidJson) -> Rejection:
-    return Rejection(RpcError(PARSE_ERROR, f"The body is {error}"))
+        raise Rejection(RpcError(PARSE_ERROR, f"The body is {error}")) from None
 
 
 def read_message(raw: Any) -> Message:

@@ -21,6 +21,7 @@ from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json.writing import may_be_large
 from registry.protocol import RequestId, RpcError
 from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import Peer
@@ -116,8 +117,9 @@ class Session(ConnectedClient):
             outbox.put(message)
         elif self._stream and self.is_listening:
             self._stream.put(message)
-        elif message not in self._backlog:
-            self._backlog.append(message)
+        # Over HTTP+SSE no later stream comes.
+        elif not self.replies_on_stream:
+            self._hold_for_next_stream(message)
 
     def take_answer(self, message: Message) -> None:
         if message.id is not None:
@@ -148,6 +150,13 @@ class Session(ConnectedClient):
             self.close_stream()
             self._sessions.upstreams.release(self.owner)
             client_info.log_connection(self.catalog, self.name, "disconnected")
+
+    def _hold_for_next_stream(self, notice: JsonObject) -> None:
+        if may_be_large(notice):
+            # All that a client needs of a resource's update is the URI.
+            notice = notice | {"params": {"uri": notice["params"].get("uri")}}
+        if notice not in self._backlog:
+            self._backlog.append(notice)
 
     def _check_idle_in(self, seconds: float) -> None:
         if self._idle_timer:

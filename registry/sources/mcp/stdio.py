@@ -1,9 +1,10 @@
 """The gateway's adapter for stdio."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import reading, writing
 from registry.outbound import Outbound
 from registry.protocol.failures import ConnectionLost, InvalidReply, OutcomeUnknown
 from registry.sources.mcp.adapter import MessageReceiver, TransportAdapter
@@ -37,7 +38,7 @@ class StdioAdapter(TransportAdapter):
         await self._transport.start()
 
     async def send(self, message: JsonObject, headers: Mapping[str, str]) -> None:
-        frame = jsontext.encode_line(self._fence.confine(message))
+        frame = await writing.encode_line(self._fence.confine(message))
         if self._transport.has_ended or not self._transport.write(frame):
             await self._transport.process.wait_for_output()
             raise ConnectionLost(self._cause_of_end())
@@ -57,9 +58,18 @@ class StdioAdapter(TransportAdapter):
     async def close(self) -> None:
         await self._transport.close()
 
-    def _on_frame(self, line: bytes) -> None:
+    def _on_frame(self, line: bytes) -> Awaitable[None] | None:
+        if len(line) > reading.SMALL_BYTES:
+            return self._on_large_frame(line)
         try:
             self.receiver.on_message(jsontext.parse(line))
+        except jsontext.InvalidJson as error:
+            self._on_invalid_line(line, error)
+        return None
+
+    async def _on_large_frame(self, line: bytes) -> None:
+        try:
+            self.receiver.route(await self.receiver.read_frame(line))
         except jsontext.InvalidJson as error:
             self._on_invalid_line(line, error)
 

@@ -4,10 +4,12 @@ import base64
 import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from tests.servers import rough_stdio
 from tests.servers.scripted import text, tool
 from tests.servers.web import Reply
 from tests.support.agents import text_of
@@ -49,6 +51,14 @@ def test_a_large_result_passes_whole_and_redacted(portal, upstream, era, answer)
     [record] = portal.calls("up")
     assert "[cut from" in record["reply"]
     assert SECRET not in record["reply"] + record["arguments"]
+
+
+def test_a_process_may_answer_several_calls_with_large_results_at_once(portal):
+    portal.add_bundle("up", kind="mcp", command=rough_stdio.command(), era="legacy")
+    sizes = [2 * MIB, 10, 2 * MIB + 1, 20]
+    with ThreadPoolExecutor(len(sizes)) as pool:
+        texts = pool.map(lambda size: portal.agent().say("up__big", size=size, **DATA), sizes)
+        assert list(map(len, texts)) == sizes
 
 
 def test_an_old_client_gets_large_structured_content_as_text(portal, upstream):
