@@ -84,7 +84,7 @@ class Configuration(models.Model):
     @property
     def change_subject(self) -> tuple[str, int]:
         """The kind and the ID of what the directory reads again when this row changes."""
-        return DirectoryChange.Kind(self._meta.model_name), self.pk
+        return DirectoryChange.Kind(type(self).__name__.lower()), self.pk
 
     @transaction.atomic(savepoint=False)
     def note_change(self) -> None:

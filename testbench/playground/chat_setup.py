@@ -1,9 +1,11 @@
 """Setting up a chat from what the database holds, for the Playground and the chat API alike."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from gateway.callpath.path import CallPath
 from registry.catalog.catalogs import Catalog
+from registry.lib.threads import in_thread
 from registry.models import PortalSettings
 from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import RemoteEndpoint
@@ -70,7 +72,8 @@ def build_toolbox(
             endpoint = RemoteEndpoint(bench.gateway.outbound.http, spec.url, spec.request_headers)
             return ServerSpec(endpoint, seconds=seconds)
 
-        return OutsideToolbox(path, catalog, switched_off, outside, server_at)
+        find_outside = partial(in_thread, outside_server)
+        return OutsideToolbox(path, catalog, switched_off, outside, server_at, find_outside)
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:

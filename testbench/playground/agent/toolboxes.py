@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,7 +15,6 @@ from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.lib.threads import in_thread
 from registry.protocol import RpcError, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
@@ -23,7 +22,6 @@ from registry.sources.base import Peer
 from registry.sources.spec import BundleSpec
 from testbench.calls.calling import CALL_TOOL, make_call
 from testbench.json_values import as_objects
-from testbench.playground.outside_server import outside_server
 from testbench.raw_client.client import RawClient
 from testbench.raw_client.pages import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
@@ -155,11 +153,13 @@ class OutsideToolbox(Toolbox):
         switched_off: Collection[str],
         outside: BundleSpec,
         server_at: Callable[[BundleSpec], ServerSpec],
+        find_outside: Callable[[Catalog], Awaitable[BundleSpec | None]],
     ) -> None:
         super().__init__(path, catalog, switched_off)
         self.secrets = frozenset(outside.redactor.secrets)
         self._outside = outside
         self._server_at = server_at
+        self._find_outside = find_outside
         self._connector = Connector(server_at(outside), {})
         self._earlier_connectors: list[Connector] = []
         # A client makes one request at a time, so calls that overlap each need their own.
@@ -192,7 +192,7 @@ class OutsideToolbox(Toolbox):
 
     async def renew(self) -> None:
         await super().renew()
-        outside = await in_thread(outside_server, self.catalog)
+        outside = await self._find_outside(self.catalog)
         if outside is None:
             raise CallForbidden("The route has no outside server for this caller now.")
         if outside != self._outside:
