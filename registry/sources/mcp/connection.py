@@ -129,7 +129,7 @@ class Connection:
             cause = f"it timed out, with no answer to the handshake within {seconds:g} s"
             raise Unreachable(cause + self.adapter.diagnosis()) from None
         except OutcomeUnknown as failure:
-            raise Unreachable(failure.cause) from None
+            raise Unreachable(failure.cause, retry_after=failure.retry_after) from None
         self._is_greeting = False
 
     async def request(
