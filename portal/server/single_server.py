@@ -47,7 +47,7 @@ def _acquire(advice: str) -> BaseFileLock:
         holder = ""
         with suppress(OSError):
             holder = (folder / HOLDER_FILE).read_text()
-        message = f"Toolwharf is already serving {folder} ({holder or 'an unknown process'})."
+        message = f"{folder} is already in use by a server ({holder or 'an unknown process'})."
         raise StartError(f"{message} {advice}") from None
     except OSError as error:
         raise StartError(f"PORTAL_DATA_DIR: cannot lock {folder} ({error.strerror}).") from None
