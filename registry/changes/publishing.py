@@ -11,9 +11,12 @@ from django.utils import timezone
 from registry.changes import diff
 from registry.changes.exposed_rows import RowUpdate
 from registry.lib.jsontext import JsonObject
-from registry.models import Bundle, Prompt, Snapshot, SyncJob, Tool
+from registry.models import Bundle, DirectoryChange, Prompt, Snapshot, SyncJob, Tool
 from registry.models.webhooks import announce
 from registry.sources.base import Contents
+
+# With more syncs than this queued, a burst is under way, as after a large import.
+BURST_SYNCS = 20
 
 # Sent with the snapshot, when it is held or should be tested again.
 snapshot_held = Signal()
@@ -96,7 +99,8 @@ def _publish_or_hold(
     tests_again: bool,
 ) -> SyncJob.Status:
     if _may_publish(bundle, snapshot.changes):
-        publish(bundle, snapshot, row_updates)
+        note_synced_change(bundle)
+        _publish(bundle, snapshot, row_updates)
         return SyncJob.Status.PUBLISHED
     _rename_if_prefix_changed(bundle)
     is_new = snapshot.pk is None
@@ -106,6 +110,18 @@ def _publish_or_hold(
     if tests_again:
         snapshot_held.send(Snapshot, snapshot=snapshot, is_new=is_new)
     return SyncJob.Status.HELD
+
+
+def note_synced_change(bundle: Bundle) -> None:
+    """Make every process read the bundle again, after a sync has changed it.
+
+    In a burst this process too leaves that to its next poll. A reload for each sync would rebuild
+    a route of 500 bundles 500 times.
+    """
+    if SyncJob.objects.queued().order_by()[BURST_SYNCS:].exists():
+        DirectoryChange.objects.append(*bundle.change_subject)
+    else:
+        bundle.note_change()
 
 
 def announce_held(snapshot: Snapshot) -> None:
@@ -128,13 +144,19 @@ def reject(snapshot: Snapshot) -> None:
     snapshot.save(update_fields=["state"])
 
 
-def publish(bundle: Bundle, snapshot: Snapshot, row_updates: list[RowUpdate] | None = None) -> None:
+def publish(bundle: Bundle, snapshot: Snapshot) -> None:
     """Make the snapshot the one that agents see.
 
     Publishing an older one is a rollback. The later ones are rejected, so that the next sync
     does not undo it.
     """
     bundle.note_change()
+    _publish(bundle, snapshot)
+
+
+def _publish(
+    bundle: Bundle, snapshot: Snapshot, row_updates: list[RowUpdate] | None = None
+) -> None:
     if snapshot.pk:
         bundle.snapshots.filter(pk__gt=snapshot.pk).update(state=Snapshot.State.REJECTED)
     bundle.snapshots.filter(state=Snapshot.State.PUBLISHED).update(state=Snapshot.State.SUPERSEDED)

@@ -7,7 +7,7 @@ A job that writes without a break would win every time, so jobs take turns and l
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from django.db import connection, transaction
 
@@ -22,29 +22,23 @@ class _Turns:
     """Lets one of this process's jobs write at a time."""
 
     def __init__(self) -> None:
-        # Re-entrant, since what runs after a commit may write too.
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._gap_ends_at = 0.0
 
     @contextmanager
-    def write(self) -> Iterator[None]:
+    def take(self) -> Iterator[None]:
         if not self._lock.acquire(blocking=False):
             # Many jobs may queue up here, and must not use up PostgreSQL's connections.
             release_connection()
             self._lock.acquire()
-        held_seconds = 0.0
+        time.sleep(max(self._gap_ends_at - time.monotonic(), 0))
+        started_at = time.monotonic()
         try:
-            time.sleep(max(self._gap_ends_at - time.monotonic(), 0))
-            with transaction.atomic():
-                PortalState.lock()
-                locked_at = time.monotonic()
-                try:
-                    yield
-                finally:
-                    held_seconds = time.monotonic() - locked_at
+            yield
         finally:
             if connection.vendor == "sqlite":
-                self._gap_ends_at = time.monotonic() + min(held_seconds, MAX_GAP_SECONDS)
+                now = time.monotonic()
+                self._gap_ends_at = now + min(now - started_at, MAX_GAP_SECONDS)
             self._lock.release()
 
 
@@ -57,11 +51,12 @@ def background_write() -> Iterator[None]:
 
     Read and compute before it. On SQLite the next such step waits as long as this one took.
     """
-    if connection.in_atomic_block:
-        # This thread may have the database's lock, which the job whose turn it is waits for.
+    with ExitStack() as turn:
+        # In a transaction this thread may have the lock that the job whose turn it is waits for.
+        if not connection.in_atomic_block:
+            turn.enter_context(_turns.take())
         with transaction.atomic():
+            # The turn ends before the directory reloads, which other jobs need not wait for.
+            transaction.on_commit(turn.close)
             PortalState.lock()
-            yield
-    else:
-        with _turns.write():
             yield

@@ -4,7 +4,7 @@ import logging
 
 from django.utils import timezone
 
-from registry.changes.publishing import Candidate, publish_or_hold
+from registry.changes.publishing import Candidate, note_synced_change, publish_or_hold
 from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.lifecycle import stopping
@@ -127,7 +127,7 @@ def _succeed(
     job.status = publish_or_hold(bundle, candidate, tests_again=job.trigger != "schedule")
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
-        bundle.note_change()
+        note_synced_change(bundle)
     bundle.set_state(etag=discovery.etag, **detected)
     set_health(bundle, Bundle.Health.HEALTHY)
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).values_list("pk", flat=True)

@@ -4,7 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from registry.changes import diff, exposed_rows
+from registry.changes import diff, exposed_rows, publishing
+from registry.directory.live import live
 from registry.lib import yamltext
 from registry.models import Bundle, PortalState, SyncJob, Tool, snapshots
 from registry.sources import manifest as manifest_source
@@ -112,6 +113,18 @@ def test_a_sync_compares_before_it_takes_the_lock(database, manifest, watch):
     manifest.offer("echo", "other")
     assert sync(bundle).status == "published"
     assert [set(calls) for calls in steps] == [{False}] * 3
+
+
+def test_a_burst_of_syncs_does_not_reload_the_directory_for_each(database, monkeypatch):
+    monkeypatch.setattr(publishing, "BURST_SYNCS", 0)
+    for number in range(4):
+        tools = [{"name": "echo", "endpoint": "http://127.0.0.1:9/echo"}]
+        Bundle.objects.create(bundle_id=f"b{number}", kind="custom", custom_tools=tools)
+    before = live.refresh().generation
+    for job in SyncJob.objects.all():
+        run_job(job.pk)
+    assert live.current.generation == before + 1
+    assert [len(bundle.tools) for bundle in live.current.bundles.values()] == [1] * 4
 
 
 def test_queueing_the_due_syncs_takes_as_many_queries_for_30_as_for_3(database):
