@@ -9,6 +9,7 @@ from typing import NoReturn
 from portal.cli import inputs, output
 from portal.cli.baseline import Baseline
 from registry.lib import addresses, jsontext
+from registry.lib.ordinary_values import is_ordinary
 from registry.secrets.redaction import Redactor
 from registry.transports.endpoints import RemoteEndpoint
 from testbench.checker.check import check
@@ -74,9 +75,8 @@ def execute(
         extra_env = _read_extra_env(common)
         server = _server_of(common, extra_env)
         variables = _variables_of(common, suite_text, dict(server.env))
-        reporter.redactor = Redactor(
-            {*extra_env.values(), *variables.secrets, *_secrets_in_target(common)}
-        )
+        env_secrets = {value for name, value in extra_env.items() if not is_ordinary(name, value)}
+        reporter.redactor = Redactor(env_secrets | variables.secrets | _secrets_in_target(common))
     if common.debug:
         server = replace(server, trace=reporter.trace)
 
@@ -177,9 +177,10 @@ def _variables_of(common: CommonOptions, suite_text: str, env: dict[str, str]) -
 def _secrets_in_target(common: CommonOptions) -> set[str]:
     """Find the secrets in the headers and in the URL."""
     secrets = set()
-    for value in inputs.parse_headers(common.header).values():
-        # Also without its scheme, as in "Bearer TOKEN".
-        secrets |= {value, value.partition(" ")[2]}
+    for name, value in inputs.parse_headers(common.header).items():
+        if not is_ordinary(name, value):
+            # Also without its scheme, as in "Bearer TOKEN".
+            secrets |= {value, value.partition(" ")[2]}
     if common.target and not addresses.url_problem(common.target[0]):
         secrets.update(addresses.secrets_in(common.target[0]))
     return secrets

@@ -70,7 +70,12 @@ def serve(
     """Migrate the database and serve the portal."""
     if not sockets.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
         raise StartError(f"Set PORTAL_PUBLIC_URL to serve on {host}, which is not loopback.")
-    listener = sockets.listen(host, port)
+    try:
+        listener = sockets.listen(host, port)
+    except StartError:
+        # If the port is that of this folder's server, another port would not help.
+        startup.refuse_second_server()
+        raise
     startup.open_database()
     from portal.server.serve import serve_portal
 

@@ -17,11 +17,12 @@ from registry.lib.environment import StartError
 LOCK_FILE = "serve.lock"
 # Says who holds the lock. It stays when that process ends, and then means nothing.
 HOLDER_FILE = "serve.txt"
+SECOND_SERVER_ADVICE = "Stop it first, or set another PORTAL_DATA_DIR."
 
 
 def claim_data_folder(url: str) -> None:
     """Make this process the folder's server until it ends. Raises StartError if there is one."""
-    _acquire("Stop it first, or set another PORTAL_DATA_DIR.")
+    _acquire(SECOND_SERVER_ADVICE)
     # On a full disk, the lock works without it.
     with suppress(OSError):
         (settings.DATA_DIR / HOLDER_FILE).write_text(f"process {os.getpid()}, at {url}/")

@@ -16,7 +16,7 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from portal.config.storage import SQLITE_FILE
-from portal.server.single_server import require_no_server
+from portal.server.single_server import SECOND_SERVER_ADVICE, require_no_server
 from registry.lib.environment import StartError
 from registry.secrets.encryption import UnreadableSecret
 
@@ -54,6 +54,14 @@ def prepare_database() -> None:
         (settings.DATA_DIR / SQLITE_FILE).touch(mode=0o600)
     else:
         _check_services()
+
+
+def refuse_second_server() -> None:
+    """Raise StartError if another process serves this embedded portal's data folder."""
+    set_up_django()
+    if settings.IS_EMBEDDED:
+        with one_process_at_a_time():
+            require_no_server(SECOND_SERVER_ADVICE)
 
 
 def migrate() -> None:

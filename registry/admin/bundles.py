@@ -30,12 +30,15 @@ class BundleAdmin(ListWithEmbedding):
     actions = ["sync_selected"]
     fieldsets = [
         (None, {"fields": ["bundle_id", "display_name", "kind", "enabled", "team"]}),
-        ("Connection", {"fields": ["transport", "url", "command", "env", "base_url", "endpoints"]}),
+        (
+            "Connection",
+            {"fields": ["transport", "url", "command", "cwd", "env", "base_url", "endpoints"]},
+        ),
         ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
         ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
         ("HTTP tools", {"fields": ["custom_tools", "custom_tools_files"]}),
         ("Credentials", {"fields": [*AUTH_FIELDS, "api_key", "api_key_header", "headers"]}),
-        ("Protocol", {"fields": ["era", "isolation"]}),
+        ("Protocol", {"fields": ["era", "isolation", "max_processes"]}),
         (
             "Options",
             {

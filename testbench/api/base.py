@@ -82,7 +82,10 @@ class BenchView(APIView):
         if record and record.failure:
             status = 504 if record.outcome == "timeout" else 502
             detail = failure_message(record.bundle, record.failure)
-            return problem(status, detail, None, **extra_members)
+            response = problem(status, detail, None, **extra_members)
+            if record.failure.retry_after is not None:
+                response["Retry-After"] = record.failure.retry_after
+            return response
         return Response(call.response | extra_members)
 
     def handle_exception(self, exc: Exception) -> Response:

@@ -80,6 +80,7 @@ def _direct_server(visit: Visit, spec: BundleSpec) -> ServerSpec:
         endpoint,
         command=spec.command,
         env=spec.env,
+        cwd=spec.cwd,
         stdio=outbound.stdio,
         seconds=spec.timeout,
     )

@@ -120,8 +120,9 @@ def test_a_second_server_on_one_data_folder_is_refused(tmp_path):
     with ForkedPortal(tmp_path, migrated_sqlite(tmp_path / "data")) as portal:
         portal.start()
         first = f"(process {portal.server.pid}, at {portal.url}/)"
-        second = portal.run("serve", "--port", "0")
-        assert (second.returncode, first in second.stderr) == (1, True)
+        for port in (0, portal.port):
+            second = portal.run("serve", "--port", str(port))
+            assert (second.returncode, first in second.stderr) == (1, True)
         [state] = portal.sql("SELECT public_url FROM registry_portalstate")
         assert state["public_url"] == portal.url
         assert portal.output_of("login-link").startswith(portal.url)
