@@ -5,21 +5,21 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from portal.backup import tables
 from portal.backup.file_format import END_MARK, FORMAT, VERSION, is_row, require_known_migrations
 from registry.lib.environment import StartError
+from registry.lib.read_transactions import read_transaction
 from registry.secrets.encryption import encrypt
 
-# This table says which replica serves a caller. A restored copy must not hand requests over to
-# the original's replicas.
-_TABLES_WITHOUT_ROWS = ("gateway_home",)
+# The first says which replica serves a caller. A restored copy must not hand requests over to
+# the original's replicas. The second is only for processes that are running.
+_TABLES_WITHOUT_ROWS = ("gateway_home", "registry_directorychange")
 
 
 def back_up(path: Path) -> int:
@@ -32,7 +32,7 @@ def back_up(path: Path) -> int:
         with (
             tempfile.TemporaryDirectory(dir=path.parent) as folder,
             tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft,
-            _read_transaction(),
+            read_transaction(),
         ):
             with gzip.open(draft, "wt", compresslevel=4) as file:
                 for line in _lines():
@@ -45,23 +45,6 @@ def back_up(path: Path) -> int:
     except OSError as error:
         raise StartError(f"Cannot write {path}: {error.strerror}.") from None
     return row_count
-
-
-@contextmanager
-def _read_transaction() -> Iterator[None]:
-    """See the database as it is at one moment. Others' writes neither change nor wait for that."""
-    if connection.vendor == "postgresql":
-        with transaction.atomic(), connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            yield
-    else:
-        # Not atomic(), which the settings make take SQLite's write lock.
-        with connection.cursor() as cursor:
-            cursor.execute("BEGIN DEFERRED")
-        try:
-            yield
-        finally:
-            connection.rollback()
 
 
 def _lines() -> Iterator[Any]:

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from registry.admin.base import ReadOnlyAdmin
 from registry.admin.long_lists import RouteFilter
-from registry.models import LearnedQuery, PortalState, UnusedSearch
+from registry.models import DirectoryChange, LearnedQuery, UnusedSearch
 from registry.models.search import Query
 
 
@@ -49,5 +49,5 @@ class LearnedQueryAdmin(QueryAdmin):
     @transaction.atomic
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
         # Each process holds what was learned in memory, and must hear of this.
-        PortalState.note_change()
+        DirectoryChange.objects.note(DirectoryChange.Kind.CACHES)
         queryset.delete()

@@ -26,8 +26,7 @@ class Changes:
         if position is None:
             return cls(is_everything=True)
         changes = cls()
-        entries = DirectoryChange.objects.after(position).values_list("kind", "row_id")
-        for kind, row_id in entries.distinct():
+        for kind, row_id in DirectoryChange.objects.after(position):
             changes.add(kind, {row_id})
         return changes
 

@@ -42,7 +42,7 @@ class Loader:
         if position is None or self._may_have_missed_changes():
             return True
         try:
-            if DirectoryChange.objects.after(position).exists():
+            if DirectoryChange.objects.after(position):
                 return True
         except Error:
             # The database may come back as a standby that lacks the last transactions.

@@ -4,11 +4,10 @@ Writers only append to it, in the transaction of their change, so they do not wa
 """
 
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.db import connection, models, transaction
-from django.db.models import Func, Max, Q
-from django.db.models.expressions import RawSQL
+from django.db.models import Func, Max
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -16,6 +15,12 @@ configuration_changed = Signal()
 
 # A process that has not read the log for half this long reloads everything.
 CHANGES_KEPT = timedelta(hours=2)
+
+# The upper bound is for a database that was copied from a server with higher numbers.
+_IS_LATER_TRANSACTION = """
+    transaction_number >= %s AND transaction_number < txid_snapshot_xmax(txid_current_snapshot())
+    OR transaction_number = ANY(%s::bigint[])
+"""
 
 
 class LogPosition(NamedTuple):
@@ -50,13 +55,19 @@ class ChangeLog(models.QuerySet["DirectoryChange"]):
             _, next_number, open_numbers = cursor.fetchone()[0].split(":")
         return LogPosition(int(next_number), tuple(int(n) for n in open_numbers.split(",") if n))
 
-    def after(self, position: LogPosition) -> "ChangeLog":
-        if connection.vendor != "postgresql":
-            return self.filter(pk__gte=position.next_number)
-        # A database that was copied from another server may hold that server's higher numbers.
-        limit: Any = RawSQL("txid_snapshot_xmax(txid_current_snapshot())", [])
-        is_later = Q(transaction_number__gte=position.next_number, transaction_number__lt=limit)
-        return self.filter(is_later | Q(transaction_number__in=position.open_numbers))
+    def after(self, position: LogPosition) -> list[tuple[str, int]]:
+        """The kinds and IDs of the rows that have changed since then.
+
+        This is plain SQL, since every process asks twice a second, and at each request to Django.
+        """
+        query = f"SELECT DISTINCT kind, row_id FROM {DirectoryChange._meta.db_table} WHERE "
+        with connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
+                parameters = [position.next_number, list(position.open_numbers)]
+                cursor.execute(query + _IS_LATER_TRANSACTION, parameters)
+            else:
+                cursor.execute(query + "id >= %s", [position.next_number])
+            return cursor.fetchall()
 
     def expired(self) -> "ChangeLog":
         return self.filter(created_at__lt=timezone.now() - CHANGES_KEPT)

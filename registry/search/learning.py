@@ -14,6 +14,7 @@ from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
 from registry.lib.jsontext import storable
 from registry.models import LearnedQuery, PortalSettings, UnusedSearch
+from registry.models.retention import delete_in_steps
 from registry.search.requests import SearchResult
 
 # A call counts for a search that its caller made at most this long before.
@@ -146,4 +147,4 @@ def _keep_newest(queries: QuerySet[LearnedQuery], count: int) -> None:
 
 def prune() -> None:
     kept_for = timedelta(days=PortalSettings.current().call_retention_days)
-    UnusedSearch.objects.filter(created_at__lt=timezone.now() - kept_for).delete()
+    delete_in_steps(UnusedSearch.objects.filter(created_at__lt=timezone.now() - kept_for))
