@@ -40,9 +40,7 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
             data = {"bundleId": data}
         fields = SelectionSerializer().run_validation(data)
         bundle_id = fields["bundleId"]
-        bundle = None
-        if names.is_legal(bundle_id):
-            bundle = Bundle.objects.filter(bundle_id=bundle_id).first()
+        bundle = self._find_bundle(bundle_id)
         if bundle is None:
             raise serializers.ValidationError(f"There is no bundle {bundle_id!r}.")
         selection = RouteBundle(
@@ -56,6 +54,15 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
         except ModelValidationError as error:
             raise serializers.ValidationError(error.message_dict) from None
         return selection
+
+    def _find_bundle(self, bundle_id: str) -> Bundle | None:
+        # An import gives its bundles in the context, since a preview has not stored them.
+        if "bundles" in self.context:
+            known: Bundle | None = self.context["bundles"].get(bundle_id)
+            return known
+        if not names.is_legal(bundle_id):
+            return None
+        return Bundle.objects.filter(bundle_id=bundle_id).first()
 
     def to_representation(self, value: RouteBundle) -> Any:
         narrowing: JsonObject = {}

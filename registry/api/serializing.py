@@ -86,6 +86,12 @@ class RowSerializer(StrictSerializer):
         return self.update(self.model(), validated_data)
 
     def update(self, instance: Any, validated_data: JsonObject) -> Any:
+        self.edit(instance, validated_data)
+        instance.save()
+        return instance
+
+    def edit(self, instance: Any, validated_data: JsonObject) -> None:
+        """Change and validate the row, without saving it."""
         instance.mask_secrets()
         for column in self.model._meta.fields:
             name = column.name
@@ -98,8 +104,6 @@ class RowSerializer(StrictSerializer):
                 self.assign(instance, name, validated_data[name])
         self.complete(instance, validated_data)
         instance.full_clean()
-        instance.save()
-        return instance
 
     def assign(self, instance: Any, name: str, value: Any) -> None:
         setattr(instance, name, value)

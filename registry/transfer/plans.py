@@ -5,12 +5,10 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
-from django.core.exceptions import ValidationError as ModelValidationError
 from django.db import connection
-from rest_framework import serializers
 
 from registry.api.bundles import BundleSerializer
-from registry.api.routes import RouteSerializer, SelectionField, SelectionSerializer
+from registry.api.routes import RouteSerializer
 from registry.api.serializing import RowSerializer
 from registry.changes.exposed_rows import batches
 from registry.lib.jsontext import JsonObject
@@ -77,9 +75,6 @@ class RoutePlan(Plan):
         self._selections_before = _selections_of(stored)
         self.row = stored or Route()
         serializer = RouteSerializer(stored, data=members, context={"bundles": bundles})
-        serializer.fields["bundles"] = serializers.ListField(
-            child=_KnownSelectionField(), source="selected", required=False
-        )
         _edit(self.row, serializer)
         self._selections: list[RouteBundle] = serializer.validated_data.get("selected", [])
         self._has_new_selections = self._selections_before != [
@@ -115,33 +110,10 @@ class RoutePlan(Plan):
         RouteBundle.objects.bulk_create(self._selections)
 
 
-class _KnownSelectionField(SelectionField):
-    """Finds its bundle in the context, with no query. In a preview it may not be stored yet."""
-
-    def to_internal_value(self, data: Any) -> RouteBundle:
-        if not isinstance(data, str | dict):
-            return super().to_internal_value(data)
-        given = {"bundleId": data} if isinstance(data, str) else data
-        fields = SelectionSerializer().run_validation(given)
-        bundle_id = fields.pop("bundleId")
-        if (bundle := self.context["bundles"].get(bundle_id)) is None:
-            raise serializers.ValidationError(f"There is no bundle {bundle_id!r}.")
-        narrowing = {name: value for name, value in fields.items() if value is not None}
-        selection = RouteBundle(bundle=bundle, **narrowing)
-        try:
-            selection.clean()
-        except ModelValidationError as error:
-            raise serializers.ValidationError(error.message_dict) from None
-        return selection
-
-
 def _edit(row: Any, serializer: RowSerializer) -> None:
     """Change and validate the row in memory, by the API's own rules."""
     serializer.is_valid(raise_exception=True)
-    # update() ends by saving the row, which must wait until the plan is written.
-    row.save = lambda: None
-    RowSerializer.update(serializer, row, serializer.validated_data)
-    del row.save
+    serializer.edit(row, serializer.validated_data)
 
 
 def _columns_of(row: Bundle | Route | None) -> list[object] | None:
