@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
+from mcp_types import INVALID_PARAMS
 
 from gateway.callpath.interceptors import CallRequest, Handler
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
-from gateway.callpath.sending import failure_message
+from gateway.callpath.sending import failure_error
 from gateway.callpath.upstreams import Upstreams
 from registry import protocol
 from registry.catalog.catalogs import Catalog, Names
@@ -158,7 +158,7 @@ class CallPath:
                 params = params | {"ref": reference | original}
                 return await upstream.request("completion/complete", params, peer, None)
         except UpstreamFailure as failure:
-            raise RpcError(INTERNAL_ERROR, failure_message(bundle, failure)) from None
+            raise failure_error(bundle, failure) from None
 
     async def _call_named(
         self, catalog: Catalog, method: str, entry: Exposed, params: JsonObject, peer: Peer

@@ -25,16 +25,19 @@ async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
         return error
     except UpstreamFailure as failure:
         record.failure = failure
-        message = failure_message(record.bundle, failure)
-        if record.method == "tools/call":
-            return retry_after.tool_error(message, failure.retry_after)
-        data = None if failure.retry_after is None else {retry_after.MEMBER: failure.retry_after}
-        return RpcError(INTERNAL_ERROR, message, data)
+        if record.method != "tools/call":
+            return failure_error(record.bundle, failure)
+        return retry_after.tool_error(failure_message(record.bundle, failure), failure.retry_after)
     return result
 
 
 def failure_message(bundle: PublishedBundle, failure: UpstreamFailure) -> str:
     return f"{bundle.label} failed: {bundle.spec.redactor.text(str(failure))}."
+
+
+def failure_error(bundle: PublishedBundle, failure: UpstreamFailure) -> RpcError:
+    data = None if failure.retry_after is None else {retry_after.MEMBER: failure.retry_after}
+    return RpcError(INTERNAL_ERROR, failure_message(bundle, failure), data)
 
 
 def _check_shape(method: str, result: JsonObject) -> None:

@@ -9,7 +9,7 @@ from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 from gateway.callpath.links import Links
 from gateway.callpath.path import locate, with_callers_account
 from gateway.callpath.rights import Rights
-from gateway.callpath.sending import failure_message
+from gateway.callpath.sending import failure_error
 from gateway.callpath.upstreams import Upstreams
 from registry.catalog.catalogs import Catalog
 from registry.catalog.resources import Located
@@ -50,7 +50,7 @@ class Subscriptions:
         if refusal:
             self.remove(uri)
         if isinstance(refusal, UpstreamFailure):
-            raise RpcError(INTERNAL_ERROR, failure_message(located.bundle, refusal))
+            raise failure_error(located.bundle, refusal)
         if refusal:
             raise refusal
 

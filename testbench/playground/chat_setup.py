@@ -1,7 +1,6 @@
 """Setting up a chat from what the database holds, for the Playground and the chat API alike."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
 
 from gateway.callpath.path import CallPath
 from registry.catalog.catalogs import Catalog
@@ -72,7 +71,9 @@ def build_toolbox(
             endpoint = RemoteEndpoint(bench.gateway.outbound.http, spec.url, spec.request_headers)
             return ServerSpec(endpoint, seconds=seconds)
 
-        find_outside = partial(in_thread, outside_server)
+        async def find_outside(renewed: Catalog) -> BundleSpec | None:
+            return await in_thread(outside_server, renewed)
+
         return OutsideToolbox(path, catalog, switched_off, outside, server_at, find_outside)
     if meta is None and catalog.route is None:
         meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import time
-from collections import deque
 from functools import partial
 from itertools import count
 from typing import Any
@@ -54,7 +53,7 @@ class Session(ConnectedClient):
         self._is_absent = False
         self._sessions = sessions
         self._stream: Outbox | None = None
-        self._backlog: deque[JsonObject] = deque(maxlen=MAX_BACKLOG)
+        self._backlog: list[JsonObject] = []
         self._question_ids = count(1)
         self._questions = PendingQuestions[PendingQuestion]()
 
@@ -155,7 +154,9 @@ class Session(ConnectedClient):
         if may_be_large(notice):
             # All that a client needs of a resource's update is the URI.
             notice = notice | {"params": {"uri": notice["params"].get("uri")}}
-        if notice not in self._backlog:
+        # There are only three kinds of list change, and none must be lost to resources' updates.
+        has_room = len(self._backlog) < MAX_BACKLOG or notice["method"].endswith("/list_changed")
+        if has_room and notice not in self._backlog:
             self._backlog.append(notice)
 
     def _check_idle_in(self, seconds: float) -> None:
