@@ -10,6 +10,8 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
+from portal.server.joined_writes import JoiningProtocol
+
 # Longer than nginx keeps its own side, so that the portal never hangs up first.
 KEEP_ALIVE_SECONDS = 75
 # Requests have had their time by then, so uvicorn has only connections left to close.
@@ -25,6 +27,7 @@ class UvicornServer(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
+            http=JoiningProtocol,
             lifespan="off",
             log_config=None,
             access_log=False,
