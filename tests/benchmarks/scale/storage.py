@@ -94,7 +94,8 @@ class Storage(ExitStack):
         """Seed the company unless it is kept, and return its folder and its database's name."""
         plan = json.dumps(company.plan())
         configuration = json.dumps(company.configuration())
-        digest = hashlib.sha256(f"{plan} {configuration}".encode()).hexdigest()
+        recipe = [plan, configuration, *(script.read_text() for script in scripts)]
+        digest = hashlib.sha256(repr(recipe).encode()).hexdigest()
         database = f"{company.name}_{digest[:8]}"
         folder = self._seeds / database
         complete = folder / "complete"

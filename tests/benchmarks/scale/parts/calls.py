@@ -13,6 +13,8 @@ from tests.benchmarks.scale.sites import wait_until_quiet
 MIN_RATIO = 0.9
 # Python specialises code as it runs, and each bundle's first call opens its upstream.
 MIN_WARM_UP_CALLS = 2000
+# Calls that start each turn and are not counted, until the schedule and the recorder are at work.
+LEAD_IN_SECONDS = 1
 # Above this share of a core, the rate would be the load generator's and not the portal's.
 MAX_GENERATOR_SHARE = 0.8
 
@@ -70,6 +72,7 @@ def _take_turns(sites, options):
 
 
 def _turn(site, callers, seconds):
+    clients.run(clients.call_in_turn(site.portal.url, callers, LEAD_IN_SECONDS))
     portal_meter = site.cpu_meter()
     own_meter = usage.CpuMeter(lambda: [os.getpid()])
     rate = clients.run(clients.call_in_turn(site.portal.url, callers, seconds))

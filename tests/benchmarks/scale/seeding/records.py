@@ -1,4 +1,4 @@
-"""Storing the records of past calls, which the database itself generates."""
+"""Storing past calls, which the database itself generates, and their roll-ups."""
 
 import json
 import time
@@ -6,6 +6,7 @@ import time
 from django.db import connection, transaction
 from oauth2_provider.models import RefreshToken
 
+from gateway.records import rollups
 from registry.models import AppKey
 
 # A little under the 30 days for which records are kept, so that none expires during a run.
@@ -69,6 +70,7 @@ def seed(plan):
                 [(position, *use) for position, use in enumerate(uses)],
             )
             cursor.execute(insert_calls, [ARGUMENTS, REPLY])
+        rollups.rebuild()
         if connection.vendor == "postgresql":
             # Or autovacuum would do it in the middle of a measurement.
             cursor.execute("VACUUM ANALYZE")
