@@ -30,7 +30,7 @@ class Unit(NamedTuple):
     name: str
     length: timedelta
     # How many are read, counting the present one. Older rows are deleted.
-    count: int
+    kept: int
     # How Django's text for a time on SQLite ends, at the start of this unit.
     zeros: str
 
@@ -40,7 +40,7 @@ class Unit(NamedTuple):
     def starts(self) -> list[datetime]:
         """When each of the units that are read begins, the oldest first."""
         present = self.start_of(timezone.now())
-        return [present - age * self.length for age in reversed(range(self.count))]
+        return [present - age * self.length for age in reversed(range(self.kept))]
 
 
 MINUTE = Unit("minute", timedelta(minutes=1), 60, ":00")

@@ -24,7 +24,7 @@ MAX_CALLERS_SHOWN = 50
 # A query can have only so many parameters.
 MAX_NAMES_IN_QUERY = 5000
 # The latest callers are looked for in ever more days, since a busy bundle has enough in one.
-DAYS_LOOKED_AT = (1, 4, DAY.count)
+DAYS_LOOKED_AT = (1, 4, DAY.kept)
 
 
 def _find_snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
@@ -142,10 +142,10 @@ def _recent_callers(access: Access, bundle: Bundle, changed: set[str]) -> list[A
     among = Q(bundle_id=bundle.bundle_id)
     for days in DAYS_LOOKED_AT:
         latest = _latest_uses(access, among, names, days)
-        if len(latest) == MAX_CALLERS_SHOWN and days < DAY.count:
+        if len(latest) == MAX_CALLERS_SHOWN and days < DAY.kept:
             # These are the callers to show, but they may have called on the other days too.
             among &= Q(caller_id__in={use["caller_id"] for use in latest})
-            return _latest_uses(access, among, names, DAY.count)
+            return _latest_uses(access, among, names, DAY.kept)
     return latest
 
 

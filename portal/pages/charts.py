@@ -63,7 +63,7 @@ def charts_for(access: Access, period: str) -> dict[str, Any] | None:
         "period": period,
         "periods": PERIODS,
         "unit": unit.name,
-        "bar_count": unit.count,
+        "bar_count": unit.kept,
         "bundles": [(name, _charts_of(bars, starts)) for name, bars in totals.items()],
         "left_out": max(0, len(bundle_ids) - MAX_BUNDLES),
         "busiest": _top_tools(access, unit, starts, called, "call_count"),

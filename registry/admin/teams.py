@@ -47,7 +47,7 @@ class MemberInline(SearchesLongChoices, admin.TabularInline[Membership, Team]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
         return super().get_queryset(request).select_related("user", "team")
 
-    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest | None) -> Any:
+    def get_field_queryset(self, db: str | None, db_field: Any, request: HttpRequest) -> Any:
         if db_field.name == "user":
             return User.objects.exclude(username=SYSTEM_USERNAME).order_by("username")
         return super().get_field_queryset(db, db_field, request)
@@ -69,7 +69,7 @@ class TeamAdmin(PortalAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Team]:
         members = Membership.objects.filter(team=OuterRef("pk")).order_by().values("team")
         member_count = Subquery(members.annotate(count=Count("pk")).values("count"))
-        teams = super().get_queryset(request).prefetch_related(*names_of_grants())
+        teams: QuerySet[Team] = super().get_queryset(request).prefetch_related(*names_of_grants())
         return teams.annotate(member_count=Coalesce(member_count, 0))
 
     def get_fields(self, request: HttpRequest, obj: Team | None = None) -> Any:
