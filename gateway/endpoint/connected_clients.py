@@ -5,6 +5,7 @@ is looked at only when its caller or its listing changes, or its key expires.
 """
 
 import asyncio
+import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
@@ -20,6 +21,8 @@ from registry.catalog.listings import Listing
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 
+logger = logging.getLogger(__name__)
+
 Key = TypeVar("Key")
 
 SHUTTING_DOWN = "The portal is shutting down."
@@ -27,6 +30,8 @@ SHUTTING_DOWN = "The portal is shutting down."
 CLIENTS_AT_A_TIME = 25
 # An expiry goes by the wall clock, which may jump, and a timer does not.
 MAX_TIMER_SECONDS = 3600
+# After a review that failed. A lost right should still end its streams within 2 s.
+RETRY_SECONDS = 1
 
 
 class ConnectedClient(ABC):
@@ -121,17 +126,25 @@ class ConnectedClients:
 
     async def _review_due(self) -> None:
         while self._due or self._are_listings_due:
-            if self._are_listings_due:
-                self._are_listings_due = False
-                for listing in await asyncio.to_thread(self._outdated, list(self._by_listing)):
-                    self._due.update(self._by_listing.get(listing, ()))
-                self._announcements.follow()
-            due, self._due = self._due, set()
-            findings = await asyncio.to_thread(self._look_at, due) if due else []
-            for count, finding in enumerate(findings, 1):
-                self._act_on(finding)
-                if count % CLIENTS_AT_A_TIME == 0:
-                    await asyncio.sleep(0)
+            try:
+                await self._review_once()
+            except Exception:
+                logger.exception("The review of connected clients failed, and will run again")
+                await asyncio.sleep(RETRY_SECONDS)
+                self.follow_change(None, is_of_layout=True)
+
+    async def _review_once(self) -> None:
+        if self._are_listings_due:
+            self._are_listings_due = False
+            for listing in await asyncio.to_thread(self._outdated, list(self._by_listing)):
+                self._due.update(self._by_listing.get(listing, ()))
+            self._announcements.follow()
+        due, self._due = self._due, set()
+        findings = await asyncio.to_thread(self._look_at, due) if due else []
+        for count, finding in enumerate(findings, 1):
+            self._act_on(finding)
+            if count % CLIENTS_AT_A_TIME == 0:
+                await asyncio.sleep(0)
 
     def _outdated(self, listings: list[Listing]) -> list[Listing]:
         self._authenticator.catalogs.mark_outdated()

@@ -11,7 +11,7 @@ from cryptography.fernet import Fernet, MultiFernet
 
 from gateway.callpath.factory import build_call_path
 from gateway.callpath.upstreams import Upstreams
-from gateway.endpoint import app
+from gateway.endpoint import app, connected_clients
 from gateway.endpoint.authentication import Authenticator
 from gateway.endpoint.legacy import sessions
 from registry.access.callers import Caller
@@ -110,6 +110,27 @@ async def test_a_revocation_reviews_only_its_own_callers_sessions(company):
     company.follow_change()
     await company.until_sessions(19)
     assert [auth.key_hash for auth in company.reviewed] == [hash_key("k7")]
+
+
+async def test_a_review_that_raises_is_reported_and_misses_no_revocation(
+    company, monkeypatch, caplog
+):
+    company.add_keys(2)
+    await company.connect("k0")
+    await company.connect("k1")
+    review = Authenticator.catalog_or_none
+
+    def raise_once(authenticator, auth):
+        monkeypatch.setattr(Authenticator, "catalog_or_none", review)
+        raise RuntimeError("a passing fault")
+
+    monkeypatch.setattr(Authenticator, "catalog_or_none", raise_once)
+    monkeypatch.setattr(connected_clients, "RETRY_SECONDS", 0)
+    company.add_keys(1)
+    company.directories.change(changed_callers=frozenset(["key:1"]))
+    company.follow_change()
+    await company.until_sessions(1)
+    assert "a passing fault" in caplog.text
 
 
 async def test_a_session_ends_when_its_key_expires(company):
