@@ -4,7 +4,7 @@ Writers only append to it, in the transaction of their change, so they do not wa
 """
 
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import connection, models, transaction
 from django.db.models import Func, Max
@@ -63,11 +63,11 @@ class ChangeLog(models.QuerySet["DirectoryChange"]):
         query = f"SELECT DISTINCT kind, row_id FROM {DirectoryChange._meta.db_table} WHERE "
         with connection.cursor() as cursor:
             if connection.vendor == "postgresql":
-                parameters = [position.next_number, list(position.open_numbers)]
+                parameters: list[Any] = [position.next_number, list(position.open_numbers)]
                 cursor.execute(query + _IS_LATER_TRANSACTION, parameters)
             else:
                 cursor.execute(query + "id >= %s", [position.next_number])
-            return cursor.fetchall()
+            return list(cursor.fetchall())
 
     def expired(self) -> "ChangeLog":
         return self.filter(created_at__lt=timezone.now() - CHANGES_KEPT)
