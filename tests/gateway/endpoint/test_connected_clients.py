@@ -183,6 +183,18 @@ def test_a_call_gets_an_error_when_its_key_is_revoked(portal, upstream, hanging,
 
 
 @pytest.mark.once
+def test_the_upstream_stops_a_call_whose_key_is_revoked(portal, upstream, hanging):
+    hang_ups = []
+    upstream.on_call(lambda call: text(hang_ups.append(call.http.wait_for_hang_up())))
+    agent = portal.agent(key=hanging["key"])
+    with ThreadPoolExecutor() as pool:
+        pool.submit(agent.error, "tools/call", {"name": "up__echo"})
+        eventually(upstream.called)
+        portal.ok("DELETE", f"keys/{hanging['id']}")
+        assert eventually(lambda: hang_ups) == [True]
+
+
+@pytest.mark.once
 def test_a_call_over_sse_gets_an_error_when_its_key_is_rotated(portal, upstream, hanging):
     headers = {"Authorization": f"Bearer {hanging['key']}"}
     call = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "up__echo"}}
