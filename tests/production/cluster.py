@@ -40,7 +40,7 @@ class Service(ExitStack):
 
 
 def nginx_configuration(folder, ports, replicas, certificate):
-    """The shipped file, with only its addresses changed as its comments say."""
+    """The shipped files, with only their addresses, paths and user changed."""
     text = (ROOT / "deploy/nginx.conf").read_text()
     [options] = re.findall(r"server web:8080 resolve(.*)", text)
     [block] = re.findall(r"location / (\{.*?\n    \})", text, re.DOTALL)
@@ -51,10 +51,12 @@ def nginx_configuration(folder, ports, replicas, certificate):
     text = text.replace("location / ", f"location /.well-known/oauth- {block}\nlocation {PREFIX}/ ")
     kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     paths = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
-    head = f"daemon off; pid {folder}/nginx.pid; events {{}}"
+    user = ""
     if services.IS_ROOT:
-        head += f" user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
-    return f"{head} http {{ access_log off; {paths}\n{text}}}"
+        user = f"user nobody {grp.getgrgid(pwd.getpwnam('nobody').pw_gid).gr_name};"
+    main = (ROOT / "deploy/nginx-main.conf").read_text()
+    main = main.replace("user nginx;", f"daemon off; pid {folder}/nginx.pid; {user}")
+    return main.replace("include conf.d/*.conf;", f"access_log off; {paths}\n{text}")
 
 
 class Cluster(ForkedPortal):
