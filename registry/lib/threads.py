@@ -14,8 +14,10 @@ Jobs that wait for other servers get their threads from `lanes.py`.
 import asyncio
 import contextvars
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from channels.db import DatabaseSyncToAsync
 
@@ -52,18 +54,45 @@ def run_async(
     The loop pauses while it is asked, so it may use the database.
     """
     release_connection()
-    with waiting(), asyncio.Runner() as runner:
+    with waiting(), _new_event_loop() as loop:
         # In a request's context, Django's sync_to_async would queue up behind this very thread.
-        task = runner.get_loop().create_task(work, context=contextvars.Context())
+        task = loop.create_task(work, context=contextvars.Context())
         try:
             if is_wanted:
-                _run_while_wanted(runner, task, is_wanted, heartbeat_seconds)
+                _run_while_wanted(loop, task, is_wanted, heartbeat_seconds)
             else:
-                runner.run(asyncio.wait([task]))
+                loop.run_until_complete(asyncio.wait([task]))
         finally:
             if task.cancel():
-                runner.run(asyncio.wait([task]))
+                loop.run_until_complete(asyncio.wait([task]))
         return task.result()
+
+
+@contextmanager
+def _new_event_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """Open an event loop, and afterwards cancel the tasks that are left on it.
+
+    asyncio.Runner finds those among all tasks of the process, and a server has two for each stream.
+    """
+    tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    def create_task(
+        loop: asyncio.AbstractEventLoop, work: Any, **options: Any
+    ) -> asyncio.Task[Any]:
+        task = asyncio.Task(work, loop=loop, **options)
+        tasks.add(task)
+        return task
+
+    loop = asyncio.new_event_loop()
+    loop.set_task_factory(create_task)
+    try:
+        yield loop
+    finally:
+        with closing(loop):
+            if cancelled := [task for task in tasks if task.cancel()]:
+                loop.run_until_complete(asyncio.wait(cancelled))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+            loop.run_until_complete(loop.shutdown_default_executor())
 
 
 def until_stopping() -> bool:
@@ -72,14 +101,14 @@ def until_stopping() -> bool:
 
 
 def _run_while_wanted(
-    runner: asyncio.Runner,
+    loop: asyncio.AbstractEventLoop,
     task: asyncio.Task[Any],
     is_wanted: Callable[[], bool],
     heartbeat_seconds: float,
 ) -> None:
     next_heartbeat = time.monotonic() + heartbeat_seconds
     while True:
-        runner.run(asyncio.wait([task], timeout=STEP_SECONDS))
+        loop.run_until_complete(asyncio.wait([task], timeout=STEP_SECONDS))
         if task.done():
             return
         if stopping.is_set():
