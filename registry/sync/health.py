@@ -1,9 +1,10 @@
 """Health checks: whether each bundle answers, between its syncs."""
 
 import time
+from collections import deque
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import partial
+from typing import NamedTuple
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,7 +14,7 @@ from registry.lib import limits
 from registry.lib.jsontext import storable
 from registry.lib.lanes import Lane, LaneLimits
 from registry.lib.threads import Interrupted, run_async, until_stopping
-from registry.models import Bundle, SyncJob
+from registry.models import Bundle, PortalSettings, SyncJob
 from registry.models.background_writes import background_write
 from registry.models.leases import Lease, earliest_in
 from registry.models.webhooks import announce
@@ -32,6 +33,8 @@ LANE_LIMITS = {
     "http": LaneLimits(working=8, patience_seconds=0.2, running=200),
     "stdio": LaneLimits(working=2, patience_seconds=3, running=32),
 }
+# The query for a due bundle costs as much as its check, so several are read at once.
+READ_AHEAD = 20
 
 _LEVELS: dict[str, Level] = {Bundle.Health.HEALTHY: "INFO", Bundle.Health.DOWN: "ERROR"}
 
@@ -65,6 +68,8 @@ def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
 
 def check_due_bundles() -> None:
     """Start the checks that are due. Each stores its own finding as soon as it has one."""
+    for queue in _QUEUES.values():
+        queue.may_have_unread = True
     for lane in LANES:
         lane.wake()
 
@@ -78,18 +83,52 @@ def _checkable(bundles: QuerySet[Bundle]) -> QuerySet[Bundle]:
     return bundles.filter(enabled=True).exclude(pk__in=syncing).exclude(kind=Bundle.Kind.CUSTOM)
 
 
-def _claim_next(transport: str) -> Bundle | None:
-    due = _checkable(bundles_on(transport)).filter(next_check_at__lte=timezone.now())
-    while bundle := due.select_related("last_sync").order_by("next_check_at").first():
-        unclaimed = Bundle.objects.filter(pk=bundle.pk, next_check_at__lte=timezone.now())
-        if _lease_of(bundle).claim(unclaimed):
-            return bundle
-    return None
+class _Check(NamedTuple):
+    bundle: Bundle
+    # It is read for many checks at once, so that a check that finds nothing new makes no query.
+    portal_timeout: float
 
 
-def _run_check(bundle: Bundle) -> None:
+class _DueChecks:
+    """The queue of one lane, from which only that lane's thread claims."""
+
+    def __init__(self, transport: str) -> None:
+        self.may_have_unread = False
+        self._transport = transport
+        self._read_ahead: deque[_Check] = deque()
+
+    def claim_next(self) -> _Check | None:
+        while self._read_ahead or self.may_have_unread:
+            if not self._read_ahead:
+                self._read()
+                continue
+            check = self._read_ahead.popleft()
+            if _claim(check.bundle):
+                return check
+        return None
+
+    def _read(self) -> None:
+        self.may_have_unread = False
+        due = _checkable(bundles_on(self._transport)).filter(next_check_at__lte=timezone.now())
+        if bundles := due.select_related("last_sync").order_by("next_check_at")[:READ_AHEAD]:
+            portal_timeout = PortalSettings.current().call_timeout_seconds
+            self._read_ahead.extend(_Check(bundle, portal_timeout) for bundle in bundles)
+        if len(bundles) == READ_AHEAD:
+            self.may_have_unread = True
+
+
+def _claim(bundle: Bundle) -> bool:
+    unchanged = Bundle.objects.filter(
+        pk=bundle.pk, version=bundle.version, next_check_at__lte=timezone.now()
+    )
+    return _lease_of(bundle).claim(unchanged)
+
+
+def _run_check(check: _Check) -> None:
+    bundle = check.bundle
+    spec = bundle.spec(check.portal_timeout)
     try:
-        health, detail = run_async(_check(bundle.spec(), bundle.etag), until_stopping)
+        health, detail = run_async(_check(spec, bundle.etag), until_stopping)
     except Interrupted:
         return
     has_failed_sync = bundle.last_sync is not None and bundle.last_sync.failure
@@ -133,7 +172,8 @@ def _store_finding(checked: Bundle, health: str, detail: str) -> None:
     set_health(bundle, health, detail)
 
 
+_QUEUES = {transport: _DueChecks(transport) for transport in LANE_LIMITS}
 LANES = [
-    Lane("health check", limits, partial(_claim_next, transport), _run_check)
-    for transport, limits in LANE_LIMITS.items()
+    Lane("health check", LANE_LIMITS[transport], queue.claim_next, _run_check)
+    for transport, queue in _QUEUES.items()
 ]

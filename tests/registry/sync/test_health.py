@@ -58,6 +58,22 @@ def test_an_answer_does_not_hide_an_invalid_manifest(database, manifest):
     assert check() == "degraded"
 
 
+def test_due_bundles_are_read_many_at_a_time_and_each_is_checked_once(database, web, monkeypatch):
+    monkeypatch.setattr(health, "READ_AHEAD", 4)
+    Bundle.objects.bulk_create(
+        Bundle(bundle_id=f"shop-{n}", url=f"{web.origin}/{n}", next_check_at=timezone.now())
+        for n in range(10)
+    )
+    reads = []
+    checkable = health._checkable
+    monkeypatch.setattr(health, "_checkable", lambda rows: reads.append(rows) or checkable(rows))
+    health.check_due_bundles()
+    eventually(lambda: all(lane.is_idle for lane in health.LANES))
+    assert sorted(request.path for request in web.requests) == [f"/{n}" for n in range(10)]
+    # Three for the URLs, and one that finds no command.
+    assert len(reads) == 4
+
+
 def test_checks_run_on_a_schedule(portal, upstream):
     portal.add_bundle("up", **upstream.bundle)
     upstream.stop()
