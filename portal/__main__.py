@@ -9,12 +9,15 @@ from registry.lib.storage_faults import storage_fault
 from registry.secrets.encryption import UnreadableSecret
 
 # Python's default of 700 new objects keeps collecting the calls that are in flight, which costs a
-# quarter to half of the call rate. docs/performance.md has the measurement.
-GC_THRESHOLD = 50_000
+# quarter to half of the call rate. With many more, each collection would stall the calls.
+GC_THRESHOLDS = (10_000, 4, 100)
+# A call waits this long for a busy thread each time that it wakes. Python's default is 5 ms.
+SWITCH_SECONDS = 0.001
 
 
 def main(arguments: list[str] | None = None) -> None:
-    gc.set_threshold(GC_THRESHOLD)
+    gc.set_threshold(*GC_THRESHOLDS)
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         app(arguments, prog_name="toolwharf")
     except (StartError, UnreadableSecret) as error:
