@@ -24,9 +24,11 @@ from registry.lib.jsontext import JsonObject
 logger = logging.getLogger(__name__)
 
 Key = TypeVar("Key")
+# The lists that differ, by two listings and their target.
+_Comparisons = dict[object, list[str]]
 
 SHUTTING_DOWN = "The portal is shutting down."
-# Other requests get their turn after this many clients have been told of a change.
+# After reviewing this many, other requests get the event loop, and the lock of the catalogs.
 CLIENTS_AT_A_TIME = 25
 # An expiry goes by the wall clock, which may jump, and a timer does not.
 MAX_TIMER_SECONDS = 3600
@@ -139,21 +141,20 @@ class ConnectedClients:
             for listing in await asyncio.to_thread(self._outdated, list(self._by_listing)):
                 self._due.update(self._by_listing.get(listing, ()))
             self._announcements.follow()
-        due, self._due = self._due, set()
-        findings = await asyncio.to_thread(self._look_at, due) if due else []
-        for count, finding in enumerate(findings, 1):
-            self._act_on(finding)
-            if count % CLIENTS_AT_A_TIME == 0:
-                await asyncio.sleep(0)
+        due, self._due = list(self._due), set()
+        compared: _Comparisons = {}
+        for start in range(0, len(due), CLIENTS_AT_A_TIME):
+            some = due[start : start + CLIENTS_AT_A_TIME]
+            for finding in await asyncio.to_thread(self._look_at, some, compared):
+                self._act_on(finding)
 
     def _outdated(self, listings: list[Listing]) -> list[Listing]:
         self._authenticator.catalogs.mark_outdated()
         return [listing for listing in listings if listing.is_outdated]
 
-    def _look_at(self, clients: set[ConnectedClient]) -> list[_Finding]:
+    def _look_at(self, clients: list[ConnectedClient], compared: _Comparisons) -> list[_Finding]:
         """Build the clients' new catalogs. Two listings are compared once, whoever has them."""
         findings = []
-        compared: dict[object, list[str]] = {}
         for client in clients:
             auth = client.auth
             earlier = client.catalog

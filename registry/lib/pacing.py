@@ -1,7 +1,7 @@
 """Doing long work on the event loop in turns, so that other tasks go on meanwhile.
 
-A thread would serve them worse: the loop would wait 5 ms for the interpreter's lock after each of
-its system calls.
+A thread would serve them worse: the loop would wait for the interpreter's lock after each of its
+system calls.
 """
 
 import asyncio
