@@ -11,7 +11,7 @@ from tests.benchmarks.scale import changes
 from tests.benchmarks.scale.sites import QUIET_SECONDS, wait_until_quiet
 
 MAX_FACTOR = 2
-ROUNDS = 9
+ROUNDS = 15
 # Long enough for every process to notice a change. A portal that is still busy gets longer.
 AFTER_A_CHANGE_SECONDS = 1
 # Little follows a search, and a longer time would only add the noise of background work.
