@@ -40,6 +40,8 @@ class Loader:
         """Whether anything has changed since the last load. That takes one small query."""
         position = self._position
         if position is None or self._may_have_missed_changes():
+            # Ask all the same, since returning is taken as a sign that the database is up.
+            DirectoryChange.objects.position()
             return True
         try:
             if DirectoryChange.objects.after(position):

@@ -12,7 +12,7 @@ from datetime import timedelta
 import pytest
 from celery import current_app
 from django.contrib.auth.models import User
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, Application, RefreshToken
 
@@ -288,3 +288,17 @@ def test_a_process_that_has_slept_past_the_logs_clean_up_loads_everything(monkey
     monkeypatch.setattr(loading, "CHANGES_KEPT", timedelta(0))
     assert loader.is_behind()
     assert loader.load().caller_for(hash_key(secret))
+
+
+@pytest.mark.once
+def test_a_database_that_stays_down_never_counts_as_answering(database):
+    def refuse(*arguments):
+        raise OperationalError("The database is down.")
+
+    loader = Loader()
+    loader.load()
+    with connection.execute_wrapper(refuse):
+        for _ in range(2):
+            with pytest.raises(OperationalError):
+                loader.is_behind()
+    assert loader.is_behind()
