@@ -71,7 +71,6 @@ def home(request: HttpRequest) -> HttpResponse:
         "public_url": settings.PUBLIC_URL,
         "search": search,
         "lone_route": lone_route,
-        "has_routes": bool(open_routes),
         "routes": routes,
         "cards": _cards(request, access, routes.rows, search, is_lone=bool(lone_route)),
     }
