@@ -16,6 +16,9 @@ from registry.sources.custom import entry_faults
 _FIXED_CREDENTIALS = ("api_key", "api_key_header", "headers")
 _CREDENTIALS = (*_FIXED_CREDENTIALS, *AUTH_FIELDS)
 _MCP_FIELDS = ("transport", "era", "isolation")
+# What macOS allows. Linux allows more.
+MAX_CWD_CHARACTERS = 1024
+
 # The fields that each variant of bundle uses, beyond those that all have.
 FIELDS_OF = {
     "manifest": ("url", *_CREDENTIALS, "base_url", "endpoints"),
@@ -101,6 +104,8 @@ def _command_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Fa
         yield "cwd", f"{refusal}."
     if storable(bundle.cwd) != bundle.cwd:
         yield "cwd", "A folder's name cannot contain NUL or broken Unicode."
+    elif len(bundle.cwd) > MAX_CWD_CHARACTERS:
+        yield "cwd", f"The folder's path can have at most {MAX_CWD_CHARACTERS:,} characters."
     elif bundle.cwd and not os.path.isabs(bundle.cwd):
         yield "cwd", "The folder must be an absolute path, such as /srv/tools."
 

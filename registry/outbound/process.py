@@ -141,7 +141,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def _require_folder(self) -> None:
         # Starting would fail too, but with the same error as for a missing command.
         if self.cwd and not os.path.isdir(self.cwd):
-            raise Unreachable(f"its working folder (cwd) {self.cwd!r} was not found", "command")
+            fault = "is not a folder" if os.path.exists(self.cwd) else "was not found"
+            raise Unreachable(f"its working folder (cwd) {self.cwd!r} {fault}", "command")
 
     def _stdin(self) -> asyncio.WriteTransport | None:
         pipe = self._transport.get_pipe_transport(_STDIN) if self._transport else None

@@ -10,6 +10,8 @@ URL_KEYS = ("url", "serverUrl", "httpUrl")
 
 # Clients say "http" for either HTTP transport, so that is left to detection.
 _TRANSPORTS = {"": "auto", "http": "auto", "streamablehttp": "streamable-http", "sse": "sse"}
+# No client has these, but an admin may add them to a client's file.
+_OWN_MEMBERS = ("plainValues", "maxProcesses")
 _UNSUPPORTED = {
     "envFile": "Its envFile is not read. Add those variables to the bundle.",
     "disabledTools": "Its disabledTools are left out. Deny them on a route.",
@@ -29,6 +31,7 @@ def fill(entry: Entry, server: Any) -> None:
     entry.warnings += [warning for key, warning in _UNSUPPORTED.items() if server.get(key)]
     if isinstance(server.get("disabled"), bool):
         entry.members["enabled"] = not server["disabled"]
+    entry.members |= {name: server[name] for name in _OWN_MEMBERS if name in server}
     if server.get("command"):
         entry.members |= {
             "transport": "stdio",

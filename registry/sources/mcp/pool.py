@@ -53,10 +53,13 @@ class Pool:
         size: int,
         open_connection: Callable[[Connection], Awaitable[None]],
         on_eviction: Callable[[], None],
+        when_full: str,
     ) -> None:
+        """`when_full` is the cause that a request is given if every connection is busy."""
         self.size = size
         self._open_connection = open_connection
         self._on_eviction = on_eviction
+        self._when_full = when_full
         self._keys: dict[PooledConnection, PoolKey] = {}
         self._by_key: dict[PoolKey, PooledConnection] = {}
         # Every pool is asked whenever a client leaves, so that must not take a search.
@@ -128,7 +131,7 @@ class Pool:
     def _make_room(self) -> None:
         idle = [pooled for pooled in self._keys if not pooled.users]
         if not idle:
-            raise Overloaded(f"all of its {self.size} connections, the limit, are in use")
+            raise Overloaded(self._when_full)
         # One that has just been lost goes first, since nobody will miss it.
         evicted = min(idle, key=lambda pooled: (pooled.is_usable, pooled.last_used))
         if evicted.is_usable:

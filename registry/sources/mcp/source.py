@@ -30,8 +30,13 @@ class McpSource(Source):
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
         super().__init__(spec, outbound, observer)
         self._transport = _transport_of(spec)
-        size = spec.max_processes if spec.command else MAX_SESSIONS
-        self._pool = Pool(size, self._open, self._report_eviction)
+        if spec.command:
+            size = spec.max_processes
+            when_full = f"all of its processes are busy, and maxProcesses is {size}"
+        else:
+            size = MAX_SESSIONS
+            when_full = f"all of its {size} connections, the limit, are in use"
+        self._pool = Pool(size, self._open, self._report_eviction, when_full)
 
     async def discover(self, etag: str = "") -> Discovery:
         return await Discoverer(self.spec, self.outbound).discover()

@@ -27,6 +27,8 @@ def test_a_command_runs_in_its_folder(portal, tmp_path):
     assert portal.agent().say("rough__pids")
     job = portal.create_bundle("lost", command=command, cwd=str(tmp_path / "gone"))
     assert f"working folder (cwd) '{tmp_path}/gone' was not found" in job["problems"][0]["message"]
+    job = portal.create_bundle("file", command=command, cwd=str(tmp_path / "server.py"))
+    assert "server.py' is not a folder" in job["problems"][0]["message"]
 
 
 @pytest.mark.once
@@ -64,6 +66,7 @@ def test_bad_options_are_refused_with_their_cause(portal):
     by_url = {"command": None, "env": None, "url": "http://127.0.0.1:9/"}
     for members, field, cause in [
         ({"cwd": "tools"}, "cwd", "absolute path"),
+        ({"cwd": "/a" * 600}, "cwd", "at most 1,024 characters"),
         ({"cwd": "/srv"}, "env", "Send this secret again"),
         ({"maxProcesses": 0}, "maxProcesses", "greater than or equal to 1"),
         (by_url | {"cwd": "/srv"}, "cwd", "does not apply"),
@@ -85,6 +88,19 @@ def test_a_clients_file_brings_its_cwd(portal):
     problems = {problem["name"]: problem["message"] for problem in answer["problems"]}
     assert "cwd is left out" in problems["relative"]
     assert "a placeholder in it has no value" in problems["unknown"]
+
+
+@pytest.mark.once
+def test_a_clients_file_may_have_plain_values_and_a_process_limit(portal):
+    server = {"command": "true", "disabled": True, "env": {"AREA": "north-sea"}}
+    servers = {
+        "good": server | {"plainValues": ["AREA"], "maxProcesses": 4},
+        "bad": server | {"maxProcesses": 0},
+    }
+    [problem] = portal.ok("POST", "import", {"mcpServers": servers})["problems"]
+    assert (problem["name"], "maxProcesses" in problem["message"]) == ("bad", True)
+    [stored] = portal.ok("GET", "bundles")
+    assert (stored["env"], stored["maxProcesses"]) == ({"AREA": "north-sea"}, 4)
 
 
 async def test_a_listed_command_runs_only_in_its_listed_folder(tmp_path):

@@ -56,7 +56,7 @@ async def test_at_the_cap_the_longest_idle_makes_room(call):
 async def test_at_the_cap_with_all_busy_the_limit_is_named(call):
     busy = [asyncio.create_task(call(owner, "hang")) for owner in "ab"]
     await asyncio.sleep(0)
-    with pytest.raises(Overloaded, match="2 connections, the limit"):
+    with pytest.raises(Overloaded, match="processes are busy, and maxProcesses is 2"):
         await call("c")
     for task in busy:
         task.cancel()
