@@ -76,7 +76,8 @@ class Benchmark(ExitStack):
             own = sorted((each[name] for each in rounds), key=lambda figures: figures["per_s"])
             failed = sum(figures["failed"] for figures in own)
             print(f"{name:44}", json.dumps(own[len(own) // 2] | {"failed": failed}), flush=True)
-            assert not failed or "ContextForge" in name, own
+            # The other gateways time out under this load now and then, which their line shows.
+            assert not failed or name.startswith(("ContextForge", "FastMCP")), own
         return {name: [each[name]["per_s"] for each in rounds] for name in loads}
 
     def judge(self, what, ours, theirs, target, *, at_most=False):
