@@ -20,7 +20,7 @@ from testbench.pages import (
     tools_resources_prompts,
     variables,
 )
-from testbench.playground.pages import conversations, insertions, messages, system_prompts
+from testbench.playground.pages import urls as playground_urls
 
 app_name = "bench"
 
@@ -36,7 +36,7 @@ urlpatterns = [
     *with_optional_slash("bench/router", semantic_router.show_panel, "router"),
     *with_optional_slash("bench/console", console.show_panel, "console"),
     *with_optional_slash("bench/logs", live_log.show_panel, "logs"),
-    *with_optional_slash("bench/playground", conversations.show_panel, "playground"),
+    *playground_urls.urlpatterns,
     *with_optional_slash("bench/checks", checks.show_panel, "checks"),
     *with_optional_slash("bench/suites", suites.show_panel, "suites"),
     *with_optional_slash("bench/history", history.show_panel, "history"),
@@ -48,15 +48,6 @@ urlpatterns = [
     path("bench/form/curl", call_form.copy_as_curl, name="curl"),
     path("bench/console/preset", console.fill_in_preset, name="preset"),
     path("bench/console/send", console.send, name="console-send"),
-    path("bench/playground/send", messages.send, name="chat"),
-    path("bench/playground/switches", conversations.tool_switches, name="switches"),
-    path("bench/playground/delete", conversations.delete, name="conversation-delete"),
-    path("bench/playground/inserting", insertions.choose, name="inserting"),
-    path("bench/playground/insert", insertions.insert, name="insert"),
-    path("bench/system-prompts/save", system_prompts.save, name="system-save"),
-    path("bench/system-prompts/delete", system_prompts.delete, name="system-delete"),
-    path("bench/system-prompts/export", system_prompts.export, name="system-export"),
-    path("bench/system-prompts/import", system_prompts.import_file, name="system-import"),
     path("bench/checks/start", checks.start, name="check"),
     path("bench/suites/save", suites.save, name="suite-save"),
     path("bench/suites/delete", suites.delete, name="suite-delete"),
