@@ -6,7 +6,8 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.telemetry.live_log.api import LogView
-from portal.pages import account, audit_trail, change_review, connect, importing, why
+from portal.forms import held_forms
+from portal.pages import account, audit_trail, change_review, connect, importing, keys, why
 from portal.pages.api_docs import api_docs
 from portal.pages.home import home
 from portal.server import errors, probes
@@ -36,6 +37,8 @@ urlpatterns = [
     path("account/password", account.password, name="password"),
     path("account/keys/<number:key_id>/revoke", account.revoke_own_key, name="revoke-key"),
     path("account/clients/<uuid:family>/revoke", account.revoke_grant, name="revoke-grant"),
+    path("keys/<number:key_id>", keys.key_page, name="key"),
+    path("held-form", held_forms.send_button, name="held-form-button"),
     path("connect/<id:bundle_id>", connect.connect, name="connect"),
     path("connect/callback/<slug:issuer_hash>", connect.callback),
     path("", include("portal.teams.urls")),

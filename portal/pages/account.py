@@ -28,11 +28,8 @@ from registry.models.teams import lock_user
 def account(request: HttpRequest, access: Access) -> HttpResponse:
     user_id = access.caller.user_id
     form = KeyForm(access, request.POST or None)
-    secret = ""
     if form.is_valid():
-        # Straight into the page: a message or a redirect would put the key in the session.
-        secret = form.issue(request, owner=request.user)
-        form = KeyForm(access)
+        return form.issue(request, owner=request.user)
     per_user_bundles = Bundle.objects.filter(
         auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
     )
@@ -41,7 +38,6 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
         "memberships": Membership.objects.filter(user=user_id).select_related("team"),
         "keys": AppKey.objects.filter(owner=user_id),
         "key_form": form,
-        "secret": secret,
         "grants": [(grant, audience_of(grant.resource)) for grant in grants],
         "upstreams": [
             (bundle, connecting.is_connected(request, bundle.spec()))

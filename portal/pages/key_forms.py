@@ -6,11 +6,13 @@ from django import forms
 from django.contrib import messages
 from django.db import transaction
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
+from django.urls import reverse
 
 from portal.pages.base import author, validate_printable
 from registry.access.decisions import Access
+from registry.forms.new_secrets import redirect_with_secret
 from registry.models import AppKey
 
 _EVERY_TOOL = "route:* bundle:*"
@@ -62,12 +64,13 @@ class KeyForm(forms.Form):
         if not (self.cleaned_data.get("tools") or self.cleaned_data.get("also") or self.errors):
             raise forms.ValidationError("This key could do nothing. Choose what it may do.")
 
-    def issue(self, request: HttpRequest, **holder: Any) -> str:
-        """Create the key, for an `owner` or a `team`, and return its secret."""
+    def issue(self, request: HttpRequest, **holder: Any) -> HttpResponse:
+        """Create the key, for an `owner` or a `team`, and lead to the page with its secret."""
         chosen = self.cleaned_data
         key = AppKey(name=chosen["name"], scopes=chosen["tools"].split() + chosen["also"], **holder)
         key.expire_in(chosen["days"])
-        return key.issue_by(author(request, "in the browser"))
+        secret = key.issue_by(author(request, "in the browser"))
+        return redirect_with_secret(request, reverse("key", args=[key.pk]), secret)
 
 
 def revoke_key(request: HttpRequest, keys: QuerySet[AppKey], key_id: int) -> None:

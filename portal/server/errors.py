@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.views.decorators.csrf import csrf_exempt
 
+from portal.forms.browser_requests import is_navigation
 from portal.server.storage_monitor import monitor
 from registry.api.errors import problem
 from registry.lib.storage_faults import storage_fault
@@ -33,8 +34,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 def _unavailable(request: HttpRequest, detail: str) -> HttpResponse:
     """Answer a browser's own request with a page, and a program's with a problem document."""
-    is_api = request.path_info.startswith("/api/")
-    if "text/html" in request.headers.get("Accept", "") and not is_api:
+    if is_navigation(request):
         # Rendered without the request, whose user would have to be read from the database.
         html = render_to_string("portal/unavailable.html", {"detail": detail})
         response = HttpResponse(html, status=503)

@@ -12,6 +12,7 @@ from portal.pages.base import author, for_users, page
 from portal.teams.overview import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.admin.bundle_form import BundleForm
+from registry.forms.stale import RefusesStale
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.credentials import AUTH_FIELDS
 
@@ -35,7 +36,7 @@ def _remove_choice(field: Any, unwanted: str) -> None:
     field.choices = [(value, label) for value, label in field.choices if value != unwanted]
 
 
-class TeamBundleForm(BundleForm):
+class TeamBundleForm(RefusesStale, BundleForm):
     """The admin's form for a bundle, with only what a maintainer may set."""
 
     class Meta:

@@ -16,6 +16,7 @@ from portal.pages.key_forms import KeyForm, revoke_key
 from portal.pages.paging import page_of
 from registry.access.callers import ROLES, Role
 from registry.access.decisions import Access
+from registry.forms.new_secrets import forget_secret, redirect_with_secret, secret_for
 from registry.lib.jsontext import storable
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
@@ -82,7 +83,9 @@ def _render_team_page(
 
 @for_users
 def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
-    return _render_team_page(request, access, find_team(access, name, "viewer"))
+    team = find_team(access, name, "viewer")
+    response = _render_team_page(request, access, team, link=secret_for(request))
+    return forget_secret(request, response)
 
 
 @require_POST
@@ -130,7 +133,7 @@ def invite(request: HttpRequest, access: Access, name: str) -> HttpResponse:
         return _render_team_page(request, access, team, invitation_form=form)
     link = invitation.issue()
     author(request, ON_TEAM_PAGE).added(invitation)
-    return _render_team_page(request, access, team, link=link)
+    return redirect_with_secret(request, reverse("team", args=[name]), link)
 
 
 @require_POST
@@ -150,7 +153,7 @@ def create_key(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     form = _key_form(access, team, request.POST)
     if not form.is_valid():
         return _render_team_page(request, access, team, key_form=form)
-    return _render_team_page(request, access, team, secret=form.issue(request, team=team))
+    return form.issue(request, team=team)
 
 
 @require_POST

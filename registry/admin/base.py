@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest
 from django.utils.html import format_html
 
 from registry.admin.long_lists import CountAheadPaginator, SearchesLongChoices
+from registry.forms.stale import RefusesStale
 from registry.models import AuditEvent
 
 
@@ -18,12 +19,18 @@ def _audit(request: HttpRequest, row: Model, message: str) -> None:
 
 
 class PortalAdmin(SearchesLongChoices, admin.ModelAdmin[Any]):
-    """Writes each entry of the admin's history to the audit trail too."""
+    """Refuses edits on a stale page, and writes the admin's history to the audit trail too."""
 
     list_per_page = 50
     # Both would count the whole table.
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
+
+    def get_form(
+        self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        form = super().get_form(request, obj, change=change, **kwargs)
+        return type(form.__name__, (RefusesStale, form), {"Meta": form.Meta})  # type: ignore[attr-defined]
 
     def log_addition(self, request: HttpRequest, obj: Any, message: Any) -> Any:
         _audit(request, obj, "Added in the admin.")

@@ -4,15 +4,22 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 
 from registry.access.callers import SCOPE_FORMS
 from registry.admin.base import PortalAdmin, badge
 from registry.admin.form_fields import ListField
+from registry.forms.new_secrets import redirect_with_secret
 from registry.models import AppKey
 from registry.models.keys import default_scopes
+
+ROTATED_MEANWHILE = (
+    "This key was rotated after you opened the page, and now starts with {hint}. "
+    "Another rotation would end the grace period of the secret before that one."
+)
 
 
 class KeyForm(forms.ModelForm[AppKey]):
@@ -67,8 +74,7 @@ class KeyAdmin(PortalAdmin):
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
     ) -> HttpResponse:
-        # Straight into the page: a message or a redirect would put the key in the session.
-        return self._page(request, obj, "Copy the new key", {"secret": obj.new_secret})
+        return redirect_with_secret(request, reverse("key", args=[obj.pk]), obj.new_secret)
 
     def get_urls(self) -> list[URLPattern]:
         rotate = self.admin_site.admin_view(self.rotate_view)
@@ -77,17 +83,18 @@ class KeyAdmin(PortalAdmin):
             *super().get_urls(),
         ]
 
+    @transaction.atomic
     def rotate_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if request.method == "POST":
+            AppKey.lock(pk)
         key = self.object_or_404(request, pk)
         form = RotationForm(request.POST or None)
-        if not form.is_valid():
-            return self._page(request, key, "Rotate the key", {"form": form})
-        secret = key.rotate(form.cleaned_data["grace_seconds"])
-        self.log_change(request, key, "Rotated.")
-        return self._page(request, key, "Copy the new key", {"secret": secret})
-
-    def _page(
-        self, request: HttpRequest, key: AppKey, title: str, extra: dict[str, Any]
-    ) -> HttpResponse:
-        context = {**self.admin_site.each_context(request), "key": key, "title": title, **extra}
-        return TemplateResponse(request, "registry/admin/key_secret.html", context)
+        if form.is_valid() and request.POST.get("hint", key.hint) != key.hint:
+            form.add_error(None, ROTATED_MEANWHILE.format(hint=key.hint))
+        if form.is_valid():
+            secret = key.rotate(form.cleaned_data["grace_seconds"])
+            self.log_change(request, key, "Rotated.")
+            return redirect_with_secret(request, reverse("key", args=[pk]), secret)
+        context = {"key": key, "title": "Rotate the key", "form": form}
+        context |= self.admin_site.each_context(request)
+        return TemplateResponse(request, "registry/admin/key_rotation.html", context)

@@ -9,6 +9,7 @@ from registry.models.portal import PortalSettings, PortalState
 from registry.models.routes import Route, RouteBundle
 from registry.models.search import EmbeddingState, LearnedQuery, ToolVector, UnusedSearch
 from registry.models.snapshots import Snapshot
+from registry.models.submissions import Submission
 from registry.models.sync_jobs import SyncJob
 from registry.models.teams import Invitation, Membership, Team
 from registry.models.tools import Prompt, Tool
@@ -30,6 +31,7 @@ __all__ = [
     "Route",
     "RouteBundle",
     "Snapshot",
+    "Submission",
     "SyncJob",
     "Team",
     "Tool",

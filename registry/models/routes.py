@@ -6,6 +6,7 @@ from django.db import models
 
 from registry.catalog import names
 from registry.lib import addresses
+from registry.lib.jsontext import to_text
 from registry.models.change_log import DirectoryChange
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.portal import Configuration, validate_id
@@ -88,6 +89,17 @@ class Route(Configuration, SecretsMixin):
     @property
     def selected(self) -> list["RouteBundle"]:
         return list(self.selections.all())
+
+    @property
+    def edited_with_it(self) -> dict[str, Any]:
+        """The selections, which the admin's form would overwrite too."""
+        columns = ("bundle__bundle_id", "allow", "deny", "overrides")
+        selections = []
+        for bundle_id, *choices in self.selections.values_list(*columns):
+            named = zip(columns[1:], choices, strict=True)
+            details = [f"{name} {to_text(value)}" for name, value in named if value]
+            selections.append(" ".join([bundle_id, *details]))
+        return {"the list of bundles": selections}
 
     def _faults(self, stored: Self | None) -> Faults:
         if self.route_key in RESERVED_KEYS:

@@ -73,6 +73,12 @@ class Team(Configuration):
             sentences.append(f"{title}: {listed}.")
         return " ".join(sentences)
 
+    @property
+    def edited_with_it(self) -> dict[str, Any]:
+        """The members, whom the admin's form would overwrite too."""
+        roles = self.memberships.values_list("user__username", "role")
+        return {"the list of members": dict(roles)}
+
     @transaction.atomic
     def set_role(
         self, user: User, role: str | None, by: Author, *, from_group: bool = False

@@ -53,7 +53,7 @@ CALL = {"serverId": "own", "name": "echo"}
 FORM = "?server=own&panel=tools&name=echo"
 PANELS = "tools resources prompts router console playground checks"
 RULES = [
-    *(Rule(f"GET {path}", "anyone") for path in ("/health", "/ready", "/login")),
+    *(Rule(f"GET {path}", "anyone") for path in ("/health", "/ready", "/login", "/held-form")),
     Rule("GET /join/{invitation}", "anyone"),
     Rule("GET /login/used-up", None),
     Rule("POST /login/oidc", None),
@@ -81,6 +81,8 @@ RULES = [
     teams("POST /teams/blue/invitations", "maintainer"),
     teams("POST /teams/blue/invitations/{new_invitation}/withdraw", "maintainer"),
     teams("POST /teams/blue/keys", "maintainer"),
+    teams("GET /keys/{new_key}", "maintainer"),
+    Rule("GET /keys/{maintainers_key}", "admin"),
     teams("POST /teams/blue/keys/{new_key}/revoke", "maintainer"),
     *each("GET POST", "/teams/blue/new-bundle", "maintainer", kind=teams),
     *each("GET POST", "/teams/blue/bundles/own", "maintainer", kind=teams),

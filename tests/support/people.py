@@ -15,7 +15,7 @@ def find_in_page(pattern, page):
 
 
 def hidden_fields(page):
-    pairs = re.findall(r'<input type="hidden" name="(\w+)"(?: value="([^"]*)")?', page.text)
+    pairs = re.findall(r'<input type="hidden" name="([\w-]+)"(?: value="([^"]*)")?', page.text)
     return {name: html.unescape(value) for name, value in pairs}
 
 
@@ -36,6 +36,11 @@ class Person:
 
     def post(self, path, form=None, **options):
         return self.request("POST", path, data=form, **options)
+
+    def submit(self, path, form):
+        """Send a form as a browser does. It needs its page's hidden fields."""
+        headers = {"Accept": "text/html", "Origin": form_headers(self.client)["Origin"]}
+        return self.client.post(path, data=form, headers=headers, follow_redirects=False)
 
     def sign_in(self, name, password=PASSWORD):
         return self.post("/login", {"username": name, "password": password})

@@ -1,4 +1,4 @@
-// Behaviour that every page shares: copy buttons, tabs, and asking before a form is sent.
+// Behaviour that every page shares: copy buttons and tabs.
 
 // How long a copy button shows its outcome.
 const FEEDBACK_MS = 1500;
@@ -36,9 +36,4 @@ document.addEventListener("keydown", ({ key, target }) => {
   const tab = key === "ArrowLeft" ? target.previousElementSibling : target.nextElementSibling;
   tab?.focus();
   tab?.click();
-});
-
-document.addEventListener("submit", (event) => {
-  const question = event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
 });

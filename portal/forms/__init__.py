@@ -1,0 +1,1 @@
+"""What every form of a page gets for free: it acts once, and outlasts an expired session."""

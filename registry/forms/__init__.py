@@ -1,0 +1,1 @@
+"""What the forms of the admin, the portal's pages and the Test Bench share."""

@@ -1,0 +1,132 @@
+"""Each form that creates or rotates something acts once, however often a browser sends it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.contrib import admin
+
+from tests.support.bench import PASSWORD
+from tests.support.people import People, find_in_page, hidden_fields
+
+URL = "http://127.0.0.1:9/"
+BUNDLE = {
+    "kind": "mcp",
+    "url": URL,
+    "transport": "auto",
+    "era": "auto",
+    "isolation": "caller",
+    "publish": "auto",
+    "sync_interval_seconds": 0,
+}
+KEY = {"name": "twice", "tools": "route:* bundle:*"}
+ROUTE = {"route_key": "twice", "mode": "full", "names": "prefixed", "scoring": "hybrid"}
+# By the URL that the form is sent to: its page if that is another, its values, and its table.
+FORMS = {
+    "/account": (None, KEY, "registry_appkey"),
+    "/teams/blue/keys": ("/teams/blue", KEY, "registry_appkey"),
+    "/teams/blue/invitations": (
+        "/teams/blue",
+        {"note": "twice", "role": "tester"},
+        "registry_invitation",
+    ),
+    "/teams/blue/new-bundle": (None, BUNDLE | {"bundle_id": "own"}, "registry_bundle"),
+    "/admin/registry/appkey/add/": (None, {"name": "twice", "scopes": "admin"}, "registry_appkey"),
+    "/admin/registry/bundle/add/": (None, BUNDLE | {"bundle_id": "twice"}, "registry_bundle"),
+    "/admin/registry/route/add/": (None, ROUTE | {"selections-TOTAL_FORMS": 0}, "registry_route"),
+    "/admin/registry/team/add/": (
+        None,
+        {"name": "twice", "memberships-TOTAL_FORMS": 0},
+        "registry_team",
+    ),
+    "/admin/registry/webhook/add/": (
+        None,
+        {"name": "twice", "url": URL, "format": "json", "events": "bundle.down"},
+        "registry_webhook",
+    ),
+    "/admin/testbench/provider/add/": (
+        None,
+        {"name": "twice", "preset": "other", "url": URL, "timeout_seconds": 5},
+        "testbench_provider",
+    ),
+    "/admin/testbench/plannerrule/add/": (
+        None,
+        {"name": "twice", "keywords": "two", "tool": "up__echo", "order": 1},
+        "testbench_plannerrule",
+    ),
+    "/admin/auth/user/add/": (
+        None,
+        {"username": "twice", "password1": PASSWORD, "password2": PASSWORD},
+        "auth_user",
+    ),
+    "/admin/oauth2_provider/application/add/": (
+        None,
+        {"name": "twice", "client_id": "twice", "redirect_uris": URL},
+        "oauth2_provider_application",
+    ),
+}
+
+
+def send_twice(person, page, action, values):
+    """Send the page's form twice at once. Returns the page that the second request leads to."""
+    form = hidden_fields(person.get(page)) | values
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: person.submit(action, form), range(2))
+    assert (first.status_code, second.status_code) == (302, 302), (action, first.text)
+    assert first.headers["location"] == second.headers["location"]
+    assert first.cookies.get("newsecret") == second.cookies.get("newsecret")
+    landed = person.get(second.headers["location"])
+    assert landed.status_code == 200
+    return landed
+
+
+def test_every_creating_form_makes_one_row_when_it_is_sent_twice(new_portal):
+    portal = new_portal().start()
+
+    def count(table):
+        return portal.sql(f"SELECT count(*) AS rows FROM {table}")[0]["rows"]
+
+    with People(portal) as people:
+        people.team("blue")
+        for action, (page, values, table) in FORMS.items():
+            before = count(table)
+            send_twice(people.admin, page or action, action, values)
+            assert count(table) == before + 1, action
+
+
+@pytest.mark.once
+def test_every_form_with_which_the_admin_adds_a_row_is_tried(database, rf, admin_user):
+    request = rf.get("/")
+    request.user = admin_user
+    for app in admin.site.get_app_list(request):
+        for model in app["models"]:
+            assert model["add_url"] in (None, *FORMS)
+
+
+def test_a_rotation_sent_twice_keeps_the_old_key_for_its_grace_period(portal, people):
+    old = portal.ok("POST", "keys", {"name": "agent", "scopes": ["admin"]})
+    url = f"/admin/registry/appkey/{old['id']}/rotate/"
+    stale_form = hidden_fields(people.admin.get(url)) | {"grace_seconds": 0}
+    landed = send_twice(people.admin, url, url, {"grace_seconds": 3600})
+    new = find_in_page(r'id="new-key">(.*?)<', landed)
+
+    refused = people.admin.submit(url, stale_form)
+    assert f"was rotated after you opened the page, and now starts with {new[:8]}" in refused.text
+    for key in (old["key"], new):
+        assert portal.api("GET", "keys", key=key).status_code == 200
+    assert new not in people.admin.get(landed.url).text
+    assert new not in str(portal.sql("SELECT * FROM registry_submission"))
+
+
+@pytest.mark.once
+def test_the_same_values_from_a_new_page_make_a_second_row(portal, people):
+    for _ in range(2):
+        send_twice(people.admin, "/account", "/account", KEY)
+    assert [key["name"] for key in portal.ok("GET", "keys")].count("twice") == 2
+
+
+@pytest.mark.once
+def test_a_browser_that_opens_a_forms_action_gets_the_page_above_it(people):
+    people.team("blue")
+    for action in ("keys", "members", "invitations/1/withdraw"):
+        page = people.admin.get(f"/teams/blue/{action}", headers={"Accept": "text/html"})
+        assert (page.status_code, page.url.path) == (200, "/teams/blue")
