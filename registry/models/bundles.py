@@ -8,7 +8,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models, transaction
-from django.db.models import Count, OuterRef, Q, Subquery
+from django.db.models import Count, Exists, OuterRef, Q, Subquery
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from registry.models.bundle_settings import BundleSettings
 from registry.models.credentials import AUTH_FIELDS, UpstreamCredential
 from registry.models.fields import JsonTextField
 from registry.models.portal import Configuration, PortalSettings, PortalState
+from registry.models.snapshots import Snapshot
 from registry.models.sync_jobs import SyncJob
 from registry.models.teams import TeamOwnedQuerySet
 from registry.models.tools import Tool
@@ -59,12 +60,16 @@ _READ_BY_SYNC = (
 
 class BundleQuerySet(TeamOwnedQuerySet["Bundle"]):
     def for_reading(self) -> Self:
-        """Load each bundle's last sync and team, and count its embedded tools."""
+        """Load each bundle's last sync and team, `embedded_count` and `has_held_change`."""
         embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")
         count = Subquery(embedded.annotate(count=Count("pk")).values("count"))
-        return self.select_related("last_sync__bundle", "team").annotate(
-            embedded_count=Coalesce(count, 0)
-        )
+        rows = self.select_related("last_sync__bundle", "team").with_held_change()
+        return rows.annotate(embedded_count=Coalesce(count, 0))
+
+    def with_held_change(self) -> Self:
+        """Add `has_held_change`. The last sync still says "held" after a review has decided."""
+        held = Snapshot.objects.filter(bundle=OuterRef("pk"), state=Snapshot.State.HELD)
+        return self.annotate(has_held_change=Exists(held))
 
 
 class Bundle(Configuration, BundleSettings):
