@@ -8,6 +8,14 @@ class Refused(Exception):
     status = 200
 
 
+class Stale(Refused):
+    """The row has changed since its form was opened. The form gets the row's present stamp."""
+
+    def __init__(self, message: str, stamp: str) -> None:
+        super().__init__(message)
+        self.stamp = stamp
+
+
 class Forbidden(Refused):
     """The user lacks a role or a right."""
 

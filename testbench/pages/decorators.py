@@ -9,14 +9,14 @@ from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
 from django.shortcuts import redirect
 from django.utils.cache import add_never_cache_headers
-from django_htmx.http import HttpResponseClientRefresh, reswap, retarget
+from django_htmx.http import HttpResponseClientRefresh, reswap, retarget, trigger_client_event
 from django_htmx.middleware import HtmxDetails
 
 from registry.access.authentication import caller_of_user
 from registry.access.callers import Role
 from registry.access.decisions import Decision
 from testbench.pages.visits import Visit
-from testbench.refusals import Forbidden, Refused
+from testbench.refusals import Forbidden, Refused, Stale
 from testbench.runtime.replica_affinity import forward_to_assigned_replica
 
 P = ParamSpec("P")
@@ -77,6 +77,8 @@ def _refusal_response(visit: Visit, refusal: Refused) -> HttpResponse:
     response = visit.render("refusal", {"message": refusal})
     retarget(response, "next .verdict")
     reswap(response, "innerHTML")
+    if isinstance(refusal, Stale):
+        trigger_client_event(response, "bench:stale", {"stamp": refusal.stamp})
     # The page's own GETs take any status but 200 for a portal that is down.
     if visit.request.method == "POST" or not visit.is_partial:
         response.status_code = refusal.status

@@ -25,3 +25,8 @@ def load_in_pane(url: str, toast: str = "") -> HttpResponse:
 
 def reload_pane(toast: str = "") -> HttpResponse:
     return load_in_pane("", toast)
+
+
+def mark_saved(response: HttpResponse) -> HttpResponse:
+    """End the draft of the form that made the request, for a response that loads no pane."""
+    return trigger_client_event(response, "bench:saved")

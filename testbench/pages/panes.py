@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.html import format_html_join
@@ -29,6 +30,8 @@ PANEL_TITLES = {
     "history": "History",
     "variables": "Variables",
 }
+# These start from everything, not from the server that happens to be chosen.
+_PANELS_OF_ALL_SERVERS = ("history", "suites")
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ def render_panel(
         "panel_title": PANEL_TITLES[panel],
         "panel_url": _panel_url(visit, panel),
         "panels": [(key, title, _panel_url(visit, key)) for key, title in PANEL_TITLES.items()],
+        "panels_of_all_servers": _PANELS_OF_ALL_SERVERS,
+        "chosen_server": urlencode(visit.server_query, errors="backslashreplace"),
         "tab_states": tab_states(visit),
         "saved_connections": visit.team_rows(SavedConnection),
         # A template calls it only if the panel has a picker.
@@ -85,8 +90,7 @@ def render_panel(
 
 
 def _panel_url(visit: Visit, panel: str) -> str:
-    if panel in ("history", "suites"):
-        # These two start from everything, not from the server that happens to be chosen.
+    if panel in _PANELS_OF_ALL_SERVERS:
         return bench_url(panel, tab=visit.tab.pk if visit.tab else None)
     return bench_url(panel, visit.server_query)
 

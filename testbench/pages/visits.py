@@ -40,6 +40,11 @@ class Visit:
         """Whether a script asks for a part of a page, rather than the browser for a whole one."""
         return bool(HtmxDetails(self.request))
 
+    @property
+    def has_unsaved_edits(self) -> bool:
+        """Whether a form has a draft in the panel that sent this htmx request."""
+        return "Bench-Unsaved" in self.request.headers
+
     @cached_property
     def server_query(self) -> dict[str, str]:
         """The part of the query that names a tab, a route or a server. Links carry it on.

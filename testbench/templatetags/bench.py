@@ -13,6 +13,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import JsonLexer
 
 from gateway.models import Call
+from registry.forms.stale import stamp_of
 from registry.lib.jsontext import storable, to_indented_text
 from testbench.calls.calling import CALL_TOOL
 from testbench.calls.rendering import Rendering, render_result
@@ -34,6 +35,7 @@ _sanitizer = nh3.Cleaner(
 
 register = template.Library()
 register.simple_tag(bench_url)
+register.filter(stamp_of)
 
 
 @register.filter

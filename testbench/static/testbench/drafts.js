@@ -1,62 +1,208 @@
-// Drafts: what is typed into a form survives a reload, and a switch to another tool.
+// Drafts: what is entered into a form survives leaving its panel, a reload and an expired session.
+//
+// <form data-draft="KEY">   KEY names what is edited, such as "suite 7" or "suite new". Leave the row's
+//                           version out of it. Every named control is kept, hidden ones too, and so
+//                           are the `.row` children of each `.rows` element, as they were added or removed.
+//   data-draft-afresh       The form was filled from a starting point, such as a recorded call. Following
+//                           a link to it shows that, and only offers the earlier draft.
+//   data-redraws            The server draws the form's `.editor` again, from a POST of the draft to KEY.
+//
+// Within the form:
+//   data-draft-mark         Gets the "Unsaved" mark and its Discard button. By default the last `.actions` does.
+//   data-draft-later        An element that htmx fills with controls later. Until then, the draft's values
+//                           for them are in hidden stand-ins, so that they are sent all the same.
+//   data-draft-ends         A button whose successful request ends the draft, as the form's own does.
+//   data-secret             A control that is never stored, like a password or a file. See secrets.js.
+//   name="stamp"            The stamp of the row that the draft was begun on. See pages/stale.py.
+//
+// A draft ends when the server answers with `load_in_pane`, `reload_pane` or `mark_saved`. While there is
+// one, the form has `data-unsaved`, its panel shows `data-if-unsaved` elements and hides `data-if-saved`
+// ones, and `visit.has_unsaved_edits` is true for the panel's htmx requests. The form gets the event
+// `bench:draft` after each change and after it was restored. A script that changes a control calls
+// `dispatchInput`.
 
-import { elementOf, fieldsOf, on, replace, request, storage, whenShown } from "./page.js";
-import { indexOf, keySuffixOf, reload } from "./panes.js";
+import { controlsOf, entriesOf, isChanged, refill, restoreRows, rowsOf, standIn } from "./controls.js";
+import { createElement, elementOf, on, replace, request, storage, whenShown } from "./page.js";
+import { indexOf, keySuffixOf, reload, wasReachedByLink } from "./panes.js";
+import { withoutSecrets } from "./secrets.js";
+
+const STAMP = "stamp";
+const LATER = "[data-draft-later]";
+
+// By form, what it held when it was drawn or last saved.
+const savedContents = new WeakMap();
+// By element that is filled later, the draft's entries for it.
+const awaitedEntries = new WeakMap();
 
 const keyOf = (form) => `draft ${form.dataset.draft}${keySuffixOf(form)}`;
+const ownControls = (form) => controlsOf(form).filter((control) => !control.closest(LATER));
+const laterParts = (form) => [...form.querySelectorAll(LATER)];
+const hasChanges = (part) => awaitedEntries.has(part) || controlsOf(part).some(isChanged);
+const labelOf = (control) => control.ariaLabel ?? control.labels?.[0]?.textContent.trim() ?? control.name;
 
-function save(form) {
-  storage.set(keyOf(form), fieldsOf(form).toString());
+/** What the form holds, secrets included, as a text to compare. It is never stored. */
+export function contentOf(form) {
+  return JSON.stringify(entriesOf(ownControls(form).filter((control) => control.name !== STAMP)));
 }
 
-/** A form from a schema has rows and variants, so the server draws it again. */
-async function redraw(form, draft) {
-  form.inert = true;
-  const response = await request(form.dataset.draft, { method: "POST", body: draft });
-  const editor = await elementOf(response);
-  if (editor?.matches(".editor")) replace(form.querySelector(".editor"), editor);
-  form.inert = false;
+function draftOf(form) {
+  return {
+    entries: entriesOf(ownControls(form), withoutSecrets),
+    rows: "redraws" in form.dataset ? [] : rowsOf(form),
+    later: laterParts(form).map((part) => (hasChanges(part) ? entriesOf(controlsOf(part), withoutSecrets) : null)),
+  };
 }
 
-function wasChecked(checkbox, draft) {
-  const values = draft.getAll(checkbox.name);
-  // A select and the checkboxes after it may share a name, and then its value comes first.
-  if (checkbox.form.querySelector(`select[name='${checkbox.name}']`)) values.shift();
-  return values.includes(checkbox.value);
-}
-
-function refill(form, draft) {
-  for (const input of form.querySelectorAll("input[name]:not([type=file]), select[name], textarea[name]")) {
-    if (input.type === "checkbox") input.checked = wasChecked(input, draft);
-    else if (draft.has(input.name)) input.value = draft.get(input.name);
-    // An option may have gone since.
-    if (input.selectedIndex === -1) input.selectedIndex = 0;
-    if (input.value && input.closest("details:not(.menu)")) input.closest("details").open = true;
+/** Shows a mark with these children, or none if there are none. */
+function showMark(form, ...children) {
+  let mark = form.querySelector(".draft-mark");
+  if (!mark) {
+    mark = createElement("span", { className: "draft-mark" });
+    const place = form.querySelector("[data-draft-mark]") ?? [...form.querySelectorAll(".actions")].at(-1) ?? form;
+    place.insertBefore(mark, place.querySelector(":scope > span.grow"));
   }
+  // A button that is replaced while it is being pressed gets no click.
+  const text = children.map((child) => child.textContent).join("");
+  if (mark.textContent !== text) mark.replaceChildren(...children);
+}
+
+const markButton = (textContent, onclick) => createElement("button", { type: "button", className: "quiet", textContent, onclick });
+
+function showUnsaved(form) {
+  const children = [createElement("span", { className: "badge badge-degraded", textContent: "Unsaved" })];
+  if (!form.querySelector("[data-reset]")) children.push(markButton("Discard", () => discard(form)));
+  const missing = new Set([...form.querySelectorAll("[data-withheld]")].map(labelOf));
+  if (missing.size) {
+    const textContent = `A draft keeps no secret and no file. Enter again: ${[...missing].join(", ")}.`;
+    children.push(createElement("span", { className: "fault", role: "status", textContent }));
+  }
+  showMark(form, ...children);
+}
+
+function update(form) {
+  if (!savedContents.has(form) || form.inert) return;
+  const isUnsaved = contentOf(form) !== savedContents.get(form) || laterParts(form).some(hasChanges);
+  form.toggleAttribute("data-unsaved", isUnsaved);
+  if (isUnsaved) {
+    storage.set(keyOf(form), JSON.stringify(draftOf(form)));
+    showUnsaved(form);
+  } else {
+    storage.remove(keyOf(form));
+    showMark(form);
+  }
+  form.dispatchEvent(new Event("bench:draft", { bubbles: true }));
+}
+
+/** Records that the server has the given content of the form, by default all that it holds now. */
+export function markSaved(form, content = contentOf(form)) {
+  savedContents.set(form, content);
+  update(form);
+}
+
+function end(form) {
+  savedContents.set(form, contentOf(form));
+  storage.remove(keyOf(form));
+  form.removeAttribute("data-unsaved");
+  showMark(form);
+}
+
+function discard(form) {
+  end(form);
+  savedContents.delete(form);
+  reload(indexOf(form), form.closest(".subject") ? ".subject" : undefined);
+}
+
+/** A form from a schema has nested rows and variants, so the server draws it. Returns whether it did. */
+async function redraw(form, entries) {
+  const sent = entries.filter(({ checked }) => checked !== false);
+  const body = new URLSearchParams(sent.map(({ name, value }) => [name, value]));
+  form.inert = true;
+  const editor = await elementOf(await request(form.dataset.draft, { method: "POST", body }));
+  form.inert = false;
+  if (!form.isConnected || !editor?.matches(".editor")) return false;
+  replace(form.querySelector(".editor"), editor);
+  if (entries.some(({ isWithheld }) => isWithheld)) {
+    for (const control of editor.querySelectorAll("[data-secret]:enabled")) {
+      control.toggleAttribute("data-withheld", !control.value || control.name === "raw");
+    }
+  }
+  return true;
+}
+
+async function restore(form, { entries, rows, later }) {
+  const stampInput = form.querySelector(`[name=${STAMP}]`);
+  const presentStamp = stampInput?.value;
+  if ("redraws" in form.dataset) {
+    if (!(await redraw(form, entries))) return;
+  } else {
+    restoreRows(form, rows);
+    refill(ownControls(form), entries);
+  }
+  laterParts(form).forEach((part, index) => {
+    if (!later[index]) return;
+    if (controlsOf(part).length) {
+      refill(controlsOf(part), later[index]);
+    } else {
+      awaitedEntries.set(part, later[index]);
+      part.append(...later[index].map(standIn));
+    }
+  });
+  update(form);
+  // The stored row has come to be what the draft was.
+  if (stampInput && !("unsaved" in form.dataset)) stampInput.value = presentStamp;
+}
+
+function storedDraft(form) {
+  const text = storage.get(keyOf(form));
+  // An earlier release kept a query string here.
+  return text?.startsWith("{") ? JSON.parse(text) : null;
 }
 
 whenShown("form[data-draft]", (form) => {
-  const saved = storage.get(keyOf(form));
-  if (saved === null) return;
-  const draft = new URLSearchParams(saved);
-  if ("redraws" in form.dataset) redraw(form, draft);
-  else refill(form, draft);
+  savedContents.set(form, contentOf(form));
+  const draft = storedDraft(form);
+  if (!draft) return;
+  if ("draftAfresh" in form.dataset && wasReachedByLink(form)) {
+    storage.remove(keyOf(form));
+    showMark(form, markButton("Bring back my earlier edits", () => restore(form, draft)));
+  } else {
+    restore(form, draft);
+  }
 });
 
-on("input", "form[data-draft]", save);
+on("input", "form[data-draft]", (form, { target }) => {
+  target.removeAttribute("data-withheld");
+  update(form);
+});
+
+on("htmx:afterSwap", "form[data-draft]", (form) => {
+  for (const part of laterParts(form)) {
+    if (!awaitedEntries.has(part) || part.querySelector("[data-stands-in]")) continue;
+    refill(controlsOf(part), awaitedEntries.get(part));
+    awaitedEntries.delete(part);
+  }
+  update(form);
+});
 
 // After a preset, or a switch to or from raw JSON.
 on("htmx:afterSettle", "form[data-draft]", (form) => {
-  save(form);
   if (document.activeElement === document.body) form.querySelector("[data-refocus]")?.focus();
 });
 
-// The form has been sent or stored, so its draft is no longer needed.
-on("bench:go", "form[data-draft]", (form, { target }) => {
-  if (target === form) storage.remove(keyOf(form));
+for (const type of ["bench:go", "bench:saved"]) {
+  on(type, "form[data-draft]", (form, { target }) => {
+    if (target === form || target.matches("[data-draft-ends]")) end(form);
+  });
+}
+
+// The user has now seen the newer state, so the next Save overwrites it.
+on("bench:stale", "form", (form, { detail }) => {
+  form.querySelector(`[name=${STAMP}]`).value = detail.stamp;
+  update(form);
 });
 
-on("click", "[data-reset]", (button) => {
-  storage.remove(keyOf(button.form));
-  reload(indexOf(button), ".subject");
+on("htmx:configRequest", ".panel", (panel, { detail }) => {
+  if (panel.querySelector("form[data-unsaved]")) detail.headers["Bench-Unsaved"] = "true";
 });
+
+on("click", "[data-reset]", (button) => discard(button.form));

@@ -1,4 +1,10 @@
 // Navigation within one or two panes. The address is the left pane's URL, with the right one's as `beside`.
+//
+// A link, a form with an `action` or a `select[data-go]` loads its URL into its pane, or only the `data-part` of it.
+// So that the controls of one panel do not reset each other:
+//   form[data-shares]        Its present values go with every other form, select and `data-part` link of the panel.
+//   data-carries="a b"       On a form or a link: these parameters of the pane's address stay, unless it sets them.
+//   form[data-keeps-ticks]   Its ticks outlast a redraw. A ticked `li` that is no longer listed stays at the top.
 
 import { UNREACHABLE, createElement, elementOf, on, pause, replace, request, root, storage, toast, whenShown } from "./page.js";
 
@@ -9,9 +15,15 @@ const panelPaths = [...root.querySelectorAll(".panel-links a")].map((link) => li
 // By pane: the URL that it shows, and its newest load that has not ended.
 const urls = [];
 const pendingLoads = [];
+// What a link has loaded, as opposed to a reload, Back, or coming back to a panel.
+const reachedByLink = new WeakSet();
 
 export const slots = () => [...root.children];
 export const indexOf = (element) => slots().indexOf(element.closest(".slot"));
+
+export function wasReachedByLink(element) {
+  return element !== null && (reachedByLink.has(element) || wasReachedByLink(element.parentElement));
+}
 
 /** Ends a storage key, so that two panes on one tab do not share what is typed. */
 export function keySuffixOf(element) {
@@ -28,16 +40,27 @@ function panelUrl(text) {
   return url.pathname + url.search;
 }
 
+const serverKeyOf = (slot) => `server ${slot.querySelector(".strip").dataset.tab}${keySuffixOf(slot)}`;
+
 /** Records what a pane shows, so that a link to its tab or its panel comes back to it. */
 function rememberUrl(index, url) {
   const slot = slots()[index];
   urls[index] = url;
   storage.set(`resume tab ${slot.querySelector(".strip").dataset.tab}`, url);
   storage.set(`resume ${slot.querySelector(".panel").dataset.resumes}`, url);
+  const { serverQuery } = slot.querySelector(".panel").dataset;
+  if (serverQuery !== undefined) storage.set(serverKeyOf(slot), serverQuery);
   document.title = `${root.querySelector(".panel").dataset.title} · Test Bench · Toolwharf`;
 }
 
-const rememberedUrl = (link) => storage.get(`resume ${link.dataset.resume}`);
+/** Where a link to a tab or a panel comes back to. Returns null if there is nothing to come back to. */
+function rememberedUrl(link) {
+  // History and Suites have no chosen server, so their links lead back to the one that was chosen before.
+  const serverQuery = "regainsServer" in link.dataset ? storage.get(serverKeyOf(link.closest(".slot"))) : null;
+  if (serverQuery === null) return storage.get(`resume ${link.dataset.resume}`);
+  const url = serverQuery ? `${link.pathname}?${serverQuery}` : link.pathname;
+  return storage.get(`resume ${url}`) ?? url;
+}
 
 function writeAddress(addsToHistory) {
   const [left, right] = urls;
@@ -51,16 +74,32 @@ function writeAddress(addsToHistory) {
   else history.replaceState(null, "", address);
 }
 
+function keepTicks(old, fresh) {
+  const formIn = (element) => (element.matches("[data-keeps-ticks]") ? element : element.querySelector("[data-keeps-ticks]"));
+  const [oldForm, freshForm] = [formIn(old), formIn(fresh)];
+  if (!oldForm || !freshForm) return;
+  const boxes = [...freshForm.querySelectorAll("[type=checkbox]")];
+  for (const ticked of [...oldForm.querySelectorAll("[type=checkbox]:checked")].reverse()) {
+    const same = boxes.find((box) => box.name === ticked.name && box.value === ticked.value);
+    if (same) same.checked = true;
+    else freshForm.querySelector("ul").prepend(ticked.closest("li"));
+  }
+}
+
 /** Replaces only the part, if both have it, so that the rest keeps its scroll, focus and typing. */
-function replacePart(slot, fresh, part) {
+function replacePart(slot, fresh, part, isByLink) {
   const oldPart = part && slot.querySelector(part);
   const freshPart = part && fresh.querySelector(part);
-  if (oldPart && freshPart) replace(oldPart, freshPart);
-  else replace(slot, fresh);
+  const [old, replacement] = oldPart && freshPart ? [oldPart, freshPart] : [slot, fresh];
+  keepTicks(old, replacement);
+  if (isByLink) reachedByLink.add(replacement);
+  replace(old, replacement);
+  // Its forms have been shown by now. One that a later reload puts into it was not reached by the link.
+  reachedByLink.delete(replacement);
 }
 
 /** Loads a URL into a pane. Returns false if it failed, or if a newer load took its place. */
-async function load(index, url = urls[index], { part, addsToHistory = false } = {}) {
+async function load(index, url = urls[index], { part, addsToHistory = false, isByLink = false } = {}) {
   const thisLoad = { url };
   pendingLoads[index] = thisLoad;
   slots()[index].ariaBusy = true;
@@ -77,7 +116,7 @@ async function load(index, url = urls[index], { part, addsToHistory = false } = 
     return false;
   }
   const hadFocus = slot.contains(document.activeElement);
-  replacePart(slot, fresh, response.redirected ? null : part);
+  replacePart(slot, fresh, response.redirected ? null : part, isByLink);
   if (hadFocus && document.activeElement === document.body) {
     slots()[index].querySelector(".panel-links [aria-current]").focus();
   }
@@ -92,7 +131,7 @@ export function reload(index, part) {
   return pending ? load(index, pending.url) : load(index, urls[index], { part });
 }
 
-const go = (element, url, part) => load(indexOf(element), url, { part, addsToHistory: true });
+const go = (element, url, part, isByLink) => load(indexOf(element), url, { part, addsToHistory: true, isByLink });
 
 function addSlot() {
   root.append(createElement("div", { className: "slot" }));
@@ -109,13 +148,29 @@ function followAddress() {
   });
 }
 
-function urlOf(form) {
-  const url = new URL(form.getAttribute("action"), location.href);
-  for (const [name, value] of new FormData(form)) {
+function setValues(url, form) {
+  const values = [...new FormData(form)];
+  for (const [name] of values) url.searchParams.delete(name);
+  for (const [name, value] of values) {
     if (value) url.searchParams.append(name, value);
+  }
+}
+
+/** Completes the address that an element leads to with the values of its form, and those that its panel keeps. */
+function withKeptValues(element, address, ownForm) {
+  const url = new URL(address, location.href);
+  const present = new URL(urls[indexOf(element)], location.href);
+  const staysInPanel = url.pathname === present.pathname.replace(/\/$/, "") && !element.dataset.resume;
+  const sharing = staysInPanel ? (element.closest(".panel")?.querySelectorAll("form[data-shares]") ?? []) : [];
+  for (const form of [...sharing, ownForm].filter(Boolean)) setValues(url, form);
+  for (const name of (ownForm ?? element).dataset.carries?.split(" ") ?? []) {
+    if (!staysInPanel || url.searchParams.has(name)) continue;
+    for (const value of present.searchParams.getAll(name)) url.searchParams.append(name, value);
   }
   return url.pathname + url.search;
 }
+
+const urlOf = (form) => withKeptValues(form, form.getAttribute("action"), form);
 
 on("click", ".slot a[href]", async (link, event) => {
   const url = panelUrl(link.href);
@@ -123,7 +178,8 @@ on("click", ".slot a[href]", async (link, event) => {
   event.preventDefault();
   const resumedUrl = link.dataset.resume && !link.ariaCurrent ? rememberedUrl(link) : null;
   const list = link.closest(".entries");
-  const hasLoaded = await go(link, resumedUrl || url, link.dataset.part);
+  const ownUrl = link.dataset.part ? withKeptValues(link, url) : url;
+  const hasLoaded = await go(link, resumedUrl || ownUrl, link.dataset.part, !resumedUrl);
   if (!hasLoaded || !list) return;
   list.querySelector("[aria-current]")?.removeAttribute("aria-current");
   link.ariaCurrent = true;
@@ -131,10 +187,7 @@ on("click", ".slot a[href]", async (link, event) => {
 
 on("change", "select[data-go]", async (select) => {
   const index = indexOf(select);
-  const query = select.form?.querySelector("[name=query]")?.value;
-  const url = new URL(select.value, location.href);
-  if (query) url.searchParams.set("query", query);
-  await go(select, url.pathname + url.search, ".panel");
+  await go(select, withKeptValues(select, select.value, select.form), ".panel");
   slots()[index].querySelector("select[data-go]")?.focus();
 });
 
@@ -147,9 +200,12 @@ on("input", "form[data-as-you-type]", (form, { target }) => {
   if (target.name) load(indexOf(form), urlOf(form), { part: form.dataset.part });
 });
 
-on("change", "form[data-compares]", (form) => {
+function enableCompare(form) {
   form.querySelector("[type=submit]").disabled = form.querySelectorAll(":checked").length !== 2;
-});
+}
+
+on("change", "form[data-compares]", enableCompare);
+whenShown("form[data-compares]", enableCompare);
 
 // The server sends this event to have a pane load a URL, or itself again.
 on("bench:go", ".slot", async (slot, { detail }) => {
