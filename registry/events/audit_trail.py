@@ -20,6 +20,10 @@ class Author:
         self._user = user
         self._name = name
 
+    @property
+    def name(self) -> str:
+        return self._user.username if self._user else self._name
+
     def added(self, row: Model) -> None:
         self._record(row, ADDITION, "Added")
 
@@ -34,9 +38,8 @@ class Author:
 
     def _record(self, row: Model, flag: int, action: str, topic: Topic | None = None) -> None:
         user = self._user or _system_user()
-        actor = self._user.username if self._user else self._name
         message = f"{action} {self._means}."
-        AuditEvent.objects.note_change(actor, row, message, topic)
+        AuditEvent.objects.note_change(self.name, row, message, topic)
         LogEntry.objects.log_actions(user.pk, [row], flag, message)
 
 

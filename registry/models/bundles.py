@@ -236,11 +236,14 @@ class Bundle(Configuration, BundleSettings):
         """The lister's ID, but only for as long as that user may still manage the bundle."""
         if not self.lister_id:
             return None
+        return self.lister_id if self.managers().filter(pk=self.lister_id).exists() else None
+
+    def managers(self) -> models.QuerySet[User]:
+        """The active admins, and the maintainers of its team. A user may be listed twice."""
         may_manage = Q(is_superuser=True)
         if self.team_id:
             may_manage |= Q(memberships__team=self.team_id, memberships__role="maintainer")
-        lister = User.objects.filter(may_manage, pk=self.lister_id, is_active=True)
-        return self.lister_id if lister.exists() else None
+        return User.objects.filter(may_manage, is_active=True)
 
     def is_known_to(self, access: Access) -> bool:
         return bool(access.has_role(self.team_id) or access.may_see_bundle(self.bundle_id))

@@ -19,6 +19,7 @@ from registry.models.portal import Configuration
 
 DEFAULT_SCOPES = ("route:*",)
 MAX_LIFE_DAYS = 36_500
+MAX_AUTHOR = 300
 
 
 def default_scopes() -> list[str]:
@@ -40,6 +41,9 @@ class AppKey(Configuration):
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(10**9)]
     )
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
+    # Names, as in the audit trail, since a team's key outlives whoever has seen its secret.
+    created_by = models.CharField("made by", max_length=MAX_AUTHOR, blank=True, editable=False)
+    rotated_by = models.CharField(max_length=MAX_AUTHOR, blank=True, editable=False)
     last_used_at = models.DateTimeField("last call", null=True, editable=False)
     # The expiry that has been announced to the webhooks.
     announced_expiry = models.DateTimeField(null=True, editable=False)
@@ -50,7 +54,7 @@ class AppKey(Configuration):
     previous_until = models.DateTimeField(null=True, editable=False)
 
     # An edit that was loaded before a rotation must not bring the old key back.
-    _rotated_fields = ("hint", "hash", "previous_hash", "previous_until")
+    _rotated_fields = ("hint", "hash", "previous_hash", "previous_until", "rotated_by")
     state_fields = ("last_used_at", "announced_expiry", *_rotated_fields)
     needs_portal_lock = False
 
@@ -84,11 +88,18 @@ class AppKey(Configuration):
         of_holder = f" of {holder}" if holder else ""
         return f"Key {self.hint}…{of_holder}, with the scopes {', '.join(self.scopes)}."
 
+    @property
+    def provenance(self) -> str:
+        """Who has been shown its secret, in words. Empty if that is not known."""
+        steps = {"made": self.created_by, "last rotated": self.rotated_by}
+        return ", ".join(f"{step} by {name}" for step, name in steps.items() if name)
+
     def expire_in(self, days: float | None) -> None:
         self.expires_at = None if days is None else timezone.now() + timedelta(days=days)
 
-    def issue(self) -> str:
+    def issue(self, by: str = "") -> str:
         """Save a new key. Returns its secret, which cannot be read again."""
+        self.created_by = by[:MAX_AUTHOR]
         secret = self._new_secret()
         self.save()
         return secret
@@ -97,12 +108,13 @@ class AppKey(Configuration):
         """Validate and issue the key, and write that to the admin's history."""
         self.full_clean(exclude=self.state_fields)
         with transaction.atomic():
-            secret = self.issue()
+            secret = self.issue(author.name)
             author.added(self)
         return secret
 
-    def rotate(self, grace_seconds: float = 0) -> str:
+    def rotate(self, grace_seconds: float = 0, by: str = "") -> str:
         """Give the key a new secret, and return it. The old one works for the grace period."""
+        self.rotated_by = by[:MAX_AUTHOR]
         self.previous_hash = self.hash
         self.previous_until = timezone.now() + timedelta(seconds=grace_seconds)
         secret = self._new_secret()

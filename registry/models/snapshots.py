@@ -31,7 +31,7 @@ def _with_unordered_schemas(tool: JsonObject) -> JsonObject:
 
 
 class Snapshot(models.Model):
-    """What one sync found. Only its state ever changes."""
+    """What one sync found. Its contents never change."""
 
     class State(models.TextChoices):
         PUBLISHED = "published"
@@ -46,7 +46,10 @@ class Snapshot(models.Model):
     definitions = JsonTextField()
     endpoints = EncryptedJsonField(default=dict)
     # Its differences from the snapshot that was published when this one was taken.
+    # A held one's are brought up to date when another is published.
     changes = JsonTextField(default=list)
+    # A person has rejected it or rolled back from it, and no sync has found anything else since.
+    stays_out = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["-id"]

@@ -1,7 +1,9 @@
 """Teams, their members' roles, and invitations to join them."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from copy import copy
 from datetime import timedelta
 from typing import Any, Self, TypeVar
 
@@ -9,6 +11,7 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import models, transaction
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.signals import m2m_changed
 from django.utils import timezone
 
@@ -79,24 +82,46 @@ class Team(Configuration):
         roles = self.memberships.values_list("user__username", "role")
         return {"the list of members": dict(roles)}
 
-    @transaction.atomic
-    def set_role(
-        self, user: User, role: str | None, by: Author, *, from_group: bool = False
-    ) -> None:
-        """Add a member, or change their role. A role of None removes them."""
-        PortalState.lock()
-        member = self.memberships.filter(user=user).first()
-        if role is None and member:
-            by.deleted(member)
-            member.delete()
-        elif role and not member:
-            by.added(self.memberships.create(user=user, role=role, is_from_group=from_group))
-        elif role and member and (member.role, member.is_from_group) != (role, from_group):
-            old_role = member.role
-            member.role = role
-            member.is_from_group = from_group
-            member.save()
-            by.changed(member, f"Changed the role from {old_role}")
+    def set_role(self, user: User, role: str | None, by: Author) -> None:
+        """Add a member, or change their role, as a person has decided. None removes them."""
+        with self._editing(user, by) as member:
+            member.set_role(role or "")
+
+    def add_invited(self, user: User, role: str, by: Author) -> None:
+        with self._editing(user, by) as member:
+            member.add_invited_role(role)
+
+    def set_group_role(self, user: User, role: str | None, by: Author) -> None:
+        with self._editing(user, by) as member:
+            member.set_group_role(role or "")
+
+    @contextmanager
+    def _editing(self, user: User, by: Author) -> Iterator["Membership"]:
+        """Store what the block does to a membership. One that is left with no role is deleted."""
+        with transaction.atomic():
+            PortalState.lock()
+            stored = self.memberships.filter(user=user).first()
+            member = copy(stored) if stored else Membership(team=self, user=user, role="")
+            yield member
+            if stored is None:
+                if member.role:
+                    member.save()
+                    by.added(member)
+            elif not member.role:
+                by.deleted(stored)
+                stored.delete()
+            elif member.role != stored.role:
+                member.save()
+                by.changed(member, f"Changed the role from {stored.role}")
+            elif member.sources != stored.sources:
+                member.save()
+                by.changed(member, "Changed where the role comes from")
+
+    def last_maintainer_id(self) -> int | None:
+        """The user's ID, if the team has exactly one maintainer who can sign in."""
+        maintainers = self.memberships.filter(role="maintainer", user__is_active=True)
+        user_ids = list(maintainers.order_by().values_list("user", flat=True)[:2])
+        return user_ids[0] if len(user_ids) == 1 else None
 
 
 def _on_grants_changed(instance: Team, action: str, **kwargs: Any) -> None:
@@ -108,12 +133,26 @@ m2m_changed.connect(_on_grants_changed, sender=Team.routes.through)
 m2m_changed.connect(_on_grants_changed, sender=Team.bundles.through)
 
 
+def _highest(*roles: str) -> str:
+    return next((role for role in reversed(ROLES) if role in roles), "")
+
+
 class Membership(Configuration):
+    """A user's role in a team, and where it comes from.
+
+    A role that a person has set holds, whatever the user's groups say. Otherwise the higher of the
+    groups' role and the invitations' is in force.
+    """
+
     team = models.ForeignKey(Team, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
+    # The role in force.
     role = models.CharField(max_length=20, choices=ROLE_CHOICES, default="tester")
-    # If so, the role follows the user's groups at each sign-in.
     is_from_group = models.BooleanField("from a group", default=False, editable=False)
+    # What the groups gave at the last sign-in, while a granted role is in force instead.
+    unused_group_role = models.CharField(max_length=20, blank=True, editable=False)
+    # What invitations have given, unless a person has set a role since.
+    invited_role = models.CharField(max_length=20, blank=True, editable=False)
 
     class Meta:
         verbose_name = "member"
@@ -134,6 +173,64 @@ class Membership(Configuration):
     def change_subject(self) -> tuple[str, int]:
         return DirectoryChange.Kind.USER, self.user_id
 
+    @property
+    def is_set_by_person(self) -> bool:
+        return not self.is_from_group and self.role != self.invited_role
+
+    @property
+    def granted_role(self) -> str:
+        """The role that stays when the user leaves their groups, or ""."""
+        return self.invited_role if self.is_from_group else self.role
+
+    @property
+    def group_role(self) -> str:
+        return self.role if self.is_from_group else self.unused_group_role
+
+    @property
+    def sources(self) -> tuple[bool, str, str]:
+        return self.is_from_group, self.group_role, self.invited_role
+
+    @property
+    def origin(self) -> str:
+        """Where the role comes from, in words. Empty if no group has a part in it."""
+        if self.is_from_group:
+            otherwise = f"; invited as a {self.invited_role}" if self.invited_role else ""
+            return f"from a group{otherwise}"
+        return f"granted; a group gives {self.group_role}" if self.group_role else ""
+
+    @property
+    def summary(self) -> str:
+        return f"The role is {self.origin}." if self.origin else ""
+
+    def set_role(self, role: str) -> None:
+        """Apply a person's choice. Choosing the groups' role leaves it theirs to take away."""
+        if role != self.role:
+            self.invited_role = ""
+            self._put_in_force(role, self.group_role, is_from_group=role == self.group_role)
+
+    def add_invited_role(self, role: str) -> None:
+        """An invitation takes no role away."""
+        if self.is_set_by_person:
+            self.role = _highest(self.role, role)
+        else:
+            self.invited_role = _highest(self.invited_role, role)
+            self._take_highest(self.group_role)
+
+    def set_group_role(self, role: str) -> None:
+        if self.is_set_by_person:
+            self.unused_group_role = role
+        else:
+            self._take_highest(role)
+
+    def _take_highest(self, group_role: str) -> None:
+        role = _highest(group_role, self.invited_role)
+        self._put_in_force(role, group_role, is_from_group=role != self.invited_role)
+
+    def _put_in_force(self, role: str, group_role: str, *, is_from_group: bool) -> None:
+        self.role = role
+        self.is_from_group = is_from_group
+        self.unused_group_role = "" if is_from_group else group_role
+
 
 def lock_user(user_id: int) -> None:
     """Take the lock for one user's tokens, until the transaction ends."""
@@ -153,13 +250,24 @@ def roles_for_groups(groups: Collection[str]) -> dict[Team, Role]:
 
 
 def follow_groups(user: User, groups: Collection[str]) -> None:
-    """Give the user the roles of their groups, except where an admin or a maintainer set one."""
+    """Note what the user's groups give in each team, and take away what they no longer give."""
     by = Author("by the groups at the sign-in provider", name="the sign-in provider")
     wanted = roles_for_groups(groups)
     members = {member.team: member for member in user.memberships.select_related("team")}
     for team in wanted.keys() | members.keys():
-        if team not in members or members[team].is_from_group:
-            team.set_role(user, wanted.get(team), by, from_group=True)
+        if team not in members or members[team].group_role != wanted.get(team, ""):
+            team.set_group_role(user, wanted.get(team), by)
+
+
+class InvitationQuerySet(models.QuerySet["Invitation"]):
+    def unexpired(self) -> Self:
+        """Each gets `works`, which is true only while its inviter may still invite."""
+        as_maintainer = Membership.objects.filter(
+            team=OuterRef("team"), user=OuterRef("inviter"), role="maintainer"
+        )
+        may_invite = Q(inviter__is_superuser=True) | Q(Exists(as_maintainer))
+        rows = self.filter(expires_at__gt=timezone.now())
+        return rows.annotate(works=Q(inviter__is_active=True) & may_invite)
 
 
 class Invitation(models.Model):
@@ -171,6 +279,8 @@ class Invitation(models.Model):
     inviter = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
     hash = models.CharField(max_length=64, unique=True, editable=False)
     expires_at = models.DateTimeField(editable=False)
+
+    objects = InvitationQuerySet.as_manager()
 
     class Meta:
         ordering = ["-id"]
