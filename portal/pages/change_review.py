@@ -2,18 +2,20 @@
 
 from typing import Any
 
+from django.contrib import messages
 from django.db import transaction
 from django.db.models import Max, Q, Sum
-from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
 
 from gateway.records.rollups import DAY, NAME_CHARACTERS
 from gateway.records.totals import Level, rollups_open_to
 from portal.pages.base import author, for_users, known_bundle, page, require_allowed
 from registry.access.decisions import Access
 from registry.changes import diff
-from registry.changes.publishing import publish, reject
+from registry.changes.publishing import differences, publish, reject
 from registry.directory.published import PublishedBundle, Selection
+from registry.forms.stale import STAMP
 from registry.lib.jsontext import JsonObject, storable, to_indented_text
 from registry.models import Bundle, PortalState, Snapshot
 from testbench.suites.jobs import change_control
@@ -27,36 +29,45 @@ MAX_NAMES_IN_QUERY = 5000
 DAYS_LOOKED_AT = (1, 4, DAY.kept)
 
 
-def _find_snapshot(bundle_id: str, snapshot_id: int | None) -> Snapshot:
+def _find_snapshot(bundle: Bundle, snapshot_id: int | None) -> Snapshot | None:
     """Find a bundle's snapshot. Without an ID, that is the held one, or else the published one."""
-    snapshots = Snapshot.objects.filter(bundle__bundle_id=bundle_id)
-    if snapshot_id:
-        snapshots = snapshots.filter(pk=snapshot_id)
-    else:
-        snapshots = snapshots.filter(state__in=(Snapshot.State.HELD, Snapshot.State.PUBLISHED))
-    if snapshot := snapshots.first():
-        return snapshot
-    raise Http404
+    if snapshot_id is not None:
+        return get_object_or_404(bundle.snapshots, pk=snapshot_id)
+    in_use = (Snapshot.State.HELD, Snapshot.State.PUBLISHED)
+    return bundle.snapshots.filter(state__in=in_use).first()
+
+
+def _held_id(bundle: Bundle) -> int | None:
+    return bundle.snapshots.filter(state=Snapshot.State.HELD).values_list("pk", flat=True).first()
+
+
+def _stamp(snapshot: Snapshot, held_id: int | None) -> str:
+    """Sum up what a decision on the snapshot rests on."""
+    return f"{snapshot.state} {snapshot.bundle.published_id} {held_id}"
 
 
 @for_users
 def review(
     request: HttpRequest, access: Access, bundle_id: str, snapshot_id: int | None = None
 ) -> HttpResponse:
-    require_allowed(access.has_role(known_bundle(access, bundle_id).team_id, "maintainer"))
+    bundle = known_bundle(access, bundle_id)
+    require_allowed(access.has_role(bundle.team_id, "maintainer"))
     # A decision names its snapshot, so that it cannot fall on a newer one that nobody has seen.
     if request.method == "POST" and snapshot_id:
-        _apply_action(request, bundle_id, snapshot_id)
-        return redirect("snapshot", bundle_id, snapshot_id)
-    snapshot = _find_snapshot(bundle_id, snapshot_id)
-    bundle = snapshot.bundle
+        return _apply_action(request, bundle.pk, snapshot_id)
+    snapshot = _find_snapshot(bundle, snapshot_id)
+    if snapshot is None:
+        return page(request, "no_snapshots", {"bundle": bundle})
     changes = _changes_of(snapshot)
     changed = {change["name"] for change in changes}
     routes = _affected_routes(bundle, snapshot, changed)
     runs = change_control.latest_runs(snapshot)
+    held_id = _held_id(bundle)
     context = {
         "bundle": bundle,
         "snapshot": snapshot,
+        "held_id": held_id,
+        "stamp": _stamp(snapshot, held_id),
         "is_older": snapshot.pk < (bundle.published_id or 0),
         "snapshots": bundle.snapshots.defer("definitions", "endpoints"),
         "changes": [_for_display(change) for change in changes[:MAX_CHANGES]],
@@ -64,25 +75,44 @@ def review(
         "routes": [key for key in routes if _may_see_route(access, key)],
         "callers": _recent_callers(access, bundle, changed),
         "runs": [(suite, run) for suite, run in runs if access.has_role(suite.team_id)],
+        "admins_runs": [run for suite, run in runs if not access.has_role(suite.team_id)],
+        "other_suites": [
+            suite for suite in change_control.other_suites(bundle) if access.has_role(suite.team_id)
+        ],
         "is_testing": any(run and not run.finished_at for _, run in runs),
     }
     return page(request, "review", context)
 
 
 @transaction.atomic
-def _apply_action(request: HttpRequest, bundle_id: str, snapshot_id: int) -> None:
+def _apply_action(request: HttpRequest, bundle_pk: int, snapshot_id: int) -> HttpResponse:
     PortalState.lock()
-    snapshot = _find_snapshot(bundle_id, snapshot_id)
+    bundle = get_object_or_404(Bundle, pk=bundle_pk)
+    snapshot = get_object_or_404(bundle.snapshots, pk=snapshot_id)
+    held_id = _held_id(bundle)
+    stamp = _stamp(snapshot, held_id)
+    if request.POST.get(STAMP, stamp) != stamp:
+        waiting = f"snapshot {held_id} waits" if held_id else "nothing waits"
+        messages.error(
+            request,
+            "Nothing was done, since this has changed after you opened it. "
+            f"Now snapshot {bundle.published_id} is published, and {waiting} for review.",
+        )
+        return redirect("snapshot", bundle.bundle_id, held_id or snapshot_id)
     action = request.POST.get("action")
     reviewer = author(request, "on the review page")
     if action == "publish" and snapshot.state != Snapshot.State.PUBLISHED:
-        publish(snapshot.bundle, snapshot)
-        reviewer.reviewed(snapshot.bundle, f"Published snapshot {snapshot_id}")
+        publish(bundle, snapshot)
+        reviewer.reviewed(bundle, f"Published snapshot {snapshot_id}")
+        messages.success(request, f"Agents now see snapshot {snapshot_id}.")
     elif action == "reject" and snapshot.state == Snapshot.State.HELD:
         reject(snapshot)
-        reviewer.reviewed(snapshot.bundle, f"Rejected snapshot {snapshot_id}")
+        reviewer.reviewed(bundle, f"Rejected snapshot {snapshot_id}")
     elif action == "test" and snapshot.state == Snapshot.State.HELD:
         change_control.test_held_snapshot(snapshot, is_new=False)
+    else:
+        messages.error(request, f"Nothing was done. Snapshot {snapshot_id} is {snapshot.state}.")
+    return redirect("snapshot", bundle.bundle_id, snapshot_id)
 
 
 def _changes_of(snapshot: Snapshot) -> list[JsonObject]:
@@ -93,8 +123,7 @@ def _changes_of(snapshot: Snapshot) -> list[JsonObject]:
     published = snapshot.bundle.published
     changes = snapshot.changes
     if published and snapshot.state != Snapshot.State.PUBLISHED:
-        differences = diff.compare(published.contents, snapshot.contents)
-        changes = [change.as_json() for change in differences]
+        changes = differences(published.contents, snapshot.contents)
     return sorted(changes, key=lambda change: (not change["breaking"], not change.get("flags")))
 
 

@@ -54,7 +54,10 @@ class PublishView(APIView):
 
     @extend_schema(tags=["snapshots"], request=None, responses=SnapshotSerializer)
     def post(self, request: Request, bundleId: str, id: int) -> Response:
-        """Publishing an older snapshot is a rollback, and rejects the newer ones."""
+        """Publishing an older snapshot rolls back, and rejects the published one.
+
+        Another snapshot that is held stays held.
+        """
         with transaction.atomic():
             snapshot = _locked_snapshot(request, bundleId, id)
             if snapshot.state != Snapshot.State.PUBLISHED:

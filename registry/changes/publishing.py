@@ -5,6 +5,7 @@ Whoever calls these functions holds the portal's lock. A Candidate is prepared b
 
 from functools import cached_property
 
+from django.db.models import Q
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -21,6 +22,8 @@ BURST_SYNCS = 20
 # Sent with the snapshot, when it is held or should be tested again.
 snapshot_held = Signal()
 
+_IS_DECIDED = Q(state=Snapshot.State.PUBLISHED) | Q(stays_out=True)
+
 
 class Candidate:
     """What a sync has found, compared with what the bundle has published.
@@ -36,10 +39,8 @@ class Candidate:
         self._bundle = bundle
 
     def prepare(self) -> None:
-        known = self._bundle.snapshots.filter(
-            digest=self.snapshot.digest, pk__gte=self._bundle.published_id or 0
-        )
-        if known.exclude(state=Snapshot.State.SUPERSEDED).exists():
+        same = self._bundle.snapshots.filter(digest=self.snapshot.digest)
+        if same.filter(_IS_DECIDED | Q(state=Snapshot.State.HELD)).exists():
             return
         if _may_publish(self._bundle, self.changes):
             self.row_updates = _row_updates(self._bundle, self.contents)
@@ -55,7 +56,11 @@ class Candidate:
         published = Snapshot.objects.filter(pk=self._bundle.published_id or 0).first()
         if published is None:
             return []
-        return [change.as_json() for change in diff.compare(published.contents, self.contents)]
+        return differences(published.contents, self.contents)
+
+
+def differences(before: Contents, after: Contents) -> list[JsonObject]:
+    return [change.as_json() for change in diff.compare(before, after)]
 
 
 def publish_or_hold(
@@ -67,16 +72,15 @@ def publish_or_hold(
     """
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).first()
     digest = candidate.snapshot.digest if candidate else None
+    if candidate:
+        # A version stays out only for as long as the server goes on serving it.
+        bundle.snapshots.filter(stays_out=True).exclude(digest=digest).update(stays_out=False)
     if held and (candidate is None or held.digest == digest):
         return _publish_or_hold(bundle, held, tests_again=tests_again)
     if held:
         # The server no longer offers what was held.
         bundle.snapshots.filter(state=Snapshot.State.HELD).update(state=Snapshot.State.SUPERSEDED)
-    decided = (Snapshot.State.PUBLISHED, Snapshot.State.REJECTED)
-    already_decided = bundle.snapshots.filter(
-        digest=digest, state__in=decided, pk__gte=bundle.published_id or 0
-    )
-    if candidate is None or already_decided.exists():
+    if candidate is None or bundle.snapshots.filter(_IS_DECIDED, digest=digest).exists():
         _rename_if_prefix_changed(bundle)
         return SyncJob.Status.UNCHANGED
     candidate = candidate.brought_up_to_date(bundle)
@@ -140,28 +144,54 @@ def announce_held(snapshot: Snapshot) -> None:
 
 
 def reject(snapshot: Snapshot) -> None:
+    """Keep the snapshot's version out, until the server serves something else."""
+    if snapshot.state != Snapshot.State.HELD:
+        _read_all_at_next_sync(snapshot.bundle)
     snapshot.state = Snapshot.State.REJECTED
-    snapshot.save(update_fields=["state"])
+    snapshot.stays_out = True
+    snapshot.save(update_fields=["state", "stays_out"])
 
 
 def publish(bundle: Bundle, snapshot: Snapshot) -> None:
-    """Make the snapshot the one that agents see.
+    """Make the snapshot the one that agents see. Another that is held stays held.
 
-    Publishing an older one is a rollback. The later ones are rejected, so that the next sync
-    does not undo it.
+    Publishing one that is older than the published one is a rollback. That rejects the published
+    one, so that the next sync does not undo it.
     """
     bundle.note_change()
+    if snapshot.state != Snapshot.State.HELD:
+        _read_all_at_next_sync(bundle)
+    if snapshot.pk < (bundle.published_id or 0):
+        left = bundle.snapshots.filter(pk=bundle.published_id or 0)
+        left.update(state=Snapshot.State.REJECTED, stays_out=True)
     _publish(bundle, snapshot)
+    if held := bundle.snapshots.filter(state=Snapshot.State.HELD).first():
+        _compare_again(held, snapshot)
+
+
+def _read_all_at_next_sync(bundle: Bundle) -> None:
+    """After a decision on an old snapshot, an unchanged document may still be news."""
+    bundle.set_state(etag="")
+
+
+def _compare_again(held: Snapshot, published: Snapshot) -> None:
+    """Bring a held snapshot's differences up to date, since they decide who may publish it."""
+    was_breaking = held.is_breaking
+    held.changes = differences(published.contents, held.contents)
+    if held.digest == published.digest:
+        held.state = Snapshot.State.SUPERSEDED
+    held.save(update_fields=["changes", "state"])
+    if held.is_breaking and not was_breaking:
+        announce_held(held)
 
 
 def _publish(
     bundle: Bundle, snapshot: Snapshot, row_updates: list[RowUpdate] | None = None
 ) -> None:
-    if snapshot.pk:
-        bundle.snapshots.filter(pk__gt=snapshot.pk).update(state=Snapshot.State.REJECTED)
     bundle.snapshots.filter(state=Snapshot.State.PUBLISHED).update(state=Snapshot.State.SUPERSEDED)
     snapshot.state = Snapshot.State.PUBLISHED
-    snapshot.save(update_fields=["state"] if snapshot.pk else None)
+    snapshot.stays_out = False
+    snapshot.save(update_fields=["state", "stays_out"] if snapshot.pk else None)
     _expose(bundle, snapshot, row_updates)
 
 

@@ -72,7 +72,8 @@ def resume_after_restart() -> None:
 def prune() -> None:
     in_use = (Snapshot.State.PUBLISHED, Snapshot.State.HELD)
     _keep_newest_of_each_bundle(SyncJob.objects.exclude(finished_at=None), JOBS_KEPT)
-    _keep_newest_of_each_bundle(Snapshot.objects.exclude(state__in=in_use), SNAPSHOTS_KEPT)
+    unused = Snapshot.objects.filter(stays_out=False).exclude(state__in=in_use)
+    _keep_newest_of_each_bundle(unused, SNAPSHOTS_KEPT)
     for model in (Tool, Prompt):
         delete_in_steps(model.objects.filter(retired_at__lt=timezone.now() - NAMES_RESERVED_FOR))
 

@@ -30,6 +30,12 @@ def latest_runs(snapshot: Snapshot) -> list[tuple[Suite, SuiteRun | None]]:
     return [(suite, snapshot.suite_runs.filter(suite=suite).first()) for suite in suites]
 
 
+def other_suites(bundle: Bundle) -> list[Suite]:
+    """List the bundle's suites that gate nothing, since they are other teams'."""
+    others = bundle.suites.exclude(pk__in=Suite.objects.gating(bundle))
+    return list(others.select_related("team").defer("source"))
+
+
 def decide(snapshot_id: int) -> None:
     """Once a held snapshot's last run has ended, publish it or ask for a review."""
     snapshot = Snapshot.objects.filter(pk=snapshot_id, state=Snapshot.State.HELD).first()

@@ -119,3 +119,75 @@ def test_a_rejected_change_stays_rejected_and_hidden_text_is_shown(portal, upstr
     assert [each["state"] for each in snapshots(portal)] == ["rejected", "published"]
     assert portal.agent().tools()["shop__read"]["description"] == "Reads."
     assert portal.api("GET", "/review/shop", key=None).status_code == 302
+
+
+def served(portal):
+    return [name.removeprefix("shop__") for name in portal.agent().tools()]
+
+
+def serve(portal, server, name):
+    """Let the server offer one tool. Returns the sync's job."""
+    server.offer(name)
+    return portal.sync("shop").json()
+
+
+def publish(portal, job):
+    portal.ok("POST", f"bundles/shop/snapshots/{job['snapshotId']}/publish")
+
+
+def test_only_what_was_rolled_back_from_stays_out_and_only_while_it_is_served(portal, upstream):
+    first = portal.add_bundle("shop", **upstream.bundle)
+    second, _, _ = (serve(portal, upstream, name) for name in "bcd")
+    publish(portal, second)
+    publish(portal, first)
+    assert serve(portal, upstream, "d")["status"] == "unchanged"
+    assert served(portal) == ["echo"]
+    for name in "cdb":
+        assert serve(portal, upstream, name)["status"] == "published"
+        assert served(portal) == [name]
+
+
+def test_a_rejected_version_that_comes_back_is_held_again(portal, upstream):
+    portal.add_bundle("shop", publish="review", **upstream.bundle)
+    held = serve(portal, upstream, "new")["snapshotId"]
+    portal.ok("POST", f"bundles/shop/snapshots/{held}/reject")
+    statuses = [serve(portal, upstream, name)["status"] for name in ("new", "echo", "new")]
+    assert statuses == ["unchanged", "unchanged", "held"]
+
+
+def test_publishing_a_stale_snapshot_leaves_the_newer_one_held(portal, upstream):
+    portal.add_bundle("shop", publish="review", **upstream.bundle)
+    upstream.offer("echo", "seen")
+    stale = portal.sync("shop").json()
+    upstream.offer("echo", "unseen")
+    portal.sync("shop")
+    publish(portal, stale)
+    assert portal.sync("shop").json()["status"] == "held"
+    assert [each["state"] for each in snapshots(portal)] == ["held", "published", "superseded"]
+    changes = {change["name"]: change["breaking"] for change in snapshots(portal)[0]["changes"]}
+    assert changes == {"seen": True, "unseen": False}
+
+
+def test_an_unchanged_document_is_news_once_a_stale_snapshot_is_published(portal, manifest):
+    portal.add_bundle("shop", publish="review", url=manifest.url)
+    stale = serve(portal, manifest, "other")
+    assert serve(portal, manifest, "echo")["status"] == "unchanged"
+    publish(portal, stale)
+    assert portal.sync("shop").json()["status"] == "held"
+
+
+@pytest.mark.once
+def test_the_page_says_which_suites_count_and_that_there_is_no_snapshot(portal, people, upstream):
+    people.team("blue")
+    portal.add_bundle("shop", publish="review", team="blue", **upstream.bundle)
+    people.team("red", bundles=["shop"])
+    add_suite(portal, {"echoes": case("echo", "echo")}, team="red")
+    assert "Smoke is not run, since it belongs to the team red" in review_page(portal)
+    add_suite(portal, {"echoes": case("echo", "echo")}, name="Hidden")
+    page = text_in(people.member("blue", "maintainer").get("/review/shop").text)
+    assert "A suite of the admins" in page
+    assert [word for word in ("No suite", "Smoke", "Hidden") if word in page] == []
+
+    portal.create_bundle("broken", url=f"{upstream.origin}/nothing")
+    page = people.admin.get("/review/broken")
+    assert (page.status_code, "The last sync failed" in page.text) == (200, True)
