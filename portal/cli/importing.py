@@ -29,6 +29,8 @@ def import_file(path: Path, *, dry_run: bool) -> None:
     for result in results:
         outcome = "failed" if result.has_failed else result.outcome.replace("skipped", "unchanged")
         output.print_line(printable(f"{outcome:<10}{result.entry.kind} {result.entry.name}"))
+        for difference in result.differences:
+            output.print_line(printable(f"{'':<10}{difference}"))
         for severity, message in result.problems:
             output.print_line(printable(f"{'':<10}{severity}: {message}"))
     if dry_run:

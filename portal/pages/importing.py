@@ -1,42 +1,149 @@
 """Importing in the browser: first a preview, in which placeholders get their values."""
 
+import json
+import secrets
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 
 from portal.pages.base import author, for_admins, page
+from registry.directory.published import hash_key
 from registry.lib.documents import InvalidDocument, decode_text
+from registry.lib.jsontext import JsonObject
+from registry.lib.ordinary_values import is_ordinary
+from registry.protocol import as_object
 from registry.secrets.encryption import UnreadableSecret, decrypt, encrypt
+from registry.secrets.redaction import Redactor
+from registry.transfer.commands import masked_command
 from registry.transfer.files import UnreadableFile
-from registry.transfer.importing import import_file
+from registry.transfer.importing import EntryResult, import_file
+
+# Reports are kept in the session, which every request reads. So they are few and short.
+REPORTS_KEPT = 3
+LINES_KEPT = 100
+MAX_DIFFERENCES_SHOWN = 20
+MAX_NAMED_AS_STALE = 10
+
+_REPORTS_IN_SESSION = "imports"
+
+
+@dataclass
+class _Draft:
+    """What the preview's form sends back, encrypted, since the file's secrets must not show."""
+
+    text: str
+    values: dict[str, str] = field(default_factory=dict)
+    # For each entry, a digest of what its preview rested on and showed.
+    digests: list[str] = field(default_factory=list)
 
 
 @for_admins
 def import_page(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
-        return page(request, "import", {})
-    form = request.POST
+        return _report(request) if "report" in request.GET else page(request, "import", {})
     upload = request.FILES.get("file")
-    pasted = form.get("text", "")
-    # The preview's form sends the file back, encrypted.
-    is_confirmed = "sealed" in form
-    values = dict(zip(form.getlist("placeholder"), form.getlist("value"), strict=False))
+    pasted = request.POST.get("text", "")
     try:
-        text = decode_text(upload.read()) if upload else pasted
-        if is_confirmed:
-            text = decrypt(form["sealed"])
-        raw = text.encode(errors="replace")
-        results = import_file(
-            raw, values, author(request, "by an import"), dry_run=not is_confirmed
-        )
+        if "sealed" in request.POST:
+            return _import(request, _unsealed(request))
+        draft = _Draft(decode_text(upload.read()) if upload else pasted)
+        return _preview(request, draft, _run(request, draft))
     except (UnreadableFile, UnreadableSecret) as error:
         return page(request, "import", {"error": error, "text": pasted})
     except InvalidDocument as error:
         return page(request, "import", {"error": f"The file is {error}.", "text": pasted})
-    needed = [name for result in results for name in result.needed]
+
+
+def _unsealed(request: HttpRequest) -> _Draft:
+    form = request.POST
+    try:
+        draft = _Draft(**json.loads(decrypt(form["sealed"])))
+    except (ValueError, TypeError):
+        raise UnreadableFile("This preview cannot be read. Start again.") from None
+    typed = zip(form.getlist("placeholder"), form.getlist("value"), strict=False)
+    draft.values |= {name: value for name, value in typed if value}
+    return draft
+
+
+def _run(
+    request: HttpRequest, draft: _Draft, previewed: list[EntryResult] | None = None
+) -> list[EntryResult]:
+    """Make a dry run, or carry out the one that is given."""
+    raw = draft.text.encode(errors="replace")
+    by = author(request, "by an import")
+    if previewed is None:
+        return import_file(raw, {}, by, dry_run=True)
+    return import_file(raw, draft.values, by, dry_run=False, previewed=previewed)
+
+
+def _preview(
+    request: HttpRequest, draft: _Draft, results: list[EntryResult], error: str = ""
+) -> HttpResponse:
+    draft.digests = [_digest(result) for result in results]
+    needed = dict.fromkeys(name for result in results for name in result.needed)
     context = {
-        "results": results,
-        "is_done": is_confirmed,
-        # The file's secrets must not stand in the page.
-        "sealed": "" if is_confirmed else encrypt(text),
-        "needed": list(dict.fromkeys(needed)),
+        "error": error,
+        "lines": [_line(result, is_preview=True) for result in results],
+        "sealed": encrypt(json.dumps(asdict(draft))),
+        # Whether each has been given a value already.
+        "needed": [(name, name in draft.values) for name in needed],
     }
     return page(request, "import", context)
+
+
+def _import(request: HttpRequest, draft: _Draft) -> HttpResponse:
+    previewed = _run(request, draft)
+    pairs = zip(previewed, draft.digests, strict=False)
+    if stale := [result.entry.name for result, digest in pairs if _digest(result) != digest]:
+        names = ", ".join(stale[:MAX_NAMED_AS_STALE])
+        error = f"Since your preview, someone has changed: {names}. This is a new preview."
+        return _preview(request, draft, previewed, error)
+    lines = [_line(result, is_preview=False) for result in _run(request, draft, previewed)]
+    counts = Counter(line["outcome"] for line in lines)
+    if len(lines) > LINES_KEPT:
+        lines.sort(key=lambda line: (not line["problems"], line["outcome"] == "unchanged"))
+    report = {"lines": lines[:LINES_KEPT], "counts": [*counts.items()], "total": len(lines)}
+    token = secrets.token_hex(8)
+    reports = [*request.session.get(_REPORTS_IN_SESSION, {}).items(), (token, report)]
+    request.session[_REPORTS_IN_SESSION] = dict(reports[-REPORTS_KEPT:])
+    return redirect(f"{reverse('import')}?report={token}")
+
+
+def _report(request: HttpRequest) -> HttpResponse:
+    report = request.session.get(_REPORTS_IN_SESSION, {}).get(request.GET["report"])
+    return page(request, "import", report | {"is_done": True} if report else {"is_gone": True})
+
+
+def _digest(result: EntryResult) -> str:
+    return hash_key(ascii([result.stamp, result.outcome, result.differences]))[:16]
+
+
+def _line(result: EntryResult, *, is_preview: bool) -> JsonObject:
+    outcome = "unchanged" if result.outcome == "skipped" else result.outcome
+    if result.has_failed:
+        outcome = "needs a value" if is_preview and result.needed else "failed"
+    differences = result.differences[:MAX_DIFFERENCES_SHOWN]
+    if more := len(result.differences) - len(differences):
+        differences.append(f"And {more:,} more.")
+    if outcome == "needs a value" and result.stamp:
+        differences = ["With its value, this replaces the settings that are stored."]
+    return {
+        "name": result.entry.name,
+        "kind": result.entry.kind,
+        "outcome": outcome,
+        "command": _shown_command(result.entry.members) if is_preview else "",
+        "differences": differences,
+        "problems": result.problems,
+    }
+
+
+def _shown_command(members: JsonObject) -> str:
+    """An entry that has failed may hold anything, so nothing here relies on a type."""
+    command = members.get("command") or []
+    words = list(map(str, command)) if isinstance(command, list) else str(command).split()
+    env = as_object(members.get("env"))
+    hidden = [str(value) for name, value in env.items() if not is_ordinary(name, str(value))]
+    return masked_command(words, Redactor(hidden))

@@ -16,11 +16,8 @@ from registry.lib import yamltext
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
-from registry.secrets.redaction import Redactor
 from registry.transfer import tool_rows
-
-_SECRET_FLAG = re.compile(r"--?(?:[\w-]*[_-])?(?:key|pat|auth|pass)", re.IGNORECASE)
-_URL_WITH_USER_OR_QUERY = re.compile(r"://(?:[^/]*@|\S*\?.)")
+from registry.transfer.commands import secret_arguments
 
 
 class _Placeholders:
@@ -140,30 +137,11 @@ def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
 
 def _export_command(row: Bundle, placeholder: _Placeholders) -> list[str]:
     """Replace the arguments that may be secret. People do put tokens there, as after --api-key."""
-    redactor = row.spec().redactor
-    words = []
-    previous = ""
-    for number, word in enumerate(row.command):
-        if _may_be_secret(word, previous, redactor):
-            words.append(placeholder(row.bundle_id, "argument", number))
-        else:
-            words.append(word)
-        previous = word
-    return words
-
-
-def _may_be_secret(word: str, previous: str, redactor: Redactor) -> bool:
-    # "--flag value" is judged as "--flag=value".
-    is_value_of_flag = (
-        previous.startswith("-") and "=" not in previous and not word.startswith("--")
-    )
-    argument = f"{previous}={word}" if is_value_of_flag else word
-    flag, has_value, _ = argument.partition("=")
-    return bool(
-        redactor.text(argument) != argument
-        or (has_value and _SECRET_FLAG.fullmatch(flag))
-        or _URL_WITH_USER_OR_QUERY.search(word)
-    )
+    secret_at = secret_arguments(row.command, row.spec().redactor)
+    return [
+        placeholder(row.bundle_id, "argument", number) if number in secret_at else word
+        for number, word in enumerate(row.command)
+    ]
 
 
 def _export_route(row: Route, placeholder: _Placeholders) -> JsonObject:

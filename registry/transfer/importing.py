@@ -5,7 +5,7 @@ of its own, so a preview writes nothing, and no other change waits for an import
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from rest_framework.exceptions import ValidationError
 
 from registry.api.errors import camel_case, messages
 from registry.events.audit_trail import Author
+from registry.forms.stale import stamp_of
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject, storable, to_text
 from registry.models import Bundle, Route
@@ -40,6 +41,10 @@ class EntryResult:
     needed: list[str] = field(default_factory=list)
     # Each is a severity, "warning" or "error", and a message.
     problems: list[tuple[str, str]] = field(default_factory=list)
+    # What an update changes, in sentences.
+    differences: list[str] = field(default_factory=list)
+    # Tells whether the stored row has been edited since. Empty if none is stored.
+    stamp: str = ""
 
     @property
     def has_failed(self) -> bool:
@@ -68,20 +73,39 @@ def _names_by_outcome(results: list[EntryResult], kind: str) -> JsonObject:
 
 
 def import_file(
-    raw: bytes, values: Mapping[str, str], author: Author, *, dry_run: bool
+    raw: bytes,
+    values: Mapping[str, str],
+    author: Author,
+    *,
+    dry_run: bool,
+    previewed: Sequence[EntryResult] = (),
 ) -> list[EntryResult]:
     """Create or update the file's bundles and routes. Raises UnreadableFile.
 
-    `values` fills placeholders, by names such as "env:TOKEN".
+    `values` fills placeholders, by names such as "env:TOKEN". An entry of `previewed`, which is
+    this file's dry run, fails if its row has been edited since.
     """
-    importer = _Importer(values, author, dry_run=dry_run)
+    importer = _Importer(values, author, previewed, dry_run=dry_run)
     return [importer.import_entry(entry) for entry in entries_of(files.read(raw))]
 
 
 class _Importer:
     """Imports the entries of one file, in their order. Its bundles come before its routes."""
 
-    def __init__(self, values: Mapping[str, str], author: Author, *, dry_run: bool) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, str],
+        author: Author,
+        previewed: Sequence[EntryResult],
+        *,
+        dry_run: bool,
+    ) -> None:
+        # By kind and name. A stamp no longer counts once this import has written its row.
+        self._stamps = {
+            (result.entry.kind, result.entry.name): result.stamp
+            for result in previewed
+            if not result.entry.error
+        }
         self._values = values
         self._author = author
         self._is_dry_run = dry_run
@@ -99,10 +123,12 @@ class _Importer:
                 return result
             if plan.has_changes:
                 result.outcome = "updated" if plan.row.pk else "created"
+                result.differences = plan.differences()
             if self._is_dry_run:
                 self._note_preview(result)
                 return result
             if not plan.has_changes or self._write(plan):
+                self._stamps.pop((entry.kind, entry.name), None)
                 return result
             # Somebody has changed what the plan was made from, so it is made again.
             self._bundles = None
@@ -112,6 +138,9 @@ class _Importer:
         if entry.error:
             raise BadEntry(entry.error)
         stored: Any = _find_stored(entry)
+        result.stamp = _stamp(stored)
+        if self._stamps.get((entry.kind, entry.name), result.stamp) != result.stamp:
+            raise BadEntry("It was changed after the preview, so it is left as it is.")
         if isinstance(stored, Bundle) and not entry.is_from_export and stored.kind != "mcp":
             raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
         members = _filled_members(result, self._values, stored)
@@ -156,6 +185,12 @@ def _find_stored(entry: Entry) -> Bundle | Route | None:
     if entry.kind == "bundle":
         return Bundle.objects.filter(bundle_id=name).first()
     return Route.objects.filter(route_key=name).first()
+
+
+def _stamp(stored: Bundle | Route | None) -> str:
+    if stored is None:
+        return ""
+    return f"{stored.pk} {stored.version if isinstance(stored, Bundle) else stamp_of(stored)}"
 
 
 def _filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) -> JsonObject:

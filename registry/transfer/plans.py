@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 from django.db import connection
@@ -13,7 +13,7 @@ from registry.api.serializing import RowSerializer
 from registry.changes.exposed_rows import batches
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
-from registry.transfer import tool_rows
+from registry.transfer import differences, tool_rows
 
 # A selection's bundle, allow, deny and overrides.
 _SELECTION_COLUMNS = ("bundle_id", "allow", "deny", "overrides")
@@ -25,6 +25,10 @@ class Plan(ABC):
     # The bundle or route as it will be.
     row: Bundle | Route
     has_changes: bool
+
+    @abstractmethod
+    def differences(self) -> list[str]:
+        """Say what it changes in the stored row. A new row has no differences."""
 
     @abstractmethod
     def is_current(self) -> bool:
@@ -43,6 +47,7 @@ class BundlePlan(Plan):
 
     def __init__(self, stored: Bundle | None, members: JsonObject, *, is_partial: bool) -> None:
         self._version = stored.version if stored else None
+        self._before = copy(stored)
         columns_before = _columns_of(stored)
         # The API does not know these members.
         tool_members = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members}
@@ -50,6 +55,11 @@ class BundlePlan(Plan):
         _edit(self.row, BundleSerializer(stored, data=members, partial=is_partial))
         self._tool_rows = tool_rows.ImportedRows(self.row, tool_members)
         self.has_changes = _columns_of(self.row) != columns_before or self._tool_rows.has_changes
+
+    def differences(self) -> list[str]:
+        if self._before is None:
+            return []
+        return [*differences.of_rows(self._before, self.row), *self._tool_rows.differences()]
 
     def is_current(self) -> bool:
         rows = Bundle.objects.filter(bundle_id=self.row.bundle_id)
@@ -71,6 +81,8 @@ class RoutePlan(Plan):
         self, stored: Route | None, members: JsonObject, bundles: Mapping[str, Bundle]
     ) -> None:
         """`bundles` has, by ID, each one that the route may select."""
+        self._before = copy(stored)
+        self._bundles = bundles
         self._columns_before = _columns_of(stored)
         self._selections_before = _selections_of(stored)
         self.row = stored or Route()
@@ -82,6 +94,20 @@ class RoutePlan(Plan):
             for selection in self._selections
         ]
         self.has_changes = _columns_of(self.row) != self._columns_before or self._has_new_selections
+
+    def differences(self) -> list[str]:
+        if self._before is None:
+            return []
+        names = {bundle.pk: name for name, bundle in self._bundles.items()}
+        before = {names.get(pk, ""): _narrowing(*rest) for pk, *rest in self._selections_before}
+        after = {
+            each.bundle.bundle_id: _narrowing(each.allow, each.deny, each.overrides)
+            for each in self._selections
+        }
+        of_bundles = list(differences.of_mappings("Bundles", before, after, before, after))
+        if self._has_new_selections and not of_bundles:
+            of_bundles = ["Its bundles change their order."]
+        return [*differences.of_rows(self._before, self.row), *of_bundles]
 
     def is_current(self) -> bool:
         stored = Route.objects.filter(route_key=self.row.route_key).first()
@@ -108,6 +134,11 @@ class RoutePlan(Plan):
         for selection in self._selections:
             selection.route = self.row
         RouteBundle.objects.bulk_create(self._selections)
+
+
+def _narrowing(allow: list[str] | None, deny: list[str], overrides: JsonObject) -> JsonObject:
+    members = {"allow": allow, "deny": deny or None, "overrides": overrides or None}
+    return {name: value for name, value in members.items() if value is not None}
 
 
 def _edit(row: Any, serializer: RowSerializer) -> None:

@@ -61,6 +61,14 @@ class ImportedRows:
         self._hints = _changed_hints(bundle, as_object(members.get("hints")))
         self.has_changes = any(self._names.values()) or bool(self._hints)
 
+    def differences(self) -> list[str]:
+        sentences = []
+        if name_count := sum(map(len, self._names.values())):
+            sentences.append(f"Exposed names that are reserved: {name_count}.")
+        if self._hints:
+            sentences.append(f"Tools whose example queries or tags change: {len(self._hints)}.")
+        return sentences
+
     def write(self) -> None:
         """Store the names and the first hints, in the transaction that saves the bundle."""
         for model, exposed_names in self._names.items():
