@@ -29,7 +29,29 @@ def test_it_tells_what_a_viewer_lacks_and_that_a_tool_has_gone(portal, people, s
         asked = {"caller": f"user:{user['id']}", "tool": tool}
         return text_in(people.admin.get("/why", params=asked).text)
 
-    assert "takes a tester" in why("up__echo")
+    assert "takes a tester. cannot call it" in why("up__echo")
+    assert "can use it" not in why("up__echo")
     shop.offer("other")
     portal.sync("up")
     assert "The published snapshot of the bundle up does not have it" in why("up__echo")
+
+
+def test_it_knows_renamed_tools_and_tells_a_held_tool_from_a_longer_name(portal, people, upstream):
+    portal.add_bundle("shop", publish="review", **upstream.bundle)
+    overrides = {"echo": {"name": "say"}, "new": {"name": "fresh"}}
+    portal.add_route("till", {"bundleId": "shop", "overrides": overrides})
+    key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["route:till"]})
+    upstream.offer("echo", "new")
+    held = portal.sync("shop").json()["snapshotId"]
+
+    def why(tool):
+        asked = {"caller": f"key:{key['id']}", "tool": tool}
+        return text_in(people.admin.get("/why", params=asked).text)
+
+    assert why("say").endswith("/mcp/tillThe route till exposes it. can use it")
+    assert why("shop__echo").endswith("Here it is named 'say'. has another name")
+    assert "waits for review" in why("fresh")
+    for name in ("renew", "other__new"):
+        assert "No bundle has a tool of that name" in why(name)
+    portal.ok("POST", f"bundles/shop/snapshots/{held}/reject")
+    assert "was rejected" in why("new")
