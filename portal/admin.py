@@ -4,16 +4,21 @@ from importlib import import_module
 from typing import Any
 
 from django.apps import apps
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.forms import UserChangeForm
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import QuerySet
 from django.forms import ModelForm
 from django.http import HttpRequest
+from django.shortcuts import redirect
 from oauth2_provider.models import Application
 
 from registry.admin.base import PortalAdmin
 from registry.events.audit_trail import SYSTEM_USERNAME
+from registry.models import PortalState, Team
 
 
 def _unregister_library_models() -> None:
@@ -31,10 +36,33 @@ def _unregister_library_models() -> None:
 _unregister_library_models()
 
 
+LAST_ADMIN = "The portal would be left with no admin. Make another user an admin first."
+
+
+class LastAdmin(Exception):
+    """A deletion would leave the portal with no admin."""
+
+
+def _are_all_admins(user_ids: list[int]) -> bool:
+    """Whether no other user is an active admin. The lock keeps that true in this transaction."""
+    PortalState.lock()
+    admins = User.objects.filter(is_superuser=True, is_active=True).values_list("pk", flat=True)
+    return bool(admins) and set(admins) <= set(user_ids)
+
+
+class UserForm(UserChangeForm[User]):
+    def clean(self) -> None:
+        super().clean()
+        stays_admin = self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")
+        if not stays_admin and _are_all_admins([self.instance.pk]):
+            raise ValidationError(LAST_ADMIN)
+
+
 @admin.register(User)
 class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
     """Users, without Django's groups and per-model permissions, which grant nothing here."""
 
+    form = UserForm
     list_display = ["username", "email", "is_superuser", "is_active", "last_login"]
     list_filter = ["is_superuser", "is_active"]
     readonly_fields = ["last_login", "date_joined"]
@@ -50,7 +78,32 @@ class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
         self, request: HttpRequest, obj: User, form: ModelForm[User], change: bool
     ) -> None:
         obj.is_staff = obj.is_superuser
+        if "is_active" in form.changed_data and not obj.is_active:
+            for team in Team.objects.filter(memberships__user=obj, memberships__role="maintainer"):
+                if team.last_maintainer_id() == obj.pk:
+                    messages.warning(request, f"The team {team} now has no active maintainer.")
         super().save_model(request, obj, form, change)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Both ways of deleting call this, before their question and again after it."""
+        if _are_all_admins([user.pk for user in objs]):
+            raise LastAdmin
+        return super().get_deleted_objects(objs, request)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return _keeping_an_admin(super().delete_view, request, *args, **kwargs)
+
+    def response_action(self, request: HttpRequest, queryset: Any) -> Any:
+        return _keeping_an_admin(super().response_action, request, queryset)
+
+
+def _keeping_an_admin(view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+    try:
+        with transaction.atomic():
+            return view(request, *args, **kwargs)
+    except LastAdmin:
+        messages.error(request, f"Nothing was deleted. {LAST_ADMIN}")
+        return redirect("admin:auth_user_changelist")
 
 
 class ClientForm(ModelForm[Any]):

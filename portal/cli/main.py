@@ -112,6 +112,7 @@ def create_key(
 ) -> None:
     """Print a new key. It cannot be shown again."""
     startup.open_database()
+    from registry.access.key_warnings import warnings_about
     from registry.events.audit_trail import Author
     from registry.models.keys import MAX_LIFE_DAYS, AppKey, default_scopes
 
@@ -125,6 +126,8 @@ def create_key(
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         raise typer.BadParameter(messages[0], param_hint=_KEY_OPTIONS[field]) from None
+    for warning in warnings_about(key):
+        typer.echo(f"Warning: {warning}", err=True)
 
 
 @app.command("import")

@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 from oauth2_provider.models import RefreshToken
 
 from portal.pages.base import author, for_users, page
+from portal.pages.connect import may_connect
 from portal.pages.key_forms import KeyForm, revoke_key
 from portal.signin.passwords import BY_NAME_AND_ADDRESS
 from registry.access.decisions import Access
@@ -30,23 +31,28 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
     form = KeyForm(access, request.POST or None)
     if form.is_valid():
         return form.issue(request, owner=request.user)
-    per_user_bundles = Bundle.objects.filter(
-        auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
-    )
     grants = live_grants().filter(user=user_id)
     context = {
         "memberships": Membership.objects.filter(user=user_id).select_related("team"),
         "keys": AppKey.objects.filter(owner=user_id),
         "key_form": form,
+        "may_call": access.may_test(),
         "grants": [(grant, audience_of(grant.resource)) for grant in grants],
-        "upstreams": [
-            (bundle, connecting.is_connected(request, bundle.spec()))
-            for bundle in per_user_bundles
-            if access.may_see_bundle(bundle.bundle_id)
-        ],
+        "upstreams": _upstream_accounts(access),
         "has_own_password": _may_have_password(request),
     }
     return page(request, "account", context)
+
+
+def _upstream_accounts(access: Access) -> list[tuple[Bundle, str]]:
+    """List the bundles at which the user has an account or could use one, with its state."""
+    accounts = []
+    for bundle in Bundle.objects.filter(auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)):
+        if access.may_see_bundle(bundle.bundle_id):
+            state = connecting.state_of(access.caller.user_id, bundle.spec())
+            if state or may_connect(access, bundle):
+                accounts.append((bundle, str(state)))
+    return accounts
 
 
 @require_POST

@@ -4,6 +4,9 @@ import json
 import shlex
 from dataclasses import dataclass
 
+from django.conf import settings
+
+from registry.catalog.targets import Target
 from registry.lib.jsontext import JsonObject
 
 KEY_PLACEHOLDER = "YOUR_KEY"
@@ -14,6 +17,13 @@ class ClientConfig:
     client: str
     where: str
     text: str
+
+
+def connecting_to(target: Target) -> dict[str, object]:
+    """Return the context of connect_client.html."""
+    url = settings.PUBLIC_URL + target.path
+    configs = client_configs(target.name or "toolwharf", url, needs_key=True)
+    return {"mcp_url": url, "configs": configs}
 
 
 def client_configs(name: str, url: str, *, needs_key: bool) -> list[ClientConfig]:

@@ -1,5 +1,7 @@
 """Connecting an account at a bundle's upstream: one's own, or the one that all share."""
 
+from dataclasses import replace
+
 from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
@@ -17,19 +19,26 @@ from portal.pages.base import (
 from registry.access.decisions import Access, Decision
 from registry.credentials import connecting
 from registry.lib import addresses
-from registry.models import AuditEvent, Bundle, PortalState, SyncJob
+from registry.lib.threads import run_async
+from registry.models import AuditEvent, Bundle, PortalState, SyncJob, UpstreamCredential
 from registry.models.audit_trail import Topic
 from registry.models.validation import header_value_fault
-from registry.protocol.failures import UpstreamFailure, as_sentence
+from registry.protocol.failures import HttpRefusal, UpstreamFailure, as_sentence
 from registry.secrets.masks import origins_of
+from registry.sources.spec import BundleSpec
+from registry.sync.temporary_source import temporary_source
 
 MAX_KEY_LENGTH = 8000
+# The user waits for this.
+KEY_CHECK_SECONDS = 10
 
 
-def _may_connect(access: Access, bundle: Bundle) -> Decision:
-    if bundle.auth == Bundle.Auth.SHARED:
-        return access.has_role(bundle.team_id, "maintainer")
-    return access.may_test()
+def may_connect(access: Access, bundle: Bundle) -> Decision:
+    """A bundle's maintainers may, and whoever could then call it with an account of their own."""
+    may_manage = access.has_role(bundle.team_id, "maintainer")
+    if may_manage or bundle.auth == Bundle.Auth.SHARED:
+        return may_manage
+    return access.may_use(bundle.bundle_id)
 
 
 @for_users
@@ -37,15 +46,24 @@ def connect(request: HttpRequest, access: Access, bundle_id: str) -> HttpRespons
     bundle = known_bundle(access, bundle_id)
     if not bundle.needs_connecting:
         return page(request, "connect", {"bundle": bundle})
-    require_allowed(_may_connect(access, bundle))
-    context: dict[str, object] = {"bundle": bundle, "origins": sorted(origins_of(bundle))}
+    decision = may_connect(access, bundle)
+    if not _may_only_disconnect(request, bundle):
+        require_allowed(decision)
+    context = {"bundle": bundle, "origins": sorted(origins_of(bundle)), "may_connect": decision}
     try:
         if request.method == "POST":
             return _apply_form(request, access, bundle)
-        context["is_connected"] = connecting.is_connected(request, bundle.spec())
+        context["state"] = connecting.state_of(request.user.pk, bundle.spec())
     except UpstreamFailure as failure:
         context["error"] = bundle.spec().redactor.text(as_sentence(failure))
     return allow_external_redirect(request, page(request, "connect", context))
+
+
+def _may_only_disconnect(request: HttpRequest, bundle: Bundle) -> bool:
+    """Someone who has become a viewer can still take their own account back."""
+    is_connecting = request.method == "POST" and "disconnect" not in request.POST
+    own = UpstreamCredential.objects.filter(bundle=bundle, user=request.user.pk)
+    return not is_connecting and own.exists()
 
 
 def _apply_form(request: HttpRequest, access: Access, bundle: Bundle) -> HttpResponse:
@@ -54,22 +72,56 @@ def _apply_form(request: HttpRequest, access: Access, bundle: Bundle) -> HttpRes
     if "disconnect" in request.POST:
         connecting.change(request, spec, lambda account: account.disconnect())
         author(request, "in the browser").changed(bundle, "Disconnected an account", Topic.KEY)
-    elif bundle.uses_oauth:
+        if bundle.auth != Bundle.Auth.SHARED and bundle.lister_id == request.user.pk:
+            _find_another_lister(request, bundle)
+        return redirect(this_page if may_connect(access, bundle) else "account")
+    if bundle.uses_oauth:
         return HttpResponseRedirect(connecting.start(request, spec, this_page))
-    else:
-        _connect_with_key(request, access, bundle)
+    _connect_with_key(request, access, bundle)
     return redirect(this_page)
+
+
+def _find_another_lister(request: HttpRequest, bundle: Bundle) -> None:
+    """Have syncs use the account of another admin or maintainer, the latest to connect."""
+    credentials = UpstreamCredential.objects.filter(bundle=bundle, user__in=bundle.managers())
+    spec = bundle.spec()
+    for user_id in dict.fromkeys(credentials.order_by("-pk").values_list("user", flat=True)):
+        if connecting.state_of(user_id, spec) == "connected":
+            bundle.set_state(lister_id=user_id)
+            return
+    bundle.set_state(lister_id=None)
+    messages.warning(
+        request,
+        "Syncs read the list of tools with your account. They may fail until an admin or a "
+        "maintainer connects. Other users' calls go on.",
+    )
 
 
 def _connect_with_key(request: HttpRequest, access: Access, bundle: Bundle) -> None:
     key = request.POST.get("key", "").strip()
     if not 1 <= len(key) <= MAX_KEY_LENGTH:
         messages.error(request, f"A key has 1 to {MAX_KEY_LENGTH:,} characters.")
-    elif fault := header_value_fault(key):
+        return
+    if fault := header_value_fault(key):
         messages.error(request, f"The key {fault}.")
-    else:
-        connecting.change(request, bundle.spec(), lambda account: account.set_key(key))
-        _record_connection(request, access, bundle)
+        return
+    # A document may be closed to a key that its API takes, so only an MCP server is asked.
+    if bundle.kind == Bundle.Kind.MCP and bundle.enabled:
+        try:
+            run_async(_greet(replace(bundle.spec(), auth=None, api_key=key)))
+        except UpstreamFailure as failure:
+            if isinstance(failure, HttpRefusal) and failure.status in (401, 403):
+                refusal = f"The server refused this key with HTTP {failure.status}."
+                messages.error(request, f"{refusal} It was not stored.")
+                return
+            messages.warning(request, "The key is stored, but the server could not check it.")
+    connecting.change(request, bundle.spec(), lambda account: account.set_key(key))
+    _record_connection(request, access, bundle)
+
+
+async def _greet(spec: BundleSpec) -> None:
+    async with temporary_source(spec, KEY_CHECK_SECONDS) as source:
+        await source.check()
 
 
 @transaction.atomic
@@ -90,7 +142,7 @@ def callback(request: HttpRequest, access: Access, issuer_hash: str) -> HttpResp
         # Only the ID of a Test Bench connection has a colon.
         is_bench = ":" in started.spec.bundle_id
         bundle = None if is_bench else known_bundle(access, started.spec.bundle_id)
-        require_allowed(_may_connect(access, bundle) if bundle else access.may_connect())
+        require_allowed(may_connect(access, bundle) if bundle else access.may_connect())
         connecting.finish(request, started)
     except UpstreamFailure as failure:
         response = page(request, "connect_failed", {"cause": as_sentence(failure)})

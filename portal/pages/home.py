@@ -21,7 +21,7 @@ from registry.access.decisions import Access
 from registry.catalog.catalogs import Target, build_catalog
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
-from registry.directory.published import PublishedRoute
+from registry.directory.published import PublishedRoute, Selection
 from registry.lib.jsontext import storable
 from registry.models import Bundle, Route, RouteBundle, Snapshot, Team
 from registry.models.word_search import matching
@@ -37,16 +37,26 @@ MAX_TEAMS_OF_ADMIN = 20
 
 
 @dataclass(frozen=True)
+class BundleLine:
+    bundle: Bundle
+    # The tools that the caller finds, and how many of them it may only view.
+    count: int
+    view_only: int
+    offers_connect: bool
+
+
+@dataclass(frozen=True)
 class RouteCard:
     row: Route
     route: PublishedRoute
-    # Each bundle, with the number of its tools that the caller finds on this route.
+    # Of BundleLines.
     bundles: Page
     bundle_count: int
     mcp_url: str
     registry_url: str
     configs: list[ClientConfig]
     clashes: list[str]
+    is_view_only: bool
 
 
 @never_cache
@@ -161,7 +171,12 @@ def _card_of(
     target = Target("route", route.key)
     catalog = build_catalog(directory, access.caller, target)
     tool_counts = catalog.tool_counts if catalog else Counter()
-    lines = [(bundles[name], tool_counts[name]) for name in page.rows if name in bundles]
+    on_route = Access(access.caller, directory, via=route, to_use=True)
+    lines = [
+        _line_of(on_route, bundles[name], tool_counts[name], route.selections.get(name))
+        for name in page.rows
+        if name in bundles
+    ]
     mcp_url = settings.PUBLIC_URL + target.path
     return RouteCard(
         row=row,
@@ -172,7 +187,18 @@ def _card_of(
         registry_url=f"{settings.PUBLIC_URL}/api/portal/registry/{route.key}",
         configs=client_configs(route.key, mcp_url, needs_key=not route.is_anonymous),
         clashes=clashes_in(directory, route.key) if access.caller.is_admin else [],
+        is_view_only=not on_route.may_see_route(route),
     )
+
+
+def _line_of(to_use: Access, bundle: Bundle, count: int, selection: Selection | None) -> BundleLine:
+    """`selection` is None for a bundle that is disabled."""
+    usable = count
+    if selection and to_use.caller.has_view_only_scopes:
+        usable = len(selection.tool_names & to_use.visible_tools(selection.bundle))
+    is_personal = bundle.auth in (Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
+    offers_connect = is_personal and to_use.caller.is_user and to_use.may_use(bundle.bundle_id)
+    return BundleLine(bundle, count, count - usable, bool(offers_connect))
 
 
 def _unrouted_bundles(
@@ -186,7 +212,13 @@ def _unrouted_bundles(
         routed = {bundle_id for route in open_routes.values() for bundle_id in route.selections}
         shown = [name for name in found if name not in routed and access.may_see_bundle(name)]
         page = page_of(request, shown, BUNDLES_PER_PAGE, "bundle_page")
-    return replace(page, rows=list(_load_bundles(page.rows).values()))
+    to_use = Access(access.caller, access.directory, to_use=True)
+    lines = []
+    for name, row in _load_bundles(page.rows).items():
+        bundle = access.directory.bundles.get(name)
+        count = len(access.visible_tools(bundle)) if bundle else row.tool_count
+        lines.append(_line_of(to_use, row, count, bundle.whole if bundle else None))
+    return replace(page, rows=lines)
 
 
 def _held_snapshots(access: Access) -> QuerySet[Snapshot]:

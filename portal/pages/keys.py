@@ -1,12 +1,12 @@
 """A key's page: its secret if it is new, and how to connect a client with it."""
 
-from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from portal.pages.base import for_users, page
-from portal.pages.client_configs import client_configs
+from portal.pages.client_configs import connecting_to
 from registry.access.decisions import Access
+from registry.access.key_warnings import warnings_about
 from registry.catalog.targets import Target
 from registry.forms.new_secrets import forget_secret, secret_for
 from registry.models import AppKey
@@ -17,11 +17,9 @@ def key_page(request: HttpRequest, access: Access, key_id: int) -> HttpResponse:
     key = get_object_or_404(AppKey.objects.select_related("team", "owner"), pk=key_id)
     if key.owner != request.user and not access.has_role(key.team_id, "maintainer"):
         raise Http404
-    context = {"key": key, "secret": secret_for(request)}
+    context = {"key": key, "secret": secret_for(request), "warnings": warnings_about(key)}
     if target := _target_of(key):
-        url = settings.PUBLIC_URL + target.path
-        configs = client_configs(target.name or "toolwharf", url, needs_key=True)
-        context |= {"mcp_url": url, "configs": configs}
+        context |= connecting_to(target)
     return forget_secret(request, page(request, "key", context))
 
 

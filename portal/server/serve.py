@@ -45,8 +45,7 @@ def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_d
         if with_demo:
             bundles += demo.start()
         # Last, so that a start that fails does not use up the only link.
-        if link := links.link_for_this_start():
-            lines.append(f"Sign in once, as {links.FIRST_ADMIN}: {link}")
+        lines += links.notices_for_this_start()
     _sync_briefly(bundles)
     if with_demo:
         lines += ["", *demo.welcome_lines()]

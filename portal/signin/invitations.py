@@ -10,14 +10,10 @@ from django.contrib.auth.validators import ASCIIUsernameValidator
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 
 from portal.pages.base import allow_external_redirect
 from portal.signin.events import sign_in
-from registry.access.callers import ROLES
-from registry.access.decisions import Access
-from registry.directory.live import live
 from registry.directory.published import hash_key
 from registry.events.audit_trail import Author
 from registry.models import Invitation, PortalState
@@ -33,15 +29,7 @@ class _AccountForm(UserCreationForm[User]):
 
 def find_invitation(token: str) -> Invitation | None:
     """Find a valid invitation. It is valid only while its inviter could still add the member."""
-    unexpired = Invitation.objects.filter(expires_at__gt=timezone.now())
-    invitation = unexpired.filter(hash=hash_key(token)).first()
-    if invitation is None:
-        return None
-    directory = live.refresh()
-    inviter = directory.caller_named(f"user:{invitation.inviter_id}")
-    if inviter and Access(inviter, directory).has_role(invitation.team_id, "maintainer"):
-        return invitation
-    return None
+    return Invitation.objects.unexpired().filter(hash=hash_key(token), works=True).first()
 
 
 @never_cache
@@ -86,9 +74,7 @@ def accept(invitation: Invitation, user: User) -> User | None:
     author = Author(f"by an invitation from {invitation.inviter}", user)
     if is_new:
         author.added(user)
-    # An invitation takes no role away.
-    current = user.memberships.filter(team=invitation.team).values_list("role", flat=True)
-    candidates = {*current, invitation.role}
-    highest = next(role for role in reversed(ROLES) if role in candidates)
-    invitation.team.set_role(user, highest, author)
+    # Or a maintainer by a group could make that role their own for good.
+    if invitation.inviter_id != user.pk or user.is_superuser:
+        invitation.team.add_invited(user, invitation.role, author)
     return user

@@ -18,6 +18,7 @@ FIRST_ADMIN = "admin"
 LINK_HOURS = 24
 
 _SALT = "toolwharf sign-in link"
+_MAKE_ADMIN = "Run: toolwharf manage createsuperuser"
 
 
 def _fingerprint(user: User) -> str:
@@ -42,19 +43,26 @@ def create_first_admin() -> User | None:
     if User.objects.filter(username=FIRST_ADMIN).exists():
         raise StartError(
             f"There is no admin, and the name {FIRST_ADMIN!r} belongs to an ordinary user. "
-            "Run: toolwharf manage createsuperuser"
+            f"{_MAKE_ADMIN}"
         )
     return User.objects.create_superuser(FIRST_ADMIN)
 
 
-def link_for_this_start() -> str | None:
-    """Make a link for a new first admin, or for a local portal's admin who has no password."""
-    if admin := create_first_admin():
-        return link_for(admin)
-    admin = User.objects.filter(username=FIRST_ADMIN, is_superuser=True, is_active=True).first()
-    if settings.IS_LOCAL and admin and not admin.has_usable_password():
-        return link_for(admin)
-    return None
+def notices_for_this_start() -> list[str]:
+    """Give a link to a new first admin, or to a local portal's admin who has no password.
+
+    A portal that has lost its admins still starts, since agents depend on it.
+    """
+    admins = User.objects.filter(is_superuser=True, is_active=True)
+    try:
+        admin = create_first_admin()
+    except StartError as error:
+        return [str(error)]
+    if admin is None and settings.IS_LOCAL:
+        admin = admins.filter(username=FIRST_ADMIN).first()
+    if admin and not admin.has_usable_password():
+        return [f"Sign in once, as {FIRST_ADMIN}: {link_for(admin)}"]
+    return [] if admins.exists() else [f"Every admin is disabled. {_MAKE_ADMIN}"]
 
 
 def _use_up(token: str) -> User | None:

@@ -9,9 +9,11 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page
+from portal.pages.client_configs import connecting_to
 from portal.teams.overview import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.admin.bundle_form import BundleForm
+from registry.catalog.targets import Target
 from registry.forms.stale import RefusesStale
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.credentials import AUTH_FIELDS
@@ -87,7 +89,7 @@ def edit(request: HttpRequest, access: Access, name: str, bundle_id: str = "") -
     stored = Bundle.objects.for_reading().filter(pk=row.pk).first()
     is_syncing = stored is not None and stored.jobs.filter(finished_at=None).exists()
     context = {"team": team, "form": form, "bundle": stored, "is_syncing": is_syncing}
-    return page(request, "team_bundle", context)
+    return page(request, "team_bundle", context | connecting_to(Target("bundle", bundle_id)))
 
 
 @require_POST

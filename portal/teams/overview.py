@@ -1,14 +1,12 @@
-"""A team's page, and what its maintainers do to members and keys."""
+"""A team's page, with its invitations and keys."""
 
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page, require_allowed, validate_printable
@@ -17,7 +15,6 @@ from portal.pages.paging import page_of
 from registry.access.callers import ROLES, Role
 from registry.access.decisions import Access
 from registry.forms.new_secrets import forget_secret, redirect_with_secret, secret_for
-from registry.lib.jsontext import storable
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
 from registry.models.word_search import matching
@@ -56,7 +53,9 @@ def _render_team_page(
     members = team.memberships.select_related("user").filter(
         matching(search, "user__username", "user__first_name", "user__last_name")
     )
-    bundles = team.own_bundles.filter(matching(search, "bundle_id", "display_name"))
+    bundles = team.own_bundles.with_held_change().filter(
+        matching(search, "bundle_id", "display_name")
+    )
     key_page = page_of(
         request, team.keys.filter(matching(search, "name", "hint")), ROWS_PER_PAGE, "key_page"
     )
@@ -69,9 +68,11 @@ def _render_team_page(
         "granted_ids": team.bundles.values_list("bundle_id", flat=True),
         "own_bundles": page_of(request, bundles, ROWS_PER_PAGE, "bundle_page"),
         "may_manage": access.has_role(team.pk, "maintainer"),
+        "may_call": access.has_role(team.pk, "tester"),
+        "last_maintainer_id": team.last_maintainer_id(),
         "roles": ROLES,
         "members": page_of(request, members, ROWS_PER_PAGE),
-        "invitations": team.invitations.filter(expires_at__gt=timezone.now()),
+        "invitations": Invitation.objects.unexpired().filter(team=team).select_related("inviter"),
         "invitation_form": InvitationForm(label_suffix=""),
         "invitation_days": INVITATION_DAYS,
         "keys": key_page.rows,
@@ -86,41 +87,6 @@ def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     team = find_team(access, name, "viewer")
     response = _render_team_page(request, access, team, link=secret_for(request))
     return forget_secret(request, response)
-
-
-@require_POST
-@for_users
-def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
-    """Add a member, change a member's role, or remove a member."""
-    team = find_team(access, name, "maintainer")
-    username = storable(request.POST.get("username", "").strip())
-    role = request.POST.get("role")
-    is_adding = "add" in request.POST
-    member = team.memberships.filter(user__username=username).first()
-    if is_adding:
-        # Only admins add. Anyone else invites, since a team's tools reach its members' agents.
-        require_allowed(access.has_role(None))
-        user = User.objects.filter(username=username, is_active=True).first()
-    else:
-        user = member.user if member else None
-
-    if user is None:
-        kind = "active user" if is_adding else "member"
-        messages.error(request, f"There is no {kind} {username[:150]!r}. Send an invitation.")
-    elif "remove" in request.POST:
-        team.set_role(user, None, author(request, ON_TEAM_PAGE))
-        message = f"{user} is removed."
-        if member and member.is_from_group:
-            message += " Their group brings them back at their next sign-in."
-        messages.success(request, message)
-        if user == request.user and not access.caller.is_admin:
-            return redirect("home")
-    elif role in ROLES:
-        team.set_role(user, role, author(request, ON_TEAM_PAGE))
-        messages.success(request, f"{user} is now a {role}.")
-    else:
-        messages.error(request, f"The role must be one of {', '.join(ROLES)}.")
-    return redirect("team", name)
 
 
 @require_POST
@@ -140,9 +106,12 @@ def invite(request: HttpRequest, access: Access, name: str) -> HttpResponse:
 @for_users
 def withdraw(request: HttpRequest, access: Access, name: str, invitation_id: int) -> HttpResponse:
     team = find_team(access, name, "maintainer")
-    invitation = get_object_or_404(team.invitations, pk=invitation_id)
-    author(request, ON_TEAM_PAGE).deleted(invitation)
-    invitation.delete()
+    if invitation := team.invitations.filter(pk=invitation_id).first():
+        author(request, ON_TEAM_PAGE).deleted(invitation)
+        invitation.delete()
+        messages.success(request, f"The invitation for {invitation.note} is withdrawn.")
+    else:
+        messages.error(request, "That invitation has been used or withdrawn. See the members.")
     return redirect("team", name)
 
 

@@ -2,12 +2,12 @@
 
 from django.urls import path
 
-from portal.teams import bundles, overview
+from portal.teams import bundles, members, overview
 from registry.api.urls import with_optional_slash
 
 urlpatterns = [
     *with_optional_slash("teams/<id:name>", overview.team_page, "team"),
-    path("teams/<id:name>/members", overview.set_member, name="team-member"),
+    path("teams/<id:name>/members", members.set_member, name="team-member"),
     path("teams/<id:name>/invitations", overview.invite, name="team-invite"),
     path(
         "teams/<id:name>/invitations/<number:invitation_id>/withdraw",

@@ -1,15 +1,18 @@
 """The admin's pages for issuing, rotating and revoking keys."""
 
+from datetime import datetime
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
+from django.utils import timezone
 
 from registry.access.callers import SCOPE_FORMS
+from registry.access.key_warnings import warnings_about
 from registry.admin.base import PortalAdmin, badge
 from registry.admin.form_fields import ListField
 from registry.forms.new_secrets import redirect_with_secret
@@ -26,6 +29,13 @@ class KeyForm(forms.ModelForm[AppKey]):
     scopes = ListField(
         initial=default_scopes, help_text=f"One a line: {SCOPE_FORMS}. A * matches anything."
     )
+
+    def clean_expires_at(self) -> datetime | None:
+        """An existing key may be given a past time, which ends it."""
+        expires_at: datetime | None = self.cleaned_data["expires_at"]
+        if self.instance.pk is None and expires_at and expires_at <= timezone.now():
+            raise forms.ValidationError("This time has passed, so the key would never work.")
+        return expires_at
 
 
 class RotationForm(forms.Form):
@@ -51,6 +61,12 @@ class KeyAdmin(PortalAdmin):
     searched_if_long = ["team"]
     list_select_related = ["team", "owner"]
 
+    def get_fields(self, request: HttpRequest, obj: AppKey | None = None) -> Any:
+        return [*self.fields, *self.get_readonly_fields(request, obj)]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: AppKey | None = None) -> Any:
+        return ["created_by", "rotated_by"] if obj else []
+
     def holder(self, key: AppKey) -> str:
         if key.owner:
             return f"user {key.owner}"
@@ -68,8 +84,11 @@ class KeyAdmin(PortalAdmin):
     def save_model(self, request: HttpRequest, obj: AppKey, form: Any, change: bool) -> None:
         if change:
             obj.save()
+            # A new key's are on the page that shows its secret.
+            for warning in warnings_about(obj):
+                messages.warning(request, warning)
         else:
-            obj.new_secret = obj.issue()  # type: ignore[attr-defined]
+            obj.new_secret = obj.issue(request.user.get_username())  # type: ignore[attr-defined]
 
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
@@ -92,7 +111,7 @@ class KeyAdmin(PortalAdmin):
         if form.is_valid() and request.POST.get("hint", key.hint) != key.hint:
             form.add_error(None, ROTATED_MEANWHILE.format(hint=key.hint))
         if form.is_valid():
-            secret = key.rotate(form.cleaned_data["grace_seconds"])
+            secret = key.rotate(form.cleaned_data["grace_seconds"], request.user.get_username())
             self.log_change(request, key, "Rotated.")
             return redirect_with_secret(request, reverse("key", args=[pk]), secret)
         context = {"key": key, "title": "Rotate the key", "form": form}

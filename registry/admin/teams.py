@@ -20,6 +20,8 @@ from registry.models.prefetches import names_of_grants
 
 # A larger team's members are edited on its own page, which has pages and a search.
 MAX_MEMBERS_IN_FORM = 50
+# The name of the box with which an admin agrees to remove a team's last maintainer.
+WITHOUT_MAINTAINER = "without_maintainer"
 
 
 class TeamForm(forms.ModelForm[Team]):
@@ -32,17 +34,43 @@ class TeamForm(forms.ModelForm[Team]):
 
 class MemberForm(forms.ModelForm[Membership]):
     def save(self, commit: bool = True) -> Membership:
-        self.instance.is_from_group = False
+        member = self.instance
+        if "user" in self.changed_data:
+            member.is_from_group = False
+            member.unused_group_role = member.invited_role = ""
+        else:
+            chosen, member.role = member.role, self.initial["role"]
+            member.set_role(chosen)
         return super().save(commit)
+
+
+class MemberFormSet(forms.BaseInlineFormSet[Membership, Team, MemberForm]):
+    def clean(self) -> None:
+        super().clean()
+        if any(self.errors) or WITHOUT_MAINTAINER in self.data:
+            return
+        had_one = any(form.initial["role"] == "maintainer" for form in self.initial_forms)
+        kept = [form.cleaned_data for form in self.forms if not form.cleaned_data.get("DELETE")]
+        if had_one and not any(member.get("role") == "maintainer" for member in kept):
+            question = (
+                "Nothing was saved, since only admins could then manage this team. "
+                '<label><input type="checkbox" name="{}"> Leave it without a maintainer</label>'
+            )
+            raise forms.ValidationError(format_html(question, WITHOUT_MAINTAINER))
 
 
 class MemberInline(SearchesLongChoices, admin.TabularInline[Membership, Team]):
     model = Membership
     form = MemberForm
+    formset = MemberFormSet
     extra = 1
-    fields = ["user", "role", "is_from_group"]
-    readonly_fields = ["is_from_group"]
+    fields = ["user", "role", "origin"]
+    readonly_fields = ["origin"]
     searched_if_long = ["user"]
+
+    @admin.display(description="Comes from")
+    def origin(self, member: Membership) -> str:
+        return member.origin or ("granted" if member.pk else "")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Membership]:
         return super().get_queryset(request).select_related("user", "team")

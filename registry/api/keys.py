@@ -8,7 +8,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from registry.api.serializing import StrictSerializer
+from registry.access.key_warnings import warnings_about
+from registry.api.serializing import StrictSerializer, Text
+from registry.api.teams import TeamField
 from registry.api.views import ConfigurationViewSet, author
 from registry.lib.jsontext import JsonObject
 from registry.models import AppKey
@@ -27,10 +29,12 @@ class KeySerializer(StrictSerializer):
     rateLimitPerMinute = serializers.IntegerField(
         source="rate_limit_per_minute", required=False, allow_null=True
     )
-    team = serializers.CharField(read_only=True, allow_null=True, help_text="Of a team's key.")
+    team = TeamField(help_text="Makes it a team's key, which never exceeds what the team may do.")
     owner = serializers.CharField(read_only=True, allow_null=True, help_text="Of a personal key.")
     hint = serializers.CharField(read_only=True, help_text="The key's first characters.")
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
+    createdBy = Text(source="created_by", read_only=True)
+    rotatedBy = Text(source="rotated_by", read_only=True)
     expiresAt = serializers.DateTimeField(source="expires_at", read_only=True, allow_null=True)
     lastUsedAt = serializers.DateTimeField(source="last_used_at", read_only=True, allow_null=True)
 
@@ -42,6 +46,11 @@ class KeySerializer(StrictSerializer):
 
 class NewKeySerializer(KeySerializer):
     key = serializers.CharField(read_only=True, help_text="Shown this once.")
+    warnings = serializers.ListField(
+        child=serializers.CharField(),
+        read_only=True,
+        help_text="Such as a scope that names nothing.",
+    )
 
 
 class RotationSerializer(StrictSerializer):
@@ -70,7 +79,10 @@ class KeyViewSet(ConfigurationViewSet):
         key = AppKey(**fields)
         key.expire_in(days)
         secret = key.issue_by(author(request))
-        return Response(self.read_back(key) | {"key": secret}, status=201, headers=_NOT_CACHED)
+        body = self._with_secret(key, secret)
+        if request.data.get("owner"):
+            body["warnings"].append("owner is left out: a personal key is made at /account.")
+        return Response(body, status=201, headers=_NOT_CACHED)
 
     @extend_schema(request=RotationSerializer, responses=NewKeySerializer)
     def rotate(self, request: Request, id: int) -> Response:
@@ -78,6 +90,9 @@ class KeyViewSet(ConfigurationViewSet):
         with transaction.atomic():
             self.lock()
             key = self.get_object()
-            secret = key.rotate(grace_seconds)
+            secret = key.rotate(grace_seconds, author(request).name)
             author(request).changed(key, "Rotated")
-        return Response(self.read_back(key) | {"key": secret}, headers=_NOT_CACHED)
+        return Response(self._with_secret(key, secret), headers=_NOT_CACHED)
+
+    def _with_secret(self, key: AppKey, secret: str) -> JsonObject:
+        return self.read_back(key) | {"key": secret, "warnings": warnings_about(key)}

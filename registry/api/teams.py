@@ -9,12 +9,13 @@ from rest_framework.request import Request
 
 from registry.access.callers import ROLES, Role
 from registry.api.permissions import access_of
-from registry.api.serializing import StrictSerializer
+from registry.api.serializing import StrictSerializer, Text
 from registry.api.views import ConfigurationViewSet, author
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import JsonObject
-from registry.models import Bundle, Route, Team
+from registry.models import Bundle, Membership, Route, Team
 from registry.models.prefetches import members_with_users, names_of_grants
+from registry.protocol import as_object
 
 
 class TeamField(serializers.CharField):
@@ -65,20 +66,38 @@ def _find_by_names(rows: Any, column: str, names: Any) -> dict[str, Any]:
     return found
 
 
+class RoleSourceSerializer(serializers.Serializer[Membership]):
+    fromGroup = serializers.BooleanField(
+        source="is_from_group", help_text="Whether the role in force is the groups'."
+    )
+    grantedRole = Text(source="granted_role", help_text="It stays when the user leaves the groups.")
+    groupRole = Text(source="group_role", help_text="What the groups gave at the last sign-in.")
+
+
 class TeamSerializer(StrictSerializer):
     name = serializers.CharField(required=False)
     routes = _names_field("The keys of the routes that it may use.")
     bundles = _names_field("The IDs of the bundles that it may use, beside its own.")
     members = _roles_field("By user name.")
     groups = _roles_field("By the name of a group at the OIDC provider.")
+    roleSources = serializers.DictField(
+        child=RoleSourceSerializer(),
+        read_only=True,
+        help_text="By user name, for the members to whom a group gives a role.",
+    )
 
     def to_representation(self, instance: Team) -> JsonObject:
+        members = {member.user.username: member for member in instance.memberships.all()}
+        source_of = RoleSourceSerializer().to_representation
         return {
             "name": instance.name,
             "routes": list(map(str, instance.routes.all())),
             "bundles": list(map(str, instance.bundles.all())),
-            "members": {member.user.username: member.role for member in instance.memberships.all()},
+            "members": {name: member.role for name, member in members.items()},
             "groups": instance.groups,
+            "roleSources": {
+                name: source_of(row) for name, row in members.items() if row.group_role
+            },
         }
 
     def validate_routes(self, keys: list[str]) -> list[Route]:
@@ -107,8 +126,15 @@ class TeamSerializer(StrictSerializer):
             # A member who is not listed gets no role, and so is removed.
             leaving = {member.user: None for member in instance.memberships.all()}
             for user, role in (leaving | fields["members"]).items():
-                instance.set_role(user, role, author(self.context["request"]))
+                if not self._was_read_from_group(user, role):
+                    instance.set_role(user, role, author(self.context["request"]))
         return instance
+
+    def _was_read_from_group(self, user: User, role: str | None) -> bool:
+        """Whether a group's role is only sent back. The user may have left the group since."""
+        sources = as_object(self.initial_data.get("roleSources"))
+        source = as_object(sources.get(user.username))
+        return bool(role and source.get("fromGroup") and source.get("groupRole") == role)
 
 
 @extend_schema(tags=["teams"])

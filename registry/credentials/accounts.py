@@ -3,8 +3,9 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from typing import Literal
 
 import httpx2
 from django.conf import settings
@@ -13,11 +14,15 @@ from mcp.client import oauth
 
 from registry.credentials.store import CredentialStore
 from registry.directory.live import live
+from registry.directory.published import hash_key
 from registry.outbound.http import Http
 from registry.outbound.httpx_adapter import httpx_client
 from registry.protocol import IDENTITY
 from registry.protocol.failures import NotAuthorized, Unreachable
 from registry.sources.spec import AuthSpec, BundleSpec
+
+# It is empty if the account is not connected.
+AccountState = Literal["", "connected", "refused"]
 
 
 def account_at(spec: BundleSpec, user_id: int | None, http: Http) -> "Account":
@@ -63,7 +68,7 @@ class Account(ABC):
         self._fetching = asyncio.Lock()
 
     @abstractmethod
-    async def is_connected(self) -> bool: ...
+    async def state(self) -> AccountState: ...
 
     @abstractmethod
     async def disconnect(self) -> None: ...
@@ -97,8 +102,16 @@ class Account(ABC):
             if self._secret and sent == self._header(self._secret):
                 await self._load(self._secret, challenge)
         if not self._secret or sent == self._header(self._secret):
+            if self._secret:
+                await self._note_refused()
             raise self._not_connected(was_refused=bool(sent))
         return self._header(self._secret)
+
+    async def note_accepted(self) -> None:  # noqa: B027
+        """Only a key needs this. The OAuth client keeps track of its own tokens."""
+
+    async def _note_refused(self) -> None:  # noqa: B027
+        """As for note_accepted()."""
 
     async def _load(self, rejected: str | None = None, challenge: str = "") -> None:
         # Read first, so that a change during the fetch leaves the secret stale.
@@ -116,26 +129,55 @@ class Account(ABC):
 
 
 class KeyAccount(Account):
-    """An API key that a user has entered."""
+    """An API key that a user has entered. The hash of one that was refused is stored beside it."""
+
+    _is_refused = False
 
     @property
     def _key(self) -> oauth.StoreKey:
         return oauth.StoreKey(kind="api_key", id=f"{self._auth.account} {self._holder}")
 
-    async def is_connected(self) -> bool:
-        return bool(await self._fetch())
+    @property
+    def _refusal_key(self) -> oauth.StoreKey:
+        return oauth.StoreKey(kind="api_key", id=f"{self._auth.account} {self._holder} refused")
+
+    async def state(self) -> AccountState:
+        if not await self._fetch():
+            return ""
+        return "refused" if self._is_refused else "connected"
 
     async def disconnect(self) -> None:
         await self.set_key(None)
 
     async def set_key(self, key: str | None) -> None:
-        stored = await self._store.get(self._key)
-        if stored != key:
-            await self._store.compare_and_set(self._key, stored, key, None)
+        await self._put(self._key, key)
+        await self._put(self._refusal_key, None)
+
+    async def note_accepted(self) -> None:
+        if self._is_refused:
+            await self._set_refused(is_refused=False)
+
+    async def _note_refused(self) -> None:
+        if not self._is_refused:
+            await self._set_refused(is_refused=True)
+
+    async def _set_refused(self, *, is_refused: bool) -> None:
+        # Only pages read this, so it must not fail a call.
+        with suppress(DatabaseError):
+            await self._put(self._refusal_key, hash_key(self._secret) if is_refused else None)
+            self._is_refused = is_refused
+
+    async def _put(self, key: oauth.StoreKey, value: str | None) -> None:
+        stored = await self._store.get(key)
+        if stored != value:
+            await self._store.compare_and_set(key, stored, value, None)
 
     async def _fetch(self, rejected: str | None = None, challenge: str = "") -> str:
         try:
-            return await self._store.get(self._key) or ""
+            key = await self._store.get(self._key) or ""
+            if key:
+                self._is_refused = await self._store.get(self._refusal_key) == hash_key(key)
+            return key
         except DatabaseError:
             raise NotAuthorized("your key cannot be read while the database is down") from None
 
@@ -193,9 +235,10 @@ class OAuthAccount(Account):
     def _is_fresh(self) -> bool:
         return super()._is_fresh and self._tokens is not None and not self._tokens.expires_soon
 
-    async def is_connected(self) -> bool:
+    async def state(self) -> AccountState:
         with self._translate_errors():
-            return (await self._user_auth.status()).state == "authorized"
+            status = await self._user_auth.status()
+        return "connected" if status.state == "authorized" else ""
 
     async def disconnect(self) -> None:
         with self._translate_errors():

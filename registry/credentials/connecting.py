@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from django.conf import settings
 from django.http import HttpRequest
 
-from registry.credentials.accounts import account_at
+from registry.credentials.accounts import AccountState, account_at
 from registry.lib.threads import run_async
 from registry.models import DirectoryChange
 from registry.outbound.http import Http
@@ -32,9 +32,8 @@ class PendingAuthorization:
     next_url: str
 
 
-def _with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[T]]) -> T:
+def _with_account(user_id: int | None, spec: BundleSpec, act: Callable[[Any], Awaitable[T]]) -> T:
     """Run `act` on the user's account, from a request's thread. Raises an UpstreamFailure."""
-    user_id = request.user.pk
 
     async def run() -> T:
         async with Http(settings.ADDRESS_POLICY) as http:
@@ -43,20 +42,25 @@ def _with_account(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], A
     return run_async(run())
 
 
+def state_of(user_id: int | None, spec: BundleSpec) -> AccountState:
+    state: AccountState = _with_account(user_id, spec, lambda account: account.state())
+    return state
+
+
 def is_connected(request: HttpRequest, spec: BundleSpec) -> bool:
-    return bool(_with_account(request, spec, lambda account: account.is_connected()))
+    return state_of(request.user.pk, spec) == "connected"
 
 
 def change(request: HttpRequest, spec: BundleSpec, act: Callable[[Any], Awaitable[object]]) -> None:
     """Change the user's account, and make every process drop the secrets that it has cached."""
-    _with_account(request, spec, act)
+    _with_account(request.user.pk, spec, act)
     DirectoryChange.objects.note(DirectoryChange.Kind.CACHES)
 
 
 def start(request: HttpRequest, spec: BundleSpec, next_url: str) -> str:
     """Start an authorization. Returns the URL to send the browser to."""
     session_id = request.session.session_key
-    started = _with_account(request, spec, lambda account: account.start(session_id))
+    started = _with_account(request.user.pk, spec, lambda account: account.start(session_id))
     bundle = {name: getattr(spec, name) for name in ("bundle_id", "kind", "url", "base_url")}
     auth = asdict(spec.auth) if spec.auth else None
     sealed = encrypt(json.dumps([bundle, auth, next_url]))

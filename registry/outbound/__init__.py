@@ -23,6 +23,8 @@ class Outbound:
     stdio: StdioPolicy
     # Takes a BundleSpec and a user's ID. None in an edge, which has no stored credentials.
     authorizer_for: Callable[[Any, int | None], Authorizer] | None = None
+    # Of the account for which `on_behalf()` made this copy.
+    authorizer: Authorizer | None = None
 
     def on_behalf(self, spec: _Bundle, user_id: int | None) -> "Outbound":
         """Make a copy whose requests carry the bundle's token, or that user's.
@@ -32,4 +34,4 @@ class Outbound:
         if spec.auth is None or self.authorizer_for is None:
             return self
         authorizer = self.authorizer_for(spec, user_id)
-        return replace(self, http=self.http.authorized_by(authorizer))
+        return replace(self, http=self.http.authorized_by(authorizer), authorizer=authorizer)

@@ -94,6 +94,9 @@ class Authorizer(Protocol):
     async def renewed(self, sent: Mapping[str, str], challenge: str) -> Mapping[str, str]:
         """Get new headers after a 401. Raises an UpstreamFailure if there are none to try."""
 
+    async def note_accepted(self) -> None:
+        """Learn that the upstream has answered a call that was made with this account."""
+
 
 class _Request:
     """The context of one request. It turns aiohttp's errors into UpstreamFailures."""

@@ -44,7 +44,10 @@ class AuthorizedSource(Source):
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
         with self._use(peer) as source:
-            return await source.request(method, params, peer, item)
+            result = await source.request(method, params, peer, item)
+            if authorizer := source.outbound.authorizer:
+                await authorizer.note_accepted()
+            return result
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
         with self._use(peer) as source:

@@ -18,7 +18,7 @@ from registry.models import Bundle, PortalSettings, SyncJob
 from registry.models.background_writes import background_write
 from registry.models.leases import Lease, earliest_in
 from registry.models.webhooks import announce
-from registry.protocol.failures import UpstreamFailure, as_sentence
+from registry.protocol.failures import HttpRefusal, NotAuthorized, UpstreamFailure, as_sentence
 from registry.sources.spec import BundleSpec
 from registry.sync.temporary_source import temporary_source
 from registry.sync.transports import bundles_on, transport_of
@@ -64,6 +64,17 @@ def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
         text = f"The bundle '{bundle_id}' answers again."
         announce("bundle.recovered", text, page, bundleId=bundle_id)
     bundle.set_state(health=health, health_detail=detail, next_check_at=_lease_of(bundle).end())
+
+
+def concerns_one_account(spec: BundleSpec, failure: UpstreamFailure) -> bool:
+    """Whether a server at which each user has an account has only turned the listing one away.
+
+    It answers then, and the other users' calls go on.
+    """
+    is_refusal = isinstance(failure, NotAuthorized) or (
+        isinstance(failure, HttpRefusal) and failure.status in (401, 403)
+    )
+    return is_refusal and spec.auth is not None and spec.auth.is_personal
 
 
 def check_due_bundles() -> None:
@@ -149,6 +160,8 @@ async def _check(spec: BundleSpec, etag: str) -> tuple[str, str]:
             await source.check(etag)
             seconds = time.monotonic() - started
     except UpstreamFailure as failure:
+        if concerns_one_account(spec, failure):
+            return Bundle.Health.HEALTHY, ""
         return Bundle.Health.DOWN, as_sentence(failure)
     if seconds >= SLOW_SECONDS[transport]:
         return Bundle.Health.SLOW, f"It took {seconds:.1f} s to answer."

@@ -16,7 +16,7 @@ from registry.models.webhooks import announce
 from registry.protocol.failures import InvalidReply, UpstreamFailure, as_sentence
 from registry.sources.base import Discovery, Problem
 from registry.sources.spec import BundleSpec
-from registry.sync.health import set_health
+from registry.sync.health import concerns_one_account, set_health
 from registry.sync.temporary_source import temporary_source
 
 logger = logging.getLogger(__name__)
@@ -73,10 +73,12 @@ def _try_sync(job: SyncJob) -> bool:
         return True
     unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
     failure = SyncJob.Failure.INVALID
+    health = Bundle.Health.DEGRADED
     etag = bundle.etag if bundle.published_id else ""
+    spec = bundle.spec()
     try:
         discovery = run_async(
-            _discover(bundle.spec(), etag),
+            _discover(spec, etag),
             lambda: unedited.exists() and job.renew_lease(),
             HEARTBEAT_SECONDS,
         )
@@ -86,6 +88,8 @@ def _try_sync(job: SyncJob) -> bool:
         discovery = Discovery(None, [Problem("error", as_sentence(error))])
         if not isinstance(error, InvalidReply):
             failure = SyncJob.Failure.UNREACHABLE
+            if not concerns_one_account(spec, error):
+                health = Bundle.Health.DOWN
     has_failed = any(problem.severity == "error" for problem in discovery.problems)
     candidate = None
     if discovery.contents is not None and not has_failed:
@@ -96,7 +100,8 @@ def _try_sync(job: SyncJob) -> bool:
         if current is None or not job.own_attempt().exists():
             return False
         if has_failed:
-            _fail(job, current, discovery.problems, failure)
+            _end(job, current, discovery.problems, failure=failure)
+            set_health(current, health, job.problems[0]["message"])
         else:
             _succeed(job, current, discovery, candidate)
     return True
@@ -105,16 +110,6 @@ def _try_sync(job: SyncJob) -> bool:
 async def _discover(spec: BundleSpec, etag: str) -> Discovery:
     async with temporary_source(spec, limits.MAX_CALL_SECONDS) as source:
         return await source.discover(etag)
-
-
-def _fail(job: SyncJob, bundle: Bundle, problems: list[Problem], failure: str) -> None:
-    _end(job, bundle, problems, failure=failure)
-    is_down = failure == SyncJob.Failure.UNREACHABLE
-    set_health(
-        bundle,
-        Bundle.Health.DOWN if is_down else Bundle.Health.DEGRADED,
-        job.problems[0]["message"],
-    )
 
 
 def _succeed(
@@ -128,7 +123,8 @@ def _succeed(
     detected = {"detected_transport": discovery.transport, "detected_eras": list(discovery.eras)}
     if any(getattr(bundle, name) != value for name, value in detected.items()):
         note_synced_change(bundle)
-    bundle.set_state(etag=discovery.etag, **detected)
+    # A review during this sync may have dropped the ETag, so that the next one reads everything.
+    bundle.set_state(etag=discovery.etag if candidate or bundle.etag else "", **detected)
     set_health(bundle, Bundle.Health.HEALTHY)
     held = bundle.snapshots.filter(state=Snapshot.State.HELD).values_list("pk", flat=True)
     job.snapshot_id = held.first() or bundle.published_id

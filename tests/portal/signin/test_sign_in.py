@@ -35,6 +35,8 @@ def test_an_invitation_works_once_and_only_while_its_inviter_may_invite(portal, 
     assert "invites you as a viewer" in visitor.get(link).text
     form = {"username": maintainer.name.upper(), "password1": PASSWORD, "password2": PASSWORD}
     assert "already exists" in visitor.post(link, form).text
+    same = dict.fromkeys(form, "a-rather-long-name")
+    assert "too similar to the username" in visitor.post(link, same).text
     assert "You are in the team" in maintainer.post(link).text
     assert portal.ok("GET", "teams/blue")["members"] == {maintainer.name: "maintainer"}
     assert visitor.get(link).status_code == 404
@@ -42,8 +44,11 @@ def test_an_invitation_works_once_and_only_while_its_inviter_may_invite(portal, 
     oldest = "SELECT min(id) FROM registry_invitation"
     portal.sql(f"UPDATE registry_invitation SET expires_at = '2020-01-01' WHERE id = ({oldest})")
     assert [visitor.get(each).status_code for each in (expiring, orphaned)] == [404, 200]
+    assert "invited as a viewer" in people.admin.get("/teams/blue").text
     people.set_role("blue", maintainer, "tester")
     assert visitor.get(orphaned).status_code == 404
+    page = people.admin.get("/teams/blue").text
+    assert ("invited as a viewer" in page, "may no longer invite" in page) == (False, True)
 
 
 @pytest.mark.once

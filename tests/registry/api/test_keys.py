@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.bench import text_in
 from tests.support.waiting import eventually
 
 
@@ -90,3 +91,44 @@ def test_a_sync_key_starts_and_reads_only_its_own_jobs(portal, manifest, upstrea
     assert portal.ok("GET", f"jobs/{job['id']}", key=key) == job
     assert portal.api("POST", "bundles/up/sync", key=key).status_code == 403
     assert portal.api("GET", f"jobs/{other_job['id']}", key=key).status_code == 404
+
+
+def test_a_key_with_a_team_is_the_teams_and_names_who_made_it(portal, people, upstream):
+    for bundle_id in ("ours", "theirs"):
+        portal.add_bundle(bundle_id, **upstream.bundle)
+    people.team("blue", bundles=["ours"])
+    made = portal.ok("POST", "keys", {"name": "ci", "scopes": ["bundle:*"], "team": "blue"})
+    assert (made["team"], made["createdBy"], made["warnings"]) == ("blue", "key 'root'", [])
+    assert list(portal.agent(key=made["key"]).tools()) == ["ours__echo"]
+    people.admin.post(f"/api/portal/keys/{made['id']}/rotate")
+    assert "made by key 'root', last rotated by admin" in text_in(
+        people.admin.get("/teams/blue").text
+    )
+    assert "no team 'red'" in portal.api("POST", "keys", {"name": "ci", "team": "red"}).text
+    capped = portal.ok("POST", "keys", {"name": "ci", "scopes": ["bundle:theirs"], "team": "blue"})
+    assert "the team 'blue' may not use that" in capped["warnings"][0]
+
+
+@pytest.mark.once
+def test_a_key_that_can_have_no_effect_is_pointed_out(portal, upstream):
+    portal.add_bundle("shop", **upstream.bundle)
+    cases = {"echoes": {"request": {"method": "ping"}}}
+    suite = portal.ok("POST", "/api/suites", {"name": "s", "bundleId": "shop", "cases": cases})
+    fine = ["admin", "route:*", "sync:sh*", "tool:shop/e*", "tool:*/echo", f"suite:{suite['id']}"]
+    causes = {
+        "route:shop": "no route 'shop'",
+        "bundle:shp": "no bundle 'shp'",
+        "tool:shop/shop__echo": "original name, which is 'echo'",
+        "tool:shop/none": "no published tool 'none'",
+        "suite:0": "no suite '0'",
+    }
+    made = portal.ok("POST", "keys", {"name": "ci", "scopes": [*fine, *causes]})
+    for cause, warning in zip(causes.values(), made["warnings"], strict=True):
+        assert cause in warning
+    assert "no route 'none'" in portal.run("key", "create", "ci", "--scope", "route:none").stderr
+
+    form = {"name": "ci", "scopes": "route:none"}
+    past = form | {"expires_at_0": "2020-01-01", "expires_at_1": "00:00"}
+    assert "no route 'none'" in text_in(portal.submit("/admin/registry/appkey/add/", form))
+    assert "This time has passed" in portal.submit("/admin/registry/appkey/add/", past)
+    assert "has expired" in portal.submit(f"/admin/registry/appkey/{made['id']}/change/", past)

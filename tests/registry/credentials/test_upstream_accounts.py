@@ -143,6 +143,7 @@ def test_each_user_has_their_own_api_key_which_goes_nowhere_new(portal, people, 
         assert "it needs your account" in agent.error_text("safe__echo")
         person.post("/connect/safe", {"key": "mistyped"})
         assert "no longer accepts your account" in agent.error_text("safe__echo")
+        assert all(">refused<" in person.get(path).text for path in ("/connect/safe", "/account"))
         person.post("/connect/safe", {"key": f" {key}\n"})
         assert agent.say("safe__echo") == f"{name} [REDACTED]"
         assert key not in portal.everything_stored()
@@ -199,3 +200,67 @@ def test_a_subscription_uses_its_users_own_key(portal, people, new_upstream):
         assert subscribed.http.headers["Authorization"] == "Bearer the-users-own-key"
         upstream.announce("resources/updated", uri="memo:a")
         assert next(stream)["params"]["uri"] == "mcp://safe/memo:a"
+
+
+@pytest.fixture
+def accepted_keys(portal, people, upstream):
+    """The team blue's bundle safe, whose server answers only to the keys in this set."""
+    keys = {"first-key", "second-key", "testers-key"}
+
+    def serve(request):
+        return upstream.serve(request) if request.headers.get("X-Key") in keys else Reply({}, 401)
+
+    upstream.routes["/mcp"] = serve
+    people.team("blue")
+    own = {"auth": "per-user-key", "apiKeyHeader": "X-Key", "team": "blue"}
+    portal.create_bundle("safe", **own, **upstream.bundle)
+    return keys
+
+
+def test_a_key_shows_as_connected_only_while_the_server_takes_it(portal, people, accepted_keys):
+    person = people.member("blue", "maintainer")
+    page = person.post("/connect/safe", {"key": "mistyped"}).text
+    assert ("The server refused this key" in page, ">connected<" in page) == (True, False)
+    assert ">connected<" in person.post("/connect/safe", {"key": "first-key"}).text
+    portal.sync("safe")
+    agent = portal.agent(key=person.new_key())
+    accepted_keys.remove("first-key")
+    assert "no longer accepts" in agent.error_text("safe__echo")
+    assert ">refused<" in person.get("/account").text
+    accepted_keys.add("first-key")
+    agent.say("safe__echo")
+    assert ">connected<" in person.get("/account").text
+
+
+@pytest.mark.once
+def test_a_maintainers_disconnect_takes_nothing_from_others(portal, people, accepted_keys):
+    first, second = people.member("blue", "maintainer"), people.member("blue", "maintainer")
+    tester = people.member("blue")
+    for person, key in ((first, "first-key"), (second, "second-key"), (tester, "testers-key")):
+        person.post("/connect/safe", {"key": key})
+    portal.sync("safe")
+    second.post("/connect/safe", {"disconnect": ""})
+    assert portal.sync("safe").status_code == 200
+    assert "calls go on" in first.post("/connect/safe", {"disconnect": ""}).text
+
+    portal.sync("safe")
+    assert portal.ok("GET", "bundles/safe")["health"] == "degraded"
+    assert portal.agent(key=tester.new_key()).say("safe__echo") == "echo"
+
+
+@pytest.mark.once
+def test_a_viewer_is_offered_only_what_they_can_use(portal, people, accepted_keys):
+    people.admin.post("/connect/safe", {"key": "first-key"})
+    portal.sync("safe")
+    person = people.member("blue")
+    assert "/connect/safe" in person.get("/").text
+    person.post("/connect/safe", {"key": "testers-key"})
+    people.set_role("blue", person, "viewer")
+    assert person.post("/connect/safe", {"key": "second-key"}).status_code == 403
+    account = person.post("/connect/safe", {"disconnect": ""})
+    assert (account.url.path, "/connect/safe" in account.text) == ("/account", False)
+    assert "view only" in person.get("/").text
+    portal.add_route("till", "safe")
+    portal.ok("PATCH", "teams/blue", {"routes": ["till"]})
+    home = person.get("/").text
+    assert ("/connect/safe" in home, "calling them takes a tester" in home) == (False, True)
