@@ -10,39 +10,53 @@ from urllib.parse import quote, quote_plus
 from registry.lib import jsontext
 from registry.lib.large_json.packed import LargeMember, PackedCollection, PackedText
 from registry.lib.pacing import Pace
-
-REDACTED = "[REDACTED]"
+from registry.secrets.patterns import REDACTED as REDACTED
+from registry.secrets.patterns import SECRET_NAME, has_hint, without_patterns
 
 # Shorter values, such as "true" or "json", occur in ordinary text by chance.
 MIN_SECRET_LENGTH_IN_REPLIES = 8
 MIN_SECRET_LENGTH_IN_RECORDS = 5
 
-_SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|(?:api|access|private|secret)[_-]?key|authorization"
-    r"|cookie|credentials?|(?<!progress)(?<!page)(?<!page_)token)"
-)
-_SECRET_KEY = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
-# In each pattern, group 1 is kept and the rest of the match is the secret.
-_PATTERNS = [
-    re.compile(pattern, re.IGNORECASE | re.DOTALL)
-    for pattern in (
-        r"(\b(?:Bearer|Basic) +)(?![a-z]{1,15}\b(?![\w.~+/=-]*\w))[\w.~+/=-]{6,}",
-        rf'({_SECRET_NAME}\\?" *[=:] *\\?")(?:[^"\\]|\\[^"])+',
-        rf"({_SECRET_NAME}'? *[=:] *\\?[\"']?)(?!\[REDACTED|Bearer |Basic )[^\s\"'\\&,;}}]+",
-        r"(://[^\s/:@\"]{0,200}:)[^\s/@\"]{1,200}(?=@)",
-        r"()\b(?:twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w-]{16,}",
-        r"()\b(?-i:AKIA[0-9A-Z]{16})\b",
-        r"()(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-        r"()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
-    )
-]
-# Every match of a pattern holds one of these. Most text has none, and is spared the patterns.
-_HINT = re.compile(
-    r"bearer |basic |pass|secret|key|authorization|cookie|credential|token|://"
-    r"|twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox|akia|eyj"
-)
-# The non-ASCII letters that IGNORECASE matches to ASCII ones, but lower() does not.
-_LOOKALIKES = re.compile("[\u0130\u0131\u017f\u212a]")
+_SECRET_KEY = re.compile(rf"{SECRET_NAME}$", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[0-9]{1,300}(\.[0-9]+)?")
+# In a definition, these members must stay numbers, or clients would refuse the whole list.
+_LIMIT = re.compile(r"(?:min|max|exclusiveM)[A-Za-z]+|multipleOf|size|priority")
+
+
+def is_secret_member(name: str, value: Any) -> bool:
+    """Whether a member's name says that its value is a secret. A switch is none."""
+    return bool(value and value is not True and _SECRET_KEY.search(name))
+
+
+def _numbers_among(secrets: set[str], min_length: int) -> frozenset[float]:
+    """The numbers that a server may make of the secrets, as an integer or rounded to a float."""
+    numbers: set[float] = set()
+    for secret in filter(_NUMBER.fullmatch, secrets):
+        number = float(secret) if "." in secret else int(secret)
+        # "00001" must not make a secret of every 1.
+        if len(str(number).removesuffix(".0")) >= min_length:
+            numbers |= {number, float(number)}
+    return frozenset(numbers)
+
+
+def _number_spellings(numbers: frozenset[float]) -> list[str]:
+    """A part of each number's JSON, however it is encoded."""
+    return [jsontext.to_text(number).removesuffix(".0").partition("e")[0] for number in numbers]
+
+
+def _without_numbers(value: Any, numbers: frozenset[float], *, keeps_limits: bool = False) -> Any:
+    """Copy JSON without these numbers. It is a pass of its own, since few secrets are numbers."""
+    if isinstance(value, list):
+        return [_without_numbers(item, numbers, keeps_limits=keeps_limits) for item in value]
+    if not isinstance(value, dict):
+        return REDACTED if type(value) in (int, float) and value in numbers else value
+    redacted = {}
+    for key, member in value.items():
+        if keeps_limits and type(member) in (int, float) and _LIMIT.fullmatch(key):
+            redacted[key] = member
+        else:
+            redacted[key] = _without_numbers(member, numbers, keeps_limits=keeps_limits)
+    return redacted
 
 
 def _spellings(secret: str) -> set[str]:
@@ -72,18 +86,6 @@ def _replace(text: str, secrets: list[str]) -> str:
     return text
 
 
-def _has_hint(text: str) -> bool:
-    if _HINT.search(text.lower()):
-        return True
-    return not text.isascii() and _LOOKALIKES.search(text) is not None
-
-
-def without_patterns(text: str) -> str:
-    for pattern in _PATTERNS:
-        text = pattern.sub(rf"\1{REDACTED}", text)
-    return text
-
-
 def _map_strings(value: Any, change: Callable[[str], str], identifiers: frozenset[str]) -> Any:
     """Copy JSON with each string changed. See Redactor.reply() for `identifiers`."""
     if isinstance(value, str):
@@ -107,10 +109,12 @@ def _map_strings(value: Any, change: Callable[[str], str], identifiers: frozense
 class _PackedRedaction:
     """Copies a packed value without the secrets, a part at a time."""
 
-    def __init__(self, secrets: list[str]) -> None:
+    def __init__(self, secrets: list[str], numbers: frozenset[float]) -> None:
         self._secrets = secrets
+        self._numbers = numbers
         # The portal has encoded each part itself, so a secret can be spelled in only one way there.
         self._encoded = [jsontext.encode(secret)[1:-1] for secret in secrets]
+        self._encoded += [spelling.encode() for spelling in _number_spellings(numbers)]
         self._pace = Pace()
 
     async def redact(self, value: Any) -> Any:
@@ -118,7 +122,8 @@ class _PackedRedaction:
             return await self._redact_text(value)
         if isinstance(value, PackedCollection):
             return await self._redact_collection(value)
-        return _map_strings(value, self._replace, frozenset())
+        value = _map_strings(value, self._replace, frozenset())
+        return _without_numbers(value, self._numbers) if self._numbers else value
 
     async def _redact_collection(self, packed: PackedCollection) -> PackedCollection:
         redacted = PackedCollection(is_object=packed.is_object)
@@ -174,6 +179,9 @@ class Redactor:
         self.secrets = secrets
         self._in_replies = _spellings_longest_first(secrets, MIN_SECRET_LENGTH_IN_REPLIES)
         self._in_records = _spellings_longest_first(secrets, MIN_SECRET_LENGTH_IN_RECORDS)
+        self._numbers_in_replies = _numbers_among(secrets, MIN_SECRET_LENGTH_IN_REPLIES)
+        self._numbers_in_records = _numbers_among(secrets, MIN_SECRET_LENGTH_IN_RECORDS)
+        self._signs_in_json = self._in_records + _number_spellings(self._numbers_in_records)
 
     def including(self, secrets: frozenset[str]) -> "Redactor":
         return Redactor(self.secrets | secrets) if secrets else self
@@ -181,45 +189,52 @@ class Redactor:
     def reply(self, value: Any, *, identifiers: frozenset[str] = frozenset()) -> Any:
         """Redact live traffic, by known values only, since a pattern could spoil a real answer.
 
-        If `identifiers` names any members, their values stay as they are, and so do all keys.
+        If `identifiers` names any members, their values stay as they are, and so do all keys and
+        the limits in schemas.
         """
         if not self._in_replies:
             return value
-        return _map_strings(value, lambda text: _replace(text, self._in_replies), identifiers)
+        value = _map_strings(value, lambda text: _replace(text, self._in_replies), identifiers)
+        if self._numbers_in_replies:
+            return _without_numbers(value, self._numbers_in_replies, keeps_limits=bool(identifiers))
+        return value
 
     async def large_reply(self, value: Any) -> Any:
         """Like reply(), in short steps for a packed value, which stays packed."""
         if not self._in_replies:
             return value
-        return await _PackedRedaction(self._in_replies).redact(value)
+        return await _PackedRedaction(self._in_replies, self._numbers_in_replies).redact(value)
 
     def text(self, text: str) -> str:
         """Redact a text that is logged or stored, by known values and by patterns."""
         if self._in_records:
             text = _replace(text, self._in_records)
-        return without_patterns(text) if _has_hint(text) else text
+        return without_patterns(text) if has_hint(text) else text
 
     def may_change(self, json_text: str) -> bool:
         """Tell quickly whether record() could change this JSON. If False, it would not."""
-        if _has_hint(json_text):
+        if has_hint(json_text):
             return True
         if not self._in_records:
             return False
         # An escape may hide a known secret.
-        return "\\" in json_text or any(secret in json_text for secret in self._in_records)
+        return "\\" in json_text or any(sign in json_text for sign in self._signs_in_json)
 
     def for_pages(self, value: Any) -> Any:
         """Redact what the portal's own pages show: like reply(), but short secrets too."""
         if not self._in_records:
             return value
-        return _map_strings(value, lambda text: _replace(text, self._in_records), frozenset())
+        value = _map_strings(value, lambda text: _replace(text, self._in_records), frozenset())
+        if self._numbers_in_records:
+            return _without_numbers(value, self._numbers_in_records)
+        return value
 
     def record(self, value: Any) -> Any:
         """Redact JSON that is stored: like text(), and members with names like "password" too."""
         if isinstance(value, dict):
             redacted = {}
             for key, item in value.items():
-                is_secret = item and _SECRET_KEY.search(key)
+                is_secret = is_secret_member(key, item)
                 new_key = _replace(key, self._in_records)
                 redacted[new_key] = REDACTED if is_secret else self.record(item)
             return redacted
@@ -229,6 +244,6 @@ class Redactor:
             return self.text(value)
         if isinstance(value, jsontext.Deferred):
             return self.record(value.plain())
-        if type(value) in (int, float) and str(value) in self._in_records:
+        if type(value) in (int, float) and value in self._numbers_in_records:
             return REDACTED
         return value

@@ -7,7 +7,9 @@ from urllib.parse import quote
 import pytest
 
 from gateway.records.bodies import stored_body
-from registry.secrets.redaction import Redactor, without_patterns
+from registry.lib.large_json.reading import read_packed
+from registry.secrets.patterns import without_patterns
+from registry.secrets.redaction import Redactor
 
 SECRET = 'p@ss "word"/1'
 
@@ -79,3 +81,72 @@ def test_a_member_named_like_a_secret_loses_its_value():
 def test_a_secret_is_found_in_json_that_is_itself_within_json():
     twice = json.dumps(json.dumps({"a": 'pä"ssword'}))
     assert "ssword" not in Redactor(['pä"ssword']).reply(twice)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Explain basic OAuth2 flows",
+        "Basic HTML/CSS, basic internationalization and basic step-by-step guides",
+        "Is Bearer token-based auth the same as Bearer OAuth2.0?",
+        "The bearer self-identifies.",
+        "Password: how do I reset it?",
+        "Here is my secret: nobody reads manuals.",
+        "Fortune cookie: tomorrow brings rain",
+        "Authorization: what does it mean?",
+        "if token == other or password = None:",
+        "curl -d token={{token}} -d password=${PASSWORD} -d api_key=<your-key>",
+        "postgres://me:{{password}}@db and http://host:8080?to=ann@example.com",
+        "Compare sk-learn-compatible-estimators",
+        "What does -----BEGIN PRIVATE KEY----- mean?",
+    ],
+)
+def test_prose_about_secrets_stays(text):
+    assert stored_body({"question": text}, Redactor())[1], Redactor().text(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("sent Basic dXNlcjpwYXNz to it", "dXNlcjpwYXNz"),
+        ("Authorization: Basic not-base64", "not-base64"),
+        ("authorization: bearer my-own-words", "my-own-words"),
+        ("Authorization: Token 9944b09199c6", "9944b09199c6"),
+        ("Bearer my-secret-token was refused", "my-secret-token"),
+        ("password: swordfish is what I use", "swordfish"),
+        ("token: swordfish", "swordfish"),
+        ("client_secret: swordfish was refused", "swordfish"),
+        ("--password=please", "please"),
+        ("-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B", "MIIEvQ"),
+    ],
+)
+def test_what_could_be_either_is_redacted(text, secret):
+    assert secret not in Redactor().text(text)
+
+
+def test_a_switch_and_a_cursor_are_no_secrets():
+    arguments = {"includeCredentials": True, "nextToken": "p2", "continuation_token": "p3"}
+    assert Redactor().record(arguments) == arguments
+
+
+@pytest.mark.parametrize(
+    ("secret", "number"),
+    [("48151623", 48151623), ("48151623", 48151623.0), ("481516.230", 481516.23), ("9" * 25, 1e25)],
+)
+def test_a_secret_that_comes_back_as_a_number_goes_everywhere(secret, number):
+    redactor = Redactor([secret])
+    value, expected = {"a": [number, 7, True]}, {"a": ["[REDACTED]", 7, True]}
+    assert redactor.reply(value) == redactor.for_pages(value) == expected
+    assert json.loads(stored_body(value, redactor)[0]) == expected
+
+
+async def test_a_large_reply_loses_a_number_too():
+    packed = await read_packed(json.dumps([*range(100_000), 48151623]).encode())
+    redacted = await Redactor(["48151623"]).large_reply(packed)
+    assert redacted.plain()[-2:] == [99_999, "[REDACTED]"]
+
+
+def test_a_definition_keeps_its_limits():
+    schema = {"maximum": 10_000_000, "default": 10_000_000}
+    redacted = Redactor(["10000000"]).reply(schema, identifiers=frozenset({"name"}))
+    assert redacted == {"maximum": 10_000_000, "default": "[REDACTED]"}
