@@ -91,7 +91,7 @@ class CallAdmin(ReadOnlyAdmin):
         return CallChangeList
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Call]:
-        return Call.objects.defer("arguments", "reply")
+        return Call.objects.defer("arguments", "reply", "template")
 
     @admin.display(description="outcome")
     def state(self, call: Call) -> str:

@@ -91,6 +91,8 @@ class Call(models.Model):
     reply = models.TextField(blank=True)
     # Whether the arguments are stored exactly as they were sent.
     replayable = models.BooleanField()
+    # JSON, with the call's {{variables}} by name. See gateway/records/templates.py.
+    template = models.TextField(null=True)  # noqa: DJ001 - adding a null column rewrites no row
     # The person behind the caller.
     user_id = models.BigIntegerField(null=True)
     # The team with which it is shared. The calls of a team's key are, from the start.

@@ -7,7 +7,7 @@ from typing import Protocol
 from mcp_types import INVALID_PARAMS
 
 from gateway.callpath.interceptors import CallRequest, Handler
-from gateway.callpath.records import CallRecord
+from gateway.callpath.records import CallRecord, Template
 from gateway.callpath.rights import Rights
 from gateway.callpath.sending import failure_error
 from gateway.callpath.upstreams import Upstreams
@@ -101,20 +101,26 @@ class CallPath:
     rights: Rights
     system_resources: Sequence[SystemResource]
 
-    async def call_tool(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+    async def call_tool(
+        self, catalog: Catalog, params: JsonObject, peer: Peer, template: Template | None = None
+    ) -> CallRecord:
         catalog = await self.rights.renew(catalog)
         tool = find(catalog.tools, "tool", params.get("name"))
-        call = await self._call_named(catalog, "tools/call", tool, params, peer)
+        call = await self._call_named(catalog, "tools/call", tool, params, peer, template)
         if call.outcome == "ok":
             self.tool_search.note_success(catalog, tool, peer.owner)
         return call
 
-    async def get_prompt(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+    async def get_prompt(
+        self, catalog: Catalog, params: JsonObject, peer: Peer, template: Template | None = None
+    ) -> CallRecord:
         catalog = await self.rights.renew(catalog)
         prompt = find(catalog.prompts, "prompt", params.get("name"))
-        return await self._call_named(catalog, "prompts/get", prompt, params, peer)
+        return await self._call_named(catalog, "prompts/get", prompt, params, peer, template)
 
-    async def read_resource(self, catalog: Catalog, params: JsonObject, peer: Peer) -> CallRecord:
+    async def read_resource(
+        self, catalog: Catalog, params: JsonObject, peer: Peer, template: Template | None = None
+    ) -> CallRecord:
         catalog = await self.rights.renew(catalog)
         located = locate(catalog, params.get("uri"), peer)
         bundle = located.bundle
@@ -122,6 +128,7 @@ class CallPath:
         call = CallRecord(
             catalog.caller, route_key, bundle, "resources/read", located.uri, params["uri"], {}
         )
+        call.template = template
         item = bundle.resources.get(located.uri)
         await self._run(catalog, call, params | {"uri": located.uri}, peer, item)
         return call
@@ -161,7 +168,13 @@ class CallPath:
             raise failure_error(bundle, failure) from None
 
     async def _call_named(
-        self, catalog: Catalog, method: str, entry: Exposed, params: JsonObject, peer: Peer
+        self,
+        catalog: Catalog,
+        method: str,
+        entry: Exposed,
+        params: JsonObject,
+        peer: Peer,
+        template: Template | None,
     ) -> CallRecord:
         arguments = params.get("arguments")
         name = entry.item.name
@@ -171,6 +184,7 @@ class CallPath:
         call = CallRecord(
             catalog.caller, route_key, entry.bundle, method, name, entry.name, arguments or {}
         )
+        call.template = template
         await self._run(catalog, call, params | {"name": name}, peer, entry.item)
         return call
 

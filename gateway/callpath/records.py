@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 from uuid_utils.compat import uuid7
 
@@ -18,6 +18,28 @@ from registry.secrets.redaction import Redactor
 Outcome = Literal["ok", "tool_error", "error", "failed", "timeout", "cancelled", "input_required"]
 
 
+@dataclass(frozen=True)
+class Template:
+    """A call's arguments, or its URI, as they were typed in the Test Bench: with {{variables}}."""
+
+    typed: JsonObject | str
+    environment_id: int | None
+
+
+class SecretVariable(str):
+    """One of a caller's secrets that is a variable's value. A record keeps the name instead."""
+
+    name: str
+    environment_id: int | None
+
+    @classmethod
+    def of(cls, name: str, value: str, environment_id: int | None) -> Self:
+        secret = cls(value)
+        secret.name = name
+        secret.environment_id = environment_id
+        return secret
+
+
 @dataclass(slots=True)
 class CallRecord:
     caller: Caller
@@ -28,6 +50,7 @@ class CallRecord:
     name: str
     exposed_name: str
     arguments: JsonObject
+    template: Template | None = None
     # Version 7 is ordered by time, so new records go to the end of their index.
     id: uuid.UUID = field(default_factory=uuid7)
     started_at: datetime = field(default_factory=partial(datetime.now, UTC))

@@ -10,6 +10,7 @@ from gateway.callpath.records import CallRecord
 from gateway.models import Call
 from gateway.records import rollups
 from gateway.records.bodies import has_gap, stored_body
+from gateway.records.templates import stored_template
 from registry.lib.jsontext import storable
 from registry.lib.large_json.packed import PackedCollection, PackedText
 from registry.protocol import RpcError
@@ -38,6 +39,7 @@ class Row(NamedTuple):
     arguments: str
     reply: str
     replayable: bool
+    template: str | None
 
 
 class EncodedRow(NamedTuple):
@@ -54,11 +56,14 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
         exposed_name = storable(redactor.text(call.exposed_name)[:NAME_CHARACTERS])
     arguments = reply = ""
     is_replayable = False
+    template = None
     keeps_bodies = with_bodies and call.bundle.records_bodies
     if keeps_bodies:
         arguments, is_whole = stored_body(call.arguments, redactor)
         # A marker that arrived as such is most likely a copy of a record.
         is_replayable = is_whole and name == call.name and not has_gap(arguments + name)
+        if call.template or caller.secrets:
+            template = stored_template(call, redactor)
     # The portal's own account of a failure holds nothing of the caller's.
     if call.reply is not None and (keeps_bodies or call.failure):
         reply, _ = stored_body(reply_body(call), redactor)
@@ -80,6 +85,7 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
         arguments,
         reply,
         is_replayable,
+        template,
     )
 
 
