@@ -9,14 +9,15 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+from gateway.callpath.records import SecretVariable
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonPath
+from registry.lib.references import NAME as NAME
+from registry.lib.references import REFERENCE as REFERENCE
+from registry.lib.references import escaped_text, names_in, reference_to
 from registry.secrets.redaction import Redactor
+from testbench.json_values import leaves
 from testbench.refusals import Refused
-
-NAME = r"[A-Za-z_][A-Za-z0-9_.-]*"
-# {{name}} or {{$name}}. A backslash in front makes it plain text.
-REFERENCE = re.compile(r"(?P<escape>\\?)(?P<reference>\{\{ *(?P<name>\$?" + NAME + r") *\}\})")
 
 _BUILT_IN: dict[str, Callable[[], object]] = {
     "$uuid": uuid.uuid4,
@@ -30,14 +31,21 @@ class Variables:
     secret: Mapping[str, str] = field(default_factory=dict)
     # Completes the message "There is no variable {{x}} …".
     source: str = "because no environment is chosen"
+    environment_id: int | None = None
 
     @property
     def secrets(self) -> frozenset[str]:
-        return frozenset(self.secret.values())
+        return frozenset(
+            SecretVariable.of(name, value, self.environment_id)
+            for name, value in self.secret.items()
+        )
 
     @property
     def redactor(self) -> Redactor:
         return Redactor(self.secrets)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.plain or name in self.secret or name in _BUILT_IN
 
     def in_text(self, text: str) -> str:
         """Replace the references in a text, in one pass, so that no value is taken for one."""
@@ -73,14 +81,16 @@ class Variables:
         if name in values:
             return values[name]
         if similar := get_close_matches(name, [*values, *_BUILT_IN], n=1):
-            advice = f"Did you mean {_in_braces(similar[0])}?"
+            advice = f"Did you mean {reference_to(similar[0])}?"
         else:
             advice = "A \\ before it keeps it as text."
-        raise Refused(f"There is no variable {_in_braces(name)} {self.source}. {advice}")
+        raise Refused(f"There is no variable {reference_to(name)} {self.source}. {advice}")
 
 
-def _in_braces(name: str) -> str:
-    return "{{" + name + "}}"
+def variables_in(value: Any) -> list[str]:
+    """List the variables that the strings of a JSON value refer to, each once."""
+    texts = (leaf for _, leaf in leaves(value) if isinstance(leaf, str))
+    return list(dict.fromkeys(name for text in texts for name in names_in(text)))
 
 
 def sole_variable(text: str) -> str | None:
@@ -91,7 +101,7 @@ def sole_variable(text: str) -> str | None:
 
 def escaped(value: Any) -> Any:
     """Put a backslash before each reference, so that resolving the result gives the value."""
-    return map_strings(value, lambda text, path: REFERENCE.sub(r"\g<escape>\\\g<reference>", text))
+    return map_strings(value, lambda text, path: escaped_text(text))
 
 
 def map_strings(value: Any, change: Callable[[str, JsonPath], Any], path: JsonPath = ()) -> Any:

@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from gateway.callpath.path import CallPath
+from gateway.callpath.records import Template
 from gateway.callpath.rights import CallForbidden
 from gateway.callpath.sending import failure_message
 from registry.access.decisions import Access
@@ -21,6 +22,7 @@ from registry.catalog.catalogs import Catalog, Target
 from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
+from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calls.calling import make_call
 from testbench.runtime.service import Bench, bench_of
@@ -66,11 +68,23 @@ class BenchView(APIView):
         return catalog
 
     def call_and_respond(
-        self, path: CallPath, catalog: Catalog, method: str, params: JsonObject
+        self,
+        path: CallPath,
+        catalog: Catalog,
+        method: str,
+        params: JsonObject,
+        template: Template | None = None,
     ) -> HttpResponseBase:
         """Make a call. Respond with the server's reply, or with a problem if it gave none."""
         peer = Peer(owner=catalog.caller.id)
-        call = self.bench.run_on_loop(make_call(path, catalog, method, params, peer))
+        # A replay may send secret variables, which the server may echo.
+        redact = Redactor(catalog.caller.secrets).for_pages
+        try:
+            call = self.bench.run_on_loop(make_call(path, catalog, method, params, peer, template))
+        except CallForbidden:
+            raise
+        except RpcError as error:
+            raise Http404(redact(str(error))) from None
         if self.bench.gateway.endpoint.replicas.own_name and not live.is_database_down:
             # The next request may ask another replica for the record.
             self.bench.gateway.recorder.flush()
@@ -81,12 +95,12 @@ class BenchView(APIView):
         }
         if record and record.failure:
             status = 504 if record.outcome == "timeout" else 502
-            detail = failure_message(record.bundle, record.failure)
+            detail = redact(failure_message(record.bundle, record.failure))
             response = problem(status, detail, None, **extra_members)
             if record.failure.retry_after is not None:
                 response["Retry-After"] = record.failure.retry_after
             return response
-        return Response(call.response | extra_members)
+        return Response(redact(call.response) | extra_members)
 
     def handle_exception(self, exc: Exception) -> Response:
         # The call path raises only when there is nothing that the caller may call.

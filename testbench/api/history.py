@@ -34,6 +34,7 @@ from testbench.history.recorded_calls import (
     with_words,
 )
 from testbench.history.replay import prepare_replay
+from testbench.history.templates import StoredTemplate, is_replayable, shown_arguments
 from testbench.refusals import Refused
 from testbench.runtime.replica_affinity import forward_to_assigned_replica
 
@@ -52,17 +53,28 @@ class CallSerializer(serializers.Serializer[Call]):
     exposedName = serializers.CharField(source="exposed_name")
     outcome = serializers.ChoiceField(Call.Outcome.values)
     durationMs = serializers.FloatField(source="duration_ms")
-    replayable = serializers.BooleanField()
+    replayable = serializers.SerializerMethodField()
     arguments = serializers.SerializerMethodField()
+    template = serializers.SerializerMethodField(
+        help_text="The arguments or the URI with each {{variable}} by name. Null if it used none."
+    )
     result = serializers.SerializerMethodField()
     error = serializers.SerializerMethodField()
 
     def get_routeKey(self, call: Call) -> str | None:
         return call.route_key or None
 
+    def get_replayable(self, call: Call) -> bool:
+        return is_replayable(call)
+
     @extend_schema_field(OpenApiTypes.ANY)
     def get_arguments(self, call: Call) -> object:
-        return parse_body(call.arguments)
+        return shown_arguments(call)
+
+    @extend_schema_field(OpenApiTypes.ANY)
+    def get_template(self, call: Call) -> object:
+        template = StoredTemplate.of(call)
+        return template.typed if template else None
 
     @extend_schema_field(OpenApiTypes.ANY)
     def get_result(self, call: Call) -> object:
@@ -144,4 +156,6 @@ class ReplayView(_OneCallView):
             replay = prepare_replay(self.bench, self.access, call)
         except Refused as refusal:
             raise Conflict(str(refusal)) from None
-        return self.call_and_respond(replay.path, replay.catalog, call.method, replay.params)
+        return self.call_and_respond(
+            replay.path, replay.catalog, call.method, replay.params, replay.template
+        )

@@ -1,12 +1,10 @@
-"""The API for stored suites: editing them, starting a run, and reading its results."""
+"""The API for stored suites: reading and editing them."""
 
 from typing import Any, cast
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.http import Http404, HttpResponse
-from django.http.response import HttpResponseBase
-from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -14,23 +12,13 @@ from rest_framework.response import Response
 
 from registry.access.callers import ADMIN, Role
 from registry.access.decisions import Access
-from registry.api.errors import Conflict
-from registry.api.permissions import AnyCaller, access_of, caller, raise_not_found, require_allowed
+from registry.api.permissions import AnyCaller, access_of, raise_not_found, require_allowed
 from registry.api.serializing import StrictSerializer, Text
 from registry.api.teams import TeamField, owning_team
-from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.lib.lifecycle import stopping
 from registry.models import Bundle, PortalState, Route
-from testbench.api.base import BenchView
-from testbench.models import Suite, SuiteRun
-from testbench.refusals import Refused
-
-# Most suites end within this, so that CI needs only one request.
-DEFAULT_WAIT_SECONDS = 30
-# A worker does the run, so a request that waits can only read its row again and again.
-POLL_SECONDS = 0.05
+from testbench.models import Suite
 
 
 class SuiteSerializer(StrictSerializer):
@@ -122,84 +110,3 @@ class SuiteViewSet(viewsets.ModelViewSet[Suite]):
         with transaction.atomic():
             PortalState.lock()
             return super().update(request, *args, **kwargs)
-
-
-_CASE_RESULT_FIELDS: dict[str, Any] = {
-    "name": serializers.CharField(),
-    "status": serializers.ChoiceField(["pass", "fail", "warn", "skip"]),
-    "detail": serializers.CharField(),
-}
-_RUN_SERIALIZER = inline_serializer(
-    "SuiteRun",
-    {
-        "id": serializers.IntegerField(),
-        "suiteId": serializers.IntegerField(),
-        "status": serializers.ChoiceField(SuiteRun.Status.values),
-        "passed": serializers.IntegerField(),
-        "failed": serializers.IntegerField(),
-        "results": inline_serializer("CaseResult", _CASE_RESULT_FIELDS, many=True),
-    },
-)
-_FORMAT_PARAMETER = OpenApiParameter("format", enum=["json", "junit"])
-
-
-def _wants_junit(request: Request) -> bool:
-    wanted = request.query_params.get("format", "json")
-    if wanted not in ("json", "junit"):
-        raise serializers.ValidationError({"format": "Use json or junit."})
-    return wanted == "junit"
-
-
-def _run_response(run: SuiteRun, status: int, *, as_junit: bool) -> HttpResponseBase:
-    if as_junit and run.finished_at:
-        xml = run.report.as_junit(run.suite.name)
-        return HttpResponse(xml, content_type="application/xml; charset=utf-8")
-    identity = {"id": run.pk, "suiteId": run.suite_id, "status": run.status}
-    return Response(identity | run.report.as_json(), status=status)
-
-
-class StartSuiteRunView(BenchView):
-    @extend_schema(
-        tags=["suites"],
-        request=None,
-        parameters=[
-            wait_parameter(f"Seconds to wait: {DEFAULT_WAIT_SECONDS}, or"),
-            _FORMAT_PARAMETER,
-        ],
-        responses={200: _RUN_SERIALIZER, 202: _RUN_SERIALIZER},
-    )
-    def post(self, request: Request, id: int) -> HttpResponseBase:
-        """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
-        suite = Suite.objects.filter(pk=id).first()
-        if suite is None or not self.access.may_use_suite(id, suite.team_id, "viewer"):
-            raise_not_found(request, f"suite:{id}", f"There is no suite {id}.")
-        require_allowed(self.access.may_use_suite(id, suite.team_id, "tester"))
-        seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
-        as_junit = _wants_junit(request)
-        starter = caller(request)
-        try:
-            run = SuiteRun.objects.request(suite, starter.id, starter.name, "API")
-        except Refused as refusal:
-            raise Conflict(str(refusal)) from None
-        this_run = SuiteRun.objects.filter(pk=run.pk)
-        for pause in pauses(seconds, POLL_SECONDS):
-            stopping.wait(pause)
-            if not this_run.unfinished().exists():
-                break
-        latest = this_run.select_related("suite").first()
-        if latest is None:
-            raise Http404(f"The suite {id} was deleted during its run.")
-        return _run_response(latest, 200 if latest.finished_at else 202, as_junit=as_junit)
-
-
-class SuiteRunView(BenchView):
-    @extend_schema(tags=["suites"], parameters=[_FORMAT_PARAMETER], responses=_RUN_SERIALIZER)
-    def get(self, request: Request, id: int) -> HttpResponseBase:
-        """JUnit XML is 409 until the run has ended, since half a run could look green."""
-        run = SuiteRun.objects.select_related("suite").filter(pk=id).first()
-        if run is None or not self.access.may_use_suite(run.suite_id, run.suite.team_id, "viewer"):
-            raise Http404(f"There is no run {id}.")
-        as_junit = _wants_junit(request)
-        if as_junit and not run.finished_at:
-            raise Conflict("The run has not ended yet.")
-        return _run_response(run, 200, as_junit=as_junit)

@@ -6,7 +6,8 @@ from testbench.api.history import CallDetailView, CallListView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.playground import ChatView
 from testbench.api.semantic_router import SemanticSearchView
-from testbench.api.suites import StartSuiteRunView, SuiteRunView, SuiteViewSet
+from testbench.api.suite_runs import SuiteRunListView, SuiteRunView
+from testbench.api.suites import SuiteViewSet
 
 urlpatterns = [
     *with_optional_slash("test/call", CallToolView.as_view()),
@@ -23,6 +24,6 @@ urlpatterns = [
     *with_optional_slash("agent/chat", ChatView.as_view()),
     *with_optional_slash("suites", SuiteViewSet.as_view(COLLECTION)),
     *with_optional_slash("suites/<number:id>", SuiteViewSet.as_view(ROW)),
-    *with_optional_slash("suites/<number:id>/runs", StartSuiteRunView.as_view()),
+    *with_optional_slash("suites/<number:id>/runs", SuiteRunListView.as_view()),
     *with_optional_slash("runs/<number:id>", SuiteRunView.as_view()),
 ]

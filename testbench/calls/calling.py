@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath, UnknownName, find
-from gateway.callpath.records import CallRecord, Outcome
+from gateway.callpath.records import CallRecord, Outcome, Template
 from registry import protocol
 from registry.catalog import uris
 from registry.catalog.catalogs import Catalog, Names
@@ -44,7 +44,12 @@ class CompletedCall:
 
 
 async def make_call(
-    path: CallPath, catalog: Catalog, method: str, params: JsonObject, peer: Peer
+    path: CallPath,
+    catalog: Catalog,
+    method: str,
+    params: JsonObject,
+    peer: Peer,
+    template: Template | None = None,
 ) -> CompletedCall:
     """Make one call. An upstream's error is returned. Raises RpcError if nothing can be called."""
     started = time.perf_counter()
@@ -59,7 +64,7 @@ async def make_call(
             GET_PROMPT: path.get_prompt,
             READ_RESOURCE: path.read_resource,
         }
-        record = await handlers[method](catalog, params, peer)
+        record = await handlers[method](catalog, params, peer, template)
         # The bench looks into what the gateway only relays.
         record.reply = await unpack(record.reply)
         return CompletedCall(method, record.reply or {}, record.duration_ms, record)

@@ -4,18 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 from uritemplate import URITemplate
 
 from gateway.callpath.path import SystemResource
+from gateway.callpath.records import Template
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
+from registry.lib.references import REFERENCE
 from registry.protocol import as_object
 from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE, names_for
 from testbench.forms.hints import COMPLETES
 from testbench.forms.shapes import Shape, shape_of
-from testbench.json_values import as_objects, as_string
+from testbench.json_values import as_objects, as_string, leaves
 from testbench.refusals import Refused
+from testbench.variables import Variables, variables_in
 
 METHOD_OF_PANEL = {"tools": CALL_TOOL, "resources": READ_RESOURCE, "prompts": GET_PROMPT}
 
@@ -96,6 +100,22 @@ class Primitive:
         if not isinstance(uri, str) or not uri:
             raise Refused("Type the URI to read.")
         return {"uri": uri}
+
+    def call_template(self, typed: JsonObject, variables: Variables) -> Template | None:
+        """Make the template that History keeps of the form's values, if they have variables."""
+        if not variables_in(typed):
+            return None
+        if self.method != READ_RESOURCE:
+            return Template(typed, variables.environment_id)
+        uri = self.params(typed)["uri"]
+        if self._template:
+            for _, leaf in leaves(typed):
+                for match in REFERENCE.finditer(as_string(leaf)):
+                    uri = uri.replace(quote(match[0], safe=""), match[0])
+            # A URI template percent-encodes a value, which a variable within a URI does not.
+            if variables.in_text(uri) != self.params(variables.in_json(typed))["uri"]:
+                return None
+        return Template(uri, variables.environment_id)
 
     def matches(self, words: Sequence[str]) -> bool:
         """Whether each of the casefolded words is in its name, title or description."""

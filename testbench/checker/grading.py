@@ -30,6 +30,8 @@ class Options:
     ignored: Collection[str] = ()
     # False for the portal's own endpoint, whose in-process requests bypass the check of Origin.
     checks_origin: bool = True
+    # Whether a page shows the results, where advice about the command's flags would not help.
+    is_in_portal: bool = False
 
 
 class Skip(Exception):
@@ -50,7 +52,7 @@ def grade(
         shown = found[:MAX_SHOWN_PER_RULE]
         if len(found) > len(shown):
             shown.append(f"And {len(found) - len(shown):,} more.")
-        lines.append(explained(rule, "\n".join(shown)))
+        lines.append(explained(rule, "\n".join(shown), is_in_portal=options.is_in_portal))
     status: Status = "pass"
     if any(options.is_strict or RULES[rule].fails for rule in broken):
         status = "fail"

@@ -82,12 +82,23 @@ _FIXES: dict[Level, dict[str, str]] = {
     },
 }
 
+# In place of the fixes that name a flag of the command.
+_FIXES_IN_PORTAL = {
+    "unreachable": "Check the host and the port, and that the server has started.",
+    "credentials": "Give the bundle or the connection a key or a header, or sign in to the server.",
+    "timeout": (
+        "Answer every request. On stdio the output may be buffered: end each message with a "
+        "newline and flush it (PYTHONUNBUFFERED=1). A slow server's bundle needs a longer time-out."
+    ),
+}
+
 RULES = {name: Rule(level, fix) for level, fixes in _FIXES.items() for name, fix in fixes.items()}
 IGNORABLE = [name for name, rule in RULES.items() if rule.level != "diagnosis"]
 
 
-def explained(rule_name: str, detail: str) -> str:
+def explained(rule_name: str, detail: str, *, is_in_portal: bool = False) -> str:
     """Word a violation for a report, with its rule and the fix."""
     rule = RULES[rule_name]
     level = "" if rule.level == "diagnosis" else f"{rule.level} "
-    return f"[{level}{rule_name}] {detail}\nFix: {rule.fix}"
+    fix = _FIXES_IN_PORTAL.get(rule_name, rule.fix) if is_in_portal else rule.fix
+    return f"[{level}{rule_name}] {detail}\nFix: {fix}"

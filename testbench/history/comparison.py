@@ -6,8 +6,10 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Any
 
+from gateway.records.bodies import has_gap
 from registry.lib import jsontext
 from registry.protocol import SERVER_INFO_KEY, as_object
+from testbench.json_values import leaves
 
 CONTEXT_LINES = 4
 
@@ -34,6 +36,10 @@ def compare(left: Any, right: Any) -> list[list[LinePair]]:
         # They may differ in what unfolding hides, such as the spaces in JSON that is sent as text.
         left_lines = [jsontext.canonical(left)]
         right_lines = [jsontext.canonical(right)]
+    return compare_lines(left_lines, right_lines)
+
+
+def compare_lines(left_lines: list[str], right_lines: list[str]) -> list[list[LinePair]]:
     matcher = SequenceMatcher(None, left_lines, right_lines)
     hunks = []
     for opcodes in matcher.get_grouped_opcodes(CONTEXT_LINES):
@@ -43,6 +49,17 @@ def compare(left: Any, right: Any) -> list[list[LinePair]]:
             hunk.extend(LinePair(*pair) for pair in pairs)
         hunks.append(hunk)
     return hunks
+
+
+def gaps(*values: Any) -> list[str]:
+    """Name the places at which any of the values was redacted or cut, and so may differ unseen."""
+    places = []
+    for value in values:
+        for path, leaf in leaves(value):
+            place = ".".join(map(str, path))
+            if has_gap(f"{place} {leaf}"):
+                places.append(place or "a part of it")
+    return list(dict.fromkeys(places))
 
 
 def without_modern_members(result: Any) -> Any:

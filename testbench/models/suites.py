@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models, transaction
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
 from registry.access.callers import Caller
@@ -50,6 +50,8 @@ class Suite(TeamOwned):
     editor_id = models.CharField(max_length=64, editable=False)
     editor_name = models.CharField(max_length=200, editable=False)
     version = models.PositiveIntegerField(default=0, editable=False)
+    # The version since which it has run the same cases, on the same target and environment.
+    cases_version = models.PositiveIntegerField(default=0, editable=False)
     next_run_at = models.DateTimeField(null=True, editable=False, db_index=True)
 
     objects: ClassVar = SuiteQuerySet.as_manager()
@@ -83,10 +85,17 @@ class Suite(TeamOwned):
         self.full_clean(exclude=["editor_id", "editor_name", "next_run_at"])
         self.editor_id, self.editor_name = editor.id, editor.name
         self.version += 1
+        if not self._has_stored_cases():
+            self.cases_version = self.version
         self.next_run_at = self.time_of_next_run()
         action = "Added." if self._state.adding else "Changed."
         self.save()
         AuditEvent.objects.note_change(editor.name, self, action)
+
+    def _has_stored_cases(self) -> bool:
+        tested = ("source", "bundle_id", "route_id", "environment_id")
+        stored = Suite.objects.filter(pk=self.pk or 0).values_list(*tested).first()
+        return stored == tuple(getattr(self, name) for name in tested)
 
     def delete_by(self, editor: Caller) -> None:
         AuditEvent.objects.note_change(editor.name, self, "Deleted.")
@@ -127,6 +136,7 @@ class SuiteRunQuerySet(LeasedJobQuerySet["SuiteRun"]):
                 )
             run = self.create(
                 suite=suite,
+                suite_version=suite.version,
                 caller_id=caller_id,
                 caller_name=caller_name,
                 trigger=trigger,
@@ -142,7 +152,9 @@ class SuiteRunQuerySet(LeasedJobQuerySet["SuiteRun"]):
         """
         with transaction.atomic():
             PortalState.lock()
-            if not self._ready().start(run_id):
+            # It runs the cases as they are now, which may be later than when it was requested.
+            version = Suite.objects.filter(pk=OuterRef("suite")).values("version")
+            if not self._ready().start(run_id, suite_version=Subquery(version)):
                 return None
             return self.select_related("suite").get(pk=run_id)
 
@@ -169,6 +181,7 @@ class SuiteRun(LeasedJob):
         FAILED = "failed"
 
     suite = models.ForeignKey(Suite, models.CASCADE, related_name="runs")
+    suite_version = models.PositiveIntegerField(default=0)
     status = models.CharField(max_length=20, choices=Status, default=Status.QUEUED)
     trigger = models.CharField(max_length=20)
     # The held change that it tests, in place of what is published.
@@ -187,6 +200,12 @@ class SuiteRun(LeasedJob):
 
     def __str__(self) -> str:
         return f"Run {self.pk} of {self.suite}"
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the suite's cases, target or environment have been edited since it started."""
+        has_started = self.status != self.Status.QUEUED
+        return has_started and self.suite_version < self.suite.cases_version
 
     @property
     def report(self) -> Report:

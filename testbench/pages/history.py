@@ -13,10 +13,10 @@ from gateway.records.sharing import share_call
 from registry.models import Team
 from registry.models.word_search import stretch_start
 from registry.protocol import RpcError
-from testbench.calls.calling import CALL_TOOL
+from testbench.calls.calling import CALL_TOOL, READ_RESOURCE
 from testbench.calls.primitives import METHOD_OF_PANEL, is_destructive_tool
 from testbench.calls.rendering import render_result
-from testbench.history.comparison import compare, without_modern_members
+from testbench.history.comparison import compare, gaps, without_modern_members
 from testbench.history.recorded_calls import (
     NEWEST_FIRST,
     find_call,
@@ -27,6 +27,7 @@ from testbench.history.recorded_calls import (
     with_words,
 )
 from testbench.history.replay import prepare_replay
+from testbench.history.templates import StoredTemplate, is_replayable, shown_arguments
 from testbench.models.tabs import SERVER_PREFIX
 from testbench.pages import save_as_test
 from testbench.pages.decorators import bench_view
@@ -41,6 +42,7 @@ from testbench.runtime.runs import Run
 PAGE_SIZE = 50
 # How many calls the list skips at most, to reach a page.
 MAX_START = 5000
+MAX_GAPS_NAMED = 10
 NO_SUCH_CALL = "There is no such call, or it was not shared with you."
 
 _PANEL_OF_METHOD = {method: panel for panel, method in METHOD_OF_PANEL.items()}
@@ -123,7 +125,8 @@ def _list_context(visit: Visit) -> dict[str, Any]:
     start = min(number_or_zero(visit.query.get("start")), MAX_START)
     # One more than is shown, to know whether there is an older page.
     end = start + PAGE_SIZE + 1
-    rows = list(calls.first(end).defer("arguments", "reply").order_by(*NEWEST_FIRST)[start:end])
+    without_bodies = calls.first(end).defer("arguments", "reply", "template")
+    rows = list(without_bodies.order_by(*NEWEST_FIRST)[start:end])
     has_older = len(rows) > PAGE_SIZE
     # Going on from a time costs the same however old the calls are, which skipping them does not.
     goes_on_by_time = has_older and start + PAGE_SIZE > MAX_START
@@ -167,7 +170,7 @@ def _call_context(visit: Visit, call: Call) -> dict[str, Any]:
         "call_server_query": server_query,
         "is_within_reach": is_within_reach,
         "rerun_url": bench_url(_PANEL_OF_METHOD[call.method], rerun_query),
-        "arguments": parse_body(call.arguments),
+        **_arguments_context(visit, call),
         "response": reply,
         "error": None,
         "rendering": None,
@@ -176,6 +179,25 @@ def _call_context(visit: Visit, call: Call) -> dict[str, Any]:
         context["error"] = reply
     elif reply is not None:
         context["rendering"] = render_result(call.method, reply)
+    return context
+
+
+def _arguments_context(visit: Visit, call: Call) -> dict[str, Any]:
+    arguments = shown_arguments(call)
+    context = {
+        "arguments": arguments,
+        "shows_arguments": call.method != READ_RESOURCE,
+        "is_replayable": is_replayable(call),
+    }
+    if template := StoredTemplate.of(call):
+        environment = template.environment(visit.access)
+        needs_environment = not call.replayable and template.environment_id is not None
+        context |= {
+            "template": template,
+            "shows_arguments": call.method != READ_RESOURCE and arguments != template.typed,
+            "call_environment": environment,
+            "lacks_environment": needs_environment and environment is None,
+        }
     return context
 
 
@@ -193,15 +215,26 @@ def _sharing_context(visit: Visit, call: Call) -> dict[str, Any]:
 
 def _comparison_context(first: Call, second: Call) -> dict[str, Any]:
     earlier, later = sorted((first, second), key=lambda call: call.started_at)
-    # None where a body was not kept for both calls.
-    differences: dict[str, object] = {"Arguments": None, "Result": None}
-    if earlier.arguments and later.arguments:
-        differences["Arguments"] = compare(
-            parse_body(earlier.arguments), parse_body(later.arguments)
-        )
-    if earlier.reply and later.reply:
-        differences["Result"] = compare(
-            without_modern_members(parse_body(earlier.reply)),
-            without_modern_members(parse_body(later.reply)),
-        )
-    return {"compared": (earlier, later), "differences": differences}
+    calls = (earlier, later)
+    parts = {}
+    if any(call.method == READ_RESOURCE for call in calls):
+        parts["URI"] = _compared_part([call.name for call in calls])
+    if any(call.method != READ_RESOURCE for call in calls):
+        recorded = [parse_body(call.arguments) for call in calls]
+        parts["Arguments"] = _compared_part(recorded, list(map(shown_arguments, calls)))
+    replies = [without_modern_members(parse_body(call.reply)) for call in calls]
+    parts["Result"] = _compared_part(replies)
+    return {"compared": calls, "parts": parts}
+
+
+def _compared_part(recorded: list[Any], shown: list[Any] | None = None) -> dict[str, Any]:
+    """Compare the earlier call's value with the later one's. A value is None if it was not kept."""
+    sides = zip(("the earlier call", "the later call"), recorded, strict=True)
+    if lacking := [side for side, value in sides if value is None]:
+        return {"lacking": lacking}
+    places = gaps(*recorded)
+    return {
+        "hunks": compare(*(shown or recorded)),
+        "gaps": places[:MAX_GAPS_NAMED],
+        "more_gaps": len(places[MAX_GAPS_NAMED:]),
+    }

@@ -15,14 +15,17 @@ from registry.models import PortalState
 from registry.protocol import RpcError, as_object
 from testbench.calls.calling import READ_RESOURCE, names_for
 from testbench.history.recorded_calls import find_call, is_on_connection, parse_body
+from testbench.history.templates import StoredTemplate, is_replayable, typed_input
 from testbench.models import Suite
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import posted_rows
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.suite_editing import (
+    namesakes,
     new_suite,
     require_editable_suite,
     save_suite,
+    target_choice_of,
     target_choices,
 )
 from testbench.pages.visits import Visit
@@ -30,7 +33,10 @@ from testbench.refusals import NotFound, Refused
 from testbench.suites import files
 from testbench.suites.cases import OPERATORS, read_cases
 from testbench.suites.proposals import propose
-from testbench.variables import escaped
+from testbench.variables import escaped, variables_in
+
+# A form with more rows could not be reviewed.
+MAX_ASSERTIONS = 30
 
 
 def proposal_context(visit: Visit, call: Call) -> dict[str, Any]:
@@ -39,21 +45,26 @@ def proposal_context(visit: Visit, call: Call) -> dict[str, Any]:
     targets = _targets_with(visit, call)
     suites = Suite.objects.open_to(visit.access, "tester")
     suites = suites.select_related("bundle", "route").defer("source")
-    rows = []
+    assertions = []
     if call.outcome in ("ok", "tool_error", "error"):
-        for assertion in propose(reply, arguments, is_error=call.outcome == "error"):
-            (operator,) = assertion.keys() & OPERATORS
-            rows.append((assertion["path"], operator, jsontext.to_text(assertion[operator])))
+        assertions = propose(reply, arguments, is_error=call.outcome == "error")
+    rows = []
+    for assertion in assertions[:MAX_ASSERTIONS]:
+        (operator,) = assertion.keys() & OPERATORS
+        rows.append((assertion["path"], operator, jsontext.to_text(assertion[operator])))
+    is_read = call.method == READ_RESOURCE
+    typed = typed_input(call) if call.template or is_read else escaped(arguments)
     return {
         "name": re.sub(r"\W+", "_", call.name).strip("_")[-60:] or "case",
-        "suites": [suite for suite in suites if _target_choice_of(suite) in targets],
+        "suites": [suite for suite in suites if target_choice_of(suite) in targets],
         "targets": targets,
-        "arguments": jsontext.to_indented_text(escaped(arguments)),
-        "uri": escaped(call.name) if call.method == READ_RESOURCE else "",
-        "has_gap": not call.replayable,
+        "arguments": "" if is_read else jsontext.to_indented_text(typed),
+        "uri": typed if is_read else "",
+        "has_gap": not is_replayable(call),
         "expects_error": call.outcome in ("tool_error", "error"),
         "operators": OPERATORS,
         "rows": rows,
+        "unchecked": len(assertions[MAX_ASSERTIONS:]),
     }
 
 
@@ -76,12 +87,42 @@ def save(visit: Visit) -> HttpResponse:
     with transaction.atomic():
         PortalState.lock()
         suite = _chosen_suite(visit, call)
-        name = _unused_case_name(suite, name)
         case = _posted_case(visit, call, suite.target.route_key)
+        if variables_in(case):
+            _adopt_environment(visit, call, suite)
+        # The form may have been sent before.
+        for stored in [suite] if suite.pk else namesakes(suite):
+            if stored_name := _name_of_same_case(stored, name, case):
+                return _show_suite(visit, stored, f"The suite has it already, as {stored_name}.")
+        name = _unused_case_name(suite, name)
         suite.source = files.with_case(suite.source, name, case)
         save_suite(visit, suite)
-    url = bench_url("suites", visit.server_query, suite=suite.pk)
-    return load_in_pane(url, f"Saved as the case {name}.")
+    return _show_suite(visit, suite, f"Saved as the case {name}.")
+
+
+def _show_suite(visit: Visit, suite: Suite, toast: str) -> HttpResponse:
+    return load_in_pane(bench_url("suites", visit.server_query, suite=suite.pk), toast)
+
+
+def _adopt_environment(visit: Visit, call: Call, suite: Suite) -> None:
+    """Give a suite that has no environment the call's, or else the chosen one, if its team may."""
+    template = StoredTemplate.of(call)
+    environment = (template.environment(visit.access) if template else None) or visit.environment
+    if suite.environment or environment is None:
+        return
+    if not suite.pk and (environment.team_id is None or suite.suits(environment.team_id)):
+        suite.team = environment.team
+    if suite.team_id == environment.team_id:
+        suite.environment = environment
+
+
+def _name_of_same_case(suite: Suite, wanted: str, case: JsonObject) -> str | None:
+    """Find an equal case that has the wanted name, or that name with a number."""
+    for name, body in (files.load(suite.source) or {}).items():
+        has_name = re.fullmatch(rf"{re.escape(wanted)}(_\d+)?", name)
+        if has_name and jsontext.canonical(body) == jsontext.canonical(case):
+            return str(name)
+    return None
 
 
 def _arguments_and_reply(visit: Visit, call: Call) -> tuple[JsonObject, JsonObject]:
@@ -111,10 +152,6 @@ def _targets_with(visit: Visit, call: Call) -> list[str]:
     return targets
 
 
-def _target_choice_of(suite: Suite) -> str:
-    return f"{suite.target.kind}:{suite.target.name}"
-
-
 def _name_on_route(visit: Visit, call: Call, route_key: str) -> str | None:
     """Return the route's name or URI for what was called, or None if the route lacks it."""
     if call.bundle_id not in visit.access.directory.routes[route_key].selections:
@@ -132,7 +169,7 @@ def _chosen_suite(visit: Visit, call: Call) -> Suite:
     # A suite's ID, or the target of a new one.
     choice = visit.form.get("into", "")
     suite = require_editable_suite(visit, choice) if choice.isdigit() else new_suite(visit, choice)
-    if _target_choice_of(suite) not in _targets_with(visit, call):
+    if target_choice_of(suite) not in _targets_with(visit, call):
         raise Refused("That suite is for another server.")
     if not suite.name:
         suite.name = storable(visit.form.get("suite", "").strip() or suite.target.name)
@@ -177,7 +214,10 @@ def _posted_params(visit: Visit, call: Call, route_key: str) -> JsonObject:
     if call.method == READ_RESOURCE:
         typed_uri = visit.form.get("uri", "")
         is_unchanged = typed_uri == escaped(call.name)
-        params = {"uri": escaped(name) if is_unchanged else typed_uri}
+        # A route may put a prefix before the URI.
+        has_prefix = name.endswith(call.name) and typed_uri == typed_input(call)
+        prefix = name.removesuffix(call.name) if has_prefix else ""
+        params = {"uri": escaped(name) if is_unchanged else escaped(prefix) + typed_uri}
     else:
         text = visit.form.get("arguments", "").strip() or "{}"
         arguments = _parse_json(text, "The text of the arguments")

@@ -42,17 +42,31 @@ def target_choices(visit: Visit) -> list[str]:
     return bundles + routes
 
 
+def target_choice_of(suite: Suite) -> str:
+    return f"{suite.target.kind}:{suite.target.name}"
+
+
+def set_target(visit: Visit, suite: Suite, target_choice: str) -> None:
+    """Have the suite test one of the `target_choices`."""
+    if target_choice not in target_choices(visit):
+        raise Refused("Choose the bundle or the route that the suite tests.")
+    kind, _, name = target_choice.partition(":")
+    suite.route = Route.objects.filter(route_key=name).first() if kind == "route" else None
+    suite.bundle = Bundle.objects.filter(bundle_id=name).first() if kind == "bundle" else None
+
+
 def new_suite(visit: Visit, target_choice: str) -> Suite:
     """Make an unsaved suite for one of the `target_choices`."""
-    if target_choice not in target_choices(visit):
-        raise Refused("Choose the bundle or the route that the suite belongs to.")
-    kind, _, name = target_choice.partition(":")
-    if kind == "route":
-        suite = Suite(route=Route.objects.filter(route_key=name).first())
-    else:
-        suite = Suite(bundle=Bundle.objects.filter(bundle_id=name).first())
+    suite = Suite()
+    set_target(visit, suite, target_choice)
     suite.team = visit.posted_team() if visit.form.get("team") else _default_team(visit, suite)
     return suite
+
+
+def namesakes(suite: Suite) -> list[Suite]:
+    """List the stored suites with the name, target and team of one that is about to be added."""
+    same = {name: getattr(suite, name) for name in ("name", "bundle", "route", "team")}
+    return list(Suite.objects.filter(**same))
 
 
 def _default_team(visit: Visit, suite: Suite) -> Team | None:

@@ -14,10 +14,11 @@ import regex
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.references import NAME, REFERENCE
 from registry.lib.schemas import loose_references, schema_fault
 from testbench.refusals import Refused
 from testbench.suites import files, json_paths
-from testbench.variables import NAME, REFERENCE
+from testbench.variables import Variables, variables_in
 
 MAX_CASES = 1000
 OPERATORS = ("equals", "contains", "matches", "exists", "schema")
@@ -140,6 +141,13 @@ def read_cases(text: str) -> list[Case]:
         except Refused as refusal:
             raise Refused(f"In the case {jsontext.to_text(case.name)}: {refusal}") from None
     return cases
+
+
+def unknown_variables(cases: list[Case], variables: Variables) -> list[str]:
+    """List the variables that a case uses, though they are not given and no case saves them."""
+    saved = {name for case in cases for name in case.body.get("save", {})}
+    used = variables_in([case.body | {"description": None} for case in cases])
+    return [name for name in used if name not in saved and name not in variables]
 
 
 def _validate_case(case: Case) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from registry import protocol
 from registry.lib.jsontext import JsonObject, JsonPath
+from registry.lib.references import REFERENCE
 from registry.protocol import EVERY_CAPABILITY, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
@@ -22,7 +23,7 @@ from testbench.suites.cases import Case
 from testbench.suites.expectations import mismatches
 from testbench.suites.reports import Result
 from testbench.suites.scope import Scope
-from testbench.variables import REFERENCE, Variables
+from testbench.variables import Variables
 
 # After so many cases in a row with no answer, the remaining ones fail without being run.
 MAX_UNANSWERED = 2
@@ -34,10 +35,12 @@ async def run_suite(
     variables: Variables,
     report: Callable[[Result], None],
     skipped_tools: Collection[str] = (),
+    *,
+    is_in_portal: bool = False,
 ) -> None:
     """Run each case, and report its result at once. Calls to `skipped_tools` are not made."""
     connector = Connector(server, EVERY_CAPABILITY)
-    runner = _CaseRunner(connector, Scope(variables), skipped_tools)
+    runner = _CaseRunner(connector, Scope(variables), skipped_tools, is_in_portal)
     try:
         for case in cases:
             report(await runner.run(case))
@@ -48,7 +51,10 @@ async def run_suite(
 class _CaseRunner:
     """Runs one case after another, and keeps the connection and the variables between them."""
 
-    def __init__(self, connector: Connector, scope: Scope, skipped_tools: Collection[str]) -> None:
+    def __init__(
+        self, connector: Connector, scope: Scope, skipped_tools: Collection[str], is_in_portal: bool
+    ) -> None:
+        self._is_in_portal = is_in_portal
         self._connector = connector
         self._scope = scope
         self._skipped_tools = skipped_tools
@@ -72,7 +78,8 @@ class _CaseRunner:
                 self._unanswered += 1
             is_lost = self._client is None or self._client.lost is not None
             self._has_given_up = is_lost or self._unanswered >= MAX_UNANSWERED
-            result = Result(case.name, "fail", explained(violation.rule, str(violation)))
+            detail = explained(violation.rule, str(violation), is_in_portal=self._is_in_portal)
+            result = Result(case.name, "fail", detail)
         return replace(result, seconds=time.monotonic() - started)
 
     async def _send_and_check(self, case: Case) -> Result:

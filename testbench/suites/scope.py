@@ -7,8 +7,9 @@ from typing import Any
 import regex
 
 from registry.lib.jsontext import JsonPath
+from registry.lib.references import REFERENCE
 from testbench.json_values import as_plain_text
-from testbench.variables import REFERENCE, Variables, map_strings, sole_variable
+from testbench.variables import Variables, map_strings, sole_variable
 
 
 class Scope:

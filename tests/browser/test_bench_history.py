@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, field, follow, press, rendered
+from tests.browser.actions import choose, field, follow, press, rendered, wait_until_ready
 from tests.servers.scripted import text, tool
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -70,6 +70,28 @@ def test_a_rerun_asks_again_for_what_was_redacted_or_cut(page, portal, shop):
         "password": "hunter23",
         "note": "short",
     }
+
+
+def test_filters_and_ticks_keep_each_other_and_compare_names_its_gaps(page, portal, shop):
+    agent = portal.agent()
+    agent.say("shop__login", password="hunter22", note="Explain basic OAuth2 flows")
+    agent.say("shop__other", password="hunter23", note="Explain basic OAuth2 flows")
+    page.goto("/bench/history")
+    field(page, "Filter calls").fill("shop login")
+    expect(field(page, "Compare shop__other")).to_have_count(0)
+    wait_until_ready(page)
+    field(page, "Compare shop__login").first.check()
+    field(page, "Server or route").select_option("shop")
+    expect(page).to_have_url(re.compile("server=shop"))
+    wait_until_ready(page)
+    expect(field(page, "Filter calls")).to_have_value("shop login")
+    field(page, "Filter calls").fill("other")
+    field(page, "Compare shop__other").check()
+    press(page, "Compare")
+    expect(page.locator(".gaps code")).to_have_text(["password"])
+    expect(page.locator(".subject")).not_to_contain_text("No difference")
+    page.reload()
+    expect(field(page, "Filter calls")).to_have_value("other")
 
 
 def test_the_chosen_environment_fills_the_variables(bench, shop):

@@ -61,6 +61,45 @@ def test_a_suite_is_imported_edited_and_exported(page, portal, upstream, tmp_pat
 
 @pytest.mark.once
 @pytest.mark.slow
+def test_a_suite_runs_as_it_is_shown_and_overwrites_nothing_unseen(open_page, portal, upstream):
+    passing = "lists:\n  request: {method: tools/list}\n  min_tools: 1\n"
+    failing = passing.replace("1", "9")
+    portal.add_bundle("shop", **upstream.bundle)
+    # A browser logs the refusal's status as an error.
+    with (
+        portal.signed_in() as admin,
+        open_page(portal, admin.cookies["sessionid"], allows_errors=True) as page,
+    ):
+        page.goto("/bench/suites?suite=new")
+        field(page, "Name").fill("Smoke")
+        field(page, "Cases").fill(passing)
+        follow(page, "History")
+        follow(page, "Suites")
+        expect(field(page, "Cases")).to_have_value(passing)
+        press(page, "Save suite")
+        press(page, "Run suite")
+        expect(page.locator(".run > header")).to_contain_text("Passed")
+        expect(page.locator(".entries .mark-passed")).to_have_count(1)
+
+        field(page, "Cases").fill(failing)
+        expect(page.get_by_role("button", name="Run suite")).to_be_hidden()
+        expect(page.get_by_text("without your unsaved edits")).to_be_visible()
+        [suite] = portal.ok("GET", "/api/suites")
+        portal.ok("PATCH", f"/api/suites/{suite['id']}", {"source": f"{passing}# Theirs\n"})
+        press(page, "Save and run")
+        expect(page.locator(".verdict del").last).to_have_text("# Theirs")
+        press(page, "Save and run")
+        expect(page.locator(".run > header")).to_contain_text("Failed")
+        expect(page.get_by_text("Unsaved", exact=True)).to_be_hidden()
+        expect(page.locator(".entries .mark-failed")).to_have_count(1)
+        follow(page, "All runs")
+        expect(page.locator(".run-list .badge")).to_have_text(
+            ["Failed", "Passed, with earlier cases"]
+        )
+
+
+@pytest.mark.once
+@pytest.mark.slow
 def test_a_check_calls_the_tool_that_was_picked(page, portal):
     portal.add_bundle("adder", command=faulty.command("misfit"))
     page.goto("/bench/checks?server=adder")

@@ -144,7 +144,14 @@ class _Execution:
     async def _run_cases(self) -> None:
         caller = self._caller.with_secrets(self._variables.secrets)
         async with worker_gateway(self._directories, caller, self._target, self._record) as server:
-            await run_suite(server, self._cases, self._variables, self._report, self._skipped_tools)
+            await run_suite(
+                server,
+                self._cases,
+                self._variables,
+                self._report,
+                self._skipped_tools,
+                is_in_portal=True,
+            )
 
     def _record(self, call: CallRecord) -> None:
         self._recorder.add(call)

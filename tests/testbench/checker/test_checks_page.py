@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.servers.web import Reply
 from tests.support.bench import text_in
 
 
@@ -25,3 +26,12 @@ def test_the_checks_page_grades_any_bundle_or_connection(portal, bench, shop):
         prompts=[{"name": "p", "messages": [{"role": "user", "content": "Hi"}]}],
     )
     assert text_in(bench.ended(bench.post("checks/start", server="own"))).startswith("Passed")
+
+
+@pytest.mark.once
+def test_the_checks_page_advises_no_flag_of_the_command(portal, bench, web):
+    web.routes["/mcp"] = Reply(b"No", 401)
+    tab, _ = bench.connect(url=f"{web.origin}/mcp")
+    shown = text_in(bench.ended(bench.post("checks/start", tab=tab)))
+    assert "[credentials]" in shown
+    assert "--" not in shown

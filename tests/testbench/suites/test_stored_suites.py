@@ -166,8 +166,10 @@ def test_a_broken_suite_is_refused_and_changes_nothing(portal, bench, shop):
         ({"intervalMinutes": 0}, "intervalMinutes"),
     ]:
         assert list(portal.api("PATCH", f"/api/suites/{suite_id}", body).json()["errors"]) == [name]
-    stale = {"name": "Mine", "source": json.dumps({"a": ECHO}), "version": "0"}
-    assert "has changed this suite" in bench.post("suites/save", stale, suite=suite_id).text
+    stale = {"name": "Mine", "source": json.dumps({"a": ECHO}), "stamp": "0"}
+    assert (
+        "has changed after you opened it" in bench.post("suites/save", stale, suite=suite_id).text
+    )
     assert portal.ok("PUT", f"/api/suites/{suite_id}", before) == before
 
 

@@ -159,3 +159,16 @@ def test_json_keeps_its_comments_when_a_case_is_added(ending):
     text = files.with_case('{\n// Mine\n"a": {"request": {"method": "ping"}}' + ending, "b", PING)
     assert "// Mine" in text
     assert files.load(text) == {"a": PING, "b": PING}
+
+
+def test_proposals_check_every_item_of_a_list():
+    def orders(*states, first_id=1):
+        rows = [{"id": first_id + n, "state": state, "tags": [n]} for n, state in enumerate(states)]
+        return {"structuredContent": {"orders": rows, "pin": 48151623}}
+
+    recorded = orders("open", "open", "paid")
+    recorded["structuredContent"]["pin"] = "[REDACTED]"
+    proposed = {"assert": propose(recorded, {})}
+    assert failures(proposed, orders("open", "open", "paid", first_id=7)) == []
+    assert len(failures(proposed, orders("open", "open", "lost"))) == 1
+    assert failures(proposed, orders("open", "open"))
