@@ -7,21 +7,45 @@ from django.contrib.auth import REDIRECT_FIELD_NAME
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse, reverse_lazy
 
 from registry.access.authentication import caller_of_user
 
-_APP_ORDER = ["registry", "gateway", "testbench", "auth", "oauth2_provider"]
-_MODEL_ORDER = ["Bundle", "Route", "Team", "AppKey", "Tool", "SyncJob"]
-
-
-def _rank(order: list[str], name: str) -> int:
-    return order.index(name) if name in order else len(order)
+# By what an admin does, most frequent first: each model's page, and what it is for.
+GROUPS = {
+    "Offer tools": {
+        "Bundle": "The servers and APIs that tools come from",
+        "Route": "Selections of tools, each with an MCP URL",
+        "Tool": "Every published tool, and its hints for search",
+    },
+    "Give access": {
+        "AppKey": "Keys for agents and scripts",
+        "Team": "Who may use which routes and bundles",
+        "User": "Accounts, and who is an admin",
+        "Application": "The OAuth clients that may act for users",
+    },
+    "See what happened": {
+        "Call": "Each call, with its arguments and reply",
+        "SyncJob": "Each sync, with the problems that it found",
+        "Delivery": "What was sent to webhooks",
+    },
+    "Improve search": {
+        "UnusedSearch": "Searches that led to no call",
+        "LearnedQuery": "Searches that now count for a tool",
+    },
+    "Set up": {
+        "PortalSettings": "Time-outs, retention and whom to ask for access",
+        "Webhook": "Where to announce held changes and failures",
+        "Provider": "The Playground's language models",
+        "PlannerRule": "What the Playground does without a model",
+    },
+}
 
 
 class PortalAdminSite(admin.AdminSite):
     site_header = site_title = "Toolwharf admin"
-    index_title = "Administration"
+    index_title = "Admin"
     site_url = reverse_lazy("home")  # type: ignore[assignment]
 
     def has_permission(self, request: HttpRequest) -> bool:
@@ -37,8 +61,22 @@ class PortalAdminSite(admin.AdminSite):
             raise PermissionDenied
         return redirect_to_login(request.GET.get(REDIRECT_FIELD_NAME) or reverse("admin:index"))
 
-    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        apps = super().get_app_list(request, app_label)
-        for app in apps:
-            app["models"].sort(key=lambda model: _rank(_MODEL_ORDER, model["object_name"]))
-        return sorted(apps, key=lambda app: _rank(_APP_ORDER, app["app_label"]))
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        context = super().each_context(request)
+        return context | {"page_groups": _grouped(context["available_apps"])}
+
+    def app_index(
+        self, request: HttpRequest, app_label: str, extra_context: dict[str, Any] | None = None
+    ) -> Any:
+        """The pages are not grouped by Django's apps, so an app has no index of its own."""
+        return redirect("admin:index")
+
+
+def _grouped(apps: list[Any]) -> dict[str, list[Any]]:
+    models = {model["object_name"]: model for app in apps for model in app["models"]}
+    groups = {
+        title: [models.pop(name) | {"purpose": purposes[name]} for name in purposes if name in models]
+        for title, purposes in GROUPS.items()
+    }
+    groups["More"] = list(models.values())
+    return {title: pages for title, pages in groups.items() if pages}

@@ -8,7 +8,9 @@ from django.contrib.admin.views.main import PAGE_VAR
 from django.db.models import Model
 from django.http import Http404, HttpRequest
 from django.utils.html import format_html
+from django.utils.text import capfirst
 
+from registry.admin.deletions import effects_of_deleting
 from registry.admin.long_lists import CountAheadPaginator, SearchesLongChoices
 from registry.forms.stale import RefusesStale
 from registry.models import AuditEvent
@@ -45,6 +47,18 @@ class PortalAdmin(SearchesLongChoices, admin.ModelAdmin[Any]):
         for row in queryset:
             _audit(request, row, "Deleted in the admin.")
         return super().log_deletions(request, queryset)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Say what goes and what stays. Django would list every related row as deleted."""
+        lines: list[str | list[str]] = []
+        refused = set()
+        for row in objs:
+            lines.append(f"{capfirst(self.opts.verbose_name)}: {row}")
+            if effects := effects_of_deleting(row):
+                lines.append(effects)
+            if not self.has_delete_permission(request, row):
+                refused.add(self.opts.verbose_name)
+        return lines, {self.opts.verbose_name_plural: len(objs)}, refused, []
 
     def object_or_404(self, request: HttpRequest, pk: int) -> Any:
         row = self.get_object(request, str(pk))

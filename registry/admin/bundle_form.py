@@ -47,7 +47,9 @@ class BundleForm(MaskingForm):
         label="Endpoint mappings",
         help_text="Where each tool is called. These win over the manifest's own endpoints.",
     )
-    command = CommandField(help_text="Such as: uvx mcp-server-time. It is run without a shell.")
+    command = CommandField(
+        help_text="In place of a URL, such as: uvx mcp-server-time. It is run without a shell."
+    )
     env = NamedValuesField(label="Environment", help_text=_SECRET_OR_PLAIN)
     cwd = forms.CharField(
         label="Working folder",
@@ -86,9 +88,6 @@ class BundleForm(MaskingForm):
         # admin.js shows only the fields of the chosen variant of bundle.
         self.fields["kind"].widget.attrs["data-fields-of"] = json.dumps(bundle_rules.FIELDS_OF)
         self.fields["auth"].required = False
-        self.fields["transport"].help_text = "For a command, such as npx or uvx, choose stdio."
-        if self.instance.command:
-            self.initial["transport"] = Bundle.Transport.STDIO
         for name in _NAMED_VALUES:
             entries = getattr(self.instance, name)
             self.initial[name] = NamedValuesField.rows_of(entries, self.instance.plain_values)
@@ -131,7 +130,14 @@ class BundleForm(MaskingForm):
     def clean(self) -> dict[str, Any]:
         """Drop whatever was left in a field that is now hidden."""
         cleaned = self.cleaned_data
-        variant = bundle_rules.variant_of(cleaned.get("kind", ""), cleaned.get("transport", ""))
+        transport = cleaned.get("transport", "")
+        has_command = "command" in self.fields and bool(self.data.get("command", "").strip())
+        variant = bundle_rules.variant_of(
+            cleaned.get("kind", ""), transport, has_command=has_command
+        )
+        # While the transport is to be detected, both are shown.
+        if variant == "stdio" and transport == Bundle.Transport.AUTO and cleaned.get("url"):
+            self.add_error("command", "Give a URL or a command, not both.")
         blank = Bundle()
         hidden = set(bundle_rules.VARYING_FIELDS) - set(bundle_rules.FIELDS_OF.get(variant, ()))
         for name in hidden:

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import OuterRef, QuerySet, Subquery
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
 from django.template.defaultfilters import pluralize
 from django.template.loader import render_to_string
@@ -13,15 +13,19 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 from django_htmx.middleware import HtmxDetails
 
+from registry.admin import bundle_warnings
+from registry.admin.bundle_finder import FinderForm, preview
 from registry.admin.bundle_form import BundleForm
+from registry.admin.checks import ChecksAsTyped, Findings
 from registry.admin.embedding_progress import ListWithEmbedding
 from registry.models import Bundle, SyncJob
 from registry.models.credentials import AUTH_FIELDS
 
 
 @admin.register(Bundle)
-class BundleAdmin(ListWithEmbedding):
+class BundleAdmin(ListWithEmbedding, ChecksAsTyped):
     form = BundleForm
+    checked_fields = bundle_warnings.READ_FIELDS
     change_form_template = "registry/admin/bundle_form.html"
     list_display = ["name", "state", "tools", "sync_status", "sync"]
     list_filter = ["kind", "health", "enabled"]
@@ -62,15 +66,16 @@ class BundleAdmin(ListWithEmbedding):
     def get_readonly_fields(self, request: HttpRequest, obj: Bundle | None = None) -> list[str]:
         return ["bundle_id"] if obj else []
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Say what else goes, without listing thousands of tools that cannot be deleted alone."""
-        lines: list[str | list[str]] = []
-        for bundle in objs:
-            routes = bundle.selections.values_list("route__route_key", flat=True)
-            effects = [f"Its {bundle.tool_count} tools, its snapshots and its sync jobs"]
-            effects += [f"Its place in the route {key}" for key in routes]
-            lines += [f"Bundle: {bundle}", effects]
-        return lines, {"bundles": len(objs)}, set(), []
+    def check_typed(self, typed: QueryDict) -> Findings:
+        return Findings(list(bundle_warnings.warnings_of(typed)))
+
+    def add_view(
+        self, request: HttpRequest, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        # A form that comes back with errors, or whose URL fills in a field, is shown at once.
+        starts_with_box = request.method == "GET" and "kind" not in request.GET
+        context = {"finder": FinderForm(allows_commands=True)} if starts_with_box else {}
+        return super().add_view(request, form_url, context)
 
     @admin.display(description="bundle", ordering="bundle_id")
     def name(self, bundle: Bundle) -> str:
@@ -89,11 +94,11 @@ class BundleAdmin(ListWithEmbedding):
     def sync_status(self, bundle: Bundle) -> str:
         return _render_status("sync", bundle)
 
-    @admin.display(description="")
+    @admin.display(description="action")
     def sync(self, bundle: Bundle) -> str:
         return _render_status("button", bundle)
 
-    @admin.action(description="Sync Manifest of the selected bundles")
+    @admin.action(description="Sync the selected bundles")
     def sync_selected(self, request: HttpRequest, bundles: QuerySet[Bundle]) -> None:
         jobs = [SyncJob.objects.request(bundle, "admin") for bundle in bundles]
         self.message_user(request, f"Queued {len(jobs)} sync{pluralize(len(jobs))}.")
@@ -110,6 +115,7 @@ class BundleAdmin(ListWithEmbedding):
     def get_urls(self) -> list[URLPattern]:
         admin_view = self.admin_site.admin_view
         return [
+            path("find/", admin_view(require_POST(self.find_view)), name="registry_bundle_find"),
             path(
                 "<int:pk>/sync/",
                 admin_view(require_POST(self.sync_view)),
@@ -118,6 +124,9 @@ class BundleAdmin(ListWithEmbedding):
             path("<int:pk>/status/", admin_view(self.status_view), name="registry_bundle_status"),
             *super().get_urls(),
         ]
+
+    def find_view(self, request: HttpRequest) -> HttpResponse:
+        return preview(request, allows_commands=True)
 
     def sync_view(self, request: HttpRequest, pk: int) -> HttpResponse:
         SyncJob.objects.request(self.object_or_404(request, pk), "admin")

@@ -1,5 +1,6 @@
 """The admin's pages for routes, and the bundles that each selects."""
 
+import re
 from typing import Any
 
 from django import forms
@@ -8,10 +9,11 @@ from django.contrib import admin
 from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.urls import URLPattern, path
 from django.utils.html import format_html_join
 
-from registry.admin.base import PortalAdmin
+from registry.admin.checks import ChecksAsTyped, Findings
 from registry.admin.form_fields import (
     ListField,
     MaskingForm,
@@ -20,9 +22,10 @@ from registry.admin.form_fields import (
     url_field,
 )
 from registry.admin.long_lists import SearchesLongChoices, first_names
+from registry.admin.route_preview import check_route
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
-from registry.models import Route, RouteBundle
+from registry.models import Route, RouteBundle, Tool
 from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
 
@@ -36,6 +39,11 @@ class SelectionForm(forms.ModelForm[RouteBundle]):
     allow = ListField(required=False, help_text="Globs on original tool names. Empty allows all.")
     deny = ListField(required=False, help_text="Deny wins over allow.")
     overrides = OverridesField(help_text="Rename or redescribe a tool, on this route only.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in ("allow", "deny"):
+            self.fields[name].widget.template_name = "registry/widgets/tool_globs.html"
 
     def clean_allow(self) -> list[str] | None:
         globs: list[str] = self.cleaned_data["allow"]
@@ -70,8 +78,10 @@ class SelectionInline(SearchesLongChoices, admin.StackedInline[RouteBundle, Rout
 
 
 @admin.register(Route)
-class RouteAdmin(PortalAdmin):
+class RouteAdmin(ChecksAsTyped):
     form = RouteForm
+    change_form_template = "registry/admin/route_form.html"
+    findings_template = "registry/admin/route_preview.html"
     inlines = [SelectionInline]
     list_display = [
         "route_key",
@@ -108,6 +118,21 @@ class RouteAdmin(PortalAdmin):
         # Loading the directory brings the revisions up to date.
         live.refresh()
         return super().changelist_view(request, extra_context)
+
+    def check_typed(self, typed: QueryDict) -> Findings:
+        return check_route(typed)
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.tool_names_view)
+        return [path("tool-names/", view, name="registry_route_tool_names"), *super().get_urls()]
+
+    def tool_names_view(self, request: HttpRequest) -> HttpResponse:
+        """List a bundle's original tool names, which the form offers."""
+        row_id = request.GET.get("bundle", "")
+        tools = Tool.objects.published().filter(
+            bundle=int(row_id) if re.fullmatch("[0-9]{1,18}", row_id) else 0
+        )
+        return JsonResponse({"names": sorted(tools.values_list("name", flat=True))})
 
     def bundles(self, route: Route) -> str:
         return first_names(route.selected)

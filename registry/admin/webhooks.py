@@ -1,17 +1,17 @@
 """The admin's pages for webhooks, testing them, and their deliveries."""
 
-from typing import Any
-
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, badge
 from registry.admin.form_fields import MaskingForm, wide_input
 from registry.events import webhooks
+from registry.lib.jsontext import storable
 from registry.lib.threads import run_async
 from registry.models import Delivery, Webhook
 from registry.models.webhooks import EVENTS, every_event, payload_of
@@ -33,23 +33,35 @@ class WebhookAdmin(PortalAdmin):
     fields = ["name", "url", "format", "events", "enabled"]
     list_display = ["name", "format", "enabled"]
 
-    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """List only the webhooks. Their deliveries go too, though none can be deleted alone."""
-        return [f"Webhook: {hook}" for hook in objs], {"webhooks": len(objs)}, set(), []
-
     def get_urls(self) -> list[URLPattern]:
         test = self.admin_site.admin_view(require_POST(self.test_view))
-        return [path("<int:pk>/test/", test, name="registry_webhook_test"), *super().get_urls()]
+        return [
+            path("test/", test, name="registry_webhook_test"),
+            path("<int:pk>/test/", test, name="registry_webhook_test"),
+            *super().get_urls(),
+        ]
 
-    def test_view(self, request: HttpRequest, pk: int) -> HttpResponse:
-        hook = self.object_or_404(request, pk)
-        payload = payload_of("test", f"This is a test of the webhook '{hook}'.", "/", {})
-        [problem] = run_async(webhooks.send([(hook, payload)]))
-        if problem:
-            self.message_user(request, f"The test failed. {problem}", messages.ERROR)
-        else:
-            self.message_user(request, "The test was delivered.")
-        return redirect("admin:registry_webhook_change", pk)
+    def test_view(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
+        """Send a message to the webhook as its form shows it. Nothing is saved."""
+        hook = Webhook() if pk is None else self.object_or_404(request, pk)
+        for name in ("name", "url", "format"):
+            setattr(hook, name, request.POST.get(name, getattr(hook, name)).strip())
+        html = render_to_string("registry/admin/webhook_test.html", {"problem": _send_test(hook)})
+        return HttpResponse(storable(html))
+
+
+def _send_test(hook: Webhook) -> str:
+    """Returns the problem, or "" if the message arrived."""
+    if not hook.url:
+        return "A URL is required."
+    try:
+        # This also puts the stored URL in the place of its mask.
+        hook.clean()
+    except ValidationError as error:
+        return " ".join(error.messages)
+    payload = payload_of("test", f"This is a test of the webhook '{hook}'.", "/", {})
+    [problem] = run_async(webhooks.send([(hook, payload)]))
+    return problem
 
 
 @admin.register(Delivery)

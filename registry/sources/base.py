@@ -70,6 +70,8 @@ class Discovery:
     etag: str = ""
     transport: str = ""
     eras: tuple[Era, ...] = ()
+    # What an MCP server calls itself.
+    server_name: str = ""
 
 
 @dataclass(frozen=True)

@@ -12,3 +12,9 @@ SwaggerUIBundle({
     return request;
   },
 });
+
+// Swagger UI's dark colours wait for this class.
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
+const followMode = () => document.documentElement.classList.toggle("dark-mode", darkMode.matches);
+darkMode.addEventListener("change", followMode);
+followMode();

@@ -113,6 +113,12 @@ class Connection:
     def capabilities(self) -> JsonObject:
         return as_object(self.greeting.get("capabilities"))
 
+    @property
+    def server_info(self) -> JsonObject:
+        """The server's name and version, as it states them."""
+        modern_info = as_object(self.greeting.get("_meta")).get(protocol.SERVER_INFO_KEY)
+        return as_object(self.greeting.get("serverInfo") or modern_info)
+
     async def open(self, seconds: float, *, greet: bool = True) -> None:
         """Start the transport and shake hands, within that time.
 

@@ -56,9 +56,7 @@ class SingleConnectionSource(Source):
     @property
     def identity(self) -> JsonObject:
         """The server's name and version, as it states them."""
-        greeting = self.connection.greeting
-        modern_info = as_object(greeting.get("_meta")).get(protocol.SERVER_INFO_KEY)
-        return as_object(self.spec.redactor.reply(greeting.get("serverInfo") or modern_info))
+        return as_object(self.spec.redactor.reply(self.connection.server_info))
 
     @property
     def stderr(self) -> str:

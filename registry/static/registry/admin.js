@@ -25,20 +25,36 @@ document.addEventListener("click", ({ target }) => {
     row.querySelector("input").focus();
   } else if (target.matches("[data-remove-row]")) {
     const row = target.closest(".rows-row");
+    const rows = row.parentElement;
     // The last row stays, as the pattern for new ones.
-    if (row.parentElement.querySelectorAll(".rows-row").length > 1) row.remove();
+    if (rows.querySelectorAll(".rows-row").length > 1) row.remove();
     else clearRow(row);
+    rows.querySelector("[data-add-row]").focus();
+    rows.dispatchEvent(new Event("input", { bubbles: true }));
   }
 });
+
+// A test's result says nothing about what was typed after it.
+document.addEventListener("input", ({ target }) => {
+  target.form?.querySelector("[data-clears-on-edit]")?.replaceChildren();
+});
+
+// A list that is wider than its page scrolls, which the keyboard must be able to do too.
+for (const list of document.querySelectorAll("#changelist .results")) list.tabIndex = 0;
 
 const kind = document.querySelector("select[data-fields-of]");
 
 function showFieldsOfKind() {
   const fieldsOf = JSON.parse(kind.dataset.fieldsOf);
-  const isStdio = kind.value === "mcp" && kind.form.elements.transport.value === "stdio";
-  const usesOAuth = !kind.form.elements.auth.value.endsWith("key");
+  const { transport, command, auth } = kind.form.elements;
+  const isMcp = kind.value === "mcp";
+  // While the transport is to be detected, either a URL or a command may be typed.
+  const takesEither = isMcp && transport.value === "auto";
+  const isStdio = takesEither ? command?.value.trim() : isMcp && transport.value === "stdio";
+  const usesOAuth = !auth.value.endsWith("key");
   const ownFields = fieldsOf[isStdio ? "stdio" : kind.value];
   const shown = ownFields.filter((name) => usesOAuth || !name.startsWith("oauth"));
+  if (takesEither) shown.push("url", "command");
   for (const name of Object.values(fieldsOf).flat()) {
     for (const row of kind.form.querySelectorAll(`.field-${name}, .field-${name}_files`)) {
       row.hidden = !shown.includes(name);
@@ -50,6 +66,6 @@ function showFieldsOfKind() {
 }
 
 if (kind) {
-  kind.form.addEventListener("change", showFieldsOfKind);
+  kind.form.addEventListener("input", showFieldsOfKind);
   showFieldsOfKind();
 }

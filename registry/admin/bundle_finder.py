@@ -1,0 +1,177 @@
+"""The box from which a bundle is added: it takes a URL or a command, and previews the tools.
+
+A page includes registry/finder/box.html above a BundleForm, and has a view that calls `preview()`.
+"""
+
+import json
+import re
+import shlex
+from typing import Any
+from urllib.parse import urlsplit
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.text import slugify
+
+from registry.admin.form_fields import CommandField, NamedValuesField
+from registry.catalog import names
+from registry.lib.addresses import MASK
+from registry.lib.jsontext import storable
+from registry.lib.threads import run_async
+from registry.models import AuditEvent, Bundle
+from registry.models.audit_trail import Topic
+from registry.models.bundle_rules import bundle_faults
+from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure, as_sentence
+from registry.secrets.commands import masked_command
+from registry.sources.spec import BundleSpec
+from registry.sync.detection import Detection, WantsCredential, detect
+
+MAX_TOOLS_SHOWN = 200
+MAX_PROBLEMS_SHOWN = 10
+# Exposed names start with the ID, and have at most 64 characters.
+MAX_SUGGESTED_ID = 24
+
+_URL = re.compile(r"[A-Za-z][\w+.-]*://")
+_URL_WITHOUT_SCHEME = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+)[:/]\S*")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+# Words that say nothing about a server, in its name or its host's.
+_FILLERS = {"mcp", "server", "servers", "api", "www"}
+
+
+class FinderForm(forms.Form):
+    address = forms.CharField(error_messages={"required": "Type something into the box first."})
+    key = forms.CharField(required=False)
+    key_header = forms.CharField(required=False)
+    variables = NamedValuesField()
+
+    def __init__(self, data: Any = None, *, allows_commands: bool) -> None:
+        super().__init__(data)
+        self.allows_commands = allows_commands
+        # It is never saved.
+        self.bundle = Bundle(bundle_id="preview", kind=Bundle.Kind.MCP)
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        typed = self.cleaned_data
+        address = typed["address"]
+        if _URL_WITHOUT_SCHEME.fullmatch(address):
+            raise ValidationError("A URL must start with http:// or https://.")
+        if _URL.match(address):
+            self.bundle.url = address
+            self.bundle.api_key = typed["key"]
+            self.bundle.api_key_header = typed["key_header"]
+        elif self.allows_commands:
+            self._take_command(address)
+        else:
+            raise ValidationError(
+                "Type a URL that starts with http:// or https://. Only an admin can add a command."
+            )
+        # These are the rules of saving, with the address guard and the stdio policy.
+        if faults := [message for _, message in bundle_faults(self.bundle, None)]:
+            raise ValidationError(faults)
+
+    def _take_command(self, line: str) -> None:
+        words = CommandField().to_python(line)
+        env = self.cleaned_data["variables"]
+        # READMEs put variables in front of a command, as a shell takes them.
+        while words and _ASSIGNMENT.match(words[0]):
+            name, _, value = words.pop(0).partition("=")
+            env[name] = value
+        self.bundle.transport = Bundle.Transport.STDIO
+        self.bundle.command = words
+        self.bundle.env = env
+        self.bundle.plain_values = NamedValuesField.plain_names_in(self["variables"].data)
+
+
+def preview(request: HttpRequest, *, allows_commands: bool) -> HttpResponse:
+    """Answer the box. The caller has checked that the user may add a bundle."""
+    form = FinderForm(request.POST, allows_commands=allows_commands)
+    if form.is_valid():
+        spec = form.bundle.spec()
+        if spec.command:
+            _audit_command(request, spec)
+        context = _try(spec)
+    else:
+        context = {"errors": [error for errors in form.errors.values() for error in errors]}
+    return HttpResponse(storable(render_to_string("registry/finder/result.html", context)))
+
+
+def _audit_command(request: HttpRequest, spec: BundleSpec) -> None:
+    command = shlex.join(masked_command(spec.command, spec.redactor)).replace(f"'{MASK}'", MASK)
+    AuditEvent.objects.note(
+        Topic.CONFIGURATION,
+        request.user.get_username(),
+        f"command {command}",
+        f"Ran it to preview a bundle: {command}",
+    )
+
+
+def _try(spec: BundleSpec) -> dict[str, Any]:
+    try:
+        return _found(run_async(detect(spec)))
+    except WantsCredential as wanted:
+        context: dict[str, Any] = {"wants_credential": True, "was_key_sent": bool(spec.api_key)}
+        context["errors"] = [spec.redactor.text(as_sentence(wanted.refusal))]
+        if wanted.offers_oauth:
+            values = _form_values(spec, _suggested_id("", spec))
+            context["oauth_values"] = json.dumps(
+                values | {"auth": Bundle.Auth.PER_USER, "api_key": "", "api_key_header": ""}
+            )
+    except UpstreamFailure as failure:
+        context = {"errors": [spec.redactor.text(as_sentence(failure))]}
+        context["is_command"] = bool(spec.command)
+        context["has_answered"] = isinstance(failure, HttpRefusal | InvalidReply)
+    return context | {"values": json.dumps(_form_values(spec, _suggested_id("", spec)))}
+
+
+def _found(detection: Detection) -> dict[str, Any]:
+    spec = detection.spec
+    discovery = detection.discovery
+    # A manifest dictates the ID.
+    is_dictated = spec.kind == Bundle.Kind.MANIFEST and names.is_legal(detection.name)
+    bundle_id = detection.name if is_dictated else _suggested_id(detection.name, spec)
+    problems = sorted(discovery.problems, key=lambda problem: problem.severity != "error")
+    return {
+        "kind": Bundle.Kind(spec.kind).label,
+        "discovery": discovery,
+        "tools": discovery.contents.tools[:MAX_TOOLS_SHOWN] if discovery.contents else [],
+        "problems": [problem.as_json(spec) for problem in problems[:MAX_PROBLEMS_SHOWN]],
+        "bundle_id": bundle_id,
+        "is_id_taken": is_dictated and Bundle.objects.filter(bundle_id=bundle_id).exists(),
+        "values": json.dumps(_form_values(spec, bundle_id)),
+    }
+
+
+def _form_values(spec: BundleSpec, bundle_id: str) -> dict[str, Any]:
+    """What the page puts into the bundle's form, by field."""
+    return {
+        "bundle_id": bundle_id,
+        "kind": spec.kind,
+        "transport": Bundle.Transport.AUTO,
+        "url": spec.url,
+        "command": shlex.join(spec.command),
+        "env": NamedValuesField.rows_of(spec.env, list(spec.plain_names)),
+        "auth": Bundle.Auth.KEY,
+        "api_key": spec.api_key,
+        "api_key_header": spec.api_key_header,
+    }
+
+
+def _suggested_id(own_name: str, spec: BundleSpec) -> str:
+    """Make an ID that is not taken, from the server's own name, or else its host or program."""
+    host = urlsplit(spec.url).hostname or ""
+    program = spec.command[0] if spec.command else ""
+    stems = map(_as_id, [own_name, host.rpartition(".")[0], program])
+    stem = next(filter(names.is_legal, stems), "server")
+    similar = Bundle.objects.filter(bundle_id__istartswith=stem)
+    taken = {bundle_id.lower() for bundle_id in similar.values_list("bundle_id", flat=True)}
+    candidates = [stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2))]
+    return next(candidate for candidate in candidates if candidate not in taken)
+
+
+def _as_id(name: str) -> str:
+    words = re.split(r"[-_]+", slugify(name.rpartition("/")[2].replace(".", "-")))
+    return "-".join(word for word in words if word not in _FILLERS)[:MAX_SUGGESTED_ID].strip("-")

@@ -1,0 +1,58 @@
+"""Warning of settings that can have no effect, beside their fields, while a form is edited."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.template.loader import render_to_string
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
+
+from registry.admin.base import PortalAdmin
+from registry.lib.jsontext import storable
+
+# Messages travel in a cookie.
+MAX_WARNINGS_AFTER_SAVING = 5
+
+
+class FieldWarning(NamedTuple):
+    # The name of an input. The warning is shown in that input's row.
+    input_name: str
+    text: str
+
+
+@dataclass
+class Findings:
+    warnings: list[FieldWarning]
+    # Whatever else the admin's `findings_template` shows.
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+class ChecksAsTyped(PortalAdmin):
+    """For an admin whose form's template includes registry/admin/checks.html."""
+
+    findings_template = "registry/admin/warnings.html"
+    # The inputs that the page sends after each edit. If there are none, it sends all.
+    checked_fields: ClassVar[Sequence[str]] = ()
+
+    def check_typed(self, typed: QueryDict) -> Findings:
+        """Judge the form's values, which may be incomplete or invalid. This stores nothing."""
+        raise NotImplementedError
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_POST(self.check_view))
+        name = f"{self.opts.app_label}_{self.opts.model_name}_check"
+        return [path("check/", view, name=name), *super().get_urls()]
+
+    def check_view(self, request: HttpRequest) -> HttpResponse:
+        findings = self.check_typed(request.POST)
+        context = {"warnings": findings.warnings, **findings.context}
+        return HttpResponse(storable(render_to_string(self.findings_template, context)))
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        super().save_related(request, form, formsets, change)
+        # Save may have been pressed before the page showed them.
+        for warning in self.check_typed(request.POST).warnings[:MAX_WARNINGS_AFTER_SAVING]:
+            self.message_user(request, storable(warning.text), messages.WARNING)
