@@ -6,8 +6,9 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import briefly_shown, click, press
+from tests.browser.actions import briefly_shown, click, field, press
 from tests.servers.manifest import manifest_tool
+from tests.servers.web import Reply
 from tests.support.agents import Agent
 from tests.support.waiting import WAIT_SECONDS
 
@@ -22,8 +23,10 @@ def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, ma
     manifest.offer(manifest_tool("a", endpoint=...), manifest_tool("b", endpoint=...))
     page.goto("/")
     click(page.get_by_role("link", name="Add a bundle"))
-    page.get_by_label("Bundle ID").fill("shop")
-    page.get_by_label("URL:", exact=True).fill(manifest.url)
+    field(page, "URL or command").fill(manifest.url)
+    press(page, "Preview")
+    expect(page.locator("#finder-result")).to_contain_text("Tool a: it has no endpoint")
+    press(page, "Continue")
     rows = page.locator("[data-rows=endpoints]")
     for name in ("a", "mistake", "b"):
         rows.get_by_label("Tool").last.fill(name)
@@ -62,9 +65,13 @@ def test_an_admin_goes_from_an_empty_portal_to_a_working_client(page, portal, ma
 def test_the_form_shows_only_the_fields_of_its_kind(page):
     varying = {"URL", "Endpoint mappings", "API key", "Transport", "Command", "Environment"}
     page.goto("/admin/registry/bundle/add/")
+    assert shown_fields(page) == set()
+    press(page, "Fill in the form yourself")
     assert shown_fields(page) & varying == {"URL", "Endpoint mappings", "API key"}
-    page.get_by_label("Kind").select_option("mcp")
-    assert shown_fields(page) & varying == {"URL", "API key", "Transport"}
+    page.get_by_label("Kind:").select_option("mcp")
+    assert shown_fields(page) & varying == {"URL", "API key", "Transport", "Command"}
+    page.get_by_label("Command:").fill("server")
+    assert shown_fields(page) & varying == {"URL", "Transport", "Command", "Environment"}
     page.get_by_label("Transport").select_option("stdio")
     assert shown_fields(page) & varying == {"Transport", "Command", "Environment"}
 
@@ -117,8 +124,8 @@ def test_the_api_page_can_make_a_request(page):
 def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
     (tmp_path / "guide.md").write_text("\n# Guide")
     page.goto("/admin/registry/bundle/add/")
+    press(page, "Define a custom bundle")
     page.get_by_label("Bundle ID").fill("own")
-    page.get_by_label("Kind").select_option("custom")
     prompt = page.locator("[data-rows=custom_prompts]")
     prompt.get_by_label("Name").fill("greet")
     prompt.get_by_label("Arguments").fill("who, how?")
@@ -137,3 +144,64 @@ def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
     ]
     [guide] = agent.result("resources/read", {"uri": "mcp://own/guide.md"})["contents"]
     assert (message["content"]["text"], guide["text"]) == ("Greet all\n", "\n# Guide")
+
+
+@pytest.mark.once
+def test_the_route_form_shows_its_tools_and_warns_of_rules_that_match_nothing(page, portal, upstream):
+    upstream.offer("find", "wipe")
+    portal.add_bundle("shop", **upstream.bundle)
+    page.goto("/admin/registry/route/add/")
+    tools = page.get_by_role("region", name="Resulting tools").locator("code")
+    selection = page.locator("#selections-0")
+    page.get_by_label("Route key").fill("team")
+    page.locator("#id_selections-0-bundle").select_option(label="shop")
+    expect(tools).to_have_text(["shop__find", "shop__wipe"])
+
+    deny = selection.locator(".field-deny")
+    deny.locator("textarea").fill("shop__wipe")
+    expect(deny).to_contain_text("That is an exposed name. Use the original one, such as “wipe”.")
+    deny.locator("textarea").fill("")
+    deny.get_by_label("Add a tool by name").focus()
+    expect(page.locator("#tool-names option").last).to_have_attribute("value", "wipe")
+    page.keyboard.type("wipe\n")
+    field(selection, "Tool").fill("find")
+    field(selection, "New name").fill("look_up")
+    expect(tools).to_have_text(["look_up"])
+    expect(page.locator(".field-warnings .notice")).to_have_count(0)
+    press(page, "Save")
+    assert list(portal.agent("/mcp/team").tools()) == ["look_up"]
+
+
+@pytest.mark.once
+def test_a_webhooks_test_uses_what_is_typed_and_keeps_it(page, portal, web):
+    web.routes["/new"] = Reply()
+    page.goto("/admin/registry/webhook/add/")
+    page.get_by_label("Name:").fill("typed")
+    page.get_by_label("URL:").fill(f"{web.origin}/new")
+    press(page, "Test")
+    expect(page.locator("#test-result")).to_have_text("The test was delivered.")
+    expect(page.get_by_label("URL:")).to_have_value(f"{web.origin}/new")
+    assert "'typed'" in web.received("/new")[0].json["text"]
+    page.get_by_label("URL:").fill(f"{web.origin}/other")
+    expect(page.locator("#test-result")).to_be_empty()
+    assert portal.sql("SELECT id FROM registry_webhook WHERE name = 'typed'") == []
+
+
+@pytest.mark.once
+def test_a_reviewed_change_is_no_longer_shown_as_held(page, portal, upstream):
+    portal.add_bundle("shop", **upstream.bundle)
+    portal.ok("PATCH", "bundles/shop", {"publish": "review"})
+    for verdict, status in (("reject", "not published"), ("publish", "published")):
+        upstream.offer(f"to_{verdict}")
+        snapshot = portal.sync("shop").json()["snapshotId"]
+        page.goto("/admin/registry/bundle/")
+        cell = page.locator(".field-sync_status")
+        expect(cell.locator(".badge")).to_have_text("held")
+        expect(cell).to_contain_text("Review")
+        portal.ok("POST", f"bundles/shop/snapshots/{snapshot}/{verdict}")
+        page.reload()
+        expect(cell.locator(".badge")).to_have_text(status)
+        expect(cell).not_to_contain_text("Review")
+    click(page.get_by_role("link", name="shop"))
+    expect(page.locator("#sync-panel")).to_contain_text("Snapshots")
+    expect(page.get_by_role("button", name="Sync", exact=True)).to_be_visible()

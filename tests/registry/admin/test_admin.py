@@ -8,8 +8,9 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from registry.models import AppKey, Bundle, Route, RouteBundle, SyncJob
+from registry.models import AppKey, Bundle, Route, RouteBundle, SyncJob, Team, Webhook
 from registry.sync.running import run_job
+from tests.servers.web import Reply
 
 MASK = "********"
 FORM = {
@@ -20,11 +21,6 @@ FORM = {
     "publish": "auto",
     "isolation": "caller",
 }
-
-
-@pytest.fixture
-def admin(database, admin_client):
-    return admin_client
 
 
 def test_rows_become_mappings_and_hidden_fields_are_dropped(admin):
@@ -118,7 +114,7 @@ def test_a_synced_bundle_can_be_deleted(admin, manifest):
     RouteBundle.objects.create(route=Route.objects.create(route_key="r"), bundle=bundle)
     run_job(SyncJob.objects.get().pk)
     url = f"/admin/registry/bundle/{bundle.pk}/delete/"
-    assert "Its place in the route r" in admin.get(url).text
+    assert "Kept, but no longer linked to it: the route r" in admin.get(url).text
     admin.post(url, {"post": "yes"})
     assert not Bundle.objects.exists()
 
@@ -163,3 +159,64 @@ def test_a_session_needs_csrf_to_write(database, admin_user):
         "/api/portal/routes", {"routeKey": "r"}, content_type="application/json"
     )
     assert (response.status_code, Route.objects.exists()) == (403, False)
+
+
+def test_deleting_says_what_goes_and_what_stays(admin):
+    team = Team.objects.create(name="blue")
+    bundle = Bundle.objects.create(bundle_id="shop", url="http://h/m", team=team)
+    route = Route.objects.create(route_key="r")
+    RouteBundle.objects.create(route=route, bundle=bundle)
+    team.routes.add(route)
+    AppKey(name="ci", scopes=["route:r"], team=team).issue()
+
+    def listed(page):
+        return re.findall(r"<li>([^<\n]+)", page.text.partition('id="deleted-objects"')[2])
+
+    of_route = [
+        "Route: r",
+        "Kept, but no longer linked to it: the bundle shop",
+        "Kept, but no longer linked to it: the team blue",
+    ]
+    assert listed(admin.get(f"/admin/registry/route/{route.pk}/delete/")) == of_route
+    selected = {"action": "delete_selected", "_selected_action": route.pk}
+    assert listed(admin.post("/admin/registry/route/", selected)) == of_route
+    assert listed(admin.get(f"/admin/registry/team/{team.pk}/delete/")) == [
+        "Team: blue",
+        "Deleted with it: 1 app key",
+        "Kept, but no longer linked to it: the route r",
+        "Kept, with no owning team: 1 bundle",
+    ]
+    admin.post("/admin/registry/route/", selected | {"post": "yes"})
+    assert (Route.objects.count(), Bundle.objects.count()) == (0, 1)
+
+
+def test_a_url_and_a_command_are_not_taken_together(admin):
+    both = FORM | {"kind": "mcp", "url": "http://h/mcp", "command": "server --stdio"}
+    assert "a URL or a command, not both" in admin.post("/admin/registry/bundle/add/", both).text
+    admin.post("/admin/registry/bundle/add/", both | {"url": ""})
+    assert Bundle.objects.get().command == ["server", "--stdio"]
+
+
+def test_a_webhook_is_tested_as_it_is_typed(admin, web):
+    web.routes |= {"/old": Reply(), "/new": Reply()}
+    hook = Webhook.objects.create(name="ops", url=f"{web.origin}/old")
+    path = f"/admin/registry/webhook/{hook.pk}/test/"
+    assert "delivered" in admin.post(path, {"url": f"{web.origin}/new", "format": "slack"}).text
+    assert "delivered" in admin.post(path, {"url": MASK, "format": "json"}).text
+    assert [(sent.path, "event" in sent.json) for sent in web.requests] == [
+        ("/new", False),
+        ("/old", True),
+    ]
+    assert "must start with http://" in admin.post(path, {"url": "nowhere"}).text
+    assert "A URL is required" in admin.post(path, {"url": ""}).text
+    assert Webhook.objects.get().url == hook.url
+
+
+def test_the_index_has_a_place_for_every_page(admin):
+    assert re.findall("<h2>(.*)</h2>", admin.get("/admin/").text) == [
+        "Offer tools",
+        "Give access",
+        "See what happened",
+        "Improve search",
+        "Set up",
+    ]

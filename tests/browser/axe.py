@@ -1,0 +1,66 @@
+"""Judging a page that is open: by axe-core from npm, and by its width on a phone."""
+
+import os
+import subprocess
+
+from scripts import services
+from tests.support.requirements import skip_or_fail
+
+PACKAGE = "axe-core@AXE"
+DESKTOP = {"width": 1280, "height": 860}
+PHONE = {"width": 375, "height": 740}
+# The only rules whose verdicts can change with the colours, or with the width.
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
+WIDTH_RULES = ["scrollable-region-focusable", "button-name", "link-name", "label", "select-name"]
+
+VIOLATIONS = """async rules => {
+  // A colour that is still fading in would be measured half-way.
+  document.getAnimations().forEach((animation) => animation.cancel());
+  const options = { resultTypes: ["violations"], preload: false, ...(rules && { runOnly: rules }) };
+  const { violations } = await axe.run(document, options);
+  return violations
+    .filter(({ impact }) => impact === "serious" || impact === "critical")
+    .map(({ id, nodes }) => {
+      const places = nodes.slice(0, 3).map(({ target }) => target).join(", ");
+      return `${id} (${nodes.length}) at ${places}. ${nodes[0].failureSummary.split("\\n")[1].trim()}`;
+    });
+}"""
+OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
+
+
+def axe_script():
+    """The path of axe-core's script, which is fetched once."""
+
+    def install(folder):
+        programs = services.programs(services.NODE)
+        env = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
+        command = [programs / "npm", "install", "--prefix", folder, "--no-audit", PACKAGE]
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        if result.returncode:
+            raise services.Unavailable(f"npm install failed: {result.stderr[-1000:]}")
+
+    try:
+        return services.installed("npm", PACKAGE, install) / "node_modules/axe-core/axe.min.js"
+    except services.Unavailable as error:
+        skip_or_fail(str(error))
+
+
+def faults_of(page, script, take_screenshot=lambda view: None):
+    """Look at the page in light and dark, and on a phone, without loading it again."""
+    page.evaluate(script.read_text())
+    faults = []
+    for view, size, scheme, rules in [
+        ("1280", DESKTOP, "light", None),
+        ("1280-dark", DESKTOP, "dark", COLOUR_RULES),
+        ("375", PHONE, "light", WIDTH_RULES),
+    ]:
+        page.set_viewport_size(size)
+        page.emulate_media(color_scheme=scheme)
+        # Scripts hear of the new colours and width before the next frame.
+        page.evaluate("new Promise(requestAnimationFrame)")
+        faults += [f"{view}: {found}" for found in page.evaluate(VIOLATIONS, rules)]
+        if (excess := page.evaluate(OVERFLOW)) > 0:
+            faults.append(f"{view}: the page is {excess} px too wide.")
+        take_screenshot(view)
+    page.set_viewport_size(DESKTOP)
+    return faults
