@@ -75,7 +75,9 @@ class PortalAdminSite(admin.AdminSite):
 def _grouped(apps: list[Any]) -> dict[str, list[Any]]:
     models = {model["object_name"]: model for app in apps for model in app["models"]}
     groups = {
-        title: [models.pop(name) | {"purpose": purposes[name]} for name in purposes if name in models]
+        title: [
+            models.pop(name) | {"purpose": purposes[name]} for name in purposes if name in models
+        ]
         for title, purposes in GROUPS.items()
     }
     groups["More"] = list(models.values())

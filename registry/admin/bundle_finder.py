@@ -17,16 +17,15 @@ from django.utils.text import slugify
 
 from registry.admin.form_fields import CommandField, NamedValuesField
 from registry.catalog import names
-from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
 from registry.lib.threads import run_async
 from registry.models import AuditEvent, Bundle
 from registry.models.audit_trail import Topic
 from registry.models.bundle_rules import bundle_faults
 from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure, as_sentence
-from registry.secrets.commands import masked_command
 from registry.sources.spec import BundleSpec
 from registry.sync.detection import Detection, WantsCredential, detect
+from registry.transfer.commands import masked_command
 
 MAX_TOOLS_SHOWN = 200
 MAX_PROBLEMS_SHOWN = 10
@@ -100,12 +99,12 @@ def preview(request: HttpRequest, *, allows_commands: bool) -> HttpResponse:
 
 
 def _audit_command(request: HttpRequest, spec: BundleSpec) -> None:
-    command = shlex.join(masked_command(spec.command, spec.redactor)).replace(f"'{MASK}'", MASK)
+    command = masked_command(spec.command, spec.redactor)
     AuditEvent.objects.note(
         Topic.CONFIGURATION,
         request.user.get_username(),
-        f"command {command}",
-        f"Ran it to preview a bundle: {command}",
+        "bundle preview",
+        f"Ran a command to preview its tools: {command}",
     )
 
 

@@ -27,10 +27,11 @@ def warnings_of(typed: QueryDict) -> Iterator[FieldWarning]:
     variant = bundle_rules.variant_of(kind, typed.get("transport", ""), has_command=has_command)
     if variant != "stdio":
         yield from _key_warnings(typed, kind)
-    elif typed.get("isolation") == Bundle.Isolation.SHARED:
-        if typed.get("max_processes", "") not in ("", str(DEFAULT_MAX_PROCESSES)):
-            text = "The process limit is for callers' own processes, but all callers share one."
-            yield FieldWarning("max_processes", text)
+        return
+    has_own_limit = typed.get("max_processes", "") not in ("", str(DEFAULT_MAX_PROCESSES))
+    if has_own_limit and typed.get("isolation") == Bundle.Isolation.SHARED:
+        text = "The process limit is for callers' own processes, but all callers share one."
+        yield FieldWarning("max_processes", text)
 
 
 def _key_warnings(typed: QueryDict, kind: str) -> Iterator[FieldWarning]:

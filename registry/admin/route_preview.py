@@ -73,7 +73,9 @@ def _typed_selections(typed: QueryDict) -> Iterator[_TypedSelection]:
         # Saving refuses a bundle that is there twice.
         if bundle_id := bundle_ids.pop(row_id, None):
             allow = tuple(globs.to_python(typed.get(f"{prefix}-allow")))
-            allows_all = not allow and _number(typed.get(f"{prefix}-id", "")) not in allowing_nothing
+            allows_all = (
+                not allow and _number(typed.get(f"{prefix}-id", "")) not in allowing_nothing
+            )
             deny = tuple(globs.to_python(typed.get(f"{prefix}-deny")))
             overrides = _typed_overrides(typed, f"{prefix}-overrides")
             yield _TypedSelection(prefix, bundle_id, None if allows_all else allow, deny, overrides)

@@ -6,7 +6,7 @@ import subprocess
 from scripts import services
 from tests.support.requirements import skip_or_fail
 
-PACKAGE = "axe-core@AXE"
+PACKAGE = "axe-core@4.14.1"
 DESKTOP = {"width": 1280, "height": 860}
 PHONE = {"width": 375, "height": 740}
 # The only rules whose verdicts can change with the colours, or with the width.
@@ -22,7 +22,8 @@ VIOLATIONS = """async rules => {
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .map(({ id, nodes }) => {
       const places = nodes.slice(0, 3).map(({ target }) => target).join(", ");
-      return `${id} (${nodes.length}) at ${places}. ${nodes[0].failureSummary.split("\\n")[1].trim()}`;
+      const cause = nodes[0].failureSummary.split("\\n")[1].trim();
+      return `${id} (${nodes.length}) at ${places}. ${cause}`;
     });
 }"""
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"

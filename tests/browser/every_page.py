@@ -43,7 +43,11 @@ class Page:
 
 def fill_portal(portal, people, upstream):
     """Give each page something to show. Returns the values that the pages' paths need."""
-    properties = {"number": {"type": "string"}, "tags": {"type": "array"}, "all": {"type": "boolean"}}
+    properties = {
+        "number": {"type": "string"},
+        "tags": {"type": "array"},
+        "all": {"type": "boolean"},
+    }
     find_order = tool(
         "find_order",
         description="Look up an order by its number.",

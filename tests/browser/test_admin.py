@@ -147,7 +147,9 @@ def test_a_custom_bundle_is_typed_and_uploaded(page, portal, tmp_path):
 
 
 @pytest.mark.once
-def test_the_route_form_shows_its_tools_and_warns_of_rules_that_match_nothing(page, portal, upstream):
+def test_the_route_form_shows_its_tools_and_warns_of_rules_that_match_nothing(
+    page, portal, upstream
+):
     upstream.offer("find", "wipe")
     portal.add_bundle("shop", **upstream.bundle)
     page.goto("/admin/registry/route/add/")
