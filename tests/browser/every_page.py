@@ -18,6 +18,7 @@ MAKE_ROWS = """
 import uuid
 from registry.models import *
 from testbench.models import *
+PortalSettings.objects.get_or_create(pk=1)
 hook = Webhook.objects.create(name="ops", url="http://127.0.0.1:9/hook", enabled=False)
 hook.deliveries.create(event="bundle.down", payload={}, status="failed", problem="It was refused.")
 asked = {"caller_id": "key:1", "caller_name": "agent", "query": "where is my order"}
@@ -103,8 +104,10 @@ def fill_portal(portal, people, upstream):
         "tab": people.admin.bench.connect(url=upstream.url)[0],
     }
     for model in admin.site._registry:
-        [row] = portal.sql(f"SELECT id FROM {model._meta.db_table} ORDER BY id LIMIT 1")
-        values[model._meta.model_name] = row["id"]
+        rows = portal.sql(f"SELECT id FROM {model._meta.db_table} ORDER BY id LIMIT 1")
+        assert rows, f"Make a {model._meta.verbose_name} here, so that its pages show one."
+        values[model._meta.model_name] = rows[0]["id"]
+    values["user"] = portal.sql("SELECT id FROM auth_user WHERE is_superuser")[0]["id"]
     return values
 
 
