@@ -8,6 +8,7 @@ from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import Response
 from registry.protocol import RequestId, RpcError
+from registry.protocol.failures import UpstreamFailure
 from registry.sources.mcp.adapter import request_id_of
 from registry.sources.mcp.exchanges import Exchange
 from testbench.console.payloads import Payload
@@ -61,5 +62,8 @@ async def send_over_connection(
         # An error response is in the transcript already, like any other frame.
         with suppress(RpcError):
             await connection.exchange(message, headers, exchange)
+    except UpstreamFailure:
+        held.source.is_in_doubt.set()
+        raise
     finally:
         connection.traffic_observers.remove(recorder)

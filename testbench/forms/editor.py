@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from registry.lib.jsontext import JsonPath, canonical, to_indented_text
+from registry.lib.jsontext import JsonPath, canonical, to_indented_text, to_text
 from registry.protocol import as_object
 from testbench.forms.fields import Field, FieldBuilder
 from testbench.forms.posted import PostedForm
@@ -59,6 +59,11 @@ class Editor:
         """The field that holds all the others."""
         builder = FieldBuilder(is_rerun=self.is_rerun)
         return builder.build(self.shape, self.value, None, is_required=True)
+
+    @property
+    def secret_members(self) -> str:
+        """As JSON, the names of the members that a draft of the raw text must leave out."""
+        return to_text(sorted(self.shape.secret_members))
 
     @property
     def json_errors(self) -> list[FieldError]:

@@ -89,6 +89,19 @@ class Field:
         return options
 
     @property
+    def untouched_text(self) -> str:
+        """What it holds before anything is typed. That alone does not fill an optional object."""
+        value = untouched(self.shape) if self.is_required else ABSENT
+        return "" if value is ABSENT else _text_of(self.kind, value)
+
+    @property
+    def secrecy(self) -> str:
+        """The `data-secret` that tells a draft which of its text to leave out."""
+        if self.shape.is_secret:
+            return ""
+        return "json" if self.kind == "json" else "named"
+
+    @property
     def is_one_line(self) -> bool:
         if self.kind == "number":
             return True

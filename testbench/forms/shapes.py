@@ -51,6 +51,18 @@ class Shape:
     def requires(self, name: str) -> bool:
         return name in as_list(self.schema.get("required"))
 
+    @property
+    def is_secret(self) -> bool:
+        return self.schema.get("format") == "password" or self.schema.get("writeOnly") is True
+
+    @property
+    def secret_members(self) -> set[str]:
+        """The names of the members, at any depth, that the schema marks as secret."""
+        names = {name for name, member in self.members.items() if member.is_secret}
+        for inner in (*self.members.values(), *self.children):
+            names |= inner.secret_members
+        return names
+
     def takes_text_at(self, path: JsonPath) -> bool:
         """Whether a string may stand at the path. True where the schema does not say."""
         if self.kind == "variants":

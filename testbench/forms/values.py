@@ -1,5 +1,6 @@
 """The values that a form starts from, and what a field can hold that JSON cannot."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -7,6 +8,9 @@ from typing import Any
 
 from registry.lib import jsontext
 from testbench.forms.shapes import Shape
+
+# As people write a number: JSON has no +5, .5, 5. or 05.
+_NUMBER = re.compile(r"(?:\+|(-))?(?=\.?\d)0*+(\d*)(?:\.(\d*))?([eE][-+]?\d+)?", re.ASCII)
 
 
 class Absence(Enum):
@@ -35,10 +39,11 @@ def read_json(text: str) -> Any:
 
 def read_number(text: str) -> Any:
     """Read a number field. Other text stays a string, which may be a variable or be flagged."""
-    with suppress(jsontext.InvalidJson):
-        value = jsontext.parse(text)
-        if type(value) in (int, float):
-            return value
+    if found := _NUMBER.fullmatch(text.strip()):
+        sign, whole, fraction, exponent = found.groups("")
+        point = "." if fraction else ""
+        with suppress(jsontext.InvalidJson):
+            return jsontext.parse(f"{sign}{whole or 0}{point}{fraction}{exponent}")
     return text
 
 

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import models
 
+from registry.lib import addresses
 from registry.lib.addresses import MASK
 from registry.models import Bundle
 from registry.models.bundle_rules import bundle_faults
@@ -132,6 +133,18 @@ class ConnectionSettings(TeamOwned, AuthSettings, SecretsMixin):
         connection = copy.copy(self)
         connection.mask_secrets()
         return connection.copied
+
+    @property
+    def readable_parts(self) -> dict[str, str]:
+        """By name, the settings that a bundle would show to whoever may open it."""
+        if self.is_stdio:
+            return {"command": self.command}
+        return {
+            "host and path": addresses.masked(self.url),
+            "OAuth issuer": self.oauth_issuer,
+            "OAuth client ID": self.oauth_client_id,
+            "OAuth scopes": self.oauth_scopes,
+        }
 
     def as_bundle(self, bundle_id: str, variables: Variables) -> Bundle:
         """Make an unsaved bundle with the variables filled in, and check it like any other."""

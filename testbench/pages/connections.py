@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 
 from django.conf import settings
@@ -13,6 +13,8 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from registry.credentials import connecting
 from registry.events.audit_trail import Author
+from registry.forms.stale import stamp_of
+from registry.lib import addresses
 from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState
 from registry.models.credentials import OAUTH_FIELDS
@@ -25,6 +27,7 @@ from testbench.pages.navigation import bench_url, load_in_pane, reload_pane
 from testbench.pages.panes import TabState, tab_states
 from testbench.pages.visits import Visit
 from testbench.refusals import NotFound, Refused
+from testbench.variables import REFERENCE
 
 MAX_TABS = 30
 
@@ -51,11 +54,18 @@ def close_tab(visit: Visit) -> HttpResponse:
 
 @bench_view("POST")
 def autosave(visit: Visit) -> HttpResponse:
-    """Store the settings as the user types, so that switching tabs loses nothing."""
-    # Connect says what is wrong with them.
-    with suppress(Refused):
-        _store_settings(visit, _require_tab(visit))
-    return HttpResponse(status=204)
+    """Store the settings as the user types, so that switching tabs loses nothing.
+
+    Settings that cannot be stored stay in the page's draft, and Connect says what is wrong.
+    """
+    try:
+        tab = _require_tab(visit)
+        _store_settings(visit, tab)
+    except Refused:
+        return HttpResponse(status=204)
+    # As the next page will read it.
+    tab.refresh_from_db()
+    return JsonResponse({"stamp": stamp_of(tab)})
 
 
 @bench_view("POST")
@@ -102,18 +112,27 @@ def list_states(visit: Visit) -> HttpResponse:
 
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
-    """Keep the tab's settings under a name, as a saved connection of its team."""
+    """Keep the tab's settings under a name, as a saved connection of its team.
+
+    If that would replace other settings, ask first. The answer has their stamp as `replace`.
+    """
     tab = _require_tab(visit)
     _store_settings(visit, tab)
     name = visit.form.get("name", "").strip() or TabState(tab, visit.connection).title
     tab.name = storable(name)[:100]
     if tab.is_stdio and tab.team:
         raise Refused("A command can be saved for the admins only.")
-    tab.save(update_fields=["name", "team"])
-    saved, _ = SavedConnection.objects.update_or_create(
-        team=tab.team, name=tab.name, defaults=tab.copied
-    )
-    visit.audit(saved, "Saved.")
+    with transaction.atomic():
+        PortalState.lock()
+        earlier = SavedConnection.objects.filter(team=tab.team, name=tab.name).first()
+        is_replacing = earlier is not None and earlier.copied != tab.copied
+        if earlier and is_replacing and visit.query.get("replace") != stamp_of(earlier):
+            return visit.render("connections/replace_saved", {"saved": earlier})
+        tab.save(update_fields=["name", "team"])
+        saved, _ = SavedConnection.objects.update_or_create(
+            team=tab.team, name=tab.name, defaults=tab.copied
+        )
+        visit.audit(saved, "Replaced." if is_replacing else "Saved.")
     return reload_pane(f"Saved as {tab.name}.")
 
 
@@ -127,20 +146,25 @@ def delete_saved(visit: Visit) -> HttpResponse:
 
 @bench_view("POST", "maintainer")
 def register_as_bundle(visit: Visit) -> HttpResponse:
+    """Make a bundle of the tab. If its server has one, the query must name that as `besides`."""
     tab = _require_tab(visit)
     _store_settings(visit, tab)
     require_allowed(visit.access.has_role(tab.team_id, "maintainer"))
+    _refuse_readable_secrets(visit, tab)
     title = storable(TabState(tab, visit.connection).title)
     with _refuse_if_invalid(visit), transaction.atomic():
         PortalState.lock()
         bundle = tab.as_bundle(_unused_bundle_id(title), visit.variables)
+        earlier = _newest_bundle_of_server(tab, bundle)
+        if earlier and visit.query.get("besides") != str(earlier.pk):
+            return visit.render("connections/registered", {"bundle": earlier, "is_new": False})
         bundle.display_name = title[:200]
         bundle.team = tab.team
         bundle.is_by_maintainer = not visit.caller.is_admin
         bundle.full_clean()
         bundle.save()
         Author("from the Test Bench", visit.user).added(bundle)
-    return visit.render("connections/registered", {"bundle": bundle})
+    return visit.render("connections/registered", {"bundle": bundle, "is_new": True})
 
 
 def connection_spec(visit: Visit, tab: Tab) -> BundleSpec:
@@ -205,6 +229,27 @@ def _posted_pairs(visit: Visit, prefix: str) -> dict[str, str]:
     rows = posted_rows(visit.form, f"{prefix}-name", f"{prefix}-value")
     check_row_names(rows)
     return {name: value.strip() for name, value in rows}
+
+
+def _refuse_readable_secrets(visit: Visit, tab: Tab) -> None:
+    for part, text in tab.readable_parts.items():
+        for reference in REFERENCE.finditer(text):
+            if not reference["escape"] and reference["name"] in visit.variables.secret:
+                place = "an environment variable" if tab.is_stdio else "a header or a query value"
+                raise Refused(
+                    f"Nothing was registered. A bundle's {part} can be read, and would show the "
+                    f"secret variable {reference['reference']}. Pass it in {place} instead."
+                )
+
+
+def _newest_bundle_of_server(tab: Tab, new: Bundle) -> Bundle | None:
+    """Find the team's bundle with the same address. Secrets are not compared, so none is told."""
+    address = (new.command, addresses.masked(new.url))
+    bundles = Bundle.objects.filter(team=tab.team, kind="mcp").order_by("-pk")
+    for bundle in bundles.only("bundle_id", "team", "command", "url"):
+        if (bundle.command, addresses.masked(bundle.url)) == address:
+            return bundle
+    return None
 
 
 def _unused_bundle_id(title: str) -> str:

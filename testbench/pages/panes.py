@@ -32,6 +32,8 @@ PANEL_TITLES = {
 }
 # These start from everything, not from the server that happens to be chosen.
 _PANELS_OF_ALL_SERVERS = ("history", "suites")
+# A viewer can do nothing in these, and so gets no link to them.
+_PANELS_OF_TESTERS = ("console", "playground", "checks", "variables")
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,12 @@ def render_panel(
         "panel": panel,
         "panel_title": PANEL_TITLES[panel],
         "panel_url": _panel_url(visit, panel),
-        "panels": [(key, title, _panel_url(visit, key)) for key, title in PANEL_TITLES.items()],
+        "panels": [
+            (key, title, _panel_url(visit, key))
+            for key, title in PANEL_TITLES.items()
+            if key == panel or not _is_closed(visit, key)
+        ],
+        "is_closed": _is_closed(visit, panel),
         "panels_of_all_servers": _PANELS_OF_ALL_SERVERS,
         "chosen_server": urlencode(visit.server_query, errors="backslashreplace"),
         "tab_states": tab_states(visit),
@@ -87,6 +94,10 @@ def render_panel(
     if not is_found and not visit.is_partial:
         response.status_code = 404
     return response
+
+
+def _is_closed(visit: Visit, panel: str) -> bool:
+    return panel in _PANELS_OF_TESTERS and not visit.teams
 
 
 def _panel_url(visit: Visit, panel: str) -> str:

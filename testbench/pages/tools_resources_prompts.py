@@ -6,12 +6,13 @@ from typing import Any
 from django.http import HttpResponse, HttpResponseRedirect
 
 from registry.lib.jsontext import storable
-from testbench.calls.calling import READ_RESOURCE, names_for
+from testbench.calls.calling import CALL_TOOL, READ_RESOURCE, names_for
 from testbench.calls.primitives import METHOD_OF_PANEL, Primitive, primitives_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.history.recorded_calls import find_call, parse_body
 from testbench.pages.decorators import bench_view
+from testbench.pages.first_syncs import first_syncs
 from testbench.pages.inputs import number_or_zero
 from testbench.pages.navigation import bench_url
 from testbench.pages.panes import render_panel
@@ -30,10 +31,13 @@ def redirect_to_tools(visit: Visit) -> HttpResponse:
 def show_panel(visit: Visit, panel: str) -> HttpResponse:
     name = visit.query.get("name", "")
     primitive = chosen_primitive(visit, panel)
-    context = {"primitive": primitive, "name": name, **_list_context(visit, panel)}
+    context: dict[str, Any] = {"primitive": primitive, "name": name, **_list_context(visit, panel)}
     if primitive:
         context["form_query"] = form_query(visit, panel)
+        context["may_use"] = _may_use(visit, primitive)
         context |= _editor_context(visit, primitive)
+    elif visit.catalog and not visit.tab and not context["total"]:
+        context["first_syncs"] = first_syncs(visit.catalog)
     is_missing = visit.catalog is None or (name != "" and primitive is None)
     # A tab's page is there even while the tab is not connected.
     return render_panel(visit, panel, context, is_found=visit.tab is not None or not is_missing)
@@ -83,6 +87,20 @@ def listed_primitives(visit: Visit, panel: str) -> list[Primitive]:
     # The system resources belong to no tab, route or server.
     system_resources = [] if visit.server_query else visit.call_path.system_resources
     return list(primitives_of(visit.catalog, METHOD_OF_PANEL[panel], system_resources))
+
+
+def _may_use(visit: Visit, primitive: Primitive) -> bool:
+    """Whether the user may run it. A tester in one team may be only a viewer in another."""
+    if not visit.teams:
+        return False
+    catalog = visit.require_catalog()
+    if primitive.method == READ_RESOURCE:
+        resource = catalog.resources.locate(primitive.name)
+        # For any other URI, what is typed decides which server is asked.
+        return resource is None or bool(catalog.access.may_use(resource.bundle.id))
+    entry = names_for(catalog, primitive.method).exposed[primitive.name]
+    tool_name = entry.item.name if primitive.method == CALL_TOOL else None
+    return bool(catalog.access.may_use(entry.bundle.id, tool_name))
 
 
 def _list_context(visit: Visit, panel: str) -> dict[str, Any]:

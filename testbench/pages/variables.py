@@ -1,17 +1,22 @@
 """The Variables panel, which edits environments and chooses the one that is in use."""
 
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpResponse
 
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
+from registry.models import PortalState
 from testbench.models import Environment
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import check_row_names, posted_rows
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.panes import render_panel
+from testbench.pages.stale import refuse_if_stale
 from testbench.pages.visits import ENVIRONMENT_IN_SESSION, Visit
 from testbench.refusals import NotFound, Refused
+
+_GONE = "There is no such environment. It may have been deleted."
 
 
 @bench_view("GET")
@@ -28,8 +33,25 @@ def show_panel(visit: Visit) -> HttpResponse:
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
     environment = _posted_environment(visit, visit.query.get("environment"))
-    if environment is None:
-        environment = Environment(team=visit.posted_team())
+    is_first = not visit.environments
+    with transaction.atomic():
+        # So that nobody saves between the check and the write.
+        PortalState.lock()
+        if environment is None:
+            environment = Environment(team=visit.posted_team())
+        else:
+            environment = Environment.objects.filter(pk=environment.pk).first()
+            if environment is None:
+                raise NotFound(_GONE)
+            refuse_if_stale(visit, environment)
+        _store(visit, environment)
+    if is_first:
+        visit.request.session[ENVIRONMENT_IN_SESSION] = environment.pk
+    url = bench_url("variables", visit.server_query, environment=environment.pk)
+    return load_in_pane(url, "Saved.")
+
+
+def _store(visit: Visit, environment: Environment) -> None:
     rows = posted_rows(visit.form, "variable", "value", "kind")
     environment.name = storable(visit.form.get("name", "").strip())
     environment.plain = {name: value for name, value, kind in rows if kind != "secret"}
@@ -41,13 +63,8 @@ def save(visit: Visit) -> HttpResponse:
         environment.full_clean()
     except ValidationError as error:
         raise Refused(" ".join(error.messages)) from None
-    is_first = not visit.environments
     environment.save()
     visit.audit(environment, "Saved.")
-    if is_first:
-        visit.request.session[ENVIRONMENT_IN_SESSION] = environment.pk
-    url = bench_url("variables", visit.server_query, environment=environment.pk)
-    return load_in_pane(url, "Saved.")
 
 
 @bench_view("POST")
@@ -71,4 +88,4 @@ def _posted_environment(visit: Visit, environment_id: str | None) -> Environment
         return None
     if environment := visit.find_environment(environment_id):
         return environment
-    raise NotFound("There is no such environment. It may have been deleted.")
+    raise NotFound(_GONE)

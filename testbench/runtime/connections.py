@@ -18,10 +18,10 @@ from registry.outbound import Outbound
 from registry.protocol.failures import UpstreamFailure
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Item, Problem
-from registry.sources.mcp.single_connection import SingleConnectionSource
 from registry.sources.mcp.stdio import STDERR_CLAUSE
 from registry.sources.spec import BundleSpec
 from testbench.refusals import Refused
+from testbench.runtime.liveness import ProbedSource
 
 ConnectionState = Literal["connecting", "connected", "failed", "closed"]
 
@@ -53,7 +53,7 @@ class ConnectionFailure:
 class LiveConnection:
     """One tab's connection. Its server appears as the only bundle of a directory of its own."""
 
-    def __init__(self, caller: Caller, source: SingleConnectionSource, path: CallPath) -> None:
+    def __init__(self, caller: Caller, source: ProbedSource, path: CallPath) -> None:
         self.caller = caller
         self.source = source
         self.path = path
@@ -123,13 +123,16 @@ class LiveConnection:
 
     async def _stay_connected(self) -> None:
         """Keep the lists up to date. Raises UpstreamFailure when the connection is lost."""
-        relisting = BackgroundTasks()
-        relisting.start(self._follow_list_changes())
+        upkeep = BackgroundTasks()
+        upkeep.start(self._follow_list_changes())
+        if self.source.transport == "streamable-http":
+            upkeep.start(self.source.keep_probing())
         try:
             await self.source.connection.lost.wait()
         finally:
-            await relisting.cancel()
-        raise self.source.connection.failure or UpstreamFailure("it no longer knows the session")
+            await upkeep.cancel()
+        failure = self.source.connection.failure or self.source.absence
+        raise failure or UpstreamFailure("it no longer knows the session")
 
     async def _follow_list_changes(self) -> None:
         while await self.source.lists_changed.wait():
@@ -198,7 +201,7 @@ class Connections:
             await self.close(spec.bundle_id)
         if len(self._open_connections_of(caller)) >= MAX_OPEN_PER_USER:
             raise Refused(f"You have {MAX_OPEN_PER_USER} connections open, which is the limit.")
-        source = SingleConnectionSource(spec, self._outbound.on_behalf(spec, caller.user_id))
+        source = ProbedSource(spec, self._outbound.on_behalf(spec, caller.user_id))
         path = self._build_path(Upstreams(lambda spec, observer: source))
         connection = LiveConnection(caller, source, path)
         self._by_server_id[spec.bundle_id] = connection

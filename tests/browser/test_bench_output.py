@@ -102,6 +102,11 @@ def test_the_log_filters_freezes_and_clears(page, portal, upstream):
     agent, lines = portal.agent(), page.locator(".log-lines > :visible")
     page.goto("/bench/logs")
     expect(lines.last).to_contain_text(re.compile(r"\d\d:\d\d:\d\d INFO \w+ "))
+    page.once("dialog", lambda question: question.dismiss())
+    press(page, "Clear")
+    press(page, "Clear my view")
+    assert "Sync" in portal.api("GET", "/api/logs").text
+    page.once("dialog", lambda question: question.accept())
     press(page, "Clear")
     eventually(lambda: "Sync" not in portal.api("GET", "/api/logs").text)
     page.get_by_label("Filter the log").fill("S__")

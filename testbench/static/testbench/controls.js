@@ -22,8 +22,8 @@ export function entriesOf(controls, valueOf = (control) => control.value) {
   return controls.map((control) => {
     const entry = { name: control.name, value: valueOf(control) };
     if (isTickable(control)) entry.checked = control.checked;
-    if (entry.value !== control.value || "withheld" in control.dataset) entry.isWithheld = true;
-    return entry;
+    const isWithheld = entry.value !== control.value || "withheld" in control.dataset;
+    return isWithheld ? { ...entry, isWithheld, label: control.ariaLabel } : entry;
   });
 }
 

@@ -5,6 +5,7 @@
 //                           are the `.row` children of each `.rows` element, as they were added or removed.
 //   data-draft-afresh       The form was filled from a starting point, such as a recorded call. Following
 //                           a link to it shows that, and only offers the earlier draft.
+//   data-draft-basis        For a form that saves itself. A draft is dropped once this has another value.
 //   data-redraws            The server draws the form's `.editor` again, from a POST of the draft to KEY.
 //
 // Within the form:
@@ -47,6 +48,7 @@ export function contentOf(form) {
 
 function draftOf(form) {
   return {
+    basis: form.dataset.draftBasis,
     entries: entriesOf(ownControls(form), withoutSecrets),
     rows: "redraws" in form.dataset ? [] : rowsOf(form),
     later: laterParts(form).map((part) => (hasChanges(part) ? entriesOf(controlsOf(part), withoutSecrets) : null)),
@@ -121,10 +123,10 @@ async function redraw(form, entries) {
   form.inert = false;
   if (!form.isConnected || !editor?.matches(".editor")) return false;
   replace(form.querySelector(".editor"), editor);
-  if (entries.some(({ isWithheld }) => isWithheld)) {
-    for (const control of editor.querySelectorAll("[data-secret]:enabled")) {
-      control.toggleAttribute("data-withheld", !control.value || control.name === "raw");
-    }
+  const withheld = entries.filter(({ isWithheld }) => isWithheld).map(({ label }) => label);
+  for (const control of editor.querySelectorAll("[data-secret]:enabled")) {
+    const hasGap = !control.value || control.dataset.secret === "json";
+    control.toggleAttribute("data-withheld", hasGap && withheld.includes(control.ariaLabel));
   }
   return true;
 }
@@ -162,7 +164,9 @@ whenShown("form[data-draft]", (form) => {
   savedContents.set(form, contentOf(form));
   const draft = storedDraft(form);
   if (!draft) return;
-  if ("draftAfresh" in form.dataset && wasReachedByLink(form)) {
+  if (draft.basis !== form.dataset.draftBasis) {
+    storage.remove(keyOf(form));
+  } else if ("draftAfresh" in form.dataset && wasReachedByLink(form)) {
     storage.remove(keyOf(form));
     showMark(form, markButton("Bring back my earlier edits", () => restore(form, draft)));
   } else {

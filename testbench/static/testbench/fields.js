@@ -1,6 +1,6 @@
 // A form's rows, switches, variants and menus. Values stay the text that was typed: only the server reads JSON.
 
-import { on } from "./page.js";
+import { on, whenShown } from "./page.js";
 
 export const dispatchInput = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
 
@@ -38,12 +38,31 @@ on("input", "[data-variant]", (select) => {
   });
 });
 
-// An optional object is sent once any part of it is filled in.
+const isOmitted = (control) => control.value === "" || (control.matches("[data-if-blank]") && control.value === "omit");
+
+function isFilledIn(inner) {
+  const values = [...inner.querySelectorAll("[data-untouched]:enabled")];
+  const optionalModes = [...inner.querySelectorAll("[data-if-blank]:enabled:has([value=omit])")];
+  return (
+    inner.querySelector(".row:not(:disabled *)") !== null ||
+    values.some((control) => !isOmitted(control) && control.value !== control.dataset.untouched) ||
+    !optionalModes.every(isOmitted)
+  );
+}
+
+// An optional object is sent once any part of it is filled in, and left out again once it is emptied.
 on("input", ".field", (field, { target }) => {
   field.querySelector(":scope > .fault")?.remove();
+  if (target.matches("[data-if-blank]")) target.dataset.whenEmpty = target.value;
+  // The target is the field itself when one of its rows was removed.
+  const wasEmptied = target === field || (target.name && isOmitted(target));
   for (let inner = target.closest(".inner"); inner; inner = inner.parentElement.closest(".inner")) {
     const mode = modeOf(inner.parentElement);
-    if (mode) mode.value = "send";
+    if (!mode) continue;
+    if (mode.value !== "send" || mode.querySelector("[value=omit]")) {
+      mode.dataset.whenEmpty ??= mode.value === "send" ? "omit" : mode.value;
+    }
+    mode.value = wasEmptied && !isFilledIn(inner) ? (mode.dataset.whenEmpty ?? "send") : "send";
   }
 });
 
@@ -62,5 +81,15 @@ document.addEventListener("click", ({ target }) => {
 });
 
 on("keydown", ".menu", (menu, { key }) => {
-  if (key === "Escape") menu.open = false;
+  if (key !== "Escape") return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
+
+// The answer to a button in it may be shown where the menu is.
+on("htmx:afterRequest", ".bar .menu", (menu) => (menu.open = false));
+
+// What scrolls and has no control must take the focus, or a keyboard cannot scroll it.
+whenShown(".description, .hint, .bar .notice", (text) => {
+  if (text.scrollHeight > text.clientHeight) text.tabIndex = 0;
 });

@@ -10,6 +10,8 @@ import { UNREACHABLE, createElement, elementOf, on, pause, replace, request, roo
 
 // How often something that sends no event is looked at again.
 const POLL_MS = 20;
+// How often the portal is asked whether a first sync has ended.
+const AWAIT_MS = 1000;
 
 const panelPaths = [...root.querySelectorAll(".panel-links a")].map((link) => link.pathname);
 // By pane: the URL that it shows, and its newest load that has not ended.
@@ -178,9 +180,13 @@ on("click", ".slot a[href]", async (link, event) => {
   event.preventDefault();
   const resumedUrl = link.dataset.resume && !link.ariaCurrent ? rememberedUrl(link) : null;
   const list = link.closest(".entries");
+  const index = indexOf(link);
   const ownUrl = link.dataset.part ? withKeptValues(link, url) : url;
   const hasLoaded = await go(link, resumedUrl || ownUrl, link.dataset.part, !resumedUrl);
   if (!hasLoaded || !list) return;
+  // In a narrow pane, what was chosen is below the list.
+  const chosen = slots()[index].querySelector(".chooser + *");
+  if (chosen && getComputedStyle(chosen.parentElement).flexDirection === "column") chosen.scrollIntoView();
   list.querySelector("[aria-current]")?.removeAttribute("aria-current");
   link.ariaCurrent = true;
 });
@@ -263,6 +269,15 @@ on("keydown", "[name=filter]", async (filter, { key, ctrlKey, metaKey }) => {
   if (key !== "Enter" || ctrlKey || metaKey) return;
   while (filter.isConnected && !listMatches(filter)) await pause(POLL_MS);
   filter.parentElement.querySelector(".entries a")?.click();
+});
+
+// The first sync of a server that the panel shows.
+whenShown("[data-awaited]", async (notice) => {
+  while (notice.isConnected) {
+    await pause(AWAIT_MS);
+    const pane = notice.isConnected && (await elementOf(await request(notice.dataset.awaited)));
+    if (pane && notice.isConnected && !pane.querySelector("[data-awaited]")) await reload(indexOf(notice), ".browser");
+  }
 });
 
 // Keeps the current tab in view when the strip of tabs changes its size.

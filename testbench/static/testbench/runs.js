@@ -7,7 +7,26 @@ import { indexOf, keySuffixOf, reload } from "./panes.js";
 const REDRAW_MS = 50;
 const RETRY_MS = 2000;
 
-const resultKey = (outcome) => `result ${outcome.dataset.remembers}${keySuffixOf(outcome)}`;
+// By panel. The portal itself keeps only so many runs.
+const MAX_REMEMBERED = 30;
+
+const resultKey = (outcome) => `runs ${outcome.dataset.remembers}${keySuffixOf(outcome)}`;
+/** A panel's runs, newest first. Each has its URL, the subject of the form that started it, and whether it has ended. */
+const rememberedRuns = (outcome) => JSON.parse(storage.get(resultKey(outcome)) ?? "[]");
+
+function remember(outcome, run) {
+  let runs = rememberedRuns(outcome);
+  let entry = runs.find(({ url }) => url === run.dataset.run);
+  if (!entry) {
+    entry = { url: run.dataset.run, subject: outcome.dataset.subject };
+    runs = [entry, ...runs.filter(({ subject, hasEnded }) => subject !== entry.subject || !hasEnded)];
+  }
+  entry.hasEnded = run.dataset.phase === "ended";
+  storage.set(resultKey(outcome), JSON.stringify(runs.slice(0, MAX_REMEMBERED)));
+  if (entry.subject !== outcome.dataset.subject && !run.querySelector(".elsewhere")) {
+    run.prepend(createElement("p", { className: "elsewhere muted", textContent: "Started from another form:" }));
+  }
+}
 
 async function watch(run) {
   while (run.isConnected && run.dataset.phase !== "ended") {
@@ -34,24 +53,28 @@ whenShown(".run", (run) => {
   if (outcome.matches(".outcome") && run === outcome.firstElementChild) {
     for (const earlier of outcome.querySelectorAll(".run ~ :is(.empty, [data-phase=ended])")) earlier.remove();
   }
-  if (outcome.dataset.remembers) {
-    const urls = [...outcome.children].map((each) => each.dataset.run);
-    storage.set(resultKey(outcome), urls.join(" "));
-  }
+  if (outcome.dataset.remembers) remember(outcome, run);
   run.querySelector(".question .control > :not([type=hidden])")?.focus();
   watch(run);
 });
 
-// Shows again the runs that this place had before a reload.
+// Shows again this form's last result, and each call of the panel that can still be cancelled.
 whenShown("[data-remembers]", async (outcome) => {
-  const urls = storage.get(resultKey(outcome))?.split(" ").filter(Boolean) ?? [];
-  const runs = await Promise.all(urls.map(async (url) => elementOf(await request(url))));
-  if (!outcome.isConnected || outcome.querySelector(".run")) return;
-  for (const run of runs.filter((each) => each?.matches(".run")).reverse()) {
-    const placeholder = document.createElement("div");
-    outcome.prepend(placeholder);
-    replace(placeholder, run);
-  }
+  const isOwn = (entry) => entry.subject === outcome.dataset.subject;
+  const wanted = rememberedRuns(outcome).filter((entry) => isOwn(entry) || !entry.hasEnded);
+  const runs = await Promise.all(wanted.map(async ({ url }) => elementOf(await request(url))));
+  if (!outcome.isConnected) return;
+  const hasNewRun = outcome.querySelector(".run") !== null;
+  runs.forEach((run, index) => {
+    if (!run?.matches(".run")) return;
+    if (run.dataset.phase === "ended" && (hasNewRun || !isOwn(wanted[index]))) {
+      remember(outcome, run);
+      return;
+    }
+    // After the others, since a run that comes first takes the place of those that have ended.
+    outcome.querySelector(":scope > .empty")?.remove();
+    replace(outcome.appendChild(createElement("div")), run);
+  });
 });
 
 whenShown("[data-panel=suites] .run[data-is-news]", async (run) => {
@@ -69,7 +92,7 @@ on("htmx:afterSettle", ".outcome", (outcome, { target }) => {
 
 function clearVerdict(form) {
   form.nextElementSibling?.replaceChildren();
-  for (const mark of form.querySelectorAll(".fault")) mark.remove();
+  for (const mark of form.querySelectorAll(".fault:not(.draft-mark *)")) mark.remove();
 }
 
 on("htmx:beforeRequest", "form[data-runs]", clearVerdict);

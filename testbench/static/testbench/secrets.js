@@ -1,6 +1,7 @@
 // What a draft may keep of a control's value. A password, a file and these are secrets:
 //
 //   data-secret             The whole value
+//   data-secret="named"     The whole value, if its label is a credential's name, such as api_key
 //   data-secret="row"       The whole value, while the select in its `.row` is set to "secret"
 //   data-secret="address"   A URL's password and query values, and the values of flags such as --api-key
 //   data-secret="headers"   The value on each line, except for headers that are known to be harmless
@@ -17,7 +18,7 @@ const blanked = (value) => (HARMLESS.test(value) ? value : "");
 
 function addressWithoutSecrets(text) {
   return text
-    .replace(/(\/\/[^\s/:@]*:)([^\s/]*)(?=@)/g, (_, start, password) => start + blanked(password))
+    .replace(/(\/\/(?:[^\s/:@]*:)?)([^\s/]*)(?=@)/g, (_, start, password) => start + blanked(password))
     .replace(/([?&][^\s=&]*=)(\{\{[^{}]*\}\}|[^\s&]*)/g, (_, start, value) => start + blanked(value))
     .replace(/(?<=^|\s)(-[\w-]+)([= ]+)(?!-)("[^"]*"?|'[^']*'?|\{\{[^{}]*\}\}|\S+)/g, (all, flag, gap, value) =>
       CREDENTIAL.test(flag) ? flag + gap + blanked(value) : all,
@@ -45,6 +46,8 @@ export function withoutSecrets(control) {
   switch (dataset.secret) {
     case undefined:
       return value;
+    case "named":
+      return CREDENTIAL.test(control.ariaLabel) ? blanked(value) : value;
     case "row":
       return control.closest(".row").querySelector("select").value === "secret" ? blanked(value) : value;
     case "address":
@@ -52,6 +55,7 @@ export function withoutSecrets(control) {
     case "headers":
       return headersWithoutSecrets(value);
     case "json":
+      if (CREDENTIAL.test(control.ariaLabel)) return blanked(value);
       return jsonWithoutSecrets(value, JSON.parse(dataset.secretMembers ?? "[]"));
     default:
       return blanked(value);

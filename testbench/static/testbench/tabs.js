@@ -1,5 +1,6 @@
 // Connection tabs: showing their state as it changes, which also tells the portal that they are in use.
 
+import { contentOf, markSaved } from "./drafts.js";
 import { fieldsOf, jsonOf, on, pause, request, root, whenShown } from "./page.js";
 import { reload, slots } from "./panes.js";
 
@@ -44,14 +45,22 @@ whenShown(".bar", (bar) => {
   if (!address.value && !bar.querySelector("[name=command]").value) address.focus();
 });
 
-function saveSettings(form) {
-  if (!form.dataset.isEdited) return;
+/** Stores the bar's settings in its tab. Those that the portal refuses stay a draft. */
+async function saveSettings(form) {
+  if (!form.dataset.isEdited || !("unsaved" in form.dataset)) return;
   delete form.dataset.isEdited;
-  request(form.dataset.keeps, { method: "POST", body: fieldsOf(form), keepalive: true });
+  const content = contentOf(form);
+  const saved = await jsonOf(await request(form.dataset.keeps, { method: "POST", body: fieldsOf(form), keepalive: true }));
+  if (!saved || !form.isConnected) return;
+  form.dataset.draftBasis = saved.stamp;
+  markSaved(form, content);
 }
 
 on("input", "form[data-keeps]", (form) => (form.dataset.isEdited = true));
-on("change", "form[data-keeps]", saveSettings);
+on("change", "form[data-keeps] select", (select) => saveSettings(select.form));
+on("focusout", "form[data-keeps]", (form, { relatedTarget }) => {
+  if (!relatedTarget?.closest(".draft-mark")) saveSettings(form);
+});
 addEventListener("beforeunload", () => root.querySelectorAll("form[data-keeps]").forEach(saveSettings));
 
 // Both panes use one environment.

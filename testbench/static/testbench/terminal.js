@@ -102,13 +102,18 @@ on("click", "[data-fold]", () => {
   storage.set("log is open", fold.ariaExpanded);
 });
 
-on("click", "[data-clear-log]", async () => {
+function clearView() {
   storage.set("log cleared at", lastId);
   waiting = [];
   lines.replaceChildren();
   draw();
-  // Only an admin clears the log on the portal too.
-  if (!terminal.dataset.clears) return;
+}
+
+on("click", "[data-clear-log]", clearView);
+
+on("click", "[data-delete-log]", async () => {
+  if (!confirm("Clear the live log for everyone? Its lines cannot be brought back.")) return;
+  clearView();
   const response = await request(terminal.dataset.clears, { method: "DELETE" });
   if (!response) toast(UNREACHABLE);
 });

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from registry.lib.jsontext import canonical
 from testbench.forms.editor import Editor
 from testbench.forms.shapes import shape_of
-from testbench.forms.values import skeleton, untouched
+from testbench.forms.values import read_number, skeleton, untouched
 from testbench.refusals import Refused
 from testbench.variables import Variables, escaped
 
@@ -167,3 +167,10 @@ def test_a_variable_takes_the_type_of_its_place():
 @given(st.lists(st.sampled_from(["{{", "}}", "{", "\\", "a", " ", "$uuid"])).map("".join))
 def test_escaped_text_resolves_to_itself(text):
     assert Variables({"a": "wrong"}).in_json(escaped(text)) == text
+
+
+def test_a_number_is_read_as_people_write_it():
+    numbers = {".5": 0.5, "-.5e1": -5.0, "+5": 5, "5.": 5, " 007 ": 7, "0": 0, "0.0": 0.0}
+    assert canonical([read_number(text) for text in numbers]) == canonical(list(numbers.values()))
+    for text in (".", "-", "+-5", "1,5", "1.2.3", "e5", "\u0665", "{{n}}", "1e999", "NaN"):
+        assert read_number(text) == text

@@ -58,7 +58,7 @@ def test_a_list_of_thousands_comes_a_page_at_a_time(portal, bench, upstream):
     upstream.offer(*(tool(f"t{n}", description=f"does thing {n}") for n in range(5000)))
     portal.add_bundle("many", **upstream.bundle)
     page = bench.get("tools", server="many").text
-    assert (page.count('data-part=".subject"'), "4,800 more" in page) == (200, True)
+    assert (page.count('data-part=".work"'), "4,800 more" in page) == (200, True)
     found = bench.get("entries", server="many", filter="THING 4999").text
     assert re.findall(r"name=(\w+)", found) == ["t4999"]
 
