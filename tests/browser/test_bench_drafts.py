@@ -1,5 +1,7 @@
 """What is entered in the bench is kept, marked as unsaved, and free of secrets."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -79,7 +81,7 @@ def test_arguments_and_the_console_outlast_the_session_without_secrets(page, por
     cookies = page.context.cookies()
     page.context.clear_cookies(name="sessionid")
     page.get_by_role("button", name="Send", exact=True).click()
-    page.wait_for_url("**/login?*")
+    page.wait_for_url(re.compile("/login"))
     page.context.add_cookies(cookies)
     page.goto("/bench/console?server=s")
     expect(field(page, "Headers")).to_have_value("Authorization: \nX-Pin: {{pin}}")
@@ -126,6 +128,7 @@ def test_a_tab_keeps_edits_that_it_cannot_store_yet(bench, upstream, web):
     expect(unsaved(page)).to_be_visible()
     press(page, "Discard")
     expect(field(page, "URL")).to_have_value(upstream.url)
+    follow(page, "Tools")
     press(page, "Connect")
     choose(page, "echo")
     assert {request.headers["X-Key"] for request in upstream.requests} == {SECRET}

@@ -174,7 +174,10 @@ whenShown("form[data-draft]", (form) => {
   }
 });
 
-on("input", "form[data-draft]", (form, { target }) => {
+// On the window, so that it comes after the handlers that set other controls to match.
+addEventListener("input", ({ target }) => {
+  const form = target.closest("form[data-draft]");
+  if (!form) return;
   target.removeAttribute("data-withheld");
   update(form);
 });
