@@ -1,12 +1,16 @@
 """The Playground's providers, and the chat models that each of them offers."""
 
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
-from django.db import models
+from typing import Any
 
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models, transaction
+
+from registry.models import PortalState
 from registry.models.fields import EncryptedTextField, JsonTextField
 from registry.models.validation import Faults, header_value_fault, raise_faults, url_fault
 from registry.secrets.masks import Origins, SecretsMixin, SecretUrl, SecretValue
-from testbench.playground.agent.specs import ModelSpec, ProviderSpec
+from testbench.playground.agent.specs import DEFAULT_OPTIONS, ModelSpec, ProviderSpec
 
 PRESET_URLS = {
     "openai": "https://api.openai.com/v1",
@@ -31,6 +35,8 @@ class Provider(SecretsMixin):
         unique=True,
         validators=[RegexValidator("/", "A name cannot contain /.", inverse_match=True)],
     )
+    # Conversations and programs name a model as PROVIDER/NAME, and must outlast a renaming.
+    former_names = JsonTextField(default=list, blank=True, editable=False)
     preset = models.CharField(max_length=20, choices=Preset, default=Preset.OTHER)
     url = EncryptedTextField("URL", blank=True, default="")
     api_key = EncryptedTextField("API key", blank=True, default="")
@@ -57,6 +63,12 @@ class Provider(SecretsMixin):
     def __str__(self) -> str:
         return self.name
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        stored_name = Provider.objects.filter(pk=self.pk).values_list("name", flat=True).first()
+        if stored_name and stored_name != self.name:
+            self.former_names = sorted({*self.former_names, stored_name} - {self.name})
+        super().save(*args, **kwargs)
+
     def clean(self) -> None:
         stored = Provider.objects.filter(pk=self.pk).first() or Provider()
         # A URL that came from the old preset follows the new one.
@@ -68,6 +80,11 @@ class Provider(SecretsMixin):
     @property
     def spec(self) -> ProviderSpec:
         return ProviderSpec(self.name, self.url, self.api_key, self.timeout_seconds)
+
+    @property
+    def edited_with_it(self) -> dict[str, Any]:
+        """The models, which the admin's form would overwrite too."""
+        return {"the list of models": [model.described for model in self.chat_models.all()]}
 
     def _faults(self, stored: "Provider") -> Faults:
         if fault := header_value_fault(self.api_key):
@@ -105,6 +122,33 @@ class ChatModel(models.Model):
     def __str__(self) -> str:
         return f"{self.provider.name}/{self.name}"
 
+    @transaction.atomic
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """There is one default among all providers, so a new one takes the old one's place."""
+        if self.is_default:
+            PortalState.lock()
+            ChatModel.objects.filter(is_default=True).exclude(pk=self.pk).update(is_default=False)
+        super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        if unknown := [name for name in self.rejected_options if name not in DEFAULT_OPTIONS]:
+            message = f"{unknown[0]} cannot be left out. These can: {', '.join(DEFAULT_OPTIONS)}."
+            raise ValidationError({"rejected_options": message})
+
+    @property
+    def former_labels(self) -> tuple[str, ...]:
+        return tuple(f"{name}/{self.name}" for name in self.provider.former_names)
+
+    @property
+    def described(self) -> str:
+        """Its name, with all that is set for it."""
+        details = ["default"] if self.is_default else []
+        for price, direction in ((self.input_price, "in"), (self.output_price, "out")):
+            if price is not None:
+                details.append(f"${price} {direction}")
+        details += [f"rejects {option}" for option in self.rejected_options]
+        return f"{self.name} ({', '.join(details)})" if details else self.name
+
     @property
     def spec(self) -> ModelSpec:
         return ModelSpec(
@@ -113,8 +157,16 @@ class ChatModel(models.Model):
             input_price=self.input_price,
             output_price=self.output_price,
             rejected=set(self.rejected_options),
+            former_labels=self.former_labels,
         )
 
     def remember_rejections(self, spec: ModelSpec) -> None:
-        if spec.rejected != set(self.rejected_options):
-            ChatModel.objects.filter(pk=self.pk).update(rejected_options=sorted(spec.rejected))
+        """Store only what the chat has found out, since an admin may have edited the rest."""
+        found = spec.rejected - set(self.rejected_options)
+        if not found:
+            return
+        self.rejected_options = sorted(spec.rejected)
+        with transaction.atomic():
+            row = ChatModel.objects.filter(pk=self.pk)
+            for stored in row.select_for_update().order_by("pk"):
+                row.update(rejected_options=sorted({*stored.rejected_options, *found}))

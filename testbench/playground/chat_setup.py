@@ -33,19 +33,32 @@ def default_model_name(models: Sequence[ChatModel]) -> str:
 def find_model(models: Sequence[ChatModel], name: str) -> ChatModel | None:
     """Find a model by PROVIDER/NAME, or by a name that only one provider has.
 
-    Returns None for the rule-based planner. Raises Refused for an unknown or ambiguous name.
+    A provider's former names count too. Returns None for the rule-based planner. Raises Refused for
+    an unknown or ambiguous name.
     """
     if name == PLANNER_NAME:
         return None
-    matches = [model for model in models if str(model) == name]
-    if not matches:
-        matches = [model for model in models if model.name == name]
+    matches = _models_named(models, name)
     if len(matches) == 1:
         return matches[0]
     problem = "ambiguous" if matches else "unknown"
     names = [PLANNER_NAME, *(str(model) for model in matches or models)]
     suggestions = ", ".join(names[:MAX_NAMES_SUGGESTED])
     raise Refused(f"The model {name[:200]!r} is {problem}. Use: {suggestions}")
+
+
+def present_name(models: Sequence[ChatModel], name: str) -> str:
+    """Give a stored name as it is today. That of a model which has gone stays as it is."""
+    matches = [] if name == PLANNER_NAME else _models_named(models, name)
+    return str(matches[0]) if len(matches) == 1 else name
+
+
+def _models_named(models: Sequence[ChatModel], name: str) -> list[ChatModel]:
+    return (
+        [model for model in models if str(model) == name]
+        or [model for model in models if name in model.former_labels]
+        or [model for model in models if model.name == name]
+    )
 
 
 def planner_rules() -> list[Rule]:

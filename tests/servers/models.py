@@ -88,6 +88,7 @@ class ScriptedModels(WebServer):
             [],
             [],
         )
+        self.max_temperature = 2
         self.routes["/v1/models"] = self.keyed(
             lambda request: {"data": [{"id": n} for n in self.scripts]}
         )
@@ -107,6 +108,8 @@ class ScriptedModels(WebServer):
         body = request.json
         if option := next((name for name in self.rejected if name in body), None):
             return refusal(400, f"Unsupported parameter: '{option}'")
+        if body.get("temperature", 0) > self.max_temperature:
+            return refusal(400, f"temperature: range: 0..{self.max_temperature}")
         if rule := broken_rule(body):
             self.broken_rules.append(rule)
             return refusal(400, rule)
@@ -124,8 +127,8 @@ class ScriptedModels(WebServer):
     def offered(self):
         return [tool["function"]["name"] for tool in self.chat_requests[-1].get("tools", [])]
 
-    def register(self, portal, key=KEY, seconds=30):
-        form = {"name": "p", "preset": "other", "url": self.url, "api_key": key}
+    def register(self, portal, key=KEY, seconds=30, name="p"):
+        form = {"name": name, "preset": "other", "url": self.url, "api_key": key}
         form |= {
             "timeout_seconds": seconds,
             "chat_models-TOTAL_FORMS": 2,

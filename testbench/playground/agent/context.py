@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -29,33 +29,40 @@ def function_name(name: str) -> str:
 
 
 def messages_for(
-    past: Sequence[Turn], turn: Turn, answer: Answer, system_prompt: str, length: int
+    past: Sequence[Turn],
+    turn: Turn,
+    answer: Answer,
+    system_prompt: str,
+    length: int,
+    former_names: Collection[str] = (),
 ) -> list[JsonObject]:
     """Build the messages for the next request in an answer.
 
     The system prompt is followed by the newest `length` messages. The turn's own message and the
-    newest reply are always sent, even if they need more than that.
+    newest reply are always sent, even if they need more than that. The model's earlier answers may
+    be stored under its `former_names`.
     """
+    model_names = {answer.model, *former_names}
     # The user's message takes one place.
     room = length - 1
-    rounds = _reply_groups(answer, answer.model)
+    rounds = _reply_groups(answer, model_names)
     kept_rounds = _newest_that_fit(rounds, room) or rounds[-1:]
     groups = [[_user_message(turn)], *kept_rounds]
     if len(kept_rounds) == len(rounds):
         room -= sum(len(group) for group in kept_rounds)
-        groups = _past_groups(past, answer.model, room) + groups
+        groups = _past_groups(past, model_names, room) + groups
     messages = [{"role": "system", "content": system_prompt}] if system_prompt else []
     for group in groups:
         messages.extend(group)
     return messages
 
 
-def _past_groups(past: Sequence[Turn], model_name: str, room: int) -> list[MessageGroup]:
+def _past_groups(past: Sequence[Turn], model_names: set[str], room: int) -> list[MessageGroup]:
     groups = []
     for turn in past:
         groups.append([_user_message(turn)])
-        if answer := turn.answer_for(model_name):
-            groups.extend(_reply_groups(answer, model_name))
+        if answer := turn.answer_for(model_names):
+            groups.extend(_reply_groups(answer, model_names))
     kept = _newest_that_fit(groups, room)
     # Some vendors refuse a conversation that starts with the assistant.
     while kept and kept[0][0]["role"] != "user":
@@ -85,12 +92,10 @@ def _user_message(turn: Turn) -> JsonObject:
     return {"role": "user", "content": "\n\n".join(paragraphs)}
 
 
-def _reply_groups(answer: Answer, model_name: str) -> list[MessageGroup]:
+def _reply_groups(answer: Answer, model_names: set[str]) -> list[MessageGroup]:
     """Turn an answer's replies into messages for a model, which may not be the one that gave it."""
-    is_own = answer.model == model_name
-    return [
-        _reply_group(reply, is_own=is_own) for reply in answer.replies if reply.text or reply.calls
-    ]
+    is_own = answer.model in model_names
+    return [_reply_group(reply, is_own=is_own) for reply in answer.replies if not reply.is_empty]
 
 
 def _reply_group(reply: Reply, *, is_own: bool) -> MessageGroup:

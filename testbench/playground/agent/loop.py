@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from registry.lib.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject, to_text
 from registry.outbound.http import Http
 from registry.protocol import as_object
 from testbench.playground.agent import providers
@@ -53,7 +53,14 @@ class ModelAgent:
 
     def _build_request(self, past: Sequence[Turn], turn: Turn, answer: Answer) -> JsonObject:
         controls = self.controls
-        messages = messages_for(past, turn, answer, controls.system_prompt, controls.context_length)
+        messages = messages_for(
+            past,
+            turn,
+            answer,
+            controls.system_prompt,
+            controls.context_length,
+            self.model.former_labels,
+        )
         request = {"messages": messages, "temperature": controls.temperature}
         if offered := self.tools.toolbox.offered:
             request["tools"] = [_as_function(tool) for tool in offered.values()]
@@ -61,11 +68,19 @@ class ModelAgent:
         return request
 
     def _rejection_notices(self, request: JsonObject) -> list[str]:
-        return [
-            notice
-            for option, notice in _NOTICE_IF_REJECTED.items()
-            if option in request and option in self.model.rejected
-        ]
+        notices = []
+        for option, notice in _NOTICE_IF_REJECTED.items():
+            if option not in request:
+                continue
+            if option in self.model.rejected:
+                notices.append(notice)
+            elif option in self.model.refused_now:
+                reason = self.tools.redactor.text(self.model.refused_now[option])
+                notices.append(
+                    f"This model refused {option} = {to_text(request[option])}, so that was left "
+                    f"out of this answer. It said: {reason}"
+                )
+        return notices
 
 
 def _as_function(tool: JsonObject) -> JsonObject:

@@ -119,9 +119,13 @@ class RuleAgent:
 
     async def _suggest_tools(self, message: str) -> str:
         tools = await self.tools.toolbox.search(message, MAX_SUGGESTIONS) if message.strip() else []
+        reason = "No rule matches this message"
+        if any(rule.applies_to(message) for rule in self.rules):
+            # It is not named, since it may be another team's.
+            reason = "The tool of the rule that matches this message is not available here"
         if not tools:
-            return "No rule matches this message, and a search finds no tool for it."
-        lines = ["No rule matches this message. These tools may fit:", ""]
+            return f"{reason}, and a search finds no tool for it."
+        lines = [f"{reason}. These tools may fit:", ""]
         for tool in tools:
             description = " ".join(tool.definition.get("description", "").split())
             lines.append(f"- `{tool.name}`: {description[:200]}")

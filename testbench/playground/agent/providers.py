@@ -20,14 +20,18 @@ from registry.outbound.http import Http
 from registry.outbound.httpx_adapter import httpx_client
 from registry.protocol import as_list, as_object
 from registry.protocol.failures import UpstreamFailure, as_sentence
-from testbench.playground.agent.specs import ModelSpec, ProviderFailure, ProviderSpec
+from testbench.playground.agent.specs import (
+    DEFAULT_OPTIONS,
+    ModelSpec,
+    ProviderFailure,
+    ProviderSpec,
+)
 from testbench.playground.agent.turns import Reply, ToolCall, new_call_id
 from testbench.variables import map_strings
 
 MAX_MODELS = 2000
 MAX_CALLS = 64
-# If a vendor's refusal names one of these parameters, the request is sent again without it.
-OPTIONAL_PARAMETERS = ("parallel_tool_calls", "temperature", "stream_options")
+MAX_REASON_LENGTH = 300
 
 _KEPT_HEADERS = ("accept", "content-type")
 _ADVICE = {401: "Check its key.", 403: "Check its key.", 429: "That is a rate limit or a quota."}
@@ -73,8 +77,7 @@ def _describe(cause: BaseException | None, provider: ProviderSpec) -> str:
     if isinstance(cause, UpstreamFailure):
         return f"failed. {as_sentence(cause)}"
     if isinstance(cause, openai.APIStatusError):
-        detail = as_object(cause.body).get("message") or cause.body or ""
-        text = detail if isinstance(detail, str) else to_text(detail)
+        text = _message_of(cause)
         if text.lstrip().startswith("<"):
             text = "An HTML page. Is the URL right?"
         advice = _ADVICE.get(cause.status_code, "")
@@ -82,6 +85,11 @@ def _describe(cause: BaseException | None, provider: ProviderSpec) -> str:
     if isinstance(cause, openai.APIError):
         return f"broke off with an error: {cause.message}"
     return f"sent something that could not be read: {cause}"
+
+
+def _message_of(error: openai.APIStatusError) -> str:
+    detail = as_object(error.body).get("message") or error.body or ""
+    return detail if isinstance(detail, str) else to_text(detail)
 
 
 async def list_models(http: Http, provider: ProviderSpec) -> list[str]:
@@ -104,7 +112,7 @@ async def complete(
 
     The text grows as it arrives. The tool calls are set at the end, when they are whole.
     """
-    request = {"model": model.name, "stream_options": {"include_usage": True}, **request}
+    request = {"model": model.name, "stream_options": DEFAULT_OPTIONS["stream_options"], **request}
     request = map_strings(request, lambda text, path: storable(text))
     async with _client(http, model.provider) as client:
         stream = await _open_stream(client, model, request)
@@ -122,17 +130,38 @@ async def complete(
 
 
 async def _open_stream(client: openai.AsyncOpenAI, model: ModelSpec, request: JsonObject) -> Any:
-    """Start the stream, leaving out the optional parameters that the model rejects."""
+    """Start the stream, leaving out the options that the model refuses.
+
+    What goes into `model.rejected` holds for every user, so nothing that one user sends may put it
+    there. The refusal must name only that option, at its default, and the retry must succeed.
+    """
+    reasons: dict[str, str] = {}
+    rejected = set()
     while True:
-        sent = {name: value for name, value in request.items() if name not in model.rejected}
+        left_out = {*model.rejected, *model.refused_now, *reasons}
+        sent = {name: value for name, value in request.items() if name not in left_out}
         try:
-            return await client.chat.completions.create(stream=True, **sent)
+            stream = await client.chat.completions.create(stream=True, **sent)
         except (openai.BadRequestError, openai.UnprocessableEntityError) as refusal:
-            text = str(refusal).lower()
-            named = [name for name in OPTIONAL_PARAMETERS if name in sent and name in text]
+            named = [name for name in _options_named_in(refusal) if name in sent]
             if not named:
                 raise
-            model.rejected.add(named[0])
+            option = named[0]
+            reasons[option] = model.provider.redactor.text(_message_of(refusal))[:MAX_REASON_LENGTH]
+            if len(named) == 1 and sent[option] == DEFAULT_OPTIONS[option]:
+                rejected.add(option)
+        else:
+            model.rejected.update(rejected)
+            model.refused_now.update(reasons)
+            return stream
+
+
+def _options_named_in(refusal: openai.APIStatusError) -> list[str]:
+    # A refusal's text may quote the whole request, so its `param` counts first.
+    if refusal.param in list(DEFAULT_OPTIONS):
+        return [str(refusal.param)]
+    text = str(refusal).lower()
+    return [name for name in DEFAULT_OPTIONS if name in text]
 
 
 class _ReplyBuilder:

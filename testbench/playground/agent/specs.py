@@ -5,6 +5,15 @@ from functools import cached_property
 
 from registry.lib import addresses
 from registry.secrets.redaction import Redactor
+from testbench.playground.agent.turns import Controls
+
+# If a vendor's refusal names one of these options, the request is sent again without it. Each has
+# the value that it is sent with unless a user chooses another.
+DEFAULT_OPTIONS: dict[str, object] = {
+    "parallel_tool_calls": Controls.calls_at_once,
+    "temperature": Controls.temperature,
+    "stream_options": {"include_usage": True},
+}
 
 
 class ProviderFailure(Exception):
@@ -35,8 +44,12 @@ class ModelSpec:
     # In dollars for a million tokens.
     input_price: float | None = None
     output_price: float | None = None
-    # The options that it is known to reject. More are added as they are found.
+    # The options that it is known to reject, whoever asks. More are added as they are found.
     rejected: set[str] = field(default_factory=set)
+    # The options that are left out of this turn only, with what the provider said about each.
+    refused_now: dict[str, str] = field(default_factory=dict)
+    # Its labels from before its provider was renamed.
+    former_labels: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:

@@ -21,6 +21,7 @@ from testbench.playground.agent.turns import CallState, ToolCall
 
 # A model gets about 5,000 tokens of a result.
 MAX_RESULT_CHARACTERS = 20_000
+STOPPED_BEFORE_START = "The answer was stopped before this call started. It was not run."
 
 # A call that is left pending ends the answer. The chat API does that, since it cannot ask.
 Approval = Literal["approved", "declined", "pending"]
@@ -49,7 +50,9 @@ class ToolRunner:
                     await self._run(call, model_name)
         finally:
             for call in calls:
-                if call.state in ("waiting", "running"):
+                if call.state == "waiting":
+                    self._refuse(call, STOPPED_BEFORE_START, "stopped")
+                elif call.state == "running":
                     call.state = "stopped"
 
     async def _run(self, call: ToolCall, model_name: str) -> None:

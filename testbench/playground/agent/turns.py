@@ -5,6 +5,7 @@ stored through `asdict`, which makes the names of these fields a stored format.
 """
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -58,6 +59,11 @@ class Reply:
     def from_stored(cls, stored: JsonObject) -> Self:
         calls = [ToolCall(**call) for call in stored["calls"]]
         return cls(**{**stored, "calls": calls})
+
+    @property
+    def is_empty(self) -> bool:
+        """A request that failed, or was stopped at once, leaves an empty reply."""
+        return not (self.text or self.calls)
 
 
 @dataclass(frozen=True)
@@ -127,13 +133,17 @@ class Turn:
         answers = [Answer.from_stored(answer) for answer in stored["answers"]]
         return cls(stored["text"], insertions, answers)
 
-    def answer_for(self, model_name: str) -> Answer | None:
-        """Return the answer that a model goes on from: its own, or else the first with a reply."""
-        with_replies = [answer for answer in self.answers if answer.replies]
-        for answer in with_replies:
-            if answer.model == model_name:
-                return answer
-        return with_replies[0] if with_replies else None
+    def answer_for(self, model_names: Collection[str]) -> Answer | None:
+        """Return the answer that a model goes on from, given the names that it has had.
+
+        That is its own, or else the first that did not fail, or else the first that says anything.
+        """
+        usable = [
+            answer for answer in self.answers if not all(reply.is_empty for reply in answer.replies)
+        ]
+        own = [answer for answer in usable if answer.model in model_names]
+        whole = [answer for answer in usable if not answer.error]
+        return next(iter(own or whole or usable), None)
 
 
 @dataclass(frozen=True)

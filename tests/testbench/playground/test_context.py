@@ -43,6 +43,19 @@ def test_it_keeps_the_newest_turns_that_fit_and_each_models_own_column():
         assert [each["content"] for each in messages] == ["q1", f"{said}1", "q2", f"{said}2", "now"]
 
 
+@pytest.mark.parametrize(
+    ("model", "said"), [("failed", "whole"), ("new", "whole"), ("cut", "half")]
+)
+def test_a_model_with_no_answer_goes_on_from_one_that_did_not_fail(model, said):
+    answers = [
+        Answer("failed", [Reply()], error="HTTP 401"),
+        Answer("cut", [Reply("half")], error="It broke off."),
+        Answer("good", [Reply("whole")]),
+    ]
+    messages = messages_for([Turn("q", answers=answers)], Turn("now"), Answer(model), "", 9)
+    assert [each["content"] for each in messages] == ["q", said, "now"]
+
+
 def test_names_that_vendors_reject_become_legal_and_stay_apart():
     names = {function_name(name) for name in ("a.b", "a_b", "a b", "x" * 70, "x" * 71, "\ud800")}
     assert (len(names), all(map(NAME.fullmatch, names))) == (6, True)

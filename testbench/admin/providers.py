@@ -1,0 +1,165 @@
+"""The admin's page for a provider: its address and key, its models, and its Test button."""
+
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db.models import Prefetch
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import URLPattern, path
+from django.views.decorators.http import require_POST
+
+from registry.admin.base import PortalAdmin
+from registry.admin.form_fields import ListField, MaskingForm, secret_field, url_field
+from registry.lib import addresses
+from registry.lib.threads import run_async
+from registry.outbound.http import Http
+from testbench.models import ChatModel, Provider
+from testbench.playground.agent.specs import ProviderFailure, ProviderSpec
+
+MAX_MODEL_NAME_LENGTH = 200
+
+
+class AddressForm(MaskingForm):
+    """What a test needs. It is checked like a save, so a stored key goes nowhere new."""
+
+    url = url_field("URL", "Up to and including /v1. Leave it empty for the preset's.")
+    api_key = secret_field("API key")
+
+    class Meta:
+        model = Provider
+        fields = ["preset", "url", "api_key", "timeout_seconds"]
+
+
+class ProviderForm(AddressForm):
+    @property
+    def ticked_models(self) -> list[str]:
+        """The names that were ticked in a test's list, which are added with the save."""
+        names = self.data.getlist("add_model") if self.is_bound else []  # type: ignore[attr-defined]
+        return list(filter(_can_be_added, names))
+
+
+def _can_be_added(name: str) -> bool:
+    return name.isprintable() and 0 < len(name) <= MAX_MODEL_NAME_LENGTH
+
+
+class ChatModelForm(forms.ModelForm[ChatModel]):
+    rejected_options = ListField(
+        required=False,
+        help_text="Filled in when the model refuses an option. Empty it to try again.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # These sizes let a row fit the page.
+        self.fields["rejected_options"].widget.attrs = {"rows": 2, "cols": 20}
+        for name in ("input_price", "output_price"):
+            self.fields[name].widget.attrs["class"] = "vIntegerField"
+
+
+class ChatModelFormSet(forms.BaseInlineFormSet[ChatModel, Provider, forms.ModelForm[ChatModel]]):
+    def clean(self) -> None:
+        """Leave one default: the one that has just been ticked."""
+        super().clean()
+        ticked = [
+            form
+            for form in self.forms
+            if form.cleaned_data.get("is_default") and not form.cleaned_data.get("DELETE")
+        ]
+        newly_ticked = [form for form in ticked if "is_default" in form.changed_data]
+        if len(newly_ticked) > 1:
+            raise ValidationError("Only one model can be the default.")
+        if newly_ticked:
+            for form in ticked:
+                form.instance.is_default = form in newly_ticked
+
+
+class ChatModelInline(admin.TabularInline[ChatModel, Provider]):
+    model = ChatModel
+    form = ChatModelForm
+    formset = ChatModelFormSet
+    extra = 0
+    fields = ["name", "input_price", "output_price", "is_default", "rejected_options"]
+
+
+@admin.register(Provider)
+class ProviderAdmin(PortalAdmin):
+    form = ProviderForm
+    change_form_template = "testbench/admin/provider_form.html"
+    inlines = [ChatModelInline]
+    fields = ["name", "preset", "url", "api_key", "timeout_seconds"]
+    list_display = ["name", "preset", "shown_url", "default_model"]
+
+    @admin.display(description="URL")
+    def shown_url(self, provider: Provider) -> str:
+        return addresses.masked(provider.url)
+
+    @admin.display(description="default model")
+    def default_model(self, provider: Any) -> str:
+        return ", ".join(model.name for model in provider.default_models)
+
+    def get_queryset(self, request: HttpRequest) -> Any:
+        defaults = Prefetch("chat_models", _default_models(), to_attr="default_models")
+        return super().get_queryset(request).prefetch_related(defaults)
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        old_default = _default_models().first()
+        super().save_related(request, form, formsets, change)
+        for name in form.ticked_models:
+            ChatModel.objects.get_or_create(provider=form.instance, name=name)
+        new_default = _default_models().first()
+        if old_default and new_default and old_default != new_default:
+            news = f"The default model is now {new_default}, in place of {old_default}."
+            self.message_user(request, news)
+            if old_default.provider != form.instance:
+                self.log_change(request, old_default.provider, news)
+
+    def construct_change_message(
+        self, request: HttpRequest, form: Any, formsets: Any, add: bool = False
+    ) -> Any:
+        message = super().construct_change_message(request, form, formsets, add)
+        added = [{"added": {"name": "model", "object": name}} for name in form.ticked_models]
+        return [*message, *added]
+
+    def get_urls(self) -> list[URLPattern]:
+        test = self.admin_site.admin_view(require_POST(self.test_view))
+        return [
+            path("test/", test, name="testbench_provider_test"),
+            path("<int:pk>/test/", test, name="testbench_provider_test"),
+            *super().get_urls(),
+        ]
+
+    def test_view(self, request: HttpRequest, pk: int | None = None) -> HttpResponse:
+        """List the models at the address that is on the screen, within the form. Saves nothing."""
+        provider = self.object_or_404(request, pk) if pk else Provider()
+        known = set(provider.chat_models.values_list("name", flat=True)) if pk else set()
+        context: dict[str, Any] = {"known": known, "ticked": request.POST.getlist("add_model")}
+        form = AddressForm(request.POST, instance=provider)
+        if form.is_valid():
+            provider.name = request.POST.get("name") or "on this page"
+            context["url"] = addresses.masked(provider.url)
+            try:
+                names = run_async(_listed_models(provider.spec))
+                context["names"] = list(filter(_can_be_added, names))
+            except ProviderFailure as failure:
+                context["failures"] = [str(failure)]
+        else:
+            context["failures"] = [
+                f"{field.label}: {error}" for field in form for error in field.errors
+            ]
+        return render(request, "testbench/admin/provider_test.html", context)
+
+
+def _default_models() -> Any:
+    return ChatModel.objects.filter(is_default=True).select_related("provider")
+
+
+async def _listed_models(provider: ProviderSpec) -> list[str]:
+    # Imported here, since it loads the heavy openai package.
+    from testbench.playground.agent.providers import list_models
+
+    async with Http(settings.ADDRESS_POLICY) as http:
+        return await list_models(http, provider)
