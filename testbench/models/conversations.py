@@ -2,7 +2,7 @@
 
 from django.conf import settings
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 
 from registry.models.fields import EncryptedJsonField, JsonTextField
@@ -55,6 +55,20 @@ class Conversation(models.Model):
     def controls(self) -> Controls:
         system_prompt = self.system_prompt.text if self.system_prompt else ""
         return Controls(system_prompt, self.calls_at_once, self.temperature, self.context_length)
+
+    def allows(self, tool_name: str) -> bool:
+        """Ask the database, since the user may take an approval back while a turn runs."""
+        stored = Conversation.objects.filter(pk=self.pk).values_list("allowed", flat=True).first()
+        return tool_name in (stored or [])
+
+    @transaction.atomic
+    def set_allowed(self, tool_name: str, *, is_allowed: bool) -> None:
+        row = Conversation.objects.filter(pk=self.pk)
+        stored = row.select_for_update().values_list("allowed", flat=True).first() or []
+        self.allowed = [name for name in stored if name != tool_name]
+        if is_allowed:
+            self.allowed.append(tool_name)
+        row.update(allowed=self.allowed)
 
 
 class StoredTurn(models.Model):

@@ -222,13 +222,110 @@ def test_an_admin_tests_a_provider_and_adds_its_models(page, portal, models):
     page.get_by_label("URL").fill(models.url)
     for key, shown in (("a-wrong-key", "HTTP 401"), (KEY, "lists 2 models")):
         page.get_by_label("API key").fill(key)
-        press(page, "Save and continue editing")
         press(page, "Test")
-        expect(page.locator("#content")).to_contain_text(shown)
+        expect(page.locator("#provider-test")).to_contain_text(shown)
+        expect(page.get_by_label("API key")).to_have_value(key)
         assert key not in page.content()
-        follow(page, "Back to local")
-    assert KEY not in page.content()
-    press(page, "Test")
     field(page, "b").check()
     press(page, "Add the ticked models")
     expect(page.locator("[name=chat_models-0-name]")).to_have_value("b")
+    assert KEY not in page.content()
+    press(page, "Test")
+    expect(page.locator("#provider-test").get_by_role("checkbox", name="b")).to_be_disabled()
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_a_rule_for_a_missing_tool_gets_a_warning_as_it_is_typed(page, shop):
+    page.goto("/admin/testbench/plannerrule/add/")
+    page.get_by_label("Tool:").fill("shop__wip")
+    warning = page.locator(".field-tool .problem-warning")
+    expect(warning).to_contain_text("Did you mean: shop__wipe")
+    page.get_by_label("Tool:").fill("shop__wipe")
+    expect(warning).to_have_count(0)
+
+
+@pytest.mark.once
+def test_leaving_the_panel_keeps_the_conversation_its_insertions_and_its_switches(
+    chat, shop, models
+):
+    page = chat
+    page.goto("/bench/playground?server=shop")
+    field(page, "Model").select_option("p/a")
+    models.script("Hello.", lambda request: [("shop__wipe", {})], "Cannot.")
+    say(page, "Hi")
+    press(page, "+ Resource")
+    field(page, "What to insert").select_option(index=1)
+    press(page, "Insert")
+    click(page.locator(".controls").get_by_text("Tools", exact=True))
+    page.get_by_role("switch", name="wipe").uncheck()
+    page.keyboard.press("Escape")
+
+    follow(page, "History")
+    follow(page, "Playground")
+    expect(page.locator(".answer")).to_contain_text("Hello.")
+    expect(page.locator(".composer .insertion")).to_have_count(1)
+    expect(page.locator(".composer")).to_contain_text(re.compile(r"Tools \(1 off\).*Unsaved", re.S))
+    expect(say(page, "Wipe it")).to_contain_text("Cannot.")
+    assert (len(models.offered()), shop.called()) == (1, [])
+    assert "memo://today" in models.chat_requests[1]["messages"][-1]["content"]
+    click(page.locator(".controls").get_by_text("Tools (1 off)"))
+    expect(page.get_by_role("switch", name="wipe")).not_to_be_checked()
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_an_allowed_tool_is_shown_and_can_be_taken_back_within_a_turn(chat, shop, models):
+    page, wipe = chat, [("shop__wipe", {})]
+    is_taken_back = threading.Event()
+    models.script(wipe, lambda request: (is_taken_back.wait(WAIT_SECONDS), wipe)[1], "Fine.")
+    turn = say(page, "Wipe twice", waits=False)
+    press(page, "Allow in this conversation")
+    press(page, "Take back shop__wipe")
+    expect(page.locator(".allowed form")).to_have_count(0)
+    is_taken_back.set()
+    expect(page.get_by_role("button", name="Allow once")).to_be_visible()
+    press(page, "Stop")
+    expect(turn.locator(".tool-card").last).to_contain_text("It was not run.")
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    say(page, "And?")
+    assert models.chat_requests[-1]["messages"][-2]["content"].endswith("It was not run.")
+    assert len(shop.called()) == 1
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_a_stale_page_shows_the_newer_turns_and_keeps_the_message(chat, models):
+    models.script("One.", "Two.", "Three.")
+    say(chat, "First")
+    other = chat.context.new_page()
+    other.goto(chat.url)
+    say(other, "Elsewhere")
+    field(chat, "Message").fill("Late")
+    press(chat, "Send")
+    expect(chat.locator(".said")).to_have_text(["First", "Elsewhere"])
+    expect(field(chat, "Message")).to_have_value("Late")
+    press(chat, "Send")
+    expect(chat.locator(".turn").last).to_contain_text("Three.")
+
+
+@pytest.mark.once
+@pytest.mark.slow
+def test_no_column_of_four_is_cut_off(chat, portal, models):
+    page = chat
+    models.register(portal, name="q")
+    page.reload()
+    models.script("x" * 200, "y" * 200)
+    models.script("`" + "z" * 200 + "`", "| a | b |\n|-|-|\n| " + "c" * 99 + " | d |", model="b")
+    click(page.get_by_text("Compare", exact=True).last)
+    for name in ("p/b", "q/a", "q/b"):
+        page.get_by_role("checkbox", name=name).check()
+    page.keyboard.press("Escape")
+    columns = say(page, "Hi").locator(".answer")
+    for width, rows in ((1280, 1), (375, 4)):
+        page.set_viewport_size({"width": width, "height": 800})
+        boxes = columns.evaluate_all(
+            "all => all.map(a => [a.offsetTop, a.getBoundingClientRect().x + a.scrollWidth])"
+        )
+        assert len({top for top, _ in boxes}) == rows
+        assert max(right for _, right in boxes) <= width

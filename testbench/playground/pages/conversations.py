@@ -1,9 +1,11 @@
 """The Playground panel: the list of conversations, one conversation, and the controls below it."""
 
+from secrets import token_hex
 from typing import Any
 
 from django.http import HttpResponse
 
+from registry.lib.jsontext import storable, to_text
 from registry.models import PortalSettings
 from testbench.models import Conversation, SystemPrompt
 from testbench.pages.console import MODES
@@ -33,9 +35,10 @@ def named_conversation(visit: Visit) -> Conversation | None:
 def show_panel(visit: Visit) -> HttpResponse:
     """Show a conversation, or the library of system prompts if the query has `system`."""
     models = chat_setup.all_models()
+    model_names = [PLANNER_NAME, *(str(model) for model in models)]
     context = {
         "conversations": Conversation.objects.filter(user=visit.user)[:MAX_LISTED],
-        "models": [PLANNER_NAME, *(str(model) for model in models)],
+        "models": model_names,
         "system_prompts": visit.team_rows(SystemPrompt),
         "modes": MODES,
         "is_outside": outside_server(visit.catalog) is not None,
@@ -47,7 +50,15 @@ def show_panel(visit: Visit) -> HttpResponse:
     else:
         conversation = Conversation(model_names=[chat_setup.default_model_name(models)])
         is_found = not visit.query.get("conversation") and bool(visit.tab or visit.catalog)
-    context["conversation"] = conversation
+    chosen = [chat_setup.present_name(models, name) for name in conversation.model_names]
+    context |= {
+        "conversation": conversation,
+        "chosen_models": chosen,
+        # They stay on the screen, so that no other model answers in their place unasked.
+        "gone_models": [name for name in chosen if name not in model_names],
+        "switched_off": to_text([storable(name) for name in conversation.switched_off]),
+        "page_token": token_hex(8),
+    }
     if "system" in visit.query:
         try:
             context["edited"] = system_prompts.named_or_new_prompt(visit)
@@ -62,7 +73,7 @@ def _transcript_context(visit: Visit, conversation: Conversation) -> dict[str, A
     turns = [row.turn for row in rows]
     answers = [answer for turn in turns for answer in turn.answers]
     replies = [reply for answer in answers for reply in answer.replies]
-    context: dict[str, Any] = {"turns": turns, "usage": Usage.of(replies)}
+    context: dict[str, Any] = {"turns": turns, "turn_count": len(rows), "usage": Usage.of(replies)}
     run = visit.bench.runs.find(visit.caller.id, rows[-1].run_id) if rows else None
     if run is None:
         return context
@@ -76,10 +87,9 @@ def _transcript_context(visit: Visit, conversation: Conversation) -> dict[str, A
 
 @bench_view("GET")
 def tool_switches(visit: Visit) -> HttpResponse:
-    conversation = named_conversation(visit) or Conversation()
-    switched_off = set(conversation.switched_off)
-    tools = [(name, name not in switched_off) for name in visit.require_catalog().tools.exposed]
-    return visit.render("playground/tool_switches", {"tools": tools})
+    """List the tools. The page sets their switches, since it knows which are off by now."""
+    names = list(visit.require_catalog().tools.exposed)
+    return visit.render("playground/tool_switches", {"names": names})
 
 
 @bench_view("POST")

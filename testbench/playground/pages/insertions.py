@@ -13,6 +13,7 @@ from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
 from testbench.pages.call_form import read_posted_form
 from testbench.pages.decorators import bench_view
+from testbench.pages.navigation import mark_saved
 from testbench.pages.tools_resources_prompts import chosen_primitive, form_query, listed_primitives
 from testbench.pages.visits import Visit
 from testbench.playground.agent.result_text import result_as_text
@@ -66,4 +67,4 @@ def insert(visit: Visit) -> HttpResponse:
     kind = "prompt" if primitive.method == GET_PROMPT else "resource"
     title = redactor.for_pages(params.get("uri", primitive.name))
     context = {"insertion": Insertion(kind, title, text), "is_draft": True}
-    return visit.render("playground/insertion", context)
+    return mark_saved(visit.render("playground/insertion", context))

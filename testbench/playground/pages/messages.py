@@ -1,53 +1,98 @@
 """Sending a message in the Playground: starting a turn, and storing it as it is answered."""
 
 import asyncio
+import threading
+import uuid
 from collections.abc import Callable
 from dataclasses import asdict
 
-from django.core.exceptions import ValidationError
 from django.http import HttpResponse
 from django.utils import timezone
+from django_htmx.http import trigger_client_event
 
 from registry.catalog.catalogs import Catalog
+from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.threads import in_thread
-from testbench.calls.questions import APPROVAL
-from testbench.models import Conversation, StoredTurn, SystemPrompt
+from testbench.models import Conversation, StoredTurn
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import number_or_zero, with_unix_newlines
+from testbench.pages.inputs import number_or_zero
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.visits import Visit
 from testbench.playground import chat_setup
 from testbench.playground.agent.chat import Chat
 from testbench.playground.agent.specs import ModelSpec
-from testbench.playground.agent.tool_runner import Approval, ToolRunner
-from testbench.playground.agent.toolboxes import ResolvedCall
-from testbench.playground.agent.turns import Insertion, Turn
+from testbench.playground.agent.tool_runner import ToolRunner
+from testbench.playground.agent.turns import Turn
+from testbench.playground.pages.approvals import Approver
+from testbench.playground.pages.composer import META_OF_MODE, apply_controls, posted_message
 from testbench.playground.pages.conversations import named_conversation
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
 
-MAX_COMPARED_MODELS = 4
 # A turn may wait for several models, their tools, and the user's approvals.
 MAX_TURN_SECONDS = 3600
 # How often a turn is stored while it is answered. A crash loses no more than this.
 SAVE_SECONDS = 1
 
-_META_OF_MODE = {"true": True, "false": False, "": None}
+# A user's messages are taken one at a time. They all come to one replica, so a lock will do.
+_SENDING_LOCKS = [threading.Lock() for _ in range(64)]
 
 
 @bench_view("POST")
 def send(visit: Visit) -> HttpResponse:
-    conversation = named_conversation(visit) or Conversation(user=visit.user)
+    run_id = _run_id_for(visit)
+    with _SENDING_LOCKS[visit.user.pk % len(_SENDING_LOCKS)]:
+        same_message = StoredTurn.objects.filter(conversation__user=visit.user, run_id=run_id)
+        conversation_id = same_message.values_list("conversation_id", flat=True).first()
+        if conversation_id is None:
+            conversation = _conversation_to_continue(visit)
+            rows = list(conversation.turns.all()) if conversation.pk else []
+            if "seen" in visit.query and number_or_zero(visit.query.get("seen")) != len(rows):
+                # The page then shows the newer turns, and keeps the message.
+                return trigger_client_event(HttpResponse(status=204), "playground:stale")
+            _start_turn(visit, conversation, _past_turns(visit, rows), run_id)
+            conversation_id = conversation.pk
+    return load_in_pane(bench_url("playground", visit.server_query, conversation=conversation_id))
+
+
+def _run_id_for(visit: Visit) -> uuid.UUID:
+    """The same message from the same page gets the same ID, by which a repeat is known."""
+    page_token = visit.query.get("page")
+    if not page_token:
+        return uuid.uuid4()
+    sent = jsontext.to_text([visit.caller.id, page_token, dict(visit.form.lists())])
+    return uuid.uuid5(uuid.NAMESPACE_OID, storable(sent))
+
+
+def _conversation_to_continue(visit: Visit) -> Conversation:
+    if not visit.query.get("conversation"):
+        return Conversation(user=visit.user)
+    if conversation := named_conversation(visit):
+        return conversation
+    raise Refused("This conversation has been deleted. Copy your message into a new one.")
+
+
+def _past_turns(visit: Visit, rows: list[StoredTurn]) -> list[Turn]:
+    """Raises Refused while the last turn is still being answered."""
+    last_run = visit.bench.runs.find(visit.caller.id, rows[-1].run_id) if rows else None
+    if last_run and not last_run.has_ended:
+        raise Refused("The last message is still being answered. Wait for it, or stop it.")
+    return [row.turn for row in rows]
+
+
+def _start_turn(
+    visit: Visit, conversation: Conversation, past: list[Turn], run_id: uuid.UUID
+) -> None:
     catalog = visit.require_catalog()
-    text, insertions = _posted_message(visit)
-    past = _past_turns(visit, conversation)
-    _apply_controls(visit, conversation)
+    text, insertions = posted_message(visit)
+    apply_controls(visit, conversation)
     known_models = chat_setup.all_models()
     # In both lists, None stands for the rule-based planner.
     models = [chat_setup.find_model(known_models, name) for name in conversation.model_names]
     specs = [model.spec if model else None for model in models]
     run, chat = _new_run_and_chat(visit, catalog, conversation, specs)
+    run.id = run_id
     turn = chat.new_turn(text, insertions)
     run.turn = turn
 
@@ -59,15 +104,13 @@ def send(visit: Visit) -> HttpResponse:
     stored = StoredTurn.objects.create(conversation=conversation, body=asdict(turn), run_id=run.id)
 
     def store(body: JsonObject) -> None:
-        """Store the turn so far, and what it has shown about approvals and the models."""
+        """Store the turn so far, and what it has shown about the models."""
         StoredTurn.objects.filter(pk=stored.pk).update(body=body)
         for model, spec in zip(models, specs, strict=True):
             if model and spec:
                 model.remember_rejections(spec)
-        changes: JsonObject = {"allowed": list(conversation.allowed)}
         if all(spec and "parallel_tool_calls" in spec.rejected for spec in specs):
-            changes["calls_at_once"] = False
-        Conversation.objects.filter(pk=conversation.pk).update(**changes)
+            Conversation.objects.filter(pk=conversation.pk).update(calls_at_once=False)
 
     async def work(run: Run) -> None:
         await _take_and_store_turn(run, chat, past, turn, store)
@@ -76,97 +119,23 @@ def send(visit: Visit) -> HttpResponse:
         visit.bench.run_on_loop(visit.bench.runs.start(run, work))
     except Refused:
         stored.delete()
+        if not past:
+            conversation.delete()
         raise
-    return load_in_pane(bench_url("playground", visit.server_query, conversation=conversation.pk))
-
-
-def _posted_message(visit: Visit) -> tuple[str, list[Insertion]]:
-    text = with_unix_newlines(visit.form.get("message", "")).strip()
-    rows = zip(
-        visit.form.getlist("inserted-kind"),
-        visit.form.getlist("inserted-title"),
-        visit.form.getlist("inserted-text"),
-        strict=False,
-    )
-    insertions = [Insertion(*row) for row in rows]
-    if not (text or insertions):
-        raise Refused("Type a message.")
-    return text, insertions
-
-
-def _past_turns(visit: Visit, conversation: Conversation) -> list[Turn]:
-    """Load the conversation's turns. Raises Refused while the last is still being answered."""
-    rows = list(conversation.turns.all()) if conversation.pk else []
-    last_run = visit.bench.runs.find(visit.caller.id, rows[-1].run_id) if rows else None
-    if last_run and not last_run.has_ended:
-        raise Refused("The last message is still being answered. Wait for it, or stop it.")
-    return [row.turn for row in rows]
-
-
-def _apply_controls(visit: Visit, conversation: Conversation) -> None:
-    """Copy the controls below the message into the conversation, and validate them."""
-    form = visit.form
-    conversation.model_names = list(dict.fromkeys(form.getlist("model")))
-    if not 1 <= len(conversation.model_names) <= MAX_COMPARED_MODELS:
-        raise Refused(f"Choose 1 to {MAX_COMPARED_MODELS} models.")
-    prompt_id = number_or_zero(form.get("system"))
-    conversation.system_prompt = visit.team_rows(SystemPrompt).filter(pk=prompt_id).first()
-    mode = form.get("meta", "")
-    conversation.meta = mode if mode in _META_OF_MODE else ""
-    conversation.calls_at_once = "at_once" in form
-    conversation.temperature = form.get("temperature", conversation.temperature)
-    conversation.context_length = form.get("length", conversation.context_length)
-    # The form has the tools' switches only once their menu has been opened.
-    if "switches" in form:
-        switched_on = set(form.getlist("tool"))
-        names = visit.require_catalog().tools.exposed
-        conversation.switched_off = [name for name in names if storable(name) not in switched_on]
-    if conversation.place != visit.server_query:
-        conversation.place = visit.server_query
-        # On another server, an allowed name may be another tool's.
-        conversation.allowed = []
-    try:
-        conversation.full_clean()
-    except ValidationError as error:
-        sentences = [f"{field}: {messages[0]}" for field, messages in error.message_dict.items()]
-        raise Refused(" ".join(sentences).replace("_", " ")) from None
 
 
 def _new_run_and_chat(
     visit: Visit, catalog: Catalog, conversation: Conversation, specs: list[ModelSpec | None]
 ) -> tuple[Run, Chat]:
-    meta = _META_OF_MODE[conversation.meta]
+    meta = META_OF_MODE[conversation.meta]
     switched_off = set(conversation.switched_off)
     toolbox = chat_setup.build_toolbox(visit.bench, visit.call_path, catalog, meta, switched_off)
     run = Run(visit.caller.id, "", visit.server_query, catalog.caller.secrets | toolbox.secrets)
     run.timeout_seconds = MAX_TURN_SECONDS
-    approver = _Approver(run, conversation.allowed)
+    approver = Approver(run, conversation)
     tools = ToolRunner(toolbox, run.peer, run.redactor, approver.approve, run.note_change)
     http = visit.bench.gateway.outbound.http
     return run, Chat.create(http, tools, specs, chat_setup.planner_rules(), conversation.controls)
-
-
-class _Approver:
-    """Asks the user before a tool runs, unless it has been allowed for the conversation."""
-
-    def __init__(self, run: Run, allowed_names: list[str]) -> None:
-        self._run = run
-        # The conversation's own list, so that what is added to it gets stored.
-        self._allowed_names = allowed_names
-        # One question at a time, so that "always" also answers those that wait behind it.
-        self._lock = asyncio.Lock()
-
-    async def approve(self, model_name: str, call: ResolvedCall) -> Approval:
-        if call.exposed_name in self._allowed_names:
-            return "approved"
-        async with self._lock:
-            if call.exposed_name in self._allowed_names:
-                return "approved"
-            params = {"model": model_name, "tool": call.exposed_name, "arguments": call.arguments}
-            answer = await self._run.ask_user(APPROVAL, params)
-            if answer["action"] == "always":
-                self._allowed_names.append(call.exposed_name)
-            return "approved" if answer["action"] in ("accept", "always") else "declined"
 
 
 async def _take_and_store_turn(

@@ -5,19 +5,24 @@ from pathlib import PurePath
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpResponse
+from django.utils.text import Truncator
 
+from registry.forms.stale import SHOWN_CHARACTERS, STAMP, refusal_if_stale, stamp_of
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import storable
+from registry.models import PortalState
 from registry.protocol import as_object
 from testbench.models import SystemPrompt
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero, with_unix_newlines
 from testbench.pages.navigation import bench_url, load_in_pane
+from testbench.pages.stale import refuse_if_stale
 from testbench.pages.visits import Visit
-from testbench.refusals import NotFound, Refused
+from testbench.refusals import NotFound, Refused, Stale
 
 MAX_IMPORTED = 500
+MAX_RENAMED_SHOWN = 3
 
 
 def named_or_new_prompt(visit: Visit) -> SystemPrompt:
@@ -33,14 +38,30 @@ def named_or_new_prompt(visit: Visit) -> SystemPrompt:
 
 @bench_view("POST")
 def save(visit: Visit) -> HttpResponse:
-    prompt = named_or_new_prompt(visit)
-    _store(prompt, visit.form.get("name", ""), visit.form.get("text", ""))
+    with transaction.atomic():
+        # So that of two saves at once, the second sees the first.
+        PortalState.lock()
+        prompt = named_or_new_prompt(visit)
+        refuse_if_stale(visit, prompt)
+        change = "Changed" if prompt.pk else "Added"
+        _store(prompt, visit.form.get("name", ""), visit.form.get("text", ""))
+        visit.audit(prompt, f"{change} in the Test Bench.")
     return _back_to_library(visit, prompt.pk, "Saved.")
 
 
 @bench_view("POST")
 def delete(visit: Visit) -> HttpResponse:
-    SystemPrompt.objects.filter(pk=named_or_new_prompt(visit).pk).delete()
+    prompt = named_or_new_prompt(visit)
+    if prompt.pk:
+        if refusal_if_stale(prompt, visit.form.get(STAMP, "")):
+            raise Stale(
+                f"Nothing was deleted, since {prompt} has changed after you opened it. Its text is "
+                f"now “{Truncator(prompt.text).chars(SHOWN_CHARACTERS)}”. Press Delete again to "
+                "delete that.",
+                stamp_of(prompt),
+            )
+        visit.audit(prompt, "Deleted in the Test Bench.")
+        prompt.delete()
     return _back_to_library(visit, None, "Deleted.")
 
 
@@ -59,17 +80,38 @@ def import_file(visit: Visit) -> HttpResponse:
     if upload is None:
         raise Refused("Choose a file.")
     team = visit.posted_team()
+    entries = _read_prompts(upload.name or "", upload.read())
     added = 0
+    renamed = []
     with transaction.atomic():
+        PortalState.lock()
         library = dict(SystemPrompt.objects.filter(team=team).values_list("name", "text"))
-        for wanted_name, raw_text in _read_prompts(upload.name or "", upload.read()):
+        for raw_name, raw_text in entries:
             text = _cleaned_text(raw_text)
-            name = _name_for_import(library, storable(wanted_name.strip()), text)
-            if name not in library:
-                _store(SystemPrompt(team=team), name, text)
-                library[name] = text
-                added += 1
-    return _back_to_library(visit, None, f"Imported {added} new.")
+            wanted_name = storable(raw_name.strip())
+            name = _name_for_import(library, wanted_name, text)
+            if name in library:
+                continue
+            prompt = SystemPrompt(team=team)
+            _store(prompt, name, text)
+            visit.audit(prompt, "Imported in the Test Bench.")
+            library[name] = text
+            added += 1
+            if name != wanted_name:
+                renamed.append(name)
+    return _back_to_library(visit, None, _import_summary(added, len(entries) - added, renamed))
+
+
+def _import_summary(added: int, known: int, renamed: list[str]) -> str:
+    sentences = [f"Imported {added} new."]
+    if known:
+        sentences.append(f"The library had {known} already.")
+    if renamed:
+        names = ", ".join(renamed[:MAX_RENAMED_SHOWN])
+        others = len(renamed) - MAX_RENAMED_SHOWN
+        more = f", and {others} more" if others > 0 else ""
+        sentences.append(f"Numbered, since the name was taken: {names}{more}.")
+    return " ".join(sentences)
 
 
 def _read_prompts(file_name: str, content: bytes) -> list[tuple[str, str]]:

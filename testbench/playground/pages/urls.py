@@ -3,12 +3,20 @@
 from django.urls import path
 
 from registry.api.urls import with_optional_slash
-from testbench.playground.pages import conversations, insertions, messages, system_prompts
+from testbench.playground.pages import (
+    approvals,
+    conversations,
+    insertions,
+    messages,
+    system_prompts,
+)
 
 urlpatterns = [
     *with_optional_slash("bench/playground", conversations.show_panel, "playground"),
     path("bench/playground/send", messages.send, name="chat"),
     path("bench/playground/switches", conversations.tool_switches, name="switches"),
+    path("bench/playground/allowed", approvals.show_allowed, name="allowed"),
+    path("bench/playground/take-back", approvals.take_back, name="take-back"),
     path("bench/playground/delete", conversations.delete, name="conversation-delete"),
     path("bench/playground/inserting", insertions.choose, name="inserting"),
     path("bench/playground/insert", insertions.insert, name="insert"),
