@@ -93,8 +93,8 @@ class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         return _keeping_an_admin(super().delete_view, request, *args, **kwargs)
 
-    def response_action(self, request: HttpRequest, queryset: Any) -> Any:
-        return _keeping_an_admin(super().response_action, request, queryset)
+    def response_action(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return _keeping_an_admin(super().response_action, request, *args, **kwargs)
 
 
 def _keeping_an_admin(view: Any, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:

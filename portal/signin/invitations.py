@@ -29,7 +29,7 @@ class _AccountForm(UserCreationForm[User]):
 
 def find_invitation(token: str) -> Invitation | None:
     """Find a valid invitation. It is valid only while its inviter could still add the member."""
-    return Invitation.objects.unexpired().filter(hash=hash_key(token), works=True).first()
+    return Invitation.objects.working().filter(hash=hash_key(token)).first()
 
 
 @never_cache

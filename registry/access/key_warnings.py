@@ -6,7 +6,7 @@ They are no errors, since a scope may name what is yet to be added.
 from collections.abc import Iterable
 
 from registry.access.callers import Caller
-from registry.access.decisions import Access, has_scope
+from registry.access.decisions import Access, Decision, has_scope
 from registry.directory.live import live
 from registry.models import AppKey, Bundle, Route, Tool
 
@@ -70,6 +70,7 @@ def _why_capped(key: AppKey, scope: str) -> str:
         return ""
     to_use = Access(holder, directory, to_use=True)
     kind, _, name = scope.partition(":")
+    is_usable: bool | Decision
     if kind == "route":
         is_usable = name in directory.routes and to_use.may_see_route(directory.routes[name])
     elif kind == "bundle":

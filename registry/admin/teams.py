@@ -44,7 +44,7 @@ class MemberForm(forms.ModelForm[Membership]):
         return super().save(commit)
 
 
-class MemberFormSet(forms.BaseInlineFormSet[Membership, Team, MemberForm]):
+class MemberFormSet(forms.BaseInlineFormSet[Membership, Team, forms.ModelForm[Membership]]):
     def clean(self) -> None:
         super().clean()
         if any(self.errors) or WITHOUT_MAINTAINER in self.data:

@@ -15,6 +15,7 @@ from registry.api.views import ConfigurationViewSet, author
 from registry.lib.jsontext import JsonObject
 from registry.models import AppKey
 from registry.models.keys import MAX_LIFE_DAYS
+from registry.protocol import as_object
 
 _NOT_CACHED = {"Cache-Control": "no-store"}
 
@@ -80,7 +81,7 @@ class KeyViewSet(ConfigurationViewSet):
         key.expire_in(days)
         secret = key.issue_by(author(request))
         body = self._with_secret(key, secret)
-        if request.data.get("owner"):
+        if as_object(request.data).get("owner"):
             body["warnings"].append("owner is left out: a personal key is made at /account.")
         return Response(body, status=201, headers=_NOT_CACHED)
 

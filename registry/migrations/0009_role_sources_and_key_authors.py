@@ -1,16 +1,18 @@
+from typing import Any
+
 from django.contrib.admin.models import ADDITION
 from django.db import migrations, models
 from django.db.models import Max
 
 
-def keep_rejected_versions_out(apps, schema_editor):
+def keep_rejected_versions_out(apps: Any, schema_editor: Any) -> None:
     """Only a bundle's newest snapshot can be what its server still serves."""
     snapshots = apps.get_model("registry", "Snapshot").objects
     newest = snapshots.order_by().values("bundle").annotate(newest=Max("pk")).values("newest")
     snapshots.filter(pk__in=newest, state="rejected").update(stays_out=True)
 
 
-def name_key_authors(apps, schema_editor):
+def name_key_authors(apps: Any, schema_editor: Any) -> None:
     """The admin's history knows who made a key, unless another key or a command did."""
     keys = apps.get_model("registry", "AppKey").objects
     additions = apps.get_model("admin", "LogEntry").objects.filter(

@@ -262,12 +262,18 @@ def follow_groups(user: User, groups: Collection[str]) -> None:
 class InvitationQuerySet(models.QuerySet["Invitation"]):
     def unexpired(self) -> Self:
         """Each gets `works`, which is true only while its inviter may still invite."""
+        return self.filter(expires_at__gt=timezone.now()).annotate(works=self._inviter_may_invite())
+
+    def working(self) -> Self:
+        return self.filter(self._inviter_may_invite(), expires_at__gt=timezone.now())
+
+    @staticmethod
+    def _inviter_may_invite() -> Q:
         as_maintainer = Membership.objects.filter(
             team=OuterRef("team"), user=OuterRef("inviter"), role="maintainer"
         )
         may_invite = Q(inviter__is_superuser=True) | Q(Exists(as_maintainer))
-        rows = self.filter(expires_at__gt=timezone.now())
-        return rows.annotate(works=Q(inviter__is_active=True) & may_invite)
+        return Q(inviter__is_active=True) & may_invite
 
 
 class Invitation(models.Model):

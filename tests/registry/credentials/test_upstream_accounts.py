@@ -243,6 +243,8 @@ def test_a_maintainers_disconnect_takes_nothing_from_others(portal, people, acce
     assert portal.sync("safe").status_code == 200
     assert "calls go on" in first.post("/connect/safe", {"disconnect": ""}).text
 
+    portal.sql("UPDATE registry_bundle SET health = 'unknown', next_check_at = '2020-01-01'")
+    eventually(lambda: portal.ok("GET", "bundles/safe")["health"] == "healthy")
     portal.sync("safe")
     assert portal.ok("GET", "bundles/safe")["health"] == "degraded"
     assert portal.agent(key=tester.new_key()).say("safe__echo") == "echo"
