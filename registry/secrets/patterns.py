@@ -6,7 +6,6 @@ A doubt falls on the side of the secret: a match stays only if it is recognised 
 import base64
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 
 REDACTED = "[REDACTED]"
 
@@ -118,48 +117,63 @@ def _has_no_key(match: re.Match[str]) -> bool:
     return "-----END" not in match["secret"] and not _BASE64_RUN.search(match["secret"])
 
 
-@dataclass(frozen=True)
 class _Pattern:
-    expression: re.Pattern[str]
-    is_prose: Callable[[re.Match[str]], bool]
+    """Matches `kept` and then the `secret`. Each match holds one of the `hints`, in lower case."""
 
-    def replacement(self, match: re.Match[str]) -> str:
-        return match[0] if self.is_prose(match) else match["kept"] + REDACTED
+    def __init__(
+        self,
+        hints: str,
+        kept: str,
+        secret: str,
+        is_prose: Callable[[re.Match[str]], bool] = _never,
+    ) -> None:
+        self.hints = hints.split("|")
+        expression = f"(?P<kept>{kept})(?P<secret>{secret})"
+        self._expression = re.compile(expression, re.IGNORECASE | re.DOTALL)
+        self._is_prose = is_prose
+
+    def redact(self, text: str) -> str:
+        return self._expression.sub(self._replacement, text)
+
+    def _replacement(self, match: re.Match[str]) -> str:
+        return match[0] if self._is_prose(match) else match["kept"] + REDACTED
 
 
-def _pattern(
-    kept: str, secret: str, is_prose: Callable[[re.Match[str]], bool] = _never
-) -> _Pattern:
-    expression = f"(?P<kept>{kept})(?P<secret>{secret})"
-    return _Pattern(re.compile(expression, re.IGNORECASE | re.DOTALL), is_prose)
-
-
+_NAME_HINTS = "pass|secret|key|authorization|cookie|credential|token"
 _CREDENTIAL = r"(?![a-z]{1,15}\b(?![\w.~+/=-]*\w))[\w.~+/=-]{6,}"
 _PATTERNS = [
-    _pattern(r"\bBearer +", _CREDENTIAL, _is_prose_after_bearer),
-    _pattern(r"\bBasic +", r"[\w.~+/=-]{6,}", _is_prose_after_basic),
+    _Pattern("bearer ", r"\bBearer +", _CREDENTIAL, _is_prose_after_bearer),
+    _Pattern("basic ", r"\bBasic +", r"[\w.~+/=-]{6,}", _is_prose_after_basic),
     # A header with any other scheme.
-    _pattern(
-        r"authorization: *(?!Bearer |Basic )[a-z]{2,15} +", r"(?=[\w.~+/=-]*\d)" + _CREDENTIAL
+    _Pattern(
+        "authorization",
+        r"authorization: *(?!Bearer |Basic )[a-z]{2,15} +",
+        r"(?=[\w.~+/=-]*\d)" + _CREDENTIAL,
     ),
-    _pattern(rf'{SECRET_NAME}\\?" *[=:] *\\?"', r'(?:[^"\\]|\\[^"])+'),
-    _pattern(
+    _Pattern(_NAME_HINTS, rf'{SECRET_NAME}\\?" *[=:] *\\?"', r'(?:[^"\\]|\\[^"])+'),
+    _Pattern(
+        _NAME_HINTS,
         rf"{SECRET_NAME}'? *[=:] *\\?[\"']?",
         r"(?!(?:[a-z]{2,15} +)?\[REDACTED|Bearer |Basic )[^\s\"'\\&,;}]+",
         _is_prose_after_name,
     ),
-    _pattern(r"://[^\s/:@\"]{0,200}:", r"[^\s/@\"]{1,200}(?=@)", _is_no_password_in_url),
-    _pattern("", r"\bsk-[\w-]{16,}", _is_hyphenated_name),
-    _pattern("", r"\b(?:twk_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w-]{16,}"),
-    _pattern("", r"\b(?-i:AKIA[0-9A-Z]{16})\b"),
-    _pattern("", r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
-    _pattern(
+    _Pattern("://", r"://[^\s/:@\"]{0,200}:", r"[^\s/@\"]{1,200}(?=@)", _is_no_password_in_url),
+    _Pattern("sk-", "", r"\bsk-[\w-]{16,}", _is_hyphenated_name),
+    _Pattern(
+        "twk_|ghp_|gho_|ghu_|ghs_|ghr_|github_pat_|glpat-|xox",
+        "",
+        r"\b(?:twk_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-)[\w-]{16,}",
+    ),
+    _Pattern("akia", "", r"\b(?-i:AKIA[0-9A-Z]{16})\b"),
+    _Pattern("eyj", "", r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
+    _Pattern(
+        "private key",
         "",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
         _has_no_key,
     ),
 ]
-# Every match of a pattern holds one of these. Most text has none, and is spared the patterns.
+# Most text has no hint, and is spared the patterns.
 _HINT = re.compile(
     r"bearer |basic |pass|secret|key|authorization|cookie|credential|token|://"
     r"|twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox|akia|eyj"
@@ -175,7 +189,11 @@ def has_hint(text: str) -> bool:
     return not text.isascii() and _LOOKALIKES.search(text) is not None
 
 
-def without_patterns(text: str) -> str:
+def without_patterns(text: str, *, follows_hints: bool = False) -> str:
+    """Redact by each pattern. Following the hints is quicker, and gives the same."""
+    lower = text.lower()
+    tries_all = not follows_hints or _LOOKALIKES.search(text)
     for pattern in _PATTERNS:
-        text = pattern.expression.sub(pattern.replacement, text)
+        if tries_all or any(hint in lower for hint in pattern.hints):
+            text = pattern.redact(text)
     return text

@@ -209,7 +209,7 @@ class Redactor:
         """Redact a text that is logged or stored, by known values and by patterns."""
         if self._in_records:
             text = _replace(text, self._in_records)
-        return without_patterns(text) if has_hint(text) else text
+        return without_patterns(text, follows_hints=True) if has_hint(text) else text
 
     def may_change(self, json_text: str) -> bool:
         """Tell quickly whether record() could change this JSON. If False, it would not."""
