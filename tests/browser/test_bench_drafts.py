@@ -1,6 +1,7 @@
 """What is entered in the bench is kept, marked as unsaved, and free of secrets."""
 
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -8,6 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.actions import choose, click, field, follow, press, rendered, wait_until_ready
 from tests.servers.scripted import tool
 from tests.support.bench import BenchClient
+from tests.support.waiting import WAIT_SECONDS, eventually
 
 pytestmark = pytest.mark.once
 
@@ -189,8 +191,24 @@ def test_panels_and_their_controls_do_not_reset_each_other(page, portal, upstrea
     expect(field(page, "Query")).to_have_value("other")
 
 
+def test_the_list_fills_when_the_first_sync_ends(page, portal, upstream):
+    may_answer = threading.Event()
+
+    def list_slowly(call):
+        may_answer.wait(WAIT_SECONDS)
+        return upstream.list_page(call)
+
+    upstream.handlers["tools/list"] = list_slowly
+    portal.ok("POST", "bundles", {"bundleId": "s", **upstream.bundle})
+    eventually(lambda: page.request.get("/bench/tools?server=s").ok)
+    page.goto("/bench/tools?server=s")
+    expect(page.locator(".subject h2")).to_have_text("The first sync is under way")
+    may_answer.set()
+    choose(page, "echo")
+
+
 def test_nothing_is_cut_off_side_by_side_or_on_a_phone(page, portal, upstream):
-    cut_off = """() => [...document.querySelectorAll(".bench :is(a, button, input, select, textarea)")]
+    cut_off = """() => [...document.querySelectorAll(".bench :is(a, button, [name], select)")]
       .filter((each) => each.checkVisibility())
       .filter((each) => {
         const frame = (each.closest(".slot") ?? document.documentElement).getBoundingClientRect();
