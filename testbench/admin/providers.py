@@ -61,6 +61,20 @@ class ChatModelForm(forms.ModelForm[ChatModel]):
 
 
 class ChatModelFormSet(forms.BaseInlineFormSet[ChatModel, Provider, forms.ModelForm[ChatModel]]):
+    def add_fields(self, form: Any, index: int | None) -> None:
+        super().add_fields(form, index)
+        if self.is_bound and form.instance.pk is None:
+            # The ID of a model that was deleted meanwhile would be an error that nobody can see.
+            form.fields["id"] = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def save_new_objects(self, commit: bool = True) -> list[ChatModel]:
+        """Saving a stale form knowingly also brings back the models that were deleted meanwhile."""
+        added = super().save_new_objects(commit)
+        for form in self.initial_forms:
+            if form.instance.pk is None and form not in self.deleted_forms:
+                added.append(self.save_new(form, commit))
+        return added
+
     def clean(self) -> None:
         """Leave one default: the one that has just been ticked."""
         super().clean()

@@ -55,6 +55,13 @@ def test_a_providers_form_notices_that_its_models_have_changed(portal, people, m
     page = portal.submit(url, form | {"chat_models-0-rejected_options": "messages"})
     assert "messages cannot be left out" in page
 
+    portal.sql("DELETE FROM testbench_chatmodel WHERE name = 'b'")
+    assert "The list of models is now “a”" in portal.submit(url, form)
+    newer = {"stamp": opened(portal, people.admin, models)[1]["stamp"]}
+    assert "changed successfully" in portal.submit(url, form | newer)
+    rows = portal.sql("SELECT name FROM testbench_chatmodel ORDER BY name")
+    assert rows == [{"name": "a"}, {"name": "b"}]
+
 
 @pytest.mark.once
 def test_a_test_uses_what_is_typed_and_sends_a_stored_key_nowhere_new(portal, people, models, web):
