@@ -5,6 +5,7 @@ import subprocess
 
 from scripts import services
 from tests.support.requirements import skip_or_fail
+from tests.support.waiting import eventually
 
 PACKAGE = "axe-core@4.14.1"
 DESKTOP = {"width": 1280, "height": 860}
@@ -26,6 +27,12 @@ VIOLATIONS = """async rules => {
       return `${id} (${nodes.length}) at ${places}. ${cause}`;
     });
 }"""
+WATCH_SCHEME = """scheme => {
+  const query = matchMedia(`(prefers-color-scheme: ${scheme})`);
+  const watcher = { query, isSet: query.matches };
+  query.addEventListener("change", () => (watcher.isSet = true));
+  return watcher;
+}"""
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
 
 
@@ -46,6 +53,13 @@ def axe_script():
         skip_or_fail(str(error))
 
 
+def set_colour_scheme(page, scheme):
+    """Returns once the page's scripts have heard of it, which is before a later listener does."""
+    watcher = page.evaluate_handle(WATCH_SCHEME, scheme)
+    page.emulate_media(color_scheme=scheme)
+    eventually(lambda: watcher.evaluate("watcher => watcher.isSet"))
+
+
 def faults_of(page, script, take_screenshot=lambda view: None):
     """Look at the page in light and dark, and on a phone, without loading it again."""
     page.evaluate(script.read_text())
@@ -56,9 +70,7 @@ def faults_of(page, script, take_screenshot=lambda view: None):
         ("375", PHONE, "light", WIDTH_RULES),
     ]:
         page.set_viewport_size(size)
-        page.emulate_media(color_scheme=scheme)
-        # Scripts hear of the new colours and width before the next frame.
-        page.evaluate("new Promise(requestAnimationFrame)")
+        set_colour_scheme(page, scheme)
         faults += [f"{view}: {found}" for found in page.evaluate(VIOLATIONS, rules)]
         if (excess := page.evaluate(OVERFLOW)) > 0:
             faults.append(f"{view}: the page is {excess} px too wide.")
