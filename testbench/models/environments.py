@@ -39,7 +39,7 @@ class Environment(TeamOwned, SecretsMixin):
 
     @property
     def variables(self) -> Variables:
-        return Variables(self.plain, self.secret, f"in the environment {self.name!r}")
+        return Variables(self.plain, self.secret, f"in the environment {self.name!r}", self.pk)
 
     def _faults(self) -> Iterator[str]:
         for name, value in (self.plain | self.secret).items():

@@ -64,7 +64,8 @@ def send(visit: Visit) -> HttpResponse:
     if arguments.errors or any(warning not in confirmed for warning in warnings):
         return visit.render("verdict", {"arguments": arguments, "warnings": warnings})
     params = primitive.params(arguments.value)
-    work = call_work(visit.call_path, visit.require_catalog(), primitive.method, params)
+    template = primitive.call_template(editor.value, visit.variables)
+    work = call_work(visit.call_path, visit.require_catalog(), primitive.method, params, template)
     return start_run(visit, params.get("uri", primitive.name), work)
 
 

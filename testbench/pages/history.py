@@ -78,7 +78,7 @@ def replay(visit: Visit) -> HttpResponse:
     is_unconfirmed_tool = call.method == CALL_TOOL and "confirmed" not in visit.form
     if is_unconfirmed_tool and is_destructive_tool(catalog, prepared.params["name"]):
         return visit.render("verdict", {"warnings": ["destructive"]})
-    make_call = call_work(prepared.path, catalog, call.method, prepared.params)
+    make_call = call_work(prepared.path, catalog, call.method, prepared.params, prepared.template)
 
     async def work(run: Run) -> None:
         run.original_call_id = call.pk

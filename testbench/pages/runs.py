@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django_htmx.http import reswap, retarget
 
 from gateway.callpath.path import CallPath
+from gateway.callpath.records import Template
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -51,12 +52,14 @@ def start_run(
     return response
 
 
-def call_work(path: CallPath, catalog: Catalog, method: str, params: JsonObject) -> Work:
+def call_work(
+    path: CallPath, catalog: Catalog, method: str, params: JsonObject, template: Template | None
+) -> Work:
     """Return the work of a run that makes one call, and asks the server for its progress."""
 
     async def work(run: Run) -> None:
         with_progress = params | {"_meta": {"progressToken": str(run.id)}}
-        run.call = await make_call(path, catalog, method, with_progress, run.peer)
+        run.call = await make_call(path, catalog, method, with_progress, run.peer, template)
 
     return work
 

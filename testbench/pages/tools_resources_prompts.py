@@ -10,7 +10,8 @@ from testbench.calls.calling import CALL_TOOL, READ_RESOURCE, names_for
 from testbench.calls.primitives import METHOD_OF_PANEL, Primitive, primitives_of
 from testbench.forms.editor import Editor
 from testbench.forms.values import untouched
-from testbench.history.recorded_calls import find_call, parse_body
+from testbench.history.recorded_calls import find_call
+from testbench.history.templates import typed_input
 from testbench.pages.decorators import bench_view
 from testbench.pages.first_syncs import first_syncs
 from testbench.pages.inputs import number_or_zero
@@ -145,13 +146,13 @@ def _editor_context(visit: Visit, primitive: Primitive) -> dict[str, Any]:
     call_id = visit.query.get("from")
     value = untouched(primitive.shape)
     notice = ""
+    call = find_call(visit.bench, visit.access, call_id) if call_id else None
+    typed = typed_input(call) if call else None
     if primitive.takes_uri:
-        value = {"uri": escaped(primitive.name)}
+        value = {"uri": typed if isinstance(typed, str) else escaped(primitive.name)}
     elif call_id:
-        call = find_call(visit.bench, visit.access, call_id)
-        recorded = parse_body(call.arguments) if call else None
-        if isinstance(recorded, dict):
-            value = escaped(recorded)
+        if isinstance(typed, dict):
+            value = typed
         else:
             notice = "The arguments of that call are not there to copy. Type them again."
     return {"editor": Editor(primitive.shape, value, is_rerun=bool(call_id)), "notice": notice}

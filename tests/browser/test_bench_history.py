@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, field, follow, press, rendered, wait_until_ready
+from tests.browser.actions import choose, click, field, follow, press, rendered, wait_until_ready
 from tests.servers.scripted import text, tool
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -115,3 +115,14 @@ def test_the_chosen_environment_fills_the_variables(bench, shop):
         press(page, "Run")
         expect(rendered(page)).to_contain_text(f'"turn": {turn}')
         assert shop.called()[-1].arguments == {"user": f"{name}-user"}
+
+    page.goto("/bench/history?server=shop")
+    click(page.locator(".entries a").last)
+    press(page, "Replay")
+    expect(rendered(page)).to_contain_text('"turn": 3')
+    follow(page, "Edit and rerun")
+    expect(field(page, "user")).to_have_value("{{who}}")
+    press(page, "Run")
+    expect(rendered(page)).to_contain_text('"turn": 4')
+    users = [call.arguments["user"] for call in shop.called()[2:]]
+    assert users == ["production-user", "staging-user"]
