@@ -87,7 +87,7 @@ def _number(text: str) -> int:
 
 def _typed_overrides(typed: QueryDict, name: str) -> dict[str, JsonObject]:
     field = OverridesField()
-    overrides = {}
+    overrides: dict[str, JsonObject] = {}
     for row in field.widget.value_from_datadict(typed, {}, name):
         # A row that has no tool yet is still being typed.
         with suppress(ValidationError):

@@ -70,8 +70,8 @@ class Discoverer(SourceObserver):
             stated = contents.capabilities.setdefault(name, {})
             stated |= {flag: True for flag, is_on in as_object(value).items() if is_on is True}
         eras = tuple(connection.era for connection in connections)
-        name = connections[0].server_info.get("name")
-        server_name = self._spec.redactor.text(name) if isinstance(name, str) else ""
+        own_name = connections[0].server_info.get("name")
+        server_name = self._spec.redactor.text(own_name) if isinstance(own_name, str) else ""
         return Discovery(
             contents, self.problems, transport=transport, eras=eras, server_name=server_name
         )
