@@ -104,6 +104,8 @@ RULES = [
     teams("POST /bench/playground/send?server=own", "tester"),
     teams("GET /bench/playground/switches?server=own", "viewer"),
     Rule("POST /bench/playground/delete", "tester"),
+    Rule("GET /bench/playground/allowed", "viewer"),
+    Rule("POST /bench/playground/take-back", "tester"),
     Rule("GET /bench/playground/inserting", "viewer"),
     teams(f"POST /bench/playground/insert{FORM}", "tester"),
     teams("POST /bench/system-prompts/save?system={prompt}", "tester"),
@@ -179,6 +181,7 @@ RULES = [
     *each("PUT PATCH", "/api/suites/{suite}", "tester", kind=teams),
     teams("DELETE /api/suites/{new_suite}", "tester"),
     teams("POST /api/suites/{suite}/runs?wait=0", "tester"),
+    teams("GET /api/suites/{suite}/runs", "viewer"),
     teams("GET /api/runs/{run}", "viewer"),
 ]
 # With each visitor's personal key, since a cookie counts for nothing here.
