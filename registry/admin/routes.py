@@ -25,6 +25,7 @@ from registry.admin.long_lists import SearchesLongChoices, first_names
 from registry.admin.route_preview import check_route
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
+from registry.forms.stale import RestoresDeletedRows
 from registry.models import Route, RouteBundle, Tool
 from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
@@ -53,7 +54,7 @@ class SelectionForm(forms.ModelForm[RouteBundle]):
         return [] if self.instance.allow == [] else None
 
 
-class SelectionFormSet(forms.BaseInlineFormSet[RouteBundle, Route, forms.ModelForm[RouteBundle]]):
+class SelectionFormSet(RestoresDeletedRows):
     def clean(self) -> None:
         super().clean()
         kept = [

@@ -15,6 +15,7 @@ from registry.admin.base import PortalAdmin
 from registry.admin.form_fields import RowsField
 from registry.admin.long_lists import SearchesLongChoices, first_names, has_more_than
 from registry.events.audit_trail import SYSTEM_USERNAME
+from registry.forms.stale import RestoresDeletedRows
 from registry.models import Membership, Team
 from registry.models.prefetches import names_of_grants
 
@@ -44,12 +45,12 @@ class MemberForm(forms.ModelForm[Membership]):
         return super().save(commit)
 
 
-class MemberFormSet(forms.BaseInlineFormSet[Membership, Team, forms.ModelForm[Membership]]):
+class MemberFormSet(RestoresDeletedRows):
     def clean(self) -> None:
         super().clean()
         if any(self.errors) or WITHOUT_MAINTAINER in self.data:
             return
-        had_one = any(form.initial["role"] == "maintainer" for form in self.initial_forms)
+        had_one = any(form.initial.get("role") == "maintainer" for form in self.initial_forms)
         kept = [form.cleaned_data for form in self.forms if not form.cleaned_data.get("DELETE")]
         if had_one and not any(member.get("role") == "maintainer" for member in kept):
             question = (

@@ -59,6 +59,23 @@ class RefusesStale(forms.ModelForm[Any]):
             self.add_error(None, f"{self._refusal} Save again to replace that with this form.")
 
 
+class RestoresDeletedRows(forms.BaseInlineFormSet[Any, Any, Any]):
+    """The rows of an inline. Saving a stale form knowingly brings back those deleted meanwhile."""
+
+    def add_fields(self, form: Any, index: int | None) -> None:
+        super().add_fields(form, index)
+        if self.is_bound and form.instance.pk is None:
+            # The ID of such a row would be an error that nobody can see.
+            form.fields["id"] = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def save_new_objects(self, commit: bool = True) -> list[Any]:
+        added = super().save_new_objects(commit)
+        for form in self.initial_forms:
+            if form.instance.pk is None and form not in self.deleted_forms:
+                added.append(self.save_new(form, commit))
+        return added
+
+
 def _values(row: Any) -> dict[str, Any]:
     """What people edit, by label. A model adds rows of other tables as `edited_with_it`."""
     left_out = (*_UNEDITED, *getattr(row, "state_fields", ()))

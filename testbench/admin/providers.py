@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin
 from registry.admin.form_fields import ListField, MaskingForm, secret_field, url_field
+from registry.forms.stale import RestoresDeletedRows
 from registry.lib import addresses
 from registry.lib.threads import run_async
 from registry.outbound.http import Http
@@ -60,21 +61,7 @@ class ChatModelForm(forms.ModelForm[ChatModel]):
             self.fields[name].widget.attrs["class"] = "vIntegerField"
 
 
-class ChatModelFormSet(forms.BaseInlineFormSet[ChatModel, Provider, forms.ModelForm[ChatModel]]):
-    def add_fields(self, form: Any, index: int | None) -> None:
-        super().add_fields(form, index)
-        if self.is_bound and form.instance.pk is None:
-            # The ID of a model that was deleted meanwhile would be an error that nobody can see.
-            form.fields["id"] = forms.CharField(required=False, widget=forms.HiddenInput)
-
-    def save_new_objects(self, commit: bool = True) -> list[ChatModel]:
-        """Saving a stale form knowingly also brings back the models that were deleted meanwhile."""
-        added = super().save_new_objects(commit)
-        for form in self.initial_forms:
-            if form.instance.pk is None and form not in self.deleted_forms:
-                added.append(self.save_new(form, commit))
-        return added
-
+class ChatModelFormSet(RestoresDeletedRows):
     def clean(self) -> None:
         """Leave one default: the one that has just been ticked."""
         super().clean()
