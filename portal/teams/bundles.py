@@ -12,6 +12,7 @@ from portal.pages.base import author, for_users, page
 from portal.pages.client_configs import connecting_to
 from portal.teams.overview import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
+from registry.admin.bundle_finder import FinderForm, preview
 from registry.admin.bundle_form import BundleForm
 from registry.catalog.targets import Target
 from registry.forms.stale import RefusesStale
@@ -88,8 +89,23 @@ def edit(request: HttpRequest, access: Access, name: str, bundle_id: str = "") -
             return redirect("team-bundle", name, row.bundle_id)
     stored = Bundle.objects.for_reading().filter(pk=row.pk).first()
     is_syncing = stored is not None and stored.jobs.filter(finished_at=None).exists()
-    context = {"team": team, "form": form, "bundle": stored, "is_syncing": is_syncing}
+    starts_with_box = request.method == "GET" and not bundle_id
+    context: dict[str, Any] = {
+        "team": team,
+        "form": form,
+        "bundle": stored,
+        "is_syncing": is_syncing,
+    }
+    context["finder"] = FinderForm(allows_commands=False) if starts_with_box else None
     return page(request, "team_bundle", context | connecting_to(Target("bundle", bundle_id)))
+
+
+@require_POST
+@for_users
+def find(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    """Preview the server whose URL is in the box."""
+    find_team(access, name, "maintainer")
+    return preview(request, allows_commands=False)
 
 
 @require_POST

@@ -82,3 +82,20 @@ def test_a_command_and_its_variables_go_from_the_box_into_the_form(page, portal)
     expect(page.locator("#sync-panel")).to_contain_text("published")
     [saved] = portal.ok("GET", "bundles")
     assert (saved["command"], list(saved["env"])) == (command, ["REGION", "TOKEN"])
+
+
+@pytest.mark.once
+def test_a_maintainer_adds_a_bundle_from_its_url(open_page, portal, people, manifest):
+    people.team("blue")
+    maintainer = people.member("blue", "maintainer")
+    with open_page(portal, maintainer.client.cookies["sessionid"]) as page:
+        page.goto("/teams/blue/new-bundle")
+        field(page, "Server's address").fill("a-command")
+        press(page, "Preview")
+        expect(page.locator("#finder-result")).to_contain_text("Only an admin can add a command")
+        field(page, "Server's address").fill(manifest.url)
+        press(page, "Preview")
+        press(page, "Continue")
+        press(page, "Save bundle")
+        expect(page.locator("#status")).to_contain_text("1 tool")
+    assert portal.ok("GET", "bundles/shop")["team"] == "blue"

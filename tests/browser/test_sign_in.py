@@ -89,6 +89,7 @@ def test_a_maintainer_joins_adds_a_protected_server_and_lets_a_client_in(
         press(page, "Create account and join")
         follow(page, "blue")
         follow(page, "Add bundle")
+        press(page, "Fill in the form yourself")
         field(page, "Bundle ID").fill("safe")
         field(page, "URL").fill(f"{protected}/mcp")
         expect(field(page, "OAuth scopes")).to_be_hidden()

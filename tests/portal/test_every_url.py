@@ -85,6 +85,7 @@ RULES = [
     Rule("GET /keys/{maintainers_key}", "admin"),
     teams("POST /teams/blue/keys/{new_key}/revoke", "maintainer"),
     *each("GET POST", "/teams/blue/new-bundle", "maintainer", kind=teams),
+    teams("POST /teams/blue/new-bundle/find", "maintainer"),
     *each("GET POST", "/teams/blue/bundles/own", "maintainer", kind=teams),
     teams("POST /teams/blue/bundles/own/sync", "maintainer"),
     teams("POST /teams/blue/bundles/{new_bundle}/delete", "maintainer"),
