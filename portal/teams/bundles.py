@@ -6,16 +6,19 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
+from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page
 from portal.pages.client_configs import connecting_to
 from portal.teams.overview import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
+from registry.admin import bundle_warnings
 from registry.admin.bundle_finder import FinderForm, preview
 from registry.admin.bundle_form import BundleForm
 from registry.catalog.targets import Target
 from registry.forms.stale import RefusesStale
+from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.credentials import AUTH_FIELDS
 
@@ -95,6 +98,7 @@ def edit(request: HttpRequest, access: Access, name: str, bundle_id: str = "") -
         "form": form,
         "bundle": stored,
         "is_syncing": is_syncing,
+        "checked_fields": bundle_warnings.READ_FIELDS,
     }
     context["finder"] = FinderForm(allows_commands=False) if starts_with_box else None
     return page(request, "team_bundle", context | connecting_to(Target("bundle", bundle_id)))
@@ -106,6 +110,16 @@ def find(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     """Preview the server whose URL is in the box."""
     find_team(access, name, "maintainer")
     return preview(request, allows_commands=False)
+
+
+@require_POST
+@for_users
+def check(request: HttpRequest, access: Access, name: str) -> HttpResponse:
+    """Warn of the typed settings that can have no effect."""
+    find_team(access, name, "maintainer")
+    warnings = list(bundle_warnings.warnings_of(request.POST))
+    html = render_to_string("registry/admin/warnings.html", {"warnings": warnings})
+    return HttpResponse(storable(html))
 
 
 @require_POST

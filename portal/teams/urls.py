@@ -18,6 +18,7 @@ urlpatterns = [
     path("teams/<id:name>/keys/<number:key_id>/revoke", overview.revoke, name="team-revoke"),
     path("teams/<id:name>/new-bundle", bundles.edit, name="team-new-bundle"),
     path("teams/<id:name>/new-bundle/find", bundles.find, name="team-find-bundle"),
+    path("teams/<id:name>/check-bundle", bundles.check, name="team-check-bundle"),
     path("teams/<id:name>/bundles/<id:bundle_id>", bundles.edit, name="team-bundle"),
     path("teams/<id:name>/bundles/<id:bundle_id>/sync", bundles.sync, name="team-sync"),
     path("teams/<id:name>/bundles/<id:bundle_id>/delete", bundles.delete, name="team-delete"),

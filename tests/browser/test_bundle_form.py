@@ -96,6 +96,8 @@ def test_a_maintainer_adds_a_bundle_from_its_url(open_page, portal, people, mani
         field(page, "Server's address").fill(manifest.url)
         press(page, "Preview")
         press(page, "Continue")
+        field(page, "API key header").fill("X-Key")
+        expect(page.locator(".field-api_key_header")).to_contain_text("no API key to send in X-Key")
         press(page, "Save bundle")
         expect(page.locator("#status")).to_contain_text("1 tool")
     assert portal.ok("GET", "bundles/shop")["team"] == "blue"

@@ -86,6 +86,7 @@ RULES = [
     teams("POST /teams/blue/keys/{new_key}/revoke", "maintainer"),
     *each("GET POST", "/teams/blue/new-bundle", "maintainer", kind=teams),
     teams("POST /teams/blue/new-bundle/find", "maintainer"),
+    teams("POST /teams/blue/check-bundle", "maintainer"),
     *each("GET POST", "/teams/blue/bundles/own", "maintainer", kind=teams),
     teams("POST /teams/blue/bundles/own/sync", "maintainer"),
     teams("POST /teams/blue/bundles/{new_bundle}/delete", "maintainer"),

@@ -7,7 +7,7 @@ const noteEdit = () => findings.dispatchEvent(new Event("edited"));
 form.addEventListener("input", noteEdit);
 document.addEventListener("formset:removed", noteEdit);
 // A search box, and the pop-up that adds a related row, tell only jQuery of their change.
-django.jQuery(form).on("change", "select", noteEdit);
+window.django?.jQuery(form).on("change", "select", noteEdit);
 
 findings.addEventListener("htmx:afterSwap", () => {
   form.querySelectorAll(".field-warnings").forEach((list) => list.replaceChildren());
