@@ -121,6 +121,7 @@ class ClientAdmin(PortalAdmin):
     """OAuth clients. Most register themselves. Deleting one revokes its tokens."""
 
     form = ClientForm
+    view_on_site = False
     fields = ["name", "client_id", "redirect_uris"]
     list_display = ["name", "client_id", "registration_source", "created"]
     search_fields = ["name", "client_id"]
