@@ -47,7 +47,7 @@ def test_an_environment_keeps_its_rows_and_its_stamp_and_no_secret(bench, portal
     page.reload()
     expect(field(page, "Variable").last).to_have_value("pin")
     expect(field(page, "Value").first).to_have_value("first")
-    expect(page.locator(".draft-mark")).to_contain_text("Enter again: Value")
+    expect(page.locator(".draft-mark")).to_contain_text("Enter again: pin")
     field(page, "Value").last.fill(SECRET)
     press(page, "Save environment")
     expect(page.locator(".subject h2")).to_have_text("staging")

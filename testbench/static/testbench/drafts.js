@@ -39,7 +39,12 @@ const keyOf = (form) => `draft ${form.dataset.draft}${keySuffixOf(form)}`;
 const ownControls = (form) => controlsOf(form).filter((control) => !control.closest(LATER));
 const laterParts = (form) => [...form.querySelectorAll(LATER)];
 const hasChanges = (part) => awaitedEntries.has(part) || controlsOf(part).some(isChanged);
-const labelOf = (control) => control.ariaLabel ?? control.labels?.[0]?.textContent.trim() ?? control.name;
+
+/** The value in a row goes by that row's name. */
+function labelOf(control) {
+  const rowName = control.dataset.secret === "row" && control.closest(".row")?.querySelector("input").value;
+  return rowName || (control.ariaLabel ?? control.labels?.[0]?.textContent.trim() ?? control.name);
+}
 
 /** What the form holds, secrets included, as a text to compare. It is never stored. */
 export function contentOf(form) {
