@@ -60,11 +60,12 @@ _READ_BY_SYNC = (
 
 class BundleQuerySet(TeamOwnedQuerySet["Bundle"]):
     def for_reading(self) -> Self:
-        """Load each bundle's last sync and team, `embedded_count` and `has_held_change`."""
+        """Load each bundle's last sync and team, and add what its status shows."""
         embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")
         count = Subquery(embedded.annotate(count=Count("pk")).values("count"))
         rows = self.select_related("last_sync__bundle", "team").with_held_change()
-        return rows.annotate(embedded_count=Coalesce(count, 0))
+        kept_out = Snapshot.objects.filter(bundle=OuterRef("pk"), stays_out=True).values("pk")
+        return rows.annotate(embedded_count=Coalesce(count, 0), kept_out_id=Subquery(kept_out[:1]))
 
     def with_held_change(self) -> Self:
         """Add `has_held_change`. The last sync still says "held" after a review has decided."""

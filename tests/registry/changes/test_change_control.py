@@ -191,3 +191,24 @@ def test_the_page_says_which_suites_count_and_that_there_is_no_snapshot(portal, 
     portal.create_bundle("broken", url=f"{upstream.origin}/nothing")
     page = people.admin.get("/review/broken")
     assert (page.status_code, "The last sync failed" in page.text) == (200, True)
+
+
+def test_a_custom_bundle_says_that_it_was_rolled_back_until_it_is_edited(portal, people):
+    def prompts(words):
+        message = {"role": "user", "content": {"type": "text", "text": words}}
+        return {"prompts": [{"name": "greet", "messages": [message]}]}
+
+    def edit(words):
+        portal.ok("PATCH", "bundles/shop", prompts(words))
+        portal.sync("shop")
+
+    portal.add_bundle("shop", kind="custom", **prompts("one"))
+    edit("two")
+    edit("three")
+    portal.ok("POST", f"bundles/shop/snapshots/{snapshots(portal)[-1]['id']}/publish")
+    [row] = portal.sql("SELECT id FROM registry_bundle")
+    form = f"/admin/registry/bundle/{row['id']}/change/"
+    assert "an earlier version than the one that is saved here" in people.admin.get(form).text
+    edit("two")
+    assert snapshots(portal)[0]["state"] == "published"
+    assert "an earlier version" not in people.admin.get(form).text
