@@ -133,6 +133,12 @@ def preview_an_import(page, values):
     press(page, "Preview")
 
 
+def send_with_an_old_token(page, values):
+    page.context.clear_cookies(name="csrftoken")
+    create_a_key(page, values)
+    expect(page.get_by_role("heading", name="Your form is not sent yet")).to_be_visible()
+
+
 def create_a_key(page, values):
     field(page, "Name").fill("laptop")
     press(page, "Create key")
@@ -182,6 +188,7 @@ PORTAL_PAGES = [
     Page("account", "/account", user="maintainer"),
     Page("password", "/account/password", user="maintainer"),
     Page("new-key", "/account", create_a_key, user="maintainer"),
+    Page("held-form", "/account", send_with_an_old_token, user="maintainer"),
     Page("key", "/keys/{appkey}"),
     Page("consent", "/oauth/authorize?{consent}", user="maintainer"),
     Page("consent-refused", "/oauth/authorize?client_id=nobody", user="maintainer", status=400),

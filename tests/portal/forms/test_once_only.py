@@ -66,6 +66,24 @@ FORMS = {
 }
 
 
+def forms_of_the_bench(portal, bench, upstream):
+    """Each has its path, values, query and table. htmx sends them, and they have no token."""
+    tab = {"tab": bench.connect(url=upstream.url)[0]}
+    call = {"call": portal.ok("POST", "/api/test/call", {"name": "up__echo"})["callId"]}
+    portal.calls("up", 1)
+    name = {"name": "twice"}
+    suite = {"owner": "bundle:up", "source": '{"a": {"request": {"method": "ping"}}}'}
+    case = {"case": "c", "into": "bundle:up", "arguments": "{}"}
+    return [
+        ("variables/save", name, {}, "testbench_environment"),
+        ("system-prompts/save", name | {"text": "Be brief."}, {}, "testbench_systemprompt"),
+        ("history/save-as-test", case, call, "testbench_suite"),
+        ("suites/save", name | suite, {}, "testbench_suite"),
+        ("tabs/save", name, tab, "testbench_savedconnection"),
+        ("tabs/register", {"team": "1"}, tab, "registry_bundle"),
+    ]
+
+
 def send_twice(person, page, action, values):
     """Send the page's form twice at once. Returns the page that the second request leads to."""
     form = hidden_fields(person.get(page)) | values
@@ -79,7 +97,7 @@ def send_twice(person, page, action, values):
     return landed
 
 
-def test_every_creating_form_makes_one_row_when_it_is_sent_twice(new_portal):
+def test_every_creating_form_makes_one_row_when_it_is_sent_twice(new_portal, upstream):
     portal = new_portal().start()
 
     def count(table):
@@ -90,6 +108,13 @@ def test_every_creating_form_makes_one_row_when_it_is_sent_twice(new_portal):
         for action, (page, values, table) in FORMS.items():
             before = count(table)
             send_twice(people.admin, page or action, action, values)
+            assert count(table) == before + 1, action
+        portal.add_bundle("up", **upstream.bundle)
+        bench = people.admin.bench
+        for action, values, query, table in forms_of_the_bench(portal, bench, upstream):
+            before = count(table)
+            for _ in range(2):
+                bench.post(action, values, **query)
             assert count(table) == before + 1, action
 
 
