@@ -60,12 +60,12 @@ def check_route(typed: QueryDict) -> Findings:
 def _typed_selections(typed: QueryDict) -> Iterator[_TypedSelection]:
     """Read the form's bundles. Its formset would make queries for each, and refuse a draft."""
     row_ids = {
-        match[1]: _number(typed.get(name, ""))
+        match[1]: row_id_in(typed.get(name, ""))
         for name in typed
         if (match := _BUNDLE_INPUT.fullmatch(name)) and not typed.get(f"{match[1]}-DELETE")
     }
     bundle_ids = dict(Bundle.objects.filter(pk__in=row_ids.values()).values_list("pk", "bundle_id"))
-    stored = RouteBundle.objects.filter(route=_number(typed.get("selections-0-route", "")))
+    stored = RouteBundle.objects.filter(route=row_id_in(typed.get("selections-0-route", "")))
     # The API can allow nothing at all, which an empty field leaves as it is.
     allowing_nothing = {pk for pk, allow in stored.values_list("pk", "allow") if allow == []}
     globs = ListField()
@@ -74,14 +74,15 @@ def _typed_selections(typed: QueryDict) -> Iterator[_TypedSelection]:
         if bundle_id := bundle_ids.pop(row_id, None):
             allow = tuple(globs.to_python(typed.get(f"{prefix}-allow")))
             allows_all = (
-                not allow and _number(typed.get(f"{prefix}-id", "")) not in allowing_nothing
+                not allow and row_id_in(typed.get(f"{prefix}-id", "")) not in allowing_nothing
             )
             deny = tuple(globs.to_python(typed.get(f"{prefix}-deny")))
             overrides = _typed_overrides(typed, f"{prefix}-overrides")
             yield _TypedSelection(prefix, bundle_id, None if allows_all else allow, deny, overrides)
 
 
-def _number(text: str) -> int:
+def row_id_in(text: str) -> int:
+    """Read a typed ID. Anything else gives 0, which no row has."""
     return int(text) if re.fullmatch("[0-9]{1,18}", text) else 0
 
 

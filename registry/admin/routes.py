@@ -1,6 +1,5 @@
 """The admin's pages for routes, and the bundles that each selects."""
 
-import re
 from typing import Any
 
 from django import forms
@@ -22,7 +21,7 @@ from registry.admin.form_fields import (
     url_field,
 )
 from registry.admin.long_lists import SearchesLongChoices, first_names
-from registry.admin.route_preview import check_route
+from registry.admin.route_preview import check_route, row_id_in
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
 from registry.forms.stale import RestoresDeletedRows
@@ -129,10 +128,7 @@ class RouteAdmin(ChecksAsTyped):
 
     def tool_names_view(self, request: HttpRequest) -> HttpResponse:
         """List a bundle's original tool names, which the form offers."""
-        row_id = request.GET.get("bundle", "")
-        tools = Tool.objects.published().filter(
-            bundle=int(row_id) if re.fullmatch("[0-9]{1,18}", row_id) else 0
-        )
+        tools = Tool.objects.published().filter(bundle=row_id_in(request.GET.get("bundle", "")))
         return JsonResponse({"names": sorted(tools.values_list("name", flat=True))})
 
     def bundles(self, route: Route) -> str:
