@@ -6,7 +6,6 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
-from django.template.loader import render_to_string
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page
@@ -16,9 +15,9 @@ from registry.access.decisions import Access
 from registry.admin import bundle_warnings
 from registry.admin.bundle_finder import FinderForm, preview
 from registry.admin.bundle_form import BundleForm
+from registry.admin.checks import Findings
 from registry.catalog.targets import Target
 from registry.forms.stale import RefusesStale
-from registry.lib.jsontext import storable
 from registry.models import Bundle, PortalState, SyncJob
 from registry.models.credentials import AUTH_FIELDS
 
@@ -117,9 +116,7 @@ def find(request: HttpRequest, access: Access, name: str) -> HttpResponse:
 def check(request: HttpRequest, access: Access, name: str) -> HttpResponse:
     """Warn of the typed settings that can have no effect."""
     find_team(access, name, "maintainer")
-    warnings = list(bundle_warnings.warnings_of(request.POST))
-    html = render_to_string("registry/admin/warnings.html", {"warnings": warnings})
-    return HttpResponse(storable(html))
+    return Findings(list(bundle_warnings.warnings_of(request.POST))).as_response()
 
 
 @require_POST

@@ -15,6 +15,7 @@ from registry.lib.jsontext import storable
 
 # Messages travel in a cookie.
 MAX_WARNINGS_AFTER_SAVING = 5
+WARNINGS_TEMPLATE = "registry/admin/warnings.html"
 
 
 class FieldWarning(NamedTuple):
@@ -29,11 +30,15 @@ class Findings:
     # Whatever else the admin's `findings_template` shows.
     context: dict[str, Any] = field(default_factory=dict)
 
+    def as_response(self, template: str = WARNINGS_TEMPLATE) -> HttpResponse:
+        html = render_to_string(template, {"warnings": self.warnings, **self.context})
+        return HttpResponse(storable(html))
+
 
 class ChecksAsTyped(PortalAdmin):
     """For an admin whose form's template includes registry/admin/checks.html."""
 
-    findings_template = "registry/admin/warnings.html"
+    findings_template = WARNINGS_TEMPLATE
     # The inputs that the page sends after each edit. If there are none, it sends all.
     checked_fields: ClassVar[Sequence[str]] = ()
 
@@ -47,9 +52,7 @@ class ChecksAsTyped(PortalAdmin):
         return [path("check/", view, name=name), *super().get_urls()]
 
     def check_view(self, request: HttpRequest) -> HttpResponse:
-        findings = self.check_typed(request.POST)
-        context = {"warnings": findings.warnings, **findings.context}
-        return HttpResponse(storable(render_to_string(self.findings_template, context)))
+        return self.check_typed(request.POST).as_response(self.findings_template)
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
