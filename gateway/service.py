@@ -2,9 +2,11 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from django.conf import settings
 from django.db import Error
+from mcp_types import INTERNAL_ERROR
 
 from gateway.bundle_alerts import database_alerts
 from gateway.callpath.factory import build_call_path
@@ -13,8 +15,10 @@ from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
 from gateway.models import Home
+from gateway.policies.database_turns import DatabaseDown, DatabaseTurns
 from gateway.policies.steps import policy_steps
 from gateway.records.recorder import Recorder
+from gateway.records.task_records import stored_ticket
 from gateway.system_resources import system_resources
 from gateway.telemetry.metrics import Gauges, Metrics
 from gateway.tool_search import DatabaseToolSearch
@@ -24,6 +28,7 @@ from registry.directory.live import LiveDirectory
 from registry.directory.published import Directory
 from registry.lib.background import BackgroundTasks
 from registry.lib.threads import in_thread
+from registry.protocol import RpcError
 from registry.secrets.encryption import cipher
 
 FLUSH_AT_EXIT_SECONDS = 10
@@ -42,6 +47,7 @@ class Gateway:
         self.outbound = portal_outbound()
         self.upstreams = Upstreams.through(self.outbound, database_alerts(self._background))
         self._tool_search = DatabaseToolSearch()
+        self._task_records = DatabaseTurns("Tasks cannot be taken over, for want of the database")
         self._spans = None
         if settings.EXPORTS_TRACES:
             # Imported here, since few portals export traces and the exporter is large.
@@ -63,6 +69,7 @@ class Gateway:
             cipher("request state"),
             offers_oauth=True,
             claim_replica=self._claim_replica,
+            find_ticket=self._find_ticket,
         )
 
     def start(self) -> None:
@@ -94,6 +101,13 @@ class Gateway:
                 return await asyncio.wait_for(claiming, CLAIM_SECONDS)
         return None
 
+    async def _find_ticket(self, call_id: str) -> str | None:
+        try:
+            return await self._task_records.run("", partial(stored_ticket, call_id))
+        except DatabaseDown:
+            message = "The portal cannot reach its database to find this task. Ask again later."
+            raise RpcError(INTERNAL_ERROR, message) from None
+
     def _record(self, call: CallRecord) -> None:
         self.recorder.add(call)
         self.metrics.count(call)
@@ -109,6 +123,7 @@ class Gateway:
             "sessions": ("Legacy sessions that this replica holds.", status["activeSessions"]),
             "listen_streams": ("Open subscriptions/listen streams.", status["listenStreams"]),
             "parked_calls": ("Calls that wait for a client's answer.", status["parkedCalls"]),
+            "running_tasks": ("Tasks that this replica follows.", status["runningTasks"]),
             "failing_bundles": (
                 "Bundles that fail fast.",
                 len(failing),

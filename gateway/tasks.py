@@ -12,13 +12,14 @@ from gateway.models import (
     QuotaCount,
     retention_cutoff,
 )
-from gateway.records import rollups
+from gateway.records import rollups, task_records
 from registry.models.retention import delete_in_steps
 
 
 @shared_task(name="gateway.prune")
 def prune() -> None:
     delete_in_steps(Home.objects.unused())
+    task_records.fail_abandoned()
     # A process that has ended may have left fresh rows.
     rollups.fold()
     for unit in rollups.UNITS:

@@ -25,6 +25,7 @@ NO_PERSON = (
 )
 _STORE_DOWN = "It needs an approval, and the portal cannot reach its database. Try again later."
 _POLICIES_CHANGED = "The tool's policies have changed while it waited. Make the call again."
+_TOOL_CHANGED = "The tool has gone, or its bundle has changed, while it waited. Call it again."
 _USED = "Another try of the same call has used its approval. Repeat it only to run it twice."
 _WHOSE = {
     Approvers.ADMINS: "an admin's",
@@ -52,6 +53,8 @@ class AwaitApprovals:
             approvals = await self._obtain(call, policies, holder_id)
             if refusal := _refusal(call, policies, approvals):
                 return refusal
+            if not await _has_same_tool(call):
+                return call.refuse(policies[0], _TOOL_CHANGED)
             return await self._spend_and_proceed(call, policies[0], approvals, holder_id, proceed)
         except store.CannotRequest as error:
             return call.refuse(error.policy, str(error))
@@ -108,6 +111,17 @@ class AwaitApprovals:
 
 def _url_of(call: GovernedCall, approval: Approval) -> str:
     return call.request.catalog.directory.public_url + approval.path
+
+
+async def _has_same_tool(call: GovernedCall) -> bool:
+    """A task may have waited for hours. It must not go to where its bundle used to be."""
+    catalog = call.request.catalog
+    record = call.request.record
+    if catalog.is_current:
+        return True
+    renewed = await catalog.renewed()
+    tool = renewed.tools.original(record.bundle.id, record.name) if renewed else None
+    return tool is not None and tool.bundle.spec == record.bundle.spec
 
 
 def _refusal(

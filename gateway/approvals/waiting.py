@@ -42,8 +42,13 @@ class Wait:
 
     async def run(self, seconds: float, url: str) -> list[Approval]:
         """Returns the approvals as they are then. The time in a client's dialog does not count."""
-        with showing_the_wait(self._call.request, url), suppress(TimeoutError):
-            async with asyncio.timeout(limits.MAX_CALL_SECONDS):
+        request = self._call.request
+        with showing_the_wait(request, url), suppress(TimeoutError):
+            limit: float = limits.MAX_CALL_SECONDS
+            if request.peer.task and request.peer.task.is_polling:
+                # No request is held open, so it waits until the approval is decided or expires.
+                seconds = limit = limits.MAX_TASK_SECONDS
+            async with asyncio.timeout(limit):
                 for approval in self._approvals:
                     if approval.approvers == Approvers.CALLER and approval in self._awaited:
                         await self._ask_in_client(approval)

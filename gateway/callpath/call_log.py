@@ -11,6 +11,7 @@ from registry.protocol import RpcError
 OUTCOMES: dict[str, tuple[Level, str]] = {
     "ok": ("INFO", "succeeded"),
     "input_required": ("INFO", "asked for input"),
+    "working": ("INFO", "was left to go on as a task"),
     "cancelled": ("WARN", "was cancelled"),
     "tool_error": ("WARN", "returned an error"),
     "error": ("WARN", "was refused"),
@@ -30,7 +31,7 @@ def log_end(call: CallRecord) -> None:
 
 
 def _start(call: CallRecord) -> Entry:
-    event = f"started by {call.caller.name}"
+    event = f"{'resumed for' if call.is_resumed else 'started by'} {call.caller.name}"
     if call.bundle.records_bodies and call.arguments and not call.masks:
         event += f" with {start_of(call.arguments, READ_LENGTH)}"
     return _entry("INFO", call, event)

@@ -23,6 +23,7 @@ from registry.masking.stored import Walk
 from registry.policies.published import PublishedPolicy, masks_of
 from registry.policies.quotas import holder_of
 from registry.protocol import RpcError
+from registry.protocol.tasks import TaskState
 from registry.sources.base import Peer
 
 # No one caller and no one policy can take all threads.
@@ -177,7 +178,11 @@ def with_masks(peer: Peer, masks: Sequence[Mask]) -> Peer:
     def notify(method: str, params: JsonObject) -> None:
         peer.notify(method, masked_notification(params, masks))
 
-    return peer._replace(notify=notify, ask=ask)
+    def on_task(state: TaskState) -> None:
+        message = state.message and (masked_at_once(state.message, masks) or WITHHELD)
+        peer.on_task(state._replace(message=message))
+
+    return peer._replace(notify=notify, ask=ask, on_task=on_task)
 
 
 def masked_notification(params: JsonObject, masks: Sequence[Mask]) -> JsonObject:

@@ -157,7 +157,7 @@ async def _resolve(
 ) -> tuple[Exposed, JsonObject]:
     if not isinstance(name := arguments.get("name"), str) or not name:
         raise _InvalidCall(f"name must be the name of a tool. Find one with {SEARCH}.")
-    match catalog.tools.matches(name):
+    match catalog.tools.for_models.matches(name):
         case []:
             await path.record_refused(unknown_call(catalog, "tools/call", name, peer))
             suggestion = await asyncio.to_thread(_suggestion, catalog, name[:200])
@@ -195,7 +195,7 @@ def _suggestion(catalog: Catalog, name: str) -> str:
 
 def _similar_names(catalog: Catalog, name: str) -> list[str]:
     names_by_spelling: dict[str, list[str]] = {}
-    for tool in catalog.tools.exposed.values():
+    for tool in catalog.tools.for_models.exposed.values():
         for spelling in {tool.name.lower(), tool.item.name.lower()}:
             names_by_spelling.setdefault(spelling, []).append(tool.name)
     # Comparing with each of thousands in full would take seconds.

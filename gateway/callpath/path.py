@@ -10,7 +10,7 @@ from mcp_types import INVALID_PARAMS
 from gateway.callpath import call_log
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
 from gateway.callpath.interceptors.bundle_masks import masked_completion
-from gateway.callpath.records import CallRecord, Template
+from gateway.callpath.records import CallRecord, RecordedTaskClient, Template
 from gateway.callpath.refused_calls import unknown_call
 from gateway.callpath.rights import Rights
 from gateway.callpath.sending import failure_error
@@ -22,7 +22,7 @@ from registry.catalog.resources import Located
 from registry.directory.published import PublishedBundle
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, apps, as_object
 from registry.protocol.failures import UpstreamFailure
 from registry.search.requests import SearchRequest, SearchResult
 from registry.sources.base import Item, Peer
@@ -78,6 +78,16 @@ def find(names: Names, kind: str, name: object) -> Exposed:
             raise UnknownName(f"The {kind} name {name[:200]} is ambiguous. Use one of: {choices}")
 
 
+def _find_tool(tools: Names, name: object, peer: Peer) -> Exposed:
+    """From a host of apps, an original name that several bundles have is most likely an app's."""
+    try:
+        return find(tools, "tool", name)
+    except UnknownName:
+        if apps.is_host(peer.capabilities) and (tool := tools.by_app_name.get(str(name))):
+            return tool
+        raise
+
+
 def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
     if not isinstance(uri, str):
         raise RpcError(INVALID_PARAMS, "params.uri must be a string")
@@ -113,13 +123,20 @@ class CallPath:
     ) -> CallRecord:
         catalog = await self.rights.renew(catalog)
         try:
-            tool = find(catalog.tools, "tool", params.get("name"))
+            tool = _find_tool(catalog.tools, params.get("name"), peer)
         except UnknownName:
             await self.record_refused(unknown_call(catalog, "tools/call", params["name"], peer))
             raise
         call = await self._call_named(catalog, "tools/call", tool, params, peer, template)
         if call.outcome == "ok":
             self.tool_search.note_success(catalog, tool, peer.owner)
+        return call
+
+    async def resume_task(
+        self, catalog: Catalog, call: CallRecord, tool: Exposed, peer: Peer
+    ) -> CallRecord:
+        """Go on with a call that another process has started, and that has its `resumption`."""
+        await self._run(catalog, call, {}, peer, tool.published_item)
         return call
 
     async def record_refused(self, call: CallRecord) -> None:
@@ -221,5 +238,7 @@ class CallPath:
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
         call.client = peer.name or catalog.caller.client_name
+        if isinstance(peer.task, RecordedTaskClient):
+            peer.task.record = call
         peer = as_caller_of(peer, catalog, call.bundle)
         await self.handle(CallRequest(catalog, call, params, peer, item))

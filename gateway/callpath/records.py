@@ -14,8 +14,9 @@ from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.policies.published import PublishedPolicy
 from registry.protocol import RpcError
-from registry.protocol.failures import TimedOut, UpstreamFailure
+from registry.protocol.failures import TaskCancelled, TimedOut, UpstreamFailure
 from registry.secrets.redaction import Redactor
+from registry.sources.base import TaskClient
 
 Outcome = Literal[
     "ok",
@@ -27,6 +28,7 @@ Outcome = Literal[
     "input_required",
     "denied",
     "unknown",
+    "working",
 ]
 
 
@@ -94,6 +96,17 @@ class CallRecord:
     masks: tuple[Mask, ...] = ()
     # The upstream's result, if it has passed all of those already.
     masked_result: JsonObject | None = None
+    # Set once the call was answered with a task. It is sealed, as the task's ID is.
+    task_ticket: str = ""
+    # True for a task that goes on. It is recorded again when it ends.
+    is_unfinished: bool = False
+    # For a task that another process had started: the way to it, or "" if it is lost.
+    resumption: str | None = None
+
+    @property
+    def is_resumed(self) -> bool:
+        """Whether it has passed its policies in another process. Its arguments are then unknown."""
+        return self.resumption is not None
 
     @property
     def policy(self) -> PublishedPolicy | None:
@@ -119,13 +132,15 @@ class CallRecord:
 
     @property
     def outcome(self) -> Outcome:
+        if self.is_unfinished:
+            return "working"
         if self.refused_by or self.is_refused:
             return "denied"
         if self.is_unknown:
             return "unknown"
-        if self.failure:
+        if self.failure and not isinstance(self.failure, TaskCancelled):
             return "timeout" if isinstance(self.failure, TimedOut) else "failed"
-        if self.reply is None:
+        if self.failure or self.reply is None:
             return "cancelled"
         if isinstance(self.reply, RpcError):
             return "error"
@@ -137,3 +152,10 @@ class CallRecord:
         if isinstance(self.reply, RpcError):
             raise self.reply
         return self.reply or {}
+
+
+@dataclass(eq=False)
+class RecordedTaskClient(TaskClient):
+    """Is given its call's record, so that the record can be stored before the call has ended."""
+
+    record: CallRecord | None = None

@@ -7,7 +7,7 @@ from gateway.callpath.upstreams import Upstreams
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, retry_after
-from registry.protocol.failures import InvalidReply, UpstreamFailure
+from registry.protocol.failures import InvalidReply, TaskLost, UpstreamFailure
 from registry.sources.base import UnsentResult
 
 # The list without which a result is of no use to any client.
@@ -18,9 +18,14 @@ async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
     record = request.record
     try:
         with upstreams.use(record.bundle) as upstream:
-            result = await upstream.request(
-                record.method, request.params, request.peer, request.item, record
-            )
+            if record.resumption is None:
+                result = await upstream.request(
+                    record.method, request.params, request.peer, request.item, record
+                )
+            elif record.resumption:
+                result = await upstream.source.resume_task(record.resumption, request.peer)
+            else:
+                raise TaskLost("its task was lost when the portal restarted")
         _check_shape(record.method, result)
     except RpcError as error:
         return error
@@ -48,6 +53,8 @@ def failure_error(bundle: PublishedBundle, failure: UpstreamFailure) -> RpcError
 def _check_shape(method: str, result: JsonObject) -> None:
     if result.get("resultType") == "input_required":
         return
+    if result.get("resultType") == "task":
+        raise InvalidReply("it answered with a task, though the request did not allow one")
     member = _REQUIRED_LISTS.get(method, "content")
     # A tool's result may lack content, as some that are only structured do.
     is_required = method in _REQUIRED_LISTS or member in result

@@ -22,6 +22,7 @@ class CallTimeout:
         self._timer: asyncio.TimerHandle | None = None
         self._exceeded_limit = 0.0
         self._pauses = 0
+        self.is_lifted = False
 
     def __enter__(self) -> None:
         self._task = cast("asyncio.Task[Any]", asyncio.current_task(self._loop))
@@ -48,6 +49,13 @@ class CallTimeout:
             deadline = self._final_deadline
             limit = limits.MAX_CALL_SECONDS
         self._timer = self._loop.call_at(deadline, self._expire, limit)
+
+    def lift(self) -> None:
+        """Stop for good. A task has a limit of its own."""
+        self.is_lifted = True
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
 
     @contextmanager
     def paused(self) -> Iterator[None]:

@@ -12,8 +12,9 @@ from registry.events.live_log import Level, log
 from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.masking.stored import with_masks
-from registry.protocol import RpcError
+from registry.protocol import Era, RpcError
 from registry.protocol.failures import Overloaded, UpstreamFailure
+from registry.protocol.tasks import TaskState
 from registry.sources.base import Item, Peer, Source, SourceObserver
 from registry.sources.spec import BundleSpec
 
@@ -64,16 +65,18 @@ class Upstream(SourceObserver):
             self._masks = record.masks or self._masks
         try:
             with timeout:
-                result = await self.source.request(method, params, _restarting(peer, timeout), item)
+                result = await self.source.request(method, params, self._timed(peer, timeout), item)
         except RpcError:
             # An error is an answer, so the upstream works.
             self._record_success(_scope_of(method, item, caller_id))
             raise
         except UpstreamFailure as failure:
-            self._record_failure(_scope_of(method, item, caller_id), failure, ticket)
+            # The upstream did answer a call that has become a task.
+            if not timeout.is_lifted:
+                self._record_failure(_scope_of(method, item, caller_id), failure, ticket)
             raise
         finally:
-            if self._slots:
+            if self._slots and not timeout.is_lifted:
                 self._slots.release()
         if breaker.circuits:
             self._record_success(_scope_of(method, item, caller_id))
@@ -81,6 +84,9 @@ class Upstream(SourceObserver):
 
     def expects_announcements(self) -> bool:
         return self.bundle.announces_changes
+
+    def task_eras(self, tool: Item) -> tuple[Era, ...]:
+        return self.bundle.task_eras if tool.name in self.bundle.task_tools else ()
 
     def lists_changed(self) -> None:
         self._alerts.lists_changed(self.bundle.id)
@@ -90,6 +96,25 @@ class Upstream(SourceObserver):
             message = with_masks(self.bundle.spec.redactor, self._masks).text(message)
             message = f"Bundle '{self.bundle.id}': {message}"
             log.write("WARN", "upstream", message, bundle_id=self.bundle.id)
+
+    def _timed(self, peer: Peer, timeout: CallTimeout) -> Peer:
+        """The peer, changed so that progress restarts the time-out and a question pauses it.
+
+        A call that becomes a task leaves both the time-out and the concurrency limit behind.
+        """
+
+        def notify(method: str, params: JsonObject) -> None:
+            if method == "notifications/progress":
+                timeout.restart()
+            peer.notify(method, params)
+
+        def on_task(state: TaskState) -> None:
+            if self._slots and not timeout.is_lifted:
+                self._slots.release()
+            timeout.lift()
+            peer.on_task(state)
+
+        return peer._replace(notify=notify, waiting=timeout.paused, on_task=on_task)
 
     async def _wait_for_slot(self, slots: asyncio.Semaphore) -> None:
         spec = self.bundle.spec
@@ -128,14 +153,3 @@ class Upstream(SourceObserver):
 
 def _scope_of(method: str, item: Item | None, caller_id: str | None) -> Scope:
     return Scope(item.name if item else method, caller_id)
-
-
-def _restarting(peer: Peer, timeout: CallTimeout) -> Peer:
-    """The peer, changed so that progress restarts the time-out and a question pauses it."""
-
-    def notify(method: str, params: JsonObject) -> None:
-        if method == "notifications/progress":
-            timeout.restart()
-        peer.notify(method, params)
-
-    return peer._replace(notify=notify, waiting=timeout.paused)

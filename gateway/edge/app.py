@@ -45,8 +45,8 @@ class _KeywordToolSearch:
 
     def _search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
         found = SearchResult(request.query[:MAX_QUERY_LENGTH], "hybrid")
-        if catalog.tools.parts:
-            index = self._indexes.of(catalog.tools)
+        if catalog.tools.for_models.parts:
+            index = self._indexes.of(catalog.tools.for_models)
             among = index.positions(request.bundle_id)
             nothing = index.evidence(KnownQueries([]), "", None)
             limit = min(request.limit, MAX_RESULTS)

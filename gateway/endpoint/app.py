@@ -18,8 +18,16 @@ from gateway.endpoint.legacy.streamable_http import LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, read_json, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
 from gateway.endpoint.modern.request_state import RequestStates
+from gateway.endpoint.tasks.store import FindTicket, Tasks
+from gateway.endpoint.tasks.tickets import Tickets, task_id_in
 from gateway.replicas.affinity import Claim, ReplicaAffinity, needs_affinity
-from gateway.replicas.forwarding import FORWARDED, MISDIRECTED, ReplicaGone, Replicas
+from gateway.replicas.forwarding import (
+    FORWARDED,
+    MISDIRECTED,
+    ReplicaGone,
+    Replicas,
+    without_session,
+)
 from registry.access.callers import Caller
 from registry.access.rate_limits import RateLimited, count_request, rate_limiter
 from registry.catalog.catalogs import Catalog, Target
@@ -28,16 +36,19 @@ from registry.events.live_log import log
 from registry.lib import jsontext, tracing
 from registry.lib.background import BackgroundTasks, every
 from registry.lib.jsontext import JsonObject
-from registry.protocol import SESSION_HEADER, Era, RpcError
+from registry.protocol import SESSION_HEADER, Era, RpcError, tasks
 
 # How often calls in flight are checked for a key that has expired, and parked ones for their age.
 TIDY_SECONDS = 1
+# An expired task cannot be read, so this only frees its memory.
+SWEEP_SECONDS = 60
 # While draining, how soon a stream is ended after its last call.
 DRAIN_SECONDS = 0.1
 PREFIXES = ("/mcp/", "/sse/")
 MAX_BATCH_SIZE = 100
-# A client must be able to connect, and to stay connected, whatever its rate.
-_NOT_COUNTED = ("initialize", "server/discover", "ping")
+# A client must be able to connect, and to stay connected, whatever its rate. Nor should it
+# lose a task by polling as often as it is told to.
+_NOT_COUNTED = ("initialize", "server/discover", "ping", tasks.GET)
 
 
 def is_mcp_path(path: str) -> bool:
@@ -74,6 +85,7 @@ class McpEndpoint:
         *,
         offers_oauth: bool = False,
         claim_replica: Claim | None = None,
+        find_ticket: FindTicket | None = None,
     ) -> None:
         self._authenticator = Authenticator(directories, offers_oauth=offers_oauth)
         self.catalogs = self._authenticator.catalogs
@@ -83,20 +95,24 @@ class McpEndpoint:
         self.replicas = Replicas(cipher)
         self._affinity = ReplicaAffinity(self.replicas, claim_replica) if claim_replica else None
         self._is_draining = False
-        self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas))
+        self._tasks = Tasks(path, Tickets(cipher), self.replicas, find_ticket)
+        self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas), self._tasks)
         self._streamable = LegacyHttp(self._legacy)
         self._sse = LegacySse(self._legacy)
-        self._modern = ModernEra(path, self.clients, RequestStates(cipher, self.replicas))
+        request_states = RequestStates(cipher, self.replicas)
+        self._modern = ModernEra(path, self.clients, request_states, self._tasks)
         self._background = BackgroundTasks()
 
     def start(self) -> None:
         self._background.start(every(TIDY_SECONDS, self._tidy_up))
+        self._background.start(every(SWEEP_SECONDS, self._tasks.ended.drop_expired))
 
     def status(self) -> JsonObject:
         return {
             "activeSessions": len(self._legacy.sessions),
             "listenStreams": len(self._modern.listeners),
             "parkedCalls": len(self._modern.parked_calls),
+            "runningTasks": len(self._tasks),
         }
 
     def review(self, directory: Directory) -> None:
@@ -104,6 +120,8 @@ class McpEndpoint:
         self._rights.review()
         is_of_layout = directory.generation != self._generation
         self._generation = directory.generation
+        if is_of_layout:
+            self._tasks.cancel_those_without_a_bundle(directory)
         self.clients.follow_change(directory.changed_callers, is_of_layout=is_of_layout)
 
     def drain(self) -> None:
@@ -117,6 +135,7 @@ class McpEndpoint:
         self._modern.parked_calls.cancel(older_than=0)
         await self.clients.close()
         await self._legacy.work.cancel()
+        await self._tasks.close()
         await self.replicas.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -190,19 +209,28 @@ class McpEndpoint:
     async def _forward_if_stateful(
         self, http: HttpExchange, catalog: Catalog, messages: list[Message], era: Era
     ) -> bool:
-        """Forward it to the replica that has its parked call, or its caller's upstream state."""
+        """Forward it to the replica with its parked call, its task or its upstream state."""
         if era == "modern" and (holder := self._modern.replica_of(catalog, messages[0])):
             return await self._try_forwarding(http, holder)
         has_session = era == "legacy" and SESSION_HEADER in http.headers
-        if self._affinity is None or has_session:
-            return False
-        if not any(needs_affinity(catalog, message, era) for message in messages):
+        is_endless = messages[0].method == "subscriptions/listen"
+        is_stateful = not has_session and any(
+            needs_affinity(catalog, message, era) for message in messages
+        )
+        task_id = None if is_stateful else task_id_in(messages[0])
+        if task_id and (holder := self._tasks.other_replica_of(catalog, task_id)):
+            # A task outlasts its session, and may be asked for in one on another replica.
+            to_holder = without_session(http) if has_session else http
+            if await self._try_forwarding(to_holder, holder, is_endless=is_endless):
+                return True
+            # Its replica has ended, and only one of the others should take it over.
+            is_stateful = not has_session
+        if self._affinity is None or not is_stateful:
             return False
         if FORWARDED in http.scope:
             if self._is_draining:
                 raise HttpProblem(MISDIRECTED, "This replica is shutting down.")
             return False
-        is_endless = messages[0].method == "subscriptions/listen"
         replica = await self._affinity.replica_of(catalog.caller.id)
         while self.replicas.is_elsewhere(replica, http.scope):
             if await self._try_forwarding(http, replica, is_endless=is_endless):

@@ -8,18 +8,16 @@ from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log
 from registry.lib.jsontext import JsonObject
-from registry.protocol import LOG_LEVELS, RpcError, as_object
-
-_TASKS = "io.modelcontextprotocol/tasks"
+from registry.protocol import LOG_LEVELS, RpcError, as_object, tasks
 
 
 def relayed_capabilities(declared: Any) -> JsonObject:
-    """The client's capabilities without tasks, which the gateway does not relay."""
+    """The client's capabilities without tasks, which the gateway agrees on with each side."""
     if not declared:
         return {}
     capabilities = {k: v for k, v in as_object(declared).items() if k != "tasks" and v is not None}
-    if _TASKS in (extensions := as_object(capabilities.get("extensions"))):
-        capabilities["extensions"] = {k: v for k, v in extensions.items() if k != _TASKS}
+    if tasks.EXTENSION in (extensions := as_object(capabilities.get("extensions"))):
+        capabilities["extensions"] = {k: v for k, v in extensions.items() if k != tasks.EXTENSION}
     return capabilities
 
 
@@ -37,7 +35,7 @@ def checked_log_level(level: Any) -> str:
 def is_wanted(method: str, params: JsonObject, lowest_level: str | None) -> bool:
     """Whether a notification passes the client's log level. None lets no log message through."""
     if method != "notifications/message":
-        return not method.startswith("notifications/tasks/")
+        return not method.startswith("notifications/tasks")
     return (
         lowest_level is not None
         and params.get("level") in LOG_LEVELS[LOG_LEVELS.index(lowest_level) :]

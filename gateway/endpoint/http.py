@@ -85,6 +85,12 @@ class HttpExchange:
     def repeats_a_header(self) -> bool:
         return len(self.headers) < len(self.scope["headers"])
 
+    def with_scope(self, scope: Scope) -> "HttpExchange":
+        """The same exchange, as if it had come with another scope."""
+        other = HttpExchange(scope, self._receive, self._send)
+        other._body = self._body
+        return other
+
     def accepts(self, media_type: str) -> bool:
         return _accepts(self.headers.get("accept"), media_type, by_wildcard=True)
 

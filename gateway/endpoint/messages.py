@@ -10,9 +10,11 @@ from registry import protocol
 from registry.lib import jsontext, tracing
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading
-from registry.protocol import RequestId, RpcError
+from registry.protocol import RequestId, RpcError, tasks
 
 logger = logging.getLogger(__name__)
+
+_FOR_THE_GATEWAY = protocol.ENVELOPE_KEYS | {tasks.RELATED_KEY}
 
 
 class Rejection(Exception):
@@ -38,6 +40,12 @@ class Message(NamedTuple):
     def is_request(self) -> bool:
         return self.id is not None and self.method is not None
 
+    @property
+    def answer(self) -> JsonObject | RpcError:
+        """What a response says."""
+        error = self.raw.get("error")
+        return RpcError.relayed(error) if protocol.is_error(error) else self.raw["result"]
+
     def with_trace_from(self, headers: Mapping[str, str]) -> "Message":
         """Add the HTTP request's trace context, unless the message has its own."""
         if not self.is_request or tracing.PARENT in self.meta:
@@ -50,10 +58,10 @@ class Message(NamedTuple):
         params = self.params.copy()
         meta = self.meta
         params.pop("_meta", None)
-        # The gateway does not offer tasks, so it must not start one upstream.
+        # The source decides whether the upstream is asked for a task.
         params.pop("task", None)
-        if not protocol.ENVELOPE_KEYS.issuperset(meta):
-            params["_meta"] = {k: v for k, v in meta.items() if k not in protocol.ENVELOPE_KEYS}
+        if not _FOR_THE_GATEWAY.issuperset(meta):
+            params["_meta"] = {k: v for k, v in meta.items() if k not in _FOR_THE_GATEWAY}
         return params
 
 

@@ -2,24 +2,24 @@
 
 import asyncio
 
-from mcp.server import apps
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath
+from gateway.endpoint.tool_lists import tools_for
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import APPS_EXTENSION, MODERN, RpcError, tasks
 from registry.sources.base import Peer
 
-# MCP Apps needs only _meta and resources, which the gateway relays.
-APPS = apps.EXTENSION_ID
 MAX_TOOLS_LISTED_ON_LOOP = 1000
 
 
-def describe_server(path: CallPath, catalog: Catalog) -> JsonObject:
+def describe_server(path: CallPath, catalog: Catalog, revision: str) -> JsonObject:
     """The members that the results of initialize and server/discover have in common."""
-    description: JsonObject = {"capabilities": _capabilities(path, catalog)}
+    description: JsonObject = {
+        "capabilities": _with_tasks(_capabilities(path, catalog), catalog, revision)
+    }
     if instructions := _instructions(catalog):
         description["instructions"] = instructions
     return description
@@ -43,8 +43,17 @@ def _capabilities(path: CallPath, catalog: Catalog) -> JsonObject:
         capabilities["logging"] = {}
     for bundle in catalog.bundles.values():
         extensions = bundle.contents.capabilities.get("extensions", {})
-        if APPS in extensions:
-            capabilities["extensions"] = {APPS: extensions[APPS]}
+        if APPS_EXTENSION in extensions:
+            capabilities["extensions"] = {APPS_EXTENSION: extensions[APPS_EXTENSION]}
+    return capabilities
+
+
+def _with_tasks(capabilities: JsonObject, catalog: Catalog, revision: str) -> JsonObject:
+    if catalog.tools.has_tasks and revision == MODERN:
+        return tasks.with_extension(capabilities)
+    if catalog.tools.has_tasks and revision == tasks.LEGACY_REVISION:
+        # There is no tasks/list, since no replica knows all of a caller's tasks.
+        return capabilities | {"tasks": {"cancel": {}, "requests": {"tools": {"call": {}}}}}
     return capabilities
 
 
@@ -79,20 +88,18 @@ async def answer(
         case "completion/complete":
             return await path.complete(catalog, params, peer)
     if catalog.tool_counts.total() > MAX_TOOLS_LISTED_ON_LOOP and not catalog.is_meta:
-        listing = await asyncio.to_thread(_listing, path, catalog, method)
+        listing = await asyncio.to_thread(_listing, path, catalog, method, peer)
     else:
-        listing = _listing(path, catalog, method)
+        listing = _listing(path, catalog, method, peer)
     if params.get("cursor"):
         raise RpcError(INVALID_PARAMS, "Invalid cursor: lists come whole, in one page")
     return listing
 
 
-def _listing(path: CallPath, catalog: Catalog, method: str) -> JsonObject:
+def _listing(path: CallPath, catalog: Catalog, method: str, peer: Peer) -> JsonObject:
     match method:
-        case "tools/list" if catalog.is_meta:
-            return {"tools": meta_tools.definitions(catalog, path.tool_search)}
         case "tools/list":
-            return {"tools": catalog.tools.listed}
+            return {"tools": tools_for(path, catalog, peer)}
         case "prompts/list":
             return {"prompts": catalog.prompts.listed}
         case "resources/list":

@@ -80,6 +80,7 @@ class Call(models.Model):
         INPUT_REQUIRED = "input_required", "Asked for input"
         DENIED = "denied", "Refused"
         UNKNOWN = "unknown", "Unknown name"
+        WORKING = "working", "Running as a task"
 
     id = models.UUIDField(primary_key=True)
     started_at = models.DateTimeField("started", db_index=True)
@@ -112,6 +113,8 @@ class Call(models.Model):
     policy = models.TextField(null=True)  # noqa: DJ001
     # JSON: what each policy did or would have done. See gateway/records/rows.py.
     policy_notes = models.TextField(null=True)  # noqa: DJ001
+    # Only for a task, and sealed. With it another process can go on following the task.
+    task_ticket = models.TextField(null=True)  # noqa: DJ001
 
     objects = CallQuerySet.as_manager()
 

@@ -25,7 +25,7 @@ class CallEvents:
         self._printing = threading.Lock()
 
     def add(self, row: Row, *, is_recorded: bool) -> None:
-        if not settings.LOGS_AS_JSON:
+        if not settings.LOGS_AS_JSON or row.outcome == "working":
             return
         level, ending = OUTCOMES[row.outcome]
         if LOGGING_LEVELS[level] < LOGGING_LEVELS[settings.LIVE_LOG_LEVEL]:

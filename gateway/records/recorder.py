@@ -14,8 +14,9 @@ from gateway.records import rollups
 from gateway.records.call_events import call_events
 from gateway.records.key_use import store_key_use
 from gateway.records.refusal_cap import RefusalCap
-from gateway.records.rows import EncodedRow, Recorded, estimated_bytes, insert, recorded, reply_body
+from gateway.records.rows import EncodedRow, Recorded, insert, recorded, reply_body
 from registry.lib import jsontext, limits
+from registry.lib.large_json.sizes import estimated_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -108,11 +109,11 @@ class Recorder:
     def _buffer(self, call: Recorded) -> None:
         row = call.row
         text = jsontext.encode(row)
-        is_admitted = self._refusal_cap.admits(row, len(text))
+        is_admitted = call.is_task or self._refusal_cap.admits(row, len(text))
         call_events.add(row, is_recorded=is_admitted)
         if not is_admitted:
             return
-        self._unwritten.append(EncodedRow(row.id, text, call.observers))
+        self._unwritten.append(EncodedRow(row.id, text, call.observers, call.is_task))
         self._bytes += len(text)
         self._last_calls[row.caller_id] = row.started_at
         while len(self._unwritten) > MAX_BUFFERED or self._bytes > MAX_BUFFERED_BYTES:

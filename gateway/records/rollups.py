@@ -9,7 +9,8 @@ The database does all the adding, so replicas cannot undo each other's. A migrat
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -82,10 +83,18 @@ _RECORDS = f"""
 def count_calls(call_ids: Sequence[str], *, sign: int = 1) -> None:
     """Count stored calls, by their IDs in hex. A sign of -1 takes them out again.
 
-    Call this in the transaction that stores or changes them.
+    Call this in the transaction that stores them.
     """
     source = f"{_RECORDS} AND {_id_is_listed('uuid')}"
     _add("fresh", MINUTE, source, [json.dumps(call_ids)], sign)
+
+
+@contextmanager
+def recounting(call_ids: Sequence[str]) -> Iterator[None]:
+    """Enter this, in a transaction, to change calls that are counted already."""
+    count_calls(call_ids, sign=-1)
+    yield
+    count_calls(call_ids)
 
 
 def fold() -> None:

@@ -1,7 +1,6 @@
 """Turning a call's record into a row, and inserting many rows at once."""
 
 from functools import cache
-from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
@@ -12,16 +11,12 @@ from gateway.records import rollups
 from gateway.records.bodies import has_gap, stored_body
 from gateway.records.policy_notes import store_observations, stored_notes
 from gateway.records.templates import stored_template
+from registry.lib import jsontext
 from registry.lib.jsontext import storable
-from registry.lib.large_json.packed import PackedCollection, PackedText
 from registry.masking.stored import with_masks
 from registry.protocol import RpcError
 
 NAME_CHARACTERS = 2000
-# How many of a body's values are looked at, to estimate its size.
-SAMPLED_VALUES = 256
-# Roughly what Python needs for a value, beside the characters of a string.
-BYTES_PER_VALUE = 50
 
 
 class Row(NamedTuple):
@@ -47,12 +42,15 @@ class Row(NamedTuple):
     client: str
     policy: str | None
     policy_notes: str | None
+    task_ticket: str | None
 
 
 class Recorded(NamedTuple):
     row: Row
     # The digests of the policies in observe mode that would have acted.
     observers: tuple[str, ...]
+    # A task's row may be stored already.
+    is_task: bool
 
 
 class EncodedRow(NamedTuple):
@@ -60,14 +58,17 @@ class EncodedRow(NamedTuple):
     # A JSON array, which takes a third of the memory that its values would.
     text: bytes
     observers: tuple[str, ...] = ()
+    is_task: bool = False
 
 
 def recorded(call: CallRecord, *, with_bodies: bool = True) -> Recorded:
-    notes = call.policy_notes
+    # A task's observers are counted once, at its end.
+    notes = () if call.is_unfinished else call.policy_notes
     observers = (
         tuple(note.policy.digest for note in notes if note.policy.is_observed) if notes else ()
     )
-    return Recorded(row_of(call, with_bodies=with_bodies), observers)
+    is_task = bool(call.task_ticket) or call.is_resumed
+    return Recorded(row_of(call, with_bodies=with_bodies), observers, is_task)
 
 
 def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
@@ -82,7 +83,7 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
     is_replayable = False
     template = None
     keeps_bodies = with_bodies and call.bundle.records_bodies
-    if keeps_bodies:
+    if keeps_bodies and not call.is_resumed:
         arguments, is_whole = stored_body(call.arguments, of_arguments)
         # A marker that arrived as such is most likely a copy of a record.
         is_replayable = is_whole and name == call.name and not has_gap(arguments + name)
@@ -116,6 +117,7 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
         storable(call.client),
         call.policy.name if call.policy else None,
         stored_notes(call, with_details=keeps_bodies) if call.policy_notes else None,
+        call.task_ticket or None,
     )
 
 
@@ -123,39 +125,43 @@ def reply_body(call: CallRecord) -> Any:
     return call.reply.error if isinstance(call.reply, RpcError) else call.reply
 
 
-def estimated_bytes(value: Any, samples: int = SAMPLED_VALUES) -> int:
-    """Estimate the memory that parsed JSON takes. A long list is judged by its first members."""
-    if isinstance(value, (str, bytes)):
-        return BYTES_PER_VALUE + len(value)
-    if not isinstance(value, (dict, list, tuple)):
-        return _packed_bytes(value, samples)
-    if not value:
-        return BYTES_PER_VALUE
-    looked_at = min(len(value), samples)
-    total = 0
-    for member in islice(value.values() if isinstance(value, dict) else value, looked_at):
-        total += estimated_bytes(member, samples // looked_at)
-    return BYTES_PER_VALUE + total * len(value) // looked_at
-
-
-def _packed_bytes(value: Any, samples: int) -> int:
-    if type(value) is PackedText:
-        return value.characters
-    if type(value) is PackedCollection:
-        return estimated_bytes(value.parts, samples)
-    return BYTES_PER_VALUE
-
-
+@transaction.atomic
 def insert(batch: list[EncodedRow]) -> None:
     """Store a batch, and count it in the roll-ups. Storing the same batch again does nothing."""
+    _insert_new([row for row in batch if not row.is_task])
+    for row in batch:
+        if row.is_task and not _insert_new([row]):
+            _update_task(row)
+
+
+def _insert_new(batch: list[EncodedRow]) -> bool:
+    """Returns False if the rows were stored before. They are stored together or not at all."""
     rows = b"[%b]" % b",".join(row.text for row in batch)
-    parameters = [rows.decode()]
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute(_insert_statement(connection.vendor), parameters)
-        # A batch is stored whole or not at all, so none of its rows is new if it was before.
-        if cursor.rowcount:
-            rollups.count_calls([row.id for row in batch])
-            store_observations([(row.id, digest) for row in batch for digest in row.observers])
+    with connection.cursor() as cursor:
+        cursor.execute(_insert_statement(connection.vendor), [rows.decode()])
+        if not cursor.rowcount:
+            return False
+    rollups.count_calls([row.id for row in batch])
+    store_observations([(row.id, digest) for row in batch for digest in row.observers])
+    return True
+
+
+def _update_task(encoded: EncodedRow) -> None:
+    """Bring a task's record up to date. The process that has started the task has the last word."""
+    row = Row(*jsontext.parse(encoded.text))
+    call = Call.objects.filter(pk=row.id)
+    was_working = call.select_for_update().filter(outcome=Call.Outcome.WORKING).exists()
+    # Only that process has a ticket to store, and knows what the policies did at the start.
+    is_from_starter = row.task_ticket is not None
+    if not was_working and (row.outcome == Call.Outcome.WORKING or not is_from_starter):
+        return
+    columns = ["outcome", "reply", "duration_ms"]
+    if is_from_starter:
+        columns += ["policy", "policy_notes", "task_ticket"]
+    with rollups.recounting([row.id]):
+        call.update(**{column: getattr(row, column) for column in columns})
+    if was_working:
+        store_observations([(row.id, digest) for digest in encoded.observers])
 
 
 @cache

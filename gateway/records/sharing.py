@@ -16,7 +16,6 @@ def share_call(access: Access, call_id: UUID, team_id: int | None) -> bool:
     if not call.select_for_update().exists():
         return False
     # The call moves to the charts of its new team.
-    rollups.count_calls([call_id.hex], sign=-1)
-    call.update(team_id=team_id)
-    rollups.count_calls([call_id.hex])
+    with rollups.recounting([call_id.hex]):
+        call.update(team_id=team_id)
     return True

@@ -18,6 +18,7 @@ from yarl import URL
 from gateway.endpoint.authentication import USER
 from gateway.endpoint.http import HttpExchange, HttpProblem
 from gateway.endpoint.stream_limit import stream_limit
+from registry.protocol import SESSION_HEADER
 
 # Names the replica for which a request is meant. Another may have taken its address since.
 REPLICA_HEADER = "toolwharf-replica"
@@ -145,6 +146,14 @@ class Replicas:
                 skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
             )
         return self._session
+
+
+def without_session(http: HttpExchange) -> HttpExchange:
+    """The request as one of its own, which may be forwarded once more, and is not sent back."""
+    scope = {name: value for name, value in http.scope.items() if name != FORWARDED}
+    session_header = SESSION_HEADER.encode()
+    scope["headers"] = [pair for pair in scope["headers"] if pair[0].lower() != session_header]
+    return http.with_scope(scope)
 
 
 async def _relay_sized(

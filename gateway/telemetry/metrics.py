@@ -38,6 +38,8 @@ class Metrics:
         self._seconds: dict[str, float] = defaultdict(float)
 
     def count(self, call: CallRecord) -> None:
+        if call.is_unfinished:
+            return
         bundle = "(bench)" if ":" in call.bundle.id else call.bundle.id
         self._calls[bundle, call.method, call.outcome] += 1
         if call.is_unknown:

@@ -50,7 +50,7 @@ class Spans:
         try:
             return await proceed(request)
         finally:
-            if call.outcome not in ("ok", "input_required"):
+            if call.outcome not in ("ok", "input_required", "working"):
                 span.set_attribute("error.type", call.outcome)
                 span.set_status(StatusCode.ERROR)
             span.end()

@@ -50,9 +50,8 @@ class Listing:
     def changed_lists(self, earlier: "Listing", *, is_meta: bool) -> list[str]:
         """Name the lists in which a client would see a difference."""
         changed = {
-            # In meta mode, the list says only how many tools each bundle has.
             "tools": (
-                list(self.tool_counts.items()) != list(earlier.tool_counts.items())
+                self._meta_digest() != earlier._meta_digest()
                 if is_meta
                 else self.tools.differs_from(earlier.tools)
             ),
@@ -60,6 +59,10 @@ class Listing:
             "resources": self._resources_digest() != earlier._resources_digest(),
         }
         return [name for name, has_changed in changed.items() if has_changed]
+
+    def _meta_digest(self) -> object:
+        """In meta mode, the list says only how many tools each bundle has, and if any has tasks."""
+        return list(self.tool_counts.items()), self.tools.has_tasks
 
     def _resources_digest(self) -> object:
         digests = [
@@ -71,7 +74,8 @@ class Listing:
 
 
 def count_tools(tools: Names) -> Counter[str]:
-    return Counter({part.bundle.id: len(part.entries) for part in tools.parts})
+    """Count, for each bundle, the tools that a model can find."""
+    return Counter({part.bundle.id: len(part.entries) for part in tools.for_models.parts})
 
 
 class Built(NamedTuple):

@@ -3,16 +3,18 @@
 Catalogs and search indexes are made of parts. A change replaces only its own bundle's.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from registry.catalog.names import META_TOOLS
 from registry.catalog.resources import UriNaming
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
 from registry.policies.listing import Redefinition
-from registry.protocol import as_list, as_object
+from registry.protocol import apps, as_list, as_object
 from registry.sources.base import Item
 
 # Callers with ever new rights must not make a part remember ever more variants of itself.
@@ -27,6 +29,11 @@ class Exposed:
     description: str | None = None
     # The bundle's own item, if `item` is listed with another definition.
     unchanged_item: Item | None = None
+    may_need_approval: bool = False
+
+    @property
+    def may_be_task(self) -> bool:
+        return self.may_need_approval or self.item.name in self.bundle.task_tools
 
     @property
     def published_item(self) -> Item:
@@ -50,7 +57,8 @@ class Exposed:
             schema["required"] = [
                 name for name in as_list(schema["required"]) if str(name) not in names
             ]
-        return self.redefined(definition | {"inputSchema": schema})
+        redefined = self.redefined(definition | {"inputSchema": schema})
+        return replace(redefined, may_need_approval=redefinition.may_need_approval)
 
     @property
     def definition(self) -> JsonObject:
@@ -73,7 +81,23 @@ class Part:
     @cached_property
     def digest(self) -> int:
         """Tells, within one process, whether a client would see a difference."""
-        return sum(hash((e.name, e.description, e.item.digest)) for e in self.entries)
+        return sum(
+            hash((e.name, e.description, e.item.digest, e.may_be_task)) for e in self.entries
+        )
+
+    @cached_property
+    def has_tasks(self) -> bool:
+        return any(entry.may_be_task for entry in self.entries)
+
+    @cached_property
+    def app_only_names(self) -> frozenset[str]:
+        hidden = (e for e in self.entries if not apps.is_visible_to("model", e.item.definition))
+        return frozenset(entry.item.name for entry in hidden)
+
+    def without(self, original_names: Set[str]) -> "Part":
+        if not original_names:
+            return self
+        return self.only(frozenset(self.by_original_name.keys() - original_names))
 
     def only(self, original_names: frozenset[str]) -> "Part":
         if original_names.issuperset(self.by_original_name):
@@ -118,6 +142,38 @@ class Names:
     def listed(self) -> list[JsonObject]:
         return [self.definition_of(entry) for entry in self.exposed.values()]
 
+    @cached_property
+    def has_tasks(self) -> bool:
+        return any(part.has_tasks for part in self.parts)
+
+    @property
+    def for_models(self) -> "Names":
+        """Without the tools that only an app may call."""
+        return self._without_app_only or self
+
+    @cached_property
+    def _without_app_only(self) -> "Names | None":
+        """None if that changes nothing. A reference to itself would keep it in memory."""
+        parts = tuple(part.without(part.app_only_names) for part in self.parts)
+        return None if parts == self.parts else Names(parts, self._uris)
+
+    @cached_property
+    def by_app_name(self) -> dict[str, Exposed]:
+        """The tools that apps know under another name than they have here: their original one.
+
+        A name is left out if it has another meaning, or if two bundles' apps could mean it.
+        """
+        entries = [
+            entry
+            for part in self.parts
+            if part.bundle.app_uris
+            for entry in part.entries
+            if apps.is_visible_to("app", entry.item.definition)
+        ]
+        claims = Counter(entry.item.name for entry in entries)
+        claims.update([*self.exposed, *META_TOOLS])
+        return {entry.item.name: entry for entry in entries if claims[entry.item.name] == 1}
+
     def definition_of(self, entry: Exposed) -> JsonObject:
         return self._uris.expose_pages(entry.bundle.id, entry.definition)
 
@@ -128,7 +184,13 @@ class Names:
 
     def in_bundle(self, bundle_id: str, name: str) -> Exposed | None:
         """Find one bundle's entry by its original name, or else by its exposed one."""
-        found = [*self._with_original_name(name), *self.matches(name)]
+        exposed = self.exposed.get(name)
+        is_own = exposed is not None and exposed.bundle.id == bundle_id
+        return self.original(bundle_id, name) or (exposed if is_own else None)
+
+    def original(self, bundle_id: str, name: str) -> Exposed | None:
+        """Find one bundle's entry by its original name alone."""
+        found = self._with_original_name(name)
         return next((entry for entry in found if entry.bundle.id == bundle_id), None)
 
     def differs_from(self, other: "Names") -> bool:
@@ -142,7 +204,7 @@ class Names:
         parts = []
         for part in self.parts:
             hidden = {entry.item.name for entry in entries if entry.bundle.id == part.bundle.id}
-            parts.append(part.only(frozenset(part.by_original_name.keys() - hidden)))
+            parts.append(part.without(hidden))
         return Names(parts, self._uris)
 
     def _with_original_name(self, name: str) -> list[Exposed]:

@@ -30,7 +30,8 @@ class UriNaming:
         if not is_original:
             return
         for bundle in bundles:
-            for uri in (*bundle.resources, *bundle.templates):
+            unlisted_pages = sorted(bundle.app_uris - bundle.resources.keys())
+            for uri in (*bundle.resources, *bundle.templates, *unlisted_pages):
                 owner = owners.setdefault(uri, bundle.id)
                 if owner != bundle.id:
                     self._prefixed.add((bundle.id, uri))
@@ -73,12 +74,16 @@ class Resources:
         ]
 
     def find_listed(self, uri: str) -> Located | None:
-        """Find a resource or template by the URI under which it is listed here."""
+        """Find a resource, a template or an app's page by the URI under which it is listed here."""
         named = uris.split(uri)
         for bundle in self._bundles.values():
             original = named[1] if named and named[0] == bundle.id else uri
             for candidate in (uri, original):
-                is_listed = candidate in bundle.resources or candidate in bundle.templates
+                is_listed = (
+                    candidate in bundle.resources
+                    or candidate in bundle.templates
+                    or candidate in bundle.app_uris
+                )
                 if is_listed and self.naming.expose(bundle.id, candidate) == uri:
                     return Located(bundle, candidate)
         return None
@@ -103,7 +108,8 @@ class Resources:
 
 
 def _fits(bundle: PublishedBundle, uri: str) -> bool:
-    return uri in bundle.resources or any(_matches(template, uri) for template in bundle.templates)
+    is_named = uri in bundle.resources or uri in bundle.app_uris
+    return is_named or any(_matches(template, uri) for template in bundle.templates)
 
 
 def _with_scheme(bundle: PublishedBundle, uri: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from registry.lib import addresses
 from registry.lib.invisible import INVISIBLE
 from registry.lib.jsontext import JsonObject, canonical
-from registry.sources.base import Contents
+from registry.sources.base import APP_BODY, Contents
 
 # The keys that lead from a definition to one of its members.
 Path = tuple[str, ...]
@@ -16,6 +16,7 @@ Path = tuple[str, ...]
 # Stands for a member that one side lacks. None would be JSON's null.
 _ABSENT: Any = object()
 
+_APP_ALLOWANCES = (("app", "csp"), ("app", "permissions"))
 _SCHEMA_MEMBERS = ("inputSchema", "outputSchema")
 # Their lists have no order.
 _SET_KEYWORDS = ("required", "enum", "type")
@@ -77,6 +78,8 @@ class Change:
             flags.append("no longer read-only")
         if self.path == ("endpoint",) and self.before == self.after:
             flags.append("a masked value differs")
+        if self.path[:2] in _APP_ALLOWANCES and _as_set(self.after) - _as_set(self.before):
+            flags.append("the app asks for more")
         return flags
 
     def as_json(self) -> JsonObject:
@@ -166,7 +169,7 @@ def _says_read_only(path: Path, value: Any) -> bool:
 
 
 def _entries_by_kind(contents: Contents) -> list[dict[str, JsonObject]]:
-    """Index the tools, prompts, resources and templates, each with its endpoint and body."""
+    """Index the tools, prompts, resources, templates and apps, with endpoints and bodies."""
 
     def body_of(kind: str, name: str) -> JsonObject:
         return contents.bodies.get(f"{kind} {name}", {})
@@ -182,7 +185,12 @@ def _entries_by_kind(contents: Contents) -> list[dict[str, JsonObject]]:
         for resource in contents.resources
     }
     templates = {template["uriTemplate"]: template for template in contents.templates}
-    return [tools, prompts, resources, templates]
+    apps = {
+        key.removeprefix(APP_BODY): body
+        for key, body in contents.bodies.items()
+        if key.startswith(APP_BODY)
+    }
+    return [tools, prompts, resources, templates, apps]
 
 
 def _masked(endpoint: str) -> str:

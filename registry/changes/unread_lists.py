@@ -11,7 +11,7 @@ from registry.sources.base import Contents
 
 
 def with_unread_lists(bundle: Bundle, found: Contents, unread: Collection[str]) -> Contents:
-    """Fill the members of `found` that `unread` names with what the bundle has published.
+    """Fill the members and bodies of `found` that `unread` names with what the bundle has published.
 
     If all that was read equals a held or rejected snapshot, the server is taken to serve that one
     still. Otherwise a failed list would drop a review, or undo a rollback.
@@ -28,4 +28,6 @@ def with_unread_lists(bundle: Bundle, found: Contents, unread: Collection[str]) 
 
 def _filled_from(snapshot: Snapshot, found: Contents, unread: Collection[str]) -> Contents:
     known = snapshot.contents
-    return replace(found, **{member: getattr(known, member) for member in unread})
+    lists = {member: getattr(known, member) for member in unread if member in vars(known)}
+    bodies = {key: known.bodies[key] for key in unread if key in known.bodies}
+    return replace(found, **lists, bodies=found.bodies | bodies)

@@ -12,7 +12,7 @@ from registry.access.callers import Caller
 from registry.access.identity import Issuer
 from registry.lib.jsontext import JsonObject, canonical, encode
 from registry.policies.published import PolicySet
-from registry.protocol import as_object
+from registry.protocol import Era, apps, as_object, tasks
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.spec import BundleSpec
@@ -68,6 +68,11 @@ class PublishedBundle:
         return {template["uriTemplate"]: template for template in self.contents.templates}
 
     @cached_property
+    def app_uris(self) -> frozenset[str]:
+        """The pages that its tools name. A server need not list them among its resources."""
+        return frozenset(filter(None, (apps.page_uri(tool.definition) for tool in self.tools)))
+
+    @cached_property
     def resources_digest(self) -> int:
         """Tells, within one process, whether the resources or templates have changed."""
         return hash(canonical([self.contents.resources, self.contents.templates]))
@@ -75,6 +80,20 @@ class PublishedBundle:
     @cached_property
     def announces_changes(self) -> bool:
         return any(self.offers(name, "listChanged") for name in ("tools", "prompts", "resources"))
+
+    @cached_property
+    def task_eras(self) -> tuple[Era, ...]:
+        """The eras in whose form the upstream has tasks."""
+        capabilities = self.contents.capabilities
+        return tuple(era for era in tasks.METHODS if tasks.is_declared(capabilities, era))
+
+    @cached_property
+    def task_tools(self) -> frozenset[str]:
+        """The names of the tools that may run as tasks. A modern list need not say which."""
+        marked = frozenset(tool.name for tool in self.tools if tool.task_support)
+        if "modern" in self.task_eras and not marked:
+            return frozenset(self.tools_by_name)
+        return marked if self.task_eras else frozenset()
 
     def offers(self, capability: str, flag: str | None = None) -> bool:
         stated = self.contents.capabilities.get(capability)

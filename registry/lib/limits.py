@@ -21,5 +21,11 @@ PAGES_PER_LIST = 1_000
 DEFAULT_CALL_SECONDS = 30
 # However much progress a call reports, and however long its user thinks.
 MAX_CALL_SECONDS = 600
+# For a client that polls: the wait for an approval, and then the task itself.
+MAX_TASK_SECONDS = 24 * 3600
+# A task that keeps a session or a process open, which the bundle's other callers may need.
+MAX_STATEFUL_TASK_SECONDS = 3600
+# No task runs or is kept longer than this, whatever its server says.
+MAX_TASK_AGE_SECONDS = 3 * MAX_TASK_SECONDS
 
 REQUEST_TOO_LARGE = f"The request body is larger than the limit of {REQUEST_BYTES // MIB} MiB."

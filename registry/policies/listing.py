@@ -1,11 +1,11 @@
-"""What `hide`, `pin` and `mask` make of the tools that a caller's rights would list."""
+"""What `hide`, `pin`, `mask` and `approve` make of the tools that a caller's rights would list."""
 
 from typing import NamedTuple
 
 from registry.access.decisions import Access
 from registry.directory.published import Directory, PublishedBundle
 from registry.policies.checks import PolicyCheck
-from registry.policies.published import PublishedPolicy
+from registry.policies.published import LISTING_ACTIONS, PublishedPolicy
 
 
 class Redefinition(NamedTuple):
@@ -15,6 +15,8 @@ class Redefinition(NamedTuple):
     pinned: frozenset[str]
     # A client would refuse a result with a mark where its schema has a number or a format.
     drops_output_schema: bool
+    # A legacy client asks for a task only where the list offers one.
+    may_need_approval: bool
 
 
 def after_policies(
@@ -35,19 +37,21 @@ def after_policies(
         if item.name not in tool_names:
             continue
         check = PolicyCheck(access.caller, directory, access.via, bundle, item)
-        applying = [each for each in policies if check.fits(each) and _may_apply(each, check)]
+        applying = [each for each in policies if check.fits(each) and may_apply(each, check)]
         if any(policy.action == "hide" for policy in applying):
             hidden.add(item.name)
             continue
         pinned = frozenset(check.pins_of(applying))
         drops_schema = "outputSchema" in item.definition and any(each.mask for each in applying)
-        if pinned or drops_schema:
-            redefinitions.add(Redefinition(item.name, pinned, drops_schema))
+        may_need_approval = any(policy.action == "approve" for policy in applying)
+        if pinned or drops_schema or may_need_approval:
+            redefinitions.add(Redefinition(item.name, pinned, drops_schema, may_need_approval))
     return tool_names - hidden, frozenset(redefinitions)
 
 
-def _may_apply(policy: PublishedPolicy, check: PolicyCheck) -> bool:
-    if policy.mask is None:
+def may_apply(policy: PublishedPolicy, check: PolicyCheck) -> bool:
+    """Whether it can apply to some call of the tool, whatever the arguments and the time."""
+    if policy.action in LISTING_ACTIONS:
         return check.verdict(policy).applies
     verdict = None if policy.variables & {"args", "now"} else check.quick_verdict(policy)
     return verdict is None or verdict.applies

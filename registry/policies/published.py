@@ -78,7 +78,8 @@ class PublishedPolicy:
 
     @cached_property
     def changes_listings(self) -> bool:
-        return (self.action in LISTING_ACTIONS or "results" in self.places) and not self.is_observed
+        is_by_action = self.action in (*LISTING_ACTIONS, "approve") or "results" in self.places
+        return is_by_action and not self.is_observed
 
     @property
     def reads_arguments(self) -> bool:

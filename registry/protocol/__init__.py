@@ -37,13 +37,13 @@ LOG_LEVELS: tuple[str, ...] = get_args(mcp_types.LoggingLevel)
 # Only the legacy era has this code, and the SDK has no name for it.
 RESOURCE_NOT_FOUND = -32002
 
-# How the portal names itself, as a client and as a server.
 # The first revision that has each feature. Revisions are dates, so they compare as text.
 WITH_AUDIO = "2025-03-26"
 WITH_STRUCTURE = "2025-06-18"
 WITH_VERSION_HEADER = "2025-06-18"
 WITH_ORIGIN_STATUS = "2025-11-25"
 
+# How the portal names itself, as a client and as a server.
 IDENTITY = {"name": "Toolwharf", "version": version("toolwharf")}
 
 # The members of a modern request's _meta that describe its client.
@@ -60,8 +60,17 @@ LISTS = {
     "resources/templates/list": "resourceTemplates",
 }
 
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
+APP_TYPE = "text/html;profile=mcp-app"
+SHOWS_APPS: JsonObject = {"extensions": {APPS_EXTENSION: {"mimeTypes": [APP_TYPE]}}}
+
 # Some servers list more tools to a more capable client.
-EVERY_CAPABILITY: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
+EVERY_CAPABILITY: JsonObject = {
+    "elicitation": {"form": {}, "url": {}},
+    "sampling": {},
+    "roots": {},
+    **SHOWS_APPS,
+}
 
 # What a server may ask its client, and the capability that the client needs for it.
 QUESTIONS = {

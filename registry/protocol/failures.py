@@ -79,6 +79,20 @@ class TimedOut(OutcomeUnknown):
         super().__init__(f"it timed out, with no answer within {seconds:g} s")
 
 
+class TaskTooLong(TimedOut):
+    def __init__(self, seconds: float) -> None:
+        cause = f"its task was cancelled at the limit of {seconds / 60:,.0f} minutes"
+        OutcomeUnknown.__init__(self, cause)
+
+
+class TaskLost(OutcomeUnknown):
+    """The upstream no longer has a task, or the portal no longer has the way to it."""
+
+
+class TaskCancelled(UpstreamFailure):
+    """The upstream has cancelled a task by itself."""
+
+
 class Overloaded(UpstreamFailure):
     """The portal held the request back, to keep to a limit."""
 

@@ -34,6 +34,13 @@ class PendingQuestions(Generic[Q]):
         """The questions that are still open, oldest first."""
         return list(self._by_id.values())
 
+    def as_input_requests(self) -> JsonObject:
+        """The open questions, as the modern era words them."""
+        return {
+            str(question.id): {"method": question.method, "params": question.params}
+            for question in self.unanswered
+        }
+
     async def ask(self, question: Q) -> JsonObject:
         """Wait for the answer. Raises the RpcError with which the client declines."""
         self._by_id[question.id] = question

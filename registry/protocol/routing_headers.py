@@ -5,10 +5,13 @@ from mcp_types import INVALID_PARAMS
 
 from registry import protocol
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, as_object, tasks
 
 # The path of each argument that also goes in a header, and the end of that header's name.
 MirroredParameters = dict[tuple[str, ...], str]
+
+# By method, the member of its params that goes in Mcp-Name.
+_NAME_MEMBERS = {**inbound.NAME_BEARING_METHODS, **dict.fromkeys(tasks.METHODS["modern"], "taskId")}
 
 
 def annotation_fault(schema: JsonObject) -> str | None:
@@ -30,11 +33,11 @@ def routing_headers(
 ) -> dict[str, str]:
     """Build the headers of a modern request. Raises RpcError if a value cannot go in one."""
     headers = {protocol.VERSION_HEADER: protocol.MODERN, inbound.MCP_METHOD_HEADER: method}
-    if "name" not in params and "uri" not in params:
+    member = _NAME_MEMBERS.get(method)
+    if member is None or member not in params:
         return headers
     try:
-        if member := inbound.NAME_BEARING_METHODS.get(method):
-            headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[member])
+        headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[member])
         if mirrored:
             headers |= inbound.mcp_param_headers(mirrored, as_object(params.get("arguments")))
         return headers

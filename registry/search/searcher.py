@@ -54,9 +54,9 @@ class Searcher:
         default_scoring = catalog.route.scoring if catalog.route else "hybrid"
         query = request.query.strip()[:MAX_QUERY_LENGTH]
         result = SearchResult(query, request.scoring or default_scoring)
-        if not catalog.tools.parts:
+        if not catalog.tools.for_models.parts:
             return result
-        index = self._indexes.of(catalog.tools)
+        index = self._indexes.of(catalog.tools.for_models)
         among = index.positions(request.bundle_id)
         limit = min(request.limit, MAX_RESULTS)
         self._embed(result)

@@ -49,6 +49,10 @@ class AuthorizedSource(Source):
                 await authorizer.note_accepted()
             return result
 
+    async def resume_task(self, resumption: str, peer: Peer) -> JsonObject:
+        with self._use(peer) as source:
+            return await source.resume_task(resumption, peer)
+
     async def watch(self, watch: Watch, peer: Peer) -> None:
         with self._use(peer) as source:
             await source.watch(watch, peer)

@@ -16,7 +16,8 @@ from mcp_types import METHOD_NOT_FOUND
 from registry.lib.jsontext import JsonObject, canonical, storable
 from registry.lib.schemas import SchemaCheck
 from registry.outbound import Outbound
-from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError, as_object
+from registry.protocol import LATEST_LEGACY, MODERN, Era, RpcError, as_object, tasks
+from registry.protocol.failures import TaskLost
 from registry.protocol.routing_headers import MirroredParameters, mirrored_parameters
 from registry.search.texts import ToolText
 from registry.sources.openapi.selection import Operation
@@ -43,6 +44,10 @@ class Problem:
         }
 
 
+# How the key of an app's page starts, among a bundle's bodies. Its URI follows.
+APP_BODY = "app "
+
+
 @dataclass
 class Contents:
     """What a bundle offers, with each definition as the upstream gave it."""
@@ -56,7 +61,7 @@ class Contents:
     # By tool name. Kept apart from the definitions, since a URL may hold a secret.
     endpoints: dict[str, str] = field(default_factory=dict)
     # What a custom bundle serves, by "prompt NAME" or "resource URI", and how to make the
-    # request of an OpenAPI operation, by "tool NAME".
+    # request of an OpenAPI operation, by "tool NAME". An MCP server's has its apps, by "app URI".
     bodies: dict[str, JsonObject] = field(default_factory=dict)
 
 
@@ -73,7 +78,8 @@ class Discovery:
     eras: tuple[Era, ...] = ()
     # What an MCP server calls itself.
     server_name: str = ""
-    # The members of `contents` that are empty only because their lists could not be read.
+    # The members of `contents` that are empty only because their lists could not be read, and the
+    # keys of the bodies that are missing for the same reason.
     unread: tuple[str, ...] = ()
     # All operations of an OpenAPI document, also those that the bundle does not pick.
     operations: list[Operation] = field(default_factory=list)
@@ -129,6 +135,10 @@ class Item:
         return hash(canonical(self.definition))
 
     @cached_property
+    def task_support(self) -> str | None:
+        return tasks.support_of(self.definition)
+
+    @cached_property
     def mirrored_parameters(self) -> MirroredParameters:
         return mirrored_parameters(self.definition.get("inputSchema", {}))
 
@@ -145,6 +155,22 @@ async def _decline(method: str, params: JsonObject) -> JsonObject:
     raise RpcError(METHOD_NOT_FOUND, f"The client cannot answer {method}")
 
 
+@dataclass(eq=False)
+class TaskClient:
+    """Says of one call that its client welcomes a task, even where the tool does not need one."""
+
+    # How long the client would like the task to be kept.
+    ttl_seconds: float | None = None
+    # Set once the client was answered with a task. The call then has no request to wait in.
+    is_polling: bool = False
+    # Set by a source whose task another process could follow. Only the source can read it.
+    resumption: str = ""
+    # Set before the call is cancelled, if the upstream's task is to go on without this process.
+    is_handed_over: bool = False
+
+
+# The member of a question's _meta with the upstream's key for it. Only a polling client's has it.
+INPUT_KEY_MEMBER = "toolwharf/inputKey"
 IDENTITY_HEADER = "x-toolwharf-identity"
 IDENTITY_MEMBER = "toolwharf/identity"
 
@@ -171,6 +197,10 @@ class Peer(NamedTuple):
     awaiting_approval: Callable[[str, str], AbstractContextManager[None]] = _do_nothing
     # Gives the token that says who is calling, or "". Asked late, since a call may wait for long.
     identity: Callable[[], str] = str
+    # None if the client has no tasks. A tool that requires one still runs, and the call waits.
+    task: TaskClient | None = None
+    # Is told when the upstream has made the call a task, and whenever that was looked at.
+    on_task: Callable[[tasks.TaskState], None] = lambda state: None
 
     @property
     def era(self) -> Era:
@@ -192,6 +222,10 @@ class SourceObserver:
     def expects_announcements(self) -> bool:
         """Whether the upstream says that it announces changed lists."""
         return False
+
+    def task_eras(self, tool: Item) -> tuple[Era, ...]:
+        """The eras in which the upstream can run the tool as a task."""
+        return ()
 
     def lists_changed(self) -> None:
         pass
@@ -224,6 +258,10 @@ class Source(ABC):
 
         Raises RpcError or an UpstreamFailure.
         """
+
+    async def resume_task(self, resumption: str, peer: Peer) -> JsonObject:
+        """Follow a task that another process has started, as request() would have."""
+        raise TaskLost("it is no longer the server that had the task")
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
         """Subscribe to a resource. Returns, or raises an UpstreamFailure, when that ends."""

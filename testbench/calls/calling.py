@@ -11,8 +11,8 @@ from registry.catalog import uris
 from registry.catalog.catalogs import Catalog, Names
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json.reading import unpack
-from registry.protocol import RpcError
-from registry.sources.base import Peer
+from registry.protocol import RpcError, apps
+from registry.sources.base import Peer, TaskClient
 
 CALL_TOOL = "tools/call"
 GET_PROMPT = "prompts/get"
@@ -38,6 +38,14 @@ class CompletedCall:
         return "tool_error" if self.reply.get("isError") else "ok"
 
     @property
+    def has_app(self) -> bool:
+        """Whether it is a tool's result, and the tool has an app to show it."""
+        if not self.record or self.method != CALL_TOOL or isinstance(self.reply, RpcError):
+            return False
+        tool = self.record.bundle.tools_by_name[self.record.name]
+        return apps.page_uri(tool.definition) is not None
+
+    @property
     def response(self) -> JsonObject:
         """The reply as a whole JSON-RPC response."""
         return protocol.response(1, self.reply)
@@ -57,18 +65,35 @@ async def make_call(
     if resource:
         result = await resource.contents(catalog)
     elif method == CALL_TOOL and _is_meta_tool(catalog, params["name"]):
-        result = await unpack(await meta_tools.call(path, catalog, params, peer))
+        result = await unpack(await meta_tools.call(path, catalog, params, with_tasks(peer)))
     else:
-        handlers = {
-            CALL_TOOL: path.call_tool,
-            GET_PROMPT: path.get_prompt,
-            READ_RESOURCE: path.read_resource,
-        }
-        record = await handlers[method](catalog, params, peer, template)
-        # The bench looks into what the gateway only relays.
-        record.reply = await unpack(record.reply)
-        return CompletedCall(method, record.reply or {}, record.duration_ms, record)
+        return await call_upstream(path, catalog, method, params, peer, template)
     return CompletedCall(method, result, (time.perf_counter() - started) * 1000)
+
+
+async def call_upstream(
+    path: CallPath,
+    catalog: Catalog,
+    method: str,
+    params: JsonObject,
+    peer: Peer,
+    template: Template | None = None,
+) -> CompletedCall:
+    """As make_call(), but never to a meta tool or a system resource."""
+    handlers = {
+        CALL_TOOL: path.call_tool,
+        GET_PROMPT: path.get_prompt,
+        READ_RESOURCE: path.read_resource,
+    }
+    record = await handlers[method](catalog, params, with_tasks(peer), template)
+    # The bench looks into what the gateway only relays.
+    record.reply = await unpack(record.reply)
+    return CompletedCall(method, record.reply or {}, record.duration_ms, record)
+
+
+def with_tasks(peer: Peer) -> Peer:
+    """The bench takes a task wherever one is offered, and waits for its result."""
+    return peer._replace(task=peer.task or TaskClient())
 
 
 def params_for(

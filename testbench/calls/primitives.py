@@ -13,7 +13,7 @@ from gateway.callpath.records import Template
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.lib.references import REFERENCE
-from registry.protocol import as_object
+from registry.protocol import apps, as_object
 from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE, names_for
 from testbench.forms.hints import COMPLETES
 from testbench.forms.shapes import Shape, shape_of
@@ -69,6 +69,10 @@ class Primitive:
     @property
     def is_destructive(self) -> bool:
         return self._annotations.get("destructiveHint") is True
+
+    @property
+    def is_only_for_apps(self) -> bool:
+        return not apps.is_visible_to("model", self.definition)
 
     @cached_property
     def schema(self) -> JsonObject:

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 
+from registry.protocol import SHOWS_APPS
 from registry.transports.endpoints import RemoteEndpoint
-from testbench.checker import http, lists, messages, uses
+from testbench.checker import apps, http, lists, messages, tasks, uses
 from testbench.checker.eras import EraDetector, legacy_revisions
 from testbench.checker.grading import CheckContext, CheckStep, Options, grade
 from testbench.checker.oauth.steps import check_oauth
 from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient
 from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.task_calls import declares_tasks
 from testbench.raw_client.violations import Violation
 from testbench.suites.reports import Result
 
@@ -23,7 +25,7 @@ async def check(
     A server of both eras is checked in both, but the tool is called only in the first, which is
     the newer one. Returns that era's context, or None if no handshake succeeded.
     """
-    connector = Connector(server, {})
+    connector = Connector(server, SHOWS_APPS)
     eras = EraDetector(connector)
     started = time.monotonic()
     try:
@@ -71,7 +73,7 @@ async def _run_steps(
     context: CheckContext, suffix: str, report: Callable[[Result], None], *, is_first: bool
 ) -> None:
     has_failed = False
-    for name, step in _steps(context.client, is_first):
+    for name, step in _steps(context, is_first):
         # Steps are skipped only once one has failed, so that the loss itself is reported.
         if context.has_gone and has_failed:
             report(Result(f"{name}{suffix}", "skip", "The server no longer answers."))
@@ -82,8 +84,9 @@ async def _run_steps(
     report(await context.run_step(f"Well-formed messages{suffix}", messages.framing))
 
 
-def _steps(client: RawClient, is_first: bool) -> Iterator[tuple[str, CheckStep]]:
-    """Yield the name and the function of each step that applies to this client."""
+def _steps(context: CheckContext, is_first: bool) -> Iterator[tuple[str, CheckStep]]:
+    """Yield the name and the function of each step that applies, given the steps before it."""
+    client = context.client
     greeting_name = "Discovery" if client.is_modern else "Handshake"
     yield greeting_name, messages.greeting
     yield "Tools", lists.tools
@@ -95,6 +98,10 @@ def _steps(client: RawClient, is_first: bool) -> Iterator[tuple[str, CheckStep]]
         yield "Tool call", uses.tool_call
     yield "Resource read", uses.resource_read
     yield "Prompt", uses.prompt
+    if declares_tasks(client):
+        yield "Tasks", tasks.unknown_tasks
+    if apps.tools_with_apps(context):
+        yield "Apps", apps.pages
     yield "Unknown method", messages.unknown_method
     yield "Other capabilities", uses.other_capabilities
     if client.is_modern:

@@ -7,12 +7,14 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
-from registry.protocol import as_list, as_object, first_text
+from registry.protocol import as_list, as_object, first_text, tasks
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.grading import CheckContext, Skip
 from testbench.checker.lists import counted
+from testbench.checker.tasks import call_as_task
 from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RpcReply, quoted
+from testbench.raw_client.task_calls import declares_tasks
 from testbench.raw_client.violations import Violation
 
 UNKNOWN_NAME = "toolwharf-no-such-thing"
@@ -37,11 +39,14 @@ async def tool_call(context: CheckContext) -> str:
     has_headers = context.client.is_modern and isinstance(
         context.client.channel, StreamableHttpChannel
     )
-    reply = await context.client.ask(
-        "tools/call",
-        {"name": name, "arguments": context.options.arguments},
-        mirrored=mirrored_parameters(schema) if has_headers else None,
-    )
+    params = {"name": name, "arguments": context.options.arguments}
+    mirrored = mirrored_parameters(schema) if has_headers else None
+    was_task = False
+    is_offered = context.client.is_modern or tasks.support_of(tools.get(name, {}))
+    if declares_tasks(context.client) and is_offered:
+        reply, was_task = await call_as_task(context, params, mirrored)
+    else:
+        reply = await context.client.ask("tools/call", params, mirrored=mirrored)
     result = reply.result
     hint = _hint_if_unlisted(name, list(tools))
     if reply.is_error:
@@ -52,7 +57,8 @@ async def tool_call(context: CheckContext) -> str:
             "tool-call", f"{name} gave isError: {quoted(first_text(result), 500)}{hint}"
         )
     _check_structure(context, tools.get(name, {}).get("outputSchema"), result)
-    return f"{name} gave {_count(result, 'content', 'block')}"
+    summary = f"{name} gave {_count(result, 'content', 'block')}"
+    return f"{summary}, as a task" if was_task else summary
 
 
 def _hint_if_unlisted(name: str, listed: list[str]) -> str:

@@ -6,6 +6,7 @@ from django.urls import path
 
 from registry.api.urls import with_optional_slash
 from testbench.pages import (
+    apps,
     call_form,
     checks,
     connections,
@@ -63,6 +64,10 @@ urlpatterns = [
     path("bench/runs/<uuid:run_id>/redraw", runs.redraw_question, name="redraw"),
     path("bench/runs/<uuid:run_id>/answer", runs.answer_question, name="answer"),
     path("bench/runs/<uuid:run_id>/response", runs.download_response, name="download"),
+    path("bench/apps/start", apps.start_for_run, name="app-start"),
+    path("bench/runs/<uuid:run_id>/outcome", apps.take_outcome, name="app-outcome"),
+    path("bench/apps/frame", apps.show_frame, name="app-frame"),
+    path("bench/apps/request", apps.send_request, name="app-request"),
     path("bench/variables/save", variables.save, name="environment-save"),
     path("bench/variables/delete", variables.delete, name="environment-delete"),
     path("bench/variables/choose", variables.choose, name="environment-choose"),

@@ -89,7 +89,7 @@ def build_toolbox(
 
         return OutsideToolbox(path, catalog, switched_off, outside, server_at, find_outside)
     if meta is None and catalog.route is None:
-        meta = len(catalog.tools.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
+        meta = len(catalog.tools.for_models.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
     if meta is not None and meta != catalog.is_meta:
         catalog = catalog.at(catalog.target._replace(meta=meta))
     return GatewayToolbox(path, catalog, switched_off)

@@ -17,7 +17,7 @@ from registry import protocol
 from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RequestId, RpcError, as_object
+from registry.protocol import Era, RequestId, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from registry.protocol.routing_headers import MirroredParameters, routing_headers
 from registry.transports.endpoints import EVENT_STREAM, JSON
@@ -75,6 +75,10 @@ class RpcReply:
         return body
 
 
+def answer_without_user(method: str) -> JsonObject | RpcError:
+    return _ANSWERS_WITHOUT_USER.get(method, RpcError(METHOD_NOT_FOUND, "No user is there"))
+
+
 def quoted(value: Any, length: int = 200) -> str:
     """Show a value from a server as JSON, cut to that length."""
     text = jsontext.to_text(value)
@@ -121,6 +125,10 @@ class RawClient:
     @property
     def is_modern(self) -> bool:
         return self.revision == protocol.MODERN
+
+    @property
+    def era(self) -> Era:
+        return "modern" if self.is_modern else "legacy"
 
     @property
     def is_answered(self) -> bool:
@@ -272,7 +280,7 @@ class RawClient:
         capability = protocol.QUESTIONS.get(method)
         if self.is_modern or (capability and capability not in self.capabilities):
             self.record("server-request", f"It sent the client the request {quoted(method)}.")
-        answer = _ANSWERS_WITHOUT_USER.get(method, RpcError(METHOD_NOT_FOUND, "No user is there"))
+        answer = answer_without_user(method)
         self._background.start(self._answer(protocol.response(message["id"], answer)))
 
     async def _answer(self, response: JsonObject) -> None:

@@ -22,6 +22,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import EVERY_CAPABILITY, RpcError
 from registry.protocol.failures import UpstreamFailure
 from registry.protocol.questions import PendingQuestions
+from registry.protocol.tasks import TaskState
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.calls.calling import CompletedCall
@@ -59,6 +60,8 @@ class Run:
         self.timeout_seconds: float = MAX_SECONDS
         # For a replay, the recorded call that it repeats.
         self.original_call_id: uuid.UUID | None = None
+        # For a turn, the conversation that it is in.
+        self.conversation_id: int | None = None
 
         # What the server sends in mid-call.
         self.progress: JsonObject = {}
@@ -66,6 +69,8 @@ class Run:
         self.questions = PendingQuestions[Question](on_change=self.note_change)
         # The tool's name and the request's URL, for each call that waits for an approval.
         self.awaited_approvals: list[tuple[str, str]] = []
+        # The last state of each task that its calls have become, by the server's ID for it.
+        self.tasks: dict[str, TaskState] = {}
 
         # The work fills one of these: a call, the console, a check or the Playground.
         self.call: CompletedCall | None = None
@@ -94,6 +99,7 @@ class Run:
             ask=self.ask,
             name="Test Bench",
             awaiting_approval=self._awaiting_approval,
+            on_task=self._on_task,
         )
 
     def note_change(self) -> None:
@@ -131,6 +137,13 @@ class Run:
         finally:
             self.awaited_approvals.remove((tool_name, url))
             self.progress = {}
+            self.note_change()
+
+    def _on_task(self, state: TaskState) -> None:
+        state = state._replace(message=self.redactor.for_pages(state.message)[:500])
+        if self.tasks.get(state.id) != state:
+            # A new dictionary, since a request thread may be reading the last.
+            self.tasks = self.tasks | {state.id: state}
             self.note_change()
 
     def _on_notification(self, method: str, params: JsonObject) -> None:
@@ -193,6 +206,10 @@ class Runs:
     async def answer(self, run: Run, question: Question, action: str, content: JsonObject) -> None:
         """Deliver the user's answer. This is async so that it happens on the event loop."""
         run.questions.answer(question.id, question.answer_for(action, content))
+
+    async def forget(self, run: Run) -> None:
+        """Drop a run that has ended. This is async so that it happens on the event loop."""
+        self._runs.pop(run.id, None)
 
     async def close(self) -> None:
         await self._background.cancel()

@@ -17,6 +17,7 @@ from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
 from testbench.raw_client.pages import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.task_calls import call_tool, declares_tasks
 from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
 from testbench.suites.cases import Case
@@ -60,7 +61,7 @@ class _CaseRunner:
         self._skipped_tools = skipped_tools
         self._client: RawClient | None = None
         # By the tool's name. They are listed when the first is needed.
-        self._input_schemas: dict[str, JsonObject] | None = None
+        self._tools: dict[str, JsonObject] | None = None
         self._unanswered = 0
         self._has_given_up = False
 
@@ -143,16 +144,21 @@ class _CaseRunner:
         # A tool's schema says which arguments go into headers, and which type a variable takes.
         mirrors_headers = client.is_modern and isinstance(client.channel, StreamableHttpChannel)
         has_variables = any(REFERENCE.fullmatch(str(leaf)) for _, leaf in leaves(raw_params))
-        schema = {}
-        if method == "tools/call" and (mirrors_headers or has_variables):
-            schema = await self._input_schema(client, self._tool_name(raw_params))
+        tool = {}
+        if method == "tools/call" and (mirrors_headers or has_variables or declares_tasks(client)):
+            tool = await self._tool(client, self._tool_name(raw_params))
+        schema = as_object(tool.get("inputSchema"))
         params = self._resolve_params(raw_params, schema)
         mirrored = mirrored_parameters(schema) if mirrors_headers else None
 
         # The time that a gateway spends on starting the upstream does not count against max_ms.
         time_starting = self._connector.server.time_starting
         starting_before = time_starting()
-        reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
+        # A case that asks for a task by itself wants to see it.
+        if method == "tools/call" and "task" not in params:
+            reply = await call_tool(self._connector, client, params, tool, mirrored, request_id)
+        else:
+            reply = await client.ask(method, params, request_id=request_id, mirrored=mirrored)
         starting_seconds = time_starting() - starting_before
         duration_ms = (client.latency - starting_seconds) * 1000
 
@@ -176,11 +182,9 @@ class _CaseRunner:
         params: JsonObject = self._scope.resolve(raw_params, takes_text)
         return params
 
-    async def _input_schema(self, client: RawClient, tool_name: str) -> JsonObject:
-        if self._input_schemas is None:
+    async def _tool(self, client: RawClient, tool_name: str) -> JsonObject:
+        if self._tools is None:
             reply, _ = await self._ask(client, "tools/list", {}, None)
-            self._input_schemas = {
-                str(tool.get("name")): as_object(tool.get("inputSchema"))
-                for tool in as_objects(reply.result.get("tools"))
-            }
-        return self._input_schemas.get(tool_name, {})
+            listed = as_objects(reply.result.get("tools"))
+            self._tools = {str(tool.get("name")): tool for tool in listed}
+        return self._tools.get(tool_name, {})

@@ -11,6 +11,7 @@ from gateway.callpath.governed_calls import GovernedCall, Proceed
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
 from gateway.callpath.masking import Masking
 from registry.policies.checks import PolicyCheck, stand_in_for
+from registry.policies.listing import may_apply
 from registry.policies.published import LISTING_ACTIONS, Action, PublishedPolicy, masks_of
 from registry.sources.base import TwoSpellings
 
@@ -59,6 +60,10 @@ class ApplyPolicies:
         check = PolicyCheck(catalog.caller, directory, catalog.route, bundle, item, is_tool=is_tool)
         fitting = check.fitting()
         call = GovernedCall(request, check)
+        if record.is_resumed:
+            masking = [each for each in fitting if each.mask and may_apply(each, check)]
+            record.masks = masks_of(masking)
+            return await self._masking.of_results(call, masking, partial(proceed, request))
         if refusal := await self._pin(call, fitting):
             return refusal
         guards = [policy for policy in fitting if policy.action not in LISTING_ACTIONS]

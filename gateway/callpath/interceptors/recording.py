@@ -22,6 +22,6 @@ class RecordCall:
             return record.reply
         finally:
             # A cancelled call is recorded too, with no reply.
-            record.duration_ms = (time.perf_counter() - started) * 1000
+            record.duration_ms += (time.perf_counter() - started) * 1000
             self.store(record)
             call_log.log_end(record)

@@ -1,29 +1,34 @@
 """What the legacy era's messages mean, whichever transport brings them."""
 
 import asyncio
+from functools import partial
 
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.callpath.path import CallPath
 from gateway.endpoint import client_info, methods
+from gateway.endpoint.legacy import tasks as legacy_tasks
 from gateway.endpoint.legacy.sessions import Session, Sessions
 from gateway.endpoint.messages import Message, Rejection, outcome_of
 from gateway.endpoint.revisions import fit_result
 from gateway.endpoint.streams import Outbox
+from gateway.endpoint.tasks import tickets
+from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RequestId, RpcError
+from registry.protocol import RequestId, RpcError, tasks
 from registry.sources.base import Peer
 
 ReplyTask = asyncio.Task[JsonObject]
 
 
 class LegacyEra:
-    def __init__(self, path: CallPath, sessions: Sessions) -> None:
+    def __init__(self, path: CallPath, sessions: Sessions, task_store: Tasks) -> None:
         self._path = path
+        self._tasks = task_store
         self.sessions = sessions
         # In this era a lost stream is no cancellation, so work goes on without its request.
         self.work = BackgroundTasks()
@@ -43,13 +48,16 @@ class LegacyEra:
         event = f"connected to {catalog.target.path} with revision {session.revision}"
         client_info.log_connection(catalog, session.name, event)
         result = {"protocolVersion": session.revision, "serverInfo": protocol.IDENTITY}
-        return protocol.response(message.id, result | methods.describe_server(self._path, catalog))
+        described = methods.describe_server(self._path, catalog, session.revision)
+        return protocol.response(message.id, result | described)
 
     def handle(
         self, session: Session, catalog: Catalog, message: Message, outbox: Outbox | None
     ) -> ReplyTask | None:
         """Take one message. For a request, returns the task that makes its reply."""
-        if message.method is None:
+        if tickets.answered_in(message):
+            self.work.start(legacy_tasks.take_answer(self._tasks, catalog, message, session.peer()))
+        elif message.method is None:
             session.take_answer(message)
         elif message.id is None:
             self._take_notification(session, message)
@@ -58,7 +66,8 @@ class LegacyEra:
             return self.work.start(_reply_now(message.id, error))
         else:
             request_id = message.id
-            reply = self.work.start(self._reply(catalog, message, session.peer(outbox), session))
+            peer = session.peer(outbox)
+            reply = self.work.start(self._reply(catalog, message, peer, session, outbox))
             session.requests[request_id] = reply
             reply.add_done_callback(lambda _: session.note_request_ended(request_id))
             return reply
@@ -73,12 +82,13 @@ class LegacyEra:
             if outbox and method == "notifications/progress":
                 outbox.put(protocol.notification(method, params))
 
+        owner = None if catalog.caller.is_anonymous else catalog.caller.id
+        peer = Peer(owner, revision, notify=notify)
+        if tickets.answered_in(message):
+            self.work.start(legacy_tasks.take_answer(self._tasks, catalog, message, peer))
         if not message.is_request:
             return None
-        owner = None if catalog.caller.is_anonymous else catalog.caller.id
-        return self.work.start(
-            self._reply(catalog, message, Peer(owner, revision, notify=notify), None)
-        )
+        return self.work.start(self._reply(catalog, message, peer, None, outbox))
 
     def _take_notification(self, session: Session, message: Message) -> None:
         request_id = message.params.get("requestId")
@@ -90,14 +100,24 @@ class LegacyEra:
                 reply.cancel()
 
     async def _reply(
-        self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
+        self,
+        catalog: Catalog,
+        message: Message,
+        peer: Peer,
+        session: Session | None,
+        outbox: Outbox | None,
     ) -> JsonObject:
         return protocol.response(
-            message.id, await outcome_of(self._answer(catalog, message, peer, session))
+            message.id, await outcome_of(self._answer(catalog, message, peer, session, outbox))
         )
 
     async def _answer(
-        self, catalog: Catalog, message: Message, peer: Peer, session: Session | None
+        self,
+        catalog: Catalog,
+        message: Message,
+        peer: Peer,
+        session: Session | None,
+        outbox: Outbox | None,
     ) -> JsonObject:
         method = message.method or ""
         params = message.relayed_params()
@@ -108,8 +128,21 @@ class LegacyEra:
             return {}
         if method == "ping":
             return {}
+        if method in tasks.METHODS["legacy"] and peer.revision == tasks.LEGACY_REVISION:
+            send = partial(_send, session, outbox)
+            return await legacy_tasks.answer(self._tasks, catalog, message, peer, send)
+        if legacy_tasks.asks_for_task(catalog, message, peer):
+            work = partial(methods.answer, self._path, catalog, method, params)
+            return await legacy_tasks.call(self._tasks, catalog, message, peer, session, work)
         result = await methods.answer(self._path, catalog, method, params, peer)
         return fit_result(method, result, peer.revision)
+
+
+def _send(session: Session | None, outbox: Outbox | None, message: JsonObject) -> None:
+    if session:
+        session.send(message, outbox)
+    elif outbox:
+        outbox.put(message)
 
 
 async def _change_session(session: Session, method: str, params: JsonObject) -> None:

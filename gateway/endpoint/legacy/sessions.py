@@ -124,9 +124,7 @@ class Session(ConnectedClient):
 
     def take_answer(self, message: Message) -> None:
         if message.id is not None:
-            error = message.raw.get("error")
-            answer = RpcError.relayed(error) if protocol.is_error(error) else message.raw["result"]
-            self._questions.answer(message.id, answer)
+            self._questions.answer(message.id, message.answer)
 
     def reply_to_cancelled(self, request_id: RequestId | None) -> JsonObject | None:
         """An error if the session's end has cancelled the request. Else the client did that."""

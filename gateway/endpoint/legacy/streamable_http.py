@@ -14,7 +14,7 @@ from gateway.endpoint.messages import Message, Rejection, id_to_answer
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
-from registry.protocol import SESSION_HEADER, VERSION_HEADER, RequestId, RpcError
+from registry.protocol import SESSION_HEADER, VERSION_HEADER, RequestId, RpcError, tasks
 
 WITH_BATCHES = "2025-03-26"
 
@@ -62,6 +62,11 @@ class LegacyHttp:
                 await streams.finish(http, None)
             else:
                 await streams.finish(http, results if is_batch else results[0])
+        else:
+            # A call goes on without its client, but waiting for a task's result would be of no use.
+            for reply, message in replies.items():
+                if message.method == tasks.RESULT:
+                    reply.cancel()
 
     async def get(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         """Serve the session's stream, for the messages that belong to no request."""

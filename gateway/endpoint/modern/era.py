@@ -13,15 +13,17 @@ from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.connected_clients import ConnectedClients
 from gateway.endpoint.http import HttpExchange
 from gateway.endpoint.messages import Message, Rejection
+from gateway.endpoint.modern import tasks as modern_tasks
 from gateway.endpoint.modern.listening import Listeners
 from gateway.endpoint.modern.parked_calls import ParkedCalls, RunningCall
 from gateway.endpoint.modern.request_state import RequestStates
 from gateway.endpoint.revisions import fit_result
+from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.events.live_log import log
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RpcError, tasks
 from registry.sources.base import Peer
 
 # These mean 400 only for a malformed message. From a handler they are ordinary answers.
@@ -38,10 +40,15 @@ def is_modern(http: HttpExchange, message: Message) -> bool:
 
 class ModernEra:
     def __init__(
-        self, path: CallPath, clients: ConnectedClients, request_states: RequestStates
+        self,
+        path: CallPath,
+        clients: ConnectedClients,
+        request_states: RequestStates,
+        task_store: Tasks,
     ) -> None:
         self._path = path
-        self.listeners = Listeners(clients)
+        self._tasks = task_store
+        self.listeners = Listeners(clients, task_store)
         self._request_states = request_states
         self.parked_calls = ParkedCalls()
 
@@ -114,9 +121,14 @@ class ModernEra:
         if method == "server/discover":
             result = {
                 "supportedVersions": [protocol.MODERN],
-                **methods.describe_server(self._path, catalog),
+                **methods.describe_server(self._path, catalog, protocol.MODERN),
                 "_meta": {protocol.SERVER_INFO_KEY: protocol.IDENTITY},
             }
+        elif method in tasks.METHODS["modern"]:
+            result = await modern_tasks.answer(self._tasks, catalog, message, peer)
+        elif modern_tasks.may_answer_with_task(self._tasks, catalog, message):
+            work = partial(methods.answer, self._path, catalog, method, params)
+            result = await modern_tasks.call(self._tasks, catalog, peer, work)
         else:
             result = await methods.answer(self._path, catalog, method, params, peer)
         result = fit_result(method, result, protocol.MODERN)
@@ -151,11 +163,21 @@ def _check_envelope(http: HttpExchange, catalog: Catalog, message: Message) -> N
         raise _rejection(verdict, message)
     if mismatch := _check_parameter_headers(http, catalog, message):
         raise _rejection(mismatch, message)
+    if message.method in tasks.METHODS["modern"]:
+        _check_task_header(http, message)
     if not isinstance(message.meta[protocol.CAPABILITIES_KEY], dict):
         error = RpcError(INVALID_PARAMS, f"{protocol.CAPABILITIES_KEY} must be an object")
         raise Rejection(error, message.id)
     if message.meta.get(protocol.LOG_LEVEL_KEY) not in (None, *protocol.LOG_LEVELS):
         error = RpcError(INVALID_PARAMS, f"{protocol.LOG_LEVEL_KEY} is not a log level")
+        raise Rejection(error, message.id)
+
+
+def _check_task_header(http: HttpExchange, message: Message) -> None:
+    """The SDK checks Mcp-Name only for the core methods. As with its servers, it may be absent."""
+    name = http.headers.get(inbound.MCP_NAME_HEADER)
+    if name is not None and inbound.decode_header_value(name) != message.params.get("taskId"):
+        error = RpcError(HEADER_MISMATCH, "The header Mcp-Name differs from params.taskId")
         raise Rejection(error, message.id)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter
+from contextlib import ExitStack, suppress
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
@@ -13,10 +14,13 @@ from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.connected_clients import ConnectedClient, ConnectedClients
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem, event
 from gateway.endpoint.messages import Message, Rejection
+from gateway.endpoint.modern import tasks as modern_tasks
+from gateway.endpoint.tasks.hosted import HostedTask
+from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, as_object, tasks
 from registry.sources.base import Peer
 
 MAX_PER_CALLER = 1000
@@ -69,10 +73,31 @@ class Listener(ConnectedClient):
         if agreed := [uri for uri in uris if uri not in refused]:
             self.agreed["resourceSubscriptions"] = agreed
 
+    async def watch_tasks(
+        self, store: Tasks, task_ids: list[str], peer: Peer, until_end: ExitStack
+    ) -> None:
+        """The acknowledgement leaves out those that are unknown, or that another replica has."""
+
+        def tell_status(task: HostedTask) -> None:
+            if store.is_open_to(self.catalog, task):
+                self.announce(tasks.NOTICES["modern"], modern_tasks.in_detail(task))
+
+        for task_id in task_ids:
+            if store.other_replica_of(self.catalog, task_id):
+                continue
+            with suppress(RpcError):
+                task = await store.find(self.catalog, task_id, peer)
+                self.agreed.setdefault("taskIds", []).append(task_id)
+                task.watchers.add(tell_status)
+                until_end.callback(task.watchers.discard, tell_status)
+                # It may have changed since the client last looked.
+                tell_status(task)
+
 
 class Listeners:
-    def __init__(self, clients: ConnectedClients) -> None:
+    def __init__(self, clients: ConnectedClients, task_store: Tasks) -> None:
         self._clients = clients
+        self._tasks = task_store
         self._counts_by_caller = Counter[str]()
 
     def __len__(self) -> int:
@@ -81,7 +106,13 @@ class Listeners:
     async def serve(
         self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
     ) -> None:
-        uris = _wanted_uris(http, message)
+        if not http.accepts(EVENT_STREAM):
+            detail = f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}."
+            raise HttpProblem(406, detail)
+        uris = _wanted(message, "resourceSubscriptions", "URIs")
+        task_ids = _wanted(message, "taskIds", "IDs")
+        if task_ids and not modern_tasks.has_tasks(message):
+            raise Rejection(tasks.extension_required(), message.id)
         caller = catalog.caller
         if self._counts_by_caller[caller.id] >= MAX_PER_CALLER:
             error = RpcError(
@@ -94,14 +125,18 @@ class Listeners:
         listener = Listener(auth, catalog, clients.upstreams, message)
         clients.add(listener)
         self._counts_by_caller[caller.id] += 1
+        peer = Peer(owner, protocol.MODERN, capabilities)
+        until_end = ExitStack()
         try:
-            await listener.subscribe(uris, Peer(owner, protocol.MODERN, capabilities))
+            await listener.subscribe(uris, peer)
+            await listener.watch_tasks(self._tasks, task_ids, peer, until_end)
             clients.note_listening(listener)
             acknowledged = "notifications/subscriptions/acknowledged"
             first = event(listener.tagged(acknowledged, {"notifications": listener.agreed}))
             last = protocol.response(message.id, {"resultType": "complete", "_meta": listener.tag})
             await streams.serve_stream(http, listener.outbox, first, last)
         finally:
+            until_end.close()
             self._counts_by_caller[caller.id] -= 1
             if not self._counts_by_caller[caller.id]:
                 del self._counts_by_caller[caller.id]
@@ -111,17 +146,16 @@ class Listeners:
                 clients.upstreams.release(owner)
 
 
-def _wanted_uris(http: HttpExchange, message: Message) -> list[str]:
-    if not http.accepts(EVENT_STREAM):
-        raise HttpProblem(406, f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}.")
+def _wanted(message: Message, member: str, noun: str) -> list[str]:
+    """Read one of the lists of what the client wants to hear of."""
     wanted = message.params.get("notifications")
-    uris = as_object(wanted).get("resourceSubscriptions") or []
+    names = as_object(wanted).get(member) or []
     if not isinstance(wanted, dict):
         complaint = "params.notifications must be an object"
-    elif not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
-        complaint = "resourceSubscriptions must be a list of URIs"
-    elif len(uris) > MAX_SUBSCRIPTIONS:
+    elif not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        complaint = f"{member} must be a list of {noun}"
+    elif len(names) > MAX_SUBSCRIPTIONS:
         complaint = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
     else:
-        return list(dict.fromkeys(uris))
+        return list(dict.fromkeys(names))
     raise Rejection(RpcError(INVALID_PARAMS, complaint), message.id, status=200)

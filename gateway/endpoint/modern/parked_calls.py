@@ -57,10 +57,7 @@ class RunningCall:
 
     @property
     def input_requests(self) -> JsonObject:
-        return {
-            str(question.id): {"method": question.method, "params": question.params}
-            for question in self._questions.unanswered
-        }
+        return self._questions.as_input_requests()
 
     async def _run(self, work: _Work, peer: Peer) -> JsonObject | RpcError:
         try:

@@ -2,13 +2,12 @@
 
 import hashlib
 import time
-from base64 import urlsafe_b64decode, urlsafe_b64encode
-from contextlib import suppress
 
-from cryptography.fernet import InvalidToken, MultiFernet
+from cryptography.fernet import MultiFernet
 from mcp_types import INVALID_PARAMS
 
 from gateway.endpoint.messages import Message
+from gateway.endpoint.sealing import seal, unseal
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext, limits
@@ -32,24 +31,17 @@ class RequestStates:
     def seal(self, content: JsonObject, catalog: Catalog, message: Message) -> str:
         # Also for an upstream's own state, which may mean something only to this replica's child.
         content = content | {"replica": self._replicas.own_name}
-        return self._cipher.encrypt(jsontext.encode([_binding(catalog, message), content])).decode()
+        return seal(self._cipher, _binding(catalog, message), content)
 
     def open(self, state: object, catalog: Catalog, message: Message) -> JsonObject:
-        with suppress(InvalidToken, ValueError):
-            # Base64 decoding forgives stray characters, which must not pass for the same state.
-            if (
-                isinstance(state, str)
-                and urlsafe_b64encode(urlsafe_b64decode(state)).decode() == state
-            ):
-                binding, content = jsontext.parse(self._cipher.decrypt(state))
-                if binding == _binding(catalog, message):
-                    self._require_recent(state)
-                    return dict(content)
-        raise RpcError(INVALID_PARAMS, "Invalid requestState: it was not issued for this request")
-
-    def _require_recent(self, state: str) -> None:
-        if time.time() - self._cipher.extract_timestamp(state) > LIFE_SECONDS:
-            raise RpcError(INVALID_PARAMS, "Invalid requestState: it has expired, so call again")
+        content = unseal(self._cipher, _binding(catalog, message), state)
+        if content is None:
+            cause = "it was not issued for this request"
+        elif time.time() - self._cipher.extract_timestamp(str(state)) > LIFE_SECONDS:
+            cause = "it has expired, so call again"
+        else:
+            return dict(content)
+        raise RpcError(INVALID_PARAMS, f"Invalid requestState: {cause}")
 
 
 def _binding(catalog: Catalog, message: Message) -> list[object]:

@@ -80,6 +80,11 @@ class TransportAdapter(ABC):
         """Start to receive the messages that belong to no request."""
 
     @property
+    def is_stateless(self) -> bool:
+        """Whether another connection would find all that this one has left at the server."""
+        return False
+
+    @property
     def stderr(self) -> str:
         """The end of the process's stderr, redacted. Empty if the server is no process."""
         return ""

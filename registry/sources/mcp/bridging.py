@@ -23,7 +23,8 @@ def across_eras(
     send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
 ) -> Awaitable[JsonObject]:
     """Make a request with `send`, translating if the client and the server differ in era."""
-    if peer.era == server_era:
+    # A client that polls a task has no request in which input_required could be passed on.
+    if peer.era == server_era and not (peer.task and peer.task.is_polling):
         return send(params)
     return _bridge(send, method, params, peer, server_era)
 
@@ -31,7 +32,8 @@ def across_eras(
 async def _bridge(
     send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
 ) -> JsonObject:
-    params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
+    if peer.era != server_era:
+        params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
     try:
         if server_era == "modern":
             return await _ask_live(send, params, peer)
@@ -48,13 +50,14 @@ async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
     retry: JsonObject = {}
     for _ in range(MAX_ROUNDS):
         result = await send(params | retry)
+        params = {name: value for name, value in params.items() if name not in _RETRY_PARAMS}
         if result.get("resultType") != "input_required":
             return result
         retry = {"requestState": result["requestState"]} if "requestState" in result else {}
         if questions := as_object(result.get("inputRequests")):
             with peer.waiting():
                 retry["inputResponses"] = {
-                    key: await _ask(as_object(question), peer)
+                    key: await ask_question(as_object(question), peer)
                     for key, question in questions.items()
                 }
         elif retry:
@@ -64,12 +67,13 @@ async def _ask_live(send: Send, params: JsonObject, peer: Peer) -> JsonObject:
     raise InvalidReply(f"it still asked for input after {MAX_ROUNDS} rounds")
 
 
-async def _ask(question: JsonObject, peer: Peer) -> JsonObject:
+async def ask_question(question: JsonObject, peer: Peer) -> JsonObject:
+    """Put one of a modern server's input requests to the client."""
     method = question.get("method")
     params = as_object(question.get("params"))
     if not isinstance(method, str):
         raise InvalidReply("it asked a question that has no method")
-    if params.get("mode") == "url":
+    if params.get("mode") == "url" and peer.era == "legacy":
         # The legacy era requires an ID.
         params = {"elicitationId": secrets.token_hex(8), **params}
     return await peer.ask(method, params)

@@ -36,6 +36,7 @@ from registry.sources.base import (
     Item,
     Peer,
     SourceObserver,
+    TaskClient,
     Watch,
 )
 from registry.sources.mcp.adapter import TransportAdapter
@@ -209,6 +210,10 @@ class Connection:
         for observer in self.traffic_observers:
             observer.on_sent(message)
         return self.adapter.send(message, headers)
+
+    def end_task(self, client: TaskClient) -> None:
+        """Stop routing the messages of that client's task, if its call has started one."""
+        self._exchanges.end_task(client)
 
     def is_waiting_for(self, request_id: RequestId) -> bool:
         return request_id in self._exchanges

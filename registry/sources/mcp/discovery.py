@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
@@ -10,7 +11,7 @@ from mcp_types import METHOD_NOT_FOUND, UNSUPPORTED_PROTOCOL_VERSION
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import EVERY_CAPABILITY, LISTS, Era, RpcError, as_object
+from registry.protocol import EVERY_CAPABILITY, LISTS, SHOWS_APPS, Era, RpcError, as_object, tasks
 from registry.protocol.failures import (
     HttpRefusal,
     InvalidReply,
@@ -22,6 +23,7 @@ from registry.protocol.failures import (
 from registry.secrets.redaction import Redactor
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Peer, Problem, SourceObserver
+from registry.sources.mcp.app_pages import add_pages
 from registry.sources.mcp.connection import Connection, describe_error
 from registry.sources.spec import BundleSpec
 
@@ -48,6 +50,10 @@ async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
     raise RpcError(METHOD_NOT_FOUND, "No user is there to answer outside a call")
 
 
+def _declares_tasks(connection: Connection) -> bool:
+    return tasks.is_declared(connection.capabilities, connection.era)
+
+
 class Discoverer(SourceObserver):
     """Runs one discovery, and collects its problems and the connections that it opens."""
 
@@ -58,7 +64,7 @@ class Discoverer(SourceObserver):
         # Includes those that failed to open.
         self.connections: list[Connection] = []
         self._peer = Peer(
-            capabilities={} if spec.isolation == "shared" else EVERY_CAPABILITY,
+            capabilities=SHOWS_APPS if spec.isolation == "shared" else EVERY_CAPABILITY,
             ask=_answer_without_a_user,
             session=Peer(ask=_answer_without_a_user),
         )
@@ -73,6 +79,10 @@ class Discoverer(SourceObserver):
             transport, connections = await self.connect()
             # The modern lists say the most, and can be downgraded for a legacy client.
             contents, problems, unread = await self.read_lists(connections[-1])
+            if len(connections) > 1 and any(map(_declares_tasks, connections)):
+                await self._add_task_support(contents.tools, connections[0])
+            ask = partial(self._ask, connections[-1])
+            unread += tuple(await add_pages(contents, ask, self._spec.redactor, problems))
         finally:
             await self.close()
         # A server may state a capability in one era only.
@@ -205,6 +215,14 @@ class Discoverer(SourceObserver):
         )
         return Lists(contents, problems, tuple(unread))
 
+    async def _add_task_support(self, tools: list[JsonObject], legacy: Connection) -> None:
+        """Only the legacy list says which tools can run as tasks."""
+        listed = map(as_object, await self._read_pages(legacy, "tools/list"))
+        support = {str(tool.get("name")): tasks.support_of(tool) for tool in listed}
+        for tool in tools:
+            if support.get(tool["name"]):
+                tool.setdefault("execution", {"taskSupport": support[tool["name"]]})
+
     async def _read_pages(self, connection: Connection, method: str) -> list[Any]:
         member = LISTS[method]
         entries: list[Any] = []
@@ -212,7 +230,7 @@ class Discoverer(SourceObserver):
         for number in range(1, limits.PAGES_PER_LIST + 1):
             params = {"cursor": cursors[-1]} if cursors else {}
             try:
-                page = await self._read_page(connection, method, params)
+                page = await self._ask(connection, method, params)
             except RpcError as error:
                 if error.code == METHOD_NOT_FOUND and number == 1:
                     return []
@@ -236,9 +254,7 @@ class Discoverer(SourceObserver):
             cursors.append(page["nextCursor"])
         raise InvalidReply(f"{method} has more than the limit of {limits.PAGES_PER_LIST:,} pages")
 
-    async def _read_page(
-        self, connection: Connection, method: str, params: JsonObject
-    ) -> JsonObject:
+    async def _ask(self, connection: Connection, method: str, params: JsonObject) -> JsonObject:
         try:
             async with asyncio.timeout(self._spec.timeout):
                 return await connection.request(method, params, self._peer)

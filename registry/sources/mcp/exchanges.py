@@ -11,9 +11,12 @@ from mcp_types import INTERNAL_ERROR, METHOD_NOT_FOUND
 from registry import protocol
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RequestId, RpcError, as_object
+from registry.protocol import RequestId, RpcError, as_object, tasks
 from registry.protocol.failures import InvalidReply, UpstreamFailure
-from registry.sources.base import Peer
+from registry.sources.base import Peer, TaskClient
+
+_MAY_ASK = frozenset({*protocol.CALLS, tasks.RESULT})
+_TASK_NOTICES = tuple(tasks.NOTICES.values())
 
 
 @dataclass(eq=False)
@@ -69,6 +72,8 @@ class Exchanges:
         self._post = post
         self._on_change = on_change
         self._open: dict[RequestId, Exchange] = {}
+        # By a legacy task's ID, the call that started it. That stays open until the task ends.
+        self._tasks: dict[str, RequestId] = {}
         self._questions: dict[RequestId, _Question] = {}
         self._background = BackgroundTasks()
 
@@ -88,6 +93,8 @@ class Exchanges:
 
     def end(self, request_id: RequestId) -> None:
         """Forget a request, and withdraw the questions that can only be its own."""
+        if self._tasks and request_id in self._tasks.values():
+            return
         exchange = self._open.pop(request_id)
         for question_id, question in list(self._questions.items()):
             if question.askers == [exchange]:
@@ -96,6 +103,12 @@ class Exchanges:
                 self._post(protocol.response(question_id, error))
             elif exchange in question.askers:
                 question.askers.remove(exchange)
+
+    def end_task(self, client: TaskClient) -> None:
+        for task_id, request_id in list(self._tasks.items()):
+            if self._open[request_id].peer.task is client:
+                del self._tasks[task_id]
+                self.end(request_id)
 
     def fail(self, failure: UpstreamFailure) -> None:
         for exchange in self._open.values():
@@ -112,13 +125,24 @@ class Exchanges:
             # On a reply stream, only that stream's request can be answered.
             exchange = self._find(message_id)
             if exchange and during in (None, message_id):
+                if exchange.peer.task and not exchange.outcome.done():
+                    self._note_task(message, exchange)
                 exchange.finish(_outcome_of(message))
             return
         params = as_object(message.get("params"))
+        task_id = params.get("taskId") if method in _TASK_NOTICES else tasks.related_id(params)
+        if isinstance(task_id, str) and task_id in self._tasks:
+            during = self._tasks[task_id]
         if protocol.is_id(message_id):
             self._route_question(message_id, method, params, during)
         else:
-            self._route_notification(method, params, during)
+            self._route_notification(method, tasks.unrelated(params), during)
+
+    def _note_task(self, response: JsonObject, exchange: Exchange) -> None:
+        """Done at once, since the task's first message may be read before its call wakes up."""
+        task = tasks.created_in(as_object(response.get("result")), "legacy")
+        if exchange.method == "tools/call" and task and isinstance(task["taskId"], str):
+            self._tasks.setdefault(task["taskId"], response["id"])
 
     def _find(self, request_id: Any) -> Exchange | None:
         return self._open.get(request_id) if protocol.is_id(request_id) else None
@@ -131,7 +155,11 @@ class Exchanges:
         if during is not None or self._is_shared:
             exchange = self._find(during)
             return [exchange] if exchange else []
-        calls = [call for call in self._open.values() if call.method in protocol.CALLS]
+        calls = [
+            call
+            for call in self._open.values()
+            if call.method in _MAY_ASK and not call.outcome.done()
+        ]
         # A call that is waiting for an answer is unlikely to have sent the message.
         waiting = [q.askers[0] for q in self._questions.values() if len(q.askers) == 1]
         return [call for call in calls if call not in waiting] or calls
@@ -187,7 +215,9 @@ class Exchanges:
             with ExitStack() as pauses:
                 for asker in askers:
                     pauses.enter_context(asker.peer.waiting())
-                answer = await peer.ask(method, params)
+                answer = await peer.ask(method, tasks.unrelated(params))
+            if isinstance(task_id := tasks.related_id(params), str):
+                answer = tasks.related_to(task_id, answer)
         except RpcError as error:
             answer = error
         del self._questions[question_id]

@@ -5,12 +5,13 @@ import asyncio
 from registry import protocol
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, as_object, tasks
 from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver
 from registry.sources.mcp import watching
 from registry.sources.mcp.bridging import across_eras
 from registry.sources.mcp.connection import Connection
 from registry.sources.mcp.discovery import Discoverer
+from registry.sources.mcp.task_calls import TaskCall
 from registry.sources.spec import BundleSpec
 
 
@@ -81,10 +82,17 @@ class SingleConnectionSource(Source):
         redacting_peer = peer._replace(
             notify=lambda method, params: peer.notify(method, redact(params)),
             ask=lambda method, params: peer.ask(method, redact(params)),
+            on_task=lambda state: peer.on_task(state._replace(message=redact(state.message))),
         )
 
+        async def send_as(params: JsonObject, peer: Peer) -> JsonObject:
+            return await self.connection.request(method, params, peer, item)
+
         async def send(params: JsonObject) -> JsonObject:
-            return await self.connection.request(method, params, redacting_peer, item)
+            if method == "tools/call" and item and self._may_be_task(item):
+                call = TaskCall(self.connection, params, redacting_peer, self.spec.timeout)
+                return await call.make(send_as)
+            return await send_as(params, redacting_peer)
 
         try:
             result = await across_eras(send, method, params, redacting_peer, self.connection.era)
@@ -94,3 +102,8 @@ class SingleConnectionSource(Source):
 
     async def close(self) -> None:
         await self._discoverer.close()
+
+    def _may_be_task(self, tool: Item) -> bool:
+        era = self.connection.era
+        is_declared = tasks.is_declared(self.connection.capabilities, era)
+        return is_declared and (era == "modern" or tool.task_support is not None)

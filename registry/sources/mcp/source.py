@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound import Outbound
-from registry.protocol import Era, RpcError, retry_after
+from registry.protocol import Era, RpcError, retry_after, tasks
 from registry.protocol.failures import ConnectionLost, Unreachable, UpstreamFailure
 from registry.sources.base import Discovery, Item, Peer, Source, SourceObserver, Watch
 from registry.sources.mcp import watching
@@ -17,6 +18,7 @@ from registry.sources.mcp.connection import Connection, describe_error
 from registry.sources.mcp.discovery import Discoverer
 from registry.sources.mcp.exclusive import exclusively
 from registry.sources.mcp.pool import Pool, PooledConnection, PoolKey
+from registry.sources.mcp.task_calls import TaskCall
 from registry.sources.spec import BundleSpec
 
 MAX_SESSIONS = 512
@@ -54,26 +56,40 @@ class McpSource(Source):
     async def request(
         self, method: str, params: JsonObject, peer: Peer, item: Item | None = None
     ) -> JsonObject:
-        peer = self._as_seen_upstream(peer)
+        era = _era_for(self.spec, peer.era)
+        is_tool_call = method == "tools/call"
+        if is_tool_call and item and (peer.task or item.task_support == "required"):
+            eras = list(filter(self._can_speak, self.observer.task_eras(item)))
+            if eras:
+                era = era if era in eras else eras[0]
+                return await self._request_in(era, method, params, peer, item, as_task=True)
+        try:
+            return await self._request_in(era, method, params, peer, item, as_task=False)
+        except RpcError as error:
+            needs_task = is_tool_call and tasks.requires_extension(error.error)
+            if not (needs_task and self._can_speak("modern")):
+                raise
+        # In the modern form, only this refusal tells that a tool requires a task.
+        return await self._request_in("modern", method, params, peer, item, as_task=True)
 
-        async def send(params: JsonObject) -> JsonObject:
-            try:
-                return await self._request(method, params, peer, item)
-            except ConnectionLost:
-                # The upstream provably did not run it, so it is safe to send again.
-                return await self._request(method, params, peer, item)
-
-        return await across_eras(send, method, params, peer, _era_for(self.spec, peer.era))
+    async def resume_task(self, resumption: str, peer: Peer) -> JsonObject:
+        stated_era, _, task_id = resumption.partition(":")
+        era: Era = "modern" if stated_era == "modern" else "legacy"
+        peer = self._as_seen_upstream(peer, era)
+        async with self._use(peer, era) as pooled:
+            return await TaskCall(pooled.connection, {}, peer, self.spec.timeout).follow(task_id)
 
     async def watch(self, watch: Watch, peer: Peer) -> None:
-        async with self._use(self._as_seen_upstream(peer)) as pooled:
+        era = _era_for(self.spec, peer.era)
+        async with self._use(self._as_seen_upstream(peer, era), era) as pooled:
             await watching.watch_resource(pooled.connection, watch)
 
     async def follow_announcements(self) -> None:
         if self.spec.command:
             # A process is not started for this. Those that run announce their own changes.
             await super().follow_announcements()
-        async with self._use(Peer(owner="portal", revision=protocol.MODERN)) as pooled:
+        portal = Peer(owner="portal", revision=protocol.MODERN)
+        async with self._use(portal, _era_for(self.spec, portal.era)) as pooled:
             await pooled.connection.lost.wait()
 
     def pass_on_notification(self, owner: str, method: str, params: JsonObject) -> None:
@@ -91,10 +107,49 @@ class McpSource(Source):
     async def close(self) -> None:
         await self._pool.close()
 
-    async def _request(
-        self, method: str, params: JsonObject, peer: Peer, item: Item | None
+    def _can_speak(self, era: Era) -> bool:
+        return _era_for(self.spec, era) == era
+
+    def _request_in(
+        self,
+        era: Era,
+        method: str,
+        params: JsonObject,
+        peer: Peer,
+        item: Item | None,
+        *,
+        as_task: bool,
+    ) -> Awaitable[JsonObject]:
+        peer = self._as_seen_upstream(peer, era)
+
+        async def send_once(params: JsonObject) -> JsonObject:
+            pooled = await self._acquire(peer, era)
+            try:
+                if as_task:
+                    # The connection stays in use, and so open, for as long as the task runs.
+                    call = TaskCall(pooled.connection, params, peer, self.spec.timeout)
+                    return await call.make(partial(self._send, pooled, method, item))
+                return await self._send(pooled, method, item, params, peer)
+            finally:
+                self._pool.release(pooled)
+
+        async def send(params: JsonObject) -> JsonObject:
+            try:
+                return await send_once(params)
+            except ConnectionLost:
+                # The upstream provably did not run it, so it is safe to send again.
+                return await send_once(params)
+
+        return across_eras(send, method, params, peer, era)
+
+    async def _send(
+        self,
+        pooled: PooledConnection,
+        method: str,
+        item: Item | None,
+        params: JsonObject,
+        peer: Peer,
     ) -> JsonObject:
-        pooled = await self._acquire(peer)
         connection = pooled.connection
         try:
             if connection.era == "legacy":
@@ -107,8 +162,6 @@ class McpSource(Source):
             if not connection.adapter.has_reply_streams and not connection.lost.is_set():
                 connection.background.start(self._retire_if_stuck(pooled))
             raise
-        finally:
-            self._pool.release(pooled)
 
     def _report_eviction(self) -> None:
         if self.spec.command:
@@ -143,30 +196,26 @@ class McpSource(Source):
         except TimeoutError:
             self._pool.retire(pooled)
 
-    def _as_seen_upstream(self, peer: Peer) -> Peer:
+    def _as_seen_upstream(self, peer: Peer, era: Era) -> Peer:
         """Adjust the capabilities and the log level that the upstream is told of."""
         if self.spec.isolation == "shared":
-            peer = peer._replace(capabilities={})
-        if (
-            peer.era == "legacy"
-            and peer.log_level is None
-            and _era_for(self.spec, peer.era) == "modern"
-        ):
+            # Any of its callers may show apps, and none can be asked anything.
+            peer = peer._replace(capabilities=protocol.SHOWS_APPS)
+        if peer.era == "legacy" and peer.log_level is None and era == "modern":
             # A legacy client gets log messages unless it says otherwise. A modern one opts in.
             peer = peer._replace(log_level=protocol.LOG_LEVELS[0])
         return peer
 
     @asynccontextmanager
-    async def _use(self, peer: Peer) -> AsyncIterator[PooledConnection]:
-        pooled = await self._acquire(peer)
+    async def _use(self, peer: Peer, era: Era) -> AsyncIterator[PooledConnection]:
+        pooled = await self._acquire(peer, era)
         try:
             yield pooled
         finally:
             self._pool.release(pooled)
 
-    def _acquire(self, peer: Peer) -> Awaitable[PooledConnection]:
-        era = _era_for(self.spec, peer.era)
-        if not keeps_state_for_caller(self.spec, peer.era):
+    def _acquire(self, peer: Peer, era: Era) -> Awaitable[PooledConnection]:
+        if not keeps_state_for_caller(self.spec, era):
             key = PoolKey(EVERYONE, era)
         else:
             # A legacy connection declares capabilities once; a modern request brings its own.

@@ -89,6 +89,10 @@ class StreamableHttpAdapter(TransportAdapter):
         self._open_streams: set[Response] = set()
         self._background = BackgroundTasks()
 
+    @property
+    def is_stateless(self) -> bool:
+        return not self._session.id
+
     def set_revision(self, revision: str) -> None:
         self._session.set_revision(revision)
 

@@ -11,7 +11,7 @@ from gateway.records.bodies import stored_body
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RpcError, apps
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Peer
 from testbench.playground.agent.context import function_name
@@ -93,6 +93,7 @@ class ToolRunner:
         if definition := self.toolbox.find(resolved.exposed_name):
             name = definition["name"]
             arguments = resolved.arguments
+            call.has_app = apps.page_uri(definition) is not None
         self._finish(call, await self.toolbox.call(name, arguments, self.peer))
 
     def _unknown_tool_message(self, name: str, arguments: JsonObject) -> str:
@@ -100,7 +101,7 @@ class ToolRunner:
             name = str(arguments.get("name"))
         name = name[:200]
         still_offered = filter(self.toolbox.find, self.toolbox.offered)
-        known_names = [*still_offered, *self.toolbox.catalog.tools.exposed]
+        known_names = [*still_offered, *self.toolbox.tools.exposed]
         similar = get_close_matches(name, {function_name(known) for known in known_names}, n=3)
         if similar:
             return f"Unknown tool: {name}. Did you mean: {', '.join(similar)}?"

@@ -11,13 +11,13 @@ from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import CallForbidden
 from registry import protocol
-from registry.catalog.catalogs import Catalog
+from registry.catalog.catalogs import Catalog, Names
 from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.policies.published import masks_of
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, apps, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
 from registry.sources.base import Peer
@@ -27,6 +27,7 @@ from testbench.json_values import as_objects
 from testbench.raw_client.client import RawClient
 from testbench.raw_client.pages import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.task_calls import call_tool
 from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
 
@@ -64,6 +65,10 @@ class Toolbox(ABC):
         # Those of the calls so far. They hold for all that is stored of the turn.
         self.masks: frozenset[Mask] = frozenset()
 
+    @property
+    def tools(self) -> Names:
+        return self.catalog.tools.for_models
+
     @abstractmethod
     async def open(self) -> None:
         """Fill `offered`. Raises Refused if the tools cannot be listed."""
@@ -96,7 +101,7 @@ class Toolbox(ABC):
         if definition is None:
             return None
         # A server may have a tool of its own with that name.
-        is_meta_tool = meta_tools.EXECUTE not in self.catalog.tools.exposed
+        is_meta_tool = meta_tools.EXECUTE not in self.tools.exposed
         if definition["name"] != meta_tools.EXECUTE or not is_meta_tool:
             return self._resolved_call(definition, arguments)
         inner_arguments = arguments.get("arguments")
@@ -107,12 +112,12 @@ class Toolbox(ABC):
 
     def _resolve_executed(self, name: str, arguments: JsonObject) -> ResolvedCall | None:
         """Resolve the tool that a call to execute_tool names."""
-        entries = self.catalog.tools.matches(name)
+        entries = self.tools.matches(name)
         return self._resolved_call(entries[0].definition, arguments) if len(entries) == 1 else None
 
     def _resolved_call(self, definition: JsonObject, arguments: JsonObject) -> ResolvedCall:
         exposed_name = definition["name"]
-        entry = self.catalog.tools.exposed.get(exposed_name)
+        entry = self.tools.exposed.get(exposed_name)
         original_name = entry.item.name if entry else exposed_name
         is_read_only = as_object(definition.get("annotations")).get("readOnlyHint") is True
         return ResolvedCall(exposed_name, original_name, arguments, is_read_only)
@@ -123,7 +128,7 @@ class GatewayToolbox(Toolbox):
         if self.catalog.is_meta:
             tools = meta_tools.definitions(self.catalog, self._path.tool_search)
         else:
-            tools = self.catalog.tools.listed
+            tools = self.tools.listed
         self.offered = {tool["name"]: tool for tool in tools}
 
     async def close(self) -> None:
@@ -132,12 +137,12 @@ class GatewayToolbox(Toolbox):
     def find(self, name: str) -> JsonObject | None:
         if name in self.offered and meta_tools.is_meta_tool_call(self.catalog, name):
             return self.offered[name]
-        entries = self.catalog.tools.matches(name)
+        entries = self.tools.matches(name)
         return entries[0].definition if len(entries) == 1 else None
 
     async def call(self, name: str, arguments: JsonObject, peer: Peer) -> ToolOutput:
         params = {"name": name, "arguments": arguments}
-        for entry in self.catalog.tools.matches(name):
+        for entry in self.tools.matches(name):
             # Before the call, since the turn is stored while it runs.
             policies = self.catalog.directory.policies
             fitting = policies.for_tool(entry.bundle.id, entry.bundle.team_id, entry.item.name)
@@ -175,9 +180,8 @@ class OutsideToolbox(Toolbox):
         # A client makes one request at a time, so calls that overlap each need their own.
         self._idle_clients: list[RawClient] = []
         self._switched_off: set[str] = set()
-        for name in switched_off:
-            if entry := catalog.tools.exposed.get(name):
-                self._switched_off.update(_names_of(entry))
+        for name in catalog.tools.exposed.keys() - self.tools.exposed.keys():
+            self._switched_off.update(_names_of(catalog.tools.exposed[name]))
 
     async def open(self) -> None:
         try:
@@ -193,7 +197,11 @@ class OutsideToolbox(Toolbox):
         self._idle_clients.append(client)
         for tool in tools:
             name = tool.get("name")
-            if isinstance(name, str) and name not in self._switched_off:
+            if not isinstance(name, str):
+                continue
+            if not apps.is_visible_to("model", tool):
+                self._switched_off.add(name)
+            elif name not in self._switched_off:
                 self.offered[name] = tool
 
     async def close(self) -> None:
@@ -214,7 +222,7 @@ class OutsideToolbox(Toolbox):
 
     def find(self, name: str) -> JsonObject | None:
         candidates = [name]
-        if entries := self.catalog.tools.matches(name):
+        if entries := self.tools.matches(name):
             candidates += _names_of(entries[0])
         return next((self.offered[each] for each in candidates if each in self.offered), None)
 
@@ -236,10 +244,11 @@ class OutsideToolbox(Toolbox):
     async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
         idle_clients = self._idle_clients
         client = idle_clients.pop() if idle_clients else await self._connector.open_any()
-        schema = as_object(as_object(self.find(name)).get("inputSchema"))
+        tool = as_object(self.find(name))
+        schema = as_object(tool.get("inputSchema"))
         mirrored = mirrored_parameters(schema) if client.is_modern else None
         params = {"name": name, "arguments": arguments}
-        reply = await client.ask(CALL_TOOL, params, mirrored=mirrored)
+        reply = await call_tool(self._connector, client, params, tool, mirrored)
         idle_clients.append(client)
         if reply.is_error:
             return _as_tool_error(as_object(reply.message)["error"])
@@ -252,7 +261,7 @@ class OutsideToolbox(Toolbox):
 
         Returns the record's ID, or an empty string if the route has no such tool.
         """
-        entries = self.catalog.tools.exposed.values()
+        entries = self.tools.exposed.values()
         entry = next((entry for entry in entries if name in _names_of(entry)), None)
         if entry is None:
             return ""

@@ -42,6 +42,7 @@ class ToolCall:
     duration_ms: float | None = None
     # Its ID in History, if it was recorded.
     record_id: str = ""
+    has_app: bool = False
 
 
 @dataclass

@@ -88,7 +88,7 @@ def _transcript_context(visit: Visit, conversation: Conversation) -> dict[str, A
 @bench_view("GET")
 def tool_switches(visit: Visit) -> HttpResponse:
     """List the tools. The page sets their switches, since it knows which are off by now."""
-    names = list(visit.require_catalog().tools.exposed)
+    names = list(visit.require_catalog().tools.for_models.exposed)
     return visit.render("playground/tool_switches", {"names": names})
 
 

@@ -101,6 +101,7 @@ def _start_turn(
     conversation.title = conversation.title or first_title
     conversation.updated_at = timezone.now()
     conversation.save()
+    run.conversation_id = conversation.pk
     stored = StoredTurn.objects.create(conversation=conversation, body=asdict(turn), run_id=run.id)
 
     def store(body: JsonObject) -> None:

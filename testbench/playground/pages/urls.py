@@ -5,6 +5,7 @@ from django.urls import path
 from registry.api.urls import with_optional_slash
 from testbench.playground.pages import (
     approvals,
+    apps,
     conversations,
     insertions,
     messages,
@@ -17,6 +18,7 @@ urlpatterns = [
     path("bench/playground/switches", conversations.tool_switches, name="switches"),
     path("bench/playground/allowed", approvals.show_allowed, name="allowed"),
     path("bench/playground/take-back", approvals.take_back, name="take-back"),
+    path("bench/playground/app", apps.start_for_call, name="playground-app"),
     path("bench/playground/delete", conversations.delete, name="conversation-delete"),
     path("bench/playground/inserting", insertions.choose, name="inserting"),
     path("bench/playground/insert", insertions.insert, name="insert"),

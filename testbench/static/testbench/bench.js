@@ -1,5 +1,6 @@
 // The Test Bench's entry point. Each module adds its behaviour as it is imported.
 
+import "./apps.js";
 import "./drafts.js";
 import "./fields.js";
 import "./panes.js";

@@ -20,6 +20,7 @@ from registry.lib import limits
 from registry.protocol import RpcError
 from registry.protocol.failures import UpstreamFailure
 from registry.secrets.encryption import cipher
+from testbench.calls.calling import with_tasks
 from testbench.raw_client.in_process import InProcessEndpoint
 from testbench.raw_client.servers import ServerSpec
 
@@ -57,6 +58,12 @@ class _WarmUp:
         return await proceed(request)
 
 
+async def _welcome_tasks(request: CallRequest, proceed: Handler) -> Reply:
+    """As the bench does, where the case was saved. A task outlasts its bundle's time-out."""
+    request.peer = with_tasks(request.peer)
+    return await proceed(request)
+
+
 @asynccontextmanager
 async def worker_gateway(
     directories: WorkerDirectory,
@@ -73,7 +80,7 @@ async def worker_gateway(
         tool_search,
         record,
         policy_steps=policy_steps(outbound),
-        outer_interceptors=[warm_up],
+        outer_interceptors=[warm_up, _welcome_tasks],
     )
     endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Only the request that started the run counts against the caller's rate limit.

@@ -1,0 +1,38 @@
+"""The answer to tools/list, which depends on whether the client has tasks or shows apps."""
+
+from gateway.callpath import meta_tools
+from gateway.callpath.path import CallPath
+from gateway.endpoint.tasks.store import may_be_task
+from registry.catalog.catalogs import Catalog, Names
+from registry.lib.jsontext import JsonObject
+from registry.protocol import apps, as_object, tasks
+from registry.sources.base import Peer
+
+
+def tools_for(path: CallPath, catalog: Catalog, peer: Peer) -> list[JsonObject]:
+    if catalog.is_meta:
+        tools = meta_tools.definitions(catalog, path.tool_search)
+    elif apps.is_host(peer.capabilities):
+        tools = catalog.tools.listed + _under_their_app_names(catalog.tools)
+    else:
+        # This client would offer all that it is given to its model.
+        tools = catalog.tools.for_models.listed
+    if catalog.tools.has_tasks:
+        return [_with_task_support(catalog, tool, peer) for tool in tools]
+    return tools
+
+
+def _under_their_app_names(tools: Names) -> list[JsonObject]:
+    """A host may let an app call only what is listed, and an app knows only the original names."""
+    return [
+        apps.only_for_apps(tools.definition_of(entry)) | {"name": name}
+        for name, entry in tools.by_app_name.items()
+    ]
+
+
+def _with_task_support(catalog: Catalog, tool: JsonObject, peer: Peer) -> JsonObject:
+    """No tool requires a task here, since the gateway waits for a client that has none."""
+    is_of_use = peer.revision == tasks.LEGACY_REVISION or "execution" in tool
+    if not (is_of_use and may_be_task(catalog, tool["name"])):
+        return tool
+    return tool | {"execution": as_object(tool.get("execution")) | {"taskSupport": "optional"}}
