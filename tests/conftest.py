@@ -37,7 +37,12 @@ if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
 
-pytest_plugins = ["tests.support.node", "tests.support.policies", "tests.support.webhooks"]
+pytest_plugins = [
+    "tests.support.node",
+    "tests.support.policies",
+    "tests.support.tasks",
+    "tests.support.webhooks",
+]
 
 
 @pytest.fixture(scope="session")

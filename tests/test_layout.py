@@ -17,7 +17,7 @@ APPS = ("portal", "testbench", "gateway", "registry")
 EXPECTED_MODULES = {"__init__", "apps", "admin", "models", "tasks", "urls"}
 EXPECTED_MODULES |= {"settings", "asgi", "celery", "__main__"}
 # The benchmark installs its contenders into environments of their own.
-INSTALLED_ELSEWHERE = {"fastmcp"}
+INSTALLED_ELSEWHERE = {"fastmcp", "fastmcp_tasks"}
 
 
 def normalized(requirement):

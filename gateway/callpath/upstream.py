@@ -85,6 +85,9 @@ class Upstream(SourceObserver):
     def expects_announcements(self) -> bool:
         return self.bundle.announces_changes
 
+    def has_apps(self) -> bool:
+        return bool(self.bundle.app_uris)
+
     def task_eras(self, tool: Item) -> tuple[Era, ...]:
         return self.bundle.task_eras if tool.name in self.bundle.task_tools else ()
 

@@ -11,7 +11,7 @@ from registry.sources.base import Contents
 
 
 def with_unread_lists(bundle: Bundle, found: Contents, unread: Collection[str]) -> Contents:
-    """Fill the members and bodies of `found` that `unread` names with what the bundle has published.
+    """Fill the members and bodies that `unread` names with what the bundle has published.
 
     If all that was read equals a held or rejected snapshot, the server is taken to serve that one
     still. Otherwise a failed list would drop a review, or undo a rollback.

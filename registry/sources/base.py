@@ -223,6 +223,9 @@ class SourceObserver:
         """Whether the upstream says that it announces changed lists."""
         return False
 
+    def has_apps(self) -> bool:
+        return False
+
     def task_eras(self, tool: Item) -> tuple[Era, ...]:
         """The eras in which the upstream can run the tool as a task."""
         return ()

@@ -34,7 +34,7 @@ async def _check_extension(context: CheckContext) -> None:
     declaring = with_tasks_declared(context.client, UNKNOWN_TASK)
     await _expect(context, "task-unknown", tasks.GET, declaring, INVALID_PARAMS)
     await _expect(context, "task-unknown-change", tasks.CANCEL, declaring, INVALID_PARAMS)
-    with_answers = declaring | {"inputResponses": {}}
+    with_answers: JsonObject = declaring | {"inputResponses": {}}
     await _expect(context, "task-unknown-change", tasks.UPDATE, with_answers, INVALID_PARAMS)
     await _expect(context, "unknown-method", tasks.RESULT, declaring, METHOD_NOT_FOUND)
     code = MISSING_REQUIRED_CLIENT_CAPABILITY

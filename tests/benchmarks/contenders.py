@@ -16,6 +16,7 @@ import httpx2
 
 from scripts import services
 from tests.benchmarks import mcp_load
+from tests.support.environments import environment
 from tests.support.processes import listening
 from tests.support.waiting import eventually
 
@@ -46,22 +47,6 @@ class Endpoint:
         with suppress(OSError, EOFError, ValueError):
             return asyncio.run(call())
         return False
-
-
-def environment(requirement, python=sys.executable):
-    """The bin folder of a virtual environment with that package."""
-    uv = Path(sys.executable).with_name("uv")
-
-    def install(folder):
-        print(f"Installing {requirement}", file=sys.stderr)
-        subprocess.run([uv, "venv", "-q", "--python", python, folder / "env"], check=True)
-        wanted = [requirement, "uvicorn[standard]"]
-        subprocess.run(
-            [uv, "pip", "install", "-q", "--compile-bytecode", "--python", folder / "env", *wanted],
-            check=True,
-        )
-
-    return services.installed("benchmark", requirement, install) / "env/bin"
 
 
 @contextmanager

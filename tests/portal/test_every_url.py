@@ -147,6 +147,12 @@ RULES = [
         teams(f"POST /bench/runs/{{admins_run}}/{name}", "admin")
         for name in ("cancel", "redraw", "answer")
     ),
+    teams("POST /bench/apps/start?run={admins_run}", "admin"),
+    # Whoever takes a run's outcome ends it, so this comes after the others.
+    teams("POST /bench/runs/{admins_run}/outcome", "admin"),
+    Rule("POST /bench/playground/app?conversation=0", None),
+    Rule("POST /bench/apps/request?bundle=own", "tester"),
+    Rule("GET /bench/apps/frame", "anyone"),
     *(
         teams(f"POST /bench/tabs/{name}?tab={{admins_tab}}", "admin")
         for name in ("connect", "disconnect", "sign-out", "save", "register")

@@ -68,7 +68,8 @@ class Agent:
         routing = {}
         if self.is_modern:
             routing = {"MCP-Protocol-Version": self.revision, "Mcp-Method": message["method"]}
-            name = message["params"].get("name", message["params"].get("uri"))
+            params = message["params"]
+            name = params.get("name", params.get("uri", params.get("taskId")))
             routing |= {"Mcp-Name": encode_header_value(name)} if isinstance(name, str) else {}
         headers = self.headers | routing | (headers or {})
         with self.http.stream(

@@ -42,6 +42,19 @@ class BenchClient:
         form = {"raw": json.dumps(arguments), "confirmed": confirmed}
         return text_in(self.ended(self.post("form/send", form, panel=panel, name=name, **query)))
 
+    def as_app(self, bundle_id, method, params):
+        """Make a request as the page does for an app, and wait for its outcome."""
+        options = {"headers": form_headers(self.client)}
+        message = {"method": method, "params": params}
+        url = f"/bench/apps/request?bundle={bundle_id}"
+        answer = self.client.post(url, json=message, **options).json()
+        if "run" not in answer:
+            return answer
+        response = read_until(
+            lambda: self.client.post(answer["outcomeUrl"], **options), lambda each: each.is_success
+        )
+        return response.json()
+
     def console(self, payload, form=None, **query):
         payload = payload if isinstance(payload, str) else json.dumps(payload)
         response = self.post("console/send", {"payload": payload, **(form or {})}, **query)

@@ -200,7 +200,8 @@ class McpSource(Source):
         """Adjust the capabilities and the log level that the upstream is told of."""
         if self.spec.isolation == "shared":
             # Any of its callers may show apps, and none can be asked anything.
-            peer = peer._replace(capabilities=protocol.SHOWS_APPS)
+            shared = protocol.SHOWS_APPS if self.observer.has_apps() else {}
+            peer = peer._replace(capabilities=shared)
         if peer.era == "legacy" and peer.log_level is None and era == "modern":
             # A legacy client gets log messages unless it says otherwise. A modern one opts in.
             peer = peer._replace(log_level=protocol.LOG_LEVELS[0])

@@ -268,7 +268,7 @@ class App {
       createElement("summary", { className: "mono", textContent: `${direction} ${what.slice(0, 200)}` }),
       createElement("pre", { className: "code", textContent: text.length > MAX_LISTED_CHARACTERS ? `${text.slice(0, MAX_LISTED_CHARACTERS)}…` : text }),
     );
-    const entries = this.part("log").querySelector("ol");
+    const entries = this.part("messages");
     entries.appendChild(createElement("li", { value: ++this.messageCount })).append(details);
     if (entries.children.length > MAX_LISTED) entries.firstElementChild.remove();
     this.part("count").textContent = this.messageCount;

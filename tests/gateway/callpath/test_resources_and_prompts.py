@@ -112,7 +112,8 @@ def test_links_and_pages_are_readable_through_the_gateway(portal, one_era_upstre
         "ui://up/chart/page.html",
     ]
     received = [call.params["uri"] for call in one_era_upstream.called("resources/read")]
-    assert received == ["memo:unlisted", "ui://chart/page.html"]
+    # The first is the sync's.
+    assert received == ["ui://chart/page.html", "memo:unlisted", "ui://chart/page.html"]
 
 
 def test_a_missing_resource_has_the_code_of_the_clients_era(portal, one_era_upstream, era):

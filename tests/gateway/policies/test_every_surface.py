@@ -19,6 +19,7 @@ from registry.policies.published import ACTIONS
 from tests.servers.scripted import tool
 from tests.support.bench import admin_bench
 from tests.support.commands import ROOT
+from tests.support.policies import decide, pending
 from tests.support.sdk import sdk_client
 from tests.support.waiting import read_until
 
@@ -83,6 +84,22 @@ def bench_replay(world, name):
     world.bench.ended(world.bench.post("history/replay", call=world.call_ids[name]))
 
 
+def app_in_bench(world, name):
+    world.bench.as_app("up", "tools/call", {"name": name, "arguments": ARGUMENTS})
+
+
+def as_task(world, name):
+    agent = world.portal.agent("/mcp", "legacy")
+    inner = {"name": f"up__{name}", "arguments": ARGUMENTS}
+    params = {"name": "execute_tool", "arguments": inner, "task": {}}
+    task = agent.result("tools/call", params)["task"]
+    if name == "approve":
+        approver = world.portal.new_key("admin")
+        for request in pending(world.portal):
+            decide(world.portal, request["id"], "deny", key=approver)
+    agent.result("tasks/result", {"taskId": task["taskId"]})
+
+
 def console(world, name):
     world.bench.console(
         {"method": "tools/call", "params": {"name": name, "arguments": ARGUMENTS}}, server="up"
@@ -130,10 +147,13 @@ OTHER_WAYS = [
     chat_with_outside_server,
     bench_form,
     bench_replay,
+    app_in_bench,
     console,
     checks,
     playground,
     suite,
+    # Last, since it has the approval denied.
+    as_task,
 ]
 WAYS = URL_WAYS | {way.__name__: way for way in OTHER_WAYS}
 
@@ -141,7 +161,7 @@ WAYS = URL_WAYS | {way.__name__: way for way in OTHER_WAYS}
 DOORS = {
     *("call_tool", "make_call", "call_work", "call_and_respond", "ToolRunner", "build_call_path"),
     *("McpEndpoint", "InProcessEndpoint", "RemoteEndpoint", "ServerSpec"),
-    *("open_source", "temporary_source"),
+    *("open_source", "temporary_source", "call_upstream"),
 }
 ONLY_LISTS = "It lists or checks a server, and calls no tool."
 OWN_PROCESS = "It runs outside the portal, and the docs say that no policy binds it."
@@ -151,7 +171,7 @@ MODULES = {
     "gateway/callpath/upstream.py": list(WAYS),
     "gateway/callpath/upstreams.py": list(WAYS),
     "gateway/edge/app.py": OWN_PROCESS,
-    "gateway/endpoint/methods.py": list(URL_WAYS),
+    "gateway/endpoint/methods.py": [*URL_WAYS, "as_task"],
     "gateway/service.py": list(URL_WAYS),
     "portal/cli/inputs.py": OWN_PROCESS,
     "portal/cli/local.py": OWN_PROCESS,
@@ -167,6 +187,7 @@ MODULES = {
     "testbench/api/calls.py": ["by_test_api"],
     "testbench/api/history.py": ["by_replay_api"],
     "testbench/api/playground.py": ["by_chat_api"],
+    "testbench/app_host/requests.py": ["app_in_bench"],
     "testbench/calls/calling.py": ["by_test_api", "bench_form"],
     "testbench/pages/call_form.py": ["bench_form"],
     "testbench/pages/checks.py": ["checks"],
@@ -179,6 +200,7 @@ MODULES = {
     "testbench/playground/pages/messages.py": ["playground"],
     "testbench/runtime/service.py": "It calls servers that are not registered.",
     "testbench/suites/jobs/worker_gateway.py": ["suite"],
+    "testbench/suites/running.py": ["suite"],
 }
 
 

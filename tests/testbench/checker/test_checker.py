@@ -6,9 +6,6 @@ import pytest
 from mcp_types import version
 
 from registry import protocol
-from registry.outbound.guard import AddressPolicy
-from registry.outbound.http import Http
-from registry.transports.endpoints import RemoteEndpoint
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import RULES
@@ -17,6 +14,7 @@ from tests.servers import faulty
 from tests.servers.web import Reply
 from tests.support.processes import is_alive, reserved_port
 from tests.testbench.checker.oauth_faults import OAUTH_FAULTS
+from tests.testbench.checker.task_faults import APP_FAULTS, TASK_FAULTS
 
 ON_STDIO = {
     "banner": "json-only",
@@ -82,13 +80,6 @@ OVER_HTTP = {
 }
 
 
-@pytest.fixture
-async def over_http():
-    http = Http(AddressPolicy.parse("127.0.0.1"))
-    yield lambda url, **options: ServerSpec(RemoteEndpoint(http, url, {}), **options)
-    await http.close()
-
-
 async def results_of(server, **options):
     results = []
     await check(server, Options(**{"tool": "add", **options}), results.append)
@@ -105,7 +96,7 @@ def assert_breaks_only(results, rule):
 
 def test_every_rule_has_a_server_that_breaks_it():
     others = {"process-start", "unreachable", "credentials", "endpoint", "no-response"}
-    others |= {rule for rule, _ in OAUTH_FAULTS}
+    others |= {rule for rule, *_ in (*OAUTH_FAULTS, *TASK_FAULTS, *APP_FAULTS)}
     assert {*ON_STDIO.values(), *SILENCES.values(), *OVER_HTTP.values(), *others} == RULES.keys()
 
 
