@@ -73,6 +73,7 @@ def test_an_app_has_its_users_rights_and_only_its_own_bundle(
     other = new_upstream()
     other.offer("wipe", resources=[{"uri": "memo://today", "name": "today"}])
     people.team("blue")
+    people.team("red")
     portal.add_bundle("up", team="blue", **upstream.bundle)
     portal.add_bundle("other", team="blue", **other.bundle)
     tester = people.member("blue").bench

@@ -57,7 +57,7 @@ def test_a_tabs_connection_follows_a_task_and_keeps_its_secrets(bench, task_serv
         task.finish()
 
     task_server.on_start = finish
-    secret = {"header_name": "X-Key", "header_value": "hunter2hunter2"}
+    secret = {"headers_name": "X-Key", "headers_value": "hunter2hunter2"}
     tab, _ = bench.connect(url=task_server.url, **secret)
     page = bench.send("job", {}, tab=tab)
     assert "It ran as a task: Signed in with [REDACTED]" in page

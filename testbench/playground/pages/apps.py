@@ -19,5 +19,6 @@ def start_for_call(visit: Visit) -> HttpResponse:
         raise NotFound("This call is no longer in the conversation.")
     if not isinstance(call.result, dict):
         raise Refused("Its result was too long to keep. Open it in Tools, and start the app there.")
-    tool = visit.require_catalog().tools.exposed.get(call.exposed_name)
-    return start_app(visit, tool, call.arguments, call.result)
+    # A route's outside server may have listed it under its original name.
+    tools = visit.require_catalog().tools.matches(call.exposed_name)
+    return start_app(visit, tools[0] if len(tools) == 1 else None, call.arguments, call.result)

@@ -16,7 +16,9 @@ whenShown(".transcript", (transcript) => {
   transcript.addEventListener("scroll", () => {
     follows = transcript.scrollHeight - transcript.scrollTop - transcript.clientHeight < NEAR_END_PIXELS;
   });
-  new MutationObserver(follow).observe(transcript, { childList: true, subtree: true });
+  // An app's messages are no reason to move it from under its user's pointer.
+  const isNews = ({ target }) => !target.closest(".app");
+  new MutationObserver((changes) => changes.some(isNews) && follow()).observe(transcript, { childList: true, subtree: true });
   // The composer takes room from it as it grows.
   new ResizeObserver(follow).observe(transcript);
   follow();

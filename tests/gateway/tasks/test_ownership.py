@@ -189,6 +189,6 @@ def test_a_restart_keeps_the_tasks_of_a_stateless_server(new_portal, stateless_s
             lambda: records(portal),
             lambda calls: [call["outcome"] for call in calls] == [of_lost, "ok", "ok", "ok"],
         )
-        assert found[1]["policy"] == "once"
+        assert found[1]["policy"] == "ask"
         assert portal.calls("up")[0]["arguments"] == '{"is_private":true}'
         assert "Traceback" not in portal.output
