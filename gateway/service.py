@@ -18,7 +18,7 @@ from gateway.models import Home
 from gateway.policies.database_turns import DatabaseDown, DatabaseTurns
 from gateway.policies.steps import policy_steps
 from gateway.records.recorder import Recorder
-from gateway.records.task_records import stored_ticket
+from gateway.records.task_records import stored_task
 from gateway.system_resources import system_resources
 from gateway.telemetry.metrics import Gauges, Metrics
 from gateway.tool_search import DatabaseToolSearch
@@ -69,7 +69,7 @@ class Gateway:
             cipher("request state"),
             offers_oauth=True,
             claim_replica=self._claim_replica,
-            find_ticket=self._find_ticket,
+            find_task=self._find_task,
         )
 
     def start(self) -> None:
@@ -101,9 +101,9 @@ class Gateway:
                 return await asyncio.wait_for(claiming, CLAIM_SECONDS)
         return None
 
-    async def _find_ticket(self, call_id: str) -> str | None:
+    async def _find_task(self, call_id: str) -> tuple[str, str | None] | None:
         try:
-            return await self._task_records.run("", partial(stored_ticket, call_id))
+            return await self._task_records.run("", partial(stored_task, call_id))
         except DatabaseDown:
             message = "The portal cannot reach its database to find this task. Ask again later."
             raise RpcError(INTERNAL_ERROR, message) from None

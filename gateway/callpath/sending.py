@@ -7,7 +7,7 @@ from gateway.callpath.upstreams import Upstreams
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError, retry_after
-from registry.protocol.failures import InvalidReply, TaskLost, UpstreamFailure
+from registry.protocol.failures import InvalidReply, TaskLostAtRestart, UpstreamFailure
 from registry.sources.base import UnsentResult
 
 # The list without which a result is of no use to any client.
@@ -25,7 +25,7 @@ async def send(upstreams: Upstreams, request: CallRequest) -> Reply:
             elif record.resumption:
                 result = await upstream.source.resume_task(record.resumption, request.peer)
             else:
-                raise TaskLost("its task was lost when the portal restarted")
+                raise TaskLostAtRestart
         _check_shape(record.method, result)
     except RpcError as error:
         return error

@@ -18,7 +18,7 @@ from gateway.endpoint.legacy.streamable_http import LegacyHttp
 from gateway.endpoint.messages import Message, Rejection, read_json, read_message
 from gateway.endpoint.modern.era import ModernEra, is_modern
 from gateway.endpoint.modern.request_state import RequestStates
-from gateway.endpoint.tasks.store import FindTicket, Tasks
+from gateway.endpoint.tasks.store import FindTask, Tasks
 from gateway.endpoint.tasks.tickets import Tickets, task_id_in
 from gateway.replicas.affinity import Claim, ReplicaAffinity, needs_affinity
 from gateway.replicas.forwarding import (
@@ -85,7 +85,7 @@ class McpEndpoint:
         *,
         offers_oauth: bool = False,
         claim_replica: Claim | None = None,
-        find_ticket: FindTicket | None = None,
+        find_task: FindTask | None = None,
     ) -> None:
         self._authenticator = Authenticator(directories, offers_oauth=offers_oauth)
         self.catalogs = self._authenticator.catalogs
@@ -95,7 +95,7 @@ class McpEndpoint:
         self.replicas = Replicas(cipher)
         self._affinity = ReplicaAffinity(self.replicas, claim_replica) if claim_replica else None
         self._is_draining = False
-        self._tasks = Tasks(path, Tickets(cipher), self.replicas, find_ticket)
+        self._tasks = Tasks(path, Tickets(cipher), self.replicas, find_task)
         self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas), self._tasks)
         self._streamable = LegacyHttp(self._legacy)
         self._sse = LegacySse(self._legacy)
@@ -120,8 +120,7 @@ class McpEndpoint:
         self._rights.review()
         is_of_layout = directory.generation != self._generation
         self._generation = directory.generation
-        if is_of_layout:
-            self._tasks.cancel_those_without_a_bundle(directory)
+        self._tasks.review()
         self.clients.follow_change(directory.changed_callers, is_of_layout=is_of_layout)
 
     def drain(self) -> None:

@@ -12,8 +12,8 @@ from registry.lib import limits
 ROWS_AT_A_TIME = 500
 
 
-def stored_ticket(call_id: str) -> str | None:
-    return Call.objects.filter(pk=call_id).values_list("task_ticket", flat=True).first()
+def stored_task(call_id: str) -> tuple[str, str | None] | None:
+    return Call.objects.filter(pk=call_id).values_list("outcome", "task_ticket").first()
 
 
 def fail_abandoned() -> None:

@@ -136,7 +136,22 @@ def _display_text(value: Any) -> str:
 
 def _for_display(change: JsonObject) -> JsonObject:
     texts = {name: _display_text(change[name]) for name in ("name", "path", "before", "after")}
-    return change | texts
+    if change["kind"] != "changed":
+        return change | texts | {side: ("", texts[side], "") for side in ("before", "after")}
+    before, after = texts["before"], texts["after"]
+    start = _common_length(before, after)
+    end = _common_length(before[start:][::-1], after[start:][::-1])
+
+    def in_parts(text: str) -> tuple[str, str, str]:
+        """The start that both sides have, the part that differs, and the end that both have."""
+        return text[:start], text[start : len(text) - end], text[len(text) - end :]
+
+    return change | texts | {"before": in_parts(before), "after": in_parts(after)}
+
+
+def _common_length(one: str, other: str) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
 
 
 def _affected_routes(bundle: Bundle, snapshot: Snapshot, changed: set[str]) -> list[str]:

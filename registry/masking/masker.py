@@ -12,7 +12,7 @@ from registry.masking.budgets import Budget, TooCostly
 from registry.masking.json_in_text import Piece, may_hold_json, pieces_of
 from registry.masking.mask import DETECTOR_NAMES, MASKED, WITHHELD, Mask, mark_of
 from registry.masking.spans import Span
-from registry.secrets.patterns import has_hint
+from registry.secrets.patterns import has_hint, key_spans
 from registry.secrets.redaction import REDACTED, is_secret_member
 
 # The detectors get a long text in windows, with this much of what comes before and after.
@@ -55,6 +55,7 @@ class Masker:
         self._names: dict[str, str] = {}
         self._uses_of_names: dict[str, int] = {}
         self._nesting = 0
+        self._is_in_code = False
 
     def value(self, value: Any, name: str = "") -> Any:
         """Copy JSON with its strings, numbers and names masked. `name` is that of its member."""
@@ -86,6 +87,13 @@ class Masker:
         self._nesting += 1
         masked = _replaced(text, self._replacements_in_json(text))
         self._nesting -= 1
+        return masked
+
+    def code(self, source: str) -> str:
+        """In a program, what follows a name such as `token` is code, and no secret."""
+        self._is_in_code = True
+        masked = self._prose(source)
+        self._is_in_code = False
         return masked
 
     def unpacked(self, value: Any) -> Any:
@@ -209,7 +217,8 @@ class Masker:
         if not _HINT.search(text) and not (self._mask.finds_secrets and has_hint(labelled)):
             return found
         for mark, detector in self._mask.detectors:
-            for start, end in detector(labelled):
+            find = key_spans if self._is_in_code and mark == SECRET else detector
+            for start, end in find(labelled):
                 self._budget.step()
                 if start >= len(label):
                     found.append((start - len(label), end - len(label), mark))

@@ -4,7 +4,7 @@ import base64
 from typing import Any
 
 from registry.masking.masker import Masker
-from registry.protocol import as_object
+from registry.protocol import apps, as_object
 
 # Their values are the protocol's own words and numbers.
 _KEPT = frozenset(
@@ -77,12 +77,15 @@ def _member(masker: Masker, owner: dict[str, Any], name: str) -> Any:
     value = owner[name]
     if name in _KEPT and not isinstance(value, dict):
         return value
+    if name == "text" and apps.has_app_type(owner):
+        page = masker.unpacked(value)
+        return masker.code(page) if isinstance(page, str) else masker.value(page)
     if name in _STRUCTURE:
         return mask_message(masker, value)
     if name in _MAPS and isinstance(value, dict):
         return {key: mask_message(masker, member) for key, member in value.items()}
     if name == "blob":
-        return _blob(masker, value, str(owner.get("mimeType")))
+        return _blob(masker, value, owner)
     if name == "data" and owner.get("type") in ("image", "audio"):
         return value
     if name == "_meta" and isinstance(value, dict):
@@ -91,8 +94,9 @@ def _member(masker: Masker, owner: dict[str, Any], name: str) -> Any:
     return masker.value(value) if name in _DATA else masker.member(name, value)
 
 
-def _blob(masker: Masker, blob: Any, mime_type: str) -> Any:
+def _blob(masker: Masker, blob: Any, resource: dict[str, Any]) -> Any:
     """A file of text is masked, though it comes in base64."""
+    mime_type = str(resource.get("mimeType"))
     if not any(word in mime_type.lower() for word in _TEXT_TYPES) or "openxml" in mime_type:
         return blob
     try:
@@ -100,7 +104,7 @@ def _blob(masker: Masker, blob: Any, mime_type: str) -> Any:
         text = base64.b64decode(masker.unpacked(blob)).decode(errors="surrogateescape")
     except (TypeError, ValueError):
         return masker.value(blob)
-    masked = masker.text(text)
+    masked = masker.code(text) if apps.has_app_type(resource) else masker.text(text)
     if masked == text:
         return blob
     return base64.b64encode(masked.encode(errors="surrogateescape")).decode()

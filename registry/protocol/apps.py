@@ -59,7 +59,7 @@ def read_page(result: JsonObject, listed: JsonObject | None = None) -> Page:
     parts = list(map(as_object, as_list(result.get("contents"))))
     if not parts:
         raise InvalidPage("it has no contents")
-    part = next(filter(_has_app_type, parts), None)
+    part = next(filter(has_app_type, parts), None)
     if part is None:
         raise InvalidPage(f"its type is {str(parts[0].get('mimeType'))[:100]!r}, not {APP_TYPE!r}")
     settings = _settings(part) or _settings(listed or {})
@@ -68,7 +68,7 @@ def read_page(result: JsonObject, listed: JsonObject | None = None) -> Page:
     return Page(_html_in(part), domains, sorted(as_object(settings.get("permissions"))))
 
 
-def _has_app_type(part: JsonObject) -> bool:
+def has_app_type(part: JsonObject) -> bool:
     return str(part.get("mimeType")).replace(" ", "").lower() == APP_TYPE
 
 

@@ -89,6 +89,11 @@ class TaskLost(OutcomeUnknown):
     """The upstream no longer has a task, or the portal no longer has the way to it."""
 
 
+class TaskLostAtRestart(TaskLost):
+    def __init__(self) -> None:
+        super().__init__("its task was lost when the portal restarted")
+
+
 class TaskCancelled(UpstreamFailure):
     """The upstream has cancelled a task by itself."""
 

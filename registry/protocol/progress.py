@@ -44,6 +44,8 @@ class OwnProgress:
             params = params | {name: params[name] + shift for name in names}
             if "progress" in names:
                 self._latest = params["progress"]
+            if isinstance(params.get("message"), str):
+                self._message = params["message"]
         self._notify(method, params)
 
 

@@ -128,6 +128,7 @@ class _Pattern:
         is_prose: Callable[[re.Match[str]], bool] = _never,
     ) -> None:
         self.hints = hints.split("|")
+        self.is_key_format = not kept
         expression = f"(?P<kept>{kept})(?P<secret>{secret})"
         self._expression = re.compile(expression, re.IGNORECASE | re.DOTALL)
         self._is_prose = is_prose
@@ -216,3 +217,10 @@ def secret_spans(text: str) -> Iterator[tuple[int, int]]:
         for pattern in _PATTERNS:
             if not text.isascii() or any(hint in lower for hint in pattern.hints):
                 yield from pattern.spans(text)
+
+
+def key_spans(text: str) -> Iterator[tuple[int, int]]:
+    """As secret_spans(), but only keys and tokens that have a format of their own."""
+    for pattern in _PATTERNS:
+        if pattern.is_key_format:
+            yield from pattern.spans(text)

@@ -59,7 +59,7 @@ def start_app(visit: Visit, tool: Exposed | None, arguments: Any, result: Any) -
     uri = apps.page_uri(tool.item.definition) if tool else None
     if tool is None or uri is None:
         raise Refused("This tool is no longer here, or no longer has an app.")
-    page = _read_page(visit, tool, uri)
+    page, mask_names = _read_page(visit, tool, uri)
     domains = content_policy.allowed_domains(page.domains, _portal_urls(visit.request))
     allowed = {source for sources in domains.values() for source in sources}
     declared = {source for sources in page.domains.values() for source in sources}
@@ -76,13 +76,15 @@ def start_app(visit: Visit, tool: Exposed | None, arguments: Any, result: Any) -
         "setup": jsontext.to_text(setup),
         "frame_url": f"{reverse('bench:app-frame')}?{urlencode(domains, doseq=True)}",
         "requests_url": bench_url("app-request", visit.server_query, bundle=tool.bundle.id),
+        "mask_names": mask_names,
         "allowed": sorted(allowed),
         "refused": sorted(declared - allowed) + page.permissions,
     }
     return visit.render("apps/view", context)
 
 
-def _read_page(visit: Visit, tool: Exposed, uri: str) -> apps.Page:
+def _read_page(visit: Visit, tool: Exposed, uri: str) -> tuple[apps.Page, list[str]]:
+    """Return the page, and the names of the masks that have changed it."""
     catalog = visit.require_catalog()
     redactor = Redactor(catalog.caller.secrets)
     # With a run's capabilities, it gets the session that the call has had.
@@ -91,13 +93,15 @@ def _read_page(visit: Visit, tool: Exposed, uri: str) -> apps.Page:
     reading = requests.answer(visit.call_path, catalog, tool.bundle.id, READ_RESOURCE, params, peer)
     listed = tool.bundle.resources.get(uri)
     try:
-        reply = visit.bench.run_on_loop(reading).reply
-        if isinstance(reply, RpcError):
-            raise reply
-        return apps.read_page(redactor.for_pages(reply), listed.definition if listed else None)
+        call = visit.bench.run_on_loop(reading)
+        if isinstance(call.reply, RpcError):
+            raise call.reply
+        page = apps.read_page(redactor.for_pages(call.reply), listed.definition if listed else None)
     except (RpcError, apps.InvalidPage) as fault:
         cause = redactor.text(str(fault)).rstrip(".")
         raise Refused(f"The app {uri[:200]} cannot be shown: {cause}.") from None
+    policies = [note.policy for note in call.record.policy_notes] if call.record else []
+    return page, [policy.name for policy in policies if policy.mask and not policy.is_observed]
 
 
 def _portal_urls(request: HttpRequest) -> list[URL]:

@@ -7,6 +7,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from registry.masking.mask import DETECTOR_NAMES
 from tests.browser.actions import field, press, rendered
 from tests.browser.test_playground import say
 from tests.servers.apps import CLIENT, offer_app
@@ -49,6 +50,7 @@ def messages(page):
 @pytest.mark.slow
 def test_a_real_app_is_shown_with_theme_and_size_and_calls_its_tool(page, portal, node):
     portal.add_bundle("up", command=node.command("mcp-server-basic-vanillajs", "--stdio"))
+    portal.add_policy("private", "mask", detect=list(DETECTOR_NAMES))
     start(page, "/bench/tools?server=up&name=get-time")
     time = app_of(page).locator("#server-time")
     first = re.search(r"\d{4}-[\d-]+T[\d:.]+Z", rendered(page).inner_text())[0]
@@ -205,6 +207,11 @@ def test_an_apps_call_waits_for_approval_and_can_be_cancelled(page, portal, upst
     approved = outcome_after(lambda: decide(portal, pending(portal)[0]["id"], key=approver))
     assert approved["result"]["content"][0]["text"].startswith("refresh")
     expect(page.locator(".app-calls")).to_be_empty()
+
+    in_app(page, "void ask('tools/call', { name: 'refresh' })")
+    expect(page.locator(".app-calls")).to_contain_text("waits for approval")
+    page.reload()
+    assert portal.calls("up", 5)[-1]["outcome"] == "cancelled"
 
 
 def test_the_playground_shows_an_app_beside_its_result(page, portal, upstream, models):

@@ -106,3 +106,15 @@ def test_an_app_that_cannot_be_shown_says_why(portal, bench, upstream):
     assert f"{URI} cannot be shown: its type is 'text/plain'" in text_in(start(bench).text)
     del upstream.handlers["resources/read"]
     assert "cannot be shown: Method not found" in text_in(start(bench).text)
+
+
+def test_a_mask_spares_an_apps_code_and_is_named_if_it_finds_more(portal, bench, upstream):
+    code = 'auth = {token: t, password: p}; init.credentials = "include"'
+    page = offer_app(upstream, code)
+    portal.add_bundle("up", **upstream.bundle)
+    portal.add_policy("private", "mask", detect=["secret", "email"])
+    assert "A mask" not in start(bench).text
+    page["text"] += f" // ann@example.com, ghp_{'a1' * 18}"
+    assert "A mask has changed its page, so it may not work: private." in start(bench).text
+    read = bench.as_app("up", "resources/read", {"uri": URI})["result"]
+    assert read["contents"][0]["text"] == f"{code} // [EMAIL], [SECRET]"

@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 from mcp_types import INTERNAL_ERROR
 
 from gateway.callpath.records import RecordedTaskClient
+from gateway.callpath.sending import failure_message
 from gateway.endpoint import client_info
 from gateway.endpoint.messages import outcome_of
 from registry.lib import limits
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.protocol import Era, RpcError, as_object, first_text, tasks
-from registry.protocol.failures import TaskCancelled, TaskLost, UpstreamFailure
+from registry.protocol import Era, RpcError, as_object, first_text, tasks, tool_error
+from registry.protocol.failures import TaskCancelled, TaskLost, TaskLostAtRestart, UpstreamFailure
 from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import INPUT_KEY_MEMBER, Peer
 
@@ -139,9 +140,13 @@ class HostedTask:
     def hand_over(self) -> None:
         """Stop, but leave the upstream's task running if another process can go on with it."""
         record = self.client.record
-        is_resumable = self.id and record and (self.client.resumption or record.resumption)
-        if record and is_resumable and not self.has_ended:
-            self.client.is_handed_over = record.is_unfinished = True
+        if record and self.id and not self.has_ended:
+            if self.client.resumption or record.resumption:
+                self.client.is_handed_over = record.is_unfinished = True
+            else:
+                # The record says what the client will hear from the next process.
+                record.failure = TaskLostAtRestart()
+                record.reply = tool_error(failure_message(record.bundle, record.failure))
         self.cancel()
 
     def _become_task(self, message: str) -> None:

@@ -22,7 +22,6 @@ from gateway.endpoint.tasks.tickets import Ticket, Tickets
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
-from registry.directory.published import Directory
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
@@ -32,8 +31,11 @@ MAX_RUNNING_PER_CALLER = 100
 # A request waits this long for the status of a task that is taken over. Then it is "working".
 RESUME_SECONDS = 5
 
-# Takes a call's ID, and returns the ticket in its record. Raises RpcError if that cannot be read.
-FindTicket = Callable[[str], Awaitable[str | None]]
+# Takes a call's ID, and returns its record's outcome and ticket. Raises RpcError if the record
+# cannot be read.
+FindTask = Callable[[str], Awaitable[tuple[str, str | None] | None]]
+# After these outcomes an upstream still has the same answer.
+_REPEATABLE = ("ok", "tool_error", "error")
 
 
 class TaskNotFound(RpcError):
@@ -53,17 +55,20 @@ def may_be_task(catalog: Catalog, tool_name: object) -> bool:
 
 class Tasks:
     def __init__(
-        self, path: CallPath, tickets: Tickets, replicas: Replicas, find_ticket: FindTicket | None
+        self, path: CallPath, tickets: Tickets, replicas: Replicas, find_task: FindTask | None
     ) -> None:
         self._path = path
         self._tickets = tickets
         self._replicas = replicas
-        self._find_ticket = find_ticket
+        self._find_task = find_task
         self._process = secrets.token_hex(4)
         # By caller, with the calls that have yet to become tasks.
         self._running: dict[str, set[HostedTask]] = {}
         # Those of them that have an ID, by caller and call.
         self._announced: dict[tuple[str, str], HostedTask] = {}
+        # Where each of those was started, and which have yet to be checked against a change.
+        self._catalogs: dict[HostedTask, Catalog] = {}
+        self._unreviewed: set[HostedTask] = set()
         self.ended = EndedTasks()
         self._background = BackgroundTasks()
 
@@ -90,7 +95,7 @@ class Tasks:
         task.client.is_polling = True
         ticket = self._ticket_of(task)
         task.id = self._tickets.seal(ticket, catalog)
-        self._keep(catalog.caller.id, ticket.call_id, task)
+        self._keep(catalog, ticket.call_id, task)
         if not task.has_ended:
             # After an approval, only the record can tell another process of the upstream's task.
             task.on_upstream_task = partial(self._store_record, catalog, task)
@@ -125,20 +130,28 @@ class Tasks:
             return ""
         return ticket.replica
 
-    def cancel_those_without_a_bundle(self, directory: Directory) -> None:
-        """Nobody can read them any more, and their upstreams should be left alone."""
-        for task in self._all_running():
-            record = task.client.record
-            if record and record.bundle.id not in directory.bundles:
-                task.cancel()
+    def review(self) -> None:
+        """Cancel the tasks that their callers can no longer read, to spare their upstreams."""
+        if self._catalogs and not self._unreviewed:
+            self._background.start(self._review())
+        self._unreviewed.update(self._catalogs)
 
     async def close(self) -> None:
-        for task in self._all_running():
+        for task in [task for own in self._running.values() for task in own]:
             task.hand_over()
         await self._background.finish()
 
-    def _all_running(self) -> list[HostedTask]:
-        return [task for own in self._running.values() for task in own]
+    async def _review(self) -> None:
+        while self._unreviewed:
+            task = self._unreviewed.pop()
+            if catalog := self._catalogs.get(task):
+                try:
+                    is_open = self.is_open_to(await self._path.rights.renew(catalog), task)
+                except CallForbidden:
+                    is_open = False
+                if not is_open:
+                    task.cancel()
+                await asyncio.sleep(0)
 
     def _usable_tool(self, catalog: Catalog, bundle_id: str, name: str) -> Exposed | None:
         if self._path.rights.refusal(catalog, catalog.directory, bundle_id, name):
@@ -160,12 +173,16 @@ class Tasks:
         task.start(self._background, work)
         task.work.add_done_callback(note_end)
 
-    def _keep(self, caller_id: str, call_id: str, task: HostedTask) -> None:
+    def _keep(self, catalog: Catalog, call_id: str, task: HostedTask) -> None:
+        caller_id = catalog.caller.id
+
         def note_end(work: object) -> None:
             del self._announced[caller_id, call_id]
+            del self._catalogs[task]
             self.ended.add(caller_id, call_id, task)
 
         self._announced[caller_id, call_id] = task
+        self._catalogs[task] = catalog
         task.work.add_done_callback(note_end)
 
     def _ticket_of(self, task: HostedTask) -> Ticket:
@@ -193,7 +210,9 @@ class Tasks:
         tool = self._usable_tool(catalog, ticket.bundle_id, ticket.tool_name)
         if tool is None:
             return None
-        resumption = ticket.resumption or await self._recorded_resumption(catalog, ticket)
+        resumption = await self._resumption_of(catalog, ticket)
+        if resumption is None:
+            return None
         # Another request may have been quicker.
         task = self._find_here(catalog, ticket)
         if task is None:
@@ -219,12 +238,20 @@ class Tasks:
             task.client.is_polling = True
             task.client.record = record
             self._run(catalog.caller.id, task, resume)
-            self._keep(catalog.caller.id, ticket.call_id, task)
+            self._keep(catalog, ticket.call_id, task)
         with suppress(TimeoutError):
             await asyncio.wait_for(task.is_ready.wait(), RESUME_SECONDS)
         return task
 
-    async def _recorded_resumption(self, catalog: Catalog, ticket: Ticket) -> str:
-        recorded = await self._find_ticket(ticket.call_id) if self._find_ticket else None
-        later_ticket = self._tickets.open(recorded, catalog)
-        return later_ticket.resumption if later_ticket else ""
+    async def _resumption_of(self, catalog: Catalog, ticket: Ticket) -> str | None:
+        """Empty if the task was lost. None if it has ended, and would now end in another way."""
+        try:
+            recorded = await self._find_task(ticket.call_id) if self._find_task else None
+        except RpcError:
+            if ticket.resumption:
+                return ticket.resumption
+            raise
+        outcome, sealed = recorded or ("working", None)
+        resumption = (self._tickets.open(sealed, catalog) or ticket).resumption
+        same_endings = _REPEATABLE if resumption else ("failed",)
+        return resumption if outcome in ("working", *same_endings) else None

@@ -19,6 +19,7 @@ from registry.protocol import RpcError, as_object, tasks
 from registry.protocol.failures import (
     InvalidReply,
     OutcomeUnknown,
+    ReplyTooLarge,
     TaskCancelled,
     TaskLost,
     TaskTooLong,
@@ -176,6 +177,8 @@ class TaskCall:
                 if error.code in _UNKNOWN_TASK_CODES:
                     raise TaskLost("it no longer knows the task") from None
                 cause = f"it answered {describe_error(error)}"
+            except ReplyTooLarge:
+                raise
             except UpstreamFailure as failure:
                 cause = as_clause(failure)
             if self._connection.lost.is_set():
@@ -187,10 +190,13 @@ class TaskCall:
     async def _fetch_legacy_result(self) -> JsonObject:
         """The request waits until the task has ended. Meanwhile it carries the task's questions."""
         while True:
-            # Polling finds out whether the server has gone for good.
-            with suppress(UpstreamFailure):
+            try:
                 return tasks.unrelated(await self._request(tasks.RESULT))
-            await asyncio.sleep(self._state.poll_seconds)
+            except ReplyTooLarge:
+                raise
+            except UpstreamFailure:
+                # Polling finds out whether the server has gone for good.
+                await asyncio.sleep(self._state.poll_seconds)
 
     def _ask_anything_new(self, questions: JsonObject) -> None:
         for key in self._asking.keys() - questions.keys():

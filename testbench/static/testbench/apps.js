@@ -64,6 +64,7 @@ class App {
 
     const options = { signal: this.ended.signal };
     addEventListener("message", (event) => event.source === this.frame.contentWindow && this.take(event.data), options);
+    addEventListener("pagehide", () => this.stop(), options);
     darkScheme.addEventListener("change", () => this.tellContext(), options);
     this.part("stop").addEventListener("click", () => this.stopPolitely(), options);
     // This also fires when the view is taken off the page.
@@ -256,7 +257,7 @@ class App {
   }
 
   cancelRequests() {
-    for (const url of this.cancelUrls) request(url, { method: "POST" });
+    for (const url of this.cancelUrls) request(url, { method: "POST", keepalive: true });
     this.cancelUrls.clear();
   }
 

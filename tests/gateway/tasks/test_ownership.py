@@ -7,6 +7,7 @@ import pytest
 
 from gateway.endpoint.tasks import ended
 from gateway.endpoint.tasks.store import MAX_RUNNING_PER_CALLER
+from registry.lib import limits
 from tests.servers.scripted import text
 from tests.servers.tasks import TaskServer
 from tests.support.policies import decide, pending
@@ -82,13 +83,32 @@ def test_a_waiting_request_for_the_result_is_checked_too(portal, stateless_serve
         assert list(stream)[-1]["error"] == client.error("made-up")
 
 
-@pytest.mark.parametrize("loss", ["key", "bundle"])
-def test_a_task_is_cancelled_with_its_key_or_its_bundle(portal, task_server, loss):
+@pytest.mark.parametrize("loss", ["key", "bundle", "route", "denied", "hidden"])
+def test_a_task_is_cancelled_when_its_caller_loses_the_tool(portal, task_server, loss):
     portal.add_bundle("up", **task_server.bundle)
-    key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["bundle:*"]})
-    TaskAgent(portal, "modern", key=key["key"]).start()
-    portal.ok("DELETE", f"keys/{key['id']}" if loss == "key" else "bundles/up")
+    portal.add_route("shop", "up")
+    key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["route:shop"]})
+    client = TaskAgent(portal, "modern", "/mcp/shop", key["key"])
+    task_id = client.start()
+    portal.ok("PUT", "routes/shop", {"bundles": [{"bundleId": "up", "deny": ["plain"]}]})
+    assert client.get(task_id)["status"] == "working"
+    if loss == "denied":
+        portal.ok("PUT", "routes/shop", {"bundles": [{"bundleId": "up", "deny": ["job"]}]})
+    elif loss == "hidden":
+        portal.add_policy("gone", "hide", match={"tools": ["job"]})
+    elif loss == "bundle":
+        portal.ok("PUT", "bundles/up", task_server.bundle | {"enabled": False})
+    else:
+        portal.ok("DELETE", f"keys/{key['id']}" if loss == "key" else "routes/shop")
     eventually(lambda: task_server.started().status == "cancelled")
+
+
+def test_a_result_that_is_too_large_fails_its_task_at_once(portal, task_server):
+    portal.add_bundle("up", **task_server.bundle)
+    client = TaskAgent(portal, "modern")
+    task_id = client.start()
+    task_server.started().finish("x" * (limits.UPSTREAM_BYTES + 1))
+    assert "larger than the limit of 32 MiB" in client.ended(task_id)["statusMessage"]
 
 
 def test_a_servers_session_stays_open_for_its_task(portal):
@@ -184,11 +204,31 @@ def test_a_restart_keeps_the_tasks_of_a_stateless_server(new_portal, stateless_s
         )
         assert "lost when the portal restarted" in client.ended(lost)["statusMessage"]
         assert len(stateless_server.called()) == 3
-        of_lost = "cancelled" if signum == signal.SIGTERM else "failed"
         found = read_until(
             lambda: records(portal),
-            lambda calls: [call["outcome"] for call in calls] == [of_lost, "ok", "ok", "ok"],
+            lambda calls: [call["outcome"] for call in calls] == ["failed", "ok", "ok", "ok"],
         )
         assert found[1]["policy"] == "ask"
         assert portal.calls("up")[0]["arguments"] == '{"is_private":true}'
         assert "Traceback" not in portal.output
+
+
+@pytest.mark.slow
+def test_a_restart_gives_no_ended_task_another_status(new_portal, stateless_server):
+    portal = new_portal().start()
+    with TaskServer("legacy") as stateful:
+        portal.add_bundle("up", **stateless_server.bundle)
+        portal.add_bundle("old", **stateful.bundle)
+        client = TaskAgent(portal, "modern")
+        stateless_server.handlers["tasks/cancel"] = lambda call: {}
+        cancelled = client.start()
+        client.agent.result("tasks/cancel", {"taskId": cancelled})
+        stateless_server.started().finish()
+        completed = client.start("old__job")
+        stateful.started().finish()
+        assert client.said(completed) == "done"
+
+        portal.server.terminate()
+        portal.server.wait()
+        portal.start(worker=False)
+        assert client.error(cancelled) == client.error(completed) == client.error("made-up")
