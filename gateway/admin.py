@@ -86,6 +86,7 @@ class CallAdmin(ReadOnlyAdmin):
         "method",
         "name",
         "exposed_name",
+        "parent_id",
         "policy",
         "shown_policy_notes",
         "shown_arguments",

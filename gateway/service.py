@@ -14,6 +14,7 @@ from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
+from gateway.long_results.store import DatabaseResultStore
 from gateway.models import Home
 from gateway.policies.database_turns import DatabaseDown, DatabaseTurns
 from gateway.policies.steps import policy_steps
@@ -62,6 +63,7 @@ class Gateway:
             policy_steps=policy_steps(self.outbound),
             outer_interceptors=[self._spans] if self._spans else [],
             system_resources=system_resources(self.upstreams, lambda: self.endpoint.status()),
+            result_store=DatabaseResultStore(),
         )
         self.endpoint: McpEndpoint = McpEndpoint(
             live,
@@ -85,6 +87,7 @@ class Gateway:
 
     async def close(self) -> None:
         await self.endpoint.close()
+        await self.path.sandbox.close()
         await self.upstreams.close()
         await self._background.cancel()
         await self._tool_search.close()

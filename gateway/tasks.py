@@ -8,6 +8,7 @@ from gateway.models import (
     Call,
     CallRollup,
     Home,
+    KeptResult,
     Observation,
     QuotaCount,
     retention_cutoff,
@@ -31,6 +32,7 @@ def prune() -> None:
     delete_in_steps(Call.objects.past_retention())
     delete_in_steps(Observation.objects.filter(started_at__lt=retention_cutoff()))
     now = timezone.now()
+    delete_in_steps(KeptResult.objects.filter(expires_at__lt=now).only("pk"))
     delete_in_steps(QuotaCount.objects.filter(ends_at__lt=now))
     delete_in_steps(Approval.objects.filter(expires_at__lt=retention_cutoff()).only("pk"))
     unkept = Approval.objects.filter(keeps_arguments=False, arguments__isnull=False)

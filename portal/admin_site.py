@@ -32,6 +32,7 @@ GROUPS = {
         "Delivery": "What was sent to webhooks",
     },
     "Improve search": {
+        "ExampleJob": "Have a model write example requests for tools",
         "UnusedSearch": "Searches that led to no call",
         "LearnedQuery": "Searches that now count for a tool",
     },

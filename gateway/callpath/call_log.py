@@ -32,7 +32,8 @@ def log_end(call: CallRecord) -> None:
 
 def _start(call: CallRecord) -> Entry:
     event = f"{'resumed for' if call.is_resumed else 'started by'} {call.caller.name}"
-    if call.bundle.records_bodies and call.arguments and not call.masks:
+    # A script has no bundle, and its masks are not known until it has made its calls.
+    if call.bundle.id and call.bundle.records_bodies and call.arguments and not call.masks:
         event += f" with {start_of(call.arguments, READ_LENGTH)}"
     return _entry("INFO", call, event)
 

@@ -19,6 +19,9 @@ from gateway.callpath.records import CallRecord
 from gateway.callpath.rights import Rights
 from gateway.callpath.sending import send
 from gateway.callpath.upstreams import Upstreams
+from gateway.long_results.kept import ResultStore
+from gateway.scripts.sandbox import Sandbox
+from gateway.scripts.tools import RunSavedScripts
 from registry.policies.published import Action
 
 
@@ -31,10 +34,13 @@ def build_call_path(
     policy_steps: Mapping[Action, PolicyStep] | None = None,
     outer_interceptors: Sequence[Interceptor] = (),
     system_resources: Sequence[SystemResource] = (),
+    sandbox: Sandbox | None = None,
+    result_store: ResultStore | None = None,
 ) -> CallPath:
     """`policy_steps` carry out the actions that need the database or the network.
 
-    `outer_interceptors` wrap the recording: they see the record, and add no time to it.
+    `outer_interceptors` wrap the recording: they see the record, and add no time to it. Whoever
+    makes a path closes its `sandbox`.
     """
     rights = rights or Rights()
     # Outermost first. A request passes them from top to bottom, and its reply from bottom to top.
@@ -47,8 +53,19 @@ def build_call_path(
         ApplyPolicies(policy_steps or {}),
         pass_on_trace_context,
         expose_uris,
+        RunSavedScripts(lambda: path),
     ]
     handler: Handler = partial(send, upstreams)
     for interceptor in reversed(interceptors):
         handler = partial(interceptor, proceed=handler)
-    return CallPath(handler, upstreams, tool_search, record, rights, system_resources)
+    path: CallPath = CallPath(
+        handler,
+        upstreams,
+        tool_search,
+        record,
+        rights,
+        system_resources,
+        sandbox or Sandbox(),
+        result_store,
+    )
+    return path

@@ -15,6 +15,8 @@ from gateway.callpath.refused_calls import unknown_call
 from gateway.callpath.rights import Rights
 from gateway.callpath.sending import failure_error
 from gateway.callpath.upstreams import Upstreams
+from gateway.long_results.kept import ResultStore
+from gateway.scripts.sandbox import Sandbox
 from registry import protocol
 from registry.catalog.catalogs import Catalog, Names
 from registry.catalog.exposure import Exposed
@@ -117,6 +119,12 @@ class CallPath:
     record: Callable[[CallRecord], None]
     rights: Rights
     system_resources: Sequence[SystemResource]
+    sandbox: Sandbox
+    # None where results always come whole.
+    result_store: ResultStore | None
+
+    def result_limit(self, catalog: Catalog) -> int | None:
+        return catalog.replies.max_result_characters if self.result_store else None
 
     async def call_tool(
         self, catalog: Catalog, params: JsonObject, peer: Peer, template: Template | None = None
@@ -238,6 +246,7 @@ class CallPath:
         self, catalog: Catalog, call: CallRecord, params: JsonObject, peer: Peer, item: Item | None
     ) -> None:
         call.client = peer.name or catalog.caller.client_name
+        call.parent_id = peer.parent_id
         if isinstance(peer.task, RecordedTaskClient):
             peer.task.record = call
         peer = as_caller_of(peer, catalog, call.bundle)

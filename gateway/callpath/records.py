@@ -102,6 +102,8 @@ class CallRecord:
     is_unfinished: bool = False
     # For a task that another process had started: the way to it, or "" if it is lost.
     resumption: str | None = None
+    # The record of the script that has made the call.
+    parent_id: uuid.UUID | None = None
 
     @property
     def is_resumed(self) -> bool:

@@ -39,6 +39,7 @@ def unknown_call(
         {},
         reply=RpcError(INVALID_PARAMS, f"Unknown {_NOUNS[method]}: {name}"),
         client=peer.name or catalog.caller.client_name,
+        parent_id=peer.parent_id,
         is_unknown=True,
     )
     # The name may hold personal data, and be meant for any bundle. A team masks only for its own.
@@ -74,6 +75,7 @@ def invalid_call(
         arguments,
         reply=RpcError(INVALID_PARAMS, fault),
         client=peer.name or catalog.caller.client_name,
+        parent_id=peer.parent_id,
         is_refused=True,
     )
     record.masks = masks_before_policies(catalog, record)

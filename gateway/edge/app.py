@@ -50,7 +50,7 @@ class _KeywordToolSearch:
             among = index.positions(request.bundle_id)
             nothing = index.evidence(KnownQueries([]), "", None)
             limit = min(request.limit, MAX_RESULTS)
-            found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing, nothing)
+            found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing)
         return found
 
 
@@ -65,9 +65,9 @@ class Edge:
         self._outbound = Outbound(unrestricted_http(), StdioPolicy("off"))
         self._puller = Puller(settings, self._outbound.http)
         self._upstreams = Upstreams.through(self._outbound)
-        path = build_call_path(self._upstreams, _KeywordToolSearch(), _log_call)
+        self._path = build_call_path(self._upstreams, _KeywordToolSearch(), _log_call)
         self._endpoint = McpEndpoint(
-            self._puller, path, MultiFernet([Fernet(Fernet.generate_key())])
+            self._puller, self._path, MultiFernet([Fernet(Fernet.generate_key())])
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -99,6 +99,7 @@ class Edge:
     async def close(self) -> None:
         await self._background.cancel()
         await self._endpoint.close()
+        await self._path.sandbox.close()
         await self._outbound.http.close()
 
     async def _pull_first(self) -> None:

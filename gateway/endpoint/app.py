@@ -31,6 +31,7 @@ from gateway.replicas.forwarding import (
 from registry.access.callers import Caller
 from registry.access.rate_limits import RateLimited, count_request, rate_limiter
 from registry.catalog.catalogs import Catalog, Target
+from registry.catalog.targets import MODES
 from registry.directory.published import Directory
 from registry.events.live_log import log
 from registry.lib import jsontext, tracing
@@ -59,7 +60,13 @@ def _target_of(http: HttpExchange) -> Target:
     meta = http.query.get("meta", "").lower()
     if meta not in ("", "true", "false"):
         raise HttpProblem(400, "The query parameter meta must be true or false.")
-    target = Target.at(http.path, (meta == "true") if meta else None)
+    mode = http.query.get("mode", "").lower()
+    if mode and mode not in MODES:
+        raise HttpProblem(400, "The query parameter mode must be full, meta or code.")
+    mode_of_meta = {"true": "meta", "false": "full"}.get(meta)
+    if mode and mode_of_meta and mode != mode_of_meta:
+        raise HttpProblem(400, "The query parameters mode and meta disagree. Give only mode.")
+    target = Target.at(http.path, mode or mode_of_meta)
     if target is None:
         raise HttpProblem(404, "There is no MCP endpoint at this URL.")
     return target

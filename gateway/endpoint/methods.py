@@ -7,6 +7,7 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath
 from gateway.endpoint.tool_lists import tools_for
+from gateway.long_results.cutting import result_for_agent
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.protocol import APPS_EXTENSION, MODERN, RpcError, tasks
@@ -76,9 +77,13 @@ async def answer(
 ) -> JsonObject:
     match method:
         case "tools/call" if meta_tools.is_meta_tool_call(catalog, params.get("name")):
-            return await meta_tools.call(path, catalog, params, peer)
+            ended = await meta_tools.call(path, catalog, params, peer)
+            return (
+                ended if isinstance(ended, dict) else await result_for_agent(path, catalog, ended)
+            )
         case "tools/call":
-            return (await path.call_tool(catalog, params, peer)).result()
+            call = await path.call_tool(catalog, params, peer)
+            return await result_for_agent(path, catalog, call)
         case "prompts/get":
             return (await path.get_prompt(catalog, params, peer)).result()
         case "resources/read":
@@ -87,7 +92,7 @@ async def answer(
             return (await path.read_resource(catalog, params, peer)).result()
         case "completion/complete":
             return await path.complete(catalog, params, peer)
-    if catalog.tool_counts.total() > MAX_TOOLS_LISTED_ON_LOOP and not catalog.is_meta:
+    if catalog.tool_counts.total() > MAX_TOOLS_LISTED_ON_LOOP and catalog.mode == "full":
         listing = await asyncio.to_thread(_listing, path, catalog, method, peer)
     else:
         listing = _listing(path, catalog, method, peer)

@@ -10,6 +10,7 @@ from gateway.models.calls import (
     retention_cutoff,
     visible_calls,
 )
+from gateway.models.kept_results import KeptResult
 from gateway.models.quotas import QuotaCount
 from gateway.models.replicas import HOME_KEPT_FOR, Home, HomeQuerySet
 
@@ -21,6 +22,7 @@ __all__ = [
     "CallRollup",
     "Home",
     "HomeQuerySet",
+    "KeptResult",
     "Observation",
     "QuotaCount",
     "own_calls",

@@ -61,7 +61,7 @@ class CallQuerySet(models.QuerySet["Call"]):
     def tool_calls(self) -> Self:
         """Those of registered bundles' tools."""
         calls = self.filter(method="tools/call").exclude(outcome=Call.Outcome.UNKNOWN)
-        return calls.exclude(bundle_id__contains=":")
+        return calls.exclude(bundle_id__contains=":").exclude(bundle_id="")
 
     def past_retention(self) -> Self:
         return self.filter(started_at__lt=retention_cutoff())
@@ -115,6 +115,8 @@ class Call(models.Model):
     policy_notes = models.TextField(null=True)  # noqa: DJ001
     # Only for a task, and sealed. With it another process can go on following the task.
     task_ticket = models.TextField(null=True)  # noqa: DJ001
+    # The record of the script that has made the call.
+    parent_id = models.UUIDField("made by the script", null=True)
 
     objects = CallQuerySet.as_manager()
 
@@ -138,6 +140,11 @@ class Call(models.Model):
                 name="calls_of_a_policy",
                 condition=Q(policy__isnull=False),
             ),
+            models.Index(
+                fields=["parent_id", "started_at"],
+                name="calls_of_a_script",
+                condition=Q(parent_id__isnull=False),
+            ),
             *(
                 models.Index(
                     fields=[column, "started_at"],
@@ -150,6 +157,11 @@ class Call(models.Model):
 
     def __str__(self) -> str:
         return self.exposed_name
+
+    @property
+    def is_script(self) -> bool:
+        """Whether it is a call of run_code, which belongs to no bundle."""
+        return not self.bundle_id and self.outcome != self.Outcome.UNKNOWN
 
     def is_open_to(self, access: Access) -> bool:
         """As visible_calls() decides it, for a call that is already read."""

@@ -29,7 +29,8 @@ class DatabaseDown(Exception):
 class DatabaseTurns:
     """Each owner has at most one piece of work in the queue, so owners take turns."""
 
-    def __init__(self, outage_warning: str) -> None:
+    def __init__(self, outage_warning: str, answer_seconds: float | None = None) -> None:
+        self._answer_seconds = answer_seconds or ANSWER_SECONDS
         self._outage_warning = outage_warning
         self._of_owners = Shares(1)
         self._threads = asyncio.Semaphore(MAX_THREADS)
@@ -57,7 +58,7 @@ class DatabaseTurns:
             if self._retry_at and time.monotonic() < self._retry_at:
                 raise DatabaseDown
             try:
-                async with asyncio.timeout(ANSWER_SECONDS):
+                async with asyncio.timeout(self._answer_seconds):
                     # The thread cannot be stopped, and a cancelled in_thread() would wait for it.
                     result = await asyncio.shield(in_thread(work))
             except (Error, TimeoutError) as error:

@@ -51,6 +51,7 @@ def _members(row: Row, is_recorded: bool) -> JsonObject:
     return {
         "event": "call",
         "callId": str(UUID(row.id)),
+        "parentId": row.parent_id and str(UUID(row.parent_id)),
         "recorded": is_recorded,
         "startedAt": f"{row.started_at.replace(' ', 'T')}Z",
         "callerId": row.caller_id,

@@ -68,7 +68,8 @@ _COLUMNS_OF_LEVEL = {
 FOLDED_LEVELS = ("caller", "tool", "bundle")
 
 # Records in the shape of roll-ups. A bundle ID with a colon is a connection of the Test Bench.
-# An unknown name is left out, since a caller could make up any number of them.
+# An unknown name is left out, since a caller could make up any number of them. So is run_code,
+# which has no bundle: its calls are counted.
 _RECORDS = f"""
     SELECT started_at AS start, bundle_id, substr(name, 1, {NAME_CHARACTERS}) AS name, method,
         caller_id, caller_name, coalesce(user_id, 0) AS user_id, coalesce(team_id, 0) AS team_id,
@@ -76,7 +77,7 @@ _RECORDS = f"""
         CASE WHEN outcome IN ('tool_error', 'error', 'failed', 'timeout') THEN 1 ELSE 0 END
             AS errors,
         duration_ms, started_at AS last_call_at
-    FROM gateway_call WHERE bundle_id NOT LIKE '%%:%%' AND outcome <> 'unknown'
+    FROM gateway_call WHERE bundle_id NOT LIKE '%%:%%' AND bundle_id <> '' AND outcome <> 'unknown'
 """
 
 

@@ -43,6 +43,7 @@ class Row(NamedTuple):
     policy: str | None
     policy_notes: str | None
     task_ticket: str | None
+    parent_id: str | None
 
 
 class Recorded(NamedTuple):
@@ -118,6 +119,7 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
         call.policy.name if call.policy else None,
         stored_notes(call, with_details=keeps_bodies) if call.policy_notes else None,
         call.task_ticket or None,
+        call.parent_id.hex if call.parent_id else None,
     )
 
 

@@ -21,7 +21,7 @@ from registry.lib.lifecycle import exit_now, stopping
 from registry.models import Bundle, SyncJob
 from registry.sync.running import run_job
 from registry.sync.scheduling import resume_after_restart
-from testbench.models import SuiteRun
+from testbench.models import ExampleJob, SuiteRun
 
 # A bundle that a start creates should have its tools by the first request, if its server is quick.
 FIRST_SYNC_SECONDS = 5
@@ -38,6 +38,7 @@ def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_d
             claim_data_folder(settings.PUBLIC_URL)
         resume_after_restart()
         SuiteRun.objects.expire_leases()
+        ExampleJob.objects.expire_leases()
     lines = [f"Toolwharf is running at {settings.PUBLIC_URL}/"]
     with one_process_at_a_time():
         store_shared_state()

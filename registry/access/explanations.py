@@ -86,7 +86,7 @@ def _finding(access: Access, tool: Tool, asked_name: str) -> Finding:
         return Finding(place, "cannot call it", f"{reason} {may_use.reason}")
     if asked_name not in (name_here, tool.name):
         return Finding(place, "has another name", reason)
-    if route and route.mode == "meta":
+    if route and route.mode != "full":
         reason += " It is found by search_tools."
     return Finding(place, "can use it", reason)
 

@@ -50,7 +50,7 @@ class BundleAdmin(ListWithEmbedding, ChecksAsTyped):
         ("Connection", {"fields": [*_CONNECTION_FIELDS]}),
         ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
         ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
-        ("HTTP tools", {"fields": ["custom_tools", "custom_tools_files"]}),
+        ("Tools: HTTP endpoints and scripts", {"fields": ["custom_tools", "custom_tools_files"]}),
         ("Credentials", {"fields": [*CREDENTIAL_FIELDS, "identity"]}),
         ("Tools", {"fields": ["operations"]}),
         ("Protocol", {"fields": ["era", "isolation", "max_processes"]}),

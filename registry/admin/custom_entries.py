@@ -114,6 +114,7 @@ TOOL_CELLS = (
         to_plain=lambda schema: None,
         takes_json=True,
     ),
+    Cell("code", "Or a Python script, in place of the URL", lines=5, read=str),
 )
 
 

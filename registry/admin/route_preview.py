@@ -54,7 +54,7 @@ def check_route(typed: QueryDict) -> Findings:
         "left_out": sum(len(selection.bundle.tools) for selection in selections) - len(tools),
         "clashes": exposure.clashes[:MAX_TOOLS_SHOWN],
         "policies": _policies_on(selections),
-        "is_meta": typed.get("mode") == Route.Mode.META,
+        "mode": typed.get("mode"),
     }
     return Findings(warnings, context)
 

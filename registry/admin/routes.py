@@ -9,6 +9,7 @@ from django.contrib.humanize.templatetags.humanize import naturaltime
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse, QueryDict
+from django.template.loader import render_to_string
 from django.urls import URLPattern, path
 from django.utils.html import format_html_join
 
@@ -21,6 +22,7 @@ from registry.admin.form_fields import (
     url_field,
 )
 from registry.admin.long_lists import SearchesLongChoices, first_names
+from registry.admin.reply_settings import ReplySettingsForm
 from registry.admin.route_preview import check_route, row_id_in
 from registry.catalog.exposure import clashes_in
 from registry.directory.live import live
@@ -29,8 +31,10 @@ from registry.models import Route, RouteBundle, Tool
 from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
 
+RECOMMENDATION = "registry/admin/route_recommendation.html"
 
-class RouteForm(MaskingForm):
+
+class RouteForm(MaskingForm, ReplySettingsForm):
     endpoint_url = url_field("Endpoint URL", "An MCP server that pulls this route and serves it.")
     endpoint_key = secret_field("Endpoint key")
 
@@ -106,7 +110,14 @@ class RouteAdmin(ChecksAsTyped):
             state.append("clashes")
         return [
             (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
-            ("Search", {"fields": ["mode", "scoring", "learning"]}),
+            (
+                "The agent's context",
+                {
+                    "fields": ["mode", "search_detail", "max_result_characters"],
+                    "description": "" if obj else render_to_string(RECOMMENDATION),
+                },
+            ),
+            ("Search", {"fields": ["scoring", "learning"]}),
             (
                 "Outside MCP server",
                 {"fields": ["endpoint_url", "endpoint_key"], "classes": ["collapse"]},

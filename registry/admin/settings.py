@@ -7,12 +7,29 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from registry.admin.base import PortalAdmin
+from registry.admin.reply_settings import ReplySettingsForm
 from registry.models import PortalSettings
 
 
 @admin.register(PortalSettings)
 class PortalSettingsAdmin(PortalAdmin):
     """There is one row, so its list is its form."""
+
+    form = ReplySettingsForm
+    fieldsets = [
+        (
+            None,
+            {
+                "fields": [
+                    "call_timeout_seconds",
+                    "call_retention_days",
+                    "audit_retention_days",
+                    "access_contact",
+                ]
+            },
+        ),
+        ("At /mcp", {"fields": ["learning", "search_detail", "max_result_characters"]}),
+    ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         row, _ = PortalSettings.objects.get_or_create(pk=1)

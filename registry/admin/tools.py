@@ -26,9 +26,15 @@ class HintsForm(forms.ModelForm[Tool]):
         help_text="One a line: what an agent might search for.",
     )
     tags = ListField(required=False, help_text="Words that should find the tool.")
+    written_examples = ListField(
+        label="Model-written examples",
+        required=False,
+        splits_at_commas=False,
+        help_text="One a line. They count as the example queries do. Agents see neither.",
+    )
 
     def clean(self) -> None:
-        for name in ("example_queries", "tags"):
+        for name in ("example_queries", "tags", "written_examples"):
             if len(self.cleaned_data.get(name, [])) > MAX_HINTS:
                 self.add_error(name, f"There can be at most {MAX_HINTS}.")
 
@@ -48,11 +54,12 @@ class ToolAdmin(ListWithEmbedding, ReadOnlyAdmin):
         "name",
         "description",
         "read_only",
+        "written_by",
         "full_definition",
     ]
     fieldsets = [
         (None, {"fields": ["exposed_name", "bundle", "name", "description", "read_only"]}),
-        ("Search", {"fields": ["example_queries", "tags"]}),
+        ("Search", {"fields": ["example_queries", "tags", "written_examples", "written_by"]}),
         (None, {"fields": ["full_definition"]}),
     ]
 

@@ -166,7 +166,7 @@ class BundleSerializer(RowSerializer):
     )
     toolNamePrefix = Text(source="tool_name_prefix")
     endpoints = _mapping_field("By tool name: a URL, or a path that starts with /.")
-    tools = _entries_field("custom_tools", "As in a manifest, each with an endpoint.")
+    tools = _entries_field("custom_tools", "As in a manifest, each with an endpoint or code.")
     prompts = _entries_field("custom_prompts", "Each with a name, messages, and any arguments.")
     resources = _entries_field("custom_resources", "Each with a uri, and text or a blob.")
     transport = Choice(Bundle.Transport.values)

@@ -111,10 +111,14 @@ class SelectionFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-
 
 class RouteSerializer(RowSerializer):
     model = Route
-    kept_on_put = ("route_key", "endpoint_key")
+    kept_on_put = ("route_key", "endpoint_key", "search_detail", "max_result_characters")
 
     routeKey = serializers.CharField(source="route_key", required=False)
     mode = Choice(Route.Mode.values)
+    searchDetail = Choice(Route.SearchDetail.values, source="search_detail")
+    maxResultCharacters = serializers.IntegerField(
+        source="max_result_characters", required=False, allow_null=True
+    )
     names = Choice(Route.Names.values)
     endpointUrl = Text(source="endpoint_url")
     endpointKey = Text(source="endpoint_key", write_only=True)

@@ -30,9 +30,11 @@ class Text(serializers.CharField):
 
 
 class Choice(serializers.ChoiceField):
-    def __init__(self, choices: list[Any]) -> None:
+    def __init__(self, choices: list[Any], **options: Any) -> None:
         message = f'"{{input}}" is not supported. Use one of: {", ".join(choices)}.'
-        super().__init__(choices, required=False, error_messages={"invalid_choice": message})
+        super().__init__(
+            choices, required=False, error_messages={"invalid_choice": message}, **options
+        )
 
 
 class SecretFilesField(serializers.ListField):

@@ -14,7 +14,7 @@ from registry.access.decisions import Access
 from registry.catalog.listings import Built, Grant, Listing, build_listing, count_tools
 from registry.catalog.parts import Exposed, Names
 from registry.catalog.targets import Target
-from registry.directory.published import Directory, PublishedRoute
+from registry.directory.published import Directory, PublishedRoute, ReplySettings
 from registry.policies.listing import bundles_touched
 from registry.secrets.redaction import Redactor
 
@@ -51,6 +51,9 @@ class Catalog:
         self.resources = listing.resources
         self.bundles = listing.bundles
         self.reachable = listing.reachable
+        self.replies = directory.replies if target.kind == "all" else ReplySettings()
+        if self.route:
+            self.replies = self.route.replies
 
     @property
     def directory(self) -> Directory:
@@ -70,10 +73,12 @@ class Catalog:
         return self.resources.naming.is_original
 
     @property
-    def is_meta(self) -> bool:
-        if self.target.meta is not None:
-            return self.target.meta
-        return self.route.mode == "meta" if self.route else self.target.kind == "all"
+    def mode(self) -> str:
+        if self.target.mode:
+            return self.target.mode
+        if self.route:
+            return self.route.mode
+        return "meta" if self.target.kind == "all" else "full"
 
     @property
     def learns(self) -> bool:
@@ -97,18 +102,20 @@ class Catalog:
         hidden = [self.tools.exposed[name] for name in names if name in self.tools.exposed]
         return self._copy(self.target, [*self._hidden, *hidden]) if hidden else self
 
-    async def renewed(self, caller: Caller | None = None) -> "Catalog | None":
+    async def renewed(
+        self, caller: Caller | None = None, target: Target | None = None
+    ) -> "Catalog | None":
         """The catalog as it is now. Returns None if its target has gone, or is now hidden."""
-        catalog = await self._catalogs.fetch(caller or self.caller, self.target)
+        catalog = await self._catalogs.fetch(caller or self.caller, target or self.target)
         if catalog and self._hidden:
-            return catalog._copy(self.target, self._hidden)
+            return catalog._copy(catalog.target, self._hidden)
         return catalog
 
     def changed_lists(self, earlier: "Catalog") -> list[str]:
-        if self.listing is earlier.listing:
-            return []
-        changed = self.listing.changed_lists(earlier.listing, is_meta=self.is_meta)
-        if self.is_meta != earlier.is_meta and "tools" not in changed:
+        changed = []
+        if self.listing is not earlier.listing:
+            changed = self.listing.changed_lists(earlier.listing, is_meta=self.mode != "full")
+        if (self.mode, self.replies) != (earlier.mode, earlier.replies) and "tools" not in changed:
             return ["tools", *changed]
         return changed
 
@@ -179,6 +186,9 @@ class Catalogs:
         if by_policies or not _has_same_layout(directory, known):
             bundle_ids, route_keys = _differences(known, directory)
             self._drop_touched(bundle_ids | by_policies, route_keys)
+        if directory.replies != known.replies:
+            for key in list(self._built):
+                self._drop(key)
         # Last, since fetch() trusts the listings as soon as it sees this.
         self._directory = directory
         return directory
@@ -215,7 +225,8 @@ def _exists(directory: Directory, target: Target) -> bool:
 
 
 def _has_same_layout(one: Directory, other: Directory) -> bool:
-    return one.bundles is other.bundles and one.routes is other.routes
+    is_same = one.bundles is other.bundles and one.routes is other.routes
+    return is_same and one.replies == other.replies
 
 
 def _differences(old: Directory, new: Directory) -> tuple[set[str], set[str]]:

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+MODES = ("full", "meta", "code")
+
 _PATH = re.compile(r"/(?:mcp|sse)(?:/bundles/(?P<bundle>[^/]+)|/(?P<route>[^/]+))?/?")
 
 
@@ -12,17 +14,17 @@ class Target(NamedTuple):
 
     kind: Literal["all", "route", "bundle"] = "all"
     name: str = ""
-    # From ?meta=, which overrides the mode.
-    meta: bool | None = None
+    # From ?mode= or ?meta=, which override a route's own.
+    mode: str | None = None
 
     @classmethod
     @lru_cache(maxsize=4096)
-    def at(cls, path: str, meta: bool | None = None) -> "Target | None":
+    def at(cls, path: str, mode: str | None = None) -> "Target | None":
         if (match := _PATH.fullmatch(path)) is None:
             return None
         if match["bundle"]:
-            return cls("bundle", match["bundle"], meta)
-        return cls("route", match["route"], meta) if match["route"] else cls(meta=meta)
+            return cls("bundle", match["bundle"], mode)
+        return cls("route", match["route"], mode) if match["route"] else cls(mode=mode)
 
     @property
     def scopes(self) -> tuple[str, ...]:

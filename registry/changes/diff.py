@@ -174,9 +174,9 @@ def _entries_by_kind(contents: Contents) -> list[dict[str, JsonObject]]:
     def body_of(kind: str, name: str) -> JsonObject:
         return contents.bodies.get(f"{kind} {name}", {})
 
-    tools = {tool["name"]: tool for tool in contents.tools}
+    tools = {tool["name"]: tool | body_of("tool", tool["name"]) for tool in contents.tools}
     for name, endpoint in contents.endpoints.items():
-        tools[name] = tools[name] | {"endpoint": _masked(endpoint)} | body_of("tool", name)
+        tools[name] = tools[name] | {"endpoint": _masked(endpoint)}
     prompts = {
         prompt["name"]: prompt | body_of("prompt", prompt["name"]) for prompt in contents.prompts
     }

@@ -12,7 +12,7 @@ from registry.access.identity import Issuer
 from registry.directory.caller_loading import CallerLoader
 from registry.directory.changes import Changes, among
 from registry.directory.policy_loading import PolicyLoader
-from registry.directory.published import Directory, PublishedBundle
+from registry.directory.published import Directory, PublishedBundle, ReplySettings
 from registry.directory.route_loading import RouteLoader
 from registry.lib.read_transactions import read_transaction
 from registry.models import (
@@ -127,6 +127,7 @@ class Loader:
             documents=self._routes.documents,
             redactor=redactor if secrets == redactor.secrets else Redactor(secrets),
             learns=self._portal.learning,
+            replies=ReplySettings(self._portal.search_detail, self._portal.max_result_characters),
             public_url=self._public_url,
         )
 
@@ -193,7 +194,7 @@ def as_served(
     contents = snapshot.contents if snapshot else Contents()
     rows = {
         tool.name: tool
-        for tool in row.tools.only("bundle", "name", "exposed_name", "example_queries", "tags")
+        for tool in row.tools.only("bundle", "name", "exposed_name", *Tool.hint_fields)
     }
     prompt_names = dict(row.prompts.values_list("name", "exposed_name"))
     is_http = spec.kind != Bundle.Kind.MCP

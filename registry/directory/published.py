@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from registry.access.callers import Caller
 from registry.access.identity import Issuer
@@ -136,6 +136,13 @@ class Selection:
         return own | as_object(self.overrides.get(tool, {}).get("annotations"))
 
 
+class ReplySettings(NamedTuple):
+    """How much an agent gets back at one MCP URL."""
+
+    search_detail: str = "full"
+    max_result_characters: int | None = None
+
+
 @dataclass(frozen=True)
 class PublishedRoute:
     key: str
@@ -149,6 +156,7 @@ class PublishedRoute:
     row_id: int = 0
     scoring: str = "hybrid"
     learns: bool = False
+    replies: ReplySettings = field(default_factory=ReplySettings)
     # As for a selection.
     built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -197,8 +205,9 @@ class Directory:
     # By hash: the key's caller, and when the key stops working.
     keys: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     redactor: Redactor = field(default_factory=Redactor)
-    # Whether search learns at /mcp, which is no route.
+    # These two are for /mcp, which is no route.
     learns: bool = False
+    replies: ReplySettings = field(default_factory=ReplySettings)
     # OAuth access tokens, as for keys.
     tokens: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     # By ID: every user, key and token, and when it ends.

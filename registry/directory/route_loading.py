@@ -8,7 +8,13 @@ from django.db import transaction
 
 from registry.catalog.registry_document import document_parts
 from registry.directory.changes import Changes, RowIds, among
-from registry.directory.published import Document, PublishedBundle, PublishedRoute, Selection
+from registry.directory.published import (
+    Document,
+    PublishedBundle,
+    PublishedRoute,
+    ReplySettings,
+    Selection,
+)
 from registry.lib import addresses
 from registry.models import DirectoryChange, Route, RouteBundle
 
@@ -127,6 +133,7 @@ def _publish(
         row_id=row.pk,
         scoring=row.scoring,
         learns=row.learning,
+        replies=ReplySettings(row.search_detail, row.max_result_characters),
     )
     # Equal dicts may differ in their order, which is that of the route's tools.
     if known and known == route and list(known.selections) == list(selections):

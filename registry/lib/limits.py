@@ -29,3 +29,7 @@ MAX_STATEFUL_TASK_SECONDS = 3600
 MAX_TASK_AGE_SECONDS = 3 * MAX_TASK_SECONDS
 
 REQUEST_TOO_LARGE = f"The request body is larger than the limit of {REQUEST_BYTES // MIB} MiB."
+
+# The least maxResultCharacters. A cut result must have room for the note on how to read on.
+MIN_RESULT_CHARACTERS = 200
+SCRIPT_CHARACTERS = 100_000

@@ -148,7 +148,8 @@ def _custom_faults(bundle: BundleSettings) -> Faults:
 
 def _custom_endpoint_faults(bundle: BundleSettings) -> Faults:
     for tool in bundle.custom_tools:
-        if not tool["endpoint"].startswith("/") and (fault := url_fault(tool["endpoint"])):
+        is_url = "endpoint" in tool and not tool["endpoint"].startswith("/")
+        if is_url and (fault := url_fault(tool["endpoint"])):
             yield "custom_tools", f"{tool['name']}: {fault}"
 
 

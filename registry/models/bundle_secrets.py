@@ -25,11 +25,14 @@ _UPSTREAM: list[Destination] = [Exactly("command"), Exactly("cwd"), Origins("url
 
 
 class _CustomToolEndpoints(SecretUrlMapping):
-    """A list of tools, of which each has its URL in the member `endpoint`."""
+    """A list of tools, of which each but a script has its URL in the member `endpoint`."""
 
     def masked(self, value: Any) -> Any:
         return [
-            tool | {"endpoint": addresses.masked(tool["endpoint"], self.hide)} for tool in value
+            tool | {"endpoint": addresses.masked(tool["endpoint"], self.hide)}
+            if "endpoint" in tool
+            else tool
+            for tool in value
         ]
 
     def rewritten(self, row: models.Model, rewrite: Rewrite) -> Any:
@@ -43,9 +46,13 @@ class _CustomToolEndpoints(SecretUrlMapping):
 
     def restored(self, row: models.Model, stored: models.Model) -> Restored:
         tools = getattr(row, self.name)
-        edited = {tool["name"]: tool["endpoint"] for tool in tools}
+        edited = {tool["name"]: tool["endpoint"] for tool in tools if "endpoint" in tool}
         endpoints, faults = self.restored_urls(edited, row, stored)
-        return Restored([tool | {"endpoint": endpoints[tool["name"]]} for tool in tools], faults)
+        restored = [
+            tool | {"endpoint": endpoints[tool["name"]]} if "endpoint" in tool else tool
+            for tool in tools
+        ]
+        return Restored(restored, faults)
 
 
 def _secret_mapping(name: str, shape: Shape) -> SecretMapping:

@@ -166,7 +166,9 @@ class BundleSettings(AuthSettings, FileSecretsMixin):
     @property
     def tool_endpoints(self) -> dict[str, str]:
         """By tool name, the URL or path that is set here for calling it."""
-        of_custom_tools = {tool["name"]: tool["endpoint"] for tool in self.custom_tools}
+        of_custom_tools = {
+            tool["name"]: tool["endpoint"] for tool in self.custom_tools if "endpoint" in tool
+        }
         return of_custom_tools | dict(self.endpoints)
 
     @property

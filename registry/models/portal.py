@@ -116,7 +116,33 @@ def _watch_deletions(sender: type[models.Model], **kwargs: Any) -> None:
         pre_delete.connect(_on_deletion, sender=sender)
 
 
-class PortalSettings(Configuration):
+class RepliesMixin(models.Model):
+    """How much an agent gets back. A route has these, and the portal's settings are for /mcp."""
+
+    class SearchDetail(models.TextChoices):
+        FULL = "full", "Full: whole definitions"
+        BRIEF = "brief", "Brief: one line for each tool"
+
+    search_detail = models.CharField(
+        max_length=20,
+        choices=SearchDetail,
+        default=SearchDetail.FULL,
+        help_text="What search_tools gives unless the agent asks. In code mode it is brief.",
+    )
+    max_result_characters = models.PositiveIntegerField(
+        "longest result (characters)",
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(limits.MIN_RESULT_CHARACTERS), MaxValueValidator(10**8)],
+        help_text="An agent gets a longer result's start, and reads on with read_result. "
+        "Left empty, every result comes whole.",
+    )
+
+    class Meta:
+        abstract = True
+
+
+class PortalSettings(Configuration, RepliesMixin):
     call_timeout_seconds = models.FloatField(
         "call time-out (seconds)",
         default=limits.DEFAULT_CALL_SECONDS,

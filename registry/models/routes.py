@@ -9,7 +9,7 @@ from registry.lib import addresses
 from registry.lib.jsontext import to_text
 from registry.models.change_log import DirectoryChange
 from registry.models.fields import EncryptedTextField, JsonTextField
-from registry.models.portal import Configuration, validate_id
+from registry.models.portal import Configuration, RepliesMixin, validate_id
 from registry.models.secret_files import FileSecretsMixin
 from registry.models.validation import Faults, header_value_fault, raise_faults
 from registry.secrets.masks import Origins, SecretUrl, SecretValue
@@ -22,10 +22,11 @@ SELECTION_FIELDS = ("allow", "deny", "overrides", "read_only")
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
-class Route(Configuration, FileSecretsMixin):
+class Route(Configuration, FileSecretsMixin, RepliesMixin):
     class Mode(models.TextChoices):
         FULL = "full", "Full: list every tool"
         META = "meta", "Meta: list search_tools and execute_tool"
+        CODE = "code", "Code: list search_tools and run_code"
 
     class Names(models.TextChoices):
         PREFIXED = "prefixed", "Prefixed with the bundle"

@@ -14,7 +14,6 @@ class ToolVector(models.Model):
     class Kind(models.TextChoices):
         HYBRID = "hybrid"
         CLASSIC = "classic"
-        EXAMPLE = "example"
 
     tool = models.ForeignKey("Tool", models.CASCADE, related_name="vectors")
     model = models.CharField(max_length=16)

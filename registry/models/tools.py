@@ -68,6 +68,9 @@ class Tool(ExposedItem):
     # Typed by an admin. They add to those in the definition's _meta.
     example_queries = JsonTextField(default=list, blank=True)
     tags = JsonTextField(default=list, blank=True)
+    # Examples that a chat model wrote, and that model's name. An admin may have edited them.
+    written_examples = JsonTextField(default=list, blank=True)
+    written_by = models.TextField(blank=True, default="")
     # The model whose vectors are up to date, if any.
     embedded_with = models.CharField(max_length=16, blank=True, db_index=True)
     changed_at = models.DateTimeField(default=timezone.now)
@@ -76,15 +79,25 @@ class Tool(ExposedItem):
 
     defined_fields = (*ExposedItem.defined_fields, "embedded_with", "changed_at")
     # What new hints replace in an existing row.
-    hint_fields = ("example_queries", "tags", "embedded_with", "changed_at")
+    hint_fields = (
+        "example_queries",
+        "tags",
+        "written_examples",
+        "written_by",
+        "embedded_with",
+        "changed_at",
+    )
 
     @property
     def hints(self) -> JsonObject:
-        return {"exampleQueries": self.example_queries, "tags": self.tags}
+        hints = {"exampleQueries": self.example_queries, "tags": self.tags}
+        if self.written_examples:
+            hints |= {"writtenExamples": self.written_examples, "writtenBy": self.written_by}
+        return hints
 
     @transaction.atomic
     def save_hints(self) -> None:
-        """Save the example queries and tags, and have the tool embedded again."""
+        """Save the hints, and have the tool embedded again."""
         self.bundle.note_change()
         self.embedded_with = ""
         self.changed_at = timezone.now()

@@ -21,7 +21,7 @@ MAX_INDEXED_TOOLS = 100_000
 
 
 class Evidence(NamedTuple):
-    """How a query compares with each tool's known queries: its examples, or its learned ones."""
+    """How a query compares with each tool's learned queries."""
 
     # The likeness to the tool's closest one. NaN for a tool that has none.
     likeness: Floats
@@ -40,19 +40,21 @@ class _IndexPart:
         for position, tool in enumerate(self.tools):
             for name in (tool.name, tool.item.name, tool.item.exposed_name):
                 self.by_name[name.casefold()].add(position)
-        self.with_examples = [tool for tool in self.tools if tool.item.text.examples]
+        strengths = [tool.item.text.example_strength for tool in self.tools]
+        self.example_strengths = np.array(strengths, np.float32)
 
 
 class ToolIndex:
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = {part.bundle.id: _index_part(part) for part in parts}
         self.tools: list[Exposed] = []
-        self.with_examples: list[Exposed] = []
         self._first_positions = {}
         for bundle_id, part in self._parts.items():
             self._first_positions[bundle_id] = len(self.tools)
             self.tools += part.tools
-            self.with_examples += part.with_examples
+        self.example_strengths = np.concatenate(
+            [part.example_strengths for part in self._parts.values()]
+        )
         self.tool_ids = np.concatenate([part.tool_ids for part in self._parts.values()])
         self.keywords = KeywordIndex([part.term_counts for part in self._parts.values()])
         self._positions_by_id = np.argsort(self.tool_ids, kind="stable")

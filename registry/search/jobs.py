@@ -4,6 +4,7 @@ import hashlib
 from datetime import datetime, timedelta
 from itertools import chain
 
+import numpy as np
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -28,6 +29,8 @@ LEASE = Lease("busy_until", timedelta(seconds=2 * API_SECONDS))
 RETRY_AFTER = timedelta(seconds=10)
 # A long description would otherwise drown the name, which often says the most.
 NAME_SHARE = 0.3
+# Of the examples' mean vector, at their full strength.
+EXAMPLES_SHARE = 1.125
 
 # A tool's ID, a kind of vector, and the digest of its texts.
 _VectorKey = tuple[int, str, str]
@@ -117,15 +120,24 @@ def _embed_batch(embedder: Embedder, model_id: str) -> bool:
     return _embed_tools(embedder, model_id) or _embed_learned_queries(embedder, model_id)
 
 
-def _needed_vectors(tool: Tool) -> dict[_VectorKey, list[str]]:
-    """The texts of each vector that the tool needs."""
+def _texts_of(kind: str, text: ToolText) -> list[str]:
+    if kind == ToolVector.Kind.CLASSIC:
+        return [text.for_classic]
+    return [text.for_hybrid, text.name_words, *text.examples]
+
+
+def _needed_vectors(tool: Tool) -> dict[_VectorKey, ToolText]:
     text = ToolText.of(tool.definition, tool.hints)
-    needed = [
-        (ToolVector.Kind.HYBRID, [text.for_hybrid, text.name_words]),
-        (ToolVector.Kind.CLASSIC, [text.for_classic]),
-        *((ToolVector.Kind.EXAMPLE, [example]) for example in text.examples),
-    ]
-    return {(tool.pk, kind.value, digest_of(*texts)): texts for kind, texts in needed}
+    kinds = ToolVector.Kind.values
+    return {(tool.pk, kind, digest_of(*_texts_of(kind, text))): text for kind in kinds}
+
+
+def _hybrid_vector(text: ToolText, vectors: dict[str, Floats]) -> Floats:
+    vector = unit(vectors[text.for_hybrid] + NAME_SHARE * vectors[text.name_words])
+    if not text.examples:
+        return vector
+    of_examples = np.mean([vectors[example] for example in text.examples], axis=0)
+    return unit(vector + EXAMPLES_SHARE * text.example_strength * of_examples)
 
 
 def _embed_tools(embedder: Embedder, model_id: str) -> bool:
@@ -133,7 +145,7 @@ def _embed_tools(embedder: Embedder, model_id: str) -> bool:
     tools = list(Tool.objects.to_embed(model_id).order_by()[:BATCH_SIZE])
     if not tools:
         return False
-    needed: dict[_VectorKey, list[str]] = {}
+    needed: dict[_VectorKey, ToolText] = {}
     for tool in tools:
         needed |= _needed_vectors(tool)
     rows = ToolVector.objects.filter(tool__in=tools, model=model_id)
@@ -142,7 +154,7 @@ def _embed_tools(embedder: Embedder, model_id: str) -> bool:
         for tool_id, kind, digest, pk in rows.values_list("tool", "kind", "digest", "pk")
     }
     kept_ids = [pk for key, pk in stored.items() if key in needed]
-    missing = {key: texts for key, texts in needed.items() if key not in stored}
+    missing = {key: text for key, text in needed.items() if key not in stored}
     new_vectors = _compute_vectors(embedder, model_id, missing) if missing else []
     with background_write():
         # A tool that has changed meanwhile stays due, and one that was deleted gets nothing.
@@ -154,17 +166,16 @@ def _embed_tools(embedder: Embedder, model_id: str) -> bool:
 
 
 def _compute_vectors(
-    embedder: Embedder, model_id: str, missing: dict[_VectorKey, list[str]]
+    embedder: Embedder, model_id: str, missing: dict[_VectorKey, ToolText]
 ) -> list[ToolVector]:
-    distinct_texts = list(dict.fromkeys(chain.from_iterable(missing.values())))
+    texts = (_texts_of(kind, text) for (_, kind, _), text in missing.items())
+    distinct_texts = list(dict.fromkeys(chain.from_iterable(texts)))
     vectors = dict(zip(distinct_texts, _embed(embedder, distinct_texts), strict=True))
     keep_only_index_of(model_id, len(vectors[distinct_texts[0]]))
     rows = []
-    for (tool_id, kind, digest), texts in missing.items():
-        vector = vectors[texts[0]]
-        if kind == ToolVector.Kind.HYBRID:
-            name_vector = vectors[texts[1]]
-            vector = unit(vector + NAME_SHARE * name_vector)
+    for (tool_id, kind, digest), text in missing.items():
+        is_hybrid = kind == ToolVector.Kind.HYBRID
+        vector = _hybrid_vector(text, vectors) if is_hybrid else vectors[text.for_classic]
         rows.append(
             ToolVector(tool_id=tool_id, model=model_id, kind=kind, digest=digest, vector=vector)
         )

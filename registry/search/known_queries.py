@@ -1,4 +1,4 @@
-"""Queries that are known to lead to a tool: its examples, and what callers searched for before."""
+"""Queries that are known to lead to a tool, since callers searched for them before calling it."""
 
 from collections import defaultdict
 from collections.abc import Sequence

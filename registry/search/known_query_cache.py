@@ -1,13 +1,9 @@
-"""Examples and learned queries, held in memory and read again only when they have changed."""
+"""Learned queries, held in memory and read again only when they have changed."""
 
 import threading
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from registry.models import LearnedQuery, ToolVector
-from registry.search.index import ToolIndex
-from registry.search.jobs import digest_of
-from registry.search.keywords import Floats
+from registry.models import LearnedQuery
 from registry.search.known_queries import KnownQueries, KnownQuery
 from registry.search.vectors import VECTOR_AS_TEXT, from_text
 
@@ -27,18 +23,7 @@ class KnownQueryCache:
     def __init__(self, model_id: str) -> None:
         self._model_id = model_id
         self._lock = threading.Lock()
-        self._example_vectors: dict[str, Floats] = {}
-        self._examples_read_up_to = 0
-        self._examples: WeakKeyDictionary[ToolIndex, KnownQueries] = WeakKeyDictionary()
         self._learned: dict[int | None, _Learned] = {}
-
-    def examples(self, index: ToolIndex, newest_vector_id: int) -> KnownQueries:
-        with self._lock:
-            if newest_vector_id != self._examples_read_up_to:
-                self._read_example_vectors(newest_vector_id)
-            if index not in self._examples:
-                self._examples[index] = self._collect_examples(index)
-            return self._examples[index]
 
     def learned(self, route_id: int | None, version: object) -> KnownQueries:
         """Return a route's learned queries. `version` differs whenever they may have changed."""
@@ -48,23 +33,6 @@ class KnownQueryCache:
                 cached = self._refresh(cached, route_id, version)
                 self._learned[route_id] = cached
             return cached.queries
-
-    def _read_example_vectors(self, newest_id: int) -> None:
-        new_rows = ToolVector.objects.filter(
-            model=self._model_id, kind=ToolVector.Kind.EXAMPLE, pk__gt=self._examples_read_up_to
-        )
-        for digest, vector_text in new_rows.values_list("digest", VECTOR_AS_TEXT):
-            self._example_vectors[digest] = from_text(vector_text)
-            self._examples.clear()
-        self._examples_read_up_to = newest_id
-
-    def _collect_examples(self, index: ToolIndex) -> KnownQueries:
-        examples = []
-        for tool in index.with_examples:
-            for example in tool.item.text.examples:
-                vector = self._example_vectors.get(digest_of(example))
-                examples.append(KnownQuery(tool.item.row_id, example, vector))
-        return KnownQueries(examples)
 
     def _refresh(self, cached: _Learned, route_id: int | None, version: object) -> _Learned:
         """Drop the queries that have been deleted, and read only those that are new."""

@@ -1,5 +1,6 @@
 """The two ways to score tools, `hybrid` and `classic`. docs/search.md has their formulas."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 from registry.catalog.exposure import Exposed
 from registry.search.index import Evidence, Positions, ToolIndex
 from registry.search.keywords import Floats
+from registry.search.words import terms
 
 # Takes some positions and a count. Returns the query's cosine by position, for at least those
 # tools and that many of the nearest. The rest may be NaN, like a tool that is not embedded yet.
@@ -19,7 +21,13 @@ KEYWORD_WEIGHT = 0.125
 # Outweighs every other part together.
 NAME_WEIGHT = 4
 EXAMPLE_WEIGHT = 0.75
-EXAMPLE_FLOOR = 0.1
+# Examples bring a tool's vector closer to every query. This keeps the other tools level with it.
+EXAMPLE_OFFSET = 0.085
+# How like an example a query must be for the part `examples`: with a model, and with none.
+EXAMPLE_FLOOR = 0.4
+KEYWORD_EXAMPLE_FLOOR = 0.1
+# The examples' words are keywords too, so only the best by keywords can have a close one.
+EXAMPLE_CANDIDATES = 20
 # How many tools each signal puts forward. Only those are scored in full.
 MIN_CANDIDATES = 50
 
@@ -75,14 +83,13 @@ def hybrid(
     query: str,
     limit: int,
     cosines: Cosines | None,
-    examples: Evidence,
     history: Evidence,
 ) -> list[Match]:
     """Score by meaning, keywords, names, examples and history. `cosines` is None with no model."""
     count = max(MIN_CANDIDATES, limit)
     keyword_scores = index.keywords.scores(query)
     name_scores = index.name_scores(query)
-    signals = (keyword_scores, name_scores, examples.likeness, history.likeness)
+    signals = (keyword_scores, name_scores, history.likeness)
     best_by_signal = [_best_above_zero(signal, among, count) for signal in signals]
     candidates = np.unique(np.concatenate(best_by_signal))
 
@@ -91,18 +98,20 @@ def hybrid(
         cosine = np.zeros(len(candidates), np.float32)
         keyword_part = keyword_scores[candidates]
     else:
-        all_cosines = cosines(candidates, count)
+        all_cosines = cosines(candidates, count) - EXAMPLE_OFFSET * index.example_strengths
         embedded = among[~np.isnan(all_cosines[among])]
         candidates = np.union1d(candidates, _best(all_cosines, embedded, count))
         cosine = np.nan_to_num(all_cosines[candidates])
         keyword_part = _keyword_part(all_cosines[candidates], keyword_scores[candidates])
     # An example counts as far as it says more than the tool's own description does.
-    surplus = examples.likeness[candidates] - EXAMPLE_FLOOR - cosine / 2
+    floor = KEYWORD_EXAMPLE_FLOOR if cosines is None else EXAMPLE_FLOOR
+    of_examples = _likeness_to_examples(index, best_by_signal[0][:EXAMPLE_CANDIDATES], query)
+    surplus = of_examples[candidates] - floor - cosine / 2
     parts = {
         "semantic": SEMANTIC_WEIGHT * cosine,
         "keywords": keyword_part,
         "name": NAME_WEIGHT * name_scores[candidates],
-        "examples": np.nan_to_num(EXAMPLE_WEIGHT * np.maximum(surplus, 0)),
+        "examples": EXAMPLE_WEIGHT * np.maximum(surplus, 0),
     }
     base_scores = np.sum(list(parts.values()), axis=0)
 
@@ -124,6 +133,20 @@ def hybrid(
         breakdown = {name: float(part[row]) for name, part in parts.items()}
         matches.append(Match(index.tools[candidates[row]], breakdown, bands))
     return matches
+
+
+def _likeness_to_examples(index: ToolIndex, among: Positions, query: str) -> Floats:
+    """By position, how many words the query shares with the closest example: 0.9 for all."""
+    likeness = np.zeros(len(index.tools), np.float32)
+    with_examples = among[index.example_strengths[among] > 0]
+    query_terms = set(terms(query)) if len(with_examples) else set()
+    for position in with_examples.tolist():
+        overlaps = (
+            len(query_terms & example) / math.sqrt(len(query_terms) * len(example))
+            for example in index.tools[position].item.text.example_terms
+        )
+        likeness[position] = 0.9 * max(overlaps, default=0)
+    return likeness
 
 
 def _keyword_part(cosine: Floats, keyword_scores: Floats) -> Floats:

@@ -106,23 +106,14 @@ class Searcher:
             cosines = self._cosines_for(catalog, index, among, result, result.vector, newest)
         if result.scoring == "classic":
             return scoring.classic(index, among, result.query, limit, cosines)
-        examples = learned = NO_QUERIES
-        if newest:
-            examples = self._known_queries.examples(index, newest.vector_id)
+        learned = NO_QUERIES
         if newest and catalog.learns:
             route_id = catalog.route.row_id if catalog.route else None
             # An admin's deletion raises the directory's generation.
             version = (newest.learned_query_id, live.generation)
             learned = self._known_queries.learned(route_id, version)
-        return scoring.hybrid(
-            index,
-            among,
-            result.query,
-            limit,
-            cosines,
-            examples=index.evidence(examples, result.query, result.vector),
-            history=index.evidence(learned, result.query, result.vector),
-        )
+        history = index.evidence(learned, result.query, result.vector)
+        return scoring.hybrid(index, among, result.query, limit, cosines, history)
 
     def _cosines_for(
         self,

@@ -1,16 +1,20 @@
 """The texts that search takes from a tool's definition, to embed them and to index their words."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_object
-from registry.search.words import name_words
+from registry.search.words import name_words, terms
 
 # Far more than a model reads, and enough to keep a huge description from slowing the index.
 MAX_TEXT_LENGTH = 8000
 MAX_HINTS = 20
 MAX_STRING_LENGTH = 500
+# Further ones share the same weight, so that they cannot drown the description.
+ENOUGH_EXAMPLES = 3
 
 
 def _strings(value: Any) -> list[str]:
@@ -20,8 +24,8 @@ def _strings(value: Any) -> list[str]:
     return [text[:MAX_STRING_LENGTH] for text in stripped if text]
 
 
-def _merged_hints(key: str, hints: JsonObject, meta: JsonObject) -> list[str]:
-    merged = _strings(hints.get(key)) + _strings(meta.get(key))
+def _merged(*lists: Any) -> list[str]:
+    merged = [text for each in lists for text in _strings(each)]
     return list(dict.fromkeys(merged))[:MAX_HINTS]
 
 
@@ -37,7 +41,7 @@ class ToolText:
 
     @classmethod
     def of(cls, definition: JsonObject, hints: JsonObject) -> "ToolText":
-        """Read a definition. `hints` adds an admin's exampleQueries and tags to those in _meta."""
+        """Read a definition. `hints` adds the portal's examples and tags to those in _meta."""
         meta = as_object(definition.get("_meta"))
         properties = as_object(definition["inputSchema"].get("properties"))
         details = []
@@ -49,13 +53,26 @@ class ToolText:
             description=definition.get("description", "")[:MAX_TEXT_LENGTH],
             parameters=list(properties),
             parameter_details=" ".join(details)[:MAX_TEXT_LENGTH],
-            examples=_merged_hints("exampleQueries", hints, meta),
-            tags=_merged_hints("tags", hints, meta),
+            examples=_merged(
+                hints.get("exampleQueries"),
+                meta.get("exampleQueries"),
+                hints.get("writtenExamples"),
+            ),
+            tags=_merged(hints.get("tags"), meta.get("tags")),
         )
 
     @property
     def name_words(self) -> str:
         return name_words(self.name)
+
+    @property
+    def example_strength(self) -> float:
+        """How far its examples count, from 0 to 1."""
+        return math.sqrt(min(len(self.examples), ENOUGH_EXAMPLES) / ENOUGH_EXAMPLES)
+
+    @cached_property
+    def example_terms(self) -> list[set[str]]:
+        return [found for example in self.examples if (found := set(terms(example)))]
 
     @property
     def for_hybrid(self) -> str:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
+from uuid import UUID
 
 from mcp_types import METHOD_NOT_FOUND
 
@@ -103,7 +104,7 @@ class Item:
     endpoint: str | None = None
     timeout: float | None = None
     body: JsonObject = field(default_factory=dict)
-    # Only for a tool: its database row, and the exampleQueries and tags that an admin gave it.
+    # Only for a tool: its database row, and the examples and tags that it has in the portal.
     row_id: int = 0
     hints: JsonObject = field(default_factory=dict)
 
@@ -169,6 +170,33 @@ class TaskClient:
     is_handed_over: bool = False
 
 
+@dataclass(eq=False)
+class ScriptCall:
+    """One call that a script makes."""
+
+    name: str
+    # The start of their JSON.
+    arguments: str = ""
+    # As in a call's record, or "running".
+    outcome: str = "running"
+    may_have_run: bool = False
+    record_id: UUID | None = None
+    duration_ms: float | None = None
+
+
+@dataclass(eq=False)
+class CallingScript:
+    """Says of a call that a script makes it."""
+
+    record_id: UUID
+    # 1 for the script that a client has started, and one more for each saved tool on the way.
+    depth: int = 1
+    # Those that the outermost script has made so far, with those of the scripts that it called.
+    calls: list[ScriptCall] = field(default_factory=list)
+    # Held by the saved tool that it has called.
+    inner_script: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 # The member of a question's _meta with the upstream's key for it. Only a polling client's has it.
 INPUT_KEY_MEMBER = "toolwharf/inputKey"
 IDENTITY_HEADER = "x-toolwharf-identity"
@@ -201,6 +229,18 @@ class Peer(NamedTuple):
     task: TaskClient | None = None
     # Is told when the upstream has made the call a task, and whenever that was looked at.
     on_task: Callable[[tasks.TaskState], None] = lambda state: None
+    script: CallingScript | None = None
+    # Is told when a script's call has started, and when it has ended.
+    on_script_call: Callable[[ScriptCall], None] = lambda call: None
+
+    @property
+    def is_asked_live(self) -> bool:
+        """Whether the call has no request of its own in which input_required could be passed on."""
+        return self.script is not None or (self.task is not None and self.task.is_polling)
+
+    @property
+    def parent_id(self) -> UUID | None:
+        return self.script.record_id if self.script else None
 
     @property
     def era(self) -> Era:

@@ -1,4 +1,7 @@
-"""Bundles of kind `custom`: prompts, resources and HTTP tools that are defined in the portal."""
+"""Bundles of kind `custom`: prompts, resources and tools that are defined in the portal.
+
+A tool has an endpoint or a script. The call path runs a script itself.
+"""
 
 import re
 from base64 import b64decode
@@ -22,7 +25,7 @@ from registry.sources.spec import BundleSpec
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]{1,200}?)\s*\}\}")
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")
 # The members of an entry that say how to serve it, and that clients do not see in a list.
-_BODY_MEMBERS = ("messages", "text", "blob", "endpoint")
+_BODY_MEMBERS = ("messages", "text", "blob", "endpoint", "code")
 
 
 class CustomSource(Source):
@@ -86,7 +89,9 @@ def _with_content_block(message: Any) -> Any:
 
 
 def _add_body(contents: Contents, kind: str, entry: JsonObject) -> None:
-    if kind == "tool":
+    if kind == "tool" and "endpoint" not in entry:
+        contents.bodies[f"tool {entry['name']}"] = {"code": entry["code"]}
+    elif kind == "tool":
         contents.endpoints[entry["name"]] = entry["endpoint"]
     elif kind == "prompt":
         contents.bodies[f"prompt {entry['name']}"] = {"messages": entry["messages"]}
@@ -151,12 +156,25 @@ def _body_faults(kind: str, entry: JsonObject, has_base_url: bool) -> list[str]:
         return _message_faults(entry.get("messages"))
     if kind == "resource":
         return _resource_faults(entry)
+    if "code" in entry:
+        return _script_faults(entry)
     endpoint = entry.get("endpoint")
     if not isinstance(endpoint, str) or not endpoint:
-        return ["endpoint is missing"]
+        return ["endpoint is missing. A tool needs that, or else code"]
     is_path = has_base_url and endpoint.startswith("/") and not endpoint.startswith("//")
     if problem := addresses.url_problem(f"http://host{endpoint}" if is_path else endpoint):
         return [f"endpoint: {problem} A path needs the bundle's baseUrl"]
+    return []
+
+
+def _script_faults(entry: JsonObject) -> list[str]:
+    code = entry["code"]
+    if "endpoint" in entry:
+        return ["it has both an endpoint and code. Give only one"]
+    if not isinstance(code, str) or not code.strip():
+        return ["code must be a Python script"]
+    if len(code) > limits.SCRIPT_CHARACTERS:
+        return [f"code can have at most {limits.SCRIPT_CHARACTERS:,} characters"]
     return []
 
 

@@ -196,7 +196,8 @@ class BundleSpec:
 
     @property
     def _own_urls(self) -> list[str]:
-        custom_endpoints = [tool["endpoint"] for tool in self.custom.get("tool", [])]
+        tools = self.custom.get("tool", [])
+        custom_endpoints = [tool["endpoint"] for tool in tools if "endpoint" in tool]
         return [self.url, self.base_url, *custom_endpoints]
 
     @cached_property

@@ -113,7 +113,8 @@ def _with_placeholders_in_urls(
         result["endpoints"] = {tool_name: replace_masks(url) for tool_name, url in endpoints}
     if "tools" in members:
         result["tools"] = [
-            tool | {"endpoint": replace_masks(tool["endpoint"])} for tool in members["tools"]
+            tool | {"endpoint": replace_masks(tool["endpoint"])} if "endpoint" in tool else tool
+            for tool in members["tools"]
         ]
     return result
 

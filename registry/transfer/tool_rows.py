@@ -31,9 +31,9 @@ def export_members(bundle: Bundle) -> JsonObject:
 
 def _stored_hints(bundle: Bundle) -> dict[str, JsonObject]:
     """The hints of those of the bundle's tools that have any, by the tool's name."""
-    with_hints = Tool.objects.filter(bundle=bundle).exclude(example_queries=[], tags=[])
-    rows = with_hints.order_by().values_list("name", "example_queries", "tags")
-    return {name: {"exampleQueries": examples, "tags": tags} for name, examples, tags in rows}
+    tools = Tool.objects.filter(bundle=bundle).order_by().only("name", *Tool.hint_fields)
+    with_hints = tools.exclude(example_queries=[], tags=[], written_examples=[])
+    return {tool.name: tool.hints for tool in with_hints}
 
 
 def _irregular_names(model: Any, bundle: Bundle) -> dict[str, str]:
@@ -94,7 +94,14 @@ class ImportedRows:
     def _write_next_hints(self) -> None:
         batch, self._hints = self._hints[:HINTS_PER_WRITE], self._hints[HINTS_PER_WRITE:]
         tools = [
-            self._new_row(Tool, name, example_queries=hints["exampleQueries"], tags=hints["tags"])
+            self._new_row(
+                Tool,
+                name,
+                example_queries=hints["exampleQueries"],
+                tags=hints["tags"],
+                written_examples=hints.get("writtenExamples", []),
+                written_by=hints.get("writtenBy", ""),
+            )
             for name, hints in batch
         ]
         Tool.objects.bulk_create(
@@ -133,8 +140,11 @@ def _names_to_reserve(model: Any, bundle: Bundle, member: str, given: JsonObject
 
 def _changed_hints(bundle: Bundle, given: JsonObject) -> list[tuple[str, JsonObject]]:
     """List the tools whose hints differ from the stored ones, each with its new hints."""
-    wanted = {storable(name): _checked_hints(hints) for name, hints in given.items()}
-    stored = _stored_hints(bundle) if wanted and bundle.pk else {}
+    stored = _stored_hints(bundle) if given and bundle.pk else {}
+    wanted = {
+        name: _checked_hints(hints) | _written_hints(as_object(hints), stored.get(name, {}))
+        for name, hints in zip(map(storable, given), given.values(), strict=True)
+    }
     no_hints = _checked_hints({})
     return [(name, hints) for name, hints in wanted.items() if hints != stored.get(name, no_hints)]
 
@@ -144,6 +154,16 @@ def _checked_hints(given: Any) -> JsonObject:
     if not all(map(_is_list_of_strings, hints.values())):
         raise BadEntry("hints: exampleQueries and tags must be lists of strings.")
     return hints
+
+
+def _written_hints(given: JsonObject, stored: JsonObject) -> JsonObject:
+    """An entry that says nothing of a model's examples keeps them."""
+    source = given if "writtenExamples" in given else stored
+    examples = source.get("writtenExamples") or []
+    model_name = source.get("writtenBy") or ""
+    if not (_is_list_of_strings(examples) and isinstance(model_name, str)):
+        raise BadEntry("hints: writtenExamples must be a list of strings, and writtenBy a string.")
+    return {"writtenExamples": examples, "writtenBy": storable(model_name)} if examples else {}
 
 
 def _is_list_of_strings(value: Any) -> bool:

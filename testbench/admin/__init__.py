@@ -1,5 +1,5 @@
-"""The Playground's pages in the admin. Importing a module registers its models."""
+"""The Test Bench's pages in the admin. Importing a module registers its models."""
 
-from testbench.admin import planner_rules, providers
+from testbench.admin import example_jobs, planner_rules, providers
 
-__all__ = ["planner_rules", "providers"]
+__all__ = ["example_jobs", "planner_rules", "providers"]

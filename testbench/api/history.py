@@ -67,6 +67,9 @@ class CallSerializer(serializers.Serializer[Call]):
     policies = serializers.SerializerMethodField(
         help_text="What each policy did or would have done."
     )
+    parentId = serializers.UUIDField(
+        source="parent_id", allow_null=True, help_text="The record of the script that made it."
+    )
     routeKey = serializers.SerializerMethodField()
     serverId = serializers.CharField(source="bundle_id")
     method = serializers.CharField()

@@ -2,6 +2,7 @@
 
 from registry.api.urls import COLLECTION, ROW, with_optional_slash
 from testbench.api.calls import CallToolView, GetPromptView, ReadResourceView
+from testbench.api.example_jobs import ExampleJobViewSet
 from testbench.api.history import CallDetailView, CallListView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.playground import ChatView
@@ -22,6 +23,13 @@ urlpatterns = [
     *with_optional_slash("calls/<str:id>", CallDetailView.as_view()),
     *with_optional_slash("calls/<str:id>/replay", ReplayView.as_view()),
     *with_optional_slash("agent/chat", ChatView.as_view()),
+    *with_optional_slash("portal/example-jobs", ExampleJobViewSet.as_view(COLLECTION)),
+    *with_optional_slash(
+        "portal/example-jobs/<number:id>", ExampleJobViewSet.as_view({"get": "retrieve"})
+    ),
+    *with_optional_slash(
+        "portal/example-jobs/<number:id>/cancel", ExampleJobViewSet.as_view({"post": "cancel"})
+    ),
     *with_optional_slash("suites", SuiteViewSet.as_view(COLLECTION)),
     *with_optional_slash("suites/<number:id>", SuiteViewSet.as_view(ROW)),
     *with_optional_slash("suites/<number:id>/runs", SuiteRunListView.as_view()),

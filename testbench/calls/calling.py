@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gateway.callpath import meta_tools
 from gateway.callpath.path import CallPath, UnknownName, find
 from gateway.callpath.records import CallRecord, Outcome, Template
+from gateway.scripts.tools import RUN_CODE
 from registry import protocol
 from registry.catalog import uris
 from registry.catalog.catalogs import Catalog, Names
@@ -42,8 +43,12 @@ class CompletedCall:
         """Whether it is a tool's result, and the tool has an app to show it."""
         if not self.record or self.method != CALL_TOOL or isinstance(self.reply, RpcError):
             return False
-        tool = self.record.bundle.tools_by_name[self.record.name]
-        return apps.page_uri(tool.definition) is not None
+        tool = self.record.bundle.tools_by_name.get(self.record.name)
+        return tool is not None and apps.page_uri(tool.definition) is not None
+
+    @property
+    def is_script(self) -> bool:
+        return self.record is not None and not self.record.bundle.id
 
     @property
     def response(self) -> JsonObject:
@@ -65,7 +70,10 @@ async def make_call(
     if resource:
         result = await resource.contents(catalog)
     elif method == CALL_TOOL and _is_meta_tool(catalog, params["name"]):
-        result = await unpack(await meta_tools.call(path, catalog, params, with_tasks(peer)))
+        ended = await meta_tools.call(path, catalog, params, with_tasks(peer))
+        if isinstance(ended, CallRecord) and params["name"] == RUN_CODE:
+            return CompletedCall(method, ended.result(), ended.duration_ms, ended)
+        result = await unpack(ended.result() if isinstance(ended, CallRecord) else ended)
     else:
         return await call_upstream(path, catalog, method, params, peer, template)
     return CompletedCall(method, result, (time.perf_counter() - started) * 1000)
@@ -141,4 +149,5 @@ def _exposed_name(catalog: Catalog, method: str, name: str, server_id: str) -> s
 
 
 def _is_meta_tool(catalog: Catalog, name: str) -> bool:
-    return name not in catalog.tools.exposed and meta_tools.is_meta_tool_call(catalog, name)
+    is_upstreams = name in catalog.tools.exposed and name != RUN_CODE
+    return not is_upstreams and meta_tools.is_meta_tool_call(catalog, name)

@@ -28,7 +28,7 @@ _COLUMN_OF_FILTER = {
     "callerId": "caller_id",
     "policy": "policy",
 }
-TEXT_FILTERS = (*_COLUMN_OF_FILTER, "user", "team", "q")
+TEXT_FILTERS = (*_COLUMN_OF_FILTER, "parentId", "user", "team", "q")
 NEWEST_FIRST = ("-started_at", "-id")
 
 
@@ -75,6 +75,11 @@ def list_calls(
     for name, column in _COLUMN_OF_FILTER.items():
         if value := filters.get(name):
             calls = calls.having(column, storable(value))
+    if parent_id := filters.get("parentId"):
+        try:
+            calls = calls.filter(parent_id=uuid.UUID(parent_id))
+        except ValueError:
+            calls = calls.none()
     if since := filters.get("since"):
         calls = calls.filter(started_at__gte=since)
     if until := filters.get("until"):

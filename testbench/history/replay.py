@@ -44,7 +44,12 @@ def prepare_replay(bench: Bench, access: Access, call: Call) -> Replay:
     caller = access.caller.with_secrets(variables.secrets) if variables else access.caller
     path = bench.gateway.path
     catalog = None
-    if not is_on_connection(call):
+    if call.is_script:
+        target = Target("route" if call.route_key else "all", call.route_key, "code")
+        catalog = bench.catalogs.get(caller, target)
+        if catalog is None:
+            raise UnknownName("This script was run on a route that you do not have.")
+    elif not is_on_connection(call):
         catalog = bench.catalogs.get(caller, Target())
     elif connection := bench.connections.find(caller, call.bundle_id):
         path = connection.path

@@ -2,6 +2,7 @@
 
 from testbench.models.conversations import Conversation, StoredTurn, SystemPrompt
 from testbench.models.environments import Environment
+from testbench.models.example_jobs import ExampleJob
 from testbench.models.planner_rules import PlannerRule
 from testbench.models.providers import ChatModel, Provider
 from testbench.models.suites import Suite, SuiteRun
@@ -11,6 +12,7 @@ __all__ = [
     "ChatModel",
     "Conversation",
     "Environment",
+    "ExampleJob",
     "PlannerRule",
     "Provider",
     "SavedConnection",

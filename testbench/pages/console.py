@@ -20,8 +20,9 @@ from testbench.playground.outside_server import outside_server
 from testbench.raw_client.in_process import InProcessEndpoint
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
-# The labels for the values of the gateway's `meta` parameter.
-MODES = {"": "Default", "true": "Meta", "false": "Full"}
+# By the value that a form sends, and that a conversation stores.
+MODES = {"": "Default", "true": "Meta", "false": "Full", "code": "Code"}
+MODE_OF_CHOICE = {"true": "meta", "false": "full", "code": "code"}
 # Without the presets for the meta tools, which only the gateway has.
 _CONNECTION_PRESETS = payloads.PRESETS[:4]
 
@@ -74,8 +75,8 @@ def _send_over_http(visit: Visit, payload: payloads.Payload, catalog: Catalog) -
         title = addresses.masked(outside.url)
         secrets = frozenset(outside.redactor.secrets)
     else:
-        mode = visit.form.get("meta")
-        query = f"meta={mode}" if mode in ("true", "false") else ""
+        mode = visit.form.get("meta", "")
+        query = {"true": "meta=true", "false": "meta=false", "code": "mode=code"}.get(mode, "")
         endpoint = InProcessEndpoint(gateway.endpoint, visit.target.path, query, visit.caller)
         title = f"{visit.target.path}?{query}".removesuffix("?")
         secrets = frozenset()

@@ -31,7 +31,7 @@ from testbench.history.recorded_calls import (
 from testbench.history.replay import prepare_replay
 from testbench.history.templates import StoredTemplate, is_replayable, shown_arguments
 from testbench.models.tabs import SERVER_PREFIX
-from testbench.pages import save_as_test
+from testbench.pages import save_as_test, save_as_tool
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero
 from testbench.pages.navigation import bench_url
@@ -61,6 +61,8 @@ def show_panel(visit: Visit) -> HttpResponse:
             pass
         case [Call() as call] if "test" in visit.query:
             context |= {"call": call, "proposal": save_as_test.proposal_context(visit, call)}
+        case [Call() as call] if "tool" in visit.query and call.is_script:
+            context |= {"call": call, "new_tool": save_as_tool.proposal_context(visit, call)}
         case [Call() as call]:
             context |= _call_context(visit, call)
         case [Call() as first, Call() as second]:
@@ -189,12 +191,16 @@ def _call_context(visit: Visit, call: Call) -> dict[str, Any]:
         server_query = {"server": call.bundle_id}
         is_within_reach = True
     rerun_query = {**server_query, "name": call.name, "from": call.pk}
+    rerun_url = bench_url(_PANEL_OF_METHOD[call.method], rerun_query)
+    if call.is_script:
+        rerun_url = bench_url("code", {"route": call.route_key, "from": call.pk})
     reply = parse_body(call.reply)
     context = {
         **_sharing_context(visit, call),
         "call_server_query": server_query,
         "is_within_reach": is_within_reach,
-        "rerun_url": bench_url(_PANEL_OF_METHOD[call.method], rerun_query),
+        "rerun_url": rerun_url,
+        "script_calls": _calls_made_by(visit, call),
         **_arguments_context(visit, call),
         "policy_notes": notes_for(call, visit.access),
         "response": reply,
@@ -206,6 +212,20 @@ def _call_context(visit: Visit, call: Call) -> dict[str, Any]:
     elif reply is not None:
         context["rendering"] = render_result(call.method, reply)
     return context
+
+
+def _calls_made_by(visit: Visit, script: Call) -> list[dict[str, Any]]:
+    calls = Call.objects.open_to(visit.access).filter(parent_id=script.pk).order_by("started_at")
+    return [
+        {
+            "name": call.exposed_name,
+            "arguments": call.arguments,
+            "outcome": call.outcome,
+            "duration_ms": call.duration_ms,
+            "record_id": call.pk,
+        }
+        for call in calls.defer("reply")
+    ]
 
 
 def _arguments_context(visit: Visit, call: Call) -> dict[str, Any]:

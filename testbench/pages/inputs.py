@@ -6,6 +6,10 @@ from itertools import zip_longest
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from testbench.refusals import Refused
+
 # Any number of so many digits fits a database's 64-bit integer.
 MAX_DIGITS = 17
 
@@ -41,3 +45,14 @@ def check_row_names(rows: Iterable[tuple[str, ...]]) -> None:
         if name in seen:
             raise ValidationError(f"{name} has two rows.")
         seen.add(name)
+
+
+def json_object_in(text: str, label: str) -> JsonObject:
+    """An empty text is an empty object. `label` starts the sentence of a refusal."""
+    try:
+        value = jsontext.parse(text.strip() or "{}")
+    except jsontext.InvalidJson as error:
+        raise Refused(f"{label} is {error}.") from None
+    if not isinstance(value, dict):
+        raise Refused(f"{label} must be a JSON object.")
+    return value

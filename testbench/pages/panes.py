@@ -22,6 +22,7 @@ PANEL_TITLES = {
     "resources": "Resources",
     "prompts": "Prompts",
     "router": "Semantic Router",
+    "code": "Code",
     "console": "Console",
     "logs": "Logs",
     "playground": "Playground",
@@ -33,7 +34,7 @@ PANEL_TITLES = {
 # These start from everything, not from the server that happens to be chosen.
 _PANELS_OF_ALL_SERVERS = ("history", "suites")
 # A viewer can do nothing in these, and so gets no link to them.
-_PANELS_OF_TESTERS = ("console", "playground", "checks", "variables")
+_PANELS_OF_TESTERS = ("code", "console", "playground", "checks", "variables")
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import release_connection
 from registry.protocol import RpcError
+from registry.sources.base import ScriptCall
 from testbench.calls.arguments import prepare_arguments
 from testbench.calls.calling import GET_PROMPT, CompletedCall, make_call
 from testbench.calls.questions import ACTIONS, Question
@@ -144,6 +145,7 @@ def run_context(run: Run) -> dict[str, Any]:
         "has_ended": has_ended,
         "report": Report(run.results) if run.results else None,
         "log_messages": list(run.log_messages.copy()),
+        "script_calls": run.redactor.for_pages(list(map(_script_call_row, run.script_calls))),
         "progress": _progress_context(run.progress),
     }
     # When the phase changes, the page draws the whole run anew.
@@ -157,6 +159,10 @@ def run_context(run: Run) -> dict[str, Any]:
     else:
         context["phase"] = "running"
     return context
+
+
+def _script_call_row(call: ScriptCall) -> JsonObject:
+    return vars(call) | {"record_id": str(call.record_id or "")}
 
 
 def _progress_context(params: JsonObject) -> dict[str, Any]:

@@ -69,12 +69,12 @@ def build_toolbox(
     bench: Bench,
     path: CallPath,
     catalog: Catalog,
-    meta: bool | None = None,
+    mode: str | None = None,
     switched_off: Collection[str] = (),
 ) -> Toolbox:
-    """Choose where a chat's tools come from, and whether they are offered in meta mode.
+    """Choose where a chat's tools come from, and in which mode they are offered.
 
-    If `meta` is None, a route has its own mode. Anything else is in meta mode only if it has too
+    If `mode` is None, a route has its own mode. Anything else is in meta mode only if it has too
     many tools to offer.
     """
     if outside := outside_server(catalog):
@@ -88,8 +88,9 @@ def build_toolbox(
             return await in_thread(outside_server, renewed)
 
         return OutsideToolbox(path, catalog, switched_off, outside, server_at, find_outside)
-    if meta is None and catalog.route is None:
-        meta = len(catalog.tools.for_models.exposed.keys() - switched_off) > MAX_TOOLS_OFFERED
-    if meta is not None and meta != catalog.is_meta:
-        catalog = catalog.at(catalog.target._replace(meta=meta))
+    if mode is None and catalog.route is None:
+        count = len(catalog.tools.for_models.exposed.keys() - switched_off)
+        mode = "meta" if count > MAX_TOOLS_OFFERED else "full"
+    if mode is not None and mode != catalog.mode:
+        catalog = catalog.at(catalog.target._replace(mode=mode))
     return GatewayToolbox(path, catalog, switched_off)

@@ -24,7 +24,7 @@ from registry.protocol.failures import UpstreamFailure
 from registry.protocol.questions import PendingQuestions
 from registry.protocol.tasks import TaskState
 from registry.secrets.redaction import Redactor
-from registry.sources.base import Peer
+from registry.sources.base import Peer, ScriptCall
 from testbench.calls.calling import CompletedCall
 from testbench.calls.questions import ELICITATION, SAMPLING, Question
 from testbench.console.transcript import Step
@@ -71,6 +71,7 @@ class Run:
         self.awaited_approvals: list[tuple[str, str]] = []
         # The last state of each task that its calls have become, by the server's ID for it.
         self.tasks: dict[str, TaskState] = {}
+        self.script_calls: list[ScriptCall] = []
 
         # The work fills one of these: a call, the console, a check or the Playground.
         self.call: CompletedCall | None = None
@@ -100,6 +101,7 @@ class Run:
             name="Test Bench",
             awaiting_approval=self._awaiting_approval,
             on_task=self._on_task,
+            on_script_call=self._on_script_call,
         )
 
     def note_change(self) -> None:
@@ -145,6 +147,11 @@ class Run:
             # A new dictionary, since a request thread may be reading the last.
             self.tasks = self.tasks | {state.id: state}
             self.note_change()
+
+    def _on_script_call(self, call: ScriptCall) -> None:
+        if call not in self.script_calls:
+            self.script_calls.append(call)
+        self.note_change()
 
     def _on_notification(self, method: str, params: JsonObject) -> None:
         if method == "notifications/progress":

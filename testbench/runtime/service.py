@@ -54,7 +54,8 @@ class Bench:
         return run_on_loop(self._loop, work)
 
     def _build_connection_path(self, upstreams: Upstreams) -> CallPath:
-        return build_call_path(upstreams, self.gateway.path.tool_search, self.gateway.path.record)
+        shared = self.gateway.path
+        return build_call_path(upstreams, shared.tool_search, shared.record, sandbox=shared.sandbox)
 
     async def _enforce_lost_rights(self) -> None:
         """End the runs and connections of whoever has lost a right, which they may depend on."""

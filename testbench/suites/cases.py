@@ -163,7 +163,7 @@ def _validate_case(case: Case) -> None:
     for name, path in case.body.get("save", {}).items():
         if not re.fullmatch(NAME, name):
             raise Refused(f"{jsontext.to_text(name)} under save is not a variable name.")
-        json_paths.compile_path(path)
+        json_paths.check_path(path)
 
 
 def _validate_keys(
@@ -185,7 +185,7 @@ def _validate_assertion(assertion: JsonObject, location: str) -> None:
     _validate_keys(assertion, _ASSERTION_KEYS, prefix=f"{location}.", required="path")
     if not any(operator in assertion for operator in OPERATORS):
         raise Refused(f"{location} needs one of: {', '.join(OPERATORS)}.")
-    json_paths.compile_path(assertion["path"])
+    json_paths.check_path(assertion["path"])
     try:
         # A variable's value is not known yet, and will match only itself.
         regex.compile(REFERENCE.sub("x", assertion.get("matches", "")))

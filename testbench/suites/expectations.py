@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from registry.lib.json_paths import Selection
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, first_text
@@ -116,7 +117,7 @@ def _check_assertion(assertion: JsonObject, result: JsonObject, scope: Scope) ->
             yield Mismatch(path, wording + quote_value(expected), "; ".join(details))
 
 
-def _describe_selection(selection: json_paths.Selection) -> str:
+def _describe_selection(selection: Selection) -> str:
     if not selection.values:
         return "nothing"
     return quote_value(selection.values[0] if selection.is_singular else selection.values)
@@ -130,7 +131,7 @@ def _resolve_operand(operator_name: str, operand: Any, scope: Scope) -> Any:
     return scope.resolve(operand)
 
 
-def _passes(operator_name: str, selection: json_paths.Selection, expected: Any) -> bool:
+def _passes(operator_name: str, selection: Selection, expected: Any) -> bool:
     """Apply an operator. A path that can select several values passes by their list, or by each."""
     test = VALUE_OPERATORS[operator_name].test
     values = selection.values

@@ -6,11 +6,11 @@ from typing import Any
 
 import regex
 
+from registry.lib.json_paths import PATTERN_SECONDS
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import SchemaCheck
 from testbench.raw_client.client import quoted
 from testbench.refusals import Refused
-from testbench.suites.json_paths import PATTERN_SECONDS
 
 # Generous, since a report cuts values again once they are redacted. No cut may leave half a secret.
 MAX_QUOTED_LENGTH = 20_000

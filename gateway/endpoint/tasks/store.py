@@ -19,6 +19,7 @@ from gateway.callpath.rights import CallForbidden
 from gateway.endpoint.tasks.ended import EndedTasks
 from gateway.endpoint.tasks.hosted import HostedTask, Work
 from gateway.endpoint.tasks.tickets import Ticket, Tickets
+from gateway.long_results.cutting import result_for_agent
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.catalog.exposure import Exposed
@@ -231,7 +232,8 @@ class Tasks:
             )
 
             async def resume(peer: Peer) -> JsonObject:
-                return (await self._path.resume_task(catalog, record, tool, peer)).result()
+                await self._path.resume_task(catalog, record, tool, peer)
+                return await result_for_agent(self._path, catalog, record)
 
             task = HostedTask(peer, ticket.started_at, ticket.kept_until - ticket.started_at)
             task.id = task_id

@@ -23,8 +23,7 @@ def across_eras(
     send: Send, method: str, params: JsonObject, peer: Peer, server_era: Era
 ) -> Awaitable[JsonObject]:
     """Make a request with `send`, translating if the client and the server differ in era."""
-    # A client that polls a task has no request in which input_required could be passed on.
-    if peer.era == server_era and not (peer.task and peer.task.is_polling):
+    if peer.era == server_era and not peer.is_asked_live:
         return send(params)
     return _bridge(send, method, params, peer, server_era)
 

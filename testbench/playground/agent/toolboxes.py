@@ -125,7 +125,7 @@ class Toolbox(ABC):
 
 class GatewayToolbox(Toolbox):
     async def open(self) -> None:
-        if self.catalog.is_meta:
+        if self.catalog.mode != "full":
             tools = meta_tools.definitions(self.catalog, self._path.tool_search)
         else:
             tools = self.tools.listed
@@ -152,6 +152,8 @@ class GatewayToolbox(Toolbox):
             call = await make_call(self._path, self.catalog, CALL_TOOL, params, peer)
         except RpcError as error:
             return ToolOutput(protocol.tool_error(str(error)))
+        if call.is_script and call.record:
+            self.masks |= set(call.record.masks)
         reply = call.reply
         result = _as_tool_error(reply.error) if isinstance(reply, RpcError) else reply
         record_id = str(call.record.id) if call.record else ""

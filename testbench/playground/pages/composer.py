@@ -5,13 +5,13 @@ from django.core.exceptions import ValidationError
 from registry.lib import jsontext
 from registry.lib.jsontext import storable
 from testbench.models import Conversation, SystemPrompt
+from testbench.pages.console import MODES
 from testbench.pages.inputs import number_or_zero, with_unix_newlines
 from testbench.pages.visits import Visit
 from testbench.playground.agent.turns import Insertion
 from testbench.refusals import Refused
 
 MAX_COMPARED_MODELS = 4
-META_OF_MODE = {"true": True, "false": False, "": None}
 
 
 def posted_message(visit: Visit) -> tuple[str, list[Insertion]]:
@@ -36,7 +36,7 @@ def apply_controls(visit: Visit, conversation: Conversation) -> None:
         raise Refused(f"Choose 1 to {MAX_COMPARED_MODELS} models.")
     conversation.system_prompt = _chosen_system_prompt(visit)
     mode = form.get("meta", "")
-    conversation.meta = mode if mode in META_OF_MODE else ""
+    conversation.meta = mode if mode in MODES else ""
     conversation.calls_at_once = "at_once" in form
     conversation.temperature = form.get("temperature", conversation.temperature)
     conversation.context_length = form.get("length", conversation.context_length)

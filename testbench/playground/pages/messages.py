@@ -15,6 +15,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.threads import in_thread
 from testbench.models import Conversation, StoredTurn
+from testbench.pages.console import MODE_OF_CHOICE
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero
 from testbench.pages.navigation import bench_url, load_in_pane
@@ -26,7 +27,7 @@ from testbench.playground.agent.specs import ModelSpec
 from testbench.playground.agent.tool_runner import ToolRunner
 from testbench.playground.agent.turns import Turn
 from testbench.playground.pages.approvals import Approver
-from testbench.playground.pages.composer import META_OF_MODE, apply_controls, posted_message
+from testbench.playground.pages.composer import apply_controls, posted_message
 from testbench.playground.pages.conversations import named_conversation
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
@@ -137,9 +138,9 @@ def _title(catalog: Catalog, turn: JsonObject) -> str:
 def _new_run_and_chat(
     visit: Visit, catalog: Catalog, conversation: Conversation, specs: list[ModelSpec | None]
 ) -> tuple[Run, Chat]:
-    meta = META_OF_MODE[conversation.meta]
+    mode = MODE_OF_CHOICE.get(conversation.meta)
     switched_off = set(conversation.switched_off)
-    toolbox = chat_setup.build_toolbox(visit.bench, visit.call_path, catalog, meta, switched_off)
+    toolbox = chat_setup.build_toolbox(visit.bench, visit.call_path, catalog, mode, switched_off)
     run = Run(visit.caller.id, "", visit.server_query, catalog.caller.secrets | toolbox.secrets)
     run.timeout_seconds = MAX_TURN_SECONDS
     approver = Approver(run, conversation)

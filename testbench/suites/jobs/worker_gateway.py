@@ -89,6 +89,7 @@ async def worker_gateway(
         yield ServerSpec(in_process, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds)
     finally:
         await endpoint.close()
+        await path.sandbox.close()
         await upstreams.close()
         await tool_search.close()
         await outbound.http.close()

@@ -1,0 +1,79 @@
+"""Giving an agent the start of a long result, and keeping the whole for it."""
+
+import secrets
+
+from gateway.callpath.path import CallPath
+from gateway.callpath.records import CallRecord
+from gateway.long_results.kept import Kept, StoreDown
+from gateway.long_results.shapes import shape_of
+from registry.catalog.catalogs import Catalog
+from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import reading, writing
+from registry.protocol import apps, as_list, as_object
+from registry.protocol.results import text_in, text_of, texts_of, value_as_json
+
+RESULT_ID_MEMBER = "toolwharf/resultId"
+# On an anonymous route, whoever has the ID has the result.
+ID_BYTES = 12
+MAX_SHAPE_CHARACTERS = 1000
+
+
+async def result_for_agent(path: CallPath, catalog: Catalog, call: CallRecord) -> JsonObject:
+    """The call's result, within the URL's limit. It has passed its masks. Raises RpcError."""
+    limit = path.result_limit(catalog)
+    if limit is None or path.result_store is None or _is_for_an_app(call):
+        return call.result()
+    result: JsonObject = await reading.unpack(call.result(), keep={"structuredContent"})
+    structured = result.get("structuredContent")
+    size = sum(map(len, texts_of(result)))
+    if structured is not None:
+        size += len(writing.start_of(structured, limit + 1))
+    if size <= limit:
+        return result
+    value_json = await value_as_json(result)
+    kept = Kept(call.bundle.id, call.name, text_of(result) or value_json, value_json)
+    result_id = secrets.token_hex(ID_BYTES)
+    meta = as_object(result.get("_meta"))
+    try:
+        await path.result_store.keep(catalog.caller.id, result_id, kept)
+    except StoreDown:
+        note = "[Cut. The call has run, but the rest could not be kept: the database is down.]"
+        texts = [kept.text[: limit - len(note)], note]
+    else:
+        meta = meta | {RESULT_ID_MEMBER: result_id}
+        texts = part_of(kept.text, 0, limit, result_id, await _advice_for(value_json, limit))
+    not_text = [block for block in as_list(result.get("content")) if text_in(block) is None]
+    cut = {name: value for name, value in result.items() if name != "structuredContent"}
+    return cut | {"content": [*as_blocks(texts), *not_text], "_meta": meta}
+
+
+def part_of(text: str, offset: int, limit: int, result_id: str, advice: str = "") -> list[str]:
+    """A part of the text and a note on how to read on, which together keep to the limit."""
+
+    def note(end: int) -> str:
+        if end >= len(text):
+            return f'[Its data was cut. Use read_result {{"id":"{result_id}"}}.{advice}]'
+        reading_on = f'read_result {{"id":"{result_id}","offset":{end}}}'
+        return f"[Cut at {end} of {len(text)} characters. {reading_on} reads on.{advice}]"
+
+    room = limit - max(len(note(len(text))), len(note(len(text) - 1)))
+    return [text[offset : offset + room], note(offset + room)]
+
+
+def as_blocks(texts: list[str]) -> list[JsonObject]:
+    return [{"type": "text", "text": text} for text in texts]
+
+
+async def _advice_for(value_json: str, limit: int) -> str:
+    if not value_json.startswith(("{", "[")):
+        return ' "search" gives the lines with a text.'
+    value = await reading.parse(value_json.encode())
+    # The note must leave room for the start, also at the least limit.
+    room = min((limit - 150) // 3, MAX_SHAPE_CHARACTERS)
+    return f' "path" takes a JSONPath into: {shape_of(value, room)}'
+
+
+def _is_for_an_app(call: CallRecord) -> bool:
+    """Such a result never enters a model's context, and an app could not read on."""
+    tool = call.bundle.tools_by_name.get(call.name)
+    return tool is not None and not apps.is_visible_to("model", tool.definition)

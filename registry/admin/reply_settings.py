@@ -1,0 +1,14 @@
+"""The settings for how much an agent gets back, in the forms of a route and of the portal."""
+
+from typing import Any
+
+from django import forms
+
+
+class ReplySettingsForm(forms.ModelForm[Any]):
+    """A program that posts the form without the newer fields leaves them as they are."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in ("search_detail", "max_result_characters"):
+            self.fields[name].disabled = self.is_bound and name not in self.data

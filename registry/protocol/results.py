@@ -1,0 +1,35 @@
+"""A tool's result as one text, and as the one value that a script or a JSONPath gets."""
+
+from contextlib import suppress
+
+from registry.lib import jsontext
+from registry.lib.jsontext import JsonObject
+from registry.lib.large_json import reading, writing
+from registry.protocol import as_list, as_object
+
+
+def text_in(block: object) -> str | None:
+    """The text of a content block, or of the resource in it."""
+    members = as_object(block)
+    text = as_object(members.get("resource", members)).get("text")
+    return text if isinstance(text, str) else None
+
+
+def texts_of(result: JsonObject) -> list[str]:
+    texts = map(text_in, as_list(result.get("content")))
+    return [text for text in texts if text is not None]
+
+
+def text_of(result: JsonObject) -> str:
+    return "\n".join(texts_of(result))
+
+
+async def value_as_json(result: JsonObject) -> str:
+    """Its structuredContent, or else the JSON in its only text, or else its text."""
+    value = result.get("structuredContent")
+    if value is None:
+        value = text_of(result)
+        if len(texts_of(result)) == 1:
+            with suppress(jsontext.InvalidJson):
+                value = await reading.parse(value.encode(errors="surrogatepass"))
+    return (await writing.encode(value)).decode()

@@ -1,0 +1,91 @@
+"""The API for the jobs in which a model writes example requests: /api/portal/example-jobs."""
+
+from typing import Any
+
+from django.db import transaction
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from registry.api.serializing import StrictSerializer
+from registry.api.views import Pages, author
+from registry.models import Bundle
+from testbench.models import ChatModel, ExampleJob
+from testbench.playground import chat_setup
+from testbench.refusals import Refused
+
+
+class NewExampleJobSerializer(StrictSerializer):
+    bundleId = serializers.SlugRelatedField(
+        "bundle_id",
+        source="bundle",
+        queryset=Bundle.objects.all(),
+        allow_null=True,
+        help_text="Null starts the job that stays, and writes examples for every new tool.",
+        error_messages={"does_not_exist": "There is no bundle {value}."},
+    )
+    model = serializers.CharField(required=False, help_text="By default the default model.")
+    replace = serializers.BooleanField(source="replaces", default=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return attrs | {"model": _chat_model(attrs.get("model"))}
+
+
+def _chat_model(name: str | None) -> ChatModel:
+    models = chat_setup.all_models()
+    try:
+        model = chat_setup.find_model(models, name or chat_setup.default_model_name(models))
+    except Refused as refusal:
+        raise serializers.ValidationError({"model": str(refusal)}) from None
+    if model is None:
+        raise serializers.ValidationError({"model": "Name a chat model of a provider."})
+    return model
+
+
+class ExampleJobSerializer(serializers.Serializer[ExampleJob]):
+    id = serializers.IntegerField()
+    bundleId = serializers.CharField(source="bundle.bundle_id", allow_null=True)
+    model = serializers.CharField(source="model_name")
+    replace = serializers.BooleanField(source="replaces")
+    status = serializers.CharField(help_text=f"One of {', '.join(ExampleJob.Status.values)}.")
+    total = serializers.IntegerField()
+    written = serializers.IntegerField()
+    skipped = serializers.IntegerField(help_text="Tools for which the model gave no list.")
+    inputTokens = serializers.IntegerField(source="input_tokens")
+    outputTokens = serializers.IntegerField(source="output_tokens")
+    cost = serializers.FloatField(allow_null=True, help_text="In dollars, if it is known.")
+    problem = serializers.CharField()
+    createdAt = serializers.DateTimeField(source="created_at")
+    finishedAt = serializers.DateTimeField(source="finished_at", allow_null=True)
+
+
+class _NewestFirst(Pages):
+    ordering = "-id"
+
+
+@extend_schema(tags=["example jobs"])
+class ExampleJobViewSet(
+    mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[ExampleJob]
+):
+    queryset = ExampleJob.objects.select_related("bundle")
+    serializer_class = ExampleJobSerializer
+    pagination_class = _NewestFirst
+    lookup_url_kwarg = "id"
+
+    @extend_schema(request=NewExampleJobSerializer, responses={202: ExampleJobSerializer})
+    def create(self, request: Request) -> Response:
+        job = ExampleJob(**NewExampleJobSerializer().run_validation(request.data))
+        with transaction.atomic():
+            job.clean()
+            job.save()
+            author(request).added(job)
+        return Response(ExampleJobSerializer(job).data, status=202)
+
+    @extend_schema(request=None)
+    def cancel(self, request: Request, id: int) -> Response:
+        """What the job has written stays."""
+        job = self.get_object()
+        if job.cancel():
+            author(request).changed(job, "Stopped")
+        return Response(ExampleJobSerializer(self.get_object()).data)

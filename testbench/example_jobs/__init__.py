@@ -1,0 +1,1 @@
+"""Having a chat model write example requests for tools. See docs/search.md."""
