@@ -163,8 +163,8 @@ def models(portal):
     """A provider's server. No request may break the rules of its API."""
     with ScriptedModels() as server:
         yield server
-    tables = ("storedturn", "conversation", "systemprompt", "chatmodel", "provider", "plannerrule")
-    for table in tables:
+    of_chats = ("storedturn", "conversation", "systemprompt", "plannerrule")
+    for table in (*of_chats, "examplejob", "chatmodel", "provider"):
         portal.sql(f"DELETE FROM testbench_{table}")
     assert server.broken_rules == []
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import textwrap
-from collections import Counter
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ from gateway.callpath import named_tools
 from gateway.callpath.interceptors import CallRequest
 from gateway.callpath.interceptors.bundle_masks import masks_before_policies
 from gateway.callpath.path import CallPath
+from gateway.scripts.accounts import LISTED_ARGUMENTS_CHARACTERS, account_of
 from gateway.scripts.sandbox import (
     MAX_CALLS,
     MAX_DEPTH,
@@ -38,9 +38,6 @@ GRACE_SECONDS = 5
 # Of all the arguments that one script sends. Each call's wait in the gateway's memory.
 MAX_ARGUMENTS_CHARACTERS = 32 * limits.MIB
 MAX_MESSAGE_CHARACTERS = 3000
-# An error lists so many calls with the start of their arguments, and only counts further ones.
-MAX_CALLS_LISTED = 30
-LISTED_ARGUMENTS_CHARACTERS = 100
 
 
 class Script:
@@ -50,10 +47,7 @@ class Script:
         self._path = path
         self._request = request
         self._is_saved = is_saved
-        self._outer = outer = request.peer.script
-        self._context = CallingScript(request.record.id)
-        if outer:
-            self._context = CallingScript(request.record.id, outer.depth + 1, outer.calls)
+        self._context = CallingScript(request.record.id, request.peer.script)
         self._progress = OwnProgress(request.peer.notify, request.params)
         self._peer = request.peer._replace(
             script=self._context, task=None, notify=self._on_notification
@@ -66,7 +60,6 @@ class Script:
         self._has_ended = False
 
     async def run(self, code: str, arguments: JsonObject) -> JsonObject:
-        calls_before = len(self._context.calls)
         self._progress.tell("The script has started.")
         telling = asyncio.create_task(self._progress.keep_telling())
         try:
@@ -75,7 +68,7 @@ class Script:
             value = as_json_value(value)
         except ScriptError as error:
             await self._end_calls(GRACE_SECONDS)
-            return self._error_result(error, code, self._context.calls[calls_before:])
+            return self._error_result(error, code)
         else:
             await self._end_calls(GRACE_SECONDS)
         finally:
@@ -86,12 +79,12 @@ class Script:
 
     async def _run_in_sandbox(self, code: str, arguments: JsonObject) -> Finished:
         sandbox = self._path.sandbox
-        if self._context.depth > MAX_DEPTH:
+        if len(self._context.chain) > MAX_DEPTH:
             raise ScriptError(f"Scripts can call one another only {MAX_DEPTH} levels deep.")
         # An inner script has the outer one's place, or they could wait for each other for ever.
         turn: AbstractAsyncContextManager[Any] = (
-            self._outer.inner_script
-            if self._outer
+            self._context.outer.inner_script
+            if self._context.outer
             else sandbox.turn_of(holder_of(self._request.catalog.caller).id)
         )
         try:
@@ -107,12 +100,13 @@ class Script:
         if self._arguments_characters > MAX_ARGUMENTS_CHARACTERS:
             size = MAX_ARGUMENTS_CHARACTERS // limits.MIB
             raise RuntimeError(f"A script can send at most {size} MiB of arguments.")
-        if len(self._context.calls) >= MAX_CALLS:
+        if len(self._context.chain[0].calls) >= MAX_CALLS:
             raise RuntimeError(f"A script can make at most {MAX_CALLS} calls.")
         if self._has_ended:
             raise RuntimeError("The script has ended.")
         call = ScriptCall(str(name)[:200])
-        self._context.calls.append(call)
+        for script in self._context.chain:
+            script.calls.append(call)
         task = asyncio.create_task(self._call_in_turn(call, arguments_json))
         self._under_way.add(task)
         task.add_done_callback(self._under_way.discard)
@@ -197,7 +191,7 @@ class Script:
         if unfinished := [task for task in self._under_way if task.cancel()]:
             await asyncio.wait(unfinished)
 
-    def _error_result(self, error: ScriptError, code: str, calls: list[ScriptCall]) -> JsonObject:
+    def _error_result(self, error: ScriptError, code: str) -> JsonObject:
         place = f" at line {error.line}" if error.line else ""
         # A saved tool's code is for admins.
         if error.line and not self._is_saved:
@@ -205,7 +199,8 @@ class Script:
             place += f" (`{source.strip()[:200]}`)"
         message = str(error).removeprefix("RuntimeError: ")[:MAX_MESSAGE_CHARACTERS]
         text = f"The script failed{place}: {str(error)[:MAX_MESSAGE_CHARACTERS]}"
-        result = tool_error(f"{text}\n\n{_account_of(calls, with_arguments=not self._is_saved)}")
+        account = account_of(self._context.calls, with_arguments=not self._is_saved)
+        result = tool_error(f"{text}\n\n{account}")
         # So a client finds the policy, the approval or the time to wait where it would for a call.
         meta = self._failures.get(message, {})
         own = {name: value for name, value in meta.items() if name.startswith("toolwharf/")}
@@ -226,26 +221,3 @@ def _start_of_printed(printed: str) -> str:
         return printed
     note = "\n[Cut: it printed more than a script's result may have.]"
     return printed[: MAX_RESULT_CHARACTERS - len(note)] + note
-
-
-def _account_of(calls: list[ScriptCall], *, with_arguments: bool) -> str:
-    """List the calls that have run, so that the agent does not repeat one by mistake."""
-    calls = [call for call in calls if call.may_have_run]
-    if not calls:
-        return "No call has run."
-    lines = ["These calls have run already. Do not repeat one that changes something:"]
-    listed = MAX_CALLS_LISTED if with_arguments else 0
-    for call in calls[:listed]:
-        is_cut = len(call.arguments) > LISTED_ARGUMENTS_CHARACTERS
-        arguments = call.arguments[:LISTED_ARGUMENTS_CHARACTERS] + "…" * is_cut
-        lines.append(f"- {call.name} {arguments}: {_ending_of(call)}")
-    counts = Counter((call.name, _ending_of(call)) for call in calls[listed:])
-    for (name, ending), count in counts.items():
-        lines.append(f"- {name}{f', {count} times' if count > 1 else ''}: {ending}")
-    return "\n".join(lines)
-
-
-def _ending_of(call: ScriptCall) -> str:
-    if call.outcome in ("tool_error", "error"):
-        return "failed"
-    return "ok" if call.outcome == "ok" else "outcome unknown"

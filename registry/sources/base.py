@@ -189,12 +189,17 @@ class CallingScript:
     """Says of a call that a script makes it."""
 
     record_id: UUID
-    # 1 for the script that a client has started, and one more for each saved tool on the way.
-    depth: int = 1
-    # Those that the outermost script has made so far, with those of the scripts that it called.
+    # For a saved tool that a script has called.
+    outer: "CallingScript | None" = None
+    # So far, with those of the scripts that it has called.
     calls: list[ScriptCall] = field(default_factory=list)
     # Held by the saved tool that it has called.
     inner_script: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def chain(self) -> "list[CallingScript]":
+        """From the script that a client has started, down to this one."""
+        return [*self.outer.chain, self] if self.outer else [self]
 
 
 # The member of a question's _meta with the upstream's key for it. Only a polling client's has it.

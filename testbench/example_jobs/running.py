@@ -79,10 +79,14 @@ def _write_examples(job: ExampleJob, tools: list[Tool]) -> None:
         PortalState.lock()
         if not job.renew_lease():
             raise Interrupted
-        for tool, outcome in zip(tools, outcomes, strict=True):
-            if isinstance(outcome, Reply):
-                _store(job, tool, outcome)
+        written = sum(
+            _store(job, tool, outcome)
+            for tool, outcome in zip(tools, outcomes, strict=True)
+            if isinstance(outcome, Reply)
+        )
+        job.written += written
         if not failures:
+            job.skipped += len(tools) - written
             job.last_tool_id = tools[-1].pk
         counts = ("last_tool_id", "written", "skipped", "input_tokens", "output_tokens", "cost")
         job.renew_lease(**{name: getattr(job, name) for name in counts})
@@ -90,7 +94,8 @@ def _write_examples(job: ExampleJob, tools: list[Tool]) -> None:
         raise failures[0]
 
 
-def _store(job: ExampleJob, tool: Tool, reply: Reply) -> None:
+def _store(job: ExampleJob, tool: Tool, reply: Reply) -> bool:
+    """Count the reply's cost. Returns whether the tool has got examples."""
     job.input_tokens += reply.input_tokens or 0
     job.output_tokens += reply.output_tokens or 0
     if reply.cost is not None:
@@ -102,9 +107,7 @@ def _store(job: ExampleJob, tool: Tool, reply: Reply) -> None:
         stored.written_examples = examples
         stored.written_by = job.model_name
         stored.save_hints()
-        job.written += 1
-    else:
-        job.skipped += 1
+    return bool(examples and stored)
 
 
 async def _ask_about(model: ModelSpec, tools: list[Tool]) -> list[Reply | ProviderFailure]:

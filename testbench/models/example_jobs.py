@@ -100,7 +100,7 @@ class ExampleJob(LeasedJob):
         PortalState.lock()
         if ExampleJob.objects.unfinished().filter(bundle=self.bundle).exclude(pk=self.pk).exists():
             whom = self.bundle or "every new tool"
-            raise ValidationError(f"There is a job for {whom} already. Stop it first.")
+            raise ValidationError({"bundle": f"There is a job for {whom} already. Stop it first."})
 
     @property
     def total(self) -> int:

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.search DATA_SETS [--only quality|speed] [--mode embedded|production]
 
 DATA_SETS has the folders livemcp and toole. Each holds tools.json (server, name, description,
-inputSchema) and queries.jsonl (query, relevant).
+inputSchema), queries.jsonl (query, relevant) and examples.json (server, name, examples).
 """
 
 import argparse
@@ -23,6 +23,8 @@ from tests.support.portals import RunningPortal, storage
 from tests.support.waiting import eventually
 
 SETS = ("livemcp", "toole")
+# Its first queries are whole tasks, and the rest an agent's searches.
+LIVEMCP_TASKS = 94
 SIZES = (500, 10_000)
 TIMED_QUERIES = 300
 EMBEDDING_SECONDS = 3600
@@ -32,8 +34,16 @@ def bundle_id(server):
     return re.sub(r"^(?![A-Za-z])", "s", re.sub(r"[^A-Za-z0-9_-]+", "-", server))[:64]
 
 
+def identity_of(tool):
+    return bundle_id(tool["server"]), tool["name"]
+
+
 def load(folder):
     tools = json.loads((folder / "tools.json").read_text())
+    for tool, written in zip(
+        tools, json.loads((folder / "examples.json").read_text()), strict=True
+    ):
+        tool["examples"] = written["examples"]
     lines = map(json.loads, (folder / "queries.jsonl").read_text().splitlines())
     queries = [
         (q["query"], {(bundle_id(r["server"]), r["name"]) for r in q["relevant"]}) for q in lines
@@ -42,11 +52,14 @@ def load(folder):
 
 
 @contextmanager
-def portal_with(tools, **settings):
+def portal_with(tools, with_examples=(), **settings):
     """A portal of its own, with a bundle for each server and all of them on the route `all`."""
+    covered = set(map(identity_of, with_examples))
     by_bundle = {}
     for tool in tools:
         definition = {key: tool[key] for key in ("name", "description", "inputSchema")}
+        if identity_of(tool) in covered:
+            definition["_meta"] = {"exampleQueries": tool["examples"]}
         by_bundle.setdefault(bundle_id(tool["server"]), []).append(definition)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -122,8 +135,11 @@ def listing_sizes(portal, queries):
     full, meta = (size(f"/mcp/all?meta={mode}", "tools/list") for mode in ("false", "true"))
     searches = [{"name": "search_tools", "arguments": {"query": query}} for query, _ in queries]
     search = median(size("/mcp/all", "tools/call", params) for params in searches)
+    briefly = [each | {"arguments": each["arguments"] | {"detail": "brief"}} for each in searches]
+    brief = median(size("/mcp/all", "tools/call", params) for params in briefly)
     sizes = f"full {full:,} B; meta {meta:,} B + median search {search:,.0f} B"
-    return f"{sizes}: {full / (meta + search):.1f} times smaller"
+    of_brief = f"brief {brief:,.0f} B: {brief / search:.2f} of a full reply"
+    return f"{sizes}: {full / (meta + search):.1f} times smaller; {of_brief}"
 
 
 def quality(report, name, tools, queries):
@@ -138,6 +154,27 @@ def quality(report, name, tools, queries):
             report(f"{name}, {lines} lines as history", learning(portal, queries, before, first))
         if name == "livemcp":
             report(f"{name}, listing", listing_sizes(portal, queries))
+    examples(report, name, tools, queries, before)
+
+
+def examples(report, name, tools, queries, before):
+    with portal_with(tools, tools) as portal:
+        wait_for_embeddings(portal)
+        report(f"{name}, with examples", f"{mean(after := ndcg(portal, queries)):.1f}")
+    if name == "livemcp":
+        for kind, part in (
+            ("tasks", slice(LIVEMCP_TASKS)),
+            ("searches", slice(LIVEMCP_TASKS, None)),
+        ):
+            report(f"{name}, its {kind}", f"{mean(before[part]):.1f} to {mean(after[part]):.1f}")
+    for first, half in enumerate(("even", "odd")):
+        covered = set(map(identity_of, tools[first::2]))
+        others = [n for n, (_, relevant) in enumerate(queries) if not relevant & covered]
+        with portal_with(tools, tools[first::2]) as portal:
+            wait_for_embeddings(portal)
+            points = ndcg(portal, [queries[n] for n in others])
+        change = mean(points) - mean(before[n] for n in others)
+        report(f"{name}, {half} tools covered", f"{len(others)} queries for others {change:+.1f}")
 
 
 def made_up_catalog(tools, size):
@@ -153,6 +190,7 @@ def made_up_catalog(tools, size):
             "name": f"{(tool := chance.choice(tools))['name'][:40]}_{number}",
             "description": f"{start_of(tool, 120)} {start_of(chance.choice(tools), 60)}",
             "inputSchema": tool["inputSchema"],
+            "examples": tool["examples"],
         }
         for number in range(size)
     ]
@@ -167,9 +205,11 @@ def bare_embedder():
 
 
 def speed(report, tools, queries):
-    """Each query is timed on all three in turn, so that they meet the same noise."""
+    """Each query is timed on each in turn, so that they meet the same noise."""
     with ExitStack() as stack:
-        portals = [stack.enter_context(portal_with(made_up_catalog(tools, size))) for size in SIZES]
+        catalogs = [made_up_catalog(tools, size) for size in SIZES]
+        portals = [stack.enter_context(portal_with(catalog)) for catalog in catalogs]
+        portals.append(stack.enter_context(portal_with(catalogs[-1], catalogs[-1])))
         for portal in portals:
             wait_for_embeddings(portal)
         embedder = bare_embedder()
@@ -188,8 +228,8 @@ def speed(report, tools, queries):
             agent.call("search_tools", query="weather")["structuredContent"].get("notice")
             for agent in agents
         ]
-        assert notices == [None, None], notices
-        bare, small, large = map(median, times)
+        assert not any("keywords" in str(notice) for notice in notices), notices
+        bare, small, large, with_examples = map(median, times)
         report(
             "median ms", f"embedding {bare:.1f}; search of 500 {small:.1f}; of 10,000 {large:.1f}"
         )
@@ -197,6 +237,7 @@ def speed(report, tools, queries):
             "10,000 tools",
             f"{large / small:.2f} times 500 tools; {large / bare:.2f} times the embedding",
         )
+        report("10,000 with examples", f"{with_examples:.1f} ms: {with_examples / large:.2f} times")
 
 
 def main():

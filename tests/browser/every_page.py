@@ -26,7 +26,8 @@ asked = {"caller_id": "key:1", "caller_name": "agent", "query": "where is my ord
 UnusedSearch.objects.create(id=uuid.uuid4(), best_matches="shop__find_order", **asked)
 LearnedQuery.objects.create(tool=Tool.objects.first(), **asked)
 provider = Provider.objects.create(name="local", preset="other", url="http://127.0.0.1:9/v1")
-provider.chat_models.create(name="small")
+model = provider.chat_models.create(name="small")
+ExampleJob.objects.create(model=model, status="waiting", written=12, input_tokens=2400, cost=0.01)
 PlannerRule.objects.create(name="orders", keywords=["order"], tool="shop__find_order")
 """
 
@@ -173,6 +174,17 @@ def run(button):
     return act
 
 
+def run_a_script(page, values):
+    field(page, "Script").fill('await call("find_order", {"number": "A-1"})')
+    run("Run")(page, values)
+
+
+def save_a_script(page, values):
+    run_a_script(page, values)
+    click(page.get_by_role("link", name="Save as tool"))
+    expect(page.get_by_role("button", name="Save tool")).to_be_visible()
+
+
 def compare_calls(page, values):
     for box in page.get_by_label("Compare shop__").all()[:2]:
         box.check()
@@ -232,6 +244,8 @@ BENCH_PAGES = [
     Page("bench-resources", "/bench/resources?server=shop&name=memo://returns", run("Read")),
     Page("bench-prompts", "/bench/prompts?server=shop&name=apologize"),
     Page("bench-router", "/bench/router?route=support", search),
+    Page("bench-code", "/bench/code?route=support", run_a_script),
+    Page("bench-save-as-tool", "/bench/code?route=support", save_a_script),
     Page("bench-console", "/bench/console?route=support", run("Send")),
     Page("bench-logs", "/bench/logs"),
     Page("bench-playground", "/bench/playground?route=support", chat),
@@ -252,6 +266,8 @@ def admin_pages():
         Page("admin-rotate-signing-key", "/admin/registry/signingkey/add/"),
         Page("admin-errors", "/admin/registry/bundle/add/?kind=custom", save_with_errors),
         Page("admin-add-policy", "/admin/registry/policy/add/?template=folder"),
+        Page("admin-add-route", "/admin/registry/route/add/"),
+        Page("admin-add-example-job", "/admin/testbench/examplejob/add/"),
         Page("admin-add-user", "/admin/auth/user/add/"),
         Page("admin-user-password", "/admin/auth/user/{user}/password/"),
         Page("admin-own-password", "/admin/password_change/"),

@@ -29,7 +29,7 @@ NO_PAGES = [
     r"/bench(/entries|/apps/frame|/tabs/states|/runs/.*|/suites/runs/.*|/.*/export)?",
     r"/bench/playground/(switches|inserting|allowed)",
     r"/admin/(registry/|1|r/1/1/|jsi18n/|autocomplete/|password_change/done/)",
-    r"/admin/.*/(1|check|warnings|find|test|sync|status|embedding|tool-names)/",
+    r"/admin/.*/(1|check|warnings|find|test|sync|stop|status|embedding|tool-names)/",
     # These are the same for every model, and one of each is looked at.
     r"/admin/.*/(add|delete|history)/",
 ]

@@ -52,7 +52,7 @@ def each(methods, path, lowest, body=None, kind=Rule):
 
 CALL = {"serverId": "own", "name": "echo"}
 FORM = "?server=own&panel=tools&name=echo"
-PANELS = "tools resources prompts router console playground checks"
+PANELS = "tools resources prompts router code console playground checks"
 RULES = [
     *(Rule(f"GET {path}", "anyone") for path in ("/health", "/ready", "/login", "/held-form")),
     Rule("GET /join/{invitation}", "anyone"),
@@ -118,6 +118,8 @@ RULES = [
     *(teams(f"POST /bench/form/{name}{FORM}", "viewer") for name in ("edit", "complete")),
     *(teams(f"POST /bench/form/{name}{FORM}", "tester") for name in ("send", "curl")),
     Rule("POST /bench/console/preset", "viewer", {"preset": "Tools/List"}),
+    teams("POST /bench/code/run?server=own", "tester"),
+    Rule("POST /bench/history/save-as-tool", "admin"),
     teams("POST /bench/console/send?server=own", "tester"),
     teams("POST /bench/playground/send?server=own", "tester"),
     teams("GET /bench/playground/switches?server=own", "viewer"),
@@ -189,6 +191,9 @@ RULES = [
     *each("GET POST", "/api/portal/policies", "maintainer"),
     Rule("POST /api/portal/masks/try", "maintainer"),
     Rule("GET /api/audit", "admin"),
+    *each("GET POST", "/api/portal/example-jobs", "admin"),
+    Rule("GET /api/portal/example-jobs/0", None),
+    Rule("POST /api/portal/example-jobs/0/cancel", None),
     Rule("GET /api/portal/signing-keys", "admin"),
     Rule("POST /api/portal/signing-keys/rotate", "admin"),
     *each("GET PATCH", "/api/portal/policies/rule", "maintainer", kind=teams),

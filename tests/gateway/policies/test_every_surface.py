@@ -57,6 +57,22 @@ def execute_tool(world, name):
     world.portal.agent("/mcp").call("execute_tool", name=f"up__{name}", arguments=ARGUMENTS)
 
 
+def script_for(name):
+    return f"await call('up__{name}', {ARGUMENTS})"
+
+
+def run_code(world, name):
+    world.portal.agent("/mcp?mode=code").call("run_code", code=script_for(name))
+
+
+def saved_tool(world, name):
+    world.portal.agent("/mcp/bundles/scripts").call(f"calls_{name}")
+
+
+def code_panel(world, name):
+    world.bench.ended(world.bench.post("code/run", {"code": script_for(name)}))
+
+
 def by_test_api(world, name):
     world.portal.api(
         "POST", "/api/test/call", {"serverId": "up", "name": name, "arguments": ARGUMENTS}
@@ -141,6 +157,9 @@ URL_WAYS = {
 }
 OTHER_WAYS = [
     execute_tool,
+    run_code,
+    saved_tool,
+    code_panel,
     by_test_api,
     by_replay_api,
     by_chat_api,
@@ -172,6 +191,7 @@ MODULES = {
     "gateway/callpath/upstreams.py": list(WAYS),
     "gateway/edge/app.py": OWN_PROCESS,
     "gateway/endpoint/methods.py": [*URL_WAYS, "as_task"],
+    "gateway/scripts/running.py": ["run_code", "saved_tool", "code_panel"],
     "gateway/service.py": list(URL_WAYS),
     "portal/cli/inputs.py": OWN_PROCESS,
     "portal/cli/local.py": OWN_PROCESS,
@@ -191,6 +211,7 @@ MODULES = {
     "testbench/calls/calling.py": ["by_test_api", "bench_form"],
     "testbench/pages/call_form.py": ["bench_form"],
     "testbench/pages/checks.py": ["checks"],
+    "testbench/pages/code.py": ["code_panel"],
     "testbench/pages/console.py": ["console"],
     "testbench/pages/history.py": ["bench_replay"],
     "testbench/pages/runs.py": ["bench_form", "bench_replay"],
@@ -244,6 +265,8 @@ class World:
 def test_each_action_holds_on_each_way(portal, upstream, web, models):
     upstream.offer(*(tool(name, annotations={"readOnlyHint": True}) for name in TOOLS))
     portal.add_bundle("up", **upstream.bundle)
+    scripts = [{"name": f"calls_{name}", "code": script_for(name)} for name in TOOLS]
+    portal.add_bundle("scripts", kind="custom", tools=scripts)
     portal.add_route("shop", "up")
     portal.add_route("outside", "up", endpointUrl=upstream.url)
     models.register(portal)

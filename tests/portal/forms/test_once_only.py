@@ -56,6 +56,7 @@ FORMS = {
         {"name": "twice", "preset": "other", "url": URL, "timeout_seconds": 5},
         "testbench_provider",
     ),
+    "/admin/testbench/examplejob/add/": (None, {"model": 1}, "testbench_examplejob"),
     "/admin/testbench/plannerrule/add/": (
         None,
         {"name": "twice", "keywords": "two", "tool": "up__echo", "order": 1},

@@ -1,0 +1,25 @@
+"""A long result on two replicas."""
+
+import pytest
+
+from tests.production.cluster import pinned
+from tests.servers.scripted import text
+from tests.support.scripts import script_record, value_of
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.production
+
+
+def test_another_replica_reads_a_kept_result_and_each_runs_scripts(portal, upstream):
+    upstream.offer("log")
+    upstream.on_call(lambda call: text("line\n" * 100_000 + "the end"))
+    portal.add_route("r", mode="code", maxResultCharacters=500)
+    portal.add_bundle("up", **upstream.bundle)
+    portal.ok("PATCH", "routes/r", {"bundles": ["up"]})
+    first, second = (pinned(portal, portal.agent("/mcp/r"), number) for number in (0, 1))
+    for agent in (first, second):
+        eventually(lambda agent=agent: "up (1 tool)" in str(agent.tools()))
+    result_id = first.call("up__log")["_meta"]["toolwharf/resultId"]
+    assert second.say("read_result", id=result_id, search="end") == "the end"
+    assert value_of(second, "(await call('log'))[-3:]") == "end"
+    assert [call["name"] for call in script_record(portal)[1]] == ["log"]

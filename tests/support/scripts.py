@@ -1,0 +1,24 @@
+"""Running scripts as an agent in code mode."""
+
+from tests.support.waiting import read_until
+
+CODE_MODE = "/mcp?mode=code"
+
+
+def value_of(agent, code):
+    result = agent.call("run_code", code=code)
+    assert not result.get("isError"), result
+    return result["structuredContent"]["result"]
+
+
+def error_of(agent, code):
+    return agent.error_text("run_code", code=code)
+
+
+def script_record(portal):
+    """The newest one, with the records of its calls, oldest first."""
+    listed = read_until(
+        lambda: portal.ok("GET", "/api/calls?q=run_code")["results"], lambda found: found
+    )
+    calls = portal.ok("GET", f"/api/calls?parentId={listed[0]['id']}")["results"]
+    return listed[0], calls[::-1]
