@@ -1,10 +1,12 @@
+from typing import Any
+
 import django.core.validators
 from django.db import migrations, models
 
 import registry.models.fields
 
 
-def renew_vectors_with_examples(apps, schema_editor):
+def renew_vectors_with_examples(apps: Any, schema_editor: Any) -> None:
     """Examples had vectors of their own, and now count in their tool's."""
     of_examples = apps.get_model("registry", "ToolVector").objects.filter(kind="example")
     tools = apps.get_model("registry", "Tool").objects

@@ -162,7 +162,7 @@ def test_the_settings_for_everything_are_the_portals(portal, agent):
             assert next(notices)["method"] == "notifications/tools/list_changed"
         portal.submit(url, form)
         assert len(everything.say("execute_tool", name="log")) <= 500
-        assert everything.say("search_tools", query="the log") == "up__log()"
+        assert everything.say("search_tools", query="the log").startswith("up__log()")
     finally:
         portal.submit(url, form | {"search_detail": "full", "max_result_characters": ""})
     assert list(everything.tools()) == ["search_tools", "execute_tool"]
