@@ -9,11 +9,10 @@ from django.utils import timezone
 from gateway.long_results.kept import KEEP_SECONDS, Kept, StoreDown
 from gateway.models import KeptResult
 from gateway.policies.database_turns import DatabaseDown, DatabaseTurns
-from registry.lib import limits
 
 # In characters. Past either, the oldest results go. A result's text and its JSON both count.
-MAX_OF_A_CALLER = 128 * limits.MIB
-MAX_OF_ALL = 1024 * limits.MIB
+MAX_OF_A_CALLER = 128_000_000
+MAX_OF_ALL = 1_000_000_000
 # Each counts as at least this, which bounds their number.
 MIN_SIZE = 16 * 1024
 # The largest result takes seconds to encrypt and write.

@@ -18,8 +18,9 @@ from registry.lib.read_transactions import read_transaction
 from registry.secrets.encryption import encrypt
 
 # The first says which replica serves a caller. A restored copy must not hand requests over to
-# the original's replicas. The second is only for processes that are running.
-_TABLES_WITHOUT_ROWS = ("gateway_home", "registry_directorychange")
+# the original's replicas. The second is only for processes that are running. The third is
+# large, and expires within an hour.
+_TABLES_WITHOUT_ROWS = ("gateway_home", "registry_directorychange", "gateway_keptresult")
 
 
 def back_up(path: Path) -> int:

@@ -90,6 +90,35 @@ def test_examples_and_tags_count_from_meta_and_from_an_admin(search_portal, offi
         assert "6 of 6 tools embedded" in browser.get("/admin/registry/bundle/").text
 
 
+# Makes the vectors look as release 1 stored them, and runs the migration's step on them.
+UPGRADE_VECTORS = """
+from importlib import import_module
+from django.apps import apps
+from registry.models import ToolVector
+classic = ToolVector.objects.get(tool__name="zq", kind="classic")
+hybrid = ToolVector.objects.filter(tool=classic.tool, kind="hybrid")
+hybrid.update(digest="old", vector=classic.vector)
+classic.pk, classic.kind = None, "example"
+classic.save()
+migration = import_module("registry.migrations.0017_replies_and_written_examples")
+migration.renew_vectors_with_examples(apps, None)
+"""
+
+
+def test_only_the_old_vectors_of_tools_with_examples_are_renewed(search_portal, office):
+    office.lists["tools"][-1]["_meta"] = {"exampleQueries": ["reserve a plane ticket"]}
+    search_portal.sync("office")
+    search_portal.wait_until_embedded()
+    query = "SELECT id, tool_id, kind, digest FROM registry_toolvector ORDER BY tool_id, kind"
+    before = search_portal.sql(query)
+    search_portal.output_of("manage", "shell", "-c", UPGRADE_VECTORS)
+    search_portal.wait_until_embedded()
+    after = search_portal.sql(query)
+    assert [row["digest"] for row in after] == [row["digest"] for row in before]
+    assert [row["kind"] for row in after if row not in before] == ["hybrid"]
+    assert names(search_portal.search("book a flight"))[0] == "zq"
+
+
 @pytest.mark.slow
 def test_a_caller_with_one_tool_in_a_hundred_gets_its_limit_filled(search_portal, new_upstream):
     crowd = new_upstream()
