@@ -34,6 +34,8 @@ class Options:
     checks_oauth: bool = False
     # Whether a page shows the results, where advice about the command's flags would not help.
     is_in_portal: bool = False
+    # False for a tool whose task would wait for a person's approval.
+    takes_task: bool = True
 
 
 class Skip(Exception):

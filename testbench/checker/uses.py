@@ -43,7 +43,7 @@ async def tool_call(context: CheckContext) -> str:
     mirrored = mirrored_parameters(schema) if has_headers else None
     was_task = False
     is_offered = context.client.is_modern or tasks.support_of(tools.get(name, {}))
-    if declares_tasks(context.client) and is_offered:
+    if declares_tasks(context.client) and is_offered and context.options.takes_task:
         reply, was_task = await call_as_task(context, params, mirrored)
     else:
         reply = await context.client.ask("tools/call", params, mirrored=mirrored)

@@ -45,8 +45,14 @@ def start(visit: Visit) -> HttpResponse:
     if catalog and tool and is_destructive_tool(catalog, tool) and "confirmed" not in visit.form:
         return visit.render("verdict", {"warnings": ["destructive"]})
     uses_oauth = bool(spec and spec.auth and spec.auth.kind != "per-user-key")
+    named = catalog.tools.matches(tool) if catalog and tool else []
     options = Options(
-        tool, arguments, checks_origin=spec is not None, checks_oauth=uses_oauth, is_in_portal=True
+        tool,
+        arguments,
+        checks_origin=spec is not None,
+        checks_oauth=uses_oauth,
+        is_in_portal=True,
+        takes_task=not any(entry.may_need_approval for entry in named),
     )
     server = _direct_server(visit, spec) if spec else _gateway_server(visit)
 

@@ -53,7 +53,8 @@ FORMS = {
     ),
     "/admin/testbench/provider/add/": (
         None,
-        {"name": "twice", "preset": "other", "url": URL, "timeout_seconds": 5},
+        {"name": "twice", "preset": "other", "url": URL, "timeout_seconds": 5}
+        | {"chat_models-TOTAL_FORMS": 1, "chat_models-0-name": "small"},
         "testbench_provider",
     ),
     "/admin/testbench/examplejob/add/": (None, {"model": 1}, "testbench_examplejob"),
