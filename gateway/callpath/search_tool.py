@@ -7,6 +7,7 @@ from gateway.callpath.path import ToolSearch
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.protocol.results import text_blocks
 from registry.search.requests import MAX_RESULTS, SearchRequest, SearchResult
 from registry.search.signatures import brief_line
 from registry.sources.base import Peer
@@ -110,13 +111,14 @@ def _full_reply(tools: list[JsonObject], notice: str) -> JsonObject:
 
 
 def _brief_reply(tools: list[JsonObject], notice: str) -> JsonObject:
-    texts = ["\n".join(map(brief_line, tools)), notice]
+    # Some clients join a result's texts with nothing between them.
+    texts = ["\n".join(map(brief_line, tools)), notice and f"\n{notice}"]
     return _reply(list(filter(None, texts)), [{"name": tool["name"]} for tool in tools], notice)
 
 
 def _reply(texts: list[str], tools: list[JsonObject], notice: str) -> JsonObject:
     return {
-        "content": [{"type": "text", "text": text} for text in texts],
+        "content": text_blocks(texts),
         "structuredContent": {"tools": tools} | ({"notice": notice} if notice else {}),
     }
 

@@ -102,6 +102,7 @@ class McpEndpoint:
         self.replicas = Replicas(cipher)
         self._affinity = ReplicaAffinity(self.replicas, claim_replica) if claim_replica else None
         self._is_draining = False
+        self._sandbox = path.sandbox
         self._tasks = Tasks(path, Tickets(cipher), self.replicas, find_task)
         self._legacy = LegacyEra(path, Sessions(self.clients, self.replicas), self._tasks)
         self._streamable = LegacyHttp(self._legacy)
@@ -133,6 +134,7 @@ class McpEndpoint:
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""
         self._is_draining = True
+        self._sandbox.drain()
         self._end_quiet_streams()
         self._background.start(every(DRAIN_SECONDS, self._end_quiet_streams))
 

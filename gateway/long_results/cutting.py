@@ -1,16 +1,19 @@
 """Giving an agent the start of a long result, and keeping the whole for it."""
 
 import secrets
+from contextlib import suppress
+from typing import Any
 
 from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.long_results.kept import Kept, StoreDown
 from gateway.long_results.shapes import shape_of
 from registry.catalog.catalogs import Catalog
+from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading, writing
 from registry.protocol import apps, as_list, as_object
-from registry.protocol.results import text_in, text_of, texts_of, value_as_json
+from registry.protocol.results import text_blocks, text_in, text_of, texts_of, value_as_json
 
 RESULT_ID_MEMBER = "toolwharf/resultId"
 # On an anonymous route, whoever has the ID has the result.
@@ -37,37 +40,43 @@ async def result_for_agent(path: CallPath, catalog: Catalog, call: CallRecord) -
     try:
         await path.result_store.keep(catalog.caller.id, result_id, kept)
     except StoreDown:
-        note = "[Cut. The call has run, but the rest could not be kept: the database is down.]"
+        note = "\n[Cut. The call has run, but the rest could not be kept: the database is down.]"
         texts = [kept.text[: limit - len(note)], note]
     else:
         meta = meta | {RESULT_ID_MEMBER: result_id}
-        texts = part_of(kept.text, 0, limit, result_id, await _advice_for(value_json, limit))
+        texts = part_of(kept.text, 0, limit, result_id, await _advice_for(kept, limit))
     not_text = [block for block in as_list(result.get("content")) if text_in(block) is None]
     cut = {name: value for name, value in result.items() if name != "structuredContent"}
-    return cut | {"content": [*as_blocks(texts), *not_text], "_meta": meta}
+    return cut | {"content": [*text_blocks(texts), *not_text], "_meta": meta}
 
 
 def part_of(text: str, offset: int, limit: int, result_id: str, advice: str = "") -> list[str]:
     """A part of the text and a note on how to read on, which together keep to the limit."""
+    call = f'read_result {{"id":"{result_id}"'
 
     def note(end: int) -> str:
         if end >= len(text):
-            return f'[Its data was cut. Use read_result {{"id":"{result_id}"}}.{advice}]'
-        reading_on = f'read_result {{"id":"{result_id}","offset":{end}}}'
-        return f"[Cut at {end} of {len(text)} characters. {reading_on} reads on.{advice}]"
+            return f"\n[The text is whole. Its structuredContent is in {call}}}.{advice}]"
+        place = f"{end} of {len(text)} characters"
+        return f'\n[Cut at {place}. {call},"offset":{end}}} reads on.{advice}]'
 
     room = limit - max(len(note(len(text))), len(note(len(text) - 1)))
     return [text[offset : offset + room], note(offset + room)]
 
 
-def as_blocks(texts: list[str]) -> list[JsonObject]:
-    return [{"type": "text", "text": text} for text in texts]
+async def json_in_text(kept: Kept) -> Any:
+    """A file of JSON often comes as a string within structuredContent. None if there is none."""
+    with suppress(jsontext.InvalidJson):
+        return await reading.parse(kept.text.encode(errors="surrogatepass"))
+    return None
 
 
-async def _advice_for(value_json: str, limit: int) -> str:
-    if not value_json.startswith(("{", "[")):
+async def _advice_for(kept: Kept, limit: int) -> str:
+    value = await reading.parse(kept.value_json.encode())
+    if kept.text in as_object(value).values():
+        value = await json_in_text(kept)
+    if not isinstance(value, dict | list):
         return ' "search" gives the lines with a text.'
-    value = await reading.parse(value_json.encode())
     # The note must leave room for the start, also at the least limit.
     room = min((limit - 150) // 3, MAX_SHAPE_CHARACTERS)
     return f' "path" takes a JSONPath into: {shape_of(value, room)}'

@@ -7,13 +7,15 @@ from typing import Any
 
 from gateway.callpath.named_tools import InvalidCall
 from gateway.callpath.path import CallPath
-from gateway.long_results.cutting import RESULT_ID_MEMBER, as_blocks, part_of
+from gateway.long_results.cutting import RESULT_ID_MEMBER, json_in_text, part_of
 from gateway.long_results.kept import KEEP_SECONDS, Kept, StoreDown
+from gateway.long_results.shapes import shape_of
 from registry.catalog.catalogs import Catalog
 from registry.lib import json_paths, jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.large_json.reading import parse
 from registry.lib.shares import Shares
+from registry.protocol.results import text_blocks
 
 READ_RESULT = "read_result"
 DEFINITION = {
@@ -37,6 +39,7 @@ MAX_LINE_CHARACTERS = 1000
 AROUND_MATCH_CHARACTERS = 100
 MAX_MATCHES = 100_000
 PATH_SECONDS = 5
+SHAPE_CHARACTERS = 150
 # What a path selects may be the same large value many times over.
 MAX_SELECTED_CHARACTERS = 8_000_000
 
@@ -58,17 +61,16 @@ async def read_result(path: CallPath, catalog: Catalog, arguments: JsonObject) -
             )
         text = kept.text
         if json_path:
-            value = await parse(kept.value_json.encode())
-            text = await asyncio.to_thread(_selected, value, json_path)
+            text = await _at_path(kept, json_path)
         if search:
             text = await asyncio.to_thread(_lines_with, text, search)
     if offset > len(text):
         raise InvalidCall(f"offset is past the end, which is at {len(text)}.")
     texts = [text[offset:]]
     if len(text) - offset > limit:
-        advice = " Give the same search or path." if search or json_path else ""
+        advice = " Add the same search or path." if search or json_path else ""
         texts = part_of(text, offset, limit, result_id, advice)
-    return {"content": as_blocks(texts), "_meta": {RESULT_ID_MEMBER: result_id}}
+    return {"content": text_blocks(texts), "_meta": {RESULT_ID_MEMBER: result_id}}
 
 
 def _text(arguments: JsonObject, name: str) -> str:
@@ -101,15 +103,24 @@ async def _find(path: CallPath, catalog: Catalog, result_id: str) -> Kept | None
     )
 
 
-def _selected(value: Any, json_path: str) -> str:
+async def _at_path(kept: Kept, json_path: str) -> str:
+    value = await parse(kept.value_json.encode())
+    text = await asyncio.to_thread(_selected, value, json_path)
+    if text is None and (in_text := await json_in_text(kept)) is not None:
+        value = in_text
+        text = await asyncio.to_thread(_selected, value, json_path)
+    if text is None and isinstance(value, str):
+        raise InvalidCall("This result is text, and no JSON. Use search or offset.")
+    return text or f"[The path selects nothing in: {shape_of(value, SHAPE_CHARACTERS)}]"
+
+
+def _selected(value: Any, json_path: str) -> str | None:
     try:
         selection = json_paths.select(json_path, value, PATH_SECONDS)
     except json_paths.InvalidPath as error:
         raise InvalidCall(str(error)) from None
     if not selection.values:
-        if isinstance(value, str):
-            raise InvalidCall("This result is text, and no JSON. Use search or offset.")
-        return "[]"
+        return None
     if selection.is_singular:
         return jsontext.to_text(selection.values[0])
     texts = []

@@ -1,26 +1,40 @@
-"""The part of a script's error that lists the calls which had run."""
+"""Telling an agent which of a script's calls had run, so that it repeats no write by mistake."""
 
 from collections import Counter
+from itertools import islice
+from typing import Any
 
+from registry.lib.large_json.writing import start_of
+from registry.protocol import as_object
 from registry.sources.base import ScriptCall
 
-# So many calls are listed with the start of their arguments. Further ones are only counted.
+# Up to so many calls are listed with their arguments. Further ones are only counted.
 MAX_CALLS_LISTED = 30
-LISTED_ARGUMENTS_CHARACTERS = 100
+MAX_ARGUMENTS_LISTED = 8
+VALUE_CHARACTERS = 100
+
+
+def summary_of(arguments: Any) -> str:
+    """Each value is cut by itself, so that a file's content leaves room for its path."""
+    members = islice(as_object(arguments).items(), MAX_ARGUMENTS_LISTED)
+    return "{" + ",".join(f"{_start(name)}:{_start(value)}" for name, value in members) + "}"
+
+
+def _start(value: Any) -> str:
+    text = start_of(value, VALUE_CHARACTERS + 1)
+    return text if len(text) <= VALUE_CHARACTERS else f"{text[:VALUE_CHARACTERS]}…"
 
 
 def account_of(calls: list[ScriptCall], *, with_arguments: bool) -> str:
-    """List the calls that have run, so that the agent does not repeat one by mistake."""
     calls = [call for call in calls if call.may_have_run]
     if not calls:
         return "No call has run."
+    listed = calls if with_arguments else []
+    if len(listed) > MAX_CALLS_LISTED:
+        listed = [call for call in listed if not call.is_read_only][:MAX_CALLS_LISTED]
     lines = ["These calls have run already. Do not repeat one that changes something:"]
-    listed = MAX_CALLS_LISTED if with_arguments else 0
-    for call in calls[:listed]:
-        is_cut = len(call.arguments) > LISTED_ARGUMENTS_CHARACTERS
-        arguments = call.arguments[:LISTED_ARGUMENTS_CHARACTERS] + "…" * is_cut
-        lines.append(f"- {call.name} {arguments}: {_ending_of(call)}")
-    counts = Counter((call.name, _ending_of(call)) for call in calls[listed:])
+    lines += [f"- {call.name} {call.arguments}: {_ending_of(call)}" for call in listed]
+    counts = Counter((call.name, _ending_of(call)) for call in calls if call not in listed)
     for (name, ending), count in counts.items():
         lines.append(f"- {name}{f', {count} times' if count > 1 else ''}: {ending}")
     return "\n".join(lines)

@@ -1,7 +1,6 @@
 """One run of a script: its calls through the call path, and its result or its error."""
 
 import asyncio
-import textwrap
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from gateway.callpath import named_tools
 from gateway.callpath.interceptors import CallRequest
 from gateway.callpath.interceptors.bundle_masks import masks_before_policies
 from gateway.callpath.path import CallPath
-from gateway.scripts.accounts import LISTED_ARGUMENTS_CHARACTERS, account_of
+from gateway.scripts.accounts import account_of, summary_of
 from gateway.scripts.sandbox import (
     MAX_CALLS,
     MAX_DEPTH,
@@ -21,15 +20,16 @@ from gateway.scripts.sandbox import (
 from gateway.scripts.values import as_json_value, as_text
 from registry.catalog.catalogs import Catalog, Target
 from registry.catalog.exposure import Exposed
+from registry.catalog.names import META_TOOLS
 from registry.lib import jsontext, limits
-from registry.lib.documents import InvalidDocument, plain_text
+from registry.lib.documents import InvalidDocument
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.large_json.reading import parse, unpack
-from registry.lib.large_json.writing import start_of
+from registry.lib.script_source import source_of
 from registry.policies.quotas import holder_of
 from registry.protocol import RpcError, as_object, tool_error
 from registry.protocol.progress import PROGRESS, OwnProgress
-from registry.protocol.results import text_of, value_as_json
+from registry.protocol.results import text_blocks, text_of, value_as_json
 from registry.sources.base import CallingScript, ScriptCall
 
 MAX_CALLS_AT_ONCE = 16
@@ -74,8 +74,14 @@ class Script:
         finally:
             telling.cancel()
             await self._end_calls(0)
-        text = _start_of_printed(printed) if printed and value is None else as_text(value)
-        return {"content": [{"type": "text", "text": text}], "structuredContent": {"result": value}}
+        texts = [as_text(value)]
+        if value is None and printed:
+            texts = [_start_of_printed(printed)]
+        elif value is None and not self._is_saved:
+            # Else a model that has forgotten the last expression would run its writes again.
+            account = account_of(self._context.calls, with_arguments=True)
+            texts.append(f"\nThe script's last statement has no value. {account}")
+        return {"content": text_blocks(texts), "structuredContent": {"result": value}}
 
     async def _run_in_sandbox(self, code: str, arguments: JsonObject) -> Finished:
         sandbox = self._path.sandbox
@@ -87,12 +93,8 @@ class Script:
             if self._context.outer
             else sandbox.turn_of(holder_of(self._request.catalog.caller).id)
         )
-        try:
-            async with turn, asyncio.timeout(limits.MAX_CALL_SECONDS):
-                return await sandbox.run(code, jsontext.to_text(arguments), self._call_tool)
-        except TimeoutError:
-            minutes = limits.MAX_CALL_SECONDS // 60
-            raise ScriptError(f"It has run for {minutes} minutes, which is the limit.") from None
+        async with turn:
+            return await sandbox.run(code, jsontext.to_text(arguments), self._call_tool)
 
     async def _call_tool(self, name: Any, arguments_json: str) -> str:
         """The sandbox does not cancel what it has started, so each call is a task of ours."""
@@ -135,10 +137,12 @@ class Script:
             given = await parse(arguments_json.encode())
         except jsontext.InvalidJson as error:
             raise named_tools.InvalidCall(f"The arguments are {error}.") from None
-        call.arguments = start_of(given or {}, LISTED_ARGUMENTS_CHARACTERS + 1)
+        call.arguments = summary_of(given)
         catalog = await self._catalog_with(call.name)
         for entry in catalog.tools.for_models.matches(call.name):
             self._protect_record(catalog, entry)
+        if call.name in META_TOOLS and not catalog.tools.matches(call.name):
+            raise named_tools.InvalidCall(f"A script cannot call {call.name}. Call it yourself.")
         named = {"name": call.name, "arguments": given}
         tool, arguments = await named_tools.resolve(self._path, catalog, named, self._peer)
         meta = as_object(self._request.params.get("_meta"))
@@ -146,6 +150,8 @@ class Script:
             meta = meta | {"progressToken": f"{self._context.record_id}-{id(call)}"}
         params = {"name": tool.name, "arguments": arguments} | ({"_meta": meta} if meta else {})
         self._progress.tell(f"The script calls {tool.name}.")
+        hints = as_object(tool.item.definition.get("annotations"))
+        call.is_read_only = hints.get("readOnlyHint") is True
         call.may_have_run = True
         self._peer.on_script_call(call)
         try:
@@ -199,6 +205,8 @@ class Script:
             place += f" (`{source.strip()[:200]}`)"
         message = str(error).removeprefix("RuntimeError: ")[:MAX_MESSAGE_CHARACTERS]
         text = f"The script failed{place}: {str(error)[:MAX_MESSAGE_CHARACTERS]}"
+        if error.printed and not self._is_saved:
+            text += f"\n\nIt had printed: {error.printed[-MAX_MESSAGE_CHARACTERS:].strip()}"
         account = account_of(self._context.calls, with_arguments=not self._is_saved)
         result = tool_error(f"{text}\n\n{account}")
         # So a client finds the policy, the approval or the time to wait where it would for a call.
@@ -208,10 +216,8 @@ class Script:
 
 
 def _source_of(code: str) -> str:
-    if len(code) > limits.SCRIPT_CHARACTERS:
-        raise ScriptError(f"A script can have at most {limits.SCRIPT_CHARACTERS:,} characters.")
     try:
-        return textwrap.dedent(storable(plain_text(code)))
+        return source_of(code)
     except InvalidDocument as error:
         raise ScriptError(f"It is {error}.") from None
 

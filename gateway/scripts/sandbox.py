@@ -5,7 +5,9 @@ bears the cost of reading and writing them.
 """
 
 import asyncio
+import math
 import os
+import re
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -28,6 +30,8 @@ MAX_SCRIPTS_OF_A_HOLDER = 4
 # Of scripts that call one another, as saved tools. Each has a worker.
 MAX_DEPTH = 3
 QUEUE_SECONDS = 60
+# Of a shutdown's grace period. The rest is for a script's last calls, and for its error.
+DRAIN_SECONDS = 15
 # Busy scripts must leave the processors to the gateway.
 NICENESS = 10
 
@@ -57,6 +61,20 @@ _LIMITS: "ResourceLimits" = {
 }
 MODULES = "asyncio, json, re, math, datetime, collections, itertools, statistics, csv and base64"
 AWAIT_ADVICE = "Write `await call(name, arguments)`, and `(await call(...))[key]` to index it."
+# For the mistakes that models make most, by a pattern of the interpreter's message.
+_ADVICE = (
+    (r"^(Type|Attribute)Error.*coroutine", f"An `await` is missing. {AWAIT_ADVICE}"),
+    (r"^(ModuleNotFound|Import)Error", f"There are {MODULES}."),
+    (
+        r"^NameError.*\w__\w|^TypeError: call\(\)",
+        'Write `await call("tool", {"argument": 1})`, with the arguments in a dictionary.',
+    ),
+    (
+        r"^NotImplementedError: gather|^AttributeError.*asyncio",
+        "Use asyncio.gather() with no options. It limits the calls at once by itself. To go on "
+        "after a failure, gather an async function of your own that catches RuntimeError.",
+    ),
+)
 
 
 class ScriptError(Exception):
@@ -65,6 +83,7 @@ class ScriptError(Exception):
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+        self.printed = ""
 
 
 class Finished(NamedTuple):
@@ -82,6 +101,9 @@ class Sandbox:
         self._closing = AsyncExitStack()
         self._places = asyncio.Semaphore(MAX_SCRIPTS)
         self._of_holders = Shares(MAX_SCRIPTS_OF_A_HOLDER)
+        self._time_limits: set[asyncio.Timeout] = set()
+        # By the event loop's clock.
+        self._stops_at = math.inf
 
     @asynccontextmanager
     async def turn_of(self, holder_id: str) -> AsyncIterator[None]:
@@ -109,7 +131,7 @@ class Sandbox:
 
         pool = self._pool or await self._open()
         try:
-            async with pool.checkout(limits=_LIMITS) as session:
+            async with self._time_limit(), pool.checkout(limits=_LIMITS) as session:
                 _lower_priority(session.worker_pid)
                 await session.feed_run(_PRELUDE, inputs={"_arguments": arguments_json})
                 value = await session.feed_run(
@@ -117,16 +139,41 @@ class Sandbox:
                 )
                 not_awaited = await session.feed_run("str(_not_awaited[:5])[1:-1][:300]")
         except MontyError as error:
-            raise _explained(error, code) from None
+            failure = _explained(error, code)
+            failure.printed = printed
+            raise failure from None
         if not_awaited:
             raise ScriptError(
                 f"The call of {not_awaited} lacks `await`, so it has not run. {AWAIT_ADVICE}"
             )
         return Finished(value, printed)
 
+    def drain(self) -> None:
+        """Stop the scripts before a shutdown cancels them, so that they can say what has run."""
+        self._stops_at = min(self._stops_at, asyncio.get_running_loop().time() + DRAIN_SECONDS)
+        for limit in self._time_limits:
+            if not limit.expired():
+                limit.reschedule(min(limit.when() or math.inf, self._stops_at))
+
     async def close(self) -> None:
         self._pool = None
         await self._closing.aclose()
+
+    @asynccontextmanager
+    async def _time_limit(self) -> AsyncIterator[None]:
+        ends_at = asyncio.get_running_loop().time() + limits.MAX_CALL_SECONDS
+        limit = asyncio.timeout_at(min(ends_at, self._stops_at))
+        try:
+            async with limit:
+                self._time_limits.add(limit)
+                yield
+        except TimeoutError:
+            if self._stops_at < ends_at:
+                raise ScriptError("The portal is shutting down.") from None
+            minutes = limits.MAX_CALL_SECONDS // 60
+            raise ScriptError(f"It has run for {minutes} minutes, which is the limit.") from None
+        finally:
+            self._time_limits.discard(limit)
 
     async def _open(self) -> "AsyncMonty":
         from pydantic_monty import AsyncMonty
@@ -169,8 +216,6 @@ def _explained(error: "MontyError", code: str) -> ScriptError:
         message = too_slow
     elif isinstance(cause, MemoryError):
         message = f"It needs over {MEMORY_BYTES // limits.MIB} MiB of memory, which is the limit."
-    elif isinstance(cause, TypeError | AttributeError) and "coroutine" in message:
-        message = f"{message}. An `await` is missing. {AWAIT_ADVICE}"
-    elif isinstance(cause, ImportError):
-        message = f"{message}. There are {MODULES}."
+    elif advice := next((text for sign, text in _ADVICE if re.search(sign, message)), None):
+        message = f"{message}. {advice}"
     return ScriptError(message, lines[-1] if lines else None)

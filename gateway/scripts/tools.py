@@ -14,6 +14,7 @@ from gateway.scripts.sandbox import CPU_SECONDS, MAX_CALLS, MAX_RESULT_CHARACTER
 from registry.catalog.catalogs import Catalog
 from registry.directory.published import PublishedBundle
 from registry.lib.jsontext import JsonObject
+from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object, tool_error
 from registry.sources.base import Item, Peer
 from registry.sources.spec import BundleSpec
@@ -26,8 +27,9 @@ DEFINITION = {
         "last expression, as JSON, so loop and filter in the script.\n"
         '`await call("tool", {"argument": 1})` gives the structured result, else parsed JSON, else '
         "text, and raises RuntimeError if the tool fails. `await asyncio.gather(...)` makes up to "
-        f"{MAX_CALLS_AT_ONCE} calls at once. Modules: {MODULES}. No files or network, and nothing "
-        f"is kept between scripts. Limits: {CPU_SECONDS} s of CPU, {MAX_CALLS} calls, a result of "
+        f"{MAX_CALLS_AT_ONCE} calls at once; it has no options. Modules: {MODULES}. "
+        "No files or network, and nothing is kept between scripts. "
+        f"Limits: {CPU_SECONDS} s of CPU, {MAX_CALLS} calls, a result of "
         f"{MAX_RESULT_CHARACTERS:,} characters."
     ),
     "inputSchema": {
@@ -37,7 +39,7 @@ DEFINITION = {
     },
 }
 
-# It is of no bundle, so no policy is about it. Each of its calls meets its own.
+# No policy applies to run_code, which has no bundle. Each of its calls meets its own.
 _NO_BUNDLE = PublishedBundle(BundleSpec("", "custom"))
 
 
@@ -93,5 +95,9 @@ def _fitted_to_output_schema(tool: Item, result: JsonObject) -> JsonObject:
     schema = as_object(tool.definition.get("outputSchema"))
     value = as_object(result.get("structuredContent")).get("result")
     if schema and isinstance(value, dict) and "result" not in as_object(schema.get("properties")):
-        return result | {"structuredContent": value}
+        result = result | {"structuredContent": value}
+    is_checked = schema and not result.get("isError")
+    if is_checked and (violations := SchemaCheck(schema).violations(result["structuredContent"])):
+        faults = "; ".join(violations)
+        return tool_error(f"The script has run, but its result breaks its outputSchema: {faults}.")
     return result

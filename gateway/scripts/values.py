@@ -11,10 +11,12 @@ from registry.lib import jsontext
 MAX_LEVELS = 50
 MAX_INTEGER_BITS = 10_000
 
-# The sandbox gives these as their text: a function and the like, or a list that contains itself.
+# The sandbox gives what it cannot hand over as its text: a function, an iterator and the like.
 _NO_VALUE = re.compile(
-    r"<(?:function|built-in|class|module|generator)\b[^<>]*(?:<lambda>[^<>]*)?>|\[\.{3}\]|\{\.{3}\}"
+    r"<(function|built-in|class|module) .*>|<[\w.]+ object\b.*>"
+    r"|dict_(keys|values|items)\(\[.*\]\)|range\(-?\d+, [-\d, ]+\)"
 )
+_CONTAINS_ITSELF = ("[...]", "{...}")
 _COROUTINE = re.compile(r"<coroutine [^<>]*>")
 _TOO_LONG = (
     f"Its result has over {MAX_RESULT_CHARACTERS:,} characters, which is the limit. "
@@ -55,7 +57,8 @@ class _Converter:
         if isinstance(value, str) and _COROUTINE.fullmatch(value):
             raise ScriptError(f"An `await` is missing: {place} is {value}.")
         if kind := _kind_that_json_lacks(value):
-            raise ScriptError(f"JSON cannot hold its result: {place} is {kind}. Convert it first.")
+            advice = "Convert it first, as with list() or dict()."
+            raise ScriptError(f"JSON cannot hold its result: {place} is {kind}. {advice}")
         return value
 
     def _name(self, key: Any, place: str) -> str:
@@ -67,11 +70,13 @@ class _Converter:
 
 def _kind_that_json_lacks(value: Any) -> str | None:
     if isinstance(value, str):
-        if not _NO_VALUE.fullmatch(value):
-            return None
-        return value if value.startswith("<") else "a collection that contains itself"
+        if value in _CONTAINS_ITSELF:
+            return "a collection that contains itself"
+        return value[:60] if _NO_VALUE.fullmatch(value) else None
     if isinstance(value, float):
         return None if math.isfinite(value) else str(value)
     if isinstance(value, int):
         return "too large an integer" if value.bit_length() > MAX_INTEGER_BITS else None
+    if type(value).__module__.startswith("pydantic_monty"):
+        return "an object"
     return None if value is None else f"of the type {type(value).__name__}"

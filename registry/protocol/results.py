@@ -24,6 +24,10 @@ def text_of(result: JsonObject) -> str:
     return "\n".join(texts_of(result))
 
 
+def text_blocks(texts: list[str]) -> list[JsonObject]:
+    return [{"type": "text", "text": text} for text in texts]
+
+
 async def value_as_json(result: JsonObject) -> str:
     """Its structuredContent, or else the JSON in its only text, or else its text."""
     value = result.get("structuredContent")

@@ -175,8 +175,9 @@ class ScriptCall:
     """One call that a script makes."""
 
     name: str
-    # The start of their JSON.
+    # As JSON, with each long value cut.
     arguments: str = ""
+    is_read_only: bool = False
     # As in a call's record, or "running".
     outcome: str = "running"
     may_have_run: bool = False

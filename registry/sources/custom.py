@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from registry import protocol
 from registry.lib import addresses, jsontext, limits
 from registry.lib.jsontext import JsonObject
+from registry.lib.script_source import syntax_fault
 from registry.outbound import Outbound
 from registry.protocol import RpcError, as_object
 from registry.sources import definitions
@@ -173,8 +174,8 @@ def _script_faults(entry: JsonObject) -> list[str]:
         return ["it has both an endpoint and code. Give only one"]
     if not isinstance(code, str) or not code.strip():
         return ["code must be a Python script"]
-    if len(code) > limits.SCRIPT_CHARACTERS:
-        return [f"code can have at most {limits.SCRIPT_CHARACTERS:,} characters"]
+    if fault := syntax_fault(code):
+        return [f"code is {fault}"]
     return []
 
 

@@ -1,5 +1,6 @@
 """The request for one tool's examples, and reading the model's reply."""
 
+import re
 from itertools import islice
 
 from registry.lib import jsontext
@@ -10,6 +11,8 @@ from registry.search.texts import ENOUGH_EXAMPLES
 MAX_DESCRIPTION_CHARACTERS = 2000
 MAX_PARAMETERS = 30
 MAX_EXAMPLE_CHARACTERS = 200
+
+_LISTED_LINE = re.compile(r'^(?:\d[.)]|[-*]) +"?([^"\n]+)', re.MULTILINE)
 
 INSTRUCTIONS = f"""\
 You write example requests for a search engine that finds tools.
@@ -40,11 +43,12 @@ def request_for(definition: JsonObject) -> JsonObject:
 
 
 def examples_in(text: str) -> list[str]:
-    """Empty if the reply has no list of strings. Models often put words or a fence around it."""
+    """Empty if the reply has no list. Models often put words around it, or number its lines."""
+    text = text.rpartition("</think>")[2]
     try:
         listed = jsontext.parse(text[text.find("[") : text.rfind("]") + 1])
     except jsontext.InvalidJson:
-        return []
+        listed = _LISTED_LINE.findall(text)
     lines = (" ".join(each.split()) for each in as_list(listed) if isinstance(each, str))
     examples = dict.fromkeys(storable(line[:MAX_EXAMPLE_CHARACTERS]) for line in lines if line)
     return list(examples)[:ENOUGH_EXAMPLES]

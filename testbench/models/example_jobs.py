@@ -50,7 +50,7 @@ class ExampleJob(LeasedJob):
         null=True,
         blank=True,
         related_name="+",
-        help_text="Left empty, the job stays, and writes examples for every new tool.",
+        help_text="A job with no bundle writes examples for every new tool, until it is stopped.",
     )
     model = models.ForeignKey(
         ChatModel,

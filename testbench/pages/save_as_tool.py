@@ -8,6 +8,7 @@ from django.http import HttpResponse
 
 from gateway.models import Call
 from gateway.records.bodies import has_gap
+from registry.catalog import names
 from registry.events.audit_trail import Author
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
@@ -86,6 +87,8 @@ def _posted_tool(visit: Visit) -> JsonObject:
     }
     if not (tool["name"] and tool["description"]):
         raise Refused("The tool needs a name, and a description by which agents can find it.")
+    if not names.is_legal(tool["name"]):
+        raise Refused(f"The name is not valid. {names.ID_RULE}")
     if has_gap(tool["code"]):
         raise Refused("A part of the script was redacted or cut in the record. Type it again.")
     return tool | ({"annotations": {"readOnlyHint": True}} if "read_only" in form else {})
@@ -96,7 +99,9 @@ def _add_tool(visit: Visit, bundle: Bundle, tool: JsonObject) -> None:
     bundle.mask_secrets()
     tools = {each["name"]: each for each in bundle.custom_tools}
     if tool["name"] in tools and "replace" not in visit.form:
-        raise Refused(f"{bundle} has a tool {tool['name']} already. Tick Replace, or rename this.")
+        raise Refused(
+            f"The bundle already has a tool {tool['name']!r}. Tick Replace, or rename it."
+        )
     bundle.custom_tools = list((tools | {tool["name"]: tool}).values())
     bundle.may_name_files = True
     try:

@@ -23,6 +23,7 @@ RESULTS = {
     "rows": text(json.dumps(DATA)) | {"structuredContent": DATA},
     "summary": text("5,000 rows") | {"structuredContent": DATA},
     "failure": {"content": [*text(LOG)["content"], IMAGE], "isError": True},
+    "file": text(json.dumps(DATA)) | {"structuredContent": {"content": json.dumps(DATA)}},
     "fits": text("x" * LIMIT),
     "twice": text("x" * 600) | {"structuredContent": {"x": "x" * 600}},
 }
@@ -79,7 +80,9 @@ def test_search_and_path_select_from_it(agent):
     assert "No line" in agent.say("read_result", id=log, search="absent")
     result = agent.call("summary")
     assert "{rows: [5000 x {id: int, name: str}], more: bool}" in text_of(result)
-    for rows in (result["_meta"][ID], agent.call("rows")["_meta"][ID]):
+    assert "{rows: [5000 x" in agent.say("file")
+    for rows in (agent.call(name)["_meta"][ID] for name in ("summary", "file", "rows")):
+        assert "selects nothing in: {rows" in agent.say("read_result", id=rows, path="$.row")
         assert json.loads(agent.say("read_result", id=rows, path="$.rows[7]")) == DATA["rows"][7]
         assert agent.say("read_result", id=rows, path="$.rows[?@.id > 4997].id") == "[4998,4999]"
     around = agent.say("read_result", id=rows, search="row-4321")

@@ -131,3 +131,5 @@ def test_a_wrong_request_names_its_cause(portal, writer):
 def test_a_reply_is_cut_to_three_short_lines():
     reply = json.dumps({"requests": ["a\n b", 7, "a b", "x" * 999, "\x00", "fourth"]})
     assert examples_in(f"Sure! {reply}") == ["a b", "x" * 200, "\\u0000"]
+    assert examples_in('<think>I need [three]</think> ["a"]') == ["a"]
+    assert examples_in('Here:\n1. "Find it"\n2) Get it\n') == ["Find it", "Get it"]

@@ -137,6 +137,17 @@ def test_an_error_has_its_line_and_the_calls_that_have_run(agent, failing, line)
     assert said.endswith('something:\n- files__write {"tenant":"a"}: ok')
 
 
+def test_writes_are_told_apart_however_many_reads_came_first(agent):
+    code = """
+for n in range(40):
+    await call("read", {"tenant": "a"})
+written = await call("write", {"path": "x" * 500, "tenant": "b"})"""
+    account = f'- write {{"path":"{"x" * 99}…,"tenant":"b"}}: ok\n- read, 40 times: ok'
+    assert error_of(agent, f"{code}\n1 / 0").endswith(account)
+    without_result = agent.say("run_code", code=code)
+    assert ("has no value" in without_result, without_result.endswith(account)) == (True, True)
+
+
 def test_a_stop_for_approval_lists_the_calls_that_have_run(portal, files, agent):
     portal.add_policy("ask", "approve", match={"tools": ["purge"]}, waitSeconds=0)
     purge = 'await call("purge", {"tenant": "a"})'

@@ -23,6 +23,16 @@ WRONG = {
     "b'x'": "of the type bytes",
     "float('nan')": "result is nan",
     "lambda: 1": "JSON cannot hold",
+    "map(str, [1])": "<map object>. Convert it",
+    "{'a': 1}.keys()": "JSON cannot hold",
+    "range(3)": "JSON cannot hold",
+    "class A:\n    pass\nA()": "is an object",
+    "print('so far')\n1 / 0": "It had printed: so far",
+    "await files__read(tenant='a')": "arguments in a dictionary",
+    "await call('read', tenant='a')": "arguments in a dictionary",
+    "await asyncio.gather(call('read'), return_exceptions=True)": "catches RuntimeError",
+    "asyncio.Semaphore(2)": "by itself",
+    "await call('search_tools', {'query': 'a'})": "Call it yourself",
     "len": "JSON cannot hold",
     "a = []\na.append(a)\na": "contains itself",
     "10**5000": "too large an integer",
@@ -33,7 +43,7 @@ WRONG = {
     "await call('write', {'tenant': {1}})": "not JSON serializable",
     "await call('write', [1])": "arguments must be an object",
     "```\n1\n```\n```\n2\n```": "several blocks",
-    "1 + " * 30_000: "at most 100,000 characters",
+    "1 + " * 30_000: "limit of 100,000 characters",
     WRITE: "lacks `await`",
     f"{WRITE}\n'done'": "lacks `await`",
     f"{WRITE}['tenant']": "`await` is missing",
@@ -83,6 +93,20 @@ async def test_an_endless_loop_is_stopped_even_if_it_catches(pool, monkeypatch):
     code = "while True:\n    try:\n        pass\n    except BaseException:\n        pass"
     with pytest.raises(ScriptError, match="over 5 s of CPU"):
         await pool.run(code, "{}", never_called)
+
+
+async def test_a_shutdown_stops_a_script_before_it_is_cancelled(pool, monkeypatch):
+    monkeypatch.setattr(sandbox, "DRAIN_SECONDS", 0)
+    released = asyncio.Event()
+
+    async def hang(name, arguments):
+        pool.drain()
+        await released.wait()
+        return "1"
+
+    with pytest.raises(ScriptError, match="shutting down"):
+        await pool.run("await call('x')", "{}", hang)
+    released.set()
 
 
 async def test_a_crashed_worker_is_replaced(pool, monkeypatch):

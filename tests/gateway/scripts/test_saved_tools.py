@@ -42,14 +42,19 @@ def test_it_has_its_callers_rights_and_keeps_its_code_to_itself(portal, files, s
 
 def test_an_output_schema_may_describe_the_value_itself(portal):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-    one = {"name": "one", "code": "{'n': 1}", "outputSchema": schema}
+    one = {"name": "one", "code": "args", "outputSchema": schema}
     portal.add_bundle("scripts", kind="custom", tools=[one])
-    assert portal.agent().call("one")["structuredContent"] == {"n": 1}
+    assert portal.agent().call("one", n=1)["structuredContent"] == {"n": 1}
+    assert "breaks its outputSchema" in portal.agent().error_text("one", n="a")
 
 
 @pytest.mark.parametrize(
     ("members", "fault"),
-    [({"endpoint": "http://127.0.0.1:9/"}, "both"), ({"code": " "}, "Python script")],
+    [
+        ({"endpoint": "http://127.0.0.1:9/"}, "both"),
+        ({"code": " "}, "Python script"),
+        ({"code": "1\ndef ("}, "not valid Python at line 2"),
+    ],
 )
 def test_a_wrong_entry_is_refused(portal, members, fault):
     bundle = {"bundleId": "scripts", "kind": "custom", "tools": [TOOL | members]}
