@@ -1,6 +1,5 @@
 """The MCP endpoint's entry: it finds each request's caller, transport, era and replica."""
 
-import asyncio
 from contextlib import suppress
 
 from cryptography.fernet import MultiFernet
@@ -29,7 +28,7 @@ from gateway.replicas.forwarding import (
     without_session,
 )
 from registry.access.callers import Caller
-from registry.access.rate_limits import RateLimited, count_request, rate_limiter
+from registry.access.rate_limits import RateLimited, count_request_on_loop
 from registry.catalog.catalogs import Catalog, Target
 from registry.catalog.targets import MODES
 from registry.directory.published import Directory
@@ -77,10 +76,7 @@ async def _count_towards_rate_limit(caller: Caller, messages: list[Message]) -> 
         return
     for message in messages:
         if message.is_request and message.method not in _NOT_COUNTED:
-            if rate_limiter.may_block:
-                await asyncio.to_thread(count_request, caller)
-            else:
-                count_request(caller)
+            await count_request_on_loop(caller)
 
 
 class McpEndpoint:

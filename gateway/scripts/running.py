@@ -1,6 +1,7 @@
 """One run of a script: its calls through the call path, and its result or its error."""
 
 import asyncio
+import logging
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from gateway.scripts.sandbox import (
     ScriptError,
 )
 from gateway.scripts.values import as_json_value, as_text
+from registry.access.rate_limits import RateLimited, count_request_on_loop
 from registry.catalog.catalogs import Catalog, Target
 from registry.catalog.exposure import Exposed
 from registry.catalog.names import META_TOOLS
@@ -32,10 +34,12 @@ from registry.protocol.progress import PROGRESS, OwnProgress
 from registry.protocol.results import text_blocks, text_of, value_as_json
 from registry.sources.base import CallingScript, ScriptCall
 
+logger = logging.getLogger(__name__)
+
 MAX_CALLS_AT_ONCE = 16
 # Calls that are under way when their script fails get this long, so that their outcome is known.
 GRACE_SECONDS = 5
-# Of all the arguments that one script sends. Each call's wait in the gateway's memory.
+# Of all the arguments that one script sends. They wait in the gateway's memory.
 MAX_ARGUMENTS_CHARACTERS = 32 * limits.MIB
 MAX_MESSAGE_CHARACTERS = 3000
 
@@ -118,11 +122,14 @@ class Script:
         try:
             async with self._slots:
                 if self._has_ended:
-                    raise RuntimeError("The script has ended.")
+                    raise named_tools.InvalidCall("The script has ended.")
                 result = await self._make_call(call, arguments_json)
-        except (named_tools.InvalidCall, RpcError) as error:
+        except (named_tools.InvalidCall, RateLimited, RpcError) as error:
             call.outcome = "denied" if call.outcome == "running" else call.outcome
             raise RuntimeError(storable(str(error))) from None
+        except Exception:
+            logger.exception("A script's call failed unexpectedly")
+            raise RuntimeError("The portal hit an internal error.") from None
         finally:
             call.outcome = "cancelled" if call.outcome == "running" else call.outcome
             self._peer.on_script_call(call)
@@ -145,6 +152,9 @@ class Script:
             raise named_tools.InvalidCall(f"A script cannot call {call.name}. Call it yourself.")
         named = {"name": call.name, "arguments": given}
         tool, arguments = await named_tools.resolve(self._path, catalog, named, self._peer)
+        # The request that has started the script counts for its first call.
+        if call is not self._context.chain[0].calls[0]:
+            await count_request_on_loop(catalog.caller)
         meta = as_object(self._request.params.get("_meta"))
         if "progressToken" in meta:
             meta = meta | {"progressToken": f"{self._context.record_id}-{id(call)}"}

@@ -1,5 +1,6 @@
 """Rate limits: on each key's requests a minute, and on attempts to sign in."""
 
+import asyncio
 import logging
 import math
 import time
@@ -89,3 +90,11 @@ def count_request(caller: Caller) -> None:
                 "WARN", "auth", f"{caller.label} reached its rate limit.", caller_id=caller.id
             )
         raise RateLimited(caller.rate_limit, seconds)
+
+
+async def count_request_on_loop(caller: Caller) -> None:
+    """As count_request(), without making the event loop wait for Redis."""
+    if caller.rate_limit and rate_limiter.may_block:
+        await asyncio.to_thread(count_request, caller)
+    else:
+        count_request(caller)

@@ -114,6 +114,12 @@ def test_a_script_has_only_its_callers_rights_and_quota(portal, files):
     assert [call.arguments["tenant"] for call in files.called()] == ["0", "1"]
 
 
+def test_a_script_is_no_way_around_a_keys_rate_limit(portal, files):
+    agent = portal.agent(CODE_MODE, key=portal.new_key("bundle:files", rateLimitPerMinute=3))
+    assert "rate limit of 3" in error_of(agent, f"while True:\n    {WRITE}")
+    assert len(files.called()) == 3
+
+
 def test_a_script_sees_masked_results_and_its_record_keeps_its_calls_rules(portal, files, agent):
     portal.add_policy("private", "mask", detect=["email"], match={"bundles": ["files"]})
     code = '" ".join((await call("read", {"tenant": "ann@example.com"}))["tenant"])'
