@@ -51,10 +51,12 @@ async def read_result(path: CallPath, catalog: Catalog, arguments: JsonObject) -
     result_id, search, json_path = (_text(arguments, name) for name in ("id", "search", "path"))
     offset = _offset(arguments.get("offset"))
     limit = path.result_limit(catalog)
+    if limit is None:
+        raise InvalidCall("Results come whole here, so none is kept.")
     # A result may have megabytes, so a caller reads one at a time.
     async with _of_callers.of(catalog.caller.id):
         kept = await _find(path, catalog, result_id)
-        if kept is None or limit is None:
+        if kept is None:
             raise InvalidCall(
                 f"There is no such result. One is kept for {KEEP_SECONDS // 60} minutes, and for "
                 "its caller alone. Call the tool again only if it changes nothing."

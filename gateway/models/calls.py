@@ -61,7 +61,7 @@ class CallQuerySet(models.QuerySet["Call"]):
     def tool_calls(self) -> Self:
         """Those of registered bundles' tools."""
         calls = self.filter(method="tools/call").exclude(outcome=Call.Outcome.UNKNOWN)
-        return calls.exclude(bundle_id__contains=":").exclude(bundle_id="")
+        return calls.exclude(bundle_id__contains=":").exclude(bundle_id="", name="run_code")
 
     def past_retention(self) -> Self:
         return self.filter(started_at__lt=retention_cutoff())

@@ -1,5 +1,6 @@
 """Reviewing a bundle's change, and going back to an earlier snapshot."""
 
+import re
 from typing import Any
 
 from django.contrib import messages
@@ -138,18 +139,20 @@ def _for_display(change: JsonObject) -> JsonObject:
     texts = {name: _display_text(change[name]) for name in ("name", "path", "before", "after")}
     if change["kind"] != "changed":
         return change | texts | {side: ("", texts[side], "") for side in ("before", "after")}
-    before, after = texts["before"], texts["after"]
+    # In words, and what is between them.
+    before, after = (re.split(r"(\W)", texts[side]) for side in ("before", "after"))
     start = _common_length(before, after)
     end = _common_length(before[start:][::-1], after[start:][::-1])
 
-    def in_parts(text: str) -> tuple[str, str, str]:
+    def in_parts(words: list[str]) -> list[str]:
         """The start that both sides have, the part that differs, and the end that both have."""
-        return text[:start], text[start : len(text) - end], text[len(text) - end :]
+        stop = len(words) - end
+        return ["".join(part) for part in (words[:start], words[start:stop], words[stop:])]
 
     return change | texts | {"before": in_parts(before), "after": in_parts(after)}
 
 
-def _common_length(one: str, other: str) -> int:
+def _common_length(one: list[str], other: list[str]) -> int:
     differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
     return next(differing, min(len(one), len(other)))
 

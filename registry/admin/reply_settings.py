@@ -12,3 +12,4 @@ class ReplySettingsForm(forms.ModelForm[Any]):
         super().__init__(*args, **kwargs)
         for name in ("search_detail", "max_result_characters"):
             self.fields[name].disabled = self.is_bound and name not in self.data
+        self.fields["max_result_characters"].widget.attrs["class"] = "vBigIntegerField"

@@ -161,3 +161,12 @@ def test_a_page_that_cannot_be_read_just_now_is_no_change(portal, chart, upstrea
     assert f"The app {URI} cannot be shown" in job["problems"][0]["message"]
     code = -32602
     assert changes_of(portal, "published")[""]["kind"] == "removed"
+
+
+def test_the_review_marks_the_words_that_differ(portal, chart):
+    chart["text"] = "<p>Only</p>"
+    changes_of(portal, "published")
+    with portal.signed_in() as browser:
+        page = browser.get("/review/up").text
+    assert "&lt;p&gt;<del>One</del>&lt;/p&gt;" in page
+    assert "&lt;p&gt;<ins>Only</ins>&lt;/p&gt;" in page

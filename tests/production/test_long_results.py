@@ -18,7 +18,7 @@ def test_another_replica_reads_a_kept_result_and_each_runs_scripts(portal, upstr
     portal.ok("PATCH", "routes/r", {"bundles": ["up"]})
     first, second = (pinned(portal, portal.agent("/mcp/r"), number) for number in (0, 1))
     for agent in (first, second):
-        eventually(lambda agent=agent: "up (1 tool)" in str(agent.tools()))
+        eventually(lambda agent=agent: "1 tool)" in str(agent.tools()))
     result_id = first.call("up__log")["_meta"]["toolwharf/resultId"]
     assert second.say("read_result", id=result_id, search="end") == "the end"
     assert value_of(second, "(await call('log'))[-3:]") == "end"

@@ -179,7 +179,7 @@ def test_each_call_and_each_audit_entry_is_one_json_event_with_no_body(new_porta
     lines = list(map(json.loads, portal.output.splitlines()))
     first, second = [line for line in lines if line["logger"] == "toolwharf.call"]
     same = "callerId callerName user teams client routeKey method name exposedName outcome policy"
-    expected = {name: call[name] for name in (*same.split(), "durationMs", "startedAt")}
+    expected = {name: call[name] for name in (*same.split(), "durationMs", "startedAt", "parentId")}
     expected |= {"event": "call", "callId": call["id"], "bundleId": "up", "recorded": True}
     assert first.keys() - expected.keys() == {"time", "level", "logger", "message"}
     assert {name: first[name] for name in expected} == expected
