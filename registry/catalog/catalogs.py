@@ -23,6 +23,9 @@ __all__ = ["Catalog", "Catalogs", "Names", "Target", "build_catalog"]
 # One for each set of rights at each URL. Beyond this many, the oldest is dropped.
 MAX_LISTINGS = 20_000
 
+# A single bundle's URL has no settings.
+_WHOLE_REPLIES = ReplySettings()
+
 # The digest of a caller's rights, the policies' view of it, and a target's kind and name.
 _Key = tuple[bytes, tuple[object, ...], str, str]
 
@@ -51,9 +54,11 @@ class Catalog:
         self.resources = listing.resources
         self.bundles = listing.bundles
         self.reachable = listing.reachable
-        self.replies = directory.replies if target.kind == "all" else ReplySettings()
+        self.replies = _WHOLE_REPLIES
         if self.route:
             self.replies = self.route.replies
+        elif target.kind == "all":
+            self.replies = directory.replies
 
     @property
     def directory(self) -> Directory:
