@@ -138,8 +138,11 @@ class ChildProcess(asyncio.SubprocessProtocol):
         finally:
             _signal_group(self._group, signal.SIGKILL)
             _live_groups.discard(self._group)
-        await _wait_briefly(self._exited)
-        self._transport.close()
+            # Also if this is cancelled, as when a job's event loop ends. Its pipes would stay open.
+            try:
+                await _wait_briefly(self._exited)
+            finally:
+                self._transport.close()
 
     async def _spawn(self, command: Sequence[str], **options: Any) -> None:
         await asyncio.get_running_loop().subprocess_exec(
