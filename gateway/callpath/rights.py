@@ -9,6 +9,7 @@ from mcp_types import INVALID_PARAMS
 from registry.access.callers import Caller
 from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog
+from registry.catalog.exposure import Exposed
 from registry.directory.published import Directory
 from registry.protocol import RpcError
 
@@ -73,6 +74,12 @@ class Rights:
             else access.may_see_prompts_and_resources(bundle_id)
         )
         return decision.reason if is_seen else RIGHT_LOST
+
+    def usable_tool(self, catalog: Catalog, bundle_id: str, name: str) -> Exposed | None:
+        """Find a tool by its original name, if the caller may still use it at this URL."""
+        if self.refusal(catalog, catalog.directory, bundle_id, name):
+            return None
+        return catalog.tools.original(bundle_id, name)
 
     def check(self, catalog: Catalog, bundle_id: str, tool: str | None = None) -> None:
         if reason := self.refusal(catalog, catalog.directory, bundle_id, tool):

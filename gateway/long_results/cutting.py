@@ -12,8 +12,8 @@ from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading, writing
-from registry.protocol import apps, as_list, as_object
-from registry.protocol.results import text_blocks, text_in, text_of, texts_of, value_as_json
+from registry.protocol import apps, as_list, as_object, text_in
+from registry.protocol.results import text_blocks, text_of, texts_of, value_as_json
 
 RESULT_ID_MEMBER = "toolwharf/resultId"
 # On an anonymous route, whoever has the ID has the result.

@@ -99,10 +99,7 @@ async def _find(path: CallPath, catalog: Catalog, result_id: str) -> Kept | None
         raise InvalidCall("The portal cannot reach its database. Try again later.") from None
     if kept is None or not kept.bundle_id:
         return kept
-    is_refused = path.rights.refusal(catalog, catalog.directory, kept.bundle_id, kept.tool_name)
-    return (
-        kept if not is_refused and catalog.tools.original(kept.bundle_id, kept.tool_name) else None
-    )
+    return kept if path.rights.usable_tool(catalog, kept.bundle_id, kept.tool_name) else None
 
 
 async def _at_path(kept: Kept, json_path: str) -> str:

@@ -162,11 +162,17 @@ def tool_error(text: str) -> JsonObject:
     return {"content": [{"type": "text", "text": text}], "isError": True}
 
 
+def text_in(block: object) -> str | None:
+    """The text of a content block, or of the resource in it."""
+    members = as_object(block)
+    text = as_object(members.get("resource", members)).get("text")
+    return text if isinstance(text, str) else None
+
+
 def first_text(result: JsonObject) -> str | None:
     """Find the first text in the result of a tool call or a resource read, if it has any."""
     for member in ("content", "contents"):
-        for block in map(as_object, as_list(result.get(member))):
-            text = as_object(block.get("resource", block)).get("text")
-            if isinstance(text, str):
+        for text in map(text_in, as_list(result.get(member))):
+            if text is not None:
                 return text
     return None

@@ -5,14 +5,7 @@ from contextlib import suppress
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading, writing
-from registry.protocol import as_list, as_object
-
-
-def text_in(block: object) -> str | None:
-    """The text of a content block, or of the resource in it."""
-    members = as_object(block)
-    text = as_object(members.get("resource", members)).get("text")
-    return text if isinstance(text, str) else None
+from registry.protocol import as_list, text_in
 
 
 def texts_of(result: JsonObject) -> list[str]:

@@ -22,7 +22,6 @@ from gateway.endpoint.tasks.tickets import Ticket, Tickets
 from gateway.long_results.cutting import result_for_agent
 from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
-from registry.catalog.exposure import Exposed
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.protocol import RpcError
@@ -122,7 +121,9 @@ class Tasks:
 
     def is_open_to(self, catalog: Catalog, task: HostedTask) -> bool:
         record = task.client.record
-        return not record or bool(self._usable_tool(catalog, record.bundle.id, record.name))
+        return not record or bool(
+            self._path.rights.usable_tool(catalog, record.bundle.id, record.name)
+        )
 
     def other_replica_of(self, catalog: Catalog, task_id: object) -> str:
         """The replica that has started the task. Empty if the task is here, or if it is none."""
@@ -153,11 +154,6 @@ class Tasks:
                 if not is_open:
                     task.cancel()
                 await asyncio.sleep(0)
-
-    def _usable_tool(self, catalog: Catalog, bundle_id: str, name: str) -> Exposed | None:
-        if self._path.rights.refusal(catalog, catalog.directory, bundle_id, name):
-            return None
-        return catalog.tools.original(bundle_id, name)
 
     def _find_here(self, catalog: Catalog, ticket: Ticket) -> HostedTask | None:
         caller_id = catalog.caller.id
@@ -208,7 +204,7 @@ class Tasks:
         self, catalog: Catalog, ticket: Ticket, task_id: str, peer: Peer
     ) -> HostedTask | None:
         """Go on with the task of a process that has ended. One that was lost with it fails."""
-        tool = self._usable_tool(catalog, ticket.bundle_id, ticket.tool_name)
+        tool = self._path.rights.usable_tool(catalog, ticket.bundle_id, ticket.tool_name)
         if tool is None:
             return None
         resumption = await self._resumption_of(catalog, ticket)
