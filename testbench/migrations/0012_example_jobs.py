@@ -63,7 +63,7 @@ class Migration(migrations.Migration):
                     "bundle",
                     models.ForeignKey(
                         blank=True,
-                        help_text="Left empty, the job stays, and writes examples for every new tool of any bundle.",
+                        help_text="A job with no bundle writes examples for every new tool, until it is stopped.",
                         null=True,
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
