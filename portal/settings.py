@@ -34,6 +34,7 @@ EMBEDDINGS = _config.embeddings
 REPLICA_ADDRESS = _config.replica_address
 TRUSTED_PROXIES = _config.trusted_proxies
 ALLOWED_ORIGINS = _config.allowed_origins
+MCP_REGISTRIES = _config.mcp_registries
 LOGS_AS_JSON = _config.log_format == "json"
 # From which level the live log is printed too. Empty for not at all.
 _default_log_level = "info" if LOGS_AS_JSON else ""

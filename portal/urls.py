@@ -6,6 +6,7 @@ from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularJSONAPIView
 
 from gateway.telemetry.live_log.api import LogView
+from portal.apply.api import ApplyView, ExportView
 from portal.forms import held_forms
 from portal.pages import (
     account,
@@ -20,19 +21,27 @@ from portal.pages import (
 from portal.pages.api_docs import api_docs
 from portal.pages.bundle_clients import bundle_clients
 from portal.pages.client_document import client_document
-from portal.pages.home import home
+from portal.pages.overview import home, overview
+from portal.pages.registries import registries
 from portal.pages.route_usage import route_usage
 from portal.server import errors, probes
 from portal.signin import invitations, links, oidc
 from portal.signin.passwords import SignInView
+from registry.api import mcp_registry
+from registry.api.access_requests import AccessRequestViewSet
 from registry.api.audit_trail import AuditView
-from registry.api.urls import with_optional_slash
+from registry.api.catalog import CatalogView
+from registry.api.urls import COLLECTION, with_optional_slash
 from registry.credentials.client_document import CLIENT_DOCUMENT_PATH
+from registry.models.access_requests import STEPS
 
 _provider = {"provider_id": oidc.PROVIDER_ID}
 
 urlpatterns = [
     path("", home, name="home"),
+    *with_optional_slash("overview", overview, "overview"),
+    path("", include("portal.catalog.urls")),
+    *with_optional_slash("registries", registries, "registries"),
     *with_optional_slash("review/<str:bundle_id>", change_review.review, "review"),
     path("review/<str:bundle_id>/<int:snapshot_id>", change_review.review, name="snapshot"),
     *with_optional_slash("import", importing.import_page, "import"),
@@ -66,6 +75,24 @@ urlpatterns = [
     path("logout", LogoutView.as_view(), name="logout"),
     path("admin/", admin.site.urls),
     path("", include("testbench.pages.urls")),
+    *with_optional_slash("v0.1/servers", mcp_registry.ServerListView.as_view()),
+    # The slash in a server's name arrives as %2F, and has been decoded by now.
+    path("v0.1/servers/<text:name>/versions", mcp_registry.VersionListView.as_view()),
+    path("v0.1/servers/<text:name>/versions/<str:version>", mcp_registry.VersionView.as_view()),
+    *with_optional_slash("api/catalog", CatalogView.as_view()),
+    *with_optional_slash("api/access-requests", AccessRequestViewSet.as_view(COLLECTION)),
+    *with_optional_slash(
+        "api/access-requests/<number:id>", AccessRequestViewSet.as_view({"get": "retrieve"})
+    ),
+    *(
+        pattern
+        for step in STEPS
+        for pattern in with_optional_slash(
+            f"api/access-requests/<number:id>/{step}", AccessRequestViewSet.as_view({"post": step})
+        )
+    ),
+    *with_optional_slash("api/portal/apply", ApplyView.as_view()),
+    *with_optional_slash("api/portal/export", ExportView.as_view()),
     path("api/portal/", include("registry.api.urls")),
     path("api/", include("gateway.api.urls")),
     *with_optional_slash("api/logs", LogView.as_view()),

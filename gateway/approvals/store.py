@@ -142,7 +142,7 @@ def _new_approval(call: GovernedCall, policy: PublishedPolicy, digest: str) -> A
         bundle_id=check.bundle.id,
         name=storable(check.item.name),
         # An approver sees all but the caller's secret variables.
-        arguments=Redactor(caller.secrets).for_pages(check.arguments),
+        arguments=Redactor(caller.secrets).for_pages(check.arguments_for(policy)),
         pinned_names=list(check.pinned),
         keeps_arguments=check.bundle.records_bodies and not call.request.record.masks,
         policy_id=policy.row_id,

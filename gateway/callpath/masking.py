@@ -65,7 +65,7 @@ class Masking:
             advice = "Its arguments could not be masked in time. Try shorter ones."
             return call.refuse(error.policy, advice, problem=str(error))
         if masked is not given:
-            check.arguments = masked | check.pinned
+            check.replace_arguments(masked)
             call.request.params = call.request.params | {"arguments": check.arguments}
         return await proceed()
 

@@ -44,11 +44,11 @@ def unknown_call(
     )
     # The name may hold personal data, and be meant for any bundle. A team masks only for its own.
     likely = catalog.reachable.get(likely_id)
+    owners = (None, likely and likely.team_id, catalog.route and catalog.route.team_id)
     record.masks = masks_of(
         policy
         for policy in catalog.directory.policies.all
-        if policy.team_id in (None, likely and likely.team_id)
-        and policy.match.fits_caller(catalog.caller)
+        if policy.team_id in owners and policy.match.fits_caller(catalog.caller)
     )
     return record
 

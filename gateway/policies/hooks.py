@@ -38,8 +38,8 @@ class AskHooks:
     async def __call__(
         self, call: GovernedCall, policies: Sequence[PublishedPolicy], proceed: Proceed
     ) -> Reply:
-        body = await writing.encode(call.check.as_json())
         for policy in policies:
+            body = await writing.encode(call.check.as_json(policy))
             try:
                 answer = await self._ask(policy, holder_of(call.check.caller).id, body)
             except _NoAnswer as cause:

@@ -81,12 +81,12 @@ class Judge:
 
     def verdict(self, call: PastCall) -> Verdict:
         tool = self._tool_of(call.bundle_id, call.name)
-        if tool is None:
+        via = self._directory.routes.get(call.route_key)
+        if tool is None or not self._policy.fits_bundle(call.bundle_id, tool.bundle.owners_at(via)):
             return Verdict.PASSES
         caller = self._caller_of(
             call.caller_id, call.caller_name, call.user_id, call.user, call.teams
         )
-        via = self._directory.routes.get(call.route_key)
         check = PolicyCheck(caller, self._directory, via, tool.bundle, tool.item, call.started_at)
         fits = self._fits(call, check)
         if fits is False:
@@ -170,12 +170,12 @@ class Judge:
         return replace(present, name=name, user_id=user_id, user_name=user or "", teams=pairs)
 
     def _find_tool(self, bundle_id: str, name: str) -> _Tool | None:
-        """Returns None if the policy does not fit it."""
+        """Returns None if the policy does not fit the tool's name."""
         bundle = self._directory.bundles.get(bundle_id) or PublishedBundle(
             BundleSpec(bundle_id, "custom")
         )
         policy = self._policy
-        if not (policy.fits_bundle(bundle_id, bundle.team_id) and policy.fits_tool(name)):
+        if not policy.fits_tool(name):
             return None
         item = bundle.tools_by_name.get(name)
         pins = [

@@ -47,6 +47,14 @@ def _binds(policy: PublishedPolicy, access: Access) -> bool:
         return False
     return any(
         any(map(policy.fits_tool, access.visible_tools(bundle)))
-        for bundle in directory.bundles.values()
-        if policy.fits_bundle(bundle.id, bundle.team_id)
+        for bundle in directory.bundles_bound_by(policy)
+        if bundle.team_id == policy.team_id or _sees_a_route_of(policy.team_id, bundle.id, access)
+    )
+
+
+def _sees_a_route_of(team_id: int | None, bundle_id: str, access: Access) -> bool:
+    """A team's policy binds another's bundle only at the team's routes. An admin's always does."""
+    routes = access.directory.routes_by_bundle.get(bundle_id, ())
+    return team_id is None or any(
+        route.team_id == team_id and access.is_granted(route) for route in routes
     )

@@ -5,7 +5,6 @@ An import inside a command needs Django to be set up first.
 
 import os
 import signal
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -16,7 +15,7 @@ from django.core.exceptions import ValidationError
 from django.core.management import execute_from_command_line
 
 from gateway.telemetry.live_log.relay import Relay
-from portal.cli import backups, importing, testing
+from portal.cli import applying, backups, importing, testing
 from portal.cli.edge import serve_edge
 from portal.server import sockets, startup
 from registry.lib.environment import StartError
@@ -24,7 +23,7 @@ from registry.lib.jsontext import storable
 from registry.protocol import IDENTITY
 
 app = typer.Typer(
-    help="A self-hosted registry and gateway for MCP tools.",
+    help="A self-hosted catalog and gateway for MCP tools.",
     no_args_is_help=True,
     add_completion=False,
     # Its tracebacks would show local variables, and with them secrets.
@@ -33,6 +32,7 @@ app = typer.Typer(
 keys = typer.Typer(help="App keys.", no_args_is_help=True)
 app.add_typer(keys, name="key")
 app.add_typer(testing.commands)
+app.add_typer(applying.commands)
 app.add_typer(backups.commands)
 
 # How the command line names each field of a key.
@@ -143,15 +143,6 @@ def import_file(
 ) -> None:
     """Register the servers in a file. ${env:NAME} is filled from the environment."""
     importing.import_file(file, dry_run=dry_run, route_key=route)
-
-
-@app.command()
-def export() -> None:
-    """Print the bundles and routes as YAML, without secrets."""
-    startup.open_database()
-    from registry.transfer import exporting
-
-    sys.stdout.buffer.write(exporting.export().encode())
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""`suite start` and `sync`: starting a job on a hosted portal, and waiting for it."""
+"""Asking a hosted portal. `suite start` and `sync` start a job there, and wait for it."""
 
 import asyncio
 import os
@@ -23,9 +23,10 @@ from testbench.suites.reports import Result, printable
 POLL_SECONDS = 0.5
 # Within what proxies allow a quiet request.
 FIRST_WAIT_SECONDS = 10
+IS_IT_A_PORTAL = "Is --portal its URL?"
 
 
-class _PortalClient:
+class PortalClient:
     def __init__(self, url: str, seconds: float) -> None:
         try:
             key = read_secret(os.environ, "PORTAL_KEY")
@@ -53,20 +54,44 @@ class _PortalClient:
 
     def download(self, path: str) -> bytes:
         """Return the body at this path. It is empty if the request fails."""
-
-        async def fetch() -> bytes:
-            try:
-                async with (
-                    asyncio.timeout(FIRST_WAIT_SECONDS),
-                    self._http.request("GET", self._url + path, self._headers) as response,
-                ):
-                    return await read_body(response) if response.status == 200 else b""
-            finally:
-                await self._http.close()
-
         with suppress(UpstreamFailure, TimeoutError):
-            return output.run_until_signal(fetch())
+            status, body = output.run_until_signal(self._send_once("GET", path, FIRST_WAIT_SECONDS))
+            return body if status == 200 else b""
         return b""
+
+    def send(
+        self, method: str, path: str, body: bytes | None = None, media_type: str = ""
+    ) -> bytes:
+        """Return the body of an answer with the status 200 or 422. Exits on any other outcome."""
+        try:
+            status, answer = output.run_until_signal(
+                self._send_once(method, path, self._seconds, body, media_type)
+            )
+        except UpstreamFailure as failure:
+            output.fail(f"The portal failed. {as_sentence(failure)}")
+        except TimeoutError:
+            output.fail(
+                f"The portal had not answered after {self._seconds:g} s. It may still be at work."
+            )
+        if status not in (200, 422):
+            output.fail(_refusal_of(status, answer))
+        return answer
+
+    async def _send_once(
+        self,
+        method: str,
+        path: str,
+        seconds: float,
+        body: bytes | None = None,
+        media_type: str = "",
+    ) -> tuple[int, bytes]:
+        headers = self._headers | ({"Content-Type": media_type} if media_type else {})
+        async with (
+            asyncio.timeout(seconds),
+            unrestricted_http() as http,
+            http.request(method, self._url + path, headers, body) as response,
+        ):
+            return response.status, await read_body(response)
 
     async def _start_and_poll(self, start_path: str, read_path: str) -> JsonObject:
         try:
@@ -86,21 +111,29 @@ class _PortalClient:
         if response.status == 429 and retry_after.isdigit():
             await asyncio.sleep(int(retry_after))
             return await self._request(method, path)
-        try:
-            answer = as_object(jsontext.parse(body))
-        except jsontext.InvalidJson:
-            answer = {}
+        answer = object_in(body)
         if "id" in answer and isinstance(answer.get("status"), str):
             return answer
-        detail = answer.get("detail", "Is --portal its URL?")
-        raise Refused(f"The portal answered HTTP {response.status}. {detail}")
+        raise Refused(_refusal_of(response.status, body))
+
+
+def object_in(body: bytes) -> JsonObject:
+    """It is empty if the body is no JSON object, as when the URL is not a portal's."""
+    try:
+        return as_object(jsontext.parse(body))
+    except jsontext.InvalidJson:
+        return {}
+
+
+def _refusal_of(status: int, body: bytes) -> str:
+    return f"The portal answered HTTP {status}. {object_in(body).get('detail', IS_IT_A_PORTAL)}"
 
 
 def start_suite(
     suite_id: int, url: str, seconds: float, junit: Path | None, as_json: bool
 ) -> NoReturn:
     with output.refusals_as_wrong_usage():
-        portal = _PortalClient(url, seconds)
+        portal = PortalClient(url, seconds)
         reporter = output.Reporter(junit, as_json=as_json)
     run = portal.run_job(f"/api/suites/{suite_id}/runs", "/api/runs")
     for result in run["results"]:
@@ -111,7 +144,7 @@ def start_suite(
 
 def sync(bundle_id: str, url: str, seconds: float) -> NoReturn:
     with output.refusals_as_wrong_usage():
-        portal = _PortalClient(url, seconds)
+        portal = PortalClient(url, seconds)
     path = f"/api/portal/bundles/{quote(bundle_id, safe='', errors='replace')}/sync"
     job = portal.run_job(path, "/api/portal/jobs")
     for problem in job["problems"]:

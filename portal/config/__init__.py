@@ -35,6 +35,7 @@ class Config:
     public_url: str
     allowed_origins: frozenset[str]
     redirect_schemes: list[str]
+    mcp_registries: list[str]
     address_policy: AddressPolicy
     stdio_policy: StdioPolicy
     embeddings: ModelChoice | None
@@ -68,6 +69,7 @@ def read_config(env: Mapping[str, str]) -> Config:
         public_url=public_url,
         allowed_origins=read_origins(env, "PORTAL_ALLOWED_ORIGINS"),
         redirect_schemes=network.read_redirect_schemes(env),
+        mcp_registries=network.read_mcp_registries(env),
         address_policy=address_policy,
         stdio_policy=stdio_policy,
         embeddings=embeddings,

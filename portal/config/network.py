@@ -40,6 +40,14 @@ def read_public_url(env: Mapping[str, str]) -> str:
     return str(parsed).rstrip("/")
 
 
+def read_mcp_registries(env: Mapping[str, str]) -> list[str]:
+    urls = re.findall(r"[^,\s]+", env.get("PORTAL_MCP_REGISTRIES", ""))
+    for url in urls:
+        if problem := addresses.url_problem(url):
+            raise StartError(f"PORTAL_MCP_REGISTRIES: {problem}")
+    return urls
+
+
 def read_redirect_schemes(env: Mapping[str, str]) -> list[str]:
     """Read the schemes that clients' redirect URIs may have, the built-in ones included."""
     schemes = list(REDIRECT_SCHEMES)

@@ -25,7 +25,7 @@ def _catalog_at(request: HttpRequest, access: Access, resources: list[str]) -> C
     Returns None unless the resources are one MCP URL of this portal that is open to the user.
     """
     is_own_url = len(resources) == 1 and resources[0].startswith(f"{portal_url(request)}/")
-    if not is_own_url or not access.has_role_in_any_team():
+    if not is_own_url or not access.has_role_in_any_team("member"):
         return None
     target = audience_of(resources)
     return build_catalog(access.directory, access.caller, target) if target else None
@@ -111,10 +111,10 @@ def authorize(request: HttpRequest, access: Access) -> HttpResponse:
     resources = request.POST.get("resource", "").split() if is_post else query.getlist("resource")
     catalog = _catalog_at(request, access, resources)
     # An older client names no resource, and its user chooses one.
-    may_choose = not resources and not is_post and access.has_role_in_any_team()
+    may_choose = not resources and not is_post and access.has_role_in_any_team("member")
     if catalog is None and not may_choose:
         resource = " ".join(resources)
-        if access.has_role_in_any_team():
+        if access.has_role_in_any_team("member"):
             _log_refusal(request, f"The resource {quoted(resource)} is no MCP URL open to the user")
         else:
             _log_refusal(request, "Only members of a team can allow a client")

@@ -36,7 +36,7 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
         "memberships": Membership.objects.filter(user=user_id).select_related("team"),
         "keys": AppKey.objects.filter(owner=user_id),
         "key_form": form,
-        "may_call": access.may_test(),
+        "may_call": access.may_call_any_tools(),
         "grants": [(grant, audience_of(grant.resource)) for grant in grants],
         "upstreams": _upstream_accounts(access),
         "has_own_password": _may_have_password(request),

@@ -1,4 +1,4 @@
-"""The inbox of approvals, and the page of one. Only a POST decides."""
+"""The inbox of approvals and access requests, and the page of one approval. Only a POST decides."""
 
 import hashlib
 from collections.abc import Iterable
@@ -16,10 +16,12 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from gateway.models.approvals import MAX_REASON_CHARACTERS, Approval, NotPending, Status
+from portal.catalog.access_requests import card_of
 from portal.pages.base import author, for_users, page, require_allowed
 from registry.access.decisions import Access, Decision
 from registry.lib.invisible import escape_invisible
 from registry.lib.jsontext import to_indented_text
+from registry.models import AccessRequest
 
 MAX_WAITING_SHOWN = 100
 MAX_OTHERS_SHOWN = 30
@@ -56,13 +58,16 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         approvals.open_to(access).exclude(pk__in=[each.pk for each in waiting])[:MAX_OTHERS_SHOWN]
     )
     count = addressed.with_status(Status.PENDING).count()
-    state = f"{count}-{_state_of([*waiting, *others])}"
+    requests, other_requests = _access_requests(access, since)
+    state = f"{count}-{_state_of([*waiting, *others, *requests, *other_requests])}"
     if request.GET.get("seen") == state:
         return HttpResponse(status=204)
     whole = Approval.objects.filter(pk__in=[each.pk for each in waiting]).order_by("created_at")
     context = {
         "cards": [_card_of(approval, access) for approval in whole],
-        "has_more": len(waiting) == MAX_WAITING_SHOWN,
+        "has_more": MAX_WAITING_SHOWN in (len(waiting), len(requests)),
+        "request_cards": [card_of(row, access) for row in requests],
+        "requests": other_requests,
         "others": others,
         "opened_at": opened_at.isoformat(),
         "state": state,
@@ -107,13 +112,24 @@ def decide(request: HttpRequest, access: Access, approval_id: UUID) -> HttpRespo
     return redirect("approvals")
 
 
+def _access_requests(
+    access: Access, since: datetime
+) -> tuple[list[AccessRequest], list[AccessRequest]]:
+    """Those that the user decides, or has just decided, and the latest of the rest."""
+    visible = AccessRequest.objects.open_to(access)
+    to_decide = AccessRequest.objects.waiting_for(access).values("pk")
+    has_waited = Q(pk__in=to_decide) | Q(decided_at__gt=since)
+    waiting = list(visible.filter(has_waited).order_by("pk")[:MAX_WAITING_SHOWN])
+    return waiting, list(visible.exclude(pk__in=[row.pk for row in waiting])[:MAX_OTHERS_SHOWN])
+
+
 def _opened_at(request: HttpRequest, now: datetime) -> datetime:
     with suppress(ValueError, TypeError):
         return min(datetime.fromisoformat(request.GET.get("opened", "")), now)
     return now
 
 
-def _state_of(approvals: Iterable[Approval]) -> str:
+def _state_of(approvals: Iterable[Approval | AccessRequest]) -> str:
     text = " ".join(f"{each.pk}:{each.status}" for each in approvals)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -15,7 +15,8 @@ from registry.access.decisions import Access
 from registry.forms.new_secrets import redirect_with_secret
 from registry.models import AppKey
 
-_EVERY_TOOL = "route:* bundle:*"
+EVERY_TOOL = "route:* bundle:*"
+DEFAULT_DAYS = 90
 _LIFETIMES = [(30, "in 30 days"), (90, "in 90 days"), (365, "in a year"), ("", "never")]
 
 
@@ -34,7 +35,7 @@ class KeyForm(forms.Form):
         coerce=int,
         empty_value=None,
         required=False,
-        initial=90,
+        initial=DEFAULT_DAYS,
     )
 
     def __init__(self, holder: Access, data: Any = None) -> None:
@@ -46,12 +47,12 @@ class KeyForm(forms.Form):
         bundles = [name for name in sorted(directory.bundles) if holder.may_see_bundle(name)]
         fields: Any = self.fields
         fields["tools"].choices = [
-            (_EVERY_TOOL, "every tool"),
+            (EVERY_TOOL, "every tool"),
             *((f"route:{key}", f"the route {key}") for key in routes),
             *((f"bundle:{name}", f"the bundle {name}") for name in bundles),
             ("", "no tool"),
         ]
-        fields["tools"].initial = _EVERY_TOOL
+        fields["tools"].initial = EVERY_TOOL
         other_scopes = [
             ("suite:*", "Run suites, with these tools"),
             ("sync:*", "Sync bundles"),

@@ -121,10 +121,8 @@ def _unmatched_globs(
 ) -> Iterator[FieldWarning]:
     """A misspelt name would leave the calls unguarded, and nobody would notice."""
     directory = access.directory
-    within_reach = [
-        each for each in directory.bundles.values() if policy.team_id in (None, each.team_id)
-    ]
-    fitting = [each for each in within_reach if published.fits_bundle(each.id, each.team_id)]
+    within_reach = directory.bundles_in_reach_of(policy.team_id)
+    fitting = directory.bundles_bound_by(published)
     callers = (caller for caller, _ in directory.callers.values())
     known = {
         "bundles": (
@@ -133,7 +131,7 @@ def _unmatched_globs(
         ),
         "tools": (
             "original name of a tool",
-            list({tool.name for each in fitting for tool in each.tools}),
+            list({name for each in fitting for name in access.visible_tools(each)}),
         ),
         "teams": ("team", [team.name for team in directory.teams.values()]),
     }

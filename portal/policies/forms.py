@@ -128,7 +128,7 @@ class PolicyForm(MaskingForm):
         model = Policy
         fields = [name for names in SECTIONS.values() for name in names if name not in MATCH_LISTS]
         help_texts = {
-            "team": "Its maintainers edit the policy, and it binds only that team's own bundles.",
+            "team": "Its maintainers edit the policy. It binds only the team's bundles and routes.",
             "wait_seconds": "After this, the call is answered with a link, and can be made again.",
         }
 

@@ -13,7 +13,7 @@ _EXPOSED_HEADERS = ("Mcp-Session-Id", "MCP-Protocol-Version", "WWW-Authenticate"
 
 
 def is_discovery_path(path: str) -> bool:
-    return path.startswith("/.well-known/")
+    return path.startswith(("/.well-known/", "/v0.1/"))
 
 
 def is_client_path(path: str) -> bool:

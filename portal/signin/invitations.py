@@ -7,6 +7,7 @@ from django.contrib import messages
 from django.contrib.auth.forms import UserCreationForm
 from django.contrib.auth.models import User
 from django.contrib.auth.validators import ASCIIUsernameValidator
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -17,7 +18,7 @@ from portal.signin.events import log_refused_sign_in, sign_in
 from registry.directory.published import hash_key
 from registry.events.audit_trail import Author
 from registry.models import Invitation, PortalState
-from registry.models.teams import INVITATION_DAYS
+from registry.models.teams import INVITATION_DAYS, is_awaited
 
 
 class _AccountForm(UserCreationForm[User]):
@@ -25,6 +26,15 @@ class _AccountForm(UserCreationForm[User]):
         super().__init__(*args, label_suffix="")
         # Letters of other scripts could pass for another user's name.
         self.fields["username"].validators.append(ASCIIUsernameValidator())
+
+    def clean_username(self) -> str:
+        username = super().clean_username()
+        # Whoever took such a name would get its role at the next `toolwharf apply`.
+        if username and is_awaited(username):
+            raise ValidationError(
+                "This name is reserved. If it is yours, ask an admin for the account."
+            )
+        return username
 
 
 def find_invitation(token: str) -> Invitation | None:

@@ -13,7 +13,7 @@ from portal.teams.overview import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.admin import bundle_warnings
 from registry.admin.bundle_finder import FinderForm, preview
-from registry.admin.bundle_form import CREDENTIAL_FIELDS, BundleForm
+from registry.admin.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.admin.bundle_operations import asks_for_operations, list_operations
 from registry.admin.checks import Findings
 from registry.forms.documents import read_ahead
@@ -25,6 +25,7 @@ SECTIONS = {
     "Connection": ["transport", "url", "document", "base_url", "endpoints", "era", "isolation"],
     "Credentials": [*CREDENTIAL_FIELDS, "identity"],
     "Tools": ["operations"],
+    "Catalog": CATALOG_FIELDS,
     "Options": [
         "tool_name_prefix",
         "timeout_seconds",

@@ -31,7 +31,7 @@ ROWS_PER_PAGE = 50
 def find_team(access: Access, name: str, role: Role) -> Team:
     """Find a team in which the user has this role. To someone outside the team, it is a 404."""
     team = Team.objects.filter(name=name).first()
-    if team is None or not access.has_role(team.pk):
+    if team is None or not access.has_role(team.pk, "member"):
         raise Http404
     require_allowed(access.has_role(team.pk, role))
     return team
@@ -95,7 +95,9 @@ def _render_team_page(
         "granted_ids": team.bundles.values_list("bundle_id", flat=True),
         "own_bundles": page_of(request, bundles, ROWS_PER_PAGE, "bundle_page"),
         "may_manage": access.has_role(team.pk, "maintainer"),
-        "may_call": access.has_role(team.pk, "tester"),
+        "own_routes": page_of(request, team.own_routes.all(), ROWS_PER_PAGE, "route_page"),
+        "is_viewer": dict(access.caller.roles).get(team.pk) == "viewer"
+        and not access.caller.is_admin,
         "last_maintainer_id": team.last_maintainer_id(),
         "roles": ROLES,
         "members": page_of(request, members, ROWS_PER_PAGE),
@@ -114,7 +116,7 @@ def _render_team_page(
 
 @for_users
 def team_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
-    team = find_team(access, name, "viewer")
+    team = find_team(access, name, "member")
     response = _render_team_page(request, access, team, link=secret_for(request))
     return forget_secret(request, response)
 

@@ -1,4 +1,4 @@
-"""The pages on which maintainers edit the policies on their team's own bundles."""
+"""The pages on which maintainers edit their team's policies."""
 
 from typing import Any
 

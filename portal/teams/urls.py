@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from portal.teams import bundles, members, overview, policies
+from portal.teams import bundles, members, overview, policies, routes
 from registry.api.urls import with_optional_slash
 
 urlpatterns = [
@@ -22,6 +22,11 @@ urlpatterns = [
     path("teams/<id:name>/bundles/<id:bundle_id>", bundles.edit, name="team-bundle"),
     path("teams/<id:name>/bundles/<id:bundle_id>/sync", bundles.sync, name="team-sync"),
     path("teams/<id:name>/bundles/<id:bundle_id>/delete", bundles.delete, name="team-delete"),
+    path("teams/<id:name>/new-route", routes.edit, name="team-route"),
+    path("teams/<id:name>/new-route/cost", routes.cost, name="team-route-cost"),
+    path("teams/<id:name>/routes/<id:route_key>", routes.edit, name="team-route"),
+    path("teams/<id:name>/routes/<id:route_key>/cost", routes.cost, name="team-route-cost"),
+    path("teams/<id:name>/routes/<id:route_key>/delete", routes.delete, name="team-delete-route"),
     path("teams/<id:name>/new-policy", policies.edit, name="team-policy"),
     path("teams/<id:name>/new-policy/check", policies.check, name="team-check-policy"),
     path("teams/<id:name>/policies/<id:policy_name>", policies.edit, name="team-policy"),

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
-Role = Literal["viewer", "tester", "maintainer"]
-ROLES: tuple[Role, ...] = ("viewer", "tester", "maintainer")
+Role = Literal["member", "viewer", "tester", "maintainer"]
+# Each role has the rights of those before it, except that a viewer calls no tools.
+ROLES: tuple[Role, ...] = ("member", "viewer", "tester", "maintainer")
 
 ADMIN = "admin"
 

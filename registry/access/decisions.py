@@ -71,7 +71,15 @@ class Access:
         self._to_use = to_use
 
     def _has_route(self, route: PublishedRoute) -> bool:
-        return self._is_open_to_all(route) or bool(self._has(f"route:{route.key}"))
+        return self._is_open_to_all(route) or bool(self._has_scope_of(route))
+
+    def _has_scope_of(self, route: PublishedRoute) -> Decision:
+        scope = f"route:{route.key}"
+        is_by_glob = "*" in (self.caller.covering_scope(scope) or "")
+        # Or a maintainer could hand tools to every platform key with route:*.
+        if route.team_id and is_by_glob and not self.caller.ceilings:
+            return Decision(False, f"A team's route needs the scope {scope}, without a *.")
+        return self._has(scope)
 
     def _is_open_to_all(self, route: PublishedRoute) -> bool:
         return route.is_anonymous and self.via is not None and route.key == self.via.key
@@ -158,7 +166,7 @@ class Access:
     @_within_ceilings
     def is_granted(self, route: PublishedRoute) -> Decision:
         """Whether the route itself is granted, and not just another with its bundle."""
-        return self._has(f"route:{route.key}")
+        return self._has_scope_of(route)
 
     def holds(self, route: PublishedRoute) -> bool:
         """Whether the route is granted to the caller, or to the member or team for whom it acts.
@@ -213,6 +221,20 @@ class Access:
             else Decision(True, "It is no user.")
         )
 
+    def may_call_any_tools(self) -> Decision:
+        """Whether a user has a role that calls tools."""
+        if self.caller.is_admin or any(role != "viewer" for _, role in self.caller.roles):
+            return Decision(True, "The caller is an admin, or more than a viewer in a team.")
+        return Decision(False, "This takes a member or a tester of a team.")
+
+    @_within_ceilings
+    def may_call_outside_mcp(self) -> Decision:
+        """Whether the caller may call its tools through the test API too."""
+        roles = {role for _, role in self.caller.roles}
+        if roles == {"member"} and ADMIN not in self.caller.scopes:
+            return Decision(False, "A member calls tools only through MCP. This takes a tester.")
+        return Decision(True, "The caller is not only a member.")
+
     @_within_ceilings
     def may_use_suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
         """Whether the caller has that role for a suite. Viewers read runs; testers start them."""
@@ -239,9 +261,13 @@ class Access:
 
     def may_use_all_of(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
         """Whether the caller may use a whole bundle or route, as checks and suites do."""
-        return has_scope(self.caller, f"route:{route_key}" if route_key else f"bundle:{bundle_id}")
+        if not route_key:
+            return has_scope(self.caller, f"bundle:{bundle_id}")
+        if route := self.directory.routes.get(route_key):
+            return self._for_use.is_granted(route)
+        return has_scope(self.caller, f"route:{route_key}")
 
     def may_read_document(self, route: PublishedRoute) -> Decision:
         if route.has_public_registry:
-            return Decision(True, "The route's registry document is public.")
+            return Decision(True, "The route's document is public.")
         return has_scope(self.caller, f"registry:{route.key}")

@@ -17,6 +17,8 @@ from registry.admin.custom_entries import (
 )
 from registry.admin.form_fields import (
     CommandField,
+    DescriptionField,
+    ListField,
     MaskingForm,
     NamedValuesField,
     RowsField,
@@ -33,6 +35,7 @@ from registry.models.credentials import AUTH_FIELDS, OAUTH_FIELDS
 from registry.sources.spec import DEFAULT_MAX_PROCESSES
 
 CREDENTIAL_FIELDS = [*AUTH_FIELDS, "api_key", "api_key_header", "api_key_as_declared", "headers"]
+CATALOG_FIELDS = ["description", "tags", "contact", "discoverable"]
 _SECRET_OR_PLAIN = (
     "A secret is write-only, and redacted from replies. A plain value is shown and exported. "
     "To make a secret plain, type its value again. An admin may write ${file:PATH} in a secret."
@@ -47,6 +50,8 @@ class BundleForm(MaskingForm):
     base_url = url_field(
         "Base URL", "Endpoints that are only a path lead here. Left empty, the document says where."
     )
+    description = DescriptionField()
+    tags = ListField(required=False, help_text="With commas between them.")
     document = DocumentField()
     operations = OperationsField()
     endpoints = RowsField(
@@ -99,7 +104,7 @@ class BundleForm(MaskingForm):
         self.fields["document"].widget.stored = self.instance.document
         for name in self.fields.keys() & {"auth", "identity"}:
             self.fields[name].required = False
-        for name in ("oauth_issuer", "oauth_client_id", "oauth_scopes"):
+        for name in ("oauth_issuer", "oauth_client_id", "oauth_scopes", "contact"):
             self.fields[name].widget.attrs |= wide_input().attrs
         for name in _NAMED_VALUES:
             entries = getattr(self.instance, name)

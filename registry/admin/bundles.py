@@ -15,7 +15,7 @@ from django_htmx.middleware import HtmxDetails
 
 from registry.admin import bundle_warnings
 from registry.admin.bundle_finder import FinderForm, preview
-from registry.admin.bundle_form import CREDENTIAL_FIELDS, BundleForm
+from registry.admin.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.admin.bundle_operations import asks_for_operations, list_operations
 from registry.admin.checks import ChecksAsTyped, Findings
 from registry.admin.embedding_progress import ListWithEmbedding
@@ -53,6 +53,7 @@ class BundleAdmin(ListWithEmbedding, ChecksAsTyped):
         ("Tools: HTTP endpoints and scripts", {"fields": ["custom_tools", "custom_tools_files"]}),
         ("Credentials", {"fields": [*CREDENTIAL_FIELDS, "identity"]}),
         ("Tools", {"fields": ["operations"]}),
+        ("Catalog", {"fields": [*CATALOG_FIELDS]}),
         ("Protocol", {"fields": ["era", "isolation", "max_processes"]}),
         (
             "Options",

@@ -161,6 +161,18 @@ class ListField(forms.CharField):
         return bool((initial or []) != self.to_python(data))
 
 
+class DescriptionField(forms.CharField):
+    def __init__(self) -> None:
+        super().__init__(
+            required=False,
+            widget=forms.Textarea({"rows": 2, "class": "wide"}),
+            help_text="What it is for, in the words of those who will look for it in the catalog.",
+        )
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
 class CommandField(forms.CharField):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(required=False, widget=wide_input(), **kwargs)

@@ -8,8 +8,10 @@ from django import forms
 class ReplySettingsForm(forms.ModelForm[Any]):
     """A program that posts the form without the newer fields leaves them as they are."""
 
+    newer_fields: tuple[str, ...] = ("search_detail", "max_result_characters")
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name in ("search_detail", "max_result_characters"):
+        for name in self.newer_fields:
             self.fields[name].disabled = self.is_bound and name not in self.data
         self.fields["max_result_characters"].widget.attrs["class"] = "vBigIntegerField"

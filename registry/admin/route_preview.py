@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from django.core.exceptions import ValidationError
 from django.http import QueryDict
 
+from registry.access.decisions import Access
 from registry.admin.checks import FieldWarning, Findings
 from registry.admin.form_fields import ListField, OverridesField
 from registry.catalog.exposure import expose
@@ -37,12 +38,18 @@ def check_route(typed: QueryDict) -> Findings:
     if typed.get("endpoint_key") and not typed.get("endpoint_url", "").strip():
         warnings.append(FieldWarning("endpoint_key", "There is no endpoint URL for this key."))
     bundles = live.current.bundles
+    team_id = row_id_in(typed.get("team", "")) or None
+    team = live.current.teams.get(team_id or 0)
     selections = []
     for row in _typed_selections(typed):
         if bundle := bundles.get(row.bundle_id):
             selection = Selection(bundle, row.allow, row.deny, row.overrides, row.read_only)
-            selections.append(selection)
             warnings += _warnings_of(selection, row.prefix)
+            team_has = Access(team, live.current).visible_tools(bundle) if team else None
+            if team_has is not None and (lacking := selection.tool_names - team_has):
+                text = f"The team may not use {len(lacking)} of these tools, which are left out."
+                warnings.append(FieldWarning(f"{row.prefix}-bundle", text))
+            selections.append(replace(selection, team_has=team_has))
         else:
             text = f"{row.bundle_id} is disabled, so the route serves nothing of it."
             warnings.append(FieldWarning(f"{row.prefix}-bundle", text))
@@ -53,20 +60,20 @@ def check_route(typed: QueryDict) -> Findings:
         "tool_count": len(tools),
         "left_out": sum(len(selection.bundle.tools) for selection in selections) - len(tools),
         "clashes": exposure.clashes[:MAX_TOOLS_SHOWN],
-        "policies": _policies_on(selections),
+        "policies": _policies_on(selections, team_id),
         "mode": typed.get("mode"),
     }
     return Findings(warnings, context)
 
 
-def _policies_on(selections: list[Selection]) -> list[str]:
+def _policies_on(selections: list[Selection], team_id: int | None) -> list[str]:
     """Name the enforced policies that may fit a call of the route's tools."""
     return [
         policy.name
         for policy in live.current.policies.all
         if not policy.is_observed
         and any(
-            policy.fits_bundle(each.bundle.id, each.bundle.team_id)
+            policy.fits_bundle(each.bundle.id, (each.bundle.team_id, team_id))
             and any(map(policy.fits_tool, each.tool_names))
             for each in selections
         )

@@ -15,6 +15,7 @@ from django.utils.html import format_html_join
 
 from registry.admin.checks import ChecksAsTyped, Findings
 from registry.admin.form_fields import (
+    DescriptionField,
     ListField,
     MaskingForm,
     OverridesField,
@@ -35,8 +36,11 @@ RECOMMENDATION = "registry/admin/route_recommendation.html"
 
 
 class RouteForm(MaskingForm, ReplySettingsForm):
+    description = DescriptionField()
     endpoint_url = url_field("Endpoint URL", "An MCP server that pulls this route and serves it.")
     endpoint_key = secret_field("Endpoint key")
+
+    newer_fields = (*ReplySettingsForm.newer_fields, "team", "description")
 
 
 class SelectionForm(forms.ModelForm[RouteBundle]):
@@ -100,6 +104,7 @@ class RouteAdmin(ChecksAsTyped):
     ]
     list_per_page = 25
     search_fields = ["route_key"]
+    searched_if_long = ["team"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Route]:
         return super().get_queryset(request).prefetch_related(selections_with_bundle_ids())
@@ -109,7 +114,11 @@ class RouteAdmin(ChecksAsTyped):
         if obj and self.clashes(obj):
             state.append("clashes")
         return [
-            (None, {"fields": ["route_key", *state, "names", "anonymous", "public_registry"]}),
+            (
+                None,
+                {"fields": ["route_key", *state, "team", "names", "anonymous", "public_registry"]},
+            ),
+            ("Catalog", {"fields": ["description", "discoverable", "listed"]}),
             (
                 "The agent's context",
                 {

@@ -29,7 +29,8 @@ class TeamForm(forms.ModelForm[Team]):
     groups = RowsField(
         ["Group", "Role"],
         label="OIDC groups",
-        help_text="At each sign-in, a group's members get its role: viewer, tester or maintainer.",
+        help_text="At each sign-in, the people in a group get its role: "
+        "member, viewer, tester or maintainer.",
     )
     domains = RowsField(
         ["Domain", "Role"],

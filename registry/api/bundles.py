@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.permissions import Maintainers, access_of, caller, managed_bundle
-from registry.api.serializing import Choice, RowSerializer, SecretFilesField, Text
+from registry.api.serializing import Choice, ManagedByField, RowSerializer, SecretFilesField, Text
 from registry.api.sync_jobs import JobSerializer
 from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
@@ -144,12 +144,21 @@ class BundleSerializer(RowSerializer):
         "identity",
         *_NEWER_COMMAND_FIELDS,
         *OPENAPI_FIELDS,
+        "description",
+        "tags",
+        "contact",
+        "discoverable",
     )
+    kept_on_apply = ("kind",)
 
     bundleId = serializers.CharField(source="bundle_id", required=False)
     displayName = Text(source="display_name")
     kind = Choice(Bundle.Kind.values)
     team = TeamField(help_text="The team that owns it.")
+    description = Text(help_text="For the catalog, as are tags and contact.")
+    tags = serializers.ListField(child=serializers.CharField(), required=False, allow_null=True)
+    contact = Text()
+    discoverable = serializers.BooleanField(required=False)
     url = Text(help_text="Its password and query values read as a mask.")
     baseUrl = Text(source="base_url")
     document = DocumentField(
@@ -229,6 +238,7 @@ class BundleSerializer(RowSerializer):
     publish = Choice(Bundle.Publish.values)
     recordBodies = serializers.BooleanField(source="record_bodies", required=False)
     secretFiles = SecretFilesField()
+    managedBy = ManagedByField()
     health = serializers.ChoiceField(
         [*Bundle.Health.values, "disabled"], source="shown_health", read_only=True
     )
@@ -258,11 +268,12 @@ class BundleSerializer(RowSerializer):
             instance.document = value.description
             return
         # The names that were left out of these two mappings are kept.
-        if name == "headers":
+        is_merged = not self.context.get("is_applied")
+        if is_merged and name == "headers":
             sent = {header.lower() for header in value}
             kept = {key: mask for key, mask in instance.headers.items() if key.lower() not in sent}
             value = kept | value
-        elif name == "env":
+        elif is_merged and name == "env":
             kept = {key: mask for key, mask in instance.env.items() if key not in value}
             value = kept | value
         if isinstance(value, dict):

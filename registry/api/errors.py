@@ -32,11 +32,7 @@ def problem(
 def handle_exception(error: Exception, context: Mapping[str, Any]) -> HttpResponse | None:
     """Answer an exception of a view. Returns None for an unexpected one, which Django handles."""
     if isinstance(error, ModelValidationError):
-        by_field = {
-            _MEMBER_OF_FIELD.get(field) or camel_case(field.removeprefix("custom_")): faults
-            for field, faults in error.message_dict.items()
-        }
-        error = exceptions.ValidationError(by_field)
+        error = exceptions.ValidationError(by_member(error))
     if isinstance(error, exceptions.ValidationError):
         details = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
         errors = {str(field): list(messages(detail)) for field, detail in details.items()}
@@ -66,6 +62,15 @@ def messages(detail: Any) -> Iterator[str]:
             yield from messages(inner)
     else:
         yield str(detail)
+
+
+def by_member(error: ModelValidationError) -> dict[str, Any]:
+    """Give a model's messages under the API's names."""
+    return {member_of(field): faults for field, faults in error.message_dict.items()}
+
+
+def member_of(field: str) -> str:
+    return _MEMBER_OF_FIELD.get(field) or camel_case(field.removeprefix("custom_"))
 
 
 def camel_case(name: str) -> str:

@@ -75,7 +75,10 @@ def _rights(caller: Caller) -> set[object]:
     return {
         (holder.id, right)
         for holder in (caller, *caller.ceilings)
-        for right in (*{ADMIN, "audit"}.intersection(holder.scopes), *dict(holder.roles))
+        for right in (
+            *{ADMIN, "audit"}.intersection(holder.scopes),
+            *(team_id for team_id, role in holder.roles if role != "member"),
+        )
     }
 
 

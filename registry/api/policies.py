@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from registry.api.serializing import Choice, RowSerializer, SecretFilesField, Text
+from registry.api.serializing import Choice, ManagedByField, RowSerializer, SecretFilesField, Text
 from registry.api.teams import TeamField, owning_team
 from registry.lib.jsontext import JsonObject
 from registry.masking.mask import DETECTOR_NAMES, PLACES
@@ -45,7 +45,7 @@ class PolicySerializer(RowSerializer):
     name = serializers.CharField(required=False)
     enabled = serializers.BooleanField(required=False)
     mode = Choice(Policy.Mode.values)
-    team = TeamField(help_text="Its maintainers edit it, and it binds only the team's bundles.")
+    team = TeamField(help_text="Its maintainers edit it. It binds only its bundles and routes.")
     match = serializers.DictField(
         required=False,
         allow_null=True,
@@ -58,6 +58,7 @@ class PolicySerializer(RowSerializer):
     url = Text(write_only=True, help_text="For hook.")
     urlConfigured = serializers.SerializerMethodField()
     secretFiles = SecretFilesField()
+    managedBy = ManagedByField()
     timeoutSeconds = _number_field("timeout_seconds")
     approvers = Text(help_text="For approve: admins, team:NAME or caller.")
     waitSeconds = _number_field("wait_seconds")

@@ -1,4 +1,4 @@
-"""The API for a route's registry document, which an edge server pulls."""
+"""The API for a route's document, which an edge server pulls."""
 
 from datetime import timedelta
 

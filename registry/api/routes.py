@@ -8,7 +8,17 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from registry.api.serializing import Choice, RowSerializer, SecretFilesField, StrictSerializer, Text
+from registry.access.callers import ADMIN
+from registry.api.permissions import Maintainers, access_of, raise_not_found, require_allowed
+from registry.api.serializing import (
+    Choice,
+    ManagedByField,
+    RowSerializer,
+    SecretFilesField,
+    StrictSerializer,
+    Text,
+)
+from registry.api.teams import TeamField, owning_team
 from registry.api.views import ConfigurationViewSet
 from registry.catalog import names
 from registry.catalog.exposure import clashes_in
@@ -17,6 +27,8 @@ from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
 from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
+from registry.models.team_route_rules import maintainer_faults
+from registry.models.validation import raise_faults
 
 
 def _globs_field() -> serializers.ListField:
@@ -93,7 +105,12 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
             return known
         if not names.is_legal(bundle_id):
             return None
-        return Bundle.objects.filter(bundle_id=bundle_id).first()
+        bundle = Bundle.objects.filter(bundle_id=bundle_id).first()
+        if bundle is None or bundle.is_known_to(self.context["access"]):
+            return bundle
+        # A read can be sent back, though the team has lost one of its bundles.
+        route = self.root.instance
+        return bundle if route and route.selections.filter(bundle=bundle).exists() else None
 
     def to_representation(self, value: RouteBundle) -> Any:
         narrowing = narrowing_of(value.allow, value.deny, value.overrides, value.read_only)
@@ -111,9 +128,22 @@ class SelectionFieldSchema(OpenApiSerializerFieldExtension):  # type: ignore[no-
 
 class RouteSerializer(RowSerializer):
     model = Route
-    kept_on_put = ("route_key", "endpoint_key", "search_detail", "max_result_characters")
+    kept_on_put = (
+        "route_key",
+        "endpoint_key",
+        "search_detail",
+        "max_result_characters",
+        "description",
+        "discoverable",
+        "team",
+        "listed",
+    )
 
     routeKey = serializers.CharField(source="route_key", required=False)
+    description = Text(help_text="For the catalog, and for the MCP registry.")
+    team = TeamField(help_text="The team that owns it. It gives only what that team has.")
+    discoverable = serializers.BooleanField(required=False)
+    listed = serializers.BooleanField(required=False, help_text="Anyone finds it at /v0.1/servers.")
     mode = Choice(Route.Mode.values)
     searchDetail = Choice(Route.SearchDetail.values, source="search_detail")
     maxResultCharacters = serializers.IntegerField(
@@ -124,6 +154,7 @@ class RouteSerializer(RowSerializer):
     endpointKey = Text(source="endpoint_key", write_only=True)
     endpointKeyConfigured = serializers.SerializerMethodField()
     secretFiles = SecretFilesField()
+    managedBy = ManagedByField()
     publicRegistry = serializers.BooleanField(source="public_registry", required=False)
     anonymous = serializers.BooleanField(required=False)
     scoring = Choice(Route.Scoring.values)
@@ -145,30 +176,56 @@ class RouteSerializer(RowSerializer):
             raise serializers.ValidationError(f"The bundle {repeated[0]!r} is listed twice.")
         if fault := repeated_override(selections):
             raise serializers.ValidationError(fault)
-        stored = {each.bundle_id: each for each in self.instance.selected} if self.instance else {}
+        route = None if self.context.get("is_applied") else self.instance
+        stored = {each.bundle_id: each for each in route.selected} if route else {}
         for selection in selections:
             _keep_left_out(selection, stored.get(selection.bundle_id) or RouteBundle())
         return selections
 
     def update(self, instance: Route, validated_data: JsonObject) -> Route:
-        super().update(instance, validated_data)
-        if "selected" in validated_data or not self.partial:
-            instance.selections.all().delete()
-            for selection in validated_data.get("selected", []):
-                selection.route = instance
-                selection.save()
+        self.edit(instance, validated_data)
+        is_replaced = "selected" in validated_data or not self.partial
+        selections = validated_data.get("selected", []) if is_replaced else instance.selected
+        access = self.context["access"]
+        if not access.caller.is_admin:
+            raise_faults(maintainer_faults(instance, selections, access.directory))
+        instance.save()
+        if is_replaced:
+            instance.replace_selections(selections)
         return instance
+
+    def complete(self, instance: Route, validated_data: JsonObject) -> None:
+        if request := self.context.get("request"):
+            instance.team = owning_team(request, instance, validated_data, "maintainer")
 
 
 @extend_schema(tags=["routes"])
 class RouteViewSet(ConfigurationViewSet):
     noun = "route"
-    queryset = Route.objects.prefetch_related(selections_with_bundle_ids())
+    queryset = Route.objects.select_related("team").prefetch_related(selections_with_bundle_ids())
     serializer_class = RouteSerializer
     lookup_field = "route_key"
     lookup_url_kwarg = "routeKey"
+    permission_classes = [Maintainers]
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        # Loading the directory brings the revisions up to date.
-        live.refresh()
+        # This loads the directory, which brings the revisions up to date.
+        self.access = access_of(request)
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        # The schema is made with no request.
+        return {**super().get_serializer_context(), "access": getattr(self, "access", None)}
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset.open_to(self.access, "maintainer")
+
+    def get_object(self) -> Route:
+        key = self.kwargs["routeKey"]
+        row: Route | None = self.get_queryset().filter(route_key=key).first()
+        published = self.access.directory.routes.get(key)
+        is_known = self.access.caller.is_admin or (published and self.access.is_granted(published))
+        if row is None or not is_known:
+            raise_not_found(self.request, ADMIN, f"There is no route {key!r}.")
+        require_allowed(self.access.has_role(row.team_id, "maintainer"))
+        return row

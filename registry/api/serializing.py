@@ -47,6 +47,12 @@ class SecretFilesField(serializers.ListField):
         )
 
 
+class ManagedByField(Text):
+    def __init__(self) -> None:
+        help_text = "The file from which it was last applied."
+        super().__init__(source="managed_by", read_only=True, help_text=help_text)
+
+
 class StrictSerializer(serializers.Serializer[Any]):
     """A misspelt member or a value of the wrong type is an error, never a silent default."""
 
@@ -88,6 +94,8 @@ class RowSerializer(StrictSerializer):
     model: ClassVar[Any]
     # PUT resets the fields that it leaves out, except these.
     kept_on_put: ClassVar[tuple[str, ...]] = ()
+    # An applied file resets them too, except these and the secrets.
+    kept_on_apply: ClassVar[tuple[str, ...]] = ()
 
     def to_representation(self, instance: Any) -> JsonObject:
         masked = copy.copy(instance)
@@ -126,9 +134,12 @@ class RowSerializer(StrictSerializer):
         """Fill in what follows from the rest."""
 
     def _is_reset_if_left_out(self, name: str) -> bool:
-        if self.partial or name in self.kept_on_put:
+        field = next((each for each in self.fields.values() if each.source == name), None)
+        if self.partial or field is None or field.read_only:
             return False
-        return any(field.source == name and not field.read_only for field in self.fields.values())
+        if self.context.get("is_applied"):
+            return not (field.write_only or name in self.kept_on_apply)
+        return name not in self.kept_on_put
 
 
 class ProblemSerializer(serializers.Serializer[Any]):

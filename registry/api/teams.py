@@ -9,7 +9,7 @@ from rest_framework.request import Request
 
 from registry.access.callers import ROLES, Role
 from registry.api.permissions import access_of
-from registry.api.serializing import StrictSerializer, Text
+from registry.api.serializing import ManagedByField, StrictSerializer, Text
 from registry.api.views import ConfigurationViewSet, author
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import JsonObject
@@ -30,7 +30,7 @@ class TeamField(serializers.CharField):
             return None
         team = Team.objects.filter(name=name).first()
         request = self.context.get("request")
-        if team is None or (request and not access_of(request).has_role(team.pk)):
+        if team is None or (request and not access_of(request).has_role(team.pk, "member")):
             raise serializers.ValidationError(f"There is no team {name!r}.")
         return team
 
@@ -38,7 +38,7 @@ class TeamField(serializers.CharField):
 def owning_team(request: Request, row: Any, sent: JsonObject, role: Role) -> Team | None:
     """Decide which team a row is to belong to. A caller with one team need not name it."""
     access = access_of(request)
-    team: Team | None = sent.get("team", row.team)
+    team: Team | None = sent.get("team", row and row.team)
     if team is None and "team" not in sent and not access.caller.is_admin:
         own = access.team_ids(role)
         team = Team.objects.filter(pk=own[0]).first() if len(own) == 1 else None
@@ -62,7 +62,7 @@ def _find_by_names(rows: Any, column: str, names: Any) -> dict[str, Any]:
     found = {getattr(row, column): row for row in rows.filter(**{f"{column}__in": wanted})}
     if missing := [name for name in names if name not in found]:
         noun = rows.model._meta.verbose_name
-        raise serializers.ValidationError(f"There is no {noun} {missing[0]!r}.")
+        raise serializers.ValidationError([f"There is no {noun} {name!r}." for name in missing])
     return found
 
 
@@ -76,11 +76,12 @@ class RoleSourceSerializer(serializers.Serializer[Membership]):
 
 class TeamSerializer(StrictSerializer):
     name = serializers.CharField(required=False)
-    routes = _names_field("The keys of the routes that it may use.")
+    routes = _names_field("The keys of the routes that it may use, beside its own.")
     bundles = _names_field("The IDs of the bundles that it may use, beside its own.")
     members = _roles_field("By user name.")
     groups = _roles_field("By the name of a group at the OIDC provider.")
     domains = _roles_field("By the domain of a verified e-mail address. Kept if it is left out.")
+    managedBy = ManagedByField()
     roleSources = serializers.DictField(
         child=RoleSourceSerializer(),
         read_only=True,
@@ -97,6 +98,7 @@ class TeamSerializer(StrictSerializer):
             "members": {name: member.role for name, member in members.items()},
             "groups": instance.groups,
             "domains": instance.domains,
+            "managedBy": instance.managed_by or None,
             "roleSources": {
                 name: source_of(row) for name, row in members.items() if row.group_role
             },

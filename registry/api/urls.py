@@ -1,4 +1,4 @@
-"""The URLs of the registry's API, below /api/portal."""
+"""The URLs of the API for configuration, below /api/portal."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +15,7 @@ from registry.api.routes import RouteViewSet
 from registry.api.signing_keys import SigningKeyListView, SigningKeyRotationView
 from registry.api.sync_jobs import JobView, SyncView
 from registry.api.teams import TeamViewSet
+from registry.api.webhooks import WebhookViewSet
 from registry.catalog import names
 
 
@@ -27,6 +28,13 @@ class RowNumberConverter(IntConverter):
     regex = "[0-9]{1,18}"
 
 
+class TextConverter(StringConverter):
+    """A name that may have slashes within it. No stored name has NUL."""
+
+    regex = r"[^\x00]*[^/\x00]"
+
+
+register_converter(TextConverter, "text")
 register_converter(IdConverter, "id")
 register_converter(RowNumberConverter, "number")
 
@@ -62,6 +70,8 @@ urlpatterns = [
     *with_optional_slash("keys", KeyViewSet.as_view(COLLECTION)),
     *with_optional_slash("keys/<number:id>", KeyViewSet.as_view(_READ_OR_DELETE)),
     *with_optional_slash("keys/<number:id>/rotate", KeyViewSet.as_view({"post": "rotate"})),
+    *with_optional_slash("webhooks", WebhookViewSet.as_view(COLLECTION)),
+    *with_optional_slash("webhooks/<text:name>", WebhookViewSet.as_view(ROW)),
     *with_optional_slash("signing-keys", SigningKeyListView.as_view()),
     *with_optional_slash("signing-keys/rotate", SigningKeyRotationView.as_view()),
     *with_optional_slash(

@@ -43,9 +43,13 @@ def wait_seconds(request: Request, default: float) -> float:
 
 
 def is_dry_run(request: Request) -> bool:
-    value = request.query_params.get("dryRun", "false").lower()
+    return switch_in_query(request, "dryRun")
+
+
+def switch_in_query(request: Request, name: str) -> bool:
+    value = request.query_params.get(name, "false").lower()
     if value not in ("true", "false"):
-        raise exceptions.ValidationError({"dryRun": "This must be true or false."})
+        raise exceptions.ValidationError({name: "This must be true or false."})
     return value == "true"
 
 

@@ -189,7 +189,7 @@ class Catalogs:
             set() if directory.policies is known.policies else bundles_touched(known, directory)
         )
         if by_policies or not _has_same_layout(directory, known):
-            bundle_ids, route_keys = _differences(known, directory)
+            bundle_ids, route_keys = layout_differences(known, directory)
             self._drop_touched(bundle_ids | by_policies, route_keys)
         if directory.replies != known.replies:
             for key in list(self._built):
@@ -234,14 +234,14 @@ def _has_same_layout(one: Directory, other: Directory) -> bool:
     return is_same and one.replies == other.replies
 
 
-def _differences(old: Directory, new: Directory) -> tuple[set[str], set[str]]:
+def layout_differences(old: Directory, new: Directory) -> tuple[set[str], set[str]]:
     """Find the bundles that have changed or are selected in another way, and the changed routes."""
     bundle_ids = _differing_keys(old.bundles, new.bundles)
     route_keys = _differing_keys(old.routes, new.routes)
     for key in route_keys:
         before = old.routes.get(key) or PublishedRoute(key, {})
         after = new.routes.get(key) or PublishedRoute(key, {})
-        if before.is_anonymous == after.is_anonymous:
+        if (before.is_anonymous, before.team_id) == (after.is_anonymous, after.team_id):
             bundle_ids |= _differing_keys(before.selections, after.selections)
         else:
             bundle_ids |= before.selections.keys() | after.selections.keys()

@@ -90,7 +90,7 @@ def build_listing(access: Access, target: Target, known: Mapping[str, Grant]) ->
     """Build the listing of a target that exists. `known` has the grants that still hold."""
     directory = access.directory
     route = access.via
-    reach = _bundles_in_reach(access)
+    reach = bundles_in_reach(access)
     if route:
         at_url: Collection[str] = route.selections
     else:
@@ -120,11 +120,11 @@ def _grant(access: Access, bundle_id: str) -> Grant:
     return Grant(tool_names, bool(access.may_see_prompts_and_resources(bundle_id)), redefinitions)
 
 
-def _bundles_in_reach(access: Access) -> set[str] | None:
+def bundles_in_reach(access: Access) -> set[str] | None:
     """The IDs of the only bundles that the caller could see. None if its scopes do not say."""
     reach = _named_bundles(access)
     for ceiling in access.ceilings:
-        ceiling_reach = _bundles_in_reach(ceiling)
+        ceiling_reach = bundles_in_reach(ceiling)
         if ceiling_reach is not None:
             reach = ceiling_reach if reach is None else reach & ceiling_reach
     return reach

@@ -191,7 +191,8 @@ def _publish(
     bundle.snapshots.filter(state=Snapshot.State.PUBLISHED).update(state=Snapshot.State.SUPERSEDED)
     snapshot.state = Snapshot.State.PUBLISHED
     snapshot.stays_out = False
-    snapshot.save(update_fields=["state", "stays_out"] if snapshot.pk else None)
+    snapshot.published_at = snapshot.published_at or timezone.now()
+    snapshot.save(update_fields=["state", "stays_out", "published_at"] if snapshot.pk else None)
     _expose(bundle, snapshot, row_updates)
 
 

@@ -1,4 +1,4 @@
-"""Reading callers from the database: teams, users, keys and OAuth tokens."""
+"""Reading callers from the database: users, keys and OAuth tokens."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -18,7 +18,6 @@ from registry.access.callers import ADMIN, Caller, Role
 from registry.catalog.targets import Target
 from registry.directory.changes import Changes, RowIds, among
 from registry.directory.published import ExpiringCaller
-from registry.directory.team_loading import TeamLoader
 from registry.models import AppKey, DirectoryChange, Membership
 from registry.models.teams import lock_user
 
@@ -49,8 +48,7 @@ class CallerLoader:
     """Reads the callers that a change touches. The mappings that it has given out never change."""
 
     def __init__(self) -> None:
-        self._team_loader = TeamLoader()
-        self.teams = self._team_loader.teams
+        self._teams: dict[int, Caller] = {}
         self.callers: dict[str, ExpiringCaller] = {}
         self.keys: dict[str, ExpiringCaller] = {}
         self.tokens: dict[str, ExpiringCaller] = {}
@@ -61,10 +59,11 @@ class CallerLoader:
         self._previous = self.callers
         self._reloaded: set[str] = set()
 
-    def load(self, changes: Changes) -> frozenset[str] | None:
+    def load(
+        self, changes: Changes, teams: dict[int, Caller], changed_teams: set[int]
+    ) -> frozenset[str] | None:
         """Returns the IDs of the callers that may have changed, or None if any may have."""
-        changed_teams = self._team_loader.load(changes)
-        self.teams = self._team_loader.teams
+        self._teams = teams
         if changed_teams and not changes.is_everything:
             members = Membership.objects.filter(team__in=changed_teams).order_by()
             changes.add(Kind.USER, set(members.values_list("user", flat=True)))
@@ -127,7 +126,7 @@ class CallerLoader:
                     user_id=pk,
                     user_name=name,
                     email=email,
-                    teams=tuple((team_id, self.teams[team_id].name) for team_id, _ in roles[pk]),
+                    teams=tuple((team_id, self._teams[team_id].name) for team_id, _ in roles[pk]),
                 )
             )
 
@@ -136,7 +135,7 @@ class CallerLoader:
         usable: set[str] = set()
         viewed: set[str] = set()
         for team_id, role in roles:
-            scopes = set(self.teams[team_id].scopes)
+            scopes = set(self._teams[team_id].scopes)
             if role != "maintainer":
                 scopes = {scope for scope in scopes if not scope.startswith("sync:")}
             if role == "viewer":
@@ -159,7 +158,7 @@ class CallerLoader:
     def _add_key(self, key: AppKey) -> None:
         ceilings = [self._user(key.owner_id)] if key.owner_id else []
         if key.team_id:
-            ceilings.append(self.teams[key.team_id])
+            ceilings.append(self._teams[key.team_id])
         # A disabled user's keys do not work.
         if None in ceilings:
             return

@@ -12,8 +12,9 @@ from registry.access.identity import Issuer
 from registry.directory.caller_loading import CallerLoader
 from registry.directory.changes import Changes, among
 from registry.directory.policy_loading import PolicyLoader
-from registry.directory.published import Directory, PublishedBundle, ReplySettings
+from registry.directory.published import About, Directory, PublishedBundle, ReplySettings
 from registry.directory.route_loading import RouteLoader
+from registry.directory.team_loading import TeamLoader
 from registry.lib.read_transactions import read_transaction
 from registry.models import (
     Bundle,
@@ -46,6 +47,7 @@ class Loader:
         self._bundles: dict[int, tuple[tuple[Any, ...], PublishedBundle]] = {}
         # By row, what each secret file of a bundle held when the bundle was loaded.
         self._files: dict[int, dict[str, tuple[str, str]]] = {}
+        self._teams = TeamLoader()
         self._routes = RouteLoader()
         self._callers = CallerLoader()
         self._policies = PolicyLoader()
@@ -98,15 +100,19 @@ class Loader:
                 changes.add(Kind.ROUTE, lost_routes)
                 changes.add(Kind.BUNDLE, self._with_changed_files())
                 position = DirectoryChange.objects.position()
-                directory = self._with_layout(directory, changes)
+                changed_teams = self._teams.load(changes)
+                directory = self._with_layout(directory, changes, changed_teams)
                 directory = self._with_policies(directory, changes)
-                directory = self._with_callers(directory, changes)
+                directory = self._with_callers(directory, changes, changed_teams)
             lost_routes = self._routes.store_revisions()
             if not lost_routes:
                 return directory, position
 
-    def _with_layout(self, directory: Directory, changes: Changes) -> Directory:
-        if not changes.has(Kind.BUNDLE, Kind.ROUTE, Kind.CACHES):
+    def _with_layout(
+        self, directory: Directory, changes: Changes, changed_teams: set[int]
+    ) -> Directory:
+        has_changed = changes.has(Kind.BUNDLE, Kind.ROUTE, Kind.CACHES)
+        if not (has_changed or self._routes.has_any_of(changed_teams)):
             return directory
         if changes.is_everything:
             self._portal = PortalSettings.current()
@@ -115,7 +121,7 @@ class Loader:
             directory = replace(directory, issuer=Issuer(self._public_url, keys))
         changed_bundles = self._load_bundles(changes)
         by_row = {pk: bundle for pk, (_, bundle) in sorted(self._bundles.items())}
-        self._routes.load(changes, by_row, changed_bundles, self._public_url)
+        self._routes.load(changes, by_row, changed_bundles, self._teams.teams, self._public_url)
         bundles = {bundle.id: bundle for bundle in by_row.values()}
         secrets = {secret for bundle in bundles.values() for secret in bundle.spec.redactor.secrets}
         redactor = directory.redactor
@@ -137,13 +143,15 @@ class Loader:
             return directory
         return replace(directory, generation=directory.generation + 1, policies=policies)
 
-    def _with_callers(self, directory: Directory, changes: Changes) -> Directory:
+    def _with_callers(
+        self, directory: Directory, changes: Changes, changed_teams: set[int]
+    ) -> Directory:
         loader = self._callers
-        changed = loader.load(changes)
+        changed = loader.load(changes, self._teams.teams, changed_teams)
         earlier = directory.changed_callers
         return replace(
             directory,
-            teams=loader.teams,
+            teams=self._teams.teams,
             callers=loader.callers,
             keys=loader.keys,
             tokens=loader.tokens,
@@ -227,4 +235,5 @@ def as_served(
         row.display_name,
         row.team_id,
         sends_identity=row.identity == Bundle.Identity.JWT,
+        about=About(row.description, row.discoverable, tuple(row.tags), row.contact),
     )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from registry.access.callers import Caller
 from registry.access.identity import Issuer
 from registry.lib.jsontext import JsonObject, canonical, encode
-from registry.policies.published import PolicySet
+from registry.policies.published import Owners, PolicySet, PublishedPolicy
 from registry.protocol import Era, apps, as_object, tasks
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents, Item
@@ -26,6 +26,15 @@ def hash_key(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+class About(NamedTuple):
+    """What the catalog page says of a bundle or a route."""
+
+    description: str = ""
+    is_discoverable: bool = False
+    tags: tuple[str, ...] = ()
+    contact: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class PublishedBundle:
     spec: BundleSpec
@@ -36,6 +45,7 @@ class PublishedBundle:
     title: str = ""
     team_id: int | None = None
     sends_identity: bool = False
+    about: About = field(default_factory=About)
 
     @cached_property
     def id(self) -> str:
@@ -95,6 +105,10 @@ class PublishedBundle:
             return frozenset(self.tools_by_name)
         return marked if self.task_eras else frozenset()
 
+    def owners_at(self, via: "PublishedRoute | None") -> Owners:
+        """The teams whose policies bind its calls at a route's URL, or at any other."""
+        return self.team_id, via.team_id if via else None
+
     def offers(self, capability: str, flag: str | None = None) -> bool:
         stated = self.contents.capabilities.get(capability)
         return stated is not None and (flag is None or bool(stated.get(flag)))
@@ -109,6 +123,11 @@ class Selection:
     deny: tuple[str, ...] = ()
     overrides: Mapping[str, JsonObject] = field(default_factory=dict)
     read_only: bool = False
+    # On a team's route: those of its tools that the team has. None if the team has the bundle.
+    team_has: frozenset[str] | None = None
+    # On a team's route: by the key of each route through which the team has them, the tools.
+    # None among them stands for the prompts and resources.
+    sources: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
     # What catalogs have built from it, to use again for as long as it lasts.
     built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -127,6 +146,8 @@ class Selection:
             return "its allow list does not match"
         if self.read_only and self.hints_of(tool).get("readOnlyHint") is not True:
             return "it exposes only read-only tools"
+        if self.team_has is not None and tool not in self.team_has:
+            return "its team may not use the tool"
         return None
 
     def hints_of(self, tool: str) -> JsonObject:
@@ -157,6 +178,8 @@ class PublishedRoute:
     scoring: str = "hybrid"
     learns: bool = False
     replies: ReplySettings = field(default_factory=ReplySettings)
+    team_id: int | None = None
+    about: About = field(default_factory=About)
     # As for a selection.
     built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -172,7 +195,7 @@ class PublishedRoute:
 
 @dataclass(frozen=True)
 class Document:
-    """A route's registry document, ready to send."""
+    """A route's document, ready to send."""
 
     route_key: str
     revision: int
@@ -240,6 +263,21 @@ class Directory:
     @cached_property
     def tool_count(self) -> int:
         return sum(len(bundle.tools) for bundle in self.bundles.values())
+
+    def bundles_in_reach_of(self, team_id: int | None) -> list[PublishedBundle]:
+        """The bundles that a policy of this team, or of the admins, can bind at some URL."""
+        own_routes = (route for route in self.routes.values() if route.team_id == team_id)
+        routed = {bundle_id for route in own_routes for bundle_id in route.selections}
+        return [
+            bundle
+            for bundle in self.bundles.values()
+            if team_id in (None, bundle.team_id) or bundle.id in routed
+        ]
+
+    def bundles_bound_by(self, policy: PublishedPolicy) -> list[PublishedBundle]:
+        globs = policy.match.bundles
+        in_reach = self.bundles_in_reach_of(policy.team_id)
+        return [bundle for bundle in in_reach if globs is None or globs.fit(bundle.id)]
 
     def caller_for(self, key_hash: str) -> Caller | None:
         return _unexpired(self.keys.get(key_hash))

@@ -5,16 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from django.db import transaction
+from django.utils import timezone
 
+from registry.access.callers import Caller
 from registry.catalog.registry_document import document_parts
 from registry.directory.changes import Changes, RowIds, among
 from registry.directory.published import (
+    About,
     Document,
     PublishedBundle,
     PublishedRoute,
     ReplySettings,
     Selection,
 )
+from registry.directory.team_routes import narrowed, same_or_new
 from registry.lib import addresses
 from registry.models import DirectoryChange, Route, RouteBundle
 
@@ -33,28 +37,40 @@ class RouteLoader:
         self.routes: dict[str, PublishedRoute] = {}
         self.documents: dict[str, Document] = {}
         self._stored: dict[int, _StoredRoute] = {}
+        # Before each team's routes are narrowed to what the team has.
+        self._as_stored: dict[str, PublishedRoute] = {}
         # The routes whose documents differ from those that their rows know.
         self._revised: list[tuple[Route, Document]] = []
+
+    def has_any_of(self, team_ids: set[int]) -> bool:
+        """Whether one of these teams owns a route."""
+        return bool(team_ids) and any(route.team_id in team_ids for route in self.routes.values())
 
     def load(
         self,
         changes: Changes,
         bundles: Mapping[int, PublishedBundle],
         changed_bundles: set[int],
+        teams: Mapping[int, Caller],
         public_url: str,
     ) -> None:
         """Rebuild the routes that have changed, and those that hold a changed bundle."""
         self._revised = []
         read = self._read(changes.of(Kind.ROUTE))
-        routes = {}
-        documents = {}
+        as_stored = {}
         for pk, stored in self._stored.items():
             key = stored.row.route_key
             if pk in read or not stored.selections.keys().isdisjoint(changed_bundles):
-                routes[key] = _publish(stored, bundles, self.routes.get(key))
-                documents[key] = self._document(stored.row, routes[key], public_url)
+                as_stored[key] = _publish(stored, bundles, self._as_stored.get(key))
             else:
-                routes[key] = self.routes[key]
+                as_stored[key] = self._as_stored[key]
+        self._as_stored = as_stored
+        routes = narrowed(as_stored, teams, self.routes)
+        documents = {}
+        for key, route in routes.items():
+            if route.row_id in read or route is not self.routes.get(key):
+                documents[key] = self._document(self._stored[route.row_id].row, route, public_url)
+            else:
                 documents[key] = self.documents[key]
         is_same = all(self.routes.get(key) is route for key, route in routes.items())
         if not is_same or len(routes) != len(self.routes):
@@ -70,7 +86,11 @@ class RouteLoader:
                 pk=row.pk, revision=row.revision, document_digest=row.document_digest
             )
             with transaction.atomic():
-                if as_read.update(revision=document.revision, document_digest=document.digest):
+                if as_read.update(
+                    revision=document.revision,
+                    document_digest=document.digest,
+                    updated_at=timezone.now(),
+                ):
                     DirectoryChange.objects.append(Kind.ROUTE, row.pk)
                 else:
                     lost.add(row.pk)
@@ -134,8 +154,7 @@ def _publish(
         scoring=row.scoring,
         learns=row.learning,
         replies=ReplySettings(row.search_detail, row.max_result_characters),
+        team_id=row.team_id,
+        about=About(row.description, row.discoverable),
     )
-    # Equal dicts may differ in their order, which is that of the route's tools.
-    if known and known == route and list(known.selections) == list(selections):
-        return known
-    return route
+    return same_or_new(known, route)

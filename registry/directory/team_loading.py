@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from registry.access.callers import Caller
 from registry.directory.changes import Changes, RowIds, among
-from registry.models import Bundle, DirectoryChange, Team
+from registry.models import Bundle, DirectoryChange, Route, Team
 
 Kind = DirectoryChange.Kind
 
@@ -34,13 +34,17 @@ class TeamLoader:
             return None
         rows = {(kind, pk) for kind in (Kind.BUNDLE, Kind.ROUTE) for pk in changes.of(kind) or ()}
         grantees = {pk for pk, granted in self._granted.items() if not granted.isdisjoint(rows)}
-        owned = among(Bundle.objects.exclude(team=None), changes.of(Kind.BUNDLE))
-        return team_ids | grantees | set(owned.values_list("team", flat=True))
+        bundles = among(Bundle.objects.exclude(team=None), changes.of(Kind.BUNDLE))
+        routes = among(Route.objects.exclude(team=None), changes.of(Kind.ROUTE))
+        owners = {pk for owned in (bundles, routes) for pk in owned.values_list("team", flat=True)}
+        return team_ids | grantees | owners
 
     def _read(self, team_ids: RowIds) -> dict[int, Caller]:
         teams = among(Team.objects.order_by(), team_ids)
         owned = among(Bundle.objects.exclude(team=None), team_ids, "team")
+        own_routes = among(Route.objects.exclude(team=None), team_ids, "team")
         grants = [
+            (Kind.ROUTE, ["route"], own_routes.values_list("team", "pk", "route_key")),
             (Kind.ROUTE, ["route"], teams.values_list("pk", "routes", "routes__route_key")),
             (Kind.BUNDLE, ["bundle"], teams.values_list("pk", "bundles", "bundles__bundle_id")),
             (Kind.BUNDLE, ["bundle", "sync"], owned.values_list("team", "pk", "bundle_id")),

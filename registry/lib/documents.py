@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import rapidjson
@@ -23,6 +24,7 @@ _TOML_START = re.compile(r"""(?>\s|#[^\n]*)*+(\[\[?[ \t]*[A-Za-z_][^\n,]*\]|[\w.
 _JSON_START = re.compile(r'\s*(/[/*]|[{\[]\s*(["{}\[\]/]|\Z))')
 # A quoted name, after any comments.
 _FRAGMENT_START = re.compile(r'(?>\s|//[^\n]*|/\*.*?\*/)*"', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _WITH_COMMENTS = rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS
 _RAPIDJSON_ERROR = re.compile(r"Parse error at offset (\d+): (.*)")
 
@@ -104,6 +106,19 @@ def read_document(
         return parse(block)
     except (jsontext.InvalidJson, yamltext.InvalidYaml) as error:
         raise InvalidDocument(str(error)) from None
+
+
+def lines_in(source: bytes | str, paths: Sequence[Sequence[str | int]]) -> list[int | None]:
+    """Find where some values are in a JSON or YAML file that read_document() has taken."""
+    text = plain_text(source)
+    if is_json(text):
+        # Without its comments and tabs it is YAML too.
+        text = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+        text = text.replace("\t", " ")
+    try:
+        return [*yamltext.lines_of(text, paths)]
+    except yamltext.InvalidYaml:
+        return [None] * len(paths)
 
 
 def _with_hint(message: str, text: str) -> str:

@@ -11,12 +11,15 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.scalarstring import LiteralScalarString
 
 from registry.lib import limits
 
@@ -45,13 +48,54 @@ def _yaml() -> YAML:
     return yaml
 
 
-def dump(value: Any) -> str:
+def dump(value: Any, *, with_blocks: bool = False) -> str:
+    """`with_blocks` writes a text of several lines as those lines, which diffs can show."""
     yaml, text = YAML(pure=True), io.StringIO()
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     # By way of JSON, so that a value that is there twice gets no anchor.
-    yaml.dump(json.loads(json.dumps(value)), text)
+    yaml.dump(
+        json.loads(json.dumps(value), object_hook=_with_blocks if with_blocks else None), text
+    )
     return text.getvalue()
+
+
+def _with_blocks(members: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: LiteralScalarString(value) if _fits_a_block(value) else value
+        for name, value in members.items()
+    }
+
+
+def _fits_a_block(value: Any) -> bool:
+    """A block has no escapes, and loses some space at its ends."""
+    if not isinstance(value, str) or "\n" not in value:
+        return False
+    return value.replace("\n", "").isprintable() and value.removesuffix("\n") == value.strip()
+
+
+def lines_of(text: str, paths: Iterable[Sequence[str | int]]) -> list[int]:
+    """Find the line of each value, or else of the nearest value around it. Raises InvalidYaml."""
+    try:
+        root = _yaml().compose(text)
+    except YAMLError as error:
+        raise InvalidYaml(f"not valid YAML: {_one_line(error)}") from None
+    return [_line_of(root, path) for path in paths]
+
+
+def _line_of(node: Any, path: Sequence[str | int]) -> int:
+    line: int = node.start_mark.line
+    for step in path:
+        if isinstance(node, MappingNode):
+            pair = next((pair for pair in node.value if pair[0].value == step), None)
+        elif isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+            pair = node.value[step], node.value[step]
+        else:
+            pair = None
+        if pair is None:
+            break
+        line, node = pair[0].start_mark.line, pair[1]
+    return line + 1
 
 
 def load(text: str) -> Any:

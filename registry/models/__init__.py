@@ -1,5 +1,6 @@
 """The registry's tables: what exists, and who may use it."""
 
+from registry.models.access_requests import AccessRequest
 from registry.models.audit_trail import AuditEvent
 from registry.models.bundle_documents import BundleDocument
 from registry.models.bundles import Bundle
@@ -19,6 +20,7 @@ from registry.models.tools import Prompt, Tool
 from registry.models.webhooks import Delivery, Webhook
 
 __all__ = [
+    "AccessRequest",
     "AppKey",
     "AuditEvent",
     "Bundle",

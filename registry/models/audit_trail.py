@@ -33,6 +33,7 @@ _TOPICS = {
     "team": Topic.ACCESS,
     "membership": Topic.ACCESS,
     "invitation": Topic.ACCESS,
+    "accessrequest": Topic.ACCESS,
     "appkey": Topic.KEY,
     "signingkey": Topic.KEY,
     "application": Topic.KEY,

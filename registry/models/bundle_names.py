@@ -31,8 +31,4 @@ def _stem(name: str) -> str:
 def _is_named_by_a_platform_key(bundle_id: str) -> bool:
     escaped = re.escape(bundle_id)
     names_bundle = re.compile(rf"(bundle|sync):{escaped}|tool:{escaped}/.*")
-    platform_keys = AppKey.objects.filter(team=None, owner=None)
-    for scopes in platform_keys.values_list("scopes", flat=True):
-        if any(names_bundle.fullmatch(scope) for scope in scopes):
-            return True
-    return False
+    return any(map(names_bundle.fullmatch, AppKey.platform_scopes()))

@@ -21,6 +21,8 @@ _CREDENTIALS = (*_FIXED_CREDENTIALS, *AUTH_FIELDS)
 _MCP_FIELDS = ("transport", "era", "isolation")
 OPENAPI_FIELDS = ("document", "operations", "api_key_as_declared")
 # What macOS allows. Linux allows more.
+MAX_TAGS = 20
+MAX_TAG_CHARACTERS = 50
 MAX_CWD_CHARACTERS = 1024
 
 # The fields that each variant of bundle uses, beyond those that all have.
@@ -68,6 +70,7 @@ def bundle_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faul
         # The field's own validation reports an unknown kind.
         return
     yield from _variant_faults(bundle, variant)
+    yield from _tag_faults(bundle)
     for name in bundle.plain_values:
         if bundle.entry_name(name) is None:
             yield "plain_values", f"There is no header or environment variable {name!r}."
@@ -86,6 +89,11 @@ def bundle_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faul
     yield from _url_faults(bundle)
     yield from _header_faults(bundle)
     yield from _oauth_faults(bundle)
+
+
+def _tag_faults(bundle: BundleSettings) -> Faults:
+    if len(bundle.tags) > MAX_TAGS or any(len(tag) > MAX_TAG_CHARACTERS for tag in bundle.tags):
+        yield "tags", f"Give at most {MAX_TAGS} tags, of at most {MAX_TAG_CHARACTERS} characters."
 
 
 def _variant_faults(bundle: BundleSettings, variant: str) -> Faults:

@@ -6,13 +6,13 @@ from django.db import models
 from registry.models.bundle_secrets import BUNDLE_SECRETS
 from registry.models.credentials import AuthSettings
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
-from registry.models.portal import validate_id, validate_timeout
+from registry.models.portal import CatalogEntry, validate_id, validate_timeout
 from registry.models.secret_files import FileSecretsMixin
 from registry.models.teams import Team
 from registry.sources.spec import DEFAULT_MAX_PROCESSES
 
 
-class BundleSettings(AuthSettings, FileSecretsMixin):
+class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
     class Kind(models.TextChoices):
         MANIFEST = "manifest", "HTTP tool server with a manifest"
         MCP = "mcp", "MCP server"
@@ -63,6 +63,11 @@ class BundleSettings(AuthSettings, FileSecretsMixin):
         related_name="own_bundles",
         verbose_name="owning team",
         help_text="Its members use the bundle, and its maintainers edit, sync and review it.",
+    )
+
+    tags = JsonTextField(default=list, blank=True)
+    contact = models.CharField(
+        max_length=300, blank=True, default="", help_text="Whom to ask about it, such as a channel."
     )
 
     url = EncryptedTextField("URL", blank=True, default="")

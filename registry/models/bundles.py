@@ -26,6 +26,7 @@ from registry.models.bundle_rules import bundle_faults
 from registry.models.bundle_settings import BundleSettings
 from registry.models.credentials import AUTH_FIELDS, UpstreamCredential
 from registry.models.fields import JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.portal import Configuration, PortalSettings, PortalState
 from registry.models.snapshots import Snapshot
 from registry.models.sync_jobs import SyncJob
@@ -88,7 +89,7 @@ class BundleQuerySet(TeamOwnedQuerySet["Bundle"]):
         return self.annotate(has_held_change=Exists(held))
 
 
-class Bundle(Configuration, BundleSettings):
+class Bundle(Configuration, BundleSettings, FileManaged):
     """The fields that people edit are in BundleSettings. Those here are the portal's own."""
 
     class Health(models.TextChoices):
@@ -220,7 +221,7 @@ class Bundle(Configuration, BundleSettings):
     @property
     def summary(self) -> str:
         """What the audit trail adds to each change: the settings that are no secrets, in short."""
-        sentences = []
+        sentences = ["Discoverable."] if self.discoverable else []
         if self.plain_values:
             sentences.append(f"Plain values: {', '.join(self.plain_values)}.")
         if self.command:

@@ -17,9 +17,11 @@ configuration_changed = Signal()
 CHANGES_KEPT = timedelta(hours=2)
 
 # The upper bound is for a database that was copied from a server with higher numbers.
+# The last line is for a transaction that loads its own changes, as a plan does.
 _IS_LATER_TRANSACTION = """
     transaction_number >= %s AND transaction_number < txid_snapshot_xmax(txid_current_snapshot())
     OR transaction_number = ANY(%s::bigint[])
+    OR transaction_number = txid_current_if_assigned()
 """
 
 

@@ -84,6 +84,12 @@ class AppKey(Configuration):
         cls.objects.select_for_update().filter(pk=key_id).values("pk").first()
 
     @classmethod
+    def platform_scopes(cls) -> set[str]:
+        """Every scope of the keys that have neither a team nor an owner."""
+        keys = cls.objects.filter(team=None, owner=None)
+        return {scope for scopes in keys.values_list("scopes", flat=True) for scope in scopes}
+
+    @classmethod
     def authors_of_team_key(cls, caller_id: str) -> list[str]:
         """The IDs of who made and last rotated it. Empty for any other caller."""
         kind, _, number = caller_id.partition(":")

@@ -16,6 +16,7 @@ from registry.lib.addresses import MASK
 from registry.lib.jsontext import canonical, storable, to_text
 from registry.masking.mask import Mask
 from registry.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.policy_rules import DEFAULTS, FIELDS_OF, TEAM_APPROVERS, policy_faults
 from registry.models.portal import Configuration, validate_id
 from registry.models.secret_files import FileSecretsMixin, read_secret_url
@@ -33,7 +34,7 @@ def _between(lowest: float, highest: float) -> list[Any]:
     return [MinValueValidator(lowest), MaxValueValidator(highest)]
 
 
-class Policy(Configuration, FileSecretsMixin):
+class Policy(Configuration, FileSecretsMixin, FileManaged):
     class Mode(models.TextChoices):
         ENFORCE = "enforce", "Enforce"
         OBSERVE = "observe", "Observe: only record what it would have done"

@@ -3,7 +3,12 @@
 from typing import Any, Self
 
 from django.conf import settings
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.core.validators import (
+    MaxLengthValidator,
+    MaxValueValidator,
+    MinValueValidator,
+    RegexValidator,
+)
 from django.db import models, transaction
 from django.db.models import F
 from django.db.models.signals import class_prepared, pre_delete
@@ -136,6 +141,20 @@ class RepliesMixin(models.Model):
         validators=[MinValueValidator(limits.MIN_RESULT_CHARACTERS), MaxValueValidator(10**8)],
         help_text="An agent gets a longer result's start, and reads on with read_result. "
         "Left empty, every result comes whole.",
+    )
+
+    class Meta:
+        abstract = True
+
+
+class CatalogEntry(models.Model):
+    """What the catalog page shows of a bundle or a route."""
+
+    description = models.TextField(blank=True, default="", validators=[MaxLengthValidator(2000)])
+    discoverable = models.BooleanField(
+        default=False,
+        help_text="Everyone who is signed in sees its description and its tools' names and "
+        "descriptions in the catalog, and may ask for it.",
     )
 
     class Meta:

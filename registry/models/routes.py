@@ -3,14 +3,17 @@
 from typing import Any, Self
 
 from django.db import models
+from django.utils import timezone
 
 from registry.catalog import names
 from registry.lib import addresses
 from registry.lib.jsontext import to_text
 from registry.models.change_log import DirectoryChange
 from registry.models.fields import EncryptedTextField, JsonTextField
-from registry.models.portal import Configuration, RepliesMixin, validate_id
+from registry.models.file_managed import FileManaged
+from registry.models.portal import CatalogEntry, Configuration, RepliesMixin, validate_id
 from registry.models.secret_files import FileSecretsMixin
+from registry.models.teams import Team, TeamOwnedQuerySet
 from registry.models.validation import Faults, header_value_fault, raise_faults
 from registry.secrets.masks import Origins, SecretUrl, SecretValue
 
@@ -22,7 +25,7 @@ SELECTION_FIELDS = ("allow", "deny", "overrides", "read_only")
 _HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
 
-class Route(Configuration, FileSecretsMixin, RepliesMixin):
+class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileManaged):
     class Mode(models.TextChoices):
         FULL = "full", "Full: list every tool"
         META = "meta", "Meta: list search_tools and execute_tool"
@@ -42,13 +45,30 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin):
         validators=[validate_id],
         help_text="The last part of the route's URLs. It never changes.",
     )
+    # Without its team nothing would narrow it, so it goes with the team.
+    team = models.ForeignKey(
+        Team,
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="own_routes",
+        verbose_name="owning team",
+        help_text="Its maintainers edit the route, which then gives only tools that the team has.",
+    )
     mode = models.CharField(max_length=20, choices=Mode, default=Mode.FULL)
     names = models.CharField(max_length=20, choices=Names, default=Names.PREFIXED)
     anonymous = models.BooleanField(
         default=False, help_text="Anyone who can reach the portal may call its tools, with no key."
     )
     public_registry = models.BooleanField(
-        default=False, help_text="Its registry document can be read with no key."
+        "public document",
+        default=False,
+        help_text="Its route document, which outside servers pull, can be read with no key.",
+    )
+    listed = models.BooleanField(
+        default=False,
+        help_text="Anyone finds its name, description and URL in the portal's MCP registry, at "
+        "/v0.1/servers. Calling it still takes a key or a sign-in.",
     )
     endpoint_url = EncryptedTextField("endpoint URL", blank=True, default="")
     endpoint_key = EncryptedTextField(blank=True, default="")
@@ -59,12 +79,18 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin):
     )
 
     revision = models.BigIntegerField(default=1, editable=False)
-    # The registry document's hash at that revision. Empty until the document is first built.
+    # The route document's hash at that revision. Empty until the document is first built.
     document_digest = models.CharField(max_length=64, blank=True, editable=False)
 
     last_pulled_at = models.DateTimeField(null=True, editable=False)
     last_pulled_by = models.CharField(max_length=300, blank=True, editable=False)
     last_pulled_revision = models.BigIntegerField(null=True, editable=False)
+
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    # When it was last edited, or got a new revision.
+    updated_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = TeamOwnedQuerySet["Route"].as_manager()
 
     state_fields = (
         "revision",
@@ -89,10 +115,38 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin):
     def __str__(self) -> str:
         return self.route_key
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.updated_at = timezone.now()
+        super().save(*args, **kwargs)
+
     def clean(self) -> None:
         stored = self.stored()
         raise_faults(self.take_file_references(stored))
         raise_faults(self._faults(stored))
+
+    @property
+    def summary(self) -> str:
+        """For the audit trail: whose it is, and who can find it."""
+        sentences = [f"Team: {self.team}."] if self.team_id else []
+        sentences += [
+            f"{name.title()}." for name in ("discoverable", "listed") if getattr(self, name)
+        ]
+        return " ".join(sentences)
+
+    def holds_only_own_bundles(self) -> bool:
+        """Whether it is a team's, and that team may pass on all of it."""
+        return (
+            bool(self.team_id) and not self.selections.exclude(bundle__team=self.team_id).exists()
+        )
+
+    def replace_selections(self, selections: list["RouteBundle"]) -> None:
+        """Store new rows for all of them, since their IDs give the order."""
+        self.selections.all().delete()
+        for selection in selections:
+            selection.pk = None
+            selection.route = self
+        RouteBundle.objects.bulk_create(selections)
+        self.note_change()
 
     @property
     def selected(self) -> list["RouteBundle"]:

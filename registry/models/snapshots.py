@@ -42,6 +42,8 @@ class Snapshot(models.Model):
     bundle = models.ForeignKey("Bundle", models.CASCADE, related_name="snapshots")
     state = models.CharField(max_length=20, choices=State)
     created_at = models.DateTimeField("created", default=timezone.now)
+    # When agents first saw it. Null if they never have, or if that is not known.
+    published_at = models.DateTimeField(null=True, editable=False)
     digest = models.CharField(max_length=64)
     definitions = JsonTextField()
     endpoints = EncryptedJsonField(default=dict)

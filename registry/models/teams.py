@@ -23,6 +23,7 @@ from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable
 from registry.models.change_log import DirectoryChange
 from registry.models.fields import JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.portal import Configuration, PortalState, validate_id
 
 Row = TypeVar("Row", bound=models.Model)
@@ -39,7 +40,7 @@ class TeamOwnedQuerySet(models.QuerySet[Row]):
         return self.all() if access.caller.is_admin else self.filter(team__in=access.team_ids(role))
 
 
-class Team(Configuration):
+class Team(Configuration, FileManaged):
     name = models.CharField(max_length=64, unique=True, validators=[validate_id])
     routes: "models.ManyToManyField[Any, Any]" = models.ManyToManyField(
         "Route", blank=True, related_name="+"
@@ -51,6 +52,8 @@ class Team(Configuration):
     groups = JsonTextField(default=dict, blank=True)
     # The role that a verified address at each e-mail domain gives.
     domains = JsonTextField(default=dict, blank=True)
+    # The role that an applied file gives to each user name that has no account yet.
+    awaited_members = JsonTextField(default=dict, blank=True, editable=False)
 
     class Meta:
         ordering = ["name"]
@@ -65,6 +68,11 @@ class Team(Configuration):
                     message = storable(f"{name}: the role must be one of {', '.join(ROLES)}.")
                     raise ValidationError({field: message})
         self.domains = _checked_domains(self.domains)
+
+    def has(self, row: Any) -> bool:
+        """Whether the team owns this bundle or route, or is granted the whole of it."""
+        grants = self.routes if isinstance(row, self.routes.model) else self.bundles
+        return bool(row.team_id == self.pk or grants.filter(pk=row.pk).exists())
 
     def role_for_groups(self, groups: Collection[str]) -> str:
         """The highest role that these OIDC groups give here, or ""."""
@@ -96,6 +104,11 @@ class Team(Configuration):
         """Add a member, or change their role, as a person has decided. None removes them."""
         with self._editing(user, by) as member:
             member.set_role(role or "")
+
+    def set_granted_role(self, user: User, role: str, by: Author) -> None:
+        """Set the role that the user has apart from their groups. "" takes that away."""
+        with self._editing(user, by) as member:
+            member.set_granted_role(role)
 
     def add_invited(self, user: User, role: str, by: Author) -> None:
         with self._editing(user, by) as member:
@@ -180,7 +193,7 @@ class Membership(Configuration):
     # Whether the e-mail domain gave more than the provider's groups, and what those gave then.
     is_from_domain = models.BooleanField("from a domain", default=False, editable=False)
     outranked_group_role = models.CharField(max_length=20, blank=True, editable=False)
-    # What invitations have given, unless a person has set a role since.
+    # What invitations or an applied file have given, unless a person has set a role since.
     invited_role = models.CharField(max_length=20, blank=True, editable=False)
 
     class Meta:
@@ -243,6 +256,11 @@ class Membership(Configuration):
             self.invited_role = ""
             self._put_in_force(role, self.group_role, is_from_group=role == self.group_role)
 
+    def set_granted_role(self, role: str) -> None:
+        """As with an invitation, the higher of this and the groups' role is in force."""
+        self.invited_role = role
+        self._take_highest(self.group_role)
+
     def add_invited_role(self, role: str) -> None:
         """An invitation takes no role away."""
         if self.is_set_by_person:
@@ -273,6 +291,12 @@ class Membership(Configuration):
 def lock_user(user_id: int) -> None:
     """Take the lock for one user's tokens, until the transaction ends."""
     User.objects.select_for_update(no_key=True).filter(pk=user_id).values("pk").first()
+
+
+def is_awaited(username: str) -> bool:
+    """Whether a team has a role ready for an account of this name."""
+    awaited = Team.objects.exclude(awaited_members={}).values_list("awaited_members", flat=True)
+    return any(username.casefold() == name.casefold() for names in awaited for name in names)
 
 
 def gives_any_role(groups: Collection[str], domain: str) -> bool:

@@ -7,6 +7,7 @@ from django.utils import timezone
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
 from registry.models.fields import EncryptedTextField, JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.portal import PortalState
 from registry.models.secret_files import FileSecretsMixin, secret_url_fault
 from registry.models.validation import raise_faults
@@ -20,6 +21,7 @@ EVENTS = {
     "suite.failed": "A scheduled suite fails",
     "key.expiring": "A key expires within a week",
     "approval.requested": "A call waits for approval",
+    "access.requested": "A team asks for a bundle or a route",
     "quota.reached": "A quota is used up",
 }
 
@@ -28,7 +30,7 @@ def every_event() -> list[str]:
     return list(EVENTS)
 
 
-class Webhook(FileSecretsMixin):
+class Webhook(FileSecretsMixin, FileManaged):
     class Format(models.TextChoices):
         JSON = "json", "Plain JSON"
         SLACK = "slack", "Slack"
@@ -48,6 +50,9 @@ class Webhook(FileSecretsMixin):
     def clean(self) -> None:
         stored = Webhook.objects.filter(pk=self.pk).first()
         raise_faults(self.take_file_references(stored))
+        if unknown := [event for event in self.events if event not in EVENTS]:
+            message = f"{unknown[0][:100]!r} is no event. Use any of: {', '.join(EVENTS)}."
+            raise ValidationError({"events": message})
         is_url_kept = stored is not None and self.url == MASK
         if self.url and not is_url_kept and (fault := secret_url_fault(self.url)):
             raise ValidationError({"url": fault})

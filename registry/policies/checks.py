@@ -3,7 +3,7 @@
 Calls, listings, the dry run and /why all ask here, so that they cannot disagree.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple, cast
@@ -67,34 +67,49 @@ class PolicyCheck:
         # In their listed spelling, and after every pin. See set_arguments().
         self.arguments: JsonObject = {}
         self.pinned: JsonObject = {}
+        self._pinned_by_hosts: Collection[str] = ()
         self._tool_name = item.name if is_tool else None
         self._directory = directory
         self._via = via
+        self._owners = bundle.owners_at(via)
         self._now = now
         self._is_small: bool | None = None
         self._values: list[Values] | None = None
 
     def fitting(self) -> list[PublishedPolicy]:
         """The directory's policies whose `match` fits, in the order in which they apply."""
-        bundle = self.bundle
-        for_tool = self._directory.policies.for_tool(bundle.id, bundle.team_id, self._tool_name)
+        for_tool = self._directory.policies.for_tool(self.bundle.id, self._owners, self._tool_name)
         return [policy for policy in for_tool if self._fits_caller_and_url(policy)]
 
     def fits(self, policy: PublishedPolicy) -> bool:
         """Whether the `match` of any policy fits, also of one that is not stored."""
         return (
-            policy.fits_bundle(self.bundle.id, self.bundle.team_id)
+            policy.fits_bundle(self.bundle.id, self._owners)
             and policy.fits_tool(self._tool_name)
             and self._fits_caller_and_url(policy)
         )
 
+    def is_guest(self, policy: PublishedPolicy) -> bool:
+        """Whether the policy is a team's, and the bundle is not that team's."""
+        return policy.team_id not in (None, self.bundle.team_id)
+
+    def arguments_for(self, policy: PublishedPolicy) -> JsonObject:
+        """The arguments that a policy may see. A guest does not see what others have pinned."""
+        if not (self._pinned_by_hosts and self.is_guest(policy)):
+            return self.arguments
+        hidden = self._pinned_by_hosts
+        return {name: value for name, value in self.arguments.items() if name not in hidden}
+
     def pins_of(self, policies: Iterable[PublishedPolicy]) -> JsonObject:
-        """Merge the arguments of these pins, which apply. A later one wins, in any spelling."""
+        """Merge the arguments of these pins, which apply. A later one wins, in any spelling.
+
+        The bundle's owner comes after a guest, and the admins come last.
+        """
         spellings = self.item.body.get("otherSpellings", {})
         listed = self.item.argument_names
         listed_by_case = {name.casefold(): name for name in sorted(listed)}
         merged = {}
-        for policy in policies:
+        for policy in sorted(policies, key=self.is_guest, reverse=True):
             for written, value in policy.arguments.items():
                 name = spellings.get(written, written)
                 if name not in listed:
@@ -102,21 +117,25 @@ class PolicyCheck:
                 merged[name if name in listed else name.casefold()] = name, value
         return dict(merged.values())
 
-    def set_arguments(self, given: JsonObject, pins: Iterable[PublishedPolicy]) -> None:
+    def set_arguments(self, given: JsonObject, pins: Sequence[PublishedPolicy]) -> None:
         """Take in the caller's arguments, and the pins that apply. Raises TwoSpellings."""
         self.pinned = self.pins_of(pins) if pins else {}
+        if pins and self._via and self._via.team_id:
+            self._pinned_by_hosts = self.pins_of(pin for pin in pins if not self.is_guest(pin))
         arguments = self.item.in_listed_spelling(given)
-        self.arguments = arguments | self.pinned if self.pinned else arguments
-        self._is_small = None
-        self._values = None
+        self.replace_arguments(arguments)
         if unlisted := self.arguments.keys() - self.item.argument_names:
             self._refuse_other_cases(unlisted)
 
+    def replace_arguments(self, arguments: JsonObject) -> None:
+        """Take in arguments in their listed spelling. The pins stay."""
+        self.arguments = arguments | self.pinned if self.pinned else arguments
+        self._is_small = None
+        self._values = None
+
     def verdict(self, policy: PublishedPolicy) -> Verdict:
         """Whether a policy that fits applies. It does if its condition cannot be evaluated."""
-        return self.quick_verdict(policy) or self._costly_verdict(
-            cast("Condition", policy.condition)
-        )
+        return self.quick_verdict(policy) or self._costly_verdict(policy)
 
     def quick_verdict(self, policy: PublishedPolicy) -> Verdict | None:
         """As verdict(), but for the event loop. Returns None if that would block."""
@@ -128,7 +147,7 @@ class PolicyCheck:
                 condition.uses_arguments and not self._has_small_arguments()
             ):
                 return None
-            for values in self._values or self._make_values():
+            for values in self._values_for(policy):
                 if condition.holds_on_the_spot(values):
                     return APPLIES
         except Unevaluable as problem:
@@ -137,13 +156,17 @@ class PolicyCheck:
 
     @cached_property
     def route_keys(self) -> list[str]:
-        """The route whose URL is used, and each other through which the caller has the tool."""
+        """The route whose URL is used, and each other through which the caller has the tool.
+
+        A team's route also stands for the routes through which the team has it.
+        """
         access = Access(self.caller, self._directory)
-        return [
-            route.key
-            for route in self._directory.routes_by_bundle.get(self.bundle.id, ())
-            if self._is_via(route) or self._has_tool_through(access, route)
-        ]
+        keys = []
+        for route in self._directory.routes_by_bundle.get(self.bundle.id, ()):
+            if self._is_via(route) or self._has_tool_through(access, route):
+                sources = route.selections[self.bundle.id].sources
+                keys += [route.key, *(key for key in sources if self._tool_name in sources[key])]
+        return list(dict.fromkeys(keys))
 
     @property
     def hint_sets(self) -> list[JsonObject]:
@@ -154,10 +177,11 @@ class PolicyCheck:
             return [own]
         return [own, *(own | overrides[key] for key in self.route_keys if key in overrides)]
 
-    def as_json(self) -> JsonObject:
-        """What a hook is told. The hints are the server's own."""
-        values = self._values_with(self.hint_sets[0])
-        described: JsonObject = {"tool": {}, "caller": {}, "args": self.arguments}
+    def as_json(self, policy: PublishedPolicy) -> JsonObject:
+        """What a policy's hook is told. The hints are the server's own."""
+        arguments = self.arguments_for(policy)
+        values = self._values_with(self.hint_sets[0], arguments)
+        described: JsonObject = {"tool": {}, "caller": {}, "args": arguments}
         for name, value in values.items():
             if "." in name:
                 owner, member = name.split(".")
@@ -166,7 +190,7 @@ class PolicyCheck:
 
     def has_same_policies_in(self, directory: Directory) -> bool:
         """Whether a later directory has the same policies for the tool."""
-        tool = (self.bundle.id, self.bundle.team_id, self.item.name)
+        tool = (self.bundle.id, self._owners, self.item.name)
         return directory.policies.for_tool(*tool) == self._directory.policies.for_tool(*tool)
 
     def _is_via(self, route: PublishedRoute) -> bool:
@@ -202,21 +226,30 @@ class PolicyCheck:
             self._is_small = len(text) <= QUICK_CHARACTERS
         return self._is_small
 
-    def _costly_verdict(self, condition: Condition) -> Verdict:
+    def _costly_verdict(self, policy: PublishedPolicy) -> Verdict:
+        condition = cast("Condition", policy.condition)
         try:
-            holds = any(map(condition.holds_in_separate_process, self._make_values()))
+            values = self._make_values(self.arguments_for(policy))
+            holds = any(map(condition.holds_in_separate_process, values))
         except Unevaluable as problem:
             return Verdict(True, str(problem))
         return APPLIES if holds else DOES_NOT_APPLY
 
-    def _make_values(self) -> list[Values]:
-        self._values = [Values(self._values_with(hints)) for hints in self.hint_sets]
+    def _values_for(self, policy: PublishedPolicy) -> list[Values]:
+        arguments = self.arguments_for(policy)
+        if arguments is not self.arguments:
+            return self._make_values(arguments)
+        if self._values is None:
+            self._values = self._make_values(arguments)
         return self._values
 
-    def _values_with(self, hints: JsonObject) -> dict[str, Any]:
+    def _make_values(self, arguments: JsonObject) -> list[Values]:
+        return [Values(self._values_with(hints, arguments)) for hints in self.hint_sets]
+
+    def _values_with(self, hints: JsonObject, arguments: JsonObject) -> dict[str, Any]:
         caller = self.caller
         return {
-            "args": self.arguments,
+            "args": arguments,
             "now": self._now or datetime.now(UTC),
             "tool.name": self.item.name,
             "tool.bundleId": self.bundle.id,

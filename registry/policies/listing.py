@@ -24,10 +24,11 @@ def after_policies(
 ) -> tuple[frozenset[str], frozenset[Redefinition]]:
     """Give the tools that are not hidden, and what is changed of them. It may block."""
     directory = access.directory
+    owners = bundle.owners_at(access.via)
     policies = [
         policy
         for policy in directory.policies.for_listings
-        if policy.fits_bundle(bundle.id, bundle.team_id) and policy.match.fits_caller(access.caller)
+        if policy.fits_bundle(bundle.id, owners) and policy.match.fits_caller(access.caller)
     ]
     if not policies:
         return tool_names, frozenset()
@@ -60,9 +61,4 @@ def may_apply(policy: PublishedPolicy, check: PolicyCheck) -> bool:
 def bundles_touched(old: Directory, new: Directory) -> set[str]:
     """Find the bundles whose listings a change of the policies may have altered."""
     changed = set(old.policies.for_listings) ^ set(new.policies.for_listings)
-    return {
-        bundle.id
-        for policy in changed
-        for bundle in new.bundles.values()
-        if policy.fits_bundle(bundle.id, bundle.team_id)
-    }
+    return {bundle.id for policy in changed for bundle in new.bundles_bound_by(policy)}

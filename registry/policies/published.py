@@ -21,6 +21,9 @@ MATCH_LISTS = ("bundles", "tools", "routes", "teams", "callers")
 
 _OWN_TO_ONE_CALLER = frozenset({"caller.id", "caller.name"})
 
+# The IDs of the teams that own a call's bundle, and the route whose URL it came to.
+Owners = tuple[int | None, int | None]
+
 
 class Globs:
     def __init__(self, globs: Iterable[str]) -> None:
@@ -90,8 +93,8 @@ class PublishedPolicy:
     def variables(self) -> frozenset[str]:
         return self.condition.variables if self.condition else frozenset()
 
-    def fits_bundle(self, bundle_id: str, bundle_team_id: int | None) -> bool:
-        if self.team_id is not None and self.team_id != bundle_team_id:
+    def fits_bundle(self, bundle_id: str, owners: Owners) -> bool:
+        if self.team_id is not None and self.team_id not in owners:
             return False
         return self.match.bundles is None or self.match.bundles.fit(bundle_id)
 
@@ -120,8 +123,8 @@ class PolicySet:
         self.by_name = {policy.name: policy for policy in self.all}
         self.for_listings = tuple(policy for policy in self.all if policy.changes_listings)
         self.has_masks = any(policy.mask and not policy.is_observed for policy in self.all)
-        self._by_tool: dict[tuple[str, int | None, str | None], tuple[PublishedPolicy, ...]] = {}
-        self._masks_by_bundle: dict[tuple[str, int | None], tuple[PublishedPolicy, ...]] = {}
+        self._by_tool: dict[tuple[str, Owners, str | None], tuple[PublishedPolicy, ...]] = {}
+        self._masks_by_bundle: dict[tuple[str, Owners], tuple[PublishedPolicy, ...]] = {}
         self._telling_callers_apart = [
             policy
             for policy in self.for_listings
@@ -132,22 +135,22 @@ class PolicySet:
         self._views: dict[str, tuple[Caller, tuple[object, ...]]] = {}
 
     def for_tool(
-        self, bundle_id: str, bundle_team_id: int | None, name: str | None
+        self, bundle_id: str, owners: Owners, name: str | None
     ) -> tuple[PublishedPolicy, ...]:
-        """The policies that fit a tool, for some caller at some URL. See fits_tool() for None."""
-        key = (bundle_id, bundle_team_id, name)
+        """The policies that fit a tool, for some caller. See fits_tool() for None."""
+        key = (bundle_id, owners, name)
         found = self._by_tool.get(key)
         if found is None:
             found = self._by_tool[key] = tuple(
                 policy
                 for policy in self.all
-                if policy.fits_bundle(bundle_id, bundle_team_id) and policy.fits_tool(name)
+                if policy.fits_bundle(bundle_id, owners) and policy.fits_tool(name)
             )
         return found
 
-    def masks_on(self, bundle_id: str, bundle_team_id: int | None) -> tuple[PublishedPolicy, ...]:
+    def masks_on(self, bundle_id: str, owners: Owners) -> tuple[PublishedPolicy, ...]:
         """The enforced masks that fit some call of a bundle."""
-        key = (bundle_id, bundle_team_id)
+        key = (bundle_id, owners)
         if key not in self._masks_by_bundle:
             self._masks_by_bundle[key] = tuple(
                 policy
@@ -156,15 +159,13 @@ class PolicySet:
             )
         return self._masks_by_bundle[key]
 
-    def enforced_on(
-        self, bundle_id: str, bundle_team_id: int | None, caller: Caller
-    ) -> list[PublishedPolicy]:
+    def enforced_on(self, bundle_id: str, owners: Owners, caller: Caller) -> list[PublishedPolicy]:
         """Whatever tools they name, since a server may answer to names that it does not list."""
         return [
             policy
             for policy in self.all
             if not policy.is_observed
-            and policy.fits_bundle(bundle_id, bundle_team_id)
+            and policy.fits_bundle(bundle_id, owners)
             and policy.match.fits_caller(caller)
         ]
 

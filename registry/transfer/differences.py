@@ -1,4 +1,4 @@
-"""Saying, field by field, what an import changes in a bundle or route, without its secrets."""
+"""Saying, field by field, what a file changes in a row, without its secrets."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -8,9 +8,10 @@ from typing import Any
 from django.db.models import Model
 from django.utils.text import Truncator, capfirst
 
-from registry.api.errors import camel_case
+from registry.api.errors import member_of
 from registry.lib.jsontext import JsonObject, storable, to_text
-from registry.models import Bundle, Route
+from registry.models import Bundle
+from registry.secrets.masks import SecretsMixin
 from registry.transfer.commands import masked_command
 
 SHOWN_CHARACTERS = 200
@@ -34,12 +35,12 @@ class Difference:
         return {"path": self.path, "before": _for_api(self.before), "after": _for_api(self.after)}
 
 
-def of_rows(before: Bundle | Route, after: Bundle | Route) -> Iterator[Difference]:
+def of_rows(before: SecretsMixin, after: SecretsMixin) -> Iterator[Difference]:
     shown_before, shown_after = _masked(before), _masked(after)
     for column in before._meta.fields:
         if not column.editable:
             continue
-        path = camel_case(column.name.removeprefix("custom_"))
+        path = member_of(column.name)
         label = capfirst(str(column.verbose_name))
         values = [getattr(row, column.name) for row in (before, after, shown_before, shown_after)]
         if identifier := _IDENTIFIERS.get(column.name):
@@ -75,6 +76,16 @@ def of_mappings(
         yield Difference(f"{path}.{name}", old, new, sentence)
 
 
+def of_members(before: JsonObject, after: JsonObject) -> Iterator[Difference]:
+    """Compare two objects in the API's shape, which have the same members and no secrets."""
+    for name, new in after.items():
+        old = before[name]
+        if isinstance(old, dict):
+            yield from of_mappings(name, name, old, new, old, new)
+        elif old != new:
+            yield Difference(name, old, new, _change(name, old, new))
+
+
 def _for_api(value: Any) -> Any:
     if isinstance(value, Model):
         return str(value)
@@ -84,7 +95,7 @@ def _for_api(value: Any) -> Any:
     return None if value == "" else value
 
 
-def _masked(row: Bundle | Route) -> Any:
+def _masked(row: SecretsMixin) -> Any:
     shown: Any = copy(row)
     shown.mask_secrets()
     if isinstance(row, Bundle) and row.command:

@@ -3,12 +3,11 @@
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cache
 from itertools import count
 from operator import attrgetter
 from typing import Any
-
-from django.db.models import Prefetch
 
 from registry.api.bundles import BundleSerializer
 from registry.api.errors import camel_case
@@ -16,13 +15,14 @@ from registry.api.routes import RouteSerializer, SelectionField
 from registry.lib import yamltext
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
-from registry.models import Bundle, Route, RouteBundle
-from registry.models.routes import SELECTION_FIELDS
+from registry.models import Bundle, Route
+from registry.models.prefetches import selections_with_bundle_ids
+from registry.models.secret_files import FileSecretsMixin
 from registry.transfer import tool_rows
 from registry.transfer.commands import secret_arguments
 
 
-class _Placeholders:
+class Placeholders:
     """Makes a placeholder such as ${env:SHOP_API_KEY} for each secret.
 
     Where two secrets would get the same name, each gets a suffix.
@@ -40,36 +40,44 @@ class _Placeholders:
         return f"${{env:{name}}}"
 
 
+# Writes one list of the file. It is called twice, so it reads no row itself.
+ListWriter = Callable[[Placeholders], list[JsonObject]]
+
+
 def export() -> str:
-    bundles = sorted(Bundle.objects.all(), key=attrgetter("bundle_id"))
-    tool_members = {row.pk: tool_rows.export_members(row) for row in bundles}
-    # A join, since prefetching 1,000 bundles by their IDs is more than SQLite can parse.
-    selections = RouteBundle.objects.select_related("bundle").only(
-        "route", *SELECTION_FIELDS, "bundle__bundle_id"
-    )
-    routes = sorted(
-        Route.objects.prefetch_related(Prefetch("selections", selections)),
-        key=attrgetter("route_key"),
-    )
-    placeholder = _Placeholders()
+    return yamltext.dump(document_of({"bundles": read_bundles(), "routes": read_routes()}))
 
-    def build_document() -> JsonObject:
-        return {
-            "bundles": [_export_bundle(row, placeholder) | tool_members[row.pk] for row in bundles],
-            "routes": [_export_route(row, placeholder) for row in routes],
-        }
 
+def document_of(lists: Mapping[str, ListWriter]) -> JsonObject:
+    placeholder = Placeholders()
     # The first pass only finds the placeholders whose names clash.
-    build_document()
-    return yamltext.dump(build_document())
+    for write in lists.values():
+        write(placeholder)
+    return {name: write(placeholder) for name, write in lists.items()}
 
 
-class _MemberWriter:
-    """Serializes the writable members that differ from a new row's. Teams are not exported."""
+def read_bundles(*, with_teams: bool = False) -> ListWriter:
+    rows = sorted(Bundle.objects.select_related("team"), key=attrgetter("bundle_id"))
+    further = {row.pk: tool_rows.export_members(row) for row in rows}
+    for row in rows:
+        if with_teams and row.team:
+            further[row.pk] = {"team": row.team.name} | further[row.pk]
+    return lambda placeholder: [_export_bundle(row, placeholder) | further[row.pk] for row in rows]
+
+
+def read_routes() -> ListWriter:
+    """A route always has its team, without which it would give more."""
+    routes = Route.objects.select_related("team").prefetch_related(selections_with_bundle_ids())
+    rows = sorted(routes, key=attrgetter("route_key"))
+    return lambda placeholder: [_export_route(row, placeholder) for row in rows]
+
+
+class MemberWriter:
+    """Serializes the writable members that differ from a new row's."""
 
     def __init__(self, serializer: Any, new_row: Any, left_out: str = "") -> None:
         for name, field in list(serializer.fields.items()):
-            if field.read_only or name in ("team", left_out):
+            if field.read_only or name == left_out:
                 del serializer.fields[name]
         self._serializer = serializer
         self._defaults = serializer.to_representation(new_row)
@@ -85,18 +93,18 @@ class _MemberWriter:
 
 
 @cache
-def _bundle_writer(kind: str) -> _MemberWriter:
-    return _MemberWriter(BundleSerializer(), Bundle(kind=kind))
+def _bundle_writer(kind: str) -> MemberWriter:
+    return MemberWriter(BundleSerializer(), Bundle(kind=kind), left_out="team")
 
 
 @cache
-def _route_writer() -> _MemberWriter:
+def _route_writer() -> MemberWriter:
     # A new route cannot be asked for its bundles before it is saved.
-    return _MemberWriter(RouteSerializer(), Route(), left_out="bundles")
+    return MemberWriter(RouteSerializer(), Route(), left_out="bundles")
 
 
-def _with_placeholders_in_urls(
-    members: JsonObject, owner: str, placeholder: _Placeholders
+def with_placeholders_in_urls(
+    members: JsonObject, owner: str, placeholder: Placeholders
 ) -> JsonObject:
     """Replace each mask that the API has put into a URL with a numbered placeholder."""
     numbers = count(1)
@@ -119,23 +127,23 @@ def _with_placeholders_in_urls(
     return result
 
 
-def _with_file_references(row: Bundle | Route, members: JsonObject) -> JsonObject:
+def with_file_references(row: FileSecretsMixin, members: JsonObject) -> JsonObject:
     """Those of the masked members that may hold a ${file:PATH}, which is no secret itself."""
     values = row.masked_but_for_references() if row.secret_files else {}
     by_member = {camel_case(name.removeprefix("custom_")): value for name, value in values.items()}
     return {name: value for name, value in by_member.items() if name in members}
 
 
-def _reference_in(row: Bundle | Route, column: str) -> str | None:
+def reference_in(row: FileSecretsMixin, column: str) -> str | None:
     shown = row.masked_but_for_references()[column] if row.secret_files else MASK
     return None if shown == MASK else shown
 
 
-def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
+def _export_bundle(row: Bundle, placeholder: Placeholders) -> JsonObject:
     bundle_id = row.bundle_id
     members: JsonObject = {"bundleId": bundle_id, "kind": row.kind}
     members |= _bundle_writer(row.kind).members_of(row)
-    members |= _with_file_references(row, members)
+    members |= with_file_references(row, members)
     for name in ("env", "headers"):
         if name in members:
             members[name] = {
@@ -145,17 +153,17 @@ def _export_bundle(row: Bundle, placeholder: _Placeholders) -> JsonObject:
     if row.command:
         members["command"] = _export_command(row, placeholder)
     if row.api_key:
-        members["apiKey"] = _reference_in(row, "api_key") or placeholder(bundle_id, "api key")
+        members["apiKey"] = reference_in(row, "api_key") or placeholder(bundle_id, "api key")
     if row.document:
         # As text, since YAML takes many times as long to write and read it as a tree.
         members["document"] = row.document_json()
     if row.oauth_client_secret:
-        reference = _reference_in(row, "oauth_client_secret")
+        reference = reference_in(row, "oauth_client_secret")
         members["oauthClientSecret"] = reference or placeholder(bundle_id, "client secret")
-    return _with_placeholders_in_urls(members, bundle_id, placeholder)
+    return with_placeholders_in_urls(members, bundle_id, placeholder)
 
 
-def _export_command(row: Bundle, placeholder: _Placeholders) -> list[str]:
+def _export_command(row: Bundle, placeholder: Placeholders) -> list[str]:
     """Replace the arguments that may be secret. People do put tokens there, as after --api-key."""
     secret_at = secret_arguments(row.command, row.spec().redactor)
     return [
@@ -164,11 +172,11 @@ def _export_command(row: Bundle, placeholder: _Placeholders) -> list[str]:
     ]
 
 
-def _export_route(row: Route, placeholder: _Placeholders) -> JsonObject:
+def _export_route(row: Route, placeholder: Placeholders) -> JsonObject:
     selections = list(map(SelectionField().to_representation, row.selected))
     members = _route_writer().members_of(row) | {"bundles": selections}
-    members |= _with_file_references(row, members)
+    members |= with_file_references(row, members)
     if row.endpoint_key:
-        reference = _reference_in(row, "endpoint_key")
+        reference = reference_in(row, "endpoint_key")
         members["endpointKey"] = reference or placeholder(row.route_key, "endpoint_key")
-    return _with_placeholders_in_urls(members, f"{row.route_key}_endpoint", placeholder)
+    return with_placeholders_in_urls(members, f"{row.route_key}_endpoint", placeholder)

@@ -36,6 +36,9 @@ def filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) 
             members[name] = removals | as_object(members.get(name))
     if not entry.is_from_export and "auth" in members:
         _complete_oauth(result, members, stored)
+    if stored and not entry.is_from_export:
+        # The publisher's words are only a start, and must not replace an admin's.
+        members.pop("description", None)
     _drop_unknown_folder(result, members)
 
     if result.needed:

@@ -25,7 +25,10 @@ def entries_of(document: Any) -> list[Entry]:
 
 def _entries_of_export(document: JsonObject) -> list[Entry]:
     if unknown := document.keys() - {"bundles", "routes"}:
-        raise UnreadableFile(f"The file has {min(unknown)[:100]!r} beside bundles and routes.")
+        raise UnreadableFile(
+            f"The file has {min(unknown)[:100]!r} beside bundles and routes. "
+            "A file from export --all is for toolwharf apply."
+        )
     bundles = _exported_entries(document, "bundle", name_member="bundleId")
     routes = _exported_entries(document, "route", name_member="routeKey")
     return bundles + routes

@@ -85,6 +85,16 @@ def environment_values(environment: Mapping[str, str]) -> dict[str, str]:
     return of_editor | values | {f"env:{name}": value for name, value in values.items()}
 
 
+def values_named_in(text: str, values: Mapping[str, str]) -> dict[str, str]:
+    """Pick the values that a placeholder somewhere in the text could take."""
+    found = {}
+    for placeholder in placeholders_in(text):
+        if placeholder.name in values:
+            found[placeholder.name] = values[placeholder.name]
+        found |= values_named_in(placeholder.default or "", values)
+    return found
+
+
 def is_script(command: Sequence[Any], position: int) -> bool:
     """Whether an argument is the script of a shell, as in `sh -c SCRIPT`."""
     if position < 2 or not _SCRIPT_FLAG.fullmatch(str(command[position - 1])):

@@ -28,6 +28,7 @@ _SETTINGS = {
     "oauthIssuer": "oauth_issuer",
     "oauthScopes": "oauth_scopes",
 }
+_OBJECTS = {"oauthOptions": "oauth_options", "arguments": "arguments"}
 _URLS = {"url": "url", "baseUrl": "base_url", "endpointUrl": "endpoint_url"}
 # VS Code's and Cursor's names for what is the same on every system that the portal runs on.
 _CONSTANTS = {"/": "/", "pathSeparator": "/"}
@@ -81,9 +82,9 @@ class PlaceholderFiller:
                 filled[name] = self._fill_url(value, stored)
         filled |= self._fill_mappings(members)
         filled |= self._fill_endpoints(members)
-        if isinstance(options := members.get("oauthOptions"), dict):
-            stored_options = getattr(self._stored, "oauth_options", {})
-            filled["oauthOptions"] = self._fill_setting(options, stored_options)
+        for name, column in _OBJECTS.items():
+            if isinstance(members.get(name), dict):
+                filled[name] = self._fill_setting(members[name], getattr(self._stored, column, {}))
         if isinstance(command := members.get("command"), list | str):
             filled["command"] = self._fill_command(command, as_object(members.get("env")))
         if isinstance(members.get("cwd"), str):

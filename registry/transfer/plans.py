@@ -46,21 +46,34 @@ class Plan(ABC):
 class BundlePlan(Plan):
     row: Bundle
 
-    def __init__(self, stored: Bundle | None, members: JsonObject, *, is_partial: bool) -> None:
+    def __init__(
+        self,
+        stored: Bundle | None,
+        members: JsonObject,
+        *,
+        is_partial: bool = False,
+        is_applied: bool = False,
+    ) -> None:
         self._version = stored.version if stored else None
         self._before = copy(stored)
         columns_before = _columns_of(stored)
         # The API does not know these members.
         tool_members = {name: members.pop(name) for name in tool_rows.MEMBERS if name in members}
         self.row = stored or Bundle()
-        _edit(self.row, BundleSerializer(stored, data=members, partial=is_partial))
-        self._tool_rows = tool_rows.ImportedRows(self.row, tool_members)
+        context = {"is_applied": is_applied}
+        edit_row(
+            self.row, BundleSerializer(stored, data=members, partial=is_partial, context=context)
+        )
+        self._tool_rows = tool_rows.ImportedRows(self.row, tool_members, resets_hints=is_applied)
         self.has_changes = _columns_of(self.row) != columns_before or self._tool_rows.has_changes
 
     def differences(self) -> list[Difference]:
-        if self._before is None:
-            return []
-        return [*differences.of_rows(self._before, self.row), *self._tool_rows.differences()]
+        return self.all_differences() if self._before else []
+
+    def all_differences(self) -> list[Difference]:
+        """As differences(), but a new bundle is compared with the defaults."""
+        of_columns = differences.of_rows(self._before or Bundle(), self.row)
+        return [*of_columns, *self._tool_rows.differences()]
 
     def is_current(self) -> bool:
         rows = Bundle.objects.filter(bundle_id=self.row.bundle_id)
@@ -84,7 +97,8 @@ class RoutePlan(Plan):
         members: JsonObject,
         bundles: Mapping[str, Bundle],
         *,
-        is_partial: bool,
+        is_partial: bool = False,
+        is_applied: bool = False,
     ) -> None:
         """`bundles` has, by ID, each one that the route may select."""
         self._before = copy(stored)
@@ -93,9 +107,12 @@ class RoutePlan(Plan):
         self._selections_before = _selections_of(stored)
         self.row = stored or Route()
         serializer = RouteSerializer(
-            stored, data=members, partial=is_partial, context={"bundles": bundles}
+            stored,
+            data=members,
+            partial=is_partial,
+            context={"bundles": bundles, "is_applied": is_applied},
         )
-        _edit(self.row, serializer)
+        edit_row(self.row, serializer)
         self._selections: list[RouteBundle] = serializer.validated_data.get("selected", [])
         self._has_new_selections = self._selections_before != [
             tuple(getattr(selection, column) for column in _SELECTION_COLUMNS)
@@ -149,10 +166,10 @@ class RoutePlan(Plan):
         RouteBundle.objects.bulk_create(self._selections)
 
 
-def _edit(row: Any, serializer: RowSerializer) -> None:
+def edit_row(row: Any, serializer: RowSerializer) -> None:
     """Change and validate the row in memory, by the API's own rules."""
     serializer.is_valid(raise_exception=True)
-    # Only admins import.
+    # Only admins import and apply.
     row.may_name_files = True
     serializer.edit(row, serializer.validated_data)
 

@@ -6,9 +6,13 @@ Earlier versions of the format spell their keys with underscores, which `Members
 import re
 from typing import Any
 
+from registry.lib.jsontext import storable
 from registry.protocol import as_object
 from registry.transfer.entries import BadEntry, Entry, as_text
 from registry.transfer.members import Members, folded, listed
+
+# The member of _meta in which an MCP registry gives a server's status.
+OFFICIAL = "io.modelcontextprotocol.registry/official"
 
 _RUNNERS = {
     "npm": ["npx", "-y"],
@@ -43,7 +47,7 @@ def is_description(value: Any, *, may_be_empty: bool = False) -> bool:
 def is_superseded(item: Any) -> bool:
     """Whether an item of the registry's list says that its server has a later version."""
     meta = as_object(as_object(item).get("_meta"))
-    return Members(meta.get("io.modelcontextprotocol.registry/official")).peek("isLatest") is False
+    return Members(meta.get(OFFICIAL)).peek("isLatest") is False
 
 
 def fill(entry: Entry, description: Any) -> None:
@@ -52,6 +56,8 @@ def fill(entry: Entry, description: Any) -> None:
     # These say what the file is, and configure nothing.
     for name in ("$schema", "name", "version", "_meta"):
         server.take(name)
+    if isinstance(server.peek("description"), str):
+        entry.members["description"] = storable(server.take_text("description"))[:1000]
     remotes, packages = (_objects(server, key) for key in ("remotes", "packages"))
     usable_remotes = [remote for remote in remotes if _type_of(remote) in _TRANSPORTS]
     inputs = _Inputs()

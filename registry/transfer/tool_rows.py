@@ -53,13 +53,17 @@ class ImportedRows:
     An exposed name that is in use is never changed.
     """
 
-    def __init__(self, bundle: Bundle, members: JsonObject) -> None:
+    def __init__(self, bundle: Bundle, members: JsonObject, *, resets_hints: bool) -> None:
+        """With `resets_hints`, a tool that is not named loses its hints, but for a model's."""
         self._bundle = bundle
         self._names = {
             model: _names_to_reserve(model, bundle, member, as_object(members.get(member)))
             for member, model in _MODEL_OF_MEMBER.items()
         }
-        self._hints = _changed_hints(bundle, as_object(members.get("hints")))
+        hints = as_object(members.get("hints"))
+        if resets_hints and bundle.pk:
+            hints = {name: {} for name in _stored_hints(bundle)} | hints
+        self._hints = _changed_hints(bundle, hints)
         self.has_changes = any(self._names.values()) or bool(self._hints)
 
     def differences(self) -> list[Difference]:

@@ -17,7 +17,7 @@ from gateway.callpath.rights import CallForbidden
 from gateway.callpath.sending import failure_message
 from registry.access.decisions import Access
 from registry.api.errors import problem
-from registry.api.permissions import AnyCaller, caller
+from registry.api.permissions import AnyCaller, caller, require_allowed
 from registry.catalog.catalogs import Catalog, Target
 from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
@@ -76,6 +76,7 @@ class BenchView(APIView):
         template: Template | None = None,
     ) -> HttpResponseBase:
         """Make a call. Respond with the server's reply, or with a problem if it gave none."""
+        require_allowed(self.access.may_call_outside_mcp())
         peer = Peer(owner=catalog.caller.id)
         # A replay may send secret variables, which the server may echo.
         redact = Redactor(catalog.caller.secrets).for_pages

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from registry.access.callers import ADMIN, Role
 from registry.access.decisions import Access
 from registry.api.permissions import AnyCaller, access_of, raise_not_found, require_allowed
-from registry.api.serializing import StrictSerializer, Text
+from registry.api.serializing import ManagedByField, StrictSerializer, Text
 from registry.api.teams import TeamField, owning_team
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -37,6 +37,8 @@ class SuiteSerializer(StrictSerializer):
     intervalMinutes = serializers.IntegerField(
         source="interval_minutes", required=False, allow_null=True
     )
+
+    managedBy = ManagedByField()
 
     def to_representation(self, instance: Suite) -> JsonObject:
         target = instance.target

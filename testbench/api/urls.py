@@ -6,6 +6,7 @@ from testbench.api.example_jobs import ExampleJobViewSet
 from testbench.api.history import CallDetailView, CallListView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.playground import ChatView
+from testbench.api.providers import ProviderViewSet
 from testbench.api.semantic_router import SemanticSearchView
 from testbench.api.suite_runs import SuiteRunListView, SuiteRunView
 from testbench.api.suites import SuiteViewSet
@@ -30,6 +31,8 @@ urlpatterns = [
     *with_optional_slash(
         "portal/example-jobs/<number:id>/cancel", ExampleJobViewSet.as_view({"post": "cancel"})
     ),
+    *with_optional_slash("portal/providers", ProviderViewSet.as_view(COLLECTION)),
+    *with_optional_slash("portal/providers/<text:name>", ProviderViewSet.as_view(ROW)),
     *with_optional_slash("suites", SuiteViewSet.as_view(COLLECTION)),
     *with_optional_slash("suites/<number:id>", SuiteViewSet.as_view(ROW)),
     *with_optional_slash("suites/<number:id>/runs", SuiteRunListView.as_view()),

@@ -9,6 +9,7 @@ from registry.events.audit_trail import Author
 from registry.lib.jsontext import storable, to_text
 from registry.models import PortalState
 from registry.models.fields import EncryptedTextField, JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.secret_files import FileSecretsMixin
 from registry.models.validation import Faults, header_value_fault, raise_faults, url_fault
 from registry.secrets.folders import UnusableSecretFile
@@ -24,7 +25,7 @@ def preset_choices() -> list[tuple[str, str]]:
     return [(name, vendor.label) for name, vendor in VENDORS.items()]
 
 
-class Provider(FileSecretsMixin):
+class Provider(FileSecretsMixin, FileManaged):
     name = models.CharField(
         max_length=64,
         unique=True,
@@ -78,6 +79,10 @@ class Provider(FileSecretsMixin):
         return VENDORS.get(self.preset, VENDORS[vendors.OTHER])
 
     @property
+    def offered(self) -> list["ChatModel"]:
+        return list(self.chat_models.all()) if self.pk else []
+
+    @property
     def spec(self) -> ProviderSpec:
         try:
             row = self.with_file_texts()
@@ -90,7 +95,7 @@ class Provider(FileSecretsMixin):
         """For the audit trail: the models whose requests are not the usual ones."""
         return " ".join(
             f"{model.described}."
-            for model in self.chat_models.all()
+            for model in ChatModel.objects.filter(provider=self)
             if model.request_options or model.rejected_options
         )
 

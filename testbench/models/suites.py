@@ -9,13 +9,12 @@ from django.db import models, transaction
 from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 
-from registry.access.callers import Caller
-from registry.access.decisions import has_scope
+from registry.access.callers import ADMIN, Caller
 from registry.catalog.catalogs import Target
-from registry.directory.live import live
 from registry.lib.jsontext import storable
-from registry.models import AuditEvent, Bundle, PortalState, Route, Snapshot
+from registry.models import AuditEvent, Bundle, PortalState, Route, Snapshot, Team
 from registry.models.fields import JsonTextField
+from registry.models.file_managed import FileManaged
 from registry.models.leases import LeasedJob, LeasedJobQuerySet
 from registry.models.teams import TeamOwnedQuerySet
 from testbench.models.environments import Environment
@@ -25,6 +24,8 @@ from testbench.suites.cases import read_cases
 from testbench.suites.reports import Report, Result
 
 MAX_QUEUED_RUNS = 20
+# The editor of a suite that was applied from a file. The key of a CI job would not last.
+APPLIED_FILE = Caller("file", "an applied file", (ADMIN,))
 
 
 class SuiteQuerySet(TeamOwnedQuerySet["Suite"]):
@@ -33,7 +34,7 @@ class SuiteQuerySet(TeamOwnedQuerySet["Suite"]):
         return self.filter(Q(team=None) | Q(team=bundle.team_id), bundle=bundle)
 
 
-class Suite(TeamOwned):
+class Suite(TeamOwned, FileManaged):
     name = models.CharField(max_length=100)
     bundle = models.ForeignKey(Bundle, models.CASCADE, null=True, blank=True, related_name="suites")
     route = models.ForeignKey(Route, models.CASCADE, null=True, blank=True, related_name="suites")
@@ -66,7 +67,7 @@ class Suite(TeamOwned):
         errors = {}
         if (self.bundle is None) == (self.route is None):
             errors["bundle"] = "A suite belongs to one bundle, or to one route."
-        elif self.team and not self.suits(self.team.pk):
+        elif self.team and not self.suits(self.team):
             errors["team"] = f"The team {self.team} may not use the {self.target.kind}."
         if self.environment and self.environment.team != self.team:
             errors["environment"] = "Its environment must belong to the same team."
@@ -101,10 +102,10 @@ class Suite(TeamOwned):
         AuditEvent.objects.note_change(editor.name, self, "Deleted.")
         self.delete()
 
-    def suits(self, team_id: int) -> bool:
+    def suits(self, team: Team) -> bool:
         """Whether a team may use the suite's bundle or route."""
-        team = live.refresh().teams.get(team_id)
-        return bool(team and has_scope(team, self.target.scopes[0]))
+        target = self.route or self.bundle
+        return target is not None and team.has(target)
 
     def time_of_next_run(self) -> datetime | None:
         minutes = self.interval_minutes

@@ -94,7 +94,7 @@ def _chosen_bundle(visit: Visit) -> PublishedBundle | None:
 def _policies_on_bundle(visit: Visit) -> list[PublishedPolicy]:
     bundle = None if visit.tab else _chosen_bundle(visit)
     policies = visit.access.directory.policies
-    return policies.enforced_on(bundle.id, bundle.team_id, visit.caller) if bundle else []
+    return policies.enforced_on(bundle.id, bundle.owners_at(None), visit.caller) if bundle else []
 
 
 def _direct_server(visit: Visit, spec: BundleSpec) -> ServerSpec:

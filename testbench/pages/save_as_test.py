@@ -111,7 +111,7 @@ def _adopt_environment(visit: Visit, call: Call, suite: Suite) -> None:
     environment = (template.environment(visit.access) if template else None) or visit.environment
     if suite.environment or environment is None:
         return
-    if not suite.pk and (environment.team_id is None or suite.suits(environment.team_id)):
+    if not suite.pk and (environment.team is None or suite.suits(environment.team)):
         suite.team = environment.team
     if suite.team_id == environment.team_id:
         suite.environment = environment

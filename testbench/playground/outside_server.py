@@ -17,7 +17,10 @@ def outside_server(catalog: Catalog | None) -> BundleSpec | None:
     # Nor does it apply policies, so the gateway serves a route that has any.
     policies = catalog.directory.policies
     bundles = (selection.bundle for selection in catalog.route.selections.values())
-    if any(policies.enforced_on(each.id, each.team_id, catalog.caller) for each in bundles):
+    if any(
+        policies.enforced_on(each.id, each.owners_at(catalog.route), catalog.caller)
+        for each in bundles
+    ):
         return None
     row = Route.objects.filter(route_key=route_key).first()
     if row is None or not row.endpoint_url:

@@ -70,6 +70,24 @@ def fill_portal(portal, people, upstream):
     people.team("blue", routes=["support"], bundles=["shop"])
     first_sync = portal.add_bundle("own", team="blue", **upstream.bundle)
     portal.add_bundle("personal", team="blue", auth="per-user-key", **upstream.bundle)
+    about = {
+        "description": "Stock and orders of the depot.",
+        "tags": ["stock"],
+        "contact": "#depot",
+    }
+    portal.add_bundle("depot", discoverable=True, **about, **upstream.bundle)
+    people.team("red")
+    portal.ok(
+        "POST",
+        "/api/access-requests",
+        {"team": "red", "bundleId": "depot", "reason": "For returns."},
+    )
+    portal.add_route(
+        "ours",
+        {"bundleId": "shop", "allow": ["find_order"]},
+        team="blue",
+        description="For support.",
+    )
     portal.ok("PATCH", "bundles/own", {"publish": "review"})
     upstream.offer(find_order | {"description": "Look up any order."}, "refund")
     eventually(lambda: portal.sync("own").is_success)
@@ -128,6 +146,14 @@ def preview_a_server(page, values):
 def choose_a_sandbox(page, values):
     field(page, "URL or command").fill("uvx mcp-server-time")
     page.locator(".finder select[name=sandbox]").select_option("network")
+
+
+def open_a_schema(page, values):
+    page.get_by_text("Input schema").first.click()
+
+
+def wait_for_the_cost(page, values):
+    expect(page.locator("#cost")).to_contain_text("characters")
 
 
 def open_filters(page, values):
@@ -207,7 +233,14 @@ def chat(page, values):
 
 PORTAL_PAGES = [
     Page("home", "/"),
-    Page("home-of-a-maintainer", "/", user="maintainer"),
+    Page("overview-of-a-maintainer", "/overview", user="maintainer"),
+    Page("catalog", "/catalog", user="maintainer"),
+    Page("catalog-search", "/catalog?q=order", user="maintainer"),
+    Page("catalog-bundle", "/catalog/bundles/shop", open_a_schema, user="maintainer"),
+    Page("catalog-bundle-on-request", "/catalog/bundles/depot", user="maintainer"),
+    Page("catalog-route", "/catalog/routes/support", user="maintainer"),
+    Page("team-route", "/teams/blue/routes/ours", wait_for_the_cost, user="maintainer"),
+    Page("registries", "/registries"),
     Page("sign-in", "/login", user=None),
     Page("used-link", "/login/used-up", user=None, status=403),
     Page("join", "/join/{invitation}", user=None),

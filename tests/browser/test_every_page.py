@@ -129,7 +129,7 @@ def test_a_faulty_page_is_noticed(browser):
 def test_the_first_tab_skips_the_header_that_all_pages_share(page, path):
     page.goto(path)
     expect(page.get_by_role("navigation", name="Main").get_by_role("link")).to_have_text(
-        ["Registry", "Test Bench", "Approvals", "Admin", "Audit", "API"]
+        ["Catalog", "Overview", "Test Bench", "Approvals", "Admin", "Audit", "API"]
     )
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to main content")).to_be_in_viewport()

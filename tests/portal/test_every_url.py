@@ -17,7 +17,7 @@ from tests.support.people import find_in_page
 from tests.support.policies import ask
 
 # The outsider maintains another team. The loner has none.
-RANKS = ["anonymous", "loner", "viewer", "tester", "maintainer", "admin"]
+RANKS = ["anonymous", "loner", "member", "viewer", "tester", "maintainer", "admin"]
 VISITORS = ["anonymous", "loner", "outsider", *RANKS[2:]]
 SUITE = {"cases": {"lists": {"request": {"method": "tools/list"}}}}
 NOBODYS = uuid.uuid4()
@@ -34,16 +34,20 @@ class Rule:
     lowest: str | None
     body: dict | None = None
     is_teams: bool = False
+    # For what a member may do, though a viewer may not.
+    is_for_members: bool = False
 
     def allows(self, visitor):
+        if visitor == "member" and self.is_for_members:
+            return True
         if visitor == "outsider":
             return not self.is_teams and self.allows("maintainer")
         lowest = {"anyone": "anonymous", "user": "loner"}.get(self.lowest, self.lowest)
         return lowest is not None and RANKS.index(visitor) >= RANKS.index(lowest)
 
 
-def teams(request, lowest, body=None):
-    return Rule(request, lowest, body, is_teams=True)
+def teams(request, lowest, body=None, **options):
+    return Rule(request, lowest, body, is_teams=True, **options)
 
 
 def each(methods, path, lowest, body=None, kind=Rule):
@@ -69,12 +73,34 @@ RULES = [
     Rule("GET /.well-known/oauth-protected-resource/mcp/shop", "anyone"),
     *(Rule(f"POST /oauth/{name}", "anyone") for name in ("token", "revoke", "register")),
     Rule("GET /oauth/register/someone", None),
-    teams("GET /oauth/authorize?resource={portal}/mcp/shop", "viewer"),
+    teams("GET /oauth/authorize?resource={portal}/mcp/shop", "member"),
     *(Rule(f"GET {path}", "user") for path in ("/", "/account", "/account/password")),
+    Rule("GET /overview", "viewer"),
+    *(
+        Rule(f"GET {path}", "user")
+        for path in ("/catalog", "/api/catalog", "/catalog/bundles/open")
+    ),
+    Rule("POST /catalog/key", "member"),
+    Rule("POST /catalog/bundles/open", "member"),
+    teams("GET /catalog/bundles/own", "member"),
+    teams("GET /catalog/routes/shop", "member"),
+    teams("POST /access-requests/{new_request}", "maintainer", {"step": "deny"}),
+    Rule("GET /api/access-requests", "user"),
+    Rule("POST /api/access-requests", "member"),
+    teams("GET /api/access-requests/{new_request}", "maintainer"),
+    *(
+        teams(f"POST /api/access-requests/{{new_request}}/{step}", "maintainer")
+        for step in ("approve", "deny", "revoke")
+    ),
+    teams("POST /api/access-requests/{new_request}/withdraw", "admin"),
+    Rule("GET /registries", "admin"),
+    Rule("GET /v0.1/servers", "anyone"),
+    teams("GET /v0.1/servers/localhost/shop/versions", "tester", is_for_members=True),
+    teams("GET /v0.1/servers/localhost/shop/versions/latest", "tester", is_for_members=True),
     Rule("POST /account/keys/{maintainers_key}/revoke", None),
     Rule(f"POST /account/clients/{NOBODYS}/revoke", None),
-    teams("GET /bundles/own/clients", "viewer"),
-    teams("GET /connect/personal", "tester"),
+    teams("GET /bundles/own/clients", "member"),
+    teams("GET /connect/personal", "tester", is_for_members=True),
     Rule("GET /connect/callback/0?state=none", "user"),
     *(Rule(f"GET {path}", "admin") for path in ("/import", "/why", "/audit", "/metrics")),
     teams("GET /review/own", "maintainer"),
@@ -92,7 +118,13 @@ RULES = [
     teams("POST /teams/blue/policies/rule/switch", "maintainer"),
     teams("POST /teams/blue/policies/{new_policy}/delete", "maintainer"),
     Rule("GET /teams/red/policies/rule", None),
-    teams("GET /teams/blue", "viewer"),
+    *each("GET POST", "/teams/blue/new-route", "maintainer", kind=teams),
+    teams("POST /teams/blue/new-route/cost", "maintainer"),
+    *each("GET POST", "/teams/blue/routes/mine", "maintainer", kind=teams),
+    teams("POST /teams/blue/routes/mine/cost", "maintainer"),
+    teams("POST /teams/blue/routes/{new_route}/delete", "maintainer"),
+    Rule("GET /teams/blue/routes/shop", None),
+    teams("GET /teams/blue", "member"),
     teams("POST /teams/blue/members", "maintainer"),
     teams("POST /teams/blue/invitations", "maintainer"),
     teams("POST /teams/blue/invitations/{new_invitation}/withdraw", "maintainer"),
@@ -180,11 +212,16 @@ RULES = [
     teams("POST /api/portal/bundles/own/snapshots/{snapshot}/reject", "maintainer"),
     teams("GET /api/portal/jobs/{job}", "maintainer"),
     teams("GET /api/portal/registry/shop", "admin"),
-    Rule("POST /api/portal/import", "admin"),
+    *(Rule(f"POST /api/portal/{name}", "admin") for name in ("import", "apply")),
+    Rule("GET /api/portal/export", "admin"),
+    *each("GET POST", "/api/portal/routes", "maintainer"),
+    *each("GET PATCH", "/api/portal/routes/mine", "maintainer", kind=teams),
+    teams("DELETE /api/portal/routes/{new_route}", "maintainer"),
+    *(Rule(f"GET /api/portal/{name}/none", None) for name in ("webhooks", "providers")),
     *(
         Rule(f"{method} /api/portal/{name}", "admin")
         for method in ("GET", "POST")
-        for name in ("routes", "teams", "keys")
+        for name in ("teams", "keys", "webhooks", "providers")
     ),
     *each("GET PATCH", "/api/portal/routes/shop", "admin"),
     Rule("GET /api/portal/routes/shop/usage", "admin"),
@@ -212,10 +249,10 @@ RULES = [
     teams("POST /api/test/prompts/get", "tester", {"serverId": "own", "name": "hello"}),
     teams("POST /api/test/resources/read", "tester", {"serverId": "own", "uri": "memo:1"}),
     *(
-        teams(f"GET /api/test/{name}?serverId=own", "viewer")
+        teams(f"GET /api/test/{name}?serverId=own", "member")
         for name in ("tools", "prompts", "resources")
     ),
-    teams("POST /api/test/semantic-search", "viewer", {"query": "echo", "routeKey": "shop"}),
+    teams("POST /api/test/semantic-search", "member", {"query": "echo", "routeKey": "shop"}),
     teams("POST /api/agent/chat", "tester", {"message": "echo", "routeKey": "shop"}),
     teams("GET /api/calls/{call}", "viewer"),
     teams("POST /api/calls/{call}/replay", "tester"),
@@ -232,8 +269,8 @@ RULES = [
 MCP_RULES = [
     Rule("POST /mcp", "user"),
     Rule("POST /sse", "user"),
-    *(teams(f"POST /{way}/shop", "viewer") for way in ("mcp", "sse")),
-    *(teams(f"POST /{way}/bundles/own", "viewer") for way in ("mcp", "sse")),
+    *(teams(f"POST /{way}/shop", "member") for way in ("mcp", "sse")),
+    *(teams(f"POST /{way}/bundles/own", "member") for way in ("mcp", "sse")),
 ]
 SOCKET_RULES = [Rule("GET /ws/logs", "user")]
 
@@ -260,6 +297,7 @@ def without_rule(rules):
         "call": NOBODYS,
         "new_bundle": "b",
         "new_policy": "p",
+        "new_route": "r",
         "approval": NOBODYS,
     }
     paths = [rule.request.split()[1].partition("?")[0] for rule in rules]
@@ -285,6 +323,8 @@ class World(dict):
         people.team("red")
         job = portal.add_bundle("own", team="blue", **upstream.bundle)
         portal.add_bundle("personal", team="blue", auth="per-user-key", **upstream.bundle)
+        portal.add_bundle("open", team="blue", discoverable=True, **upstream.bundle)
+        portal.add_route("mine", "own", team="blue")
         self.update(portal=portal.url, job=job["id"], snapshot=job["snapshotId"])
         self["team"] = self.newest("registry_team WHERE name = 'blue'")
         self["admins_tab"] = bench.new_tab()
@@ -313,6 +353,12 @@ class World(dict):
                 return self.portal.ok("POST", "bundles", fields | self.upstream.bundle)["bundleId"]
             case "policy":
                 return self.portal.add_policy(name, "deny", team="blue", enabled=False)["name"]
+            case "route":
+                return self.portal.add_route(name, team="blue")["routeKey"]
+            case "request":
+                self.portal.ok("POST", "teams", {"name": name})
+                fields = {"team": name, "bundleId": "open", "reason": "To try it."}
+                return self.portal.ok("POST", "/api/access-requests", fields)["id"]
             case "suite":
                 fields = {"name": name, "team": "blue", "bundleId": "own", **SUITE}
                 return self.portal.ok("POST", "/api/suites", fields)["id"]
@@ -337,9 +383,10 @@ def verdict(response):
     """Allowed, or else the status of the refusal."""
     assert response.status_code < 500, response.text
     goes_to = response.headers.get("location", "")
-    if goes_to.startswith(("/login", "/admin/login")) or (
-        goes_to == "/" and "bench" in response.url.path
-    ):
+    is_sent_away = goes_to in ("/", "/catalog") and response.url.path.startswith(
+        ("/bench", "/overview")
+    )
+    if goes_to.startswith(("/login", "/admin/login")) or is_sent_away:
         return 401
     return response.status_code if response.status_code in (401, 403, 404) else "allowed"
 
@@ -359,7 +406,7 @@ def test_a_url_without_a_rule_is_noticed():
 def test_each_url_is_open_to_those_whom_its_rule_names(portal, people, upstream):
     assert without_rule(RULES) == []
     world = World(people, upstream)
-    crowd = {role: people.member("blue", role) for role in ("viewer", "tester", "maintainer")}
+    crowd = {role: people.member("blue", role) for role in RANKS[2:-1]}
     crowd |= {"outsider": people.member("red", "maintainer"), "loner": people.member("red")}
     crowd |= {"anonymous": people.visitor(), "admin": people.admin}
     people.set_role("red", crowd["loner"], None)

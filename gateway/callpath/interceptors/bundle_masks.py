@@ -29,7 +29,8 @@ def masks_before_policies(catalog: Catalog, record: CallRecord) -> tuple[Mask, .
 
 
 def _on_bundle_for_caller(catalog: Catalog, record: CallRecord) -> list[PublishedPolicy]:
-    on_bundle = catalog.directory.policies.masks_on(record.bundle.id, record.bundle.team_id)
+    bundle = record.bundle
+    on_bundle = catalog.directory.policies.masks_on(bundle.id, bundle.owners_at(catalog.route))
     return [policy for policy in on_bundle if policy.match.fits_caller(record.caller)]
 
 
@@ -45,7 +46,7 @@ def _with_masked_log(peer: Peer, masks: tuple[Mask, ...]) -> Peer:
 
 def masked_completion(catalog: Catalog, bundle: PublishedBundle, reply: Reply) -> JsonObject:
     """A completion has no condition to meet, since it is no call. An error is raised."""
-    policies = catalog.directory.policies.for_tool(bundle.id, bundle.team_id, None)
+    policies = catalog.directory.policies.for_tool(bundle.id, bundle.owners_at(catalog.route), None)
     masks = masks_of(
         policy
         for policy in policies

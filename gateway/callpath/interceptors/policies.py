@@ -44,7 +44,7 @@ class ApplyPolicies:
 
     def __init__(self, steps: Mapping[Action, PolicyStep]) -> None:
         self._masking = Masking()
-        self._steps: dict[Action, PolicyStep] = {"mask": self._masking.of_arguments, **steps}
+        self._steps: dict[Action, PolicyStep] = {"mask": self._mask_arguments, **steps}
         self._costly_conditions = CostlyConditions()
 
     async def __call__(self, request: CallRequest, proceed: Handler) -> Reply:
@@ -53,7 +53,9 @@ class ApplyPolicies:
         bundle = record.bundle
         directory = catalog.directory
         policies = directory.policies
-        if not (policies.all and policies.for_tool(bundle.id, bundle.team_id, record.tool_name)):
+        if not policies.all or not policies.for_tool(
+            bundle.id, bundle.owners_at(catalog.route), record.tool_name
+        ):
             return await proceed(request)
         is_tool = record.tool_name is not None
         item = request.item if is_tool and request.item else stand_in_for(record.name)
@@ -91,6 +93,33 @@ class ApplyPolicies:
             # The record keeps the caller's own arguments, since the caller can read it.
             request.params = request.params | {"arguments": call.check.arguments}
         return None
+
+    async def _mask_arguments(
+        self, call: GovernedCall, policies: Sequence[PublishedPolicy], proceed: Proceed
+    ) -> Reply:
+        """A guest's mask must not turn the arguments into some that others would have stopped."""
+        check = call.check
+        guest = next(
+            (each for each in policies if check.is_guest(each) and each.reads_arguments), None
+        )
+        if guest is None:
+            return await self._masking.of_arguments(call, policies, proceed)
+        guards = [
+            policy
+            for policy in check.fitting()
+            if "args" in policy.variables and not (policy.is_observed or check.is_guest(policy))
+        ]
+        passed = set(guards) - set(await self._applying(call, guards))
+
+        async def proceed_if_still_passed() -> Reply:
+            if applying := await self._applying(call, [each for each in guards if each in passed]):
+                return call.refuse(
+                    applying[0],
+                    f"It applies to the arguments as the policy '{guest.name}' has masked them.",
+                )
+            return await proceed()
+
+        return await self._masking.of_arguments(call, policies, proceed_if_still_passed)
 
     async def _applying(
         self, call: GovernedCall, policies: list[PublishedPolicy]

@@ -145,7 +145,8 @@ class GatewayToolbox(Toolbox):
         for entry in self.tools.matches(name):
             # Before the call, since the turn is stored while it runs.
             policies = self.catalog.directory.policies
-            fitting = policies.for_tool(entry.bundle.id, entry.bundle.team_id, entry.item.name)
+            owners = entry.bundle.owners_at(self.catalog.route)
+            fitting = policies.for_tool(entry.bundle.id, owners, entry.item.name)
             caller = self.catalog.caller
             self.masks |= set(masks_of(each for each in fitting if each.match.fits_caller(caller)))
         try:

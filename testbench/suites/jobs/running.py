@@ -23,6 +23,7 @@ from registry.models.background_writes import background_write
 from registry.models.retention import delete_all_but_newest
 from registry.models.webhooks import announce
 from testbench.models import SuiteRun
+from testbench.models.suites import APPLIED_FILE
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.jobs import change_control
@@ -126,7 +127,8 @@ class _Execution:
         """
         directory = live.refresh()
         suite = self._run.suite
-        caller = directory.caller_named(self._run.caller_id)
+        caller_id = self._run.caller_id
+        caller = APPLIED_FILE if caller_id == APPLIED_FILE.id else directory.caller_named(caller_id)
         if caller is None or suite.team_id is None:
             return caller
         team = directory.teams.get(suite.team_id)

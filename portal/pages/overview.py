@@ -1,4 +1,4 @@
-"""The home page: the Portal Registry. It loads only the routes and bundles of one page."""
+"""The overview, an admin's first page. It loads only the routes and bundles of one page."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -8,11 +8,10 @@ from django.conf import settings
 from django.contrib.auth.views import redirect_to_login
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from portal.pages.base import whom_to_ask
 from portal.pages.charts import charts_for
 from portal.pages.paging import Page, page_of
 from registry.access.authentication import caller_of
@@ -51,7 +50,7 @@ class RouteCard:
     # Of BundleLines.
     bundles: Page
     bundle_count: int
-    registry_url: str
+    document_url: str
     clashes: list[str]
     is_view_only: bool
 
@@ -59,12 +58,22 @@ class RouteCard:
 @never_cache
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
+    """Anyone but an admin starts in the catalog. An address with a query is the overview's."""
+    caller = caller_of(request)
+    if caller and caller.is_user and not caller.is_admin and not request.GET:
+        return redirect("catalog")
+    return overview(request)
+
+
+@never_cache
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
     if caller is None:
         return redirect_to_login(request.get_full_path())
     access = Access(caller, live.refresh())
     if caller.is_user and not access.has_role_in_any_team():
-        return render(request, "portal/no_team.html", whom_to_ask())
+        return redirect("catalog")
     search = storable(request.GET.get("q", "").strip())
     lone_route = request.GET.get("route", "")
     open_routes = _open_routes(access)
@@ -84,11 +93,11 @@ def home(request: HttpRequest) -> HttpResponse:
     if not lone_route:
         context |= {
             "unrouted": _unrouted_bundles(request, access, open_routes, search),
-            "held": page_of(request, _held_snapshots(access), HELD_PER_PAGE, "held_page"),
+            "held": held_changes(request, access),
             "teams": _teams(access, search),
             "charts": None if search else charts_for(access, request.GET.get("period", "")),
         }
-    return render(request, "portal/home.html", context)
+    return render(request, "portal/overview.html", context)
 
 
 def _open_routes(access: Access) -> dict[str, PublishedRoute]:
@@ -179,7 +188,7 @@ def _card_of(
         route=route,
         bundles=replace(page, rows=lines),
         bundle_count=bundle_count,
-        registry_url=f"{settings.PUBLIC_URL}/api/portal/registry/{route.key}",
+        document_url=f"{settings.PUBLIC_URL}/api/portal/registry/{route.key}",
         clashes=clashes_in(directory, route.key) if access.caller.is_admin else [],
         is_view_only=not on_route.may_see_route(route),
     )
@@ -215,10 +224,12 @@ def _unrouted_bundles(
     return replace(page, rows=lines)
 
 
-def _held_snapshots(access: Access) -> QuerySet[Snapshot]:
+def held_changes(request: HttpRequest, access: Access) -> Page:
+    """Take a page of the changes that wait for this user's review."""
     reviewed = Bundle.objects.open_to(access, "maintainer")
     held = Snapshot.objects.filter(state=Snapshot.State.HELD, bundle__in=reviewed)
-    return held.select_related("bundle").only("changes", "bundle__bundle_id")
+    shown = held.select_related("bundle").only("changes", "bundle__bundle_id")
+    return page_of(request, shown, HELD_PER_PAGE, "held_page")
 
 
 def _teams(access: Access, search: str) -> QuerySet[Team]:

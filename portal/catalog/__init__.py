@@ -1,0 +1,1 @@
+"""The catalog, in which people find bundles, routes and tools, and ask for them."""
