@@ -25,7 +25,7 @@ PAGES = {"portal": PORTAL_PAGES, "admin": admin_pages(), "bench": BENCH_PAGES}
 # What answers a GET with data, a redirect or a part of a page.
 NO_PAGES = [
     r"/(health|ready|metrics|logout|held-form|login/oidc/callback|connect/callback/.*)",
-    r"/(\.well-known|oauth/register)/.*|/api/(?!docs).*|/client-metadata.json",
+    r"/(\.well-known|oauth/register)/.*|/api/(?!docs).*|/client-metadata.json|/v0\.1/.*",
     r"/bench(/entries|/apps/frame|/tabs/states|/runs/.*|/suites/runs/.*|/.*/export)?",
     r"/bench/playground/(switches|inserting|allowed)",
     r"/admin/(registry/|1|r/1/1/|jsi18n/|autocomplete/|password_change/done/)",

@@ -30,7 +30,7 @@ def test_a_new_member_finds_a_tool_asks_for_it_and_calls_it(portal, people, offi
 
         field(page, "Search the catalog").fill("weather")
         press(page, "Search")
-        follow(page, "get_weather")
+        follow(page, "get_forecast")
         field(page, "Reason").fill("To plan visits to customers.")
         press(page, "Ask for access")
         expect(page.locator(".badge-pending")).to_be_visible()
@@ -46,7 +46,7 @@ def test_a_new_member_finds_a_tool_asks_for_it_and_calls_it(portal, people, offi
         follow(leads, "Add route")
         field(leads, "Route key").fill("visits")
         expect(leads.locator("#cost")).to_contain_text("0 tools.")
-        leads.get_by_label(re.compile(r"^\s*get_weather")).check()
+        leads.get_by_label(re.compile(r"^\s*get_forecast")).check()
         expect(leads.locator("#cost")).to_contain_text("1 tool. The listing takes")
         press(leads, "Save route")
 
@@ -55,6 +55,6 @@ def test_a_new_member_finds_a_tool_asks_for_it_and_calls_it(portal, people, offi
         url = page.locator(".urls code").inner_text()
 
     agent = portal.agent(url.removeprefix(portal.url), key=key)
-    assert agent.tools() == ["office__get_weather"]
-    assert agent.say("office__get_weather") == "get_weather"
+    assert list(agent.tools()) == ["office__get_forecast"]
+    assert agent.say("office__get_forecast") == "get_forecast"
     assert len(office.called()) == 1

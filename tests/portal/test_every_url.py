@@ -346,22 +346,29 @@ class World(dict):
 
     def __missing__(self, kind):
         name = f"n{secrets.token_hex(4)}"
-        post, form = self.admin.post, {"name": name, "text": "Be brief.", "team": self["team"]}
-        match kind.removeprefix("new_"):
-            case "bundle":
-                fields = {"bundleId": name, "team": "blue", "enabled": False}
-                return self.portal.ok("POST", "bundles", fields | self.upstream.bundle)["bundleId"]
-            case "policy":
-                return self.portal.add_policy(name, "deny", team="blue", enabled=False)["name"]
+        kind = kind.removeprefix("new_")
+        return self.make_by_api(kind, name) or self.make_by_form(kind, name)
+
+    def make_by_api(self, kind, name):
+        match kind:
             case "route":
                 return self.portal.add_route(name, team="blue")["routeKey"]
             case "request":
                 self.portal.ok("POST", "teams", {"name": name})
                 fields = {"team": name, "bundleId": "open", "reason": "To try it."}
                 return self.portal.ok("POST", "/api/access-requests", fields)["id"]
+            case "bundle":
+                fields = {"bundleId": name, "team": "blue", "enabled": False}
+                return self.portal.ok("POST", "bundles", fields | self.upstream.bundle)["bundleId"]
+            case "policy":
+                return self.portal.add_policy(name, "deny", team="blue", enabled=False)["name"]
             case "suite":
                 fields = {"name": name, "team": "blue", "bundleId": "own", **SUITE}
                 return self.portal.ok("POST", "/api/suites", fields)["id"]
+
+    def make_by_form(self, kind, name):
+        post, form = self.admin.post, {"name": name, "text": "Be brief.", "team": self["team"]}
+        match kind:
             case "invitation":
                 self.admin.invite("blue")
                 return self.newest("registry_invitation")

@@ -201,9 +201,9 @@ class RunningPortal:
         for kind, column in (("team", "name"), ("route", "route_key"), ("bundle", "bundle_id")):
             for row in self.sql(f"SELECT {column} FROM registry_{kind}"):
                 self.ok("DELETE", f"{kind}s/{row[column]}")
-        # A key that names a bundle would keep a maintainer in a later test from using that ID.
+        # A key that names something would keep a maintainer in a later test from using that name.
         for key in self.sql("SELECT id, scopes FROM registry_appkey"):
-            if re.search(r'"(bundle|sync|tool):[^*]', key["scopes"]):
+            if re.search(r'"(bundle|sync|tool|route|registry):[^*]', key["scopes"]):
                 self.ok("DELETE", f"keys/{key['id']}")
         # Reading the records writes those that wait, which would else turn up in the next test.
         self.ok("GET", "/api/calls?limit=1")

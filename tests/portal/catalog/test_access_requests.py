@@ -40,7 +40,7 @@ def test_the_owner_approves_and_can_revoke(portal, people, asker, owner, add_hoo
     assert take(asker, asked["id"], "approve").status_code == 403
     assert take(people.member("red", "tester"), asked["id"], "approve").status_code == 404
     assert "For reports." in owner.get("/approvals").text
-    assert portal.agent(key=key).tools() == []
+    assert portal.agent(key=key).tools() == {}
 
     with ThreadPoolExecutor(2) as pool:
         answers = pool.map(lambda _: take(owner, asked["id"], "approve", reason="Enjoy."), range(2))
@@ -50,7 +50,7 @@ def test_the_owner_approves_and_can_revoke(portal, people, asker, owner, add_hoo
     assert "already" in ask(asker, bundleId="own").json()["detail"]
 
     assert take(owner, asked["id"], "revoke").json()["status"] == "revoked"
-    assert portal.agent(key=key).tools() == []
+    assert portal.agent(key=key).tools() == {}
     events = [
         each
         for each in portal.ok("GET", "/api/audit")["results"]

@@ -27,9 +27,7 @@ def put_route(portal, person, method="POST", **members):
 
 
 def tools_at(portal, path, key):
-    return sorted(
-        each["name"] for each in portal.agent(path, key=key).result("tools/list")["tools"]
-    )
+    return sorted(portal.agent(path, key=key).tools())
 
 
 def test_it_follows_what_the_team_has(portal, people, blue):

@@ -12,6 +12,6 @@ def test_tools_bundles_and_routes_are_found_without_a_word_in_common(search_port
 
     assert first("bundles", "how much is my wage")["bundleId"] == "hr"
     assert first("routes", "travel by plane")["routeKey"] == "trips"
-    assert first("tools", "will it rain tomorrow")["name"] == "office__get_weather"
+    assert first("tools", "will it rain tomorrow")["name"] == "office__get_forecast"
     assert first("routes", "will it rain tomorrow")["routeKey"] == "r"
     assert first("bundles", "quantum chromodynamics") is None
