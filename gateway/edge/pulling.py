@@ -100,7 +100,7 @@ class Puller:
             bundles = {bundle.id: bundle for bundle in served if bundle}
             revision = int(document["revision"])
         except (LookupError, TypeError, ValueError, AttributeError):
-            raise InvalidReply("its answer is not a registry document") from None
+            raise InvalidReply("its answer is not a route document") from None
         selections = {name: Selection(bundle) for name, bundle in bundles.items()}
         route = PublishedRoute(ROUTE, selections, is_anonymous=not self._settings.own_key)
         caller = Caller("key:edge", "edge", (f"route:{ROUTE}",))

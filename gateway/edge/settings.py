@@ -55,7 +55,7 @@ def _document_url(env: Mapping[str, str]) -> URL:
     text = env.get("MCP_PORTAL_REGISTRY_URL", "").strip()
     route_key = env.get("MCP_PORTAL_ROUTE_KEY", "").strip()
     if not text:
-        raise StartError("MCP_PORTAL_REGISTRY_URL: Set it to the portal's registry URL.")
+        raise StartError("MCP_PORTAL_REGISTRY_URL: Set it to the route document's URL.")
     if problem := addresses.url_problem(text):
         raise StartError(f"MCP_PORTAL_REGISTRY_URL: {problem}")
     if route_key and not names.is_legal(route_key):

@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
+from portal.pages.account import upstream_accounts
 from portal.pages.base import author, for_users, page, require_allowed, whom_to_ask
 from portal.pages.key_forms import DEFAULT_DAYS, EVERY_TOOL
 from portal.pages.overview import held_changes
@@ -70,6 +71,7 @@ def _for_getting_started(request: HttpRequest, access: Access) -> dict[str, Any]
     return {
         "teams": caller.team_names,
         "may_call": access.may_call_any_tools(),
+        "to_connect": [bundle for bundle, state in upstream_accounts(access) if not state],
         "secret": secret_for(request),
         "key_days": DEFAULT_DAYS,
         "held": held_changes(request, access),

@@ -38,13 +38,13 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
         "key_form": form,
         "may_call": access.may_call_any_tools(),
         "grants": [(grant, audience_of(grant.resource)) for grant in grants],
-        "upstreams": _upstream_accounts(access),
+        "upstreams": upstream_accounts(access),
         "has_own_password": _may_have_password(request),
     }
     return page(request, "account", context)
 
 
-def _upstream_accounts(access: Access) -> list[tuple[Bundle, str]]:
+def upstream_accounts(access: Access) -> list[tuple[Bundle, str]]:
     """List the bundles at which the user has an account or could use one, with its state."""
     accounts = []
     for bundle in Bundle.objects.filter(auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)):

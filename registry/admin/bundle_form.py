@@ -104,7 +104,12 @@ class BundleForm(MaskingForm):
         self.fields["document"].widget.stored = self.instance.document
         for name in self.fields.keys() & {"auth", "identity"}:
             self.fields[name].required = False
-        for name in ("oauth_issuer", "oauth_client_id", "oauth_scopes", "contact"):
+        for name in self.fields.keys() & {
+            "oauth_issuer",
+            "oauth_client_id",
+            "oauth_scopes",
+            "contact",
+        }:
             self.fields[name].widget.attrs |= wide_input().attrs
         for name in _NAMED_VALUES:
             entries = getattr(self.instance, name)

@@ -1,4 +1,4 @@
-"""A route's registry document, which MCP servers pull. It holds no secret and no command."""
+"""A route's document, which MCP servers pull. It holds no secret and no command."""
 
 from registry.catalog.exposure import exposure_of
 from registry.catalog.parts import Exposed

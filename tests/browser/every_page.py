@@ -239,6 +239,7 @@ PORTAL_PAGES = [
     Page("catalog-bundle", "/catalog/bundles/shop", open_a_schema, user="maintainer"),
     Page("catalog-bundle-on-request", "/catalog/bundles/depot", user="maintainer"),
     Page("catalog-route", "/catalog/routes/support", user="maintainer"),
+    Page("team-new-route", "/teams/blue/new-route", wait_for_the_cost, user="maintainer"),
     Page("team-route", "/teams/blue/routes/ours", wait_for_the_cost, user="maintainer"),
     Page("registries", "/registries"),
     Page("sign-in", "/login", user=None),

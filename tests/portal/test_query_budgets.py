@@ -47,7 +47,12 @@ ADMINS_RECORD_LISTS = [
     "/audit?topic=review",
 ]
 PAGES = [
-    "/",
+    "/overview",
+    "/catalog",
+    "/catalog?q=bundle",
+    "/catalog/bundles/bundle000",
+    "/catalog/routes/route000",
+    "/approvals",
     "/?q=bundle00",
     "/?period=month",
     "/account",

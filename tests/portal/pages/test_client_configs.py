@@ -122,6 +122,9 @@ def test_every_page_of_a_route_a_bundle_or_a_key_has_it(portal, people, upstream
     [bundle] = portal.sql("SELECT id FROM registry_bundle")
     for path, mcp_path in {
         "/": "/mcp/shop",
+        "/catalog": "/mcp",
+        "/catalog/routes/shop": "/mcp/shop",
+        "/catalog/bundles/own": "/mcp/bundles/own",
         f"/admin/registry/route/{route['id']}/change/": "/mcp/shop",
         f"/admin/registry/bundle/{bundle['id']}/change/": "/mcp/bundles/own",
         "/teams/blue/bundles/own": "/mcp/bundles/own",
@@ -131,7 +134,7 @@ def test_every_page_of_a_route_a_bundle_or_a_key_has_it(portal, people, upstream
         assert read_codex(text) == (portal.url + mcp_path, "")
 
     tester = people.member("blue")
-    assert 'href="/bundles/own/clients"' in tester.get("/").text
+    assert 'href="/bundles/own/clients"' in tester.get("/overview").text
     new_key = tester.post("/account", {"name": "mine", "tools": "route:* bundle:*"})
     url, authorization = read_codex(shown_config(new_key, "Codex", "key"))
     agent = Agent(portal.http, f"{url}?meta=false", authorization.removeprefix("Bearer "), "modern")

@@ -148,7 +148,7 @@ def test_staff_status_opens_nothing(database, client, django_user_model):
     client.force_login(django_user_model.objects.create_user("staff", is_staff=True))
     assert client.get("/admin/registry/bundle/", follow=True).status_code == 403
     assert client.get("/api/portal/bundles").status_code == 403
-    assert "You are in no team yet" in client.get("/").text
+    assert "You are in no team yet" in client.get("/", follow=True).text
 
 
 def test_a_session_needs_csrf_to_write(database, admin_user):

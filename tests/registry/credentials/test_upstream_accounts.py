@@ -261,8 +261,8 @@ def test_a_viewer_is_offered_only_what_they_can_use(portal, people, accepted_key
     assert person.post("/connect/safe", {"key": "second-key"}).status_code == 403
     account = person.post("/connect/safe", {"disconnect": ""})
     assert (account.url.path, "/connect/safe" in account.text) == ("/account", False)
-    assert "view only" in person.get("/").text
+    assert "view only" in person.get("/overview").text
     portal.add_route("till", "safe")
     portal.ok("PATCH", "teams/blue", {"routes": ["till"]})
-    home = person.get("/").text
+    home = person.get("/overview").text
     assert ("/connect/safe" in home, "calling them takes a tester" in home) == (False, True)

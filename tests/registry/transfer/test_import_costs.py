@@ -85,13 +85,13 @@ def test_a_route_of_1000_bundles_is_imported_and_exported(database):
 
 def test_each_entry_is_committed_before_the_next_is_planned(database, monkeypatch):
     in_transaction = []
-    edit = plans._edit
+    edit = plans.edit_row
 
     def watched(*args):
         in_transaction.append(connection.in_atomic_block)
         edit(*args)
 
-    monkeypatch.setattr(plans, "_edit", watched)
+    monkeypatch.setattr(plans, "edit_row", watched)
     monkeypatch.setattr(tool_rows, "HINTS_PER_WRITE", 2)
     run_import(company(5))
     assert in_transaction == [False, False]

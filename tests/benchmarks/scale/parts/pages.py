@@ -27,7 +27,7 @@ ADMIN_LISTS = {
 def _pages_of_everyone(company):
     """By title, each page's path and a text that shows that it is the page."""
     return {
-        "Home page": ("/", "team-0"),
+        "Overview": ("/overview", "team-0"),
         "Home page, with a month's charts": ("/?period=month", "<svg"),
         "History": ("/bench/history", "call="),
         "History, a search with no match": (f"/bench/history?q={NO_MATCH}", NO_MATCH),
