@@ -1,4 +1,4 @@
-"""The home page's charts: calls, errors and latency over time, by bundle."""
+"""The overview's charts: calls, errors and latency over time, by bundle."""
 
 from collections import defaultdict
 from collections.abc import Sequence

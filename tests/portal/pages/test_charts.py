@@ -1,4 +1,4 @@
-"""The home page's charts."""
+"""The overview's charts."""
 
 from tests.servers.scripted import text
 from tests.support.bench import text_in

@@ -28,7 +28,7 @@ def _pages_of_everyone(company):
     """By title, each page's path and a text that shows that it is the page."""
     return {
         "Overview": ("/overview", "team-0"),
-        "Home page, with a month's charts": ("/?period=month", "<svg"),
+        "Overview, with a month's charts": ("/overview?period=month", "<svg"),
         "History": ("/bench/history", "call="),
         "History, a search with no match": (f"/bench/history?q={NO_MATCH}", NO_MATCH),
         "Review page": (f"/review/{company.reviewed_bundle}", "This is edition"),
@@ -61,8 +61,8 @@ def measure(run):
         for title, page in pages.items():
             times = _median_ms(browsers, *page)
             run.report.at_most_times(f"{role}: {title}", *times, "ms", MAX_FACTOR)
-        sizes = [len(_load(browser, *pages["Home page"])) / 1024 for browser in browsers]
-        run.report.line(f"{role}: the home page's size", *sizes, "KiB")
+        sizes = [len(_load(browser, *pages["Overview"])) / 1024 for browser in browsers]
+        run.report.line(f"{role}: the overview's size", *sizes, "KiB")
 
 
 def _load(browser, path, expected):
