@@ -3,16 +3,17 @@
 A plan does the same and rolls it back, so it meets every rule that applying would.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.core.exceptions import ValidationError as ModelValidationError
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
-from portal.apply import effects, files, pruning
+from portal.apply import doubts, effects, files, pruning
+from portal.apply.changes import Change, redactor_of
 from portal.apply.files import Entry, File, Path, Problem
 from portal.apply.kinds import KINDS, BundleKind, Kind, TeamKind
 from portal.apply.kinds.base import Run, Written
@@ -21,14 +22,11 @@ from registry.api.errors import by_member
 from registry.directory.loading import Loader
 from registry.events.audit_trail import Author
 from registry.lib.addresses import MASK
-from registry.lib.documents import InvalidDocument, plain_text
 from registry.lib.jsontext import JsonObject, storable
 from registry.models import Bundle, PortalState
 from registry.models.file_managed import MAX_FILE_NAME
 from registry.secrets.redaction import Redactor
-from registry.transfer.differences import Difference
 from registry.transfer.entries import BadEntry
-from registry.transfer.placeholder_syntax import values_named_in
 from registry.transfer.placeholders import PlaceholderFiller
 
 _REFUSALS = (ValidationError, ModelValidationError)
@@ -46,32 +44,15 @@ class Options:
     agreed: list[str] | None = None
 
 
-class Change(NamedTuple):
-    kind: Kind
-    name: str
-    action: str
-    differences: list[Difference]
-    # For a deletion: what happens to the rows that refer to it.
-    effects: list[str]
-
-
 def apply_file(source: bytes | str, options: Options, author: Author) -> JsonObject:
     """Returns the API's answer. If a problem in it is an error, nothing has changed."""
     file = files.read(source)
     answer: JsonObject = {"changes": [], "losses": [], "policyTrials": []}
-    redactor = _redactor_of(source, options.values)
+    redactor = redactor_of(source, options.values)
     if file.entries:
         answer |= _Application(file, options, author).carry_out(redactor)
     problems = [problem.as_json() for problem in file.problems_by_line()]
     return answer | {"problems": redactor.for_pages(problems)}
-
-
-def _redactor_of(source: bytes | str, values: Mapping[str, str]) -> Redactor:
-    """A placeholder's value is no less secret where the file puts it into a plain member."""
-    try:
-        return Redactor(values_named_in(plain_text(source), values).values())
-    except InvalidDocument:
-        return Redactor()
 
 
 class _Application:
@@ -80,6 +61,7 @@ class _Application:
         self._options = options
         self._run = Run(author, frozenset(kind.list_name for kind in file.entries))
         self._changes: list[Change] = []
+        self._changed_entries: list[Entry] = []
         self._written: dict[tuple[Kind, int], Entry] = {}
         # By a bundle's ID, the state in which it was found to be as the file has it.
         self._unchanged: dict[str, object] = {}
@@ -98,9 +80,11 @@ class _Application:
                 return {}
             after = loader.load()
             transaction.set_rollback(self._options.dry_run)
+        for entry in self._changed_entries:
+            self._warn(entry, doubts.about_change(entry, after))
         policies = [each.name for each in self._changes if each.kind.name == "policy"]
         return {
-            "changes": [_as_json(change, redactor) for change in self._changes],
+            "changes": [each.as_json(redactor, self._options.values) for each in self._changes],
             "losses": effects.losses(before, after) if self._changes else [],
             "policyTrials": effects.policy_trials(policies, after) if self._options.dry_run else [],
         }
@@ -159,13 +143,18 @@ class _Application:
             if stored is None:
                 set_members = (each for each in differences if each.path != kind.name_member)
                 differences = [replace(each, before=None) for each in set_members]
-            self._changes.append(
-                Change(kind, entry.name, "update" if stored else "create", differences, [])
-            )
+            action = "update" if stored else "create"
+            self._changes.append(Change(kind, entry.name, action, differences, entry.members))
+            self._changed_entries.append(entry)
+
+    def _warn(self, entry: Entry, found: Iterable[doubts.Doubt]) -> None:
+        for place, message in found:
+            self._file.note(entry, place, message, is_error=False)
 
     def _write_or_note_faults(self, entry: Entry, stored: Any) -> Written | None:
         """Rules are checked in stages. So a refused entry is tried again without what was wrong."""
         members, faults = self._filled(entry, stored)
+        self._warn(entry, doubts.unfilled_placeholders(members))
         given = set(members)
         while True:
             dropped = given.intersection(place[0] for place, _ in faults if place)
@@ -222,7 +211,7 @@ class _Application:
         if self._file.has_errors:
             return
         for kind, row in doomed:
-            self._changes.append(Change(kind, str(row), "delete", [], effects_of_deleting(row)))
+            self._changes.append(Change(kind, str(row), "delete", effects=effects_of_deleting(row)))
             self._run.author.deleted(row)
             row.delete()
 
@@ -255,28 +244,3 @@ def _faults_of(error: ValidationError | ModelValidationError) -> Iterator[tuple[
             yield place, str(detail)
 
     return flatten(error.detail if isinstance(error, ValidationError) else by_member(error), ())
-
-
-def _as_json(change: Change, redactor: Redactor) -> JsonObject:
-    def redacted(path: str, value: Any) -> Any:
-        member, _, key = path.partition(".")
-        # A pinned argument may be a secret by its name.
-        return (
-            redactor.record({key: value}).popitem()[1]
-            if member == "arguments"
-            else redactor.record(value)
-        )
-
-    fields = [
-        replace(
-            each, before=redacted(each.path, each.before), after=redacted(each.path, each.after)
-        )
-        for each in change.differences
-    ]
-    return {
-        "kind": change.kind.name,
-        "name": change.name,
-        "action": change.action,
-        "fields": [each.as_json() for each in fields],
-        **({"effects": change.effects} if change.effects else {}),
-    }

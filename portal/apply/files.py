@@ -90,6 +90,8 @@ def read(source: bytes | str) -> File:
         if name not in kinds:
             similar = get_close_matches(name, kinds, n=1)
             advice = f"Did you mean {similar[0]}?" if similar else f"Use {lists}."
+            if name in ("mcpServers", "servers"):
+                advice = "A client's configuration is for `toolwharf import`."
             file.problems.append(Problem(f"There is no list {name[:100]!r}. {advice}", (name,)))
         elif not isinstance(listed, list):
             file.problems.append(

@@ -98,7 +98,8 @@ def _ask_before_deleting(applied: _File, path: Path) -> list[str]:
     if deleted:
         _print(answer, path, with_changes=True)
         if not typer.confirm(f"Apply this, and delete {len(deleted)} of the portal's objects?"):
-            output.fail("Nothing has changed.")
+            output.print_line("Nothing has changed.")
+            raise typer.Exit(output.FAILED)
     return deleted
 
 
@@ -134,4 +135,7 @@ def export(
         from portal.apply import exporting
 
         text = exporting.export(everything=everything).encode()
+    if text.startswith(b"bundles: []"):
+        where = "--portal" if portal else "PORTAL_DATA_DIR or DATABASE_URL"
+        output.print_line(f"Warning: This portal has no bundles. Is {where} right?", err=True)
     sys.stdout.buffer.write(text)

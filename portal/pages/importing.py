@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from portal.pages.base import author, for_admins, page
 from registry.directory.published import hash_key
+from registry.lib import addresses
 from registry.lib.documents import InvalidDocument, decode_text
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.ordinary_values import is_ordinary
@@ -169,14 +170,16 @@ def _line(result: EntryResult, *, is_preview: bool) -> JsonObject:
         "name": result.entry.name,
         "kind": result.entry.kind,
         "outcome": outcome,
-        "command": _shown_command(result.entry.members) if is_preview else "",
+        "server": _shown_server(result.entry.members) if is_preview else "",
         "differences": differences,
         "problems": result.problems,
     }
 
 
-def _shown_command(members: JsonObject) -> str:
-    """An entry that has failed may hold anything, so nothing here relies on a type."""
+def _shown_server(members: JsonObject) -> str:
+    """Its URL or its command. An entry that has failed may hold anything, of any type."""
+    if isinstance(url := members.get("url"), str):
+        return "" if addresses.url_problem(url) else addresses.masked(url)
     command = members.get("command") or []
     words = list(map(str, command)) if isinstance(command, list) else str(command).split()
     env = as_object(members.get("env"))

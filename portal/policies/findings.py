@@ -15,7 +15,7 @@ from gateway.policies.observed import observed_by
 from portal.policies.forms import PolicyForm
 from registry.access.decisions import Access
 from registry.admin.checks import FieldWarning, Findings
-from registry.lib.jsontext import storable
+from registry.lib.jsontext import JsonObject, storable
 from registry.masking.budgets import TooCostly
 from registry.masking.mask import Mask
 from registry.models import Policy, Team
@@ -58,7 +58,7 @@ def check_policy(
     context = {}
     if form.is_valid():
         published = policy.as_published()
-        warnings = list(_unmatched_globs(policy, published, access))
+        warnings = list(unmatched_globs(policy.match, published, access))
         context = _dry_run_context(published, access)
     else:
         warnings = [
@@ -116,17 +116,17 @@ def _matches_context(action: str, result: DryRun) -> dict[str, Any]:
     }
 
 
-def _unmatched_globs(
-    policy: Policy, published: PublishedPolicy, access: Access
+def unmatched_globs(
+    match: JsonObject, published: PublishedPolicy, access: Access
 ) -> Iterator[FieldWarning]:
     """A misspelt name would leave the calls unguarded, and nobody would notice."""
     directory = access.directory
-    within_reach = directory.bundles_in_reach_of(policy.team_id)
+    within_reach = directory.bundles_in_reach_of(published.team_id)
     fitting = directory.bundles_bound_by(published)
     callers = (caller for caller, _ in directory.callers.values())
     known = {
         "bundles": (
-            "bundle of the team" if policy.team_id else "bundle",
+            "bundle of the team" if published.team_id else "bundle",
             [each.id for each in within_reach],
         ),
         "tools": (
@@ -139,6 +139,6 @@ def _unmatched_globs(
         known["routes"] = "route", list(directory.routes)
         known["callers"] = "user or key", [each.user_name or each.name for each in callers]
     for name, (noun, names) in known.items():
-        for glob in policy.match.get(name, [])[:MAX_WARNINGS_OF_A_LIST]:
+        for glob in (match.get(name) or [])[:MAX_WARNINGS_OF_A_LIST]:
             if not fnmatch.filter(names, glob):
                 yield FieldWarning(name, f"“{glob}” matches no {noun}.")

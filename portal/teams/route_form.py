@@ -45,6 +45,12 @@ class BundleChoice:
     def is_chosen(self) -> bool:
         return self.extent != "ticked" or bool(self.ticked)
 
+    @property
+    def has_patterns(self) -> bool:
+        stored = self.stored
+        names = {glob.escape(tool.name) for tool in self.bundle.tools}
+        return stored is not None and bool(stored.deny or not names.issuperset(stored.allow or ()))
+
     def as_stored(self) -> "BundleChoice":
         stored = self.stored
         if stored is None:

@@ -44,7 +44,7 @@ def check_route(typed: QueryDict) -> Findings:
     for row in _typed_selections(typed):
         if bundle := bundles.get(row.bundle_id):
             selection = Selection(bundle, row.allow, row.deny, row.overrides, row.read_only)
-            warnings += _warnings_of(selection, row.prefix)
+            warnings += warnings_of(selection, row.prefix)
             team_has = Access(team, live.current).visible_tools(bundle) if team else None
             if team_has is not None and (lacking := selection.tool_names - team_has):
                 text = f"The team may not use {len(lacking)} of these tools, which are left out."
@@ -122,7 +122,7 @@ def _typed_overrides(typed: QueryDict, name: str) -> dict[str, JsonObject]:
     return overrides
 
 
-def _warnings_of(selection: Selection, prefix: str) -> Iterator[FieldWarning]:
+def warnings_of(selection: Selection, prefix: str) -> Iterator[FieldWarning]:
     bundle = selection.bundle
     if not bundle.tools:
         if selection.allow or selection.deny or selection.overrides:

@@ -52,7 +52,8 @@ def _names_field(help_text: str) -> serializers.ListField:
 
 
 def _roles_field(help_text: str) -> serializers.DictField:
-    role = serializers.ChoiceField(ROLES)
+    wrong = f'"{{input}}" is not a valid choice. Use {", ".join(ROLES)}.'
+    role = serializers.ChoiceField(ROLES, error_messages={"invalid_choice": wrong})
     return serializers.DictField(child=role, required=False, help_text=help_text)
 
 

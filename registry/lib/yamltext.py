@@ -159,6 +159,8 @@ def _load_here(text: str) -> Any:
 def _explain(error: MarkedYAMLError, text: str) -> str:
     # The message for a repeated key goes on to its values, which may be secret.
     cause = _one_line(error.problem or error.context).partition(" with value ")[0]
+    if cause == "but found another document":
+        cause = "a second document starts here, and a file may have only one"
     mark = error.problem_mark or error.context_mark
     if mark is None:
         return f"not valid YAML: {cause}"

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from django.db import models, transaction
 from django.db.models import Exists, OuterRef, Q
+from django.db.models.signals import m2m_changed
 from django.utils import timezone
 
 from registry.access.decisions import Access, Decision
@@ -164,3 +165,22 @@ class AccessRequest(models.Model):
         elif status == Status.REVOKED:
             grants.remove(self.subject)
         by.changed(self, status.label)
+
+
+def _follow_lost_grants(instance: Team, action: str, **kwargs: Any) -> None:
+    """An approval ends with its grant, which an admin or an applied file may take away too."""
+    if action in ("post_remove", "post_clear"):
+        approved = instance.access_requests.filter(status=Status.APPROVED)
+        lost = approved.exclude(bundle__in=instance.bundles.all()).exclude(
+            route__in=instance.routes.all()
+        )
+        lost.update(
+            status=Status.REVOKED,
+            answer="The grant was removed in the team's settings.",
+            decided_by="the portal",
+            decided_at=timezone.now(),
+        )
+
+
+m2m_changed.connect(_follow_lost_grants, sender=Team.routes.through)
+m2m_changed.connect(_follow_lost_grants, sender=Team.bundles.through)

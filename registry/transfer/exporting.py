@@ -146,9 +146,11 @@ def _export_bundle(row: Bundle, placeholder: Placeholders) -> JsonObject:
     members |= with_file_references(row, members)
     for name in ("env", "headers"):
         if name in members:
+            # An empty value is no secret, and no variable could fill its placeholder.
+            empty = {key: "" for key, value in getattr(row, name).items() if not value}
             members[name] = {
                 key: placeholder(bundle_id, key) if value == MASK else value
-                for key, value in sorted(members[name].items())
+                for key, value in sorted((members[name] | empty).items())
             }
     if row.command:
         members["command"] = _export_command(row, placeholder)

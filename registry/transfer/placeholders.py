@@ -12,7 +12,7 @@ from django.conf import settings
 from registry.lib import addresses
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
-from registry.protocol import as_object
+from registry.protocol import as_list, as_object
 from registry.transfer import placeholder_syntax
 from registry.transfer.entries import BadEntry
 from registry.transfer.placeholder_syntax import Placeholder, placeholders_in
@@ -167,12 +167,17 @@ class PlaceholderFiller:
                 key: self._fill_setting(item, as_object(stored).get(key))
                 for key, item in value.items()
             }
+        if isinstance(value, list):
+            kept = dict(enumerate(as_list(stored)))
+            return [self._fill_setting(item, kept.get(place)) for place, item in enumerate(value)]
         if not isinstance(value, str):
             return value
         text, missing = self._substitute(value, self._counts_in_plain_text)
         if missing and not stored:
             self.needed += missing
-        return (stored or None) if missing else text
+        # A variable holds text, but may stand for a number that is stored.
+        is_stored_number = text != value and type(stored) in (int, float) and text == str(stored)
+        return (stored or None) if missing or is_stored_number else text
 
     def _fill_command(self, command: list[Any] | str, env: JsonObject) -> list[Any] | str:
         if isinstance(command, str):

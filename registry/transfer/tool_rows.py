@@ -14,6 +14,7 @@ from registry.transfer.differences import Difference, of_mappings
 from registry.transfer.entries import BadEntry
 
 MEMBERS = ("exposedTools", "exposedPrompts", "hints")
+HINT_MEMBERS = ("exampleQueries", "tags", "writtenExamples", "writtenBy")
 # It keeps each transaction short, however many tools a bundle has.
 HINTS_PER_WRITE = 500
 
@@ -31,6 +32,8 @@ def export_members(bundle: Bundle) -> JsonObject:
 
 def _stored_hints(bundle: Bundle) -> dict[str, JsonObject]:
     """The hints of those of the bundle's tools that have any, by the tool's name."""
+    if not bundle.pk:
+        return {}
     tools = Tool.objects.filter(bundle=bundle).order_by().only("name", *Tool.hint_fields)
     with_hints = tools.exclude(example_queries=[], tags=[], written_examples=[])
     return {tool.name: tool.hints for tool in with_hints}
@@ -61,7 +64,7 @@ class ImportedRows:
             for member, model in _MODEL_OF_MEMBER.items()
         }
         hints = as_object(members.get("hints"))
-        if resets_hints and bundle.pk:
+        if resets_hints:
             hints = {name: {} for name in _stored_hints(bundle)} | hints
         self._hints = _changed_hints(bundle, hints)
         self.has_changes = any(self._names.values()) or bool(self._hints)
@@ -144,7 +147,7 @@ def _names_to_reserve(model: Any, bundle: Bundle, member: str, given: JsonObject
 
 def _changed_hints(bundle: Bundle, given: JsonObject) -> list[tuple[str, JsonObject]]:
     """List the tools whose hints differ from the stored ones, each with its new hints."""
-    stored = _stored_hints(bundle) if given and bundle.pk else {}
+    stored = _stored_hints(bundle) if given else {}
     wanted = {
         name: _checked_hints(hints) | _written_hints(as_object(hints), stored.get(name, {}))
         for name, hints in zip(map(storable, given), given.values(), strict=True)

@@ -30,6 +30,10 @@ class BundleKind(Kind):
             name for name in tool_rows.MEMBERS if not isinstance(members.get(name), dict | None)
         ]:
             raise ValidationError(dict.fromkeys(wrong, "This must be an object."))
+        for tool, hints in (members.get("hints") or {}).items():
+            if not isinstance(hints, dict) or hints.keys() - set(tool_rows.HINT_MEMBERS):
+                fault = f"This must be an object with any of {', '.join(tool_rows.HINT_MEMBERS)}."
+                raise ValidationError({"hints": {tool: fault}})
         if members.get("document") is not None:
             try:
                 members["document"] = DocumentField().to_internal_value(members["document"])

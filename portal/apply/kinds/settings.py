@@ -13,7 +13,7 @@ from registry.api.webhooks import WebhookSerializer
 from registry.lib.jsontext import JsonObject
 from registry.models import Policy, Webhook
 from registry.protocol import as_list, as_object
-from registry.secrets.redaction import Redactor
+from registry.secrets.redaction import Redactor, is_secret_member
 from registry.transfer import differences
 from registry.transfer.exporting import (
     ListWriter,
@@ -89,16 +89,29 @@ class PolicyKind(_SerializedKind):
         return super().with_placeholders(row, members, placeholder)
 
 
-def _without_secrets(pinned: JsonObject, placeholder: Placeholders, *path: str) -> JsonObject:
-    """Replace each pinned text that a record would redact, by its name or by its looks."""
-    members: JsonObject = {}
-    for name, value in pinned.items():
-        if isinstance(value, dict):
-            members[name] = _without_secrets(value, placeholder, *path, name)
-        else:
-            is_secret = isinstance(value, str) and Redactor().record({name: value}) != {name: value}
-            members[name] = placeholder(*path, name) if is_secret else value
-    return members
+def _without_secrets(
+    pinned: Any, placeholder: Placeholders, *path: object, is_secret: bool = False
+) -> Any:
+    """Replace each pinned text or number that a record would redact, by a name or by its looks."""
+    if isinstance(pinned, dict):
+        return {
+            name: _without_secrets(
+                value,
+                placeholder,
+                *path,
+                name,
+                is_secret=is_secret or is_secret_member(name, value),
+            )
+            for name, value in pinned.items()
+        }
+    if isinstance(pinned, list):
+        return [
+            _without_secrets(item, placeholder, *path, number, is_secret=is_secret)
+            for number, item in enumerate(pinned, 1)
+        ]
+    if not pinned or pinned is True:
+        return pinned
+    return placeholder(*path) if is_secret or Redactor().record(pinned) != pinned else pinned
 
 
 class ProviderKind(_SerializedKind):

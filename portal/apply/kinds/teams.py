@@ -40,6 +40,8 @@ class TeamKind(Kind):
 
     def write(self, stored: Team | None, members: JsonObject, run: Run) -> Written:
         keeps_members = members.get("members") == KEEP
+        if isinstance(members.get("members"), str) and not keeps_members:
+            raise ValidationError({"members": f"This must be roles by user name, or {KEEP}."})
         given = {
             name: value
             for name, value in members.items()
@@ -47,9 +49,9 @@ class TeamKind(Kind):
         }
         fields = _BLANK | _AppliedTeamSerializer().run_validation(given)
         before = _members_of(stored) if stored else _BLANK
-        row = (
-            stored or Team.objects.filter(name=fields["name"]).first() or Team(name=fields["name"])
-        )
+        # An entry whose name was refused is tried again without it.
+        team_name = fields.get("name", "")
+        row = stored or Team.objects.filter(name=team_name).first() or Team(name=team_name)
         row.groups, row.domains = fields["groups"], fields["domains"]
         row.full_clean()
         roles = before["members"] if keeps_members else fields["members"]

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from portal.apply import ENVELOPE_TYPE
 from tests.support.policies import refused_by
 from tests.support.waiting import eventually
 
@@ -325,3 +326,82 @@ def test_the_api_of_webhooks_and_providers(portal, apply):
     assert "item 1: inputPrice" in portal.api("PATCH", "providers/local", wrong).text
     both = {"providers": [members, members | {"name": "other"}]}
     assert "default model already" in apply(both).text
+
+
+def warnings_of(answer):
+    assert answer.status_code == 200, answer.text
+    return [each["message"] for each in answer.json()["problems"]]
+
+
+def test_a_new_bundle_may_have_hints(portal, apply, upstream):
+    bundle = {"bundleId": "own", **upstream.bundle, "hints": {"echo": {"exampleQueries": ["one"]}}}
+    assert changes_of(apply({"bundles": [bundle]})) == ["create bundle own"]
+    assert "- one" in portal.api("GET", "export?all=true").text
+
+    ((_, message),) = problems_of(apply({"bundles": [bundle | {"hints": {"echo": {"eg": []}}}]}))
+    assert message.startswith("hints: echo: This must be an object with any of exampleQueries")
+
+
+@pytest.mark.parametrize("name", ["Customer Support", "1st-line", "kundendienst-ü"])
+def test_a_wrong_name_of_a_team_has_its_line(apply, name):
+    ((line, message),) = problems_of(apply(f"teams:\n  - name: {name}\n".encode()))
+    assert (line, message.partition(" ")[0]) == (2, "name:")
+
+
+def test_an_export_has_no_pinned_secret_and_applies_as_it_is(portal, apply):
+    pinned = {
+        "credentials": {"value": "first-secret"},
+        "connections": [{"password": "second-secret", "host": "db"}],
+        "api_key": 9988776655,
+    }
+    portal.add_policy("pins", "pin", arguments=pinned)
+    bundle = {"bundleId": "run", "command": ["true"], "env": {"EMPTY": ""}, "enabled": False}
+    assert changes_of(apply({"bundles": [bundle]})) == ["create bundle run"]
+    export = portal.api("GET", "export?all=true").text
+
+    assert "host: db" in export
+    assert not any(secret in export for secret in ("first-secret", "second-secret", "9988776655"))
+    assert changes_of(apply(export)) == []
+
+
+def test_a_plan_shows_neither_value_of_a_placeholder(portal, apply):
+    file = json.dumps(
+        {
+            "bundles": [{"bundleId": "own", "url": "https://a.test/${env:T}", "enabled": False}],
+            "policies": [{"name": "pins", "action": "pin", "arguments": {"tenant": "${env:T}"}}],
+        }
+    )
+
+    def send(value, **query):
+        body = json.dumps({"file": file, "values": {"env:T": value}})
+        headers = {"content-type": ENVELOPE_TYPE}
+        return portal.api("POST", "apply", content=body, params=query, headers=headers)
+
+    assert len(changes_of(send("the-old-value"))) == 2
+    assert fields_of(send("x7k2", dryRun=True)) == {
+        "url": ("[REDACTED]", "https://a.test/[REDACTED]"),
+        "arguments.tenant": ("[REDACTED]", "[REDACTED]"),
+    }
+
+
+def test_what_names_nothing_gets_a_warning(portal, apply, files):
+    match = {"bundles": ["filez"], "callers": ["${env:WHO}"]}
+    file = {
+        "teams": [{"name": "blue"}],
+        "routes": [
+            {"routeKey": "a", "bundles": [{"bundleId": "files", "deny": ["files__read"]}]},
+            {"routeKey": "b", "bundles": [{"bundleId": "files", "allow": None}]},
+            {"routeKey": "c", "team": "blue", "bundles": ["files"]},
+        ],
+        "policies": [{"name": "stop", "action": "deny", "match": match}],
+    }
+    warnings = "\n".join(warnings_of(apply(file, dryRun=True)))
+
+    for part in (
+        "“files__read” matches no tool of files",
+        "allow: With no value, it allows every tool",
+        "The route's team may use no tool of files",
+        "match: bundles: “filez” matches no bundle",
+        "match: A placeholder is not filled here",
+    ):
+        assert part in warnings

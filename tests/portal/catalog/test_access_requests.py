@@ -99,3 +99,18 @@ def test_a_wrong_request_is_told_why(asker):
     ]:
         assert words in ask(asker, **members).json()["detail"]
     assert "is required" in asker.post("/catalog/bundles/own", {"team": "blue", "reason": " "}).text
+
+
+def test_an_approval_ends_with_its_grant(portal, asker, owner):
+    asked = ask(asker, bundleId="own").json()
+    take(owner, asked["id"], "approve")
+
+    def status():
+        return asker.get(f"{PATH}/{asked['id']}").json()["status"]
+
+    portal.ok("PATCH", "teams/blue", {"bundles": ["own", "files"]})
+    portal.ok("PATCH", "teams/blue", {"bundles": ["own"]})
+    assert status() == "approved"
+    portal.ok("PATCH", "teams/blue", {"bundles": []})
+    assert status() == "revoked"
+    assert "The grant was removed" in asker.get("/catalog").text
