@@ -1,7 +1,5 @@
 """The gateway's endpoint and call path, with a pulled route in place of a database."""
 
-import asyncio
-
 from cryptography.fernet import Fernet, MultiFernet
 from starlette.types import Receive, Scope, Send
 
@@ -12,8 +10,6 @@ from gateway.edge.pulling import ROUTE, Puller, logger
 from gateway.edge.settings import EdgeSettings
 from gateway.endpoint.app import McpEndpoint
 from gateway.endpoint.http import HttpExchange, HttpProblem
-from registry.catalog.catalogs import Catalog
-from registry.catalog.exposure import Exposed
 from registry.lib import jsontext
 from registry.lib.background import BackgroundTasks
 from registry.lib.environment import StartError
@@ -21,37 +17,9 @@ from registry.outbound import Outbound
 from registry.outbound.http import unrestricted_http
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import HttpRefusal, InvalidReply, UpstreamFailure
-from registry.search import scoring
-from registry.search.index import Indexes
-from registry.search.known_queries import KnownQueries
-from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
+from registry.search.standalone import StandaloneSearch
 
 _KEY_HEADERS = (b"authorization", b"x-api-key")
-
-
-class _KeywordToolSearch:
-    uses_meaning = False
-
-    def __init__(self) -> None:
-        self._indexes = Indexes()
-
-    async def find(
-        self, catalog: Catalog, request: SearchRequest, owner: str | None
-    ) -> SearchResult:
-        return await asyncio.to_thread(self._search, catalog, request)
-
-    def note_success(self, catalog: Catalog, tool: Exposed, owner: str | None) -> None:
-        pass
-
-    def _search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
-        found = SearchResult(request.query[:MAX_QUERY_LENGTH], "hybrid")
-        if catalog.tools.for_models.parts:
-            index = self._indexes.of(catalog.tools.for_models)
-            among = index.positions(request.bundle_id)
-            nothing = index.evidence(KnownQueries([]), "", None)
-            limit = min(request.limit, MAX_RESULTS)
-            found.matches = scoring.hybrid(index, among, found.query, limit, None, nothing)
-        return found
 
 
 def _log_call(call: CallRecord) -> None:
@@ -65,7 +33,7 @@ class Edge:
         self._outbound = Outbound(unrestricted_http(), StdioPolicy("off"))
         self._puller = Puller(settings, self._outbound.http)
         self._upstreams = Upstreams.through(self._outbound)
-        self._path = build_call_path(self._upstreams, _KeywordToolSearch(), _log_call)
+        self._path = build_call_path(self._upstreams, StandaloneSearch(), _log_call)
         self._endpoint = McpEndpoint(
             self._puller, self._path, MultiFernet([Fernet(Fernet.generate_key())])
         )

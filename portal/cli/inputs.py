@@ -14,6 +14,7 @@ from registry.lib import addresses, limits
 from registry.lib.documents import InvalidDocument, decode_text
 from registry.outbound.http import HEADER_NAME, unrestricted_http
 from registry.transports.endpoints import RemoteEndpoint
+from testbench.recordings.files import MAX_FILE_BYTES, Recording, read_recording
 from testbench.refusals import Refused
 
 # With a scheme, or as HOST:PORT. The latter is refused, but with a better message than a command.
@@ -33,6 +34,10 @@ def read_text(path: Path, max_bytes: int = limits.REQUEST_BYTES) -> str:
         raise Refused(f"{path}: {error.strerror}.") from None
     except InvalidDocument as error:
         raise Refused(f"{path}: It is {error}. Save it as UTF-8.") from None
+
+
+def read_recording_file(path: Path) -> Recording:
+    return read_recording(read_text(path, MAX_FILE_BYTES), str(path))
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -1,13 +1,15 @@
-"""`check` and `suite run`: testing a server from this machine, with no portal."""
+"""`check` and `suite run`, and what `fuzz` shares with them: testing a server with no portal."""
 
 import os
 import shlex
+from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from portal.cli import inputs, output
 from portal.cli.baseline import Baseline
+from portal.cli.evaluating import AskOptions, Evaluator
 from portal.config.stdio import read_sandbox_host
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
@@ -31,7 +33,7 @@ MAX_OPTION_SECONDS = 86_400
 
 @dataclass(frozen=True)
 class CommonOptions:
-    """The options that both commands have."""
+    """The options that all three commands have."""
 
     target: list[str]
     image: str
@@ -85,35 +87,66 @@ def execute(
     baseline_file: Path | None = None,
     *,
     updates_baseline: bool = False,
+    ask_options: AskOptions | None = None,
 ) -> NoReturn:
     """Check the server if there are options for that, run the suite if there is one, and exit."""
     with output.refusals_as_wrong_usage():
         reporter = output.Reporter(common.junit, as_json=common.as_json)
         baseline = _read_baseline(baseline_file, updates=updates_baseline)
         suite_text = inputs.read_text(suite_file) if suite_file else ""
-        cases = _read_cases(suite_file, suite_text) if suite_file else []
-        extra_env = _read_extra_env(common)
-        server = _server_of(common, extra_env)
+        cases = read_suite(suite_file, suite_text) if suite_file else []
+        server, variables = prepare(common, reporter, suite_text)
         if check_options and check_options.checks_oauth and server.endpoint is None:
             raise Refused("--oauth needs a URL as the target.")
-        variables = _variables_of(common, suite_text, os.environ | extra_env)
-        env_secrets = {value for name, value in extra_env.items() if not is_ordinary(name, value)}
-        reporter.redactor = Redactor(env_secrets | variables.secrets | _secrets_in_target(common))
-    if common.debug:
-        server = replace(server, trace=reporter.trace)
+        evaluator = None
+        if any(case.kind != "request" for case in cases):
+            evaluator = Evaluator(cases, ask_options or AskOptions(), reporter)
 
     async def test_server() -> None:
         try:
             if check_options:
                 await _run_check(server, check_options, baseline, reporter)
             if cases:
-                await run_suite(server, cases, variables, reporter.report)
+                await run_suite(
+                    server,
+                    cases,
+                    variables,
+                    reporter.report,
+                    evaluate=evaluator.run if evaluator else None,
+                    on_start=reporter.show_progress,
+                )
         finally:
+            if evaluator:
+                await evaluator.close()
+
+    run_against(server, test_server(), reporter)
+    reporter.finish(target_name(common, server) if check_options else str(suite_file))
+
+
+def prepare(
+    common: CommonOptions, reporter: output.Reporter, suite_text: str = ""
+) -> tuple[ServerSpec, Variables]:
+    """Read the server and the suite's variables from the options. The reporter gets the secrets."""
+    extra_env = _read_extra_env(common)
+    server = _server_of(common, extra_env)
+    variables = _variables_of(common, suite_text, os.environ | extra_env)
+    env_secrets = {value for name, value in extra_env.items() if not is_ordinary(name, value)}
+    reporter.redactor = Redactor(env_secrets | variables.secrets | _secrets_in_target(common))
+    return replace(server, trace=reporter.trace) if common.debug else server, variables
+
+
+def run_against(
+    server: ServerSpec, work: Coroutine[Any, Any, None], reporter: output.Reporter
+) -> None:
+    async def run_and_close() -> None:
+        try:
+            await work
+        finally:
+            reporter.end_progress()
             if isinstance(server.endpoint, RemoteEndpoint):
                 await server.endpoint.http.close()
 
-    output.run_until_signal(test_server())
-    reporter.finish(_target_name(common, server) if check_options else str(suite_file))
+    output.run_until_signal(run_and_close())
 
 
 async def _run_check(
@@ -126,7 +159,7 @@ async def _run_check(
         reporter.report(result)
 
 
-def _target_name(common: CommonOptions, server: ServerSpec) -> str:
+def target_name(common: CommonOptions, server: ServerSpec) -> str:
     if common.image:
         return common.image
     if server.endpoint:
@@ -142,7 +175,7 @@ def _read_baseline(path: Path | None, *, updates: bool) -> Baseline | None:
     return None
 
 
-def _read_cases(path: Path, suite_text: str) -> list[Case]:
+def read_suite(path: Path, suite_text: str) -> list[Case]:
     try:
         return read_cases(suite_text)
     except Refused as refusal:

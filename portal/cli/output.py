@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import typer
+from tqdm import tqdm
 
 from registry.lib import jsontext
 from registry.secrets.redaction import Redactor
@@ -69,11 +70,27 @@ class Reporter:
         self._junit = junit
         self._as_json = as_json
         self._traced_characters = 0
+        self._progress: tqdm[NoReturn] | None = None
         if junit:
             # Now, so that a wrong path costs no run, and no older report is left to be read.
             self._write_junit(junit, b"")
 
+    def show_progress(self, text: str) -> None:
+        """Say what is going on, in one line that the next replaces. Only a terminal gets it."""
+        if not sys.stderr.isatty():
+            return
+        line = printable(" ".join(self.redactor.reply(text).split()))
+        if self._progress is None:
+            self._progress = tqdm(desc=line, bar_format="{desc}", leave=False, dynamic_ncols=True)
+        self._progress.set_description_str(line)
+
+    def end_progress(self) -> None:
+        progress, self._progress = self._progress, None
+        if progress is not None:
+            progress.close()
+
     def report(self, result: Result) -> None:
+        self.end_progress()
         result = result.redacted(self.redactor.reply)
         self.results.append(result)
         if not self._as_json:
@@ -85,6 +102,7 @@ class Reporter:
         if self._traced_characters >= MAX_DEBUG_CHARACTERS:
             return
         self._traced_characters += len(text)
+        self.end_progress()
         print_line(f"{label} {printable(self.redactor.reply(text))}", err=True)
         if self._traced_characters >= MAX_DEBUG_CHARACTERS:
             print_line("(--debug shows no more)", err=True)

@@ -18,6 +18,7 @@ from registry.protocol import as_object
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from testbench.refusals import Refused
 from testbench.suites.reports import Result, printable
+from testbench.suites.trials import Trial
 
 # A job that outlasts the first wait is a long one, and need not be asked about often.
 POLL_SECONDS = 0.5
@@ -137,7 +138,8 @@ def start_suite(
         reporter = output.Reporter(junit, as_json=as_json)
     run = portal.run_job(f"/api/suites/{suite_id}/runs", "/api/runs")
     for result in run["results"]:
-        reporter.report(Result(result["name"], result["status"], result["detail"]))
+        trials = list(map(Trial.from_json, result.get("trials", [])))
+        reporter.report(Result(result["name"], result["status"], result["detail"], trials=trials))
     junit_xml = portal.download(f"/api/runs/{run['id']}?format=junit") if junit else b""
     reporter.finish(f"Suite {suite_id}", junit_xml)
 

@@ -1,4 +1,4 @@
-"""The commands for testing servers, with their options: `check`, `suite` and `sync`."""
+"""The commands for testing servers: `check`, `suite`, `fuzz`, `mock` and `sync`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from portal.cli import local, output, remote
+from portal.cli import fuzzing, inputs, local, output, remote
+from portal.cli.evaluating import AskOptions
 from testbench.checker.rules import RULES
+from testbench.fuzzing import run as fuzz_run
 
 commands = typer.Typer()
 suites = typer.Typer(help="Regression suites.", no_args_is_help=True)
@@ -103,6 +105,18 @@ def run_suite(
     file: Annotated[Path, Argument(help="A suite, in JSON or YAML.", show_default=False)],
     target: Target = None,
     var: Var = None,
+    model: Annotated[
+        list[str] | None, Option(help="For ask cases. Repeat it to compare.", metavar="NAME")
+    ] = None,
+    model_url: Annotated[
+        str, Option(help="An OpenAI-compatible API. Its key is in OPENAI_API_KEY.", metavar="URL")
+    ] = "",
+    recording: Annotated[
+        Path | None, Option(help="Answers a model's calls that are not run.", metavar="FILE")
+    ] = None,
+    allow_destructive: Annotated[
+        bool, Option("--allow-destructive", help="Let a model run tools that are not read-only.")
+    ] = False,
     image: Image = "",
     header: Header = None,
     env: Env = None,
@@ -132,7 +146,83 @@ def run_suite(
         as_json=as_json,
         debug=debug,
     )
-    local.execute(common, check_options=None, suite_file=file)
+    ask_options = AskOptions(model or [], model_url, recording, allow_destructive)
+    local.execute(common, check_options=None, suite_file=file, ask_options=ask_options)
+
+
+@commands.command()
+def fuzz(
+    target: Target = None,
+    tool: Annotated[
+        list[str] | None, Option(help="Fuzz only these, even if they write.", metavar="GLOB")
+    ] = None,
+    examples: Annotated[
+        int, Option(min=1, max=fuzz_run.MAX_EXAMPLES, help="Inputs of each kind, for each tool.")
+    ] = fuzz_run.DEFAULT_EXAMPLES,
+    seed: Annotated[
+        int | None, Option(min=0, max=fuzz_run.MAX_SEED, help="Repeats an earlier run's inputs.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(help="Add the findings to this suite file.", metavar="FILE")
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="A schema that cannot be generated from fails.")
+    ] = False,
+    ignore: Annotated[
+        list[str] | None, Option(help="A kind of fault. Repeat for more.", metavar="KIND")
+    ] = None,
+    image: Image = "",
+    header: Header = None,
+    env: Env = None,
+    env_file: EnvFile = None,
+    sandbox: Sandboxed = False,
+    sandbox_read: SandboxRead = None,
+    sandbox_write: SandboxWrite = None,
+    sandbox_network: SandboxNetwork = False,
+    timeout: Timeout = 30,
+    wait: Wait = 0,
+    junit: Junit = None,
+    as_json: AsJson = False,
+    debug: Debug = False,
+) -> None:
+    """Call a server's read-only tools with generated arguments. Needs no portal."""
+    with output.refusals_as_wrong_usage():
+        ignored = fuzzing.read_ignored(ignore or [])
+    seed = fuzz_run.new_seed() if seed is None else seed
+    common = local.CommonOptions(
+        target=target or [],
+        image=image,
+        header=header or [],
+        env=env or [],
+        env_file=env_file or [],
+        sandbox=local.sandbox_of(sandbox, sandbox_read, sandbox_write, sandbox_network),
+        var=[],
+        timeout=timeout,
+        wait=wait,
+        junit=junit,
+        as_json=as_json,
+        debug=debug,
+    )
+    fuzzing.fuzz(common, fuzz_run.Options(tool or [], examples, seed, ignored, strict), save)
+
+
+@commands.command()
+def mock(
+    file: Annotated[Path, Argument(help="A bundle's recording.", show_default=False)],
+    port: Annotated[
+        int | None,
+        Option(
+            min=0, max=65535, help="Serve /mcp on loopback, and not stdio. 0 takes a free port."
+        ),
+    ] = None,
+) -> None:
+    """Serve a recording as an MCP server. Needs no portal."""
+    with output.refusals_as_wrong_usage():
+        recording = inputs.read_recording_file(file)
+    # Imported here, since no other command needs the SDK's server.
+    from portal.cli.mock import serve_mock
+
+    serve_mock(recording, port)
 
 
 @suites.command("start")

@@ -86,6 +86,10 @@ class Catalog:
         return "meta" if self.target.kind == "all" else "full"
 
     @property
+    def scoring(self) -> str:
+        return self.route.scoring if self.route else "hybrid"
+
+    @property
     def learns(self) -> bool:
         if self.route:
             return self.route.learns

@@ -339,9 +339,12 @@ class Http:
         return self._sessions[proxied]
 
 
+# For the command line and the edge, whose user chooses the servers.
+UNRESTRICTED = AddressPolicy.parse("0.0.0.0/0,::/0")
+
+
 def unrestricted_http() -> Http:
-    """Make a client for the command line and the edge, whose user chooses the servers."""
-    return Http(AddressPolicy.parse("0.0.0.0/0,::/0"))
+    return Http(UNRESTRICTED)
 
 
 class _Outgoing(NamedTuple):

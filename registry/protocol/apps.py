@@ -41,6 +41,12 @@ def page_uri(tool: JsonObject) -> str | None:
     return uri if isinstance(uri, str) and uri.startswith("ui://") else None
 
 
+def without_page(tool: JsonObject) -> JsonObject:
+    meta = {name: value for name, value in tool["_meta"].items() if name != "ui/resourceUri"}
+    settings = {name: value for name, value in _settings(tool).items() if name != "resourceUri"}
+    return tool | {"_meta": meta | {"ui": settings}}
+
+
 def is_visible_to(who: Literal["model", "app"], tool: JsonObject) -> bool:
     visibility = _settings(tool).get("visibility")
     return not isinstance(visibility, list) or who in visibility

@@ -1,10 +1,8 @@
 """The Celery job that embeds new and changed tools, and learned queries, for search."""
 
-import hashlib
 from datetime import datetime, timedelta
 from itertools import chain
 
-import numpy as np
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -14,10 +12,11 @@ from registry.lib.lifecycle import release_connection, stopping
 from registry.models import EmbeddingState, LearnedQuery, Tool, ToolVector
 from registry.models.background_writes import background_write
 from registry.models.leases import Lease, earliest_in
-from registry.search.embedders import Embedder, EmbeddingFailure, unit
+from registry.search.embedders import Embedder, EmbeddingFailure
 from registry.search.keywords import Floats
 from registry.search.model import Model, current_model
 from registry.search.texts import ToolText
+from registry.search.tool_vectors import digest_of, texts_of, vector_of
 from registry.search.vectors import keep_only_index_of
 
 BATCH_SIZE = 25
@@ -27,17 +26,9 @@ API_SECONDS = 30
 LEASE = Lease("busy_until", timedelta(seconds=2 * API_SECONDS))
 # The pause after a failure, so that a broken API is not asked every second.
 RETRY_AFTER = timedelta(seconds=10)
-# A long description would otherwise drown the name, which often says the most.
-NAME_SHARE = 0.3
-# Of the examples' mean vector, at their full strength.
-EXAMPLES_SHARE = 1.125
 
 # A tool's ID, a kind of vector, and the digest of its texts.
 _VectorKey = tuple[int, str, str]
-
-
-def digest_of(*texts: str) -> str:
-    return hashlib.sha256(repr(texts).encode()).hexdigest()[:32]
 
 
 def next_due() -> datetime | None:
@@ -120,24 +111,10 @@ def _embed_batch(embedder: Embedder, model_id: str) -> bool:
     return _embed_tools(embedder, model_id) or _embed_learned_queries(embedder, model_id)
 
 
-def _texts_of(kind: str, text: ToolText) -> list[str]:
-    if kind == ToolVector.Kind.CLASSIC:
-        return [text.for_classic]
-    return [text.for_hybrid, text.name_words, *text.examples]
-
-
 def _needed_vectors(tool: Tool) -> dict[_VectorKey, ToolText]:
     text = ToolText.of(tool.definition, tool.hints)
     kinds = ToolVector.Kind.values
-    return {(tool.pk, kind, digest_of(*_texts_of(kind, text))): text for kind in kinds}
-
-
-def _hybrid_vector(text: ToolText, vectors: dict[str, Floats]) -> Floats:
-    vector = unit(vectors[text.for_hybrid] + NAME_SHARE * vectors[text.name_words])
-    if not text.examples:
-        return vector
-    of_examples = np.mean([vectors[example] for example in text.examples], axis=0)
-    return unit(vector + EXAMPLES_SHARE * text.example_strength * of_examples)
+    return {(tool.pk, kind, digest_of(kind, text)): text for kind in kinds}
 
 
 def _embed_tools(embedder: Embedder, model_id: str) -> bool:
@@ -168,14 +145,13 @@ def _embed_tools(embedder: Embedder, model_id: str) -> bool:
 def _compute_vectors(
     embedder: Embedder, model_id: str, missing: dict[_VectorKey, ToolText]
 ) -> list[ToolVector]:
-    texts = (_texts_of(kind, text) for (_, kind, _), text in missing.items())
+    texts = (texts_of(kind, text) for (_, kind, _), text in missing.items())
     distinct_texts = list(dict.fromkeys(chain.from_iterable(texts)))
     vectors = dict(zip(distinct_texts, _embed(embedder, distinct_texts), strict=True))
     keep_only_index_of(model_id, len(vectors[distinct_texts[0]]))
     rows = []
     for (tool_id, kind, digest), text in missing.items():
-        is_hybrid = kind == ToolVector.Kind.HYBRID
-        vector = _hybrid_vector(text, vectors) if is_hybrid else vectors[text.for_classic]
+        vector = vector_of(kind, text, vectors)
         rows.append(
             ToolVector(tool_id=tool_id, model=model_id, kind=kind, digest=digest, vector=vector)
         )

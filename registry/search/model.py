@@ -1,5 +1,6 @@
 """The process's one embedding model, fetched and loaded on first use."""
 
+import asyncio
 import io
 import sys
 import threading
@@ -14,18 +15,22 @@ from django.conf import settings
 from tqdm import tqdm
 
 from registry.events.live_log import log
+from registry.outbound.guard import AddressPolicy
 from registry.search.choice import MODEL_FILES, TOKENIZER_FILE, ModelChoice, files_in
 from registry.search.embedders import ApiEmbedder, Embedder, EmbeddingFailure, LocalEmbedder
 
 # A load that has failed is not tried again sooner, since it may be a whole download.
 RETRY_SECONDS = 30
+LOADING_POLL_SECONDS = 0.05
 
 
 class Model:
     """Loads the chosen model in a thread, and tries again after a failure."""
 
-    def __init__(self, choice: ModelChoice) -> None:
+    def __init__(self, choice: ModelChoice, policy: AddressPolicy | None = None) -> None:
+        """`policy` says where an API may be. Without one, the portal's holds."""
         self.choice = choice
+        self._policy = policy
         self.status = "Loading the model."
         self._lock = threading.Lock()
         self._loading: Future[Embedder] | None = None
@@ -53,10 +58,18 @@ class Model:
         except TimeoutError:
             return None
 
+    async def loaded(self) -> Embedder:
+        """Wait for the embedder, also through a download. Raises EmbeddingFailure."""
+        while True:
+            if embedder := self.embedder(seconds=0):
+                return embedder
+            await asyncio.sleep(LOADING_POLL_SECONDS)
+
     def _load(self, loading: Future[Embedder]) -> None:
         try:
             if self.choice.kind == "api":
-                loading.set_result(ApiEmbedder(self.choice, settings.ADDRESS_POLICY))
+                policy = self._policy or settings.ADDRESS_POLICY
+                loading.set_result(ApiEmbedder(self.choice, policy))
             elif self.choice.kind == "folder":
                 loading.set_result(LocalEmbedder(*files_in(Path(self.choice.location))))
             else:

@@ -19,6 +19,7 @@ from registry.search.keywords import Floats
 from registry.search.known_query_cache import NO_QUERIES, KnownQueryCache
 from registry.search.model import Model, current_model
 from registry.search.requests import MAX_QUERY_LENGTH, MAX_RESULTS, SearchRequest, SearchResult
+from registry.search.standalone import StandaloneSearch
 from registry.search.vectors import MemoryVectors, PostgresVectors
 
 logger = logging.getLogger(__name__)
@@ -51,9 +52,8 @@ class Searcher:
         self._paused_until = 0.0
 
     def search(self, catalog: Catalog, request: SearchRequest) -> SearchResult:
-        default_scoring = catalog.route.scoring if catalog.route else "hybrid"
         query = request.query.strip()[:MAX_QUERY_LENGTH]
-        result = SearchResult(query, request.scoring or default_scoring)
+        result = SearchResult(query, request.scoring or catalog.scoring)
         if not catalog.tools.for_models.parts:
             return result
         index = self._indexes.of(catalog.tools.for_models)
@@ -159,3 +159,16 @@ def _read_newest_ids() -> _NewestIds:
 @cache
 def current_searcher() -> Searcher:
     return Searcher(current_model())
+
+
+def unlearned_search(catalog: Catalog) -> StandaloneSearch:
+    """A search for tests. Of the catalog's tools, it embeds only those that the portal has not."""
+    model = current_model()
+    if model is None:
+        return StandaloneSearch()
+    stored = ToolVector.objects.filter(
+        model=model.choice.id,
+        kind=catalog.scoring,
+        tool__bundle__bundle_id__in=list(catalog.tool_counts),
+    )
+    return StandaloneSearch(model.loaded, dict(stored.values_list("digest", "vector")))

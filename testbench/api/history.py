@@ -25,6 +25,7 @@ from rest_framework.response import Response
 
 from gateway.models import Call
 from gateway.records.policy_notes import notes_for
+from registry.access.callers import Caller
 from registry.api.errors import Conflict
 from registry.api.exports import FORMAT_PARAMETER, export_format, export_response
 from registry.api.serializing import Text
@@ -165,7 +166,7 @@ class CallListView(BenchView):
         calls = calls.filter(search_of(filters))
         serializer = CallSerializer(context={"access": self.access})
         if format_name := export_format(request):
-            self._note_export(request.META.get("QUERY_STRING", ""))
+            note_export(self.access.caller, request.META.get("QUERY_STRING", ""))
             batches = (
                 list(map(serializer.to_representation, batch))
                 for batch in calls.batches(EXPORT_BATCH_SIZE)
@@ -179,12 +180,12 @@ class CallListView(BenchView):
             raise Http404("Invalid cursor") from None
         return paginator.get_paginated_response(list(map(serializer.to_representation, page)))
 
-    def _note_export(self, query: str) -> None:
-        caller = self.access.caller
-        # So that no caller can fill the audit trail with them.
-        if log.once_a_minute(("export of calls", caller.id)):
-            actor = caller.name if caller.is_user else caller.phrase
-            AuditEvent.objects.note(Topic.ACCESS, actor, "call records", f"Exported: {query}")
+
+def note_export(caller: Caller, what: str, key: str = "") -> None:
+    # Once a minute for each key, so that no caller can fill the audit trail with them.
+    if log.once_a_minute(("export of calls", caller.id, key)):
+        actor = caller.name if caller.is_user else caller.phrase
+        AuditEvent.objects.note(Topic.ACCESS, actor, "call records", f"Exported: {what}")
 
 
 class _OneCallView(BenchView):

@@ -10,10 +10,12 @@ from rest_framework.response import Response
 from registry.api.errors import Conflict
 from registry.api.permissions import caller, raise_not_found, require_allowed
 from registry.api.views import Pages, pauses, wait_parameter, wait_seconds
+from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import stopping
 from testbench.api.base import BenchView
 from testbench.models import Suite, SuiteRun
 from testbench.refusals import Refused
+from testbench.suites.reports import Result
 
 # Most suites end within this, so that CI needs only one request.
 DEFAULT_WAIT_SECONDS = 30
@@ -21,10 +23,16 @@ DEFAULT_WAIT_SECONDS = 30
 POLL_SECONDS = 0.05
 
 
-class CaseResultSerializer(serializers.Serializer[object]):
+class CaseResultSerializer(serializers.Serializer[Result]):
     name = serializers.CharField()
     status = serializers.ChoiceField(["pass", "fail", "warn", "skip"])
-    detail = serializers.CharField(source="full_detail")
+    detail = serializers.CharField()
+    trials = serializers.ListField(
+        child=serializers.DictField(), required=False, help_text="Only for an ask case."
+    )
+
+    def to_representation(self, instance: Result) -> JsonObject:
+        return instance.as_json()
 
 
 class SuiteRunSerializer(serializers.Serializer[SuiteRun]):

@@ -32,7 +32,9 @@ class SuiteSerializer(StrictSerializer):
     )
     cases = serializers.DictField(required=False, write_only=True, help_text="In place of source.")
     allowDestructive = serializers.BooleanField(
-        source="allows_destructive", required=False, help_text="When it tests a held change."
+        source="allows_destructive",
+        required=False,
+        help_text="When it tests a held change. It also lets an ask case's model run any tool.",
     )
     intervalMinutes = serializers.IntegerField(
         source="interval_minutes", required=False, allow_null=True

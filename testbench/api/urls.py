@@ -3,10 +3,12 @@
 from registry.api.urls import COLLECTION, ROW, with_optional_slash
 from testbench.api.calls import CallToolView, GetPromptView, ReadResourceView
 from testbench.api.example_jobs import ExampleJobViewSet
+from testbench.api.fuzz import FuzzView
 from testbench.api.history import CallDetailView, CallListView, ReplayView
 from testbench.api.lists import PromptListView, ResourceListView, ToolListView
 from testbench.api.playground import ChatView
 from testbench.api.providers import ProviderViewSet
+from testbench.api.recordings import RecordingView
 from testbench.api.semantic_router import SemanticSearchView
 from testbench.api.suite_runs import SuiteRunListView, SuiteRunView
 from testbench.api.suites import SuiteViewSet
@@ -20,6 +22,10 @@ urlpatterns = [
     *with_optional_slash("test/prompts", PromptListView.as_view()),
     *with_optional_slash("test/resources", ResourceListView.as_view()),
     *with_optional_slash("test/semantic-search", SemanticSearchView.as_view()),
+    *with_optional_slash("test/fuzz", FuzzView.as_view()),
+    *with_optional_slash(
+        "portal/bundles/<id:bundleId>/recording", RecordingView.as_view(), "api-recording"
+    ),
     *with_optional_slash("calls", CallListView.as_view(), "api-calls"),
     *with_optional_slash("calls/<str:id>", CallDetailView.as_view()),
     *with_optional_slash("calls/<str:id>/replay", ReplayView.as_view()),

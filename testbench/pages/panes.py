@@ -27,6 +27,7 @@ PANEL_TITLES = {
     "logs": "Logs",
     "playground": "Playground",
     "checks": "Checks",
+    "fuzz": "Fuzz",
     "suites": "Suites",
     "history": "History",
     "variables": "Variables",
@@ -34,7 +35,7 @@ PANEL_TITLES = {
 # These start from everything, not from the server that happens to be chosen.
 _PANELS_OF_ALL_SERVERS = ("history", "suites")
 # A viewer can do nothing in these, and so gets no link to them.
-_PANELS_OF_TESTERS = ("code", "console", "playground", "checks", "variables")
+_PANELS_OF_TESTERS = ("code", "console", "playground", "checks", "fuzz", "variables")
 
 
 @dataclass(frozen=True)

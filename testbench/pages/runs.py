@@ -68,7 +68,7 @@ def call_work(
 @bench_view("GET")
 def watch(visit: Visit, run_id: UUID) -> HttpResponse:
     """Show a run. If the query has the version that the page has `seen`, wait for a newer one."""
-    run = _require_run(visit, run_id)
+    run = require_run(visit, run_id)
     if "seen" in visit.query:
         seen_version = number_or_zero(visit.query["seen"])
         release_connection()
@@ -78,7 +78,7 @@ def watch(visit: Visit, run_id: UUID) -> HttpResponse:
 
 @bench_view("POST")
 def cancel(visit: Visit, run_id: UUID) -> HttpResponse:
-    run = _require_run(visit, run_id)
+    run = require_run(visit, run_id)
     visit.bench.run_on_loop(visit.bench.runs.cancel(run))
     return HttpResponse(status=204)
 
@@ -86,14 +86,14 @@ def cancel(visit: Visit, run_id: UUID) -> HttpResponse:
 @bench_view("POST")
 def redraw_question(visit: Visit, run_id: UUID) -> HttpResponse:
     """Draw the draft of an answer again."""
-    question = _require_question(visit, _require_run(visit, run_id))
+    question = _require_question(visit, require_run(visit, run_id))
     editor = Editor.posted(question.shape, dict(visit.form.lists()))
     return visit.render("editor", {"editor": editor})
 
 
 @bench_view("POST")
 def answer_question(visit: Visit, run_id: UUID) -> HttpResponse:
-    run = _require_run(visit, run_id)
+    run = require_run(visit, run_id)
     question = _require_question(visit, run)
     action = visit.form.get("action", "accept")
     if action not in ACTIONS or (action == "always" and not question.is_approval):
@@ -119,7 +119,7 @@ def download_response(visit: Visit, run_id: UUID) -> HttpResponse:
     return HttpResponse(body, content_type="application/json", headers=headers)
 
 
-def _require_run(visit: Visit, run_id: UUID) -> Run:
+def require_run(visit: Visit, run_id: UUID) -> Run:
     if run := visit.bench.runs.find(visit.caller.id, run_id):
         return run
     raise NotFound(NO_LONGER_KEPT)
@@ -144,6 +144,7 @@ def run_context(run: Run) -> dict[str, Any]:
         "version": version,
         "has_ended": has_ended,
         "report": Report(run.results) if run.results else None,
+        "findings": run.findings,
         "log_messages": list(run.log_messages.copy()),
         "script_calls": run.redactor.for_pages(list(map(_script_call_row, run.script_calls))),
         "progress": _progress_context(run.progress),

@@ -1,6 +1,5 @@
 """Save as test: making a recorded call into a case of a suite."""
 
-import re
 from typing import Any
 
 from django.db import transaction
@@ -10,7 +9,7 @@ from gateway.models import Call
 from gateway.records.bodies import has_gap
 from registry.catalog.catalogs import Target
 from registry.lib import jsontext
-from registry.lib.jsontext import JsonObject, storable
+from registry.lib.jsontext import JsonObject
 from registry.masking.stored import with_masks
 from registry.models import PortalState
 from registry.protocol import RpcError, as_object
@@ -20,19 +19,21 @@ from testbench.history.templates import StoredTemplate, is_replayable, typed_inp
 from testbench.models import Suite
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import posted_rows
-from testbench.pages.navigation import bench_url, load_in_pane
+from testbench.pages.saving_cases import (
+    add_case,
+    chosen_suite,
+    name_for,
+    posted_name,
+    show_case,
+    show_suite,
+    suite_choices,
+)
 from testbench.pages.suite_editing import (
-    namesakes,
-    new_suite,
-    require_editable_suite,
-    save_suite,
-    target_choice_of,
     target_choices,
 )
 from testbench.pages.visits import Visit
 from testbench.refusals import NotFound, Refused
-from testbench.suites import files
-from testbench.suites.cases import OPERATORS, read_cases
+from testbench.suites.cases import OPERATORS
 from testbench.suites.proposals import propose
 from testbench.variables import escaped, variables_in
 
@@ -43,9 +44,6 @@ MAX_ASSERTIONS = 30
 def proposal_context(visit: Visit, call: Call) -> dict[str, Any]:
     """Fill the Save as test form with the call's arguments, and assertions about its result."""
     arguments, reply = _arguments_and_reply(visit, call)
-    targets = _targets_with(visit, call)
-    suites = Suite.objects.open_to(visit.access, "tester")
-    suites = suites.select_related("bundle", "route").defer("source")
     assertions = []
     if call.outcome in ("ok", "tool_error", "error"):
         assertions = propose(reply, arguments, is_error=call.outcome == "error")
@@ -56,9 +54,8 @@ def proposal_context(visit: Visit, call: Call) -> dict[str, Any]:
     is_read = call.method == READ_RESOURCE
     typed = typed_input(call) if call.template or is_read else escaped(arguments)
     return {
-        "name": re.sub(r"\W+", "_", call.name).strip("_")[-60:] or "case",
-        "suites": [suite for suite in suites if target_choice_of(suite) in targets],
-        "targets": targets,
+        "name": name_for(call.name)[-60:],
+        **suite_choices(visit, _targets_with(visit, call)),
         "arguments": "" if is_read else jsontext.to_indented_text(typed),
         "uri": typed if is_read else "",
         "has_gap": not is_replayable(call),
@@ -75,34 +72,16 @@ def save(visit: Visit) -> HttpResponse:
     call = find_call(visit.bench, visit.access, visit.query.get("call"))
     if call is None:
         raise NotFound("The call is no longer kept.")
-    # A name that starts with a dot would be no case.
-    name = visit.form.get("case", "").strip().lstrip(".")
-    if not name:
-        raise Refused("The case needs a name.")
+    name = posted_name(visit)
     if "show" in visit.form:
-        text = files.with_case("", name, _posted_case(visit, call))
-        # This refuses a case that could not run.
-        read_cases(text)
-        return visit.render("snippet", {"snippet": text})
-
+        return show_case(visit, name, _posted_case(visit, call))
     with transaction.atomic():
         PortalState.lock()
-        suite = _chosen_suite(visit, call)
+        suite = chosen_suite(visit, _targets_with(visit, call))
         case = _posted_case(visit, call, suite.target.route_key)
         if variables_in(case):
             _adopt_environment(visit, call, suite)
-        # The form may have been sent before.
-        for stored in [suite] if suite.pk else namesakes(suite):
-            if stored_name := _name_of_same_case(stored, name, case):
-                return _show_suite(visit, stored, f"The suite has it already, as {stored_name}.")
-        name = _unused_case_name(suite, name)
-        suite.source = files.with_case(suite.source, name, case)
-        save_suite(visit, suite)
-    return _show_suite(visit, suite, f"Saved as the case {name}.")
-
-
-def _show_suite(visit: Visit, suite: Suite, toast: str) -> HttpResponse:
-    return load_in_pane(bench_url("suites", visit.server_query, suite=suite.pk), toast)
+        return show_suite(visit, *add_case(visit, suite, name, case))
 
 
 def _adopt_environment(visit: Visit, call: Call, suite: Suite) -> None:
@@ -115,15 +94,6 @@ def _adopt_environment(visit: Visit, call: Call, suite: Suite) -> None:
         suite.team = environment.team
     if suite.team_id == environment.team_id:
         suite.environment = environment
-
-
-def _name_of_same_case(suite: Suite, wanted: str, case: JsonObject) -> str | None:
-    """Find an equal case that has the wanted name, or that name with a number."""
-    for name, body in (files.load(suite.source) or {}).items():
-        has_name = re.fullmatch(rf"{re.escape(wanted)}(_\d+)?", name)
-        if has_name and jsontext.canonical(body) == jsontext.canonical(case):
-            return str(name)
-    return None
 
 
 def _arguments_and_reply(visit: Visit, call: Call) -> tuple[JsonObject, JsonObject]:
@@ -165,27 +135,6 @@ def _name_on_route(visit: Visit, call: Call, route_key: str) -> str | None:
         return catalog.resources.naming.expose(call.bundle_id, call.name)
     entry = names_for(catalog, call.method).in_bundle(call.bundle_id, call.name)
     return entry.name if entry else None
-
-
-def _chosen_suite(visit: Visit, call: Call) -> Suite:
-    # A suite's ID, or the target of a new one.
-    choice = visit.form.get("into", "")
-    suite = require_editable_suite(visit, choice) if choice.isdigit() else new_suite(visit, choice)
-    if target_choice_of(suite) not in _targets_with(visit, call):
-        raise Refused("That suite is for another server.")
-    if not suite.name:
-        suite.name = storable(visit.form.get("suite", "").strip() or suite.target.name)
-    return suite
-
-
-def _unused_case_name(suite: Suite, wanted: str) -> str:
-    taken = files.load(suite.source) or {}
-    name = wanted
-    number = 1
-    while name in taken:
-        number += 1
-        name = f"{wanted}_{number}"
-    return name
 
 
 def _posted_case(visit: Visit, call: Call, route_key: str = "") -> JsonObject:

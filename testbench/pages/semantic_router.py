@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from registry.models import Route
 from registry.search.requests import MAX_RESULTS, SearchRequest, SearchResult
 from registry.search.searcher import current_searcher
+from testbench.pages import save_search
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero
 from testbench.pages.panes import render_panel
@@ -39,4 +40,6 @@ def show_panel(visit: Visit) -> HttpResponse:
             Ranking(current_searcher().search(visit.catalog, SearchRequest(query, limit, scoring)))
             for scoring in Route.Scoring.values
         ]
+        if "test" in visit.query and visit.teams:
+            context["proposal"] = save_search.proposal_context(visit, query)
     return render_panel(visit, "router", context, is_found=bool(visit.tab or visit.catalog))

@@ -10,15 +10,18 @@ from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import RemoteEndpoint
 from testbench.models import ChatModel, PlannerRule
 from testbench.playground.agent.planner import Rule
-from testbench.playground.agent.toolboxes import GatewayToolbox, OutsideToolbox, Toolbox
+from testbench.playground.agent.toolboxes import (
+    MAX_TOOLS_OFFERED,
+    GatewayToolbox,
+    OutsideToolbox,
+    Toolbox,
+)
 from testbench.playground.agent.turns import PLANNER_NAME
 from testbench.playground.outside_server import outside_server
 from testbench.raw_client.servers import ServerSpec
 from testbench.refusals import Refused
 from testbench.runtime.service import Bench
 
-# What OpenAI takes in one request.
-MAX_TOOLS_OFFERED = 128
 MAX_NAMES_SUGGESTED = 30
 
 

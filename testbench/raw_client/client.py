@@ -370,7 +370,7 @@ def _diagnose(method: str, http: HttpResult) -> Violation:
     answered = f"HTTP {http.status} and {content}" if content else f"HTTP {http.status}"
     detail = f"It answered {method} with {answered}."
     if http.status in (401, 403):
-        return Violation("credentials", detail)
+        return Violation("credentials", detail, http.status)
     if http.status in (404, 405) or (is_page and http.status < 500):
-        return Violation("endpoint", detail)
-    return Violation("no-response", f"{detail} That holds no JSON-RPC response.")
+        return Violation("endpoint", detail, http.status)
+    return Violation("no-response", f"{detail} That holds no JSON-RPC response.", http.status)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from registry import protocol
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject
+from testbench.json_values import as_objects
 from testbench.raw_client.client import RawClient, RpcReply, quoted
 from testbench.raw_client.violations import Violation
 
@@ -39,3 +40,14 @@ async def later_pages(
             raise Violation("pagination", detail)
         page = reply.result
         yield page
+
+
+async def list_tools(client: RawClient) -> list[JsonObject]:
+    """Read all tools that have a name. Raises Violation."""
+    reply = await client.ask("tools/list")
+    if reply.is_error:
+        raise Violation("capability", f"It answered tools/list with {reply.summary}.")
+    tools = as_objects(reply.result.get("tools"))
+    async for page in later_pages(client, "tools/list", {}, reply):
+        tools += as_objects(page.get("tools"))
+    return [tool for tool in tools if isinstance(tool.get("name"), str)]

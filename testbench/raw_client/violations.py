@@ -12,9 +12,11 @@ from registry.protocol.failures import (
 class Violation(Exception):
     """`rule` is a key of `testbench.checker.rules.RULES`, and the message says what happened."""
 
-    def __init__(self, rule: str, detail: str) -> None:
+    def __init__(self, rule: str, detail: str, http_status: int = 0) -> None:
         super().__init__(detail)
         self.rule = rule
+        # Set if an HTTP response came that was no answer to the request.
+        self.http_status = http_status
 
 
 def as_violation(failure: UpstreamFailure) -> Violation:

@@ -28,6 +28,7 @@ from registry.sources.base import Peer, ScriptCall
 from testbench.calls.calling import CompletedCall
 from testbench.calls.questions import ELICITATION, SAMPLING, Question
 from testbench.console.transcript import Step
+from testbench.fuzzing.findings import Finding
 from testbench.json_values import as_plain_text
 from testbench.playground.agent.turns import Turn
 from testbench.refusals import Refused
@@ -60,8 +61,9 @@ class Run:
         self.timeout_seconds: float = MAX_SECONDS
         # For a replay, the recorded call that it repeats.
         self.original_call_id: uuid.UUID | None = None
-        # For a turn, the conversation that it is in.
+        # For a turn, the conversation that it is in, and how many turns came before it.
         self.conversation_id: int | None = None
+        self.turn_number = 0
 
         # What the server sends in mid-call.
         self.progress: JsonObject = {}
@@ -78,6 +80,8 @@ class Run:
         self.steps: list[Step] = []
         self.results: list[Result] = []
         self.turn: Turn | None = None
+        # Beside the results of a fuzz run.
+        self.findings: list[Finding] = []
 
         self.failure = ""
         self.is_cancelled = False

@@ -22,7 +22,9 @@ def mismatches(
 
     If the case expects a JSON-RPC error, the error object stands in for the result.
     """
-    if mismatch := _check_error_or_result(case.get("expect_error", False), response):
+    may_be_either = "expect_orderly" in case and "expect_error" not in case
+    mismatch = _check_error_or_result(case.get("expect_error", False), response)
+    if mismatch and not may_be_either:
         return [mismatch]
     reply = response.get("error") or response.get("result")
     result = as_object(reply)

@@ -1,5 +1,6 @@
 """Suite files: parsing their JSON or YAML, and adding a case to their text."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -16,6 +17,25 @@ def load(text: str) -> Any:
         return read_document(text, unique_keys=True)
     except InvalidDocument as error:
         raise Refused(f"It is {error}.") from None
+
+
+def name_of_same_case(text: str, wanted: str, case: JsonObject) -> str | None:
+    """Find an equal case that has the wanted name, or that name with a number."""
+    for name, body in (load(text) or {}).items():
+        has_name = re.fullmatch(rf"{re.escape(wanted)}(_\d+)?", name)
+        if has_name and jsontext.canonical(body) == jsontext.canonical(case):
+            return str(name)
+    return None
+
+
+def unused_name(text: str, wanted: str) -> str:
+    taken = load(text) or {}
+    name = wanted
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{wanted}_{number}"
+    return name
 
 
 def with_case(text: str, name: str, case: JsonObject) -> str:

@@ -39,21 +39,21 @@ def _equals(value: Any, expected: Any) -> bool:
     return isinstance(value, bool) == isinstance(expected, bool) and bool(value == expected)
 
 
-def _has_members(value: Any, expected: Any) -> bool:
+def has_members(value: Any, expected: Any) -> bool:
     """Compare like _equals, except that an object may have more members than are expected."""
     if isinstance(value, dict) and isinstance(expected, dict):
-        return all(key in value and _has_members(value[key], expected[key]) for key in expected)
+        return all(key in value and has_members(value[key], expected[key]) for key in expected)
     return _equals(value, expected)
 
 
 def _contains(value: Any, expected: Any) -> bool:
     if isinstance(value, list):
-        return any(_has_members(item, expected) for item in value)
+        return any(has_members(item, expected) for item in value)
     if isinstance(value, str):
         part = expected if isinstance(expected, str) else quote_value(expected)
         return part in value
     if isinstance(value, dict):
-        return expected in value if isinstance(expected, str) else _has_members(value, expected)
+        return expected in value if isinstance(expected, str) else has_members(value, expected)
     return False
 
 

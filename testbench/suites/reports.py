@@ -11,11 +11,14 @@ from typing import Literal, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from registry.lib.jsontext import JsonObject
+from testbench.suites.trials import Series, Trial, series_of
 
 Status = Literal["pass", "fail", "warn", "skip"]
 
 MAX_VALUE_LENGTH = 1000
 MAX_MISMATCHES = 20
+# Of each line of a transcript, in a report that is text.
+MAX_PRINTED_LENGTH = 200
 
 # What a terminal would obey, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -39,11 +42,13 @@ class Result:
     detail: str = ""
     seconds: float = 0
     mismatches: list[Mismatch] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
 
     @classmethod
     def from_stored(cls, stored: JsonObject) -> Self:
         mismatches = [Mismatch(**mismatch) for mismatch in stored.get("mismatches", [])]
-        return cls(**{**stored, "mismatches": mismatches})
+        trials = list(map(Trial.from_stored, stored.get("trials", [])))
+        return cls(**{**stored, "mismatches": mismatches, "trials": trials})
 
     def redacted(self, redact: Callable[[str], str]) -> Self:
         """Redact the texts, and only then cut long values, so that no cut leaves half a secret."""
@@ -56,7 +61,28 @@ class Result:
             Mismatch(shown(mismatch.what), shown(mismatch.expected), shown(mismatch.actual))
             for mismatch in self.mismatches[:MAX_MISMATCHES]
         ]
-        return replace(self, detail=redact(self.detail), mismatches=mismatches)
+        trials = [trial.with_texts(shown) for trial in self.trials]
+        return replace(self, detail=redact(self.detail), mismatches=mismatches, trials=trials)
+
+    def as_json(self) -> JsonObject:
+        members = {"name": self.name, "status": self.status, "detail": self.full_detail}
+        trials = [trial.as_json() for trial in self.trials]
+        return {**members, "trials": trials} if trials else members
+
+    @property
+    def series(self) -> list[Series]:
+        return series_of(self.trials)
+
+    @property
+    def with_transcripts(self) -> str:
+        """The full detail, and below it each trial."""
+        lines = [self.full_detail]
+        for series in self.series:
+            for number, trial in enumerate(series.trials, 1):
+                lines.append(f"Trial {number} of {series.title}: {trial.status}. {trial.reason}")
+                for kind, text in trial.transcript:
+                    lines.append(f"  {kind}: {' '.join(text.split())[:MAX_PRINTED_LENGTH]}")
+        return "\n".join(lines).rstrip() if self.trials else self.full_detail
 
     @property
     def full_detail(self) -> str:
@@ -71,13 +97,13 @@ class Result:
         """The result as a terminal shows it, with further lines of its detail indented."""
         name = printable(" ".join(self.name.split()))
         heading = f"{self.status.upper()}  {name}"
-        detail = printable(self.full_detail).replace("\n", "\n      ")
+        detail = printable(self.with_transcripts).replace("\n", "\n      ")
         return f"{heading}: {detail}" if detail else heading
 
 
 @dataclass(frozen=True)
 class Report:
-    """The results together. A warning counts as passed, and a skipped result is not counted."""
+    """The results together. A warning counts as passed, and a skipped result as neither."""
 
     results: Sequence[Result]
 
@@ -95,13 +121,16 @@ class Report:
 
     @property
     def total(self) -> str:
-        return f"Total: {self.passed}/{self.passed + self.failed} tests passed"
+        warned, skipped = self.counts["warn"], self.counts["skip"]
+        parts = [f"Total: {self.passed}/{self.passed + self.failed} tests passed"]
+        if warned:
+            parts.append("1 warning" if warned == 1 else f"{warned} warnings")
+        if skipped:
+            parts.append(f"{skipped} skipped")
+        return ", ".join(parts)
 
     def as_json(self) -> JsonObject:
-        results = [
-            {"name": result.name, "status": result.status, "detail": result.full_detail}
-            for result in self.results
-        ]
+        results = [result.as_json() for result in self.results]
         return {"passed": self.passed, "failed": self.failed, "results": results}
 
     def as_junit(self, name: str) -> bytes:
@@ -126,7 +155,7 @@ def _junit_test_case(result: Result, suite_name: str) -> Element:
     case = Element(
         "testcase", name=printable(result.name), time=f"{result.seconds:.3f}", classname=suite_name
     )
-    detail = printable(result.full_detail)
+    detail = printable(result.with_transcripts)
     first_line = detail.partition("\n")[0]
     if result.status == "fail":
         SubElement(case, "failure", message=first_line).text = detail

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 
 from registry import protocol
@@ -12,6 +12,7 @@ from registry.protocol import EVERY_CAPABILITY, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
+from testbench.fuzzing.faults import faults_in
 from testbench.json_values import as_list, as_objects, leaves
 from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
@@ -22,12 +23,17 @@ from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
 from testbench.suites.cases import Case
 from testbench.suites.expectations import mismatches
-from testbench.suites.reports import Result
+from testbench.suites.reports import Mismatch, Result
 from testbench.suites.scope import Scope
-from testbench.variables import Variables
+from testbench.variables import Variables, escaped
 
 # After so many cases in a row with no answer, the remaining ones fail without being run.
 MAX_UNANSWERED = 2
+
+# Sends a method with its params on the suite's connection. Raises Violation.
+Send = Callable[[str, JsonObject], Awaitable[RpcReply]]
+# Runs a search case or an ask case.
+Evaluate = Callable[[Case, Scope, Send], Awaitable[Result]]
 
 
 async def run_suite(
@@ -37,13 +43,16 @@ async def run_suite(
     report: Callable[[Result], None],
     skipped_tools: Collection[str] = (),
     *,
+    evaluate: Evaluate | None = None,
+    on_start: Callable[[str], None] = lambda progress: None,
     is_in_portal: bool = False,
 ) -> None:
     """Run each case, and report its result at once. Calls to `skipped_tools` are not made."""
     connector = Connector(server, EVERY_CAPABILITY)
-    runner = _CaseRunner(connector, Scope(variables), skipped_tools, is_in_portal)
+    runner = _CaseRunner(connector, Scope(variables), skipped_tools, evaluate, is_in_portal)
     try:
-        for case in cases:
+        for number, case in enumerate(cases, 1):
+            on_start(f"Case {number} of {len(cases)}: {case.name}")
             report(await runner.run(case))
     finally:
         await connector.close()
@@ -53,8 +62,14 @@ class _CaseRunner:
     """Runs one case after another, and keeps the connection and the variables between them."""
 
     def __init__(
-        self, connector: Connector, scope: Scope, skipped_tools: Collection[str], is_in_portal: bool
+        self,
+        connector: Connector,
+        scope: Scope,
+        skipped_tools: Collection[str],
+        evaluate: Evaluate | None,
+        is_in_portal: bool,
     ) -> None:
+        self._evaluate = evaluate
         self._is_in_portal = is_in_portal
         self._connector = connector
         self._scope = scope
@@ -81,9 +96,17 @@ class _CaseRunner:
             self._has_given_up = is_lost or self._unanswered >= MAX_UNANSWERED
             detail = explained(violation.rule, str(violation), is_in_portal=self._is_in_portal)
             result = Result(case.name, "fail", detail)
+            if "expect_orderly" in case.body and self._client:
+                # Such a case is known to crash its server, and the next one is worth a new start.
+                self._has_given_up, self._unanswered = False, 0
+                await self._disconnect()
         return replace(result, seconds=time.monotonic() - started)
 
     async def _send_and_check(self, case: Case) -> Result:
+        if case.kind != "request":
+            if self._evaluate is None:
+                raise Refused(f"This run cannot take a case of the kind {case.kind}.")
+            return await self._evaluate(case, self._scope, self._send)
         request = case.body["request"]
         # As they are written, with their variables.
         raw_params = request.get("params") or {}
@@ -102,7 +125,23 @@ class _CaseRunner:
         failed = await asyncio.to_thread(
             mismatches, case.body, reply.message or {}, duration_ms, self._scope
         )
+        if "expect_orderly" in case.body:
+            failed += await self._disorders(raw_params, reply)
         return Result(case.name, "fail" if failed else "pass", mismatches=failed)
+
+    async def _disorders(self, raw_params: JsonObject, reply: RpcReply) -> list[Mismatch]:
+        """Judge a reply as the fuzzer does."""
+        name = self._tool_name(raw_params)
+        tool = await self._tool(await self._client_for("tools/list"), name)
+        if not tool:
+            # Its error would be an orderly one, and the case could never fail.
+            return [Mismatch("The tools", f"also {name}", "no such tool")]
+        faults = faults_in(reply.message or {}, tool, raw_params.get("arguments"))
+        return [Mismatch("The reply", "an orderly one", str(fault)) for fault in faults]
+
+    async def _send(self, method: str, params: JsonObject) -> RpcReply:
+        reply, _ = await self._ask(await self._client_for(method), method, escaped(params), None)
+        return reply
 
     async def _notify(self, method: str, raw_params: JsonObject) -> None:
         client = await self._client_for(method)

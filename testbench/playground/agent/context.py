@@ -82,14 +82,19 @@ def _newest_that_fit(groups: list[MessageGroup], room: int) -> list[MessageGroup
     return kept
 
 
-def _user_message(turn: Turn) -> JsonObject:
+def user_text(turn: Turn) -> str:
+    """What the user has said, after the prompts and resources that they have inserted."""
     paragraphs = [
         f"[{insertion.kind}: {insertion.title}]\n{insertion.text}\n[end]"
         for insertion in turn.insertions
     ]
     if turn.text:
         paragraphs.append(turn.text)
-    return {"role": "user", "content": "\n\n".join(paragraphs)}
+    return "\n\n".join(paragraphs)
+
+
+def _user_message(turn: Turn) -> JsonObject:
+    return {"role": "user", "content": user_text(turn)}
 
 
 def _reply_groups(answer: Answer, model_names: set[str]) -> list[MessageGroup]:

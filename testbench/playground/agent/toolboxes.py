@@ -23,13 +23,15 @@ from registry.search.requests import SearchRequest
 from registry.sources.base import Peer
 from registry.sources.spec import BundleSpec
 from testbench.calls.calling import CALL_TOOL, make_call
-from testbench.json_values import as_objects
 from testbench.raw_client.client import RawClient
-from testbench.raw_client.pages import later_pages
+from testbench.raw_client.pages import list_tools
 from testbench.raw_client.servers import Connector, ServerSpec
 from testbench.raw_client.task_calls import call_tool
 from testbench.raw_client.violations import Violation
 from testbench.refusals import Refused
+
+# What OpenAI takes in one request.
+MAX_TOOLS_OFFERED = 128
 
 
 @dataclass(frozen=True)
@@ -189,19 +191,12 @@ class OutsideToolbox(Toolbox):
     async def open(self) -> None:
         try:
             client = await self._connector.open_any()
-            reply = await client.ask("tools/list")
-            if reply.is_error:
-                raise Violation("capability", f"It answered tools/list with {reply.summary}.")
-            tools = as_objects(reply.result.get("tools"))
-            async for page in later_pages(client, "tools/list", {}, reply):
-                tools += as_objects(page.get("tools"))
+            tools = await list_tools(client)
         except Violation as violation:
             raise Refused(f"The route's outside server failed. {violation}") from None
         self._idle_clients.append(client)
         for tool in tools:
-            name = tool.get("name")
-            if not isinstance(name, str):
-                continue
+            name = tool["name"]
             if not apps.is_visible_to("model", tool):
                 self._switched_off.add(name)
             elif name not in self._switched_off:

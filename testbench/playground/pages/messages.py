@@ -103,6 +103,7 @@ def _start_turn(
     conversation.updated_at = timezone.now()
     conversation.save()
     run.conversation_id = conversation.pk
+    run.turn_number = len(past)
     stored = StoredTurn.objects.create(conversation=conversation, body=asdict(turn), run_id=run.id)
 
     def store(body: JsonObject) -> None:

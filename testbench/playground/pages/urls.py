@@ -9,6 +9,7 @@ from testbench.playground.pages import (
     conversations,
     insertions,
     messages,
+    save_ask,
     system_prompts,
 )
 
@@ -22,6 +23,8 @@ urlpatterns = [
     path("bench/playground/delete", conversations.delete, name="conversation-delete"),
     path("bench/playground/inserting", insertions.choose, name="inserting"),
     path("bench/playground/insert", insertions.insert, name="insert"),
+    path("bench/playground/test", save_ask.show_form, name="ask-form"),
+    path("bench/playground/save-as-test", save_ask.save, name="save-ask"),
     path("bench/system-prompts/save", system_prompts.save, name="system-save"),
     path("bench/system-prompts/delete", system_prompts.delete, name="system-delete"),
     path("bench/system-prompts/export", system_prompts.export, name="system-export"),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, replace
+from functools import partial
 
 from django.utils import timezone
 
@@ -27,6 +28,7 @@ from testbench.models.suites import APPLIED_FILE
 from testbench.refusals import Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.jobs import change_control
+from testbench.suites.jobs.evaluating import Evaluator
 from testbench.suites.jobs.worker_gateway import WorkerDirectory, worker_gateway
 from testbench.suites.reports import Result
 from testbench.suites.running import run_suite
@@ -103,6 +105,10 @@ class _Execution:
         # Those of the calls so far, since a case may pass on what an earlier one got.
         self._masks: set[Mask] = set()
         self._skipped_tools = change_control.tools_to_skip(run)
+        self._evaluator = None
+        if any(case.kind != "request" for case in self._cases):
+            caller = self._caller.with_secrets(self._variables.secrets)
+            self._evaluator = Evaluator(run, caller, self._directories)
 
     def run(self) -> None:
         try:
@@ -149,13 +155,14 @@ class _Execution:
 
     async def _run_cases(self) -> None:
         caller = self._caller.with_secrets(self._variables.secrets)
-        async with worker_gateway(self._directories, caller, self._target, self._record) as server:
+        async with worker_gateway(self._directories, caller, self._target, self._record) as gateway:
             await run_suite(
-                server,
+                gateway.server,
                 self._cases,
                 self._variables,
                 self._report,
                 self._skipped_tools,
+                evaluate=partial(self._evaluator.run, gateway) if self._evaluator else None,
                 is_in_portal=True,
             )
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from gateway.callpath.factory import build_call_path
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
+from gateway.callpath.path import CallPath
 from gateway.callpath.records import CallRecord
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint.app import McpEndpoint
@@ -17,6 +18,7 @@ from registry.catalog.catalogs import Target
 from registry.credentials import portal_outbound
 from registry.directory.published import Directory
 from registry.lib import limits
+from registry.outbound.http import Http
 from registry.protocol import RpcError
 from registry.protocol.failures import UpstreamFailure
 from registry.secrets.encryption import cipher
@@ -36,6 +38,14 @@ class WorkerDirectory:
 
     async def fresh(self) -> Directory:
         return self.current
+
+
+@dataclass(frozen=True)
+class WorkerGateway:
+    server: ServerSpec
+    # The one behind that server.
+    path: CallPath
+    http: Http
 
 
 class _WarmUp:
@@ -70,7 +80,7 @@ async def worker_gateway(
     caller: Caller,
     target: Target,
     record: Callable[[CallRecord], None],
-) -> AsyncIterator[ServerSpec]:
+) -> AsyncIterator[WorkerGateway]:
     outbound = portal_outbound()
     upstreams = Upstreams.through(outbound)
     tool_search = DatabaseToolSearch(learns=False)
@@ -86,7 +96,10 @@ async def worker_gateway(
     # Only the request that started the run counts against the caller's rate limit.
     in_process = InProcessEndpoint(endpoint, target.path, "", replace(caller, rate_limit=None))
     try:
-        yield ServerSpec(in_process, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds)
+        server = ServerSpec(
+            in_process, seconds=REPLY_SECONDS, time_starting=lambda: warm_up.seconds
+        )
+        yield WorkerGateway(server, path, outbound.http)
     finally:
         await endpoint.close()
         await path.sandbox.close()

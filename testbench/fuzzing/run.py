@@ -1,0 +1,141 @@
+"""One run of the fuzzer: which tools it calls, and the result that each of them gets."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from registry.lib.jsontext import JsonObject, encode_line
+from registry.policies.checks import is_read_only
+from registry.protocol import as_object
+from registry.secrets.redaction import Redactor
+from testbench.fuzzing.findings import Finding
+from testbench.fuzzing.generator import CannotGenerate, Generator
+from testbench.fuzzing.inputs import Inputs, inputs_for
+from testbench.fuzzing.servers import FuzzedServer, ServerGone
+from testbench.fuzzing.tool_trial import ToolTrial
+from testbench.refusals import Refused
+from testbench.suites.reports import Result
+
+DEFAULT_EXAMPLES = 50
+MAX_EXAMPLES = 1000
+MAX_SEED = 2**32 - 1
+MAX_SHOWN_LENGTH = 2000
+
+
+def new_seed() -> int:
+    return secrets.randbelow(1_000_000)
+
+
+@dataclass(frozen=True)
+class Options:
+    # Globs. Without any, the tools that are safe to call are fuzzed.
+    tools: Sequence[str] = ()
+    # Of each kind, for each tool.
+    examples: int = DEFAULT_EXAMPLES
+    seed: int = field(default_factory=new_seed)
+    ignored: Collection[str] = ()
+    # Whether a schema that cannot be generated from fails.
+    is_strict: bool = False
+
+    def names(self, tool_name: str) -> bool:
+        return any(fnmatchcase(tool_name, glob) for glob in self.tools)
+
+
+@dataclass(frozen=True)
+class Fuzzer:
+    server: FuzzedServer
+    options: Options
+    redactor: Redactor
+    # Takes each tool's result as it ends.
+    report: Callable[[Result, list[Finding]], None]
+    on_progress: Callable[[str], None] = lambda progress: None
+
+    async def run(self) -> None:
+        """Raises Refused if a glob names no tool."""
+        generator = Generator(self.options.seed)
+        try:
+            tools = self._named(await self.server.tools())
+            for number, tool in enumerate(tools, 1):
+                await self._fuzz(tool, generator, f"Tool {number} of {len(tools)}, {tool['name']}")
+        except ServerGone as gone:
+            self.report(Result("The server", "fail", str(gone)), [])
+        finally:
+            await generator.close()
+            await self.server.close()
+
+    def _named(self, tools: list[JsonObject]) -> list[JsonObject]:
+        if not tools:
+            raise ServerGone("It lists no tools.")
+        names = [tool["name"] for tool in tools]
+        for glob in self.options.tools:
+            if not any(fnmatchcase(name, glob) for name in names):
+                raise Refused(f"No tool is named {glob}. There are: {', '.join(names[:30])}.")
+        return [tool for tool in tools if self.options.names(tool["name"])] or tools
+
+    async def _fuzz(self, tool: JsonObject, generator: Generator, place: str) -> None:
+        name = tool["name"]
+        options = self.options
+        if objection := self.server.objection_to(tool) or self._objection_to(tool):
+            self.report(Result(name, "skip", objection), [])
+            return
+        self.on_progress(f"{place}: generating")
+        try:
+            if not isinstance(schema := tool.get("inputSchema"), dict):
+                raise CannotGenerate("it has none")
+            examples = await generator.examples(schema, options.examples)
+        except CannotGenerate as reason:
+            detail = f"No arguments can be generated from its inputSchema: {reason}."
+            self.report(Result(name, "fail" if options.is_strict else "skip", detail), [])
+            return
+        inputs = await asyncio.to_thread(inputs_for, schema, examples, options.examples)
+        trial = ToolTrial(
+            self.server, tool, options.ignored, lambda step: self.on_progress(f"{place}: {step}")
+        )
+        end = ""
+        try:
+            await trial.send_all(inputs.all)
+        except ServerGone as gone:
+            end = f"The server cannot be called any more. {gone}"
+        self.report(self._result_of(name, inputs, trial, end), list(trial.findings.values()))
+
+    def _objection_to(self, tool: JsonObject) -> str:
+        hints = as_object(tool.get("annotations"))
+        if self.options.tools:
+            return ""
+        if not is_read_only(hints):
+            return "It is not marked read-only, so it is fuzzed only if you name it."
+        if hints.get("openWorldHint") is True:
+            return "It says that it reaches the open world, so it is fuzzed only if you name it."
+        return ""
+
+    def _result_of(self, name: str, inputs: Inputs, trial: ToolTrial, end: str) -> Result:
+        kinds = (
+            f"{len(inputs.valid)} valid, {len(inputs.boundary)} boundary and "
+            f"{len(inputs.invalid)} invalid inputs, with the seed {self.options.seed}."
+        )
+        sentences = [kinds]
+        if trial.sent < len(inputs.all):
+            sentences.append(f"It was stopped after {trial.sent} of them.")
+        if trial.turned_away:
+            sentences.append(f"{trial.turned_away} were turned away before they reached the tool.")
+        sentences.append(f"{trial.succeeded or 'None'} got a result.")
+        lines = [*map(self._worded, trial.findings.values()), end, " ".join(sentences)]
+        detail = "\n".join(filter(None, lines))
+        if trial.findings or end:
+            return Result(name, "fail", detail)
+        return Result(name, "skip" if trial.turned_away == trial.sent else "pass", detail)
+
+    def _worded(self, finding: Finding) -> str:
+        arguments = _cut(encode_line(finding.arguments).decode())
+        # Redacted before it is cut, so that no cut leaves half a secret.
+        detail = _cut(self.redactor.reply(finding.fault.detail)).rstrip()
+        doubt = "" if finding.recurs else "\nThat did not recur, so earlier calls may have a part."
+        return f"[{finding.fault.kind}] With the arguments {arguments}\n{detail}{doubt}"
+
+
+def _cut(text: str) -> str:
+    if len(text) <= MAX_SHOWN_LENGTH:
+        return text
+    return f"{text[:MAX_SHOWN_LENGTH]}… ({len(text):,} characters)"

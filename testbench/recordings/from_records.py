@@ -1,0 +1,95 @@
+"""Making a recording from call records. It holds nothing that those do not."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+
+from gateway.models import Call, CallQuerySet
+from gateway.records.bodies import CUT
+from registry.catalog.catalogs import Catalog
+from registry.lib import limits
+from registry.lib.jsontext import JsonObject
+from testbench.history.comparison import without_modern_members
+from testbench.history.recorded_calls import parse_body
+from testbench.recordings.files import FORMAT, VERSION, CallKey, key_of, problems_of_call
+
+# The newest so many records are read, until their bodies have this size.
+MAX_RECORDS = 10_000
+MAX_CHARACTERS = 16 * limits.MIB
+# An ask case looks only at the newest so many calls of a tool.
+MAX_RECORDS_OF_A_TOOL = 200
+
+# The others are the gateway's own words, or no final answer.
+ANSWERED = (Call.Outcome.OK, Call.Outcome.TOOL_ERROR, Call.Outcome.ERROR)
+
+
+class _Unusable(Exception):
+    """The message completes "Calls that are left out, since …"."""
+
+
+def recording_of(catalog: Catalog, batches: Iterable[list[Call]]) -> JsonObject:
+    """`catalog` is the reader's at the bundle's own URL. The calls come newest first."""
+    bundle = catalog.reachable[catalog.target.name]
+    calls: dict[CallKey, JsonObject] = {}
+    left_out = Counter[str]()
+    notes = []
+    characters = 0
+    for count, call in enumerate(chain.from_iterable(batches)):
+        if count >= MAX_RECORDS or characters >= MAX_CHARACTERS:
+            notes.append(f"It is full, so it has no call from before {call.started_at:%F %T} UTC.")
+            break
+        try:
+            _require_listed(call, catalog)
+            entry = _entry_of(call)
+        except _Unusable as reason:
+            left_out[str(reason)] += 1
+            continue
+        if calls.setdefault(key_of(entry), entry) is entry:
+            characters += len(call.arguments) + len(call.reply)
+    notes += [f"Calls that are left out, since {why}: {n:,}." for why, n in left_out.items()]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": bundle.id,
+        "notes": notes,
+        "instructions": bundle.contents.instructions,
+        "tools": catalog.tools.listed,
+        "prompts": catalog.prompts.listed,
+        "resources": catalog.resources.listed,
+        "resourceTemplates": catalog.resources.templates,
+        # In a fixed order, so that a new download shows in git only what has changed.
+        "calls": [calls[key] for key in sorted(calls)],
+    }
+
+
+def recorded_result(calls: CallQuerySet, tool: str, arguments: JsonObject) -> JsonObject | None:
+    """Find what a tool last returned for equal arguments, among some calls of its bundle."""
+    wanted = key_of({"name": tool, "arguments": arguments})
+    of_tool = calls.filter(method="tools/call", name=tool, outcome=Call.Outcome.OK)
+    for call in of_tool.order_by("-started_at")[:MAX_RECORDS_OF_A_TOOL]:
+        try:
+            entry = _entry_of(call)
+        except _Unusable:
+            continue
+        if key_of(entry) == wanted:
+            return dict(entry["result"])
+    return None
+
+
+def _require_listed(call: Call, catalog: Catalog) -> None:
+    names = {"tools/call": catalog.tools, "prompts/get": catalog.prompts}.get(call.method)
+    if names is not None and call.name not in names.exposed:
+        raise _Unusable("their tool or prompt is not listed now")
+
+
+def _entry_of(call: Call) -> JsonObject:
+    if not (call.arguments and call.reply):
+        raise _Unusable("their bodies were not kept")
+    if CUT.search(call.arguments) or CUT.search(call.reply):
+        raise _Unusable("their records are cut")
+    entry = {"method": call.method, "name": call.name, "arguments": parse_body(call.arguments)}
+    member = "error" if call.outcome == Call.Outcome.ERROR else "result"
+    entry[member] = without_modern_members(parse_body(call.reply))
+    if any(problems_of_call(entry)):
+        raise _Unusable("their answers break the protocol")
+    return entry
