@@ -1,5 +1,6 @@
 """The fixtures that CONTRIBUTING.md lists."""
 
+import os
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from tests.servers.models import ScriptedModels
 from tests.servers.office import TOOLS
 from tests.servers.scripted import ScriptedMcp, tool
 from tests.servers.web import WebServer
+from tests.support.commands import run_toolwharf
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
 from tests.support.people import People
 from tests.support.portals import ForkedPortal, forked_portal
@@ -173,3 +175,15 @@ def models(portal):
 def office(upstream):
     upstream.offer(*(tool(name, description=description) for name, description in TOOLS.items()))
     return upstream
+
+
+@pytest.fixture
+def toolwharf(tmp_path):
+    """Runs a command that needs no portal, and so must make no data folder."""
+
+    def run(*arguments, **env):
+        env = os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data"), "DATABASE_URL": "x"} | env
+        return run_toolwharf(*arguments, env=env, cwd=tmp_path)
+
+    yield run
+    assert not (tmp_path / "data").exists()

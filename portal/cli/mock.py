@@ -25,7 +25,7 @@ def serve_mock(recording: Recording, port: int | None) -> None:
     _log(f"The mock has read its recording. {counts}")
     for member in ("prompts", "resources"):
         if unlisted := len(recording.listed(member)) - len(mock.lists[member]):
-            _log(f"It lists {unlisted} fewer {member}, since those have no recorded answer.")
+            _log(f"The {member} that have no recorded answer are not listed: {unlisted}.")
     if port is not None:
         _serve_http(mock.server(), port)
         return
@@ -47,7 +47,7 @@ def _serve_http(server: Server[Any], port: int) -> None:
     listener = sockets.listen(HOST, port)
     url = sockets.url_of(HOST, listener.getsockname()[1])
     config = uvicorn.Config(
-        server.streamable_http_app(host=HOST),
+        server.streamable_http_app(host=HOST, json_response=True),
         ws="none",
         log_level="critical",
         timeout_graceful_shutdown=GRACE_SECONDS,

@@ -1,6 +1,7 @@
 """Printing results, and ending with the exit code that they call for."""
 
 import asyncio
+import shutil
 import signal
 import sys
 from collections.abc import Coroutine, Iterator
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import typer
-from tqdm import tqdm
 
 from registry.lib import jsontext
 from registry.secrets.redaction import Redactor
@@ -23,6 +23,7 @@ FAILED = 1
 WRONG_USAGE = 2
 
 MAX_DEBUG_CHARACTERS = 20_000_000
+_CLEAR_LINE = "\r\x1b[K"
 _COLOURS = {"pass": "green", "fail": "red", "warn": "yellow", "skip": "bright_black"}
 
 
@@ -70,24 +71,23 @@ class Reporter:
         self._junit = junit
         self._as_json = as_json
         self._traced_characters = 0
-        self._progress: tqdm[NoReturn] | None = None
+        self._shows_progress = False
         if junit:
             # Now, so that a wrong path costs no run, and no older report is left to be read.
             self._write_junit(junit, b"")
 
     def show_progress(self, text: str) -> None:
         """Say what is going on, in one line that the next replaces. Only a terminal gets it."""
-        if not sys.stderr.isatty():
-            return
-        line = printable(" ".join(self.redactor.reply(text).split()))
-        if self._progress is None:
-            self._progress = tqdm(desc=line, bar_format="{desc}", leave=False, dynamic_ncols=True)
-        self._progress.set_description_str(line)
+        if sys.stderr.isatty():
+            line = printable(" ".join(self.redactor.reply(text).split()))
+            width = shutil.get_terminal_size().columns - 1
+            typer.echo(_CLEAR_LINE + line[:width], err=True, nl=False)
+            self._shows_progress = True
 
     def end_progress(self) -> None:
-        progress, self._progress = self._progress, None
-        if progress is not None:
-            progress.close()
+        if self._shows_progress:
+            typer.echo(_CLEAR_LINE, err=True, nl=False)
+            self._shows_progress = False
 
     def report(self, result: Result) -> None:
         self.end_progress()

@@ -62,13 +62,13 @@ def inputs_for(schema: JsonObject, examples: list[JsonObject], count: int) -> In
 
 
 def _places_in(examples: list[JsonObject]) -> dict[JsonPath, JsonObject]:
-    """By each place, the smallest example that has a value there, other than null if it can."""
+    """By each place, the smallest example that has a value there: if it can, no null or []."""
     places: dict[JsonPath, JsonObject] = {}
     by_size = sorted(examples, key=lambda example: len(canonical(example)))
-    for takes_null in (False, True):
+    for takes_empty in (False, True):
         for example in by_size:
             for path, value in _walk(example):
-                if takes_null or value is not None:
+                if takes_empty or value not in (None, []):
                     places.setdefault(path, example)
     return dict(islice(sorted(places.items(), key=lambda place: len(place[0])), MAX_PLACES))
 

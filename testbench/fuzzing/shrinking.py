@@ -8,10 +8,12 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from registry.lib.jsontext import canonical
+
 # Whether the fault is still there, with this value in place of the one that is being shrunk.
 Fails = Callable[[Any], Awaitable[bool]]
 
-# A longer text or list is only shortened, and its parts stay as they are.
+# Of a longer text, list or object, the parts are not tried one by one.
 MAX_PARTS = 24
 
 
@@ -90,26 +92,35 @@ async def _shrink_text(value: str, fails: Fails) -> str:
     return text
 
 
-async def _shrink_list(value: list[Any], fails: Fails) -> list[Any]:
-    items: list[Any] = await _shorten(value, fails)
-    for position in range(len(items) if len(items) <= MAX_PARTS else 0):
-        items = await _with_part_shrunk(items, position, fails)
-    return items
+async def _shrink_list(value: list[Any], fails: Fails) -> Any:
+    items = await _shorten(value, fails)
+    return await _shrink_parts(items, list(range(len(items))), fails)
 
 
-async def _shrink_object(value: dict[str, Any], fails: Fails) -> dict[str, Any]:
+async def _shrink_object(value: dict[str, Any], fails: Fails) -> Any:
     for name in list(value):
         if await fails(without := {key: value[key] for key in value if key != name}):
             value = without
-    for name in value:
-        value = await _with_part_shrunk(value, name, fails)
-    return value
+    return await _shrink_parts(value, list(value), fails)
 
 
-async def _with_part_shrunk(whole: Any, key: str | int, fails: Fails) -> Any:
+async def _shrink_parts(whole: Any, keys: list[Any], fails: Fails) -> Any:
+    """Equal parts shrink together first, since the fault may be that they are equal."""
+    by_value: dict[str, list[Any]] = {}
+    for key in keys:
+        by_value.setdefault(canonical(whole[key]), []).append(key)
+    groups = [group for group in by_value.values() if len(group) > 1]
+    singles = [[key] for key in keys] if len(keys) <= MAX_PARTS else []
+    for group in groups + singles:
+        whole = await _shrink_together(whole, group, fails)
+    return whole
+
+
+async def _shrink_together(whole: Any, keys: list[Any], fails: Fails) -> Any:
     def with_part(part: Any) -> Any:
         changed = whole.copy()
-        changed[key] = part
+        for key in keys:
+            changed[key] = part
         return changed
 
-    return with_part(await shrink(whole[key], lambda part: fails(with_part(part))))
+    return with_part(await shrink(whole[keys[0]], lambda part: fails(with_part(part))))

@@ -283,6 +283,8 @@ BENCH_PAGES = [
     Page("bench-console", "/bench/console?route=support", run("Send")),
     Page("bench-logs", "/bench/logs"),
     Page("bench-playground", "/bench/playground?route=support", chat),
+    Page("bench-fuzz", "/bench/fuzz?server=shop"),
+    Page("bench-save-search", "/bench/router?server=shop&query=order&test=find_order"),
     Page("bench-checks", "/bench/checks?server=shop"),
     Page("bench-suites", "/bench/suites?suite={suite}"),
     Page("bench-history", "/bench/history?call={call}", open_filters),

@@ -27,7 +27,7 @@ NO_PAGES = [
     r"/(health|ready|metrics|logout|held-form|login/oidc/callback|connect/callback/.*)",
     r"/(\.well-known|oauth/register)/.*|/api/(?!docs).*|/client-metadata.json|/v0\.1/.*",
     r"/bench(/entries|/apps/frame|/tabs/states|/runs/.*|/suites/runs/.*|/.*/export)?",
-    r"/bench/playground/(switches|inserting|allowed)",
+    r"/bench/playground/(switches|inserting|allowed|test)",
     r"/admin/(registry/|1|r/1/1/|jsi18n/|autocomplete/|password_change/done/)",
     r"/admin/.*/(1|check|warnings|find|test|sync|stop|status|embedding|tool-names)/",
     # These are the same for every model, and one of each is looked at.

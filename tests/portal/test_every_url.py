@@ -56,7 +56,7 @@ def each(methods, path, lowest, body=None, kind=Rule):
 
 CALL = {"serverId": "own", "name": "echo"}
 FORM = "?server=own&panel=tools&name=echo"
-PANELS = "tools resources prompts router code console playground checks"
+PANELS = "tools resources prompts router code console playground checks fuzz"
 RULES = [
     *(Rule(f"GET {path}", "anyone") for path in ("/health", "/ready", "/login", "/held-form")),
     Rule("GET /join/{invitation}", "anyone"),
@@ -165,6 +165,11 @@ RULES = [
     Rule("GET /bench/system-prompts/export", "viewer"),
     Rule("POST /bench/system-prompts/import", "tester"),
     teams("POST /bench/checks/start?server=granted", "tester"),
+    teams("POST /bench/fuzz/start?server=granted", "tester"),
+    teams("POST /bench/router/save-as-test?server=granted&query=echo&test=echo", "tester"),
+    Rule("POST /bench/playground/save-as-test", "tester"),
+    # A conversation is its user's alone.
+    Rule("GET /bench/playground/test?conversation=0", None),
     teams("POST /bench/suites/save?suite={suite}", "tester"),
     teams("POST /bench/suites/delete?suite={new_suite}", "tester"),
     teams("GET /bench/suites/export?suite={suite}", "viewer"),
@@ -179,7 +184,7 @@ RULES = [
     teams("GET /bench/runs/{admins_run}/response", "admin"),
     *(
         teams(f"POST /bench/runs/{{admins_run}}/{name}", "admin")
-        for name in ("cancel", "redraw", "answer")
+        for name in ("cancel", "redraw", "answer", "save-finding")
     ),
     teams("POST /bench/apps/start?run={admins_run}", "admin"),
     # Whoever takes a run's outcome ends it, so this comes after the others.
@@ -254,6 +259,8 @@ RULES = [
     ),
     teams("POST /api/test/semantic-search", "member", {"query": "echo", "routeKey": "shop"}),
     teams("POST /api/agent/chat", "tester", {"message": "echo", "routeKey": "shop"}),
+    teams("POST /api/test/fuzz", "tester", {"serverId": "own"}),
+    teams("GET /api/portal/bundles/own/recording", "member"),
     teams("GET /api/calls/{call}", "viewer"),
     teams("POST /api/calls/{call}/replay", "tester"),
     Rule("GET /api/suites", "viewer"),

@@ -148,6 +148,14 @@ def suite(world, name):
     )
 
 
+def ask_case(world, name):
+    world.models.script([(name, ARGUMENTS)], "Done.")
+    case = {"ask": "Hi", "model": "a", "expected_calls": [name]}
+    body = {"name": name, "bundleId": "up", "cases": {"c": case}}
+    stored = world.portal.ok("POST", "/api/suites", body)
+    assert world.portal.ok("POST", f"/api/suites/{stored['id']}/runs")["results"][0]["trials"]
+
+
 URL_WAYS = {
     **{
         f"/mcp{place} {era}": partial(at_url, path=f"/mcp{place}", era=era)
@@ -171,6 +179,7 @@ OTHER_WAYS = [
     checks,
     playground,
     suite,
+    ask_case,
     # Last, since it has the approval denied.
     as_task,
 ]
@@ -209,6 +218,10 @@ MODULES = {
     "testbench/api/playground.py": ["by_chat_api"],
     "testbench/app_host/requests.py": ["app_in_bench"],
     "testbench/calls/calling.py": ["by_test_api", "bench_form"],
+    "testbench/evals/ask_cases.py": ["ask_case"],
+    "testbench/evals/subjects.py": OWN_PROCESS,
+    "testbench/fuzzing/servers.py": OWN_PROCESS,
+    "testbench/fuzzing/through_gateway.py": "It makes its own arguments, and has its own test.",
     "testbench/pages/call_form.py": ["bench_form"],
     "testbench/pages/checks.py": ["checks"],
     "testbench/pages/code.py": ["code_panel"],

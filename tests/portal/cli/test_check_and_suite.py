@@ -12,21 +12,11 @@ import pytest
 
 from tests.servers import faulty
 from tests.servers.scripted import text, tool
-from tests.support.commands import TOOLWHARF, run_toolwharf
+from tests.support.commands import TOOLWHARF
 from tests.support.processes import is_alive
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 SECRET = 's3cr3t-"välue"'
-
-
-@pytest.fixture
-def toolwharf(tmp_path):
-    def run(*arguments, **env):
-        env = os.environ | {"PORTAL_DATA_DIR": str(tmp_path / "data"), "DATABASE_URL": "x"} | env
-        return run_toolwharf(*arguments, env=env, cwd=tmp_path)
-
-    yield run
-    assert not (tmp_path / "data").exists()
 
 
 def call(name, arguments=None, **expected):
@@ -42,7 +32,9 @@ def test_it_prints_a_line_for_each_step_and_a_total(toolwharf, tmp_path):
     lines = ran.stdout.splitlines()
     assert lines[0] == "PASS  Handshake: faulty 1.2, over stdio"
     count = sum(line.startswith(("PASS", "WARN")) for line in lines)
-    assert lines[-2:] == ["PASS  adds", f"Total: {count}/{count} tests passed"]
+    warned, skipped = (sum(line.startswith(each) for line in lines) for each in ("WARN", "SKIP"))
+    total = f"Total: {count}/{count} tests passed, {warned} warnings, {skipped} skipped"
+    assert lines[-2:] == ["PASS  adds", total]
     assert '-> {"jsonrpc":"2.0","id":1,"method":"initialize"' in ran.stderr
     assert toolwharf("check", "--strict", shlex.join(server)).returncode == 1
     assert (

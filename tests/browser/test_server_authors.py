@@ -1,0 +1,50 @@
+"""Saving a search, a conversation and a finding as cases, in a browser."""
+
+from playwright.sync_api import expect
+
+from tests.browser.actions import click, field, follow, press
+from tests.servers import planted
+from tests.servers.scripted import tool
+
+
+def test_a_search_and_a_conversation_become_cases_of_one_suite(page, portal, upstream, models):
+    find = tool("find", description="Look up an order.", annotations={"readOnlyHint": True})
+    upstream.offer(find, "cancel")
+    portal.add_bundle("shop", **upstream.bundle)
+    models.register(portal)
+
+    page.goto("/bench/router?query=look+up+an+order")
+    follow(page, "Save shop__find as test")
+    press(page, "Save test")
+    expect(field(page, "Cases")).to_contain_text('"within": 1')
+
+    models.script([("shop__find", {"id": 7})], "In Oslo.")
+    page.goto("/bench/playground")
+    field(page, "Model").select_option("p/a")
+    field(page, "Message").fill("Where is order {7}?")
+    page.keyboard.press("Enter")
+    press(page, "Save as eval")
+    press(page, "+ Add call")
+    form = page.get_by_role("region", name="Save as eval")
+    form.get_by_label("Rule", exact=True).last.select_option("forbidden")
+    form.get_by_label("Tool", exact=True).last.fill("cancel")
+    form.get_by_label("Trials").fill("2")
+    press(page, "Save test")
+
+    models.script([("find", {"id": 7})], "In Oslo.", [("find", {"id": 7}), ("cancel", {})], "Gone.")
+    press(page, "Run suite")
+    expect(page.locator(".run")).to_contain_text("Total: 1/2 tests passed")
+    click(page.get_by_text("Trial 2"))
+    expect(page.locator(".trials details[open]")).to_contain_text("It called cancel, which is forb")
+    expect(page.locator(".trials details[open] dt").nth(-2)).to_have_text("Not run")
+
+
+def test_a_finding_becomes_a_case_with_one_click(page, portal):
+    portal.add_bundle("shop", command=planted.command("divides_by_zero"))
+    page.goto("/bench/fuzz?server=shop")
+    page.get_by_label("Inputs of each kind").fill("5")
+    press(page, "Fuzz")
+    expect(page.locator(".run")).to_contain_text('With the arguments {"a":1,"b":0}')
+    press(page, "Save the internal-error of divides_by_zero as test")
+    follow(page, "Open Fuzz findings")
+    expect(field(page, "Cases")).to_contain_text("expect_orderly")
