@@ -13,6 +13,7 @@ from registry.catalog.catalogs import Target
 from registry.lib import jsontext
 from testbench.api.base import BenchView
 from testbench.api.history import EXPORT_BATCH_SIZE, note_export
+from testbench.fuzzing.through_gateway import CLIENT_NAME
 from testbench.history.recorded_calls import list_calls
 from testbench.recordings.from_records import ANSWERED, recording_of
 
@@ -29,7 +30,8 @@ class RecordingView(BenchView):
         if catalog is None:
             raise Http404(f"There is no bundle {bundleId!r} for this caller.")
         filters = {"serverId": bundleId, "since": time_in_query(request, "since")}
-        calls = list_calls(self.bench, self.access, filters).filter(Q(outcome__in=ANSWERED))
+        is_wanted = Q(outcome__in=ANSWERED) & ~Q(client=CLIENT_NAME)
+        calls = list_calls(self.bench, self.access, filters).filter(is_wanted)
         recording = recording_of(catalog, calls.batches(EXPORT_BATCH_SIZE))
         note_export(self.access.caller, f"the recording of {bundleId}", key=bundleId)
         disposition = content_disposition_header(True, f"{bundleId}.recording.json")

@@ -29,6 +29,9 @@ from testbench.calls.calling import CALL_TOOL, call_upstream
 from testbench.fuzzing.faults import Fault
 from testbench.fuzzing.servers import FuzzedServer, Outcome, ServerGone, outcome_of_status
 
+# As the records of its calls name it.
+CLIENT_NAME = "Toolwharf fuzzer"
+
 
 class GatewayServer(FuzzedServer):
     def __init__(self, shared: CallPath, outbound: Outbound, catalog: Catalog) -> None:
@@ -42,7 +45,7 @@ class GatewayServer(FuzzedServer):
             policy_steps=policy_steps(outbound),
             sandbox=shared.sandbox,
         )
-        self._peer = Peer(owner=catalog.caller.id, name="Fuzz")
+        self._peer = Peer(owner=catalog.caller.id, name=CLIENT_NAME)
         # By the bundle's ID.
         self._gone: dict[str, ServerGone] = {}
 

@@ -29,7 +29,9 @@ def test_a_crash_in_the_bench_becomes_a_case_and_spares_the_agents(portal, bench
     assert "not marked read-only" in page
     assert not any(is_alive(int(pid)) for pid in pids.read_text().split() if pid not in before)
     assert is_alive(int(before[-1]))
-    assert "Fuzz" in {call["client"] for call in portal.calls("shop", 10)}
+    assert "Toolwharf fuzzer" in {call["client"] for call in portal.calls("shop", 10)}
+    recorded = portal.ok("GET", "bundles/shop/recording")["calls"]
+    assert [call["arguments"] for call in recorded] == [{"page": 1}]
     assert "Fuzzed its read-only tools" in str(portal.ok("GET", "/api/audit"))
 
     path, query = html.unescape(re.search(r'hx-post="/bench/(runs[^"]+)"', page)[1]).split("?")
