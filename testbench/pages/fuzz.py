@@ -17,7 +17,7 @@ from testbench.pages.panes import render_panel
 from testbench.pages.runs import require_run, start_run
 from testbench.pages.suite_editing import namesakes, new_suite
 from testbench.pages.visits import Visit
-from testbench.refusals import NotFound, Refused
+from testbench.refusals import Refused
 
 SUITE_NAME = "Fuzz findings"
 
@@ -61,7 +61,7 @@ def save_finding(visit: Visit, run_id: UUID) -> HttpResponse:
     findings = require_run(visit, run_id).findings
     position = number_or_zero(visit.query.get("finding"))
     if position >= len(findings):
-        raise NotFound("There is no such finding.")
+        raise Refused("That run has no such finding.")
     finding = findings[position]
     choice = _target_for(visit, finding)
     if choice is None:

@@ -32,8 +32,8 @@ def test_it_prints_a_line_for_each_step_and_a_total(toolwharf, tmp_path):
     lines = ran.stdout.splitlines()
     assert lines[0] == "PASS  Handshake: faulty 1.2, over stdio"
     count = sum(line.startswith(("PASS", "WARN")) for line in lines)
-    warned, skipped = (sum(line.startswith(each) for line in lines) for each in ("WARN", "SKIP"))
-    total = f"Total: {count}/{count} tests passed, {warned} warnings, {skipped} skipped"
+    assert [sum(line.startswith(each) for line in lines) for each in ("WARN", "SKIP")] == [1, 1]
+    total = f"Total: {count}/{count} tests passed, 1 warning, 1 skipped"
     assert lines[-2:] == ["PASS  adds", total]
     assert '-> {"jsonrpc":"2.0","id":1,"method":"initialize"' in ran.stderr
     assert toolwharf("check", "--strict", shlex.join(server)).returncode == 1
