@@ -103,13 +103,20 @@ def _fits(call: ResolvedCall, stated: JsonObject) -> bool:
     return has_name and has_members(call.arguments, stated.get("arguments", {}))
 
 
-def _wrong_choices(question: _Question, calls: list[ResolvedCall]) -> Iterator[str]:
+def _missed_calls(question: _Question, calls: list[ResolvedCall]) -> Iterator[str]:
     for stated in question.expected:
         if not any(_fits(call, stated) for call in calls):
             yield f"It did not call {_worded(stated)}."
-    for stated in question.forbidden:
-        if any(_fits(call, stated) for call in calls):
-            yield f"It called {_worded(stated)}, which is forbidden."
+
+
+def _forbidden_calls(question: _Question, answer: Answer, calls: list[ResolvedCall]) -> list[str]:
+    """A call counts even if it could not be made, as with broken arguments."""
+    attempts = [ResolvedCall(c.exposed_name, c.name, c.arguments, False) for c in answer.calls]
+    return [
+        f"It called {_worded(stated)}, which is forbidden."
+        for stated in question.forbidden
+        if any(_fits(call, stated) for call in calls + attempts)
+    ]
 
 
 def _worded(stated: JsonObject) -> str:
@@ -120,11 +127,12 @@ def _worded(stated: JsonObject) -> str:
 def _trial_of(
     question: _Question, answer: Answer, calls: list[ResolvedCall], snapshot: str
 ) -> Trial:
-    status: TrialStatus = "error"
-    reason = answer.error
-    if not answer.error:
-        reason = " ".join(_wrong_choices(question, calls))
-        status = "fail" if reason else "pass"
+    # A model whose provider has failed might yet have made the expected calls.
+    missed = [] if answer.error else list(_missed_calls(question, calls))
+    reason = " ".join(missed + _forbidden_calls(question, answer, calls))
+    status: TrialStatus = "fail" if reason else "pass"
+    if answer.error and not reason:
+        status, reason = "error", answer.error
     lines = [Line("user", question.message), *_lines_of(answer)]
     if (left_out := len(lines) - MAX_TRANSCRIPT_LINES) > 0:
         lines[MAX_TRANSCRIPT_LINES:] = [Line("notice", f"{left_out} more lines are not kept.")]
@@ -138,7 +146,8 @@ def _lines_of(answer: Answer) -> Iterator[Line]:
         if reply.text:
             yield Line("model", reply.text)
         for call in reply.calls:
-            arguments = to_text(call.arguments) if call.arguments else call.arguments_text
+            redacted = Redactor().record(call.arguments)
+            arguments = to_text(redacted) if redacted else call.arguments_text
             yield Line("call", f"{call.exposed_name} {arguments}")
             yield Line("not run" if call.duration_ms is None else "result", call.for_model)
     yield from (Line("notice", notice) for notice in answer.notices)
@@ -154,7 +163,7 @@ def _result_of(case: Case, question: _Question, judged: Subject, trials: list[Tr
         if (question.trials - series.count("fail")) / question.trials < min_rate:
             mismatches.append(_mismatch_of(series, min_rate))
         elif series.count("pass") / question.trials < min_rate:
-            undecided.append(f"{_first_reason(series, 'error')} So {series.model} was not judged.")
+            undecided.append(f"{series.model} was not judged. {_first_reason(series, 'error')}")
     names = dict.fromkeys(str(each["name"]) for each in question.expected + question.forbidden)
     lacking = list(filter(None, map(judged.lack_of, names)))
     status: Status = "warn" if lacking else "pass"

@@ -42,7 +42,11 @@ async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject])
         for name, place in places.items()
         if place is None or place > within
     ]
-    sentences += filter(None, [*map(subject.lack_of, names), _caveat(subject, found, within)])
+    sentences += filter(None, map(subject.lack_of, names))
+    sentences += filter(None, [_caveat(subject, found)])
+    is_by_meaning = subject.path.tool_search.uses_meaning and not found.notice
+    if is_by_meaning and not mismatches and len(subject.catalog.tools.for_models.exposed) <= within:
+        sentences.append(f"Every tool here is among the first {within}, so give a lower `within`.")
     status: Status = "warn" if found.notice else "pass"
     return Result(case.name, "fail" if mismatches else status, " ".join(sentences), 0, mismatches)
 
@@ -51,9 +55,7 @@ def _worded(place: int | None) -> str:
     return "not found" if place is None else f"at place {place}"
 
 
-def _caveat(subject: Subject, found: SearchResult, within: int) -> str:
+def _caveat(subject: Subject, found: SearchResult) -> str:
     if not subject.path.tool_search.uses_meaning:
         return "Embeddings are off, so only keywords count."
-    if not found.notice and len(subject.catalog.tools.for_models.exposed) <= within:
-        return f"Every tool here is among the first {within}, so give a lower `within`."
     return found.notice or ""

@@ -38,6 +38,8 @@ _STACK_TRACE = re.compile(
 )
 # How the SDKs word an uncaught exception as a tool's error. A deliberate one has its reason too.
 _UNCAUGHT = re.compile(r"Error (?:executing|calling) tool \S+(?<!:)\Z|MCP error -32603\b")
+# How a portal words the failure of a bundle's server, such as a REST API.
+_FAILED_UPSTREAM = re.compile(r"The (?:bundle '[\w-]+'|server) (?:answered HTTP 5\d\d|failed: )")
 # The SDKs check a result against its outputSchema, and send this in its place.
 _REFUSED_OUTPUT = "Output validation error"
 
@@ -64,6 +66,8 @@ def faults_in(response: JsonObject, tool: JsonObject, arguments: Any) -> Iterato
             yield Fault("output-schema", f"The server refused its own result: {text}")
         elif error.get("code") in _INTERNAL_CODES:
             yield Fault("internal-error", f"It answered with error {error['code']}: {text}")
+        elif _FAILED_UPSTREAM.match(text):
+            yield Fault("internal-error", text)
         elif _UNCAUGHT.match(text):
             yield Fault("internal-error", f"The tool raised what it did not mean to: {text}")
     elif result.get("resultType") != "input_required":

@@ -14,7 +14,9 @@ from registry.lib import jsontext, limits
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import schema_fault
 from registry.protocol import as_list, as_object
+from testbench.fuzzing.formats import FORMATS
 
+_PATTERNS = {name: each.generated for name, each in FORMATS.items() if each.generated}
 _COMBINERS = ("allOf", "anyOf", "oneOf", "if", "$ref", "patternProperties")
 
 
@@ -53,7 +55,12 @@ class Generator:
         process = self._process = self._process or await _start_process()
         assert process.stdin
         assert process.stdout
-        request = {"schema": schema, "count": count, "seed": self._seed}
+        request = {
+            "schema": schema,
+            "count": count,
+            "seed_value": self._seed,
+            "patterns": _PATTERNS,
+        }
         process.stdin.write(jsontext.encode_line(request) + b"\n")
         line = b""
         # A line over the limit raises this.

@@ -14,6 +14,7 @@ from typing import Any
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis.errors import Unsatisfiable
+from hypothesis.strategies import from_regex
 from hypothesis_jsonschema import from_schema
 
 MAX_SECONDS = 20
@@ -21,8 +22,9 @@ MAX_MEMORY_BYTES = 2 * 1024**3
 MAX_VALUE_LENGTH = 100_000
 
 
-def _generate(schema: Any, count: int, seed_value: int) -> list[Any]:
+def _generate(schema: Any, count: int, seed_value: int, patterns: dict[str, str]) -> list[Any]:
     values: list[Any] = []
+    formats = {name: from_regex(pattern, fullmatch=True) for name, pattern in patterns.items()}
 
     @seed(seed_value)
     @settings(
@@ -32,7 +34,7 @@ def _generate(schema: Any, count: int, seed_value: int) -> list[Any]:
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(from_schema(schema))
+    @given(from_schema(schema, custom_formats=formats))
     def collect(value: Any) -> None:
         if len(json.dumps(value)) <= MAX_VALUE_LENGTH:
             values.append(value)
@@ -43,9 +45,11 @@ def _generate(schema: Any, count: int, seed_value: int) -> list[Any]:
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     try:
-        return {"values": _generate(request["schema"], request["count"], request["seed"])}
+        return {"values": _generate(**request)}
     except Unsatisfiable:
-        return {"problem": "no value that fits it was found"}
+        return {
+            "problem": "no value that fits it was found, as happens with a pattern such as \\p{L}"
+        }
     # The library raises whatever a schema leads it into.
     except Exception as error:  # noqa: BLE001
         # Its messages go on to quote the whole schema.

@@ -10,12 +10,11 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from registry.lib.jsontext import JsonObject, JsonPath, canonical
-from registry.lib.schemas import SchemaCheck
-from registry.protocol import as_list, as_object
+from registry.protocol import as_list
+from testbench.fuzzing.schemas import InputSchema
 
 MAX_PLACES = 200
 MAX_LENGTH = 100_000
-MAX_REFERENCE_DEPTH = 4
 _MISSING = object()
 
 _WRONG_TYPES: list[Any] = [_MISSING, None, "text", 1, [], {}, True, 0.5]
@@ -34,21 +33,20 @@ class Inputs:
         return [*self.boundary, *self.valid, *self.invalid]
 
 
-def inputs_for(schema: JsonObject, examples: list[JsonObject], count: int) -> Inputs:
+def inputs_for(schema: InputSchema, examples: list[JsonObject], count: int) -> Inputs:
     """Give up to `count` of each kind, none of them twice."""
-    check = SchemaCheck(schema)
     found = Inputs([], [], [])
     seen = set()
 
     def add(arguments: JsonObject, if_valid: list[JsonObject]) -> None:
         if (text := canonical(arguments)) not in seen:
-            seen.add(text)
-            kind = found.invalid if check.violations(arguments) else if_valid
+            kind = if_valid if schema.allows(arguments) else found.invalid
             if len(kind) < count:
+                seen.add(text)
                 kind.append(arguments)
 
     places = _places_in(examples)
-    plain = {id(example): _plain(example, schema, check) for example in _distinct(places)}
+    plain = {id(example): _plain(example, schema) for example in _distinct(places)}
     for arguments in [plain[id(places[()])], *examples]:
         add(arguments, found.valid)
     edges = (_with_edges(plain[id(example)], path, schema) for path, example in places.items())
@@ -87,15 +85,15 @@ def _walk(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
         yield from _walk(value[0], (*path, 0))
 
 
-def _plain(example: JsonObject, schema: JsonObject, check: SchemaCheck) -> JsonObject:
+def _plain(example: JsonObject, schema: InputSchema) -> JsonObject:
     """Give an example ordinary values, so that no other member's error hides an edge's fault."""
     for path, value in islice(_walk(example), MAX_PLACES):
-        schemas = _schemas_at(path, schema)
-        stated = [each for part in schemas for each in _stated_values(part)]
-        for ordinary in [*stated, "a", 1]:
+        stated = [each for part in schema.parts_at(path) for each in _stated_values(part)]
+        formatted = [each.values[0] for each in schema.formats_at(path)]
+        for ordinary in [*stated, *formatted, "a", 1]:
             changed = _replaced(example, path, ordinary)
             is_like = type(ordinary) is type(value) or {type(ordinary), type(value)} == {int, float}
-            if is_like and not isinstance(value, dict | list) and not check.violations(changed):
+            if is_like and not isinstance(value, dict | list) and schema.allows(changed):
                 example = changed
                 break
     return example
@@ -105,15 +103,16 @@ def _stated_values(schema: JsonObject) -> list[Any]:
     return [*as_list(schema.get("examples")), *([schema["default"]] if "default" in schema else [])]
 
 
-def _with_edges(example: JsonObject, path: JsonPath, schema: JsonObject) -> Iterator[JsonObject]:
+def _with_edges(example: JsonObject, path: JsonPath, schema: InputSchema) -> Iterator[JsonObject]:
     if not path:
         yield from ({}, example | {"unexpected": 1})
         return
     value: Any = example
     for step in path:
         value = value[step]
-    limits = [edge for part in _schemas_at(path, schema) for edge in _at_limits(value, part)]
-    for edge in [*limits, *_edges_of(value), *_WRONG_TYPES]:
+    limits = [edge for part in schema.parts_at(path) for edge in _at_limits(value, part)]
+    formatted = [edge for each in schema.formats_at(path) for edge in each.values]
+    for edge in [*limits, *formatted, *_edges_of(value), *_WRONG_TYPES]:
         yield _replaced(example, path, edge)
 
 
@@ -141,35 +140,6 @@ def _at_limits(value: Any, schema: JsonObject) -> Iterator[Any]:
     ):
         if type(limit := schema.get(keyword)) is int and limit < MAX_LENGTH:
             yield from (repeated * (limit + step) for step in (0, 1, -1))
-
-
-def _schemas_at(path: JsonPath, root: JsonObject) -> list[JsonObject]:
-    """The parts of a schema that may apply at a place."""
-    found = list(_alternatives(root, root))
-    for step in path:
-        inner = (
-            part.get("items")
-            if isinstance(step, int)
-            else as_object(part.get("properties")).get(step)
-            for part in found
-        )
-        alternatives = (each for part in inner for each in _alternatives(part, root))
-        found = list(islice(alternatives, MAX_PLACES))
-    return found
-
-
-def _alternatives(schema: Any, root: JsonObject, depth: int = 0) -> Iterator[JsonObject]:
-    if not isinstance(schema, dict) or depth > MAX_REFERENCE_DEPTH:
-        return
-    yield schema
-    inner = [each for name in ("anyOf", "oneOf", "allOf") for each in as_list(schema.get(name))]
-    if isinstance(reference := schema.get("$ref"), str):
-        target = root
-        for name in reference.split("/")[1:]:
-            target = as_object(target.get(name))
-        inner.append(target)
-    for each in inner:
-        yield from _alternatives(each, root, depth + 1)
 
 
 def _replaced(value: Any, path: JsonPath, new: Any) -> Any:

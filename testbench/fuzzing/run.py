@@ -13,6 +13,7 @@ from registry.secrets.redaction import Redactor
 from testbench.fuzzing.findings import Finding
 from testbench.fuzzing.generator import CannotGenerate, Generator
 from testbench.fuzzing.inputs import Inputs, inputs_for
+from testbench.fuzzing.schemas import InputSchema
 from testbench.fuzzing.servers import FuzzedServer, ServerGone
 from testbench.fuzzing.tool_trial import ToolTrial
 from testbench.refusals import Refused
@@ -89,7 +90,9 @@ class Fuzzer:
             detail = f"No arguments can be generated from its inputSchema: {reason}."
             self.report(Result(name, "fail" if options.is_strict else "skip", detail), [])
             return
-        inputs = await asyncio.to_thread(inputs_for, schema, examples, options.examples)
+        inputs = await asyncio.to_thread(
+            inputs_for, InputSchema(schema), examples, options.examples
+        )
         trial = ToolTrial(
             self.server, tool, options.ignored, lambda step: self.on_progress(f"{place}: {step}")
         )
@@ -98,7 +101,11 @@ class Fuzzer:
             await trial.send_all(inputs.all)
         except ServerGone as gone:
             end = f"The server cannot be called any more. {gone}"
-        self.report(self._result_of(name, inputs, trial, end), list(trial.findings.values()))
+        except asyncio.CancelledError:
+            if trial.findings:
+                self.report(self._result_of(name, inputs, trial, ""), [*trial.findings.values()])
+            raise
+        self.report(self._result_of(name, inputs, trial, end), [*trial.findings.values()])
 
     def _objection_to(self, tool: JsonObject) -> str:
         hints = as_object(tool.get("annotations"))
@@ -120,7 +127,10 @@ class Fuzzer:
             sentences.append(f"It was stopped after {trial.sent} of them.")
         if trial.turned_away:
             sentences.append(f"{trial.turned_away} were turned away before they reached the tool.")
-        sentences.append(f"{trial.succeeded or 'None'} got a result.")
+        if trial.succeeded:
+            sentences.append(f"{trial.succeeded} got a result.")
+        elif not (trial.findings or end or trial.turned_away):
+            sentences.append("It refused them all. Examples in its schema would get further.")
         lines = [*map(self._worded, trial.findings.values()), end, " ".join(sentences)]
         detail = "\n".join(filter(None, lines))
         if trial.findings or end:

@@ -96,5 +96,6 @@ class BareServer(FuzzedServer):
 def _fault_of(violation: Violation) -> Fault:
     if violation.rule == "timeout":
         return Fault("hang", str(violation))
-    has_ended = violation.rule in ("process-exit", "unreachable", "no-response")
+    is_lost = violation.rule in ("process-exit", "unreachable", "no-response")
+    has_ended = is_lost and not violation.http_status
     return Fault("crash" if has_ended else "internal-error", str(violation))

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Collection
 
 from registry.lib.jsontext import JsonObject, canonical
-from registry.lib.schemas import SchemaCheck
 from registry.protocol import as_object
 from testbench.fuzzing.faults import Fault, Kind, faults_in
 from testbench.fuzzing.findings import Finding
+from testbench.fuzzing.schemas import InputSchema
 from testbench.fuzzing.servers import FuzzedServer
 from testbench.fuzzing.shrinking import shrink
 
@@ -37,7 +37,7 @@ class ToolTrial:
         self._tool = tool
         self._ignored = ignored
         self._on_progress = on_progress
-        self._check = SchemaCheck(tool["inputSchema"])
+        self._schema = InputSchema(tool["inputSchema"])
         self._slowest_seconds = 0.0
         self._restarts = 0
         self.findings: dict[Kind, Finding] = {}
@@ -91,7 +91,7 @@ class ToolTrial:
     async def _shrink(self, fault: Fault, arguments: JsonObject) -> None:
         kind = fault.kind
         # A fault of valid arguments is the graver one, and must not turn into another.
-        must_be_valid = not self._check.violations(arguments)
+        must_be_valid = self._schema.allows(arguments)
         deadline = time.monotonic() + MAX_SHRINK_SECONDS
         tried = {canonical(arguments): True}
 
@@ -99,10 +99,14 @@ class ToolTrial:
             text = canonical(candidate)
             if text not in tried:
                 is_over = len(tried) > MAX_SHRINK_CALLS or time.monotonic() > deadline
-                if is_over or (must_be_valid and self._check.violations(candidate)):
+                if is_over or (must_be_valid and not self._schema.allows(candidate)):
                     return False
-                self._on_progress(f"shrinking the input of a {kind}, call {len(tried)}")
-                tried[text] = await self._try(candidate, kind, self._patience) is not None
+                self._on_progress(f"{kind} found, shrinking its input, call {len(tried)}")
+                found = await self._try(candidate, kind, self._patience)
+                tried[text] = found is not None
+                # The run may be cancelled. A hang counts only after the whole time-out.
+                if found and kind != "hang":
+                    self.findings[kind] = Finding(self._tool["name"], found, candidate)
             return tried[text]
 
         smallest = await shrink(arguments, fails)

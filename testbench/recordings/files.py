@@ -81,9 +81,11 @@ class Recording:
         *_, wanted = key_of({"method": method, "name": name, "arguments": arguments})
         matcher = SequenceMatcher(b=wanted[:MAX_COMPARED_LENGTH], autojunk=False)
 
-        def likeness(key: CallKey) -> float:
+        def likeness(key: CallKey) -> tuple[int, float]:
+            recorded = self.calls[key].get("arguments") or {}
+            equal = sum(recorded[each] == arguments[each] for each in recorded.keys() & arguments)
             matcher.set_seq1(key[2][:MAX_COMPARED_LENGTH])
-            return matcher.ratio()
+            return equal, matcher.ratio()
 
         keys = [key for key in self.calls if key[:2] == (method, name)]
         best = sorted(keys, key=likeness, reverse=True)[:count]

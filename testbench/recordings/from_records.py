@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from itertools import chain
 
 from gateway.models import Call, CallQuerySet
 from gateway.records.bodies import CUT
 from registry.catalog.catalogs import Catalog
 from registry.lib import limits
-from registry.lib.jsontext import JsonObject
+from registry.lib.jsontext import JsonObject, to_text
+from registry.lib.schemas import SchemaCheck
+from registry.masking.mask import MASKED
+from registry.secrets.redaction import REDACTED
 from testbench.history.comparison import without_modern_members
 from testbench.history.recorded_calls import parse_body
 from testbench.recordings.files import FORMAT, VERSION, CallKey, key_of, problems_of_call
@@ -47,13 +51,19 @@ def recording_of(catalog: Catalog, batches: Iterable[list[Call]]) -> JsonObject:
         if calls.setdefault(key_of(entry), entry) is entry:
             characters += len(call.arguments) + len(call.reply)
     notes += [f"Calls that are left out, since {why}: {n:,}." for why, n in left_out.items()]
+    tools = {tool["name"]: tool for tool in catalog.tools.listed}
+    for name in _tools_with_masked_structure(tools, calls.values()):
+        tools[name] = {key: value for key, value in tools[name].items() if key != "outputSchema"}
+        notes.append(f"{name} has no outputSchema here, since its masked results would break it.")
+    if masked := sum(_has_marker(arguments) for _, _, arguments in calls):
+        notes.append(f"Calls whose arguments are masked, and so stand for all alike: {masked:,}.")
     return {
         "format": FORMAT,
         "version": VERSION,
         "name": bundle.id,
         "notes": notes,
         "instructions": bundle.contents.instructions,
-        "tools": catalog.tools.listed,
+        "tools": list(tools.values()),
         "prompts": catalog.prompts.listed,
         "resources": catalog.resources.listed,
         "resourceTemplates": catalog.resources.templates,
@@ -74,6 +84,28 @@ def recorded_result(calls: CallQuerySet, tool: str, arguments: JsonObject) -> Js
         if key_of(entry) == wanted:
             return dict(entry["result"])
     return None
+
+
+def _has_marker(text: str) -> bool:
+    return MASKED in text or REDACTED in text
+
+
+def _tools_with_masked_structure(
+    tools: dict[str, JsonObject], calls: Iterable[JsonObject]
+) -> list[str]:
+    """Find the tools whose recorded results have a marker where their schema allows none."""
+    checks = cache(lambda name: SchemaCheck(tools[name].get("outputSchema") or {}))
+    found: list[str] = []
+    for call in calls:
+        structured = call.get("result", {}).get("structuredContent")
+        is_doubtful = call["method"] == "tools/call" and _has_marker(to_text(structured))
+        if (
+            is_doubtful
+            and call["name"] not in found
+            and checks(call["name"]).violations(structured)
+        ):
+            found.append(call["name"])
+    return found
 
 
 def _require_listed(call: Call, catalog: Catalog) -> None:

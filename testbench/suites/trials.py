@@ -80,7 +80,7 @@ class Series:
         if judged := len(self.trials) - errors:
             sentences.append(f"{passed} of {judged} passed ({passed / judged:.0%}).")
         if errors:
-            sentences.append(f"The provider failed in {errors}.")
+            sentences.append(f"The provider failed in {errors} of the trials.")
         tokens_in = sum(trial.input_tokens for trial in self.trials)
         tokens_out = sum(trial.output_tokens for trial in self.trials)
         costs = [trial.cost for trial in self.trials if trial.cost is not None]

@@ -10,6 +10,7 @@ from registry.catalog.catalogs import Target
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.models import PortalState
+from registry.secrets.redaction import Redactor
 from testbench.models import Conversation, StoredTurn
 from testbench.pages import saving_cases
 from testbench.pages.decorators import bench_view
@@ -28,9 +29,12 @@ DEFAULT_TRIALS = 3
 @bench_view("GET", role="tester")
 def show_form(visit: Visit) -> HttpResponse:
     conversation, turn, answer = _named_answer(visit)
-    tools = visit.require_catalog().tools
+    catalog = visit.require_catalog()
+    tools = catalog.tools
     calls = [call for call in answer.calls if call.exposed_name in tools.exposed]
-    rows = [(call.exposed_name, jsontext.to_text(escaped(call.arguments))) for call in calls]
+    rows = [
+        (call.exposed_name, _without_secrets(call.arguments, catalog.redactor)) for call in calls
+    ]
     targets = _targets_with(visit, [call.exposed_name for call in calls])
     message = user_text(turn)
     proposal: dict[str, Any] = {
@@ -59,6 +63,13 @@ def save(visit: Visit) -> HttpResponse:
         suite = saving_cases.chosen_suite(visit, targets)
         case = _posted_case(visit, suite.target)
         return saving_cases.show_suite(visit, *saving_cases.add_case(visit, suite, name, case))
+
+
+def _without_secrets(arguments: JsonObject, redactor: Redactor) -> str:
+    """A suite's readers would see them, and a model need not repeat them."""
+    redacted = redactor.record(arguments).items()
+    kept = {name: value for name, value in redacted if not has_gap(jsontext.to_text(value))}
+    return jsontext.to_text(escaped(kept))
 
 
 def _turn_id(visit: Visit) -> int | None:

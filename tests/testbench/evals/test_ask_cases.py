@@ -75,6 +75,8 @@ def test_a_run_shows_each_trial_and_the_rate(run_file, models, shop):
     [
         ([[("find", {"id": "7"})]], 'It did not call find with {"id":7}.'),
         ([[("find", "{broken")]], 'It did not call find with {"id":7}.'),
+        ([FIND, [("cancel", "{broken")]], "It called cancel, which is forbidden."),
+        ([CANCEL, refusal(500, "Oops")], "It called cancel, which is forbidden."),
         ([FIND, CANCEL], "It called cancel, which is forbidden."),
     ],
 )
@@ -121,7 +123,7 @@ def test_a_providers_failure_is_no_wrong_choice(run_file, models):
     result = result_of(ran)
 
     assert (ran.returncode, [each["status"] for each in result["trials"]]) == (1, ["error"] * 2)
-    assert re.match(r"The provider \S+ answered HTTP 429\..* was not judged\.", result["detail"])
+    assert re.match(r"\S+ was not judged\. The provider \S+ answered HTTP 429", result["detail"])
     assert "expected" not in result["detail"]
     assert KEY not in ran.stdout
 

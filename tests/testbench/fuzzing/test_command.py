@@ -7,10 +7,13 @@ import re
 import signal
 import subprocess
 import sys
+from datetime import date
+from uuid import UUID
 
 import pytest
 
 from registry.lib import yamltext
+from testbench.fuzzing.formats import FORMATS
 from tests.servers import planted
 from tests.servers.scripted import text, tool
 from tests.servers.web import DROP, Reply
@@ -98,7 +101,7 @@ def test_a_saved_finding_passes_once_the_tool_refuses_in_order(toolwharf, upstre
     upstream.offer(tool("count", inputSchema=COUNT, annotations=READ_ONLY))
     upstream.on_call(lambda call: Reply(status=500) if call.arguments.get("n") == 0 else text("1"))
     for _ in range(2):
-        assert toolwharf("fuzz", upstream.url, "--save", "s.yaml").returncode == 1
+        assert toolwharf("fuzz", upstream.url, "--seed", "1", "--save", "s.yaml").returncode == 1
 
     saved = (tmp_path / "s.yaml").read_text()
     assert (saved[:6], list(yamltext.load(saved))) == ("# Mine", ["lists", "count_internal_error"])
@@ -180,7 +183,8 @@ def test_a_terminal_shows_progress_and_a_signal_leaves_no_process(tmp_path):
 
 @pytest.mark.slow
 def test_the_sdks_uncaught_exception_is_a_fault_and_its_tool_error_is_none(toolwharf):
-    ran = toolwharf("fuzz", "--json", "--examples", "15", "--", sys.executable, "-c", SDK_SERVER)
+    options = ("--json", "--seed", "1", "--examples", "15")
+    ran = toolwharf("fuzz", *options, "--", sys.executable, "-c", SDK_SERVER)
     assert statuses_of(ran) == {"divide": "fail", "refuse": "pass"}
     assert findings_in(results_of(ran)["divide"]) == [("internal-error", {"a": 0, "b": 0})]
 
@@ -193,3 +197,33 @@ def test_it_finds_nothing_in_real_servers(toolwharf, node, tmp_path):
     options = ("--json", "--seed", "1", "--env", f"MEMORY_FILE_PATH={tmp_path}/memory")
     memory = toolwharf("fuzz", *options, "--tool", "*", "--", *node.command("mcp-server-memory"))
     assert list(statuses_of(memory).values()) == ["pass"] * 9, memory.stdout
+
+
+def test_formats_are_generated_have_edges_and_survive_shrinking(toolwharf, upstream):
+    formats = {name: {"type": "string", "format": name} for name in FORMATS}
+    schemas = [
+        {"type": "object", "properties": properties, "required": list(properties)}
+        for properties in (formats, {name: formats[name] for name in ("uuid", "date")})
+    ]
+
+    def answer(call):
+        try:
+            UUID(call.arguments["uuid"])
+            day = date.fromisoformat(call.arguments["date"])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return text("Wrong.") | {"isError": True}
+        return Reply(status=500) if day == date.max and call.params["name"] == "b" else text("")
+
+    upstream.offer(
+        *(tool(n, inputSchema=s, annotations=READ_ONLY) for n, s in zip("ab", schemas, strict=True))
+    )
+    upstream.on_call(answer)
+    results = results_of(
+        toolwharf("fuzz", "--json", "--seed", "1", "--examples", "10", upstream.url)
+    )
+
+    assert results["a"]["detail"].startswith("10 valid")
+    sent = [call.arguments for call in upstream.called() if call.params["name"] == "a"]
+    assert all(".invalid" in each["uri"] for each in sent if "://" in str(each.get("uri")))
+    ((_, smallest),) = findings_in(results["b"])
+    assert (smallest["date"], bool(UUID(smallest["uuid"]))) == ("9999-12-31", True)

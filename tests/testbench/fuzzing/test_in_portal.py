@@ -2,11 +2,14 @@
 
 import html
 import re
+import threading
 
 from tests.servers import planted
-from tests.servers.scripted import text, tool
+from tests.servers.scripted import Failure, text, tool
+from tests.servers.web import Reply
 from tests.support.bench import text_in
 from tests.support.processes import is_alive
+from tests.support.waiting import WAIT_SECONDS
 
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}}
 
@@ -24,7 +27,7 @@ def test_a_crash_in_the_bench_becomes_a_case_and_spares_the_agents(portal, bench
     agent.say("exits_above_a_limit", page=1)
     before = pids.read_text().split()
 
-    page = bench.ended(bench.post("fuzz/start", {"examples": "8"}, server="shop"))
+    page = bench.ended(bench.post("fuzz/start", {"examples": "8", "seed": "1"}, server="shop"))
     assert '[crash] With the arguments {"page":1001}' in text_in(page)
     assert "not marked read-only" in page
     assert not any(is_alive(int(pid)) for pid in pids.read_text().split() if pid not in before)
@@ -97,3 +100,31 @@ def test_a_connection_is_fuzzed_too(portal, bench, upstream):
     path = re.search(r'hx-post="/bench/(runs[^"?]+)', page)[1]
     assert "expect_orderly" in bench.post(path, finding=0, tab=tab).text
     bench.post("tabs/close", tab=tab)
+
+
+def test_a_rest_apis_server_error_is_a_fault(portal, web):
+    web.routes["/count"] = lambda request: Reply(status=500 if request.json.get("n") == 0 else 404)
+    count = tool("count", inputSchema=COUNT, endpoint=f"{web.origin}/count")
+    portal.add_bundle("shop", kind="custom", tools=[count])
+    report, _ = fuzz(portal, serverId="shop", tools=["count"])
+    assert report["cases"]["count_internal_error"]["request"]["params"]["arguments"] == {"n": 0}
+
+
+def test_a_cancelled_run_keeps_what_it_has_found(portal, bench, upstream):
+    is_shrinking = threading.Event()
+
+    def answer(call):
+        if len(upstream.called()) > 1:
+            is_shrinking.set()
+            upstream.closed.wait(WAIT_SECONDS)
+        raise Failure(-32603, "Oops")
+
+    upstream.offer(tool("count", inputSchema=COUNT, annotations={"readOnlyHint": True}))
+    upstream.on_call(answer)
+    portal.add_bundle("shop", **upstream.bundle)
+    started = bench.post("fuzz/start", {"examples": "2"}, server="shop")
+    assert is_shrinking.wait(WAIT_SECONDS)
+    assert "already" in bench.ended(bench.post("fuzz/start", server="shop"))
+    bench.post(re.search(r'data-run="/bench/([^"]+)"', started.text)[1] + "/cancel")
+
+    assert "Save the internal-error of count" in bench.ended(started)

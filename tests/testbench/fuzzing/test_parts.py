@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from registry.lib.jsontext import canonical
 from testbench.fuzzing.faults import faults_in
 from testbench.fuzzing.inputs import inputs_for
+from testbench.fuzzing.schemas import InputSchema
 from testbench.fuzzing.shrinking import shrink
 from tests.servers.scripted import text
 
@@ -69,7 +70,7 @@ def test_limits_are_found_behind_references():
         "$defs": {"Size": {"type": "integer", "minimum": 3, "maximum": 77}},
     }
     inputs = inputs_for(
-        schema, [{"zone": ""}, {"zone": "", "size": None}, {"zone": "", "size": 5}], 50
+        InputSchema(schema), [{"zone": ""}, {"zone": "", "size": None}, {"zone": "", "size": 5}], 50
     )
 
     assert inputs.valid[0] == {"zone": "UTC"}
@@ -87,6 +88,8 @@ def test_limits_are_found_behind_references():
         ("thread 'main' panicked at src/main.rs:2:5", ["stack-trace"]),
         ("app.rb:3:in `run'", ["stack-trace"]),
         ("#0 /app/a.php(12): run()", ["stack-trace"]),
+        ("The bundle 'a' answered HTTP 500: oops", ["internal-error"]),
+        ("The bundle 'a' answered HTTP 404: none", []),
         ("MCP error -32603: boom", ["internal-error"]),
         ("Error calling tool 'divide'", ["internal-error"]),
         ("MCP error -32602: Output validation error: n", ["output-schema"]),

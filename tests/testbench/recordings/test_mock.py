@@ -157,7 +157,7 @@ def test_a_recording_holds_what_its_readers_records_hold(portal, upstream):
         ("price", False),
         ("price", False),
     ]
-    assert whole["notes"] == ["Calls that are left out, since their records are cut: 1."]
+    assert whole["notes"][0] == "Calls that are left out, since their records are cut: 1."
     assert len(read_recording(json.dumps(whole), "f").calls) == 3
     assert "the recording of shop" in str(portal.ok("GET", "/api/audit"))
 
@@ -205,3 +205,24 @@ def test_the_command_refuses_a_broken_file(toolwharf, tmp_path):
     ran = toolwharf("mock", "r.json")
     assert (ran.returncode, ran.stdout) == (2, "")
     assert "r.json: It is not valid JSON: Invalid value at line 2" in ran.stderr
+
+
+def test_a_schema_that_masked_results_would_break_is_left_out(portal, upstream):
+    schema = {"type": "object", "properties": {"number": {"type": "integer"}}}
+    upstream.offer(*(tool(name, outputSchema=schema) for name in ("find", "unused")))
+    upstream.on_call(lambda call: text("") | {"structuredContent": call.arguments})
+    portal.add_bundle("shop", **upstream.bundle)
+    portal.add_policy("numbers", "mask", members=["number"], **{"in": ["records"]})
+    portal.agent().call("shop__find", number=7)
+    portal.calls("shop")
+
+    recording = recording_of(portal)
+    assert ["outputSchema" in each for each in recording["tools"]] == [False, True]
+    assert len(recording["notes"]) == 2
+
+
+def test_the_nearest_arguments_are_those_with_equal_members():
+    recorded = [{"key": "", "n": 0}, {"key": "[REDACTED]", "n": 8}]
+    calls = [{"name": "a", "arguments": each, "result": text(1)} for each in recorded]
+    recording = read_recording(json.dumps(HEAD | {"tools": [tool("a")], "calls": calls}), "f")
+    assert recording.nearest("tools/call", "a", {"key": "k", "n": 8}, 1) == recorded[1:]
