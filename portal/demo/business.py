@@ -1,10 +1,10 @@
 """The bundle business-tools. Its endpoints are mapped in the portal, not in its manifest."""
 
+from dataclasses import replace
 from itertools import count
 
-from starlette.applications import Starlette
-
 from portal.demo.tool_server import SampleTool, ToolError, string_parameter, tool_server
+from portal.demo.versions import Versions
 from registry.lib.jsontext import JsonObject
 
 ENDPOINTS = {
@@ -41,6 +41,12 @@ def _order_status(arguments: JsonObject) -> JsonObject:
     return {"orderId": order_id, "status": "not found", "knownOrders": list(_ORDERS)}
 
 
+def _order_state(arguments: JsonObject) -> JsonObject:
+    """Version 2 renames a member, which no schema shows and only a test notices."""
+    order = _order_status(arguments)
+    return {"state" if name == "status" else name: value for name, value in order.items()}
+
+
 def _create_ticket(arguments: JsonObject) -> JsonObject:
     customer_id = arguments.get("customerId")
     if customer_id and all(customer["customerId"] != customer_id for customer in _CUSTOMERS):
@@ -48,8 +54,20 @@ def _create_ticket(arguments: JsonObject) -> JsonObject:
     return {"priority": "normal", **arguments, "ticketId": f"T-{next(_ticket_numbers)}"}
 
 
-def server(api_key: str) -> Starlette:
-    tools = [
+def server(api_key: str) -> Versions:
+    search, order, ticket = _tools()
+    changed = replace(order, description="Look up the state of an order.", run=_order_state)
+    versions = {"1": [search, order, ticket], "2": [search, changed, ticket]}
+    return Versions(
+        {
+            name: tool_server("business-tools", tools, api_key, lists_endpoints=False)
+            for name, tools in versions.items()
+        }
+    )
+
+
+def _tools() -> list[SampleTool]:
+    return [
         SampleTool(
             name="business.customer_search",
             title="Customer search",
@@ -91,4 +109,3 @@ def server(api_key: str) -> Starlette:
             is_read_only=False,
         ),
     ]
-    return tool_server("business-tools", tools, api_key, lists_endpoints=False)

@@ -14,6 +14,7 @@ from registry.access.callers import Caller
 from registry.catalog.catalogs import Target, build_catalog
 from registry.directory.live import live
 from registry.events.audit_trail import Author
+from registry.lib import addresses
 from registry.models import AppKey, Bundle, Policy, PortalState, Route, RouteBundle
 from testbench.models import PlannerRule
 
@@ -116,7 +117,7 @@ def _create_policies() -> None:
             _AUTHOR.added(policy)
 
 
-def welcome_lines() -> list[str]:
+def welcome_lines(bundles: list[Bundle]) -> list[str]:
     """Make a demo key, and say how to use it. A key is shown only once, so each start makes one."""
     key = AppKey(name="demo", scopes=list(SCOPES))
     key.expire_in(KEY_DAYS)
@@ -124,6 +125,11 @@ def welcome_lines() -> list[str]:
     return [
         f"Demo key, good for {KEY_DAYS} days: {secret}",
         *_sample_call_lines(Caller("demo", key.name, SCOPES), secret),
+        *(
+            f"The sample server that the tutorial changes is at {addresses.origin(bundle.url)}"
+            for bundle in bundles
+            if bundle.bundle_id == ROUTES["business"]
+        ),
     ]
 
 

@@ -49,7 +49,7 @@ def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_d
         lines += links.notices_for_this_start()
     _sync_briefly(bundles)
     if with_demo:
-        lines += ["", *demo.welcome_lines()]
+        lines += ["", *demo.welcome_lines(bundles)]
     connection.close()
     run = asgi_servers.run_daphne if server == "daphne" else asgi_servers.run_uvicorn
     run(Portal(), listener, lambda: print_notice(*lines))
