@@ -7,9 +7,10 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.actions import choose, click, field, follow, press, rendered
+from tests.browser.actions import choose, click, field, follow, press, rendered, wait_until_ready
 from tests.support.demo import wait_for_the_demo
 from tests.support.manual import blocks_of, text_of
+from tests.support.waiting import eventually
 
 TUTORIAL = text_of("tutorial.md")
 
@@ -61,7 +62,7 @@ def test_the_tutorial(new_portal, open_page):
         page.set_viewport_size({"width": 1280, "height": 800})
         page.goto(re.search(r"\S+/login/\S+", portal.start_output)[0])
         call_and_save_a_test(page)
-        change_the_server(page, terminal)
+        change_the_server(page, terminal, portal)
         add_a_policy(page, terminal)
         approve_a_call(page, terminal)
     assert terminal.blocks == []
@@ -81,7 +82,7 @@ def call_and_save_a_test(page):
     expect(page.locator(".run > header")).to_contain_text("Passed")
 
 
-def change_the_server(page, terminal):
+def change_the_server(page, terminal, portal):
     follow(page, named("Admin"))
     click(page.get_by_role("link", name=named("Bundles"), exact=True).first)
     click(page.get_by_role("link", name=named("business-tools")))
@@ -89,7 +90,10 @@ def change_the_server(page, terminal):
     page.get_by_label(named("Publish a change")).select_option(label=choice)
     press(page, named("Save"))
     row = page.get_by_role("row").filter(has_text="business-tools")
-    expect(row.get_by_role("button", name="Sync Manifest")).to_be_enabled()
+    # Saving has queued a sync, which is over before a person has typed a command.
+    eventually(lambda: not portal.sql("SELECT id FROM registry_syncjob WHERE finished_at IS NULL"))
+    page.reload()
+    wait_until_ready(page)
     assert "now runs version 2" in terminal.run_next()
     press(row, named("Sync Manifest"))
     expect(row).to_contain_text(named("held"))
@@ -109,7 +113,9 @@ def add_a_policy(page, terminal):
     click(page.get_by_role("link", name=named("Add policy")).last)
     page.get_by_label(named("Name")).first.fill(named("urgent-tickets"))
     page.get_by_label(named("Action")).select_option(label=named("Approve: ask a person"))
-    page.get_by_label(named("Condition")).fill(named("has(args.priority) && args.priority == 'high'"))
+    page.get_by_label(named("Condition")).fill(
+        named("has(args.priority) && args.priority == 'high'")
+    )
     dry_run = page.get_by_role("region", name=named("Dry run"))
     expect(dry_run).to_contain_text("1 of last week's calls")
     dry_run.scroll_into_view_if_needed()

@@ -46,7 +46,7 @@ def test_the_authors_guide(tmp_path):
     (tmp_path / "suite.yaml").write_text(blocks_of(text_of("guide-author.md"), "yaml")[0])
     server = {"uvx mcp-server-time": shlex.join([sys.executable, "-m", "mcp_server_time"])}
     env = os.environ | {"PORTAL_EMBEDDINGS": "off"}
-    output = follow("guide-author.md", env, tmp_path, server)
+    output = follow("guide-author.md", env, tmp_path, server | {"fuzz": "fuzz --seed 1"})
 
     assert output.count("\nTotal: ") == 5
     assert "PASS  Baseline: Nothing has changed." in output
