@@ -205,9 +205,15 @@ class MultipleFileInput(forms.FileInput):
     allow_multiple_selected = True
 
 
+class _UploadField(forms.Field):
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        """With no file its value is [], which Django would take for a change."""
+        return bool(data)
+
+
 def upload_field(label: str, help_text: str) -> forms.Field:
     """Make a file input. The form turns its files into rows, so the field itself has no value."""
-    return forms.Field(label=label, help_text=help_text, required=False, widget=MultipleFileInput)
+    return _UploadField(label=label, help_text=help_text, required=False, widget=MultipleFileInput)
 
 
 def definitions_in(upload: "UploadedFile[bytes]", member: str) -> list[JsonObject]:

@@ -45,7 +45,8 @@ async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject])
     sentences += filter(None, map(subject.lack_of, names))
     sentences += filter(None, [_caveat(subject, found)])
     is_by_meaning = subject.path.tool_search.uses_meaning and not found.notice
-    if is_by_meaning and not mismatches and len(subject.catalog.tools.for_models.exposed) <= within:
+    tool_count = len(subject.catalog.tools.for_models.exposed)
+    if is_by_meaning and not mismatches and 1 < tool_count <= within:
         sentences.append(f"Every tool here is among the first {within}, so give a lower `within`.")
     status: Status = "warn" if found.notice else "pass"
     return Result(case.name, "fail" if mismatches else status, " ".join(sentences), 0, mismatches)

@@ -14,7 +14,7 @@ def test_a_search_and_a_conversation_become_cases_of_one_suite(page, portal, ups
     models.register(portal)
 
     page.goto("/bench/router?query=look+up+an+order")
-    follow(page, "Save shop__find as test")
+    follow(page, "Save as test: shop__find")
     press(page, "Save test")
     expect(field(page, "Cases")).to_contain_text('"within": 1')
 
@@ -47,6 +47,6 @@ def test_a_finding_becomes_a_case_with_one_click(page, portal):
     page.get_by_label("Seed").fill("1")
     press(page, "Fuzz")
     expect(page.locator(".run")).to_contain_text('With the arguments {"a":1,"b":0}')
-    press(page, "Save the internal-error of divides_by_zero as test")
+    press(page, "Save as test: internal-error of divides_by_zero")
     follow(page, "Open Fuzz findings")
     expect(field(page, "Cases")).to_contain_text("expect_orderly")

@@ -133,5 +133,5 @@ def approve_a_call(page, terminal):
     assert '"ticketId":"T-3"' in terminal.output()
 
     follow(page, named("Audit"))
-    for event in ("Rejected", "urgent-tickets", "Approved"):
+    for event in ("Changed Publish a change.", "Rejected", "urgent-tickets", "Approved"):
         expect(page.locator("main")).to_contain_text(event)

@@ -127,4 +127,4 @@ def test_a_cancelled_run_keeps_what_it_has_found(portal, bench, upstream):
     assert "already" in bench.ended(bench.post("fuzz/start", server="shop"))
     bench.post(re.search(r'data-run="/bench/([^"]+)"', started.text)[1] + "/cancel")
 
-    assert "Save the internal-error of count" in bench.ended(started)
+    assert "Save as test: internal-error of count" in bench.ended(started)
