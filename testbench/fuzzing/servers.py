@@ -81,9 +81,9 @@ class BareServer(FuzzedServer):
     async def _open(self) -> RawClient:
         if self._gone:
             raise self._gone
-        if self._client is None or self._client.lost:
-            await self.close()
-            # A new one, so that the server gets its time to start anew.
+        # One that has died after its last answer stays, so that the next call reports the crash.
+        if self._client is None:
+            # A new connector, so that the server gets its time to start anew.
             self._connector = Connector(self._spec, {})
             try:
                 self._client = await self._connector.open_any()
