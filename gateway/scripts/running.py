@@ -30,6 +30,7 @@ from registry.lib.large_json.reading import parse, unpack
 from registry.lib.script_source import source_of
 from registry.policies.quotas import holder_of
 from registry.protocol import RpcError, as_object, tool_error
+from registry.protocol.hints import is_read_only
 from registry.protocol.progress import PROGRESS, OwnProgress
 from registry.protocol.results import text_blocks, text_of, value_as_json
 from registry.sources.base import CallingScript, ScriptCall
@@ -161,7 +162,7 @@ class Script:
         params = {"name": tool.name, "arguments": arguments} | ({"_meta": meta} if meta else {})
         self._progress.tell(f"The script calls {tool.name}.")
         hints = as_object(tool.item.definition.get("annotations"))
-        call.is_read_only = hints.get("readOnlyHint") is True
+        call.is_read_only = is_read_only(hints)
         call.may_have_run = True
         self._peer.on_script_call(call)
         try:

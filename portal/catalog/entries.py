@@ -24,8 +24,8 @@ from registry.catalog.showcase import Showcase
 from registry.lib.invisible import escape_invisible
 from registry.lib.jsontext import JsonObject, to_indented_text
 from registry.models import Bundle, Route
-from registry.policies.checks import is_read_only
 from registry.protocol import as_object
+from registry.protocol.hints import is_read_only
 from testbench.models import Suite, SuiteRun
 
 TOOLS_PER_PAGE = 50
@@ -73,20 +73,15 @@ def bundle_page(request: HttpRequest, access: Access, name: str) -> HttpResponse
     }
     if catalog:
         granted = showcase.granted_tools(bundle)
+        has_all = granted == bundle.whole.tool_names and access.may_use_all_of(bundle_id=name)
+        newer_snapshots = row.snapshots.filter(pk__gt=row.published_id or 0)
         context |= {
             "row": row,
             "may_call": access.may_use(name),
             "needs_own_account": row.auth in (Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY),
             "may_open_bench": access.has_role_in_any_team(),
-            "changes": _recent_changes(
-                row,
-                None
-                if granted == bundle.whole.tool_names and access.may_use_all_of(bundle_id=name)
-                else granted,
-            ),
-            "is_rolled_back": row.snapshots.filter(pk__gt=row.published_id or 0)
-            .exclude(published_at=None)
-            .exists(),
+            "changes": _recent_changes(row, None if has_all else granted),
+            "is_rolled_back": newer_snapshots.exclude(published_at=None).exists(),
             **_suites_context(access, row),
         }
     return page(request, "catalog/bundle", context)
@@ -108,7 +103,8 @@ def route_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
         for entry in part.only(showcase.tools_of_route(route, bundle_id)).entries
     ]
     is_granted = showcase.has(route)
-    catalog = build_catalog(access.directory, access.caller, Target("route", name))
+    target = Target("route", name)
+    catalog = build_catalog(access.directory, access.caller, target) if is_granted else None
     bundles = (each.bundle for each in route.selections.values())
     context = {
         "line": line_of(showcase, route),
@@ -117,7 +113,7 @@ def route_page(request: HttpRequest, access: Access, name: str) -> HttpResponse:
         ],
         "may_call": route.is_anonymous or access.may_use_all_of(route_key=name),
         "may_edit": row.team_id and access.has_role(row.team_id, "maintainer"),
-        **_tools_context(request, tools, catalog if is_granted else None),
+        **_tools_context(request, tools, catalog),
         **asking_context(request, access, row),
     }
     return page(request, "catalog/route", context)

@@ -13,6 +13,7 @@ from registry.access.identity import Issuer
 from registry.lib.jsontext import JsonObject, canonical, encode
 from registry.policies.published import Owners, PolicySet, PublishedPolicy
 from registry.protocol import Era, apps, as_object, tasks
+from registry.protocol.hints import is_read_only
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Contents, Item
 from registry.sources.spec import BundleSpec
@@ -144,7 +145,7 @@ class Selection:
                 return f"its deny list has {pattern!r}"
         if self.allow is not None and not any(fnmatchcase(tool, glob) for glob in self.allow):
             return "its allow list does not match"
-        if self.read_only and self.hints_of(tool).get("readOnlyHint") is not True:
+        if self.read_only and not is_read_only(self.hints_of(tool)):
             return "it exposes only read-only tools"
         if self.team_has is not None and tool not in self.team_has:
             return "its team may not use the tool"

@@ -10,6 +10,7 @@ from django.utils import timezone
 from registry.lib.jsontext import JsonObject, storable
 from registry.models.fields import JsonTextField
 from registry.protocol import as_object
+from registry.protocol.hints import is_read_only
 
 _Row = TypeVar("_Row", bound="ExposedItem")
 
@@ -107,7 +108,7 @@ class Tool(ExposedItem):
 
     @property
     def is_read_only(self) -> bool:
-        return as_object(self.definition.get("annotations")).get("readOnlyHint") is True
+        return is_read_only(as_object(self.definition.get("annotations")))
 
 
 class Prompt(ExposedItem):

@@ -18,6 +18,7 @@ from registry.policies.conditions import Condition
 from registry.policies.published import PublishedPolicy
 from registry.policies.separate_process import require_readable
 from registry.protocol import as_object
+from registry.protocol.hints import is_destructive, is_read_only
 from registry.sources.base import Item, TwoSpellings
 
 # Arguments with more JSON than this go to a separate process, whatever the condition.
@@ -32,14 +33,6 @@ class Verdict(NamedTuple):
 
 APPLIES = Verdict(True)
 DOES_NOT_APPLY = Verdict(False)
-
-
-def is_read_only(hints: JsonObject) -> bool:
-    return hints.get("readOnlyHint") is True
-
-
-def is_destructive(hints: JsonObject) -> bool:
-    return not is_read_only(hints) and hints.get("destructiveHint") is not False
 
 
 def stand_in_for(name: str) -> Item:

@@ -14,6 +14,7 @@ from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
 from registry.lib.references import REFERENCE
 from registry.protocol import apps, as_object
+from registry.protocol.hints import is_read_only
 from testbench.calls.calling import CALL_TOOL, GET_PROMPT, READ_RESOURCE, names_for
 from testbench.forms.hints import COMPLETES
 from testbench.forms.shapes import Shape, shape_of
@@ -64,7 +65,7 @@ class Primitive:
 
     @property
     def is_read_only(self) -> bool:
-        return self._annotations.get("readOnlyHint") is True
+        return is_read_only(self._annotations)
 
     @property
     def is_destructive(self) -> bool:

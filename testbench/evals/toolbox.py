@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from registry.catalog.exposure import Exposed
 from registry.lib.jsontext import JsonObject
-from registry.policies.checks import is_read_only
 from registry.protocol import as_object, tool_error
+from registry.protocol.hints import is_read_only
 from registry.protocol.results import text_blocks
 from registry.sources.base import Peer
 from testbench.evals.subjects import Subject

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from registry.lib.jsontext import JsonObject, encode_line
-from registry.policies.checks import is_read_only
 from registry.protocol import as_object
+from registry.protocol.hints import is_read_only
 from registry.secrets.redaction import Redactor
 from testbench.fuzzing.findings import Finding
 from testbench.fuzzing.generator import CannotGenerate, Generator

@@ -18,6 +18,7 @@ from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.policies.published import masks_of
 from registry.protocol import RpcError, apps, as_object
+from registry.protocol.hints import is_read_only
 from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
 from registry.sources.base import Peer
@@ -121,8 +122,8 @@ class Toolbox(ABC):
         exposed_name = definition["name"]
         entry = self.tools.exposed.get(exposed_name)
         original_name = entry.item.name if entry else exposed_name
-        is_read_only = as_object(definition.get("annotations")).get("readOnlyHint") is True
-        return ResolvedCall(exposed_name, original_name, arguments, is_read_only)
+        hints = as_object(definition.get("annotations"))
+        return ResolvedCall(exposed_name, original_name, arguments, is_read_only(hints))
 
 
 class GatewayToolbox(Toolbox):
