@@ -123,6 +123,11 @@ class Caller:
         """The phrase with a capital letter, to start a sentence with."""
         return self.phrase[0].upper() + self.phrase[1:]
 
+    @property
+    def audit_name(self) -> str:
+        """The audit trail has users by their bare names."""
+        return self.name if self.is_user else self.phrase
+
     @cached_property
     def is_anonymous(self) -> bool:
         return self.id == ANONYMOUS.id

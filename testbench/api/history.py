@@ -184,8 +184,9 @@ class CallListView(BenchView):
 def note_export(caller: Caller, what: str, key: str = "") -> None:
     # Once a minute for each key, so that no caller can fill the audit trail with them.
     if log.once_a_minute(("export of calls", caller.id, key)):
-        actor = caller.name if caller.is_user else caller.phrase
-        AuditEvent.objects.note(Topic.ACCESS, actor, "call records", f"Exported: {what}")
+        AuditEvent.objects.note(
+            Topic.ACCESS, caller.audit_name, "call records", f"Exported: {what}"
+        )
 
 
 class _OneCallView(BenchView):

@@ -20,11 +20,9 @@ _fuzzing_callers: set[str] = set()
 
 
 def note_start(catalog: Catalog, title: str, options: Options) -> None:
-    caller = catalog.caller
     tools = ", ".join(options.tools) or "its read-only tools"
-    actor = caller.name if caller.is_user else caller.phrase
     detail = f"Fuzzed {tools}, with the seed {options.seed}."
-    AuditEvent.objects.note(Topic.ACCESS, actor, title, detail)
+    AuditEvent.objects.note(Topic.ACCESS, catalog.caller.audit_name, title, detail)
 
 
 def fuzz_work(path: CallPath, outbound: Outbound, catalog: Catalog, options: Options) -> Work:

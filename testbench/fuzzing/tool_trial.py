@@ -59,12 +59,12 @@ class ToolTrial:
         if outcome is None:
             self.turned_away += 1
         elif isinstance(outcome, Fault):
-            self._restarts += outcome.kind in ("crash", "hang")
+            if outcome.kind in ("crash", "hang"):
+                self._restarts += 1
         else:
             self._slowest_seconds = max(self._slowest_seconds, time.monotonic() - started)
-            self.succeeded += "result" in outcome and not as_object(outcome["result"]).get(
-                "isError"
-            )
+            if "result" in outcome and not as_object(outcome["result"]).get("isError"):
+                self.succeeded += 1
         fault = await self._fault_in(outcome, arguments)
         if fault and fault.kind not in self.findings:
             self.findings[fault.kind] = Finding(self._tool["name"], fault, arguments)

@@ -40,6 +40,30 @@ def test_a_search_and_a_conversation_become_cases_of_one_suite(page, portal, ups
     expect(page.locator(".trials details[open] dt").nth(-2)).to_have_text("Not run")
 
 
+def test_only_a_later_turn_warns_that_its_case_lacks_the_earlier_ones(
+    page, portal, upstream, models
+):
+    upstream.offer("find")
+    portal.add_bundle("shop", **upstream.bundle)
+    models.register(portal)
+    models.script("In Oslo.", "By noon.")
+    page.goto("/bench/playground")
+    field(page, "Model").select_option("p/a")
+    buttons = page.get_by_role("button", name="Save as eval")
+    for count, message in enumerate(["Where is it?", "And when?"], 1):
+        field(page, "Message").fill(message)
+        page.keyboard.press("Enter")
+        expect(buttons).to_have_count(count)
+
+    form = page.get_by_role("region", name="Save as eval")
+    click(buttons.first)
+    expect(form.first).to_contain_text("Where is it?")
+    expect(form.first).not_to_contain_text("none of the earlier ones")
+    click(buttons.last)
+    expect(form.last).to_contain_text("And when?")
+    expect(form.last).to_contain_text("none of the earlier ones")
+
+
 def test_a_finding_becomes_a_case_with_one_click(page, portal):
     portal.add_bundle("shop", command=planted.command("divides_by_zero"))
     page.goto("/bench/fuzz?server=shop")

@@ -46,7 +46,7 @@ def show_form(visit: Visit) -> HttpResponse:
         "model": answer.model,
         "trials": 1 if answer.model == PLANNER_NAME else DEFAULT_TRIALS,
         "max_trials": MAX_TRIALS,
-        "has_past": conversation.turns.values_list("pk", flat=True).first() != _turn_id(visit),
+        "has_past": _turn_position(visit) > 0,
         **saving_cases.suite_choices(visit, targets),
     }
     return visit.render("playground/save_ask", {"proposal": proposal})
@@ -72,20 +72,19 @@ def _without_secrets(arguments: JsonObject, redactor: Redactor) -> str:
     return jsontext.to_text(escaped(kept))
 
 
-def _turn_id(visit: Visit) -> int | None:
-    rows = StoredTurn.objects.filter(
-        conversation__user=visit.user, conversation=number_or_zero(visit.query.get("conversation"))
-    )
-    position = number_or_zero(visit.query.get("turn"))
-    return next(iter(rows.values_list("pk", flat=True)[position : position + 1]), None)
+def _turn_position(visit: Visit) -> int:
+    return number_or_zero(visit.query.get("turn"))
 
 
 def _named_answer(visit: Visit) -> tuple[Conversation, Turn, Answer]:
-    row = StoredTurn.objects.filter(pk=_turn_id(visit) or 0).first()
-    turn = row.turn if row else Turn("")
-    for answer in turn.answers:
-        if row and answer.model == visit.query.get("model"):
-            return row.conversation, turn, answer
+    rows = StoredTurn.objects.filter(
+        conversation__user=visit.user, conversation=number_or_zero(visit.query.get("conversation"))
+    )
+    if row := rows[_turn_position(visit) :].first():
+        turn = row.turn
+        for answer in turn.answers:
+            if answer.model == visit.query.get("model"):
+                return row.conversation, turn, answer
     raise NotFound("That answer is no longer there.")
 
 

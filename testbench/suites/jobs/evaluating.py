@@ -6,7 +6,7 @@ from dataclasses import replace
 from gateway.models import Call, own_calls
 from registry.access.callers import Caller
 from registry.access.decisions import Access
-from registry.catalog.catalogs import Catalogs
+from registry.catalog.catalogs import Catalog, Catalogs
 from registry.catalog.exposure import Exposed
 from registry.directory.live import live
 from registry.lib.jsontext import JsonObject
@@ -39,10 +39,7 @@ class Evaluator:
         self._catalogs = {"": tested}
         if run.snapshot_id:
             self._catalogs = {"published": Catalogs(lambda: live.current), "held": tested}
-        catalog = tested.get(caller, self._target)
-        if catalog is None:
-            raise Refused(f"The {self._target.kind} {self._target.name} has gone.")
-        self._search = unlearned_search(catalog)
+        self._search = unlearned_search(self._required(tested.get(caller, self._target)))
         self._models = chat_setup.all_models()
         self._specs = {model.pk: model.spec for model in self._models}
         self._rules = chat_setup.planner_rules()
@@ -60,11 +57,14 @@ class Evaluator:
         path = replace(gateway.path, tool_search=self._search)
         subjects = []
         for snapshot, catalogs in self._catalogs.items():
-            catalog = await catalogs.fetch(self._caller, self._target)
-            if catalog is None:
-                raise Refused(f"The {self._target.kind} {self._target.name} has gone.")
+            catalog = self._required(await catalogs.fetch(self._caller, self._target))
             subjects.append(Subject(path, catalog, snapshot))
         return subjects
+
+    def _required(self, catalog: Catalog | None) -> Catalog:
+        if catalog is None:
+            raise Refused(f"The {self._target.kind} {self._target.name} has gone.")
+        return catalog
 
     def _models_for(self, names: list[str]) -> list[Model]:
         names = names or [str(model) for model in self._models if model.is_default]
