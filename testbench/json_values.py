@@ -5,17 +5,12 @@ from typing import Any
 
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, JsonPath
-from registry.protocol import as_object
+from registry.protocol import as_list, as_object
 
 
 def as_string(value: Any) -> str:
     """Return the value if it is a string, or else an empty string."""
     return value if isinstance(value, str) else ""
-
-
-def as_list(value: Any) -> list[Any]:
-    """Return the value if it is a list, or else an empty list."""
-    return value if isinstance(value, list) else []
 
 
 def as_objects(value: Any) -> list[JsonObject]:

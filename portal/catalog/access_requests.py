@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, require_allowed
 from registry.access.decisions import Access
+from registry.lib.newlines import with_unix_newlines
 from registry.models import AccessRequest, Bundle, PortalState, Route, Team
 from registry.models.access_requests import MAX_REASON_CHARACTERS, STEPS, Outdated, Status
 
@@ -80,7 +81,7 @@ def take_request(
     if not form.is_valid():
         return None
     team = form.cleaned_data["team"]
-    reason = form.cleaned_data["reason"].replace("\r\n", "\n")
+    reason = with_unix_newlines(form.cleaned_data["reason"])
     try:
         AccessRequest.ask(team, subject, reason, author(request, "in the catalog"))
     except Outdated as error:
@@ -100,7 +101,7 @@ def decide(request: HttpRequest, access: Access, request_id: int) -> HttpRespons
         if step not in STEPS:
             raise BadRequest(f"step must be one of: {', '.join(STEPS)}.")
         require_allowed(row.may_take(step, access))
-        answer = request.POST.get("reason", "").replace("\r\n", "\n")
+        answer = with_unix_newlines(request.POST.get("reason", ""))
         try:
             row.take(step, answer, author(request, "in the browser"))
         except Outdated as error:

@@ -21,6 +21,7 @@ from portal.pages.base import author, for_users, page, require_allowed
 from registry.access.decisions import Access, Decision
 from registry.lib.invisible import escape_invisible
 from registry.lib.jsontext import to_indented_text
+from registry.lib.newlines import with_unix_newlines
 from registry.models import AccessRequest
 
 MAX_WAITING_SHOWN = 100
@@ -103,7 +104,7 @@ def decide(request: HttpRequest, access: Access, approval_id: UUID) -> HttpRespo
     if status is None:
         raise BadRequest("decision must be approve or deny.")
     try:
-        reason = request.POST.get("reason", "").replace("\r\n", "\n")
+        reason = with_unix_newlines(request.POST.get("reason", ""))
         approval.decide(status, reason, author(request, "in the browser"))
     except NotPending as error:
         messages.warning(request, f"Nothing was changed. {error}")

@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 
 from registry.admin.form_fields import ListField, MaskingForm, Row, RowsField, url_field, wide_input
 from registry.lib import jsontext
+from registry.lib.newlines import with_unix_newlines
 from registry.masking.mask import PLACES
 from registry.models import Policy, Team
 from registry.models.policy_rules import DEFAULTS, FIELDS_OF, TEAM_APPROVERS, globs_fault
@@ -163,7 +164,7 @@ class PolicyForm(MaskingForm):
         values = self.cleaned_data
         self.instance.match = {name: values[name] for name in MATCH_LISTS if values.get(name)}
         if "when" in values:
-            values["when"] = values["when"].replace("\r\n", "\n")
+            values["when"] = with_unix_newlines(values["when"])
         # The page hides the fields of the other actions, so what they hold cannot count.
         blank = Policy()
         for name in set(ACTION_FIELDS) - set(FIELDS_OF.get(values.get("action", ""), ())):

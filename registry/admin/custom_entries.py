@@ -19,6 +19,7 @@ from django.core.files.uploadedfile import UploadedFile
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import JsonObject, storable
+from registry.lib.newlines import with_unix_newlines
 from registry.protocol import as_object
 
 Row = list[str]
@@ -142,9 +143,7 @@ class EntriesWidget(forms.Widget):
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
         columns = [data.getlist(f"{name}_{number}") for number in range(len(self.cells) + 1)]
         rows = zip_longest(*columns, fillvalue="")
-        return [
-            [cell.replace("\r\n", "\n") for cell in row] for row in rows if "".join(row).strip()
-        ]
+        return [[with_unix_newlines(cell) for cell in row] for row in rows if "".join(row).strip()]
 
     def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
         return False
@@ -251,4 +250,4 @@ def _text_of(raw: bytes) -> str | None:
         return None
     if b"\x00" in raw[:2] or "\x00" in text:
         return None
-    return text.replace("\r\n", "\n")
+    return with_unix_newlines(text)

@@ -11,6 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 
 from registry.lib import jsontext
+from registry.lib.newlines import with_unix_newlines
 
 Row = list[str]
 
@@ -135,7 +136,7 @@ class OverridesField(RowsField):
     def from_cells(self, cells: Row) -> dict[str, Any]:
         *texts, hints = cells
         filled = zip(("name", "description"), texts, strict=True)
-        override = {key: cell.strip().replace("\r\n", "\n") for key, cell in filled if cell.strip()}
+        override = {key: with_unix_newlines(cell.strip()) for key, cell in filled if cell.strip()}
         try:
             return override | {"annotations": jsontext.parse(hints)} if hints else override
         except jsontext.InvalidJson as error:
@@ -170,7 +171,7 @@ class DescriptionField(forms.CharField):
         )
 
     def to_python(self, value: Any) -> str:
-        return (super().to_python(value) or "").replace("\r\n", "\n")
+        return with_unix_newlines(super().to_python(value) or "")
 
 
 class CommandField(forms.CharField):

@@ -8,6 +8,7 @@ from django.core.exceptions import ValidationError
 
 from registry.forms.oauth_presets import PRESETS
 from registry.lib.jsontext import JsonObject
+from registry.lib.newlines import with_unix_newlines
 
 NAME = "oauth_options"
 
@@ -41,7 +42,7 @@ class Controls(NamedTuple):
     def posted_in(cls, form: Any) -> Self:
         values: dict[str, Any] = {}
         for name, kind in cls.__annotations__.items():
-            values[name] = kind(form.get(f"{NAME}_{name}", "").replace("\r\n", "\n").strip())
+            values[name] = kind(with_unix_newlines(form.get(f"{NAME}_{name}", "")).strip())
         return cls(**values)
 
     def as_options(self) -> JsonObject:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from registry.lib.jsontext import JsonPath, canonical, to_indented_text, to_text
+from registry.lib.newlines import with_unix_newlines
 from registry.protocol import as_object
 from testbench.forms.fields import Field, FieldBuilder
 from testbench.forms.posted import PostedForm
@@ -44,7 +45,7 @@ class Editor:
         if "raw" not in form:
             posted = PostedForm(form.get("f", []))
             return cls(shape, posted.value, is_rerun=is_rerun, positions=posted.positions)
-        raw = form["raw"][0].replace("\r\n", "\n")
+        raw = with_unix_newlines(form["raw"][0])
         value = read_json(raw) if raw.strip() else {}
         if not isinstance(value, dict | InvalidJsonText):
             value = InvalidJsonText(raw, NOT_AN_OBJECT)

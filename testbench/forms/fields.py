@@ -8,12 +8,13 @@ from typing import Any
 
 from gateway.records.bodies import has_gap
 from registry.lib.jsontext import canonical, storable, to_indented_text
+from registry.protocol import as_list
 from registry.secrets.redaction import REDACTED
 from testbench.forms.hints import COMPLETES, Hints
 from testbench.forms.posted import field_header
 from testbench.forms.shapes import FieldKind, Shape
 from testbench.forms.values import ABSENT, InvalidJsonText, read_number, untouched
-from testbench.json_values import as_list, leaves
+from testbench.json_values import leaves
 
 # Beyond these, an object or an array gets a JSON editor.
 MAX_FIELDS = 3000

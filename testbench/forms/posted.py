@@ -11,6 +11,7 @@ from typing import Any
 
 from registry.lib import limits
 from registry.lib.jsontext import JsonPath
+from registry.lib.newlines import with_unix_newlines
 from registry.secrets.redaction import REDACTED
 from testbench.forms.values import ABSENT, read_json, read_number
 from testbench.refusals import Refused
@@ -47,7 +48,7 @@ class PostedForm:
         if kind in ("object", "array"):
             value = self._read_container(kind, path)
             return value if if_blank == "send" else VALUE_IF_BLANK[if_blank]
-        text = next(self._tokens).replace("\r\n", "\n")
+        text = with_unix_newlines(next(self._tokens))
         if kind == "text":
             return text or VALUE_IF_BLANK[if_blank]
         if not text.strip():

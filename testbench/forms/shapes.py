@@ -11,8 +11,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from registry.lib.jsontext import JsonObject, JsonPath, to_text
-from registry.protocol import as_object
-from testbench.json_values import as_list
+from registry.protocol import as_list, as_object
 
 FieldKind = Literal["text", "number", "boolean", "choice", "object", "array", "variants", "json"]
 # The id() of each schema that a reference has led into, from the root down. It reveals recursion.

@@ -7,7 +7,7 @@ from gateway.callpath.path import find, locate
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object
+from registry.protocol import RpcError, as_list, as_object
 from registry.sources.base import Peer
 from testbench.calls.arguments import prepare_arguments
 from testbench.calls.calling import CALL_TOOL, READ_RESOURCE, names_for, noun_for
@@ -15,7 +15,6 @@ from testbench.calls.curl import CurlBuilder
 from testbench.calls.primitives import Primitive
 from testbench.console import payloads
 from testbench.forms.editor import Editor
-from testbench.json_values import as_list
 from testbench.pages.decorators import bench_view
 from testbench.pages.runs import call_work, start_run
 from testbench.pages.tools_resources_prompts import chosen_primitive, form_query

@@ -4,11 +4,12 @@ from django.http import HttpResponse
 
 from gateway.scripts.tools import DEFINITION, RUN_CODE
 from registry.lib import jsontext
+from registry.lib.newlines import with_unix_newlines
 from registry.protocol import as_object
 from testbench.calls.calling import CALL_TOOL
 from testbench.history.recorded_calls import find_call, parse_body
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import json_object_in, with_unix_newlines
+from testbench.pages.inputs import json_object_in
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import call_work, start_run
 from testbench.pages.visits import Visit

@@ -7,12 +7,12 @@ from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib import addresses
+from registry.lib.newlines import with_unix_newlines
 from registry.transports.endpoints import HttpEndpoint, RemoteEndpoint
 from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import with_unix_newlines
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit

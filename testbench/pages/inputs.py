@@ -21,11 +21,6 @@ def number_or_zero(text: str | None) -> int:
     return 0
 
 
-def with_unix_newlines(text: str) -> str:
-    """Undo the CRLF with which a browser posts each line break."""
-    return text.replace("\r\n", "\n")
-
-
 def posted_rows(form: QueryDict, *columns: str) -> list[tuple[str, ...]]:
     """Read rows whose first columns are a name and a value. A row with neither is left out."""
     rows = []

@@ -12,11 +12,12 @@ from registry.catalog import names
 from registry.events.audit_trail import Author
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
+from registry.lib.newlines import with_unix_newlines
 from registry.models import Bundle, PortalState
 from registry.protocol import as_object
 from testbench.history.recorded_calls import parse_body
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import json_object_in, with_unix_newlines
+from testbench.pages.inputs import json_object_in
 from testbench.pages.navigation import mark_saved
 from testbench.pages.visits import Visit
 from testbench.refusals import Forbidden, Refused

@@ -16,12 +16,12 @@ from django_htmx.http import reswap, retarget, trigger_client_event
 
 from registry.lib.documents import InvalidDocument, decode_text, is_json
 from registry.lib.jsontext import storable
+from registry.lib.newlines import with_unix_newlines
 from registry.lib.references import reference_to
 from registry.models import PortalState
 from testbench.history.comparison import compare_lines
 from testbench.models import Suite, SuiteRun
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import with_unix_newlines
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.panes import render_panel
 from testbench.pages.stale import refuse_if_stale

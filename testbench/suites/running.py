@@ -8,12 +8,12 @@ from dataclasses import replace
 from registry import protocol
 from registry.lib.jsontext import JsonObject, JsonPath
 from registry.lib.references import REFERENCE
-from registry.protocol import EVERY_CAPABILITY, as_object
+from registry.protocol import EVERY_CAPABILITY, as_list, as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.checker.rules import explained
 from testbench.forms.shapes import shape_of
 from testbench.fuzzing.faults import faults_in
-from testbench.json_values import as_list, as_objects, leaves
+from testbench.json_values import as_objects, leaves
 from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
 from testbench.raw_client.pages import later_pages

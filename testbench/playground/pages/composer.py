@@ -4,9 +4,10 @@ from django.core.exceptions import ValidationError
 
 from registry.lib import jsontext
 from registry.lib.jsontext import storable
+from registry.lib.newlines import with_unix_newlines
 from testbench.models import Conversation, SystemPrompt
 from testbench.pages.console import MODES
-from testbench.pages.inputs import number_or_zero, with_unix_newlines
+from testbench.pages.inputs import number_or_zero
 from testbench.pages.visits import Visit
 from testbench.playground.agent.turns import Insertion
 from testbench.refusals import Refused

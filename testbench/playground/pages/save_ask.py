@@ -9,12 +9,13 @@ from gateway.records.bodies import has_gap
 from registry.catalog.catalogs import Target
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.lib.newlines import with_unix_newlines
 from registry.models import PortalState
 from registry.secrets.redaction import Redactor
 from testbench.models import Conversation, StoredTurn
 from testbench.pages import saving_cases
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import json_object_in, number_or_zero, posted_rows, with_unix_newlines
+from testbench.pages.inputs import json_object_in, number_or_zero, posted_rows
 from testbench.pages.visits import Visit
 from testbench.playground import chat_setup
 from testbench.playground.agent.context import user_text

@@ -11,11 +11,12 @@ from registry.forms.stale import SHOWN_CHARACTERS, STAMP, refusal_if_stale, stam
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import storable
+from registry.lib.newlines import with_unix_newlines
 from registry.models import PortalState
 from registry.protocol import as_object
 from testbench.models import SystemPrompt
 from testbench.pages.decorators import bench_view
-from testbench.pages.inputs import number_or_zero, with_unix_newlines
+from testbench.pages.inputs import number_or_zero
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.stale import refuse_if_stale
 from testbench.pages.visits import Visit
