@@ -1,4 +1,4 @@
-# From the top of a clone: docker build -f deploy/Dockerfile -t toolwharf:0.1.0 .
+# From the top of a clone: docker build -f deploy/Dockerfile -t toolwharf:0.2.0 .
 
 FROM node:22-bookworm-slim AS node
 

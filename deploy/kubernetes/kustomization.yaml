@@ -14,7 +14,7 @@ resources:
 images:
   - name: toolwharf
     newName: registry.example.com/toolwharf
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: toolwharf
     literals:
