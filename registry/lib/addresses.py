@@ -8,6 +8,7 @@ from yarl import URL
 from registry.lib.ordinary_values import is_ordinary
 
 MASK = "********"
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 
 def url_problem(url: str) -> str | None:
@@ -29,6 +30,10 @@ def url_problem(url: str) -> str | None:
 
 def origin(url: str) -> str:
     return str(URL(url).origin())
+
+
+def is_same_origin(url: URL, other: URL) -> bool:
+    return (url.scheme, url.host, url.port) == (other.scheme, other.host, other.port)
 
 
 def _map_secrets(url: str, replace: Callable[[str, str], str]) -> str:
@@ -93,4 +98,4 @@ def secrets_in(url: str) -> set[str]:
 def is_private_channel(url: str) -> bool:
     """Whether nobody on the network can read or alter what goes there."""
     parts = urlsplit(url)
-    return parts.scheme == "https" or parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return parts.scheme == "https" or parts.hostname in LOOPBACK_HOSTS

@@ -4,6 +4,8 @@ from aiohttp import ClientResponse, CookieJar
 from multidict import CIMultiDict
 from yarl import URL
 
+from registry.lib.addresses import is_same_origin
+
 
 class SessionCookies:
     """Takes cookies from one origin, and returns them only to it. They are never stored."""
@@ -42,5 +44,4 @@ class SessionCookies:
         return headers
 
     def _is_own(self, url: URL) -> bool:
-        own = URL(self._url)
-        return (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
+        return is_same_origin(url, URL(self._url))

@@ -7,16 +7,15 @@ may have run. `redirects.py` decides which redirects are followed; any other is 
 
 import asyncio
 import copy
-import io
 import os
 import re
 import socket
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Protocol, Self
 from urllib.request import getproxies_environment, proxy_bypass
 
 import aiohttp
@@ -24,18 +23,20 @@ from aiohttp.abc import ResolveResult
 from multidict import CIMultiDict
 from yarl import URL
 
-from registry.lib import limits, tracing
+from registry.lib import tracing
+from registry.lib.addresses import LOOPBACK_HOSTS, is_same_origin
 from registry.outbound import redirects
 from registry.outbound.api_keys import ApiKey
+from registry.outbound.bodies import read_start
 from registry.outbound.challenges import challenge_in, missing_scopes
 from registry.outbound.cookies import SessionCookies
 from registry.outbound.guard import AddressPolicy, is_numeric
+from registry.outbound.network_errors import CONNECT_SECONDS, as_failure
 from registry.protocol import IDENTITY
 from registry.protocol.failures import (
     InvalidReply,
     NotAuthorized,
     OutcomeUnknown,
-    ReplyTooLarge,
     Unreachable,
     UpstreamFailure,
     as_clause,
@@ -45,18 +46,14 @@ Response = aiohttp.ClientResponse
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 MAX_REDIRECTS = 5
-# For one request. A server may name the scopes that it misses one at a time.
+# How often one request may ask for more OAuth scopes. A server may name them one at a time.
 MAX_STEP_UPS = 2
-# A host that drops packets should fail as unreachable, well before the call times out.
-CONNECT_SECONDS = 10
 # Node and uvicorn drop an idle socket after 5 s. A POST that races that close cannot be resent.
 KEEP_ALIVE_SECONDS = 4
-# Of a 401 or 403 that ends in advice to connect, so much is read, for at most so long.
+# When a 401 or 403 means that the user must connect an account, the start of its body is kept.
+# These bound how much is read, and for how long.
 REFUSAL_BYTES = 128 * 1024
 REFUSAL_SECONDS = 2
-
-_HEADERS_FOR_ANY_ORIGIN = ("accept", "content-type")
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 
 
 @cache
@@ -125,13 +122,13 @@ class _Request:
         try:
             self._response = await self._send()
         except aiohttp.ClientError as error:
-            raise _as_failure(error) from error
+            raise as_failure(error) from error
         return self._response
 
     async def __aexit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         await self._response.__aexit__(kind, error, trace)
         if isinstance(error, aiohttp.ClientError):
-            raise _as_failure(error) from error
+            raise as_failure(error) from error
 
 
 class Http:
@@ -211,7 +208,7 @@ class Http:
         body: bytes | None,
         key: ApiKey | None,
     ) -> Response:
-        """Send with the account's credentials, and again if it can replace those it was refused."""
+        """Send with the account's credentials. If they are refused, try again with new ones."""
         sent = await authorizer.headers()
         is_renewed = False
         step_ups = 0
@@ -229,7 +226,7 @@ class Http:
             if response.status not in (401, 403) or response.method != method:
                 return response
             # Another origin was not sent the token, so it has no say in it.
-            if not redirects.is_same_origin(response.url, url):
+            if not is_same_origin(response.url, url):
                 return response
             scopes = missing_scopes(response)
             if scopes is not None and step_ups < MAX_STEP_UPS:
@@ -268,8 +265,9 @@ class Http:
         response = await self._send_once(method, url, headers, body)
         if response.status not in redirects.STATUSES or "Location" not in response.headers:
             return response
+        outgoing = redirects.Outgoing(method, url, headers, body, key)
         try:
-            redirected = _redirected(_Outgoing(method, url, headers, body, key), response)
+            redirected = redirects.next_request(outgoing, response)
         except InvalidReply:
             if method in redirects.READ_METHODS:
                 response.release()
@@ -292,7 +290,7 @@ class Http:
         host = url.raw_host or ""
         port = url.port or 0
         proxy = self._proxies.get(url.scheme)
-        if proxy and (host in _LOOPBACK_NAMES or proxy_bypass(f"{host}:{port}")):
+        if proxy and (host in LOOPBACK_HOSTS or proxy_bypass(f"{host}:{port}")):
             proxy = None
         if is_numeric(host):
             self._check(host, host, port)
@@ -347,36 +345,6 @@ def unrestricted_http() -> Http:
     return Http(UNRESTRICTED)
 
 
-class _Outgoing(NamedTuple):
-    method: str
-    url: URL
-    headers: CIMultiDict[str]
-    body: bytes | None
-    key: ApiKey | None
-
-
-def _redirected(sent: _Outgoing, response: Response) -> _Outgoing | None:
-    """Make the request that follows a redirect. Returns None if it may not be followed."""
-    _, url, headers, body, key = sent
-    target = redirects.target_of(url, response.headers["Location"])
-    # With the key in both URLs, it makes no difference whether the Location repeats it.
-    compared = key.added_to(target, headers)[0] if key else target
-    content_type = headers.get("content-type", "") if body else ""
-    method = redirects.next_method(sent.method, response.status, url, compared, content_type)
-    if method is None:
-        return None
-    if not redirects.is_same_origin(url, target):
-        headers = CIMultiDict(
-            (name, headers[name]) for name in _HEADERS_FOR_ANY_ORIGIN if name in headers
-        )
-        if key:
-            target, key = key.removed_from(target), None
-    if response.status == 303:
-        body = None
-        headers.popall("content-type", None)
-    return _Outgoing(method, target, headers, body, key)
-
-
 async def _never_resend(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> Response:
@@ -384,7 +352,7 @@ async def _never_resend(
     try:
         return await send(request)
     except aiohttp.ClientError as error:
-        raise _as_failure(error) from error
+        raise as_failure(error) from error
 
 
 async def _result_of_post(reading: Awaitable[Response]) -> Response:
@@ -392,75 +360,8 @@ async def _result_of_post(reading: Awaitable[Response]) -> Response:
     try:
         return await reading
     except (aiohttp.ClientError, UpstreamFailure) as error:
-        failure = error if isinstance(error, UpstreamFailure) else _as_failure(error)
+        failure = error if isinstance(error, UpstreamFailure) else as_failure(error)
         raise OutcomeUnknown(
             "it answered HTTP 303, so the request has probably run, "
             f"but its result could not be read ({as_clause(failure)})"
         ) from error
-
-
-def _as_failure(error: aiohttp.ClientError) -> UpstreamFailure:
-    match error:
-        case aiohttp.ClientConnectorError():
-            return _as_unreachable(error)
-        case aiohttp.ConnectionTimeoutError():
-            return Unreachable(f"it accepted no connection within {CONNECT_SECONDS} s", "connect")
-        case aiohttp.ClientHttpProxyError():
-            return Unreachable(f"the proxy answered HTTP {error.status}", "connect")
-        case aiohttp.InvalidURL():
-            return Unreachable("its URL is not valid", "address")
-        case aiohttp.ClientResponseError():
-            return InvalidReply("its reply is not valid HTTP")
-    return OutcomeUnknown("the connection dropped before its answer was complete")
-
-
-def _as_unreachable(error: aiohttp.ClientConnectorError) -> Unreachable:
-    place = f"{error.host}:{error.port}"
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return Unreachable(f"the name {error.host} could not be resolved", "address")
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        cause = f"the TLS certificate of {place} is not trusted ({error.certificate_error})"
-        return Unreachable(cause, "TLS")
-    if isinstance(error, aiohttp.ClientSSLError):
-        return Unreachable(f"the TLS handshake with {place} failed ({error.os_error})", "TLS")
-    reason = os.strerror(error.errno) if error.errno else str(error.os_error)
-    return Unreachable(f"could not connect to {place} ({reason})", "connect")
-
-
-class BodyReader(Protocol):
-    """The part of aiohttp's StreamReader with which a body is read."""
-
-    def at_eof(self) -> bool: ...
-
-    async def readany(self) -> bytes: ...
-
-    def iter_any(self) -> AsyncIterable[bytes]: ...
-
-
-async def read_body(response: Response) -> bytes:
-    """Read a whole body. Raises ReplyTooLarge, without reading if Content-Length shows it."""
-    # These state the length of a body that they do not have.
-    has_body = response.method != "HEAD" and response.status != 304
-    if has_body and (response.content_length or 0) > limits.UPSTREAM_BYTES:
-        raise ReplyTooLarge
-    return await read_to_end(response.content)
-
-
-async def read_start(response: Response, size: int) -> bytes:
-    """Read up to so much of an error's body. If it breaks off, the status still stands."""
-    body = bytearray()
-    with suppress(aiohttp.ClientError):
-        while len(body) < size and not response.content.at_eof():
-            body += await response.content.readany()
-    return bytes(body[:size])
-
-
-async def read_to_end(content: BodyReader) -> bytes:
-    """Read what is left of a body. Raises ReplyTooLarge when it passes the size limit."""
-    # It grows in place, and gives its bytes without a copy.
-    body = io.BytesIO()
-    while not content.at_eof():
-        body.write(await content.readany())
-        if body.tell() > limits.UPSTREAM_BYTES:
-            raise ReplyTooLarge
-    return body.getvalue()

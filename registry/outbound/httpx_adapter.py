@@ -11,7 +11,8 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 import httpx2
 
 from registry.lib import limits
-from registry.outbound.http import Http, Response, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Http, Response
 from registry.protocol.failures import ReplyTooLarge, UpstreamFailure
 
 # Gives the URL and the headers with which an SDK's request is really sent.

@@ -1,4 +1,4 @@
-"""Which redirects are followed, and with which method.
+"""Which redirects are followed, and with which method, headers and body.
 
 A write is sent again only where the redirect shows that it has not run. It is never replaced by
 a read, except that the result of a POST is fetched from where a 303 says it is.
@@ -6,19 +6,58 @@ a read, except that the result of a POST is fetched from where a 303 says it is.
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
+from aiohttp import ClientResponse
+from multidict import CIMultiDict
 from yarl import URL
 
+from registry.lib.addresses import is_same_origin
+from registry.outbound.api_keys import ApiKey
 from registry.protocol.failures import InvalidReply
 
 STATUSES = (301, 302, 303, 307, 308)
 READ_METHODS = ("GET", "HEAD", "OPTIONS", "TRACE")
 
+# Any other header could hold a credential.
+_HEADERS_FOR_ANY_ORIGIN = ("accept", "content-type")
 _FORM = "application/x-www-form-urlencoded"
 _PRINTABLE_ASCII = re.compile(r"[!-~]*")
 
 
-def target_of(url: URL, location: str) -> URL:
+class Outgoing(NamedTuple):
+    """A request, in the parts that a redirect may change."""
+
+    method: str
+    url: URL
+    headers: CIMultiDict[str]
+    body: bytes | None
+    key: ApiKey | None
+
+
+def next_request(sent: Outgoing, response: ClientResponse) -> Outgoing | None:
+    """Make the request that follows a redirect. Returns None if it may not be followed."""
+    _, url, headers, body, key = sent
+    target = _target_of(url, response.headers["Location"])
+    # With the key in both URLs, it makes no difference whether the Location repeats it.
+    compared = key.added_to(target, headers)[0] if key else target
+    content_type = headers.get("content-type", "") if body else ""
+    method = next_method(sent.method, response.status, url, compared, content_type)
+    if method is None:
+        return None
+    if not is_same_origin(url, target):
+        headers = CIMultiDict(
+            (name, headers[name]) for name in _HEADERS_FOR_ANY_ORIGIN if name in headers
+        )
+        if key:
+            target, key = key.removed_from(target), None
+    if response.status == 303:
+        body = None
+        headers.popall("content-type", None)
+    return Outgoing(method, target, headers, body, key)
+
+
+def _target_of(url: URL, location: str) -> URL:
     """Resolve a Location. Its percent-encoding is kept, since a signature may cover it."""
     with suppress(ValueError):
         target = url.join(URL(location))
@@ -28,10 +67,6 @@ def target_of(url: URL, location: str) -> URL:
             exact = url.join(URL(location, encoded=True))
             return URL(f"{target.origin()}{exact.raw_path_qs}", encoded=True)
     raise InvalidReply("it redirected to something that is not an HTTP URL")
-
-
-def is_same_origin(url: URL, other: URL) -> bool:
-    return (url.scheme, url.host, url.port) == (other.scheme, other.host, other.port)
 
 
 def next_method(method: str, status: int, url: URL, target: URL, content_type: str) -> str | None:

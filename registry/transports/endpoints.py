@@ -8,7 +8,8 @@ from typing import Protocol, Self
 from mcp.server.streamable_http import CONTENT_TYPE_JSON, CONTENT_TYPE_SSE
 from multidict import CIMultiDictProxy
 
-from registry.outbound.http import BodyReader, Http, Response
+from registry.outbound.bodies import BodyReader
+from registry.outbound.http import Http, Response
 
 JSON = CONTENT_TYPE_JSON
 EVENT_STREAM = CONTENT_TYPE_SSE

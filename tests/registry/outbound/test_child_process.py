@@ -8,7 +8,7 @@ from registry.outbound.stdio_policy import StdioPolicy
 
 async def test_a_stop_that_is_cancelled_still_closes_the_pipes():
     child = ChildProcess(lambda data: None, lambda: None)
-    await child.start(["sleep", "60"], {}, StdioPolicy("any"))
+    await child.start(["sleep", "60"], {}, StdioPolicy("admins"))
     stopping = asyncio.create_task(child.stop())
     await asyncio.sleep(0)
     stopping.cancel()

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from registry.outbound import http as outbound
+from registry.outbound.bodies import read_body
 from registry.outbound.guard import AddressPolicy
+from registry.outbound.http import Http
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol.failures import ReplyTooLarge, Unreachable
 from registry.transports.framing import LineSplitter, read_events
@@ -19,10 +20,10 @@ LOOPBACK = AddressPolicy.parse("127.0.0.1")
 
 
 async def fetch(url, policy=LOOPBACK, method="GET", headers=None, body=None):
-    http = outbound.Http(policy)
+    http = Http(policy)
     try:
         async with http.request(method, url, headers or {}, body) as response:
-            return await outbound.read_body(response)
+            return await read_body(response)
     finally:
         await http.close()
 
@@ -105,7 +106,7 @@ async def test_it_reads_events(web):
     web.routes["/"] = Reply(
         b"\xef\xbb\xbfid: 7\r\n: note\r\ndata: a\r\ndata:b\r\n\r\nevent: x\ndata: c\n\n"
     )
-    http = outbound.Http(LOOPBACK)
+    http = Http(LOOPBACK)
     async with http.request("GET", web.origin, {}) as response:
         events = [
             (event.name, event.id, event.data)
