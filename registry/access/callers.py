@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
-Role = Literal["member", "viewer", "tester", "maintainer"]
 # Each role has the rights of those before it, except that a viewer calls no tools.
-ROLES: tuple[Role, ...] = ("member", "viewer", "tester", "maintainer")
+Role = Literal["member", "viewer", "tester", "maintainer"]
+ROLES: tuple[Role, ...] = get_args(Role)
 
 ADMIN = "admin"
 
@@ -53,12 +53,13 @@ class Caller:
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
     # The scopes of the teams in which it is only a viewer.
     viewed: frozenset[str] = frozenset()
+    # The ID of each of its teams, with its role there.
     roles: tuple[tuple[int, Role], ...] = ()
     # The user or the team for whom it acts, and whose rights it never exceeds.
     ceilings: tuple["Caller", ...] = ()
     # The person behind it, whose own accounts at upstreams it uses.
     user_id: int | None = None
-    # Of a team's key.
+    # The team whose key it is.
     team_id: int | None = None
     # The one MCP path at which an OAuth token counts.
     audience: str = ""

@@ -21,7 +21,9 @@ class Decision:
 
 
 def _refused_by(ceiling: Caller, refusal: Decision) -> Decision:
-    return Decision(False, f"It acts for {ceiling.phrase}, who may not do this. {refusal.reason}")
+    return Decision(
+        False, f"The caller acts for {ceiling.phrase}, who may not do this. {refusal.reason}"
+    )
 
 
 def has_scope(caller: Caller, scope: str) -> Decision:
@@ -54,7 +56,11 @@ def _within_ceilings(
 
 
 class Access:
-    """What one caller may see and do. `via` is the route whose URL the request came to."""
+    """What one caller may see and do.
+
+    `via` is the route whose URL the request came to. With `to_use`, what the caller may only look
+    at as a viewer does not count.
+    """
 
     def __init__(
         self,
@@ -76,9 +82,12 @@ class Access:
     def _has_scope_of(self, route: PublishedRoute) -> Decision:
         scope = f"route:{route.key}"
         is_by_glob = "*" in (self.caller.covering_scope(scope) or "")
-        # Or a maintainer could hand tools to every platform key with route:*.
+        # Otherwise a maintainer could hand tools to every platform key with route:*.
         if route.team_id and is_by_glob and not self.caller.ceilings:
-            return Decision(False, f"A team's route needs the scope {scope}, without a *.")
+            return Decision(
+                False,
+                f"This needs the scope {scope}. No scope with a * covers a team's route.",
+            )
         return self._has(scope)
 
     def _is_open_to_all(self, route: PublishedRoute) -> bool:
@@ -147,7 +156,10 @@ class Access:
             decision = self._for_use.may_see_tool(bundle_id, tool)
         if decision:
             return Decision(True, "The caller may use it.")
-        return Decision(False, "A viewer sees this, but may not use it. That takes a tester.")
+        return Decision(
+            False,
+            "A viewer sees this, but may not use it. Using it needs another role, such as tester.",
+        )
 
     @cached_property
     def _for_use(self) -> "Access":
@@ -197,8 +209,9 @@ class Access:
         held = dict(self.caller.roles).get(team_id or 0)
         if held and ROLES.index(held) >= ROLES.index(role):
             return Decision(True, f"The caller is a {held} in the team.")
-        needed = f"a {role} of the team" if team_id else "an admin"
-        return Decision(False, f"This takes {needed}.")
+        if not team_id:
+            return Decision(False, "Only an admin may do this.")
+        return Decision(False, f"This needs at least the role {role} in the team.")
 
     def team_ids(self, role: Role = "viewer") -> list[int]:
         team_ids = set(self.directory.teams)
@@ -210,30 +223,30 @@ class Access:
     def has_role_in_any_team(self, role: Role = "viewer") -> Decision:
         if self.caller.is_admin or self.team_ids(role):
             return Decision(True, f"The caller is an admin, or at least a {role} in a team.")
-        return Decision(False, f"This takes a {role} of a team.")
+        return Decision(False, f"This needs at least the role {role} in a team.")
 
     @_within_ceilings
     def may_test(self) -> Decision:
         """Whether the caller may run anything in the bench, a model included."""
-        return (
-            self.has_role_in_any_team("tester")
-            if self.caller.is_user
-            else Decision(True, "It is no user.")
-        )
+        if self.caller.is_user:
+            return self.has_role_in_any_team("tester")
+        return Decision(True, "Only users need a role for this.")
 
     def may_call_any_tools(self) -> Decision:
         """Whether a user has a role that calls tools."""
         if self.caller.is_admin or any(role != "viewer" for _, role in self.caller.roles):
             return Decision(True, "The caller is an admin, or more than a viewer in a team.")
-        return Decision(False, "This takes a member or a tester of a team.")
+        return Decision(False, "This needs the role member, tester or maintainer in a team.")
 
     @_within_ceilings
     def may_call_outside_mcp(self) -> Decision:
         """Whether the caller may call its tools through the test API too."""
         roles = {role for _, role in self.caller.roles}
         if roles == {"member"} and ADMIN not in self.caller.scopes:
-            return Decision(False, "A member calls tools only through MCP. This takes a tester.")
-        return Decision(True, "The caller is not only a member.")
+            return Decision(
+                False, "A member calls tools only through MCP. This needs the role tester."
+            )
+        return Decision(True, "The caller is not limited to the role member.")
 
     @_within_ceilings
     def may_use_suite(self, suite_id: int, team_id: int | None, role: Role) -> Decision:
@@ -257,7 +270,7 @@ class Access:
     def may_run_commands(self) -> Decision:
         if self.caller.is_admin:
             return Decision(True, "The caller is an admin.")
-        return Decision(False, "Only admins may run a command. Connect by URL.")
+        return Decision(False, "Only admins may run a command. Connect to a URL instead.")
 
     def may_use_all_of(self, *, bundle_id: str = "", route_key: str = "") -> Decision:
         """Whether the caller may use a whole bundle or route, as checks and suites do."""

@@ -35,7 +35,10 @@ PolicyJudge = Callable[[Access, Tool, Finding], Finding]
 
 
 def explain(caller: Caller | None, name: str, judge: PolicyJudge) -> list[Finding]:
-    """`name` is a tool's original name, its portal-wide one, or one that a route gives it."""
+    """Say what the caller finds under a name, at each URL.
+
+    `name` is a tool's original name, its portal-wide one, or one that a route gives it.
+    """
     if caller is None:
         reason = "The key has expired, or the user is not active."
         return [Finding("Anywhere", "cannot see it", reason)]
@@ -53,9 +56,9 @@ def explain(caller: Caller | None, name: str, judge: PolicyJudge) -> list[Findin
             finding = _finding(access, tool, name)
             is_seen = finding.verdict != "cannot see it"
             findings.append(judge(access, tool, finding) if is_seen else finding)
-    return findings or [
-        Finding("Anywhere", "cannot see it", _why_missing(name, renamed, tools.first()))
-    ]
+    if not findings:
+        return [Finding("Anywhere", "cannot see it", _why_missing(name, renamed, tools.first()))]
+    return findings
 
 
 def _renamed_to(directory: Directory, name: str) -> Iterator[tuple[str, str]]:
@@ -78,8 +81,9 @@ def _finding(access: Access, tool: Tool, asked_name: str) -> Finding:
     if not decision:
         return Finding(place, "cannot see it", decision.reason)
     reason = decision.reason
-    entry = route and exposure_of(route).tools[bundle_id].by_original_name.get(tool.name)
-    name_here = entry.name if entry else tool.exposed_name
+    name_here = tool.exposed_name
+    if route and (entry := exposure_of(route).tools[bundle_id].by_original_name.get(tool.name)):
+        name_here = entry.name
     if name_here != asked_name:
         reason += f" Here it is named {name_here!r}."
     if not (may_use := access.may_use(bundle_id, tool.name)):
@@ -87,7 +91,7 @@ def _finding(access: Access, tool: Tool, asked_name: str) -> Finding:
     if asked_name not in (name_here, tool.name):
         return Finding(place, "has another name", reason)
     if route and route.mode != "full":
-        reason += " It is found by search_tools."
+        reason += " This route does not list it, but search_tools finds it."
     return Finding(place, "can use it", reason)
 
 

@@ -37,7 +37,7 @@ class Issuer:
         """The newest key comes first."""
         self._url = url
         self._keys = keys
-        # Each with the time at which to renew it, the oldest first.
+        # Each token with the time at which to renew it, the oldest first.
         self._tokens: OrderedDict[tuple[object, ...], tuple[str, float]] = OrderedDict()
         self._signing = threading.Lock()
 
@@ -46,7 +46,7 @@ class Issuer:
         return [key.as_jwk for key in self._keys if now < key.expires_at]
 
     def token(self, caller: Caller, audience: str) -> str:
-        """Returns "" for an anonymous caller, of whom there is nothing to tell."""
+        """Sign a token for the caller, or reuse a recent one. An anonymous caller gets ""."""
         now = time.time()
         if caller.is_anonymous or not self._keys:
             return ""
@@ -54,8 +54,8 @@ class Issuer:
         key = next((key for key in self._keys if key.signs_from <= now), self._keys[-1])
         subject = caller.id if caller.user_id is None else f"user:{caller.user_id}"
         name = caller.user_name or caller.name
-        meaning = (key.key_id, audience, subject, name, caller.email, caller.team_names)
-        token, renew_at = self._tokens.get(meaning, ("", 0))
+        cache_key = (key.key_id, audience, subject, name, caller.email, caller.team_names)
+        token, renew_at = self._tokens.get(cache_key, ("", 0))
         if now < renew_at:
             return token
         issued_at = int(now) - CLOCK_SKEW_SECONDS
@@ -73,5 +73,5 @@ class Issuer:
         with self._signing:
             while self._tokens and next(iter(self._tokens.values()))[1] <= now:
                 self._tokens.popitem(last=False)
-            self._tokens[meaning] = token, issued_at + LIFE_SECONDS - RENEW_SECONDS
+            self._tokens[cache_key] = token, issued_at + LIFE_SECONDS - RENEW_SECONDS
         return token

@@ -12,7 +12,7 @@ from registry.models import AppKey, Bundle, Route, Tool
 
 
 def warnings_about(key: AppKey) -> list[str]:
-    warnings = ["This key has expired, so it opens nothing."] if key.is_expired else []
+    warnings = ["This key has expired, so it is refused everywhere."] if key.is_expired else []
     for scope in key.scopes:
         if cause := _why_empty(scope) or _why_capped(key, scope):
             warnings.append(f"The scope {scope} has no effect now: {cause}.")
@@ -79,6 +79,6 @@ def _why_capped(key: AppKey, scope: str) -> str:
         bundle_id, _, tool = name.partition("/")
         is_usable = to_use.may_see_tool(bundle_id, tool)
     else:
-        # These two also stand for a role.
+        # A role can give these two rights, without the scope itself.
         is_usable = kind in ("admin", "suite")
     return "" if is_usable else f"the {holder.phrase} may not use that"

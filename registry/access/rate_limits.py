@@ -74,7 +74,10 @@ class RateLimiter:
             except StorageError as error:
                 self._paused_until = time.monotonic() + PAUSE_SECONDS
                 if log.once_a_minute("rate limits"):
-                    logger.warning("Rate limits count in each process: %s", error.storage_error)
+                    logger.warning(
+                        "Redis failed, so each process counts rate limits for itself: %s",
+                        error.storage_error,
+                    )
         return act(self._own)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from registry.lib import addresses
 from registry.lib.invisible import INVISIBLE
 from registry.lib.jsontext import JsonObject, canonical
+from registry.protocol.hints import is_read_only
 from registry.sources.base import APP_BODY, Contents
 
 # The keys that lead from a definition to one of its members.
@@ -44,9 +45,9 @@ _SCHEMAS_FOR_THE_REST = (
     "items",
     "unevaluatedItems",
 )
-# They hold values, and no schemas.
+# They hold values, and not schemas.
 _LITERAL_KEYWORDS = ("const", "default", "examples")
-# Their keys are names, and no keywords.
+# Their keys are names, and not keywords.
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties")
 
 
@@ -164,7 +165,7 @@ def _invisible_characters(value: Any) -> set[str]:
 
 def _says_read_only(path: Path, value: Any) -> bool:
     if path == ("annotations",):
-        return isinstance(value, dict) and value.get("readOnlyHint") is True
+        return isinstance(value, dict) and is_read_only(value)
     return path == ("annotations", "readOnlyHint") and value is True
 
 

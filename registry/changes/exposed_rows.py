@@ -23,9 +23,10 @@ def batches(items: list[T], size: int = MAX_VARIABLES) -> Iterator[list[T]]:
 
 
 class RowUpdate:
-    """Making one compares and encodes the definitions, and needs no lock. Writing it does.
+    """The changes that a snapshot makes to a bundle's rows of tools or of prompts.
 
-    It stays valid until the bundle is edited, or publishes something else.
+    The constructor compares and encodes the definitions, and needs no lock. write() needs the
+    portal's lock. An update stays valid until the bundle is edited, or publishes something else.
     """
 
     def __init__(

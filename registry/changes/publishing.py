@@ -119,8 +119,8 @@ def _publish_or_hold(
 def note_synced_change(bundle: Bundle) -> None:
     """Make every process read the bundle again, after a sync has changed it.
 
-    In a burst this process too leaves that to its next poll. A reload for each sync would rebuild
-    a route of 500 bundles 500 times.
+    During a burst of syncs, this process too waits for its next poll. A reload for each sync
+    would rebuild a route of 500 bundles 500 times.
     """
     if SyncJob.objects.queued().order_by()[BURST_SYNCS:].exists():
         DirectoryChange.objects.append(*bundle.change_subject)
@@ -132,10 +132,11 @@ def announce_held(snapshot: Snapshot) -> None:
     """Tell the webhooks that a change waits for review."""
     bundle_id = snapshot.bundle.bundle_id
     count = len(snapshot.changes)
+    size = "1 difference" if count == 1 else f"{count:,} differences"
     change = "breaking change" if snapshot.is_breaking else "change"
     announce(
         "change.held",
-        f"A {change} of the bundle '{bundle_id}' waits for review (differences: {count}).",
+        f"A {change} of the bundle '{bundle_id}' waits for review ({size}).",
         f"/review/{bundle_id}",
         bundleId=bundle_id,
         snapshotId=snapshot.pk,
@@ -170,7 +171,10 @@ def publish(bundle: Bundle, snapshot: Snapshot) -> None:
 
 
 def _read_all_at_next_sync(bundle: Bundle) -> None:
-    """After a decision on an old snapshot, an unchanged document may still be news."""
+    """Make the next sync read the whole document, even if the upstream has not changed it.
+
+    After a decision on an old snapshot, that document may differ from what is published.
+    """
     bundle.set_state(etag="")
 
 

@@ -30,7 +30,7 @@ AccountState = Literal["", "connected", "refused"]
 
 # How long missed scopes wait for the next sign-in. A bad one must not spoil sign-ins for good.
 WANTED_SCOPES_SECONDS = 24 * 3600
-# How long the portal registers at a server that may be unable to read its metadata document.
+# How long the portal remembers that a server may be unable to read its metadata document.
 UNFINISHED_SECONDS = 365 * 24 * 3600
 # How long client credentials do not ask again for scopes that they were refused.
 REFUSED_STEP_UP_SECONDS = 60
@@ -131,10 +131,10 @@ class Account(ABC):
         return self._header(self._secret)
 
     async def note_accepted(self) -> None:  # noqa: B027
-        """Only a key needs this. The OAuth client keeps track of its own tokens."""
+        """Remember that the upstream took the key. The OAuth client tracks its own tokens."""
 
     async def _note_refused(self) -> None:  # noqa: B027
-        """As for note_accepted()."""
+        """Remember that the upstream refused the key. An OAuth account needs no such note."""
 
     async def _load(self, rejected: str | None = None, challenge: str = "") -> None:
         # Read first, so that a change during the fetch leaves the secret stale.
@@ -183,7 +183,7 @@ class KeyAccount(Account):
 
     async def stepped_up(self, sent: Mapping[str, str], scopes: list[str]) -> Mapping[str, str]:
         cause = f"it needs {scopes_phrase(scopes)}"
-        raise MissingScope(f"{cause}; open {self._auth.link} to enter a key that has that")
+        raise MissingScope(f"{cause}; open {self._auth.link} to enter a key with that permission")
 
     async def note_accepted(self) -> None:
         if self._is_refused:
@@ -238,7 +238,10 @@ class OAuthAccount(Account):
 
     @property
     def _unfinished_at(self) -> StoredWords:
-        """All users share this, so that only the first meets a server's error page."""
+        """The issuers at which a sign-in with the portal's metadata document has not come back.
+
+        All users share the list, so that only the first one meets the server's error page.
+        """
         key = oauth.StoreKey(kind="unfinished_at", id=f"{self._auth.account} {self._url}")
         return StoredWords(CredentialStore(**_owners(self._auth, None)), key, UNFINISHED_SECONDS)
 
@@ -304,7 +307,7 @@ class OAuthAccount(Account):
                 await self._user_auth.finish_authorization(callback_url, session_id=session_id)
             except oauth.AuthorizationFailedError as error:
                 if error.error_code == "invalid_scope":
-                    # Or every sign-in would fail in the same way.
+                    # Otherwise every sign-in would fail in the same way.
                     await self._wanted_scopes.clear()
                 raise
         await self._wanted_scopes.clear()
@@ -324,11 +327,11 @@ class OAuthAccount(Account):
         if scopes and was_requested:
             cause += ", which was asked for, but not granted or not accepted"
         elif not scopes:
-            cause += ", and that oauthScopes may have to list"
+            cause += ", which may have to be added to oauthScopes"
         if self._auth.is_unattended:
             raise MissingScope(f"{cause}; check what the authorization server allows this client")
         if scopes:
-            # Without the note, the next call that misses them writes it.
+            # If this write fails, the next call that misses the scopes tries it again.
             with suppress(DatabaseError):
                 await self._wanted_scopes.add(scopes)
         who = "" if self._is_own else "an admin or a maintainer can "

@@ -1,4 +1,4 @@
-"""The portal's client ID metadata document, whose URL is its client ID wherever that is taken."""
+"""The portal's client ID metadata document, whose URL is its ID where a server accepts that."""
 
 from django.conf import settings
 
@@ -13,7 +13,7 @@ def redirect_uri(issuer_hash: str) -> str:
 
 
 def document_url() -> str | None:
-    """Returns None unless the portal is on https, which such a client ID must be."""
+    """Give the document's URL. Returns None unless it is on https, as a client ID must be."""
     if not settings.PUBLIC_URL.startswith("https:"):
         return None
     return f"{settings.PUBLIC_URL}/{CLIENT_DOCUMENT_PATH}"

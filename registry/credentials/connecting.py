@@ -142,7 +142,10 @@ def take_pending(request: HttpRequest) -> PendingAuthorization:
         trace = traces.of_attempt(_user_id(request), state)
         if trace and trace.failure:
             raise TracedFailure(trace)
-        raise NotAuthorized("its state is not that of an authorization that this browser started")
+        raise NotAuthorized(
+            "its state is not that of an authorization that this browser started; "
+            "start connecting again, and finish in the same browser"
+        )
     request.session[_PENDING_IN_SESSION] = waiting
     bundle, auth, next_url = json.loads(decrypt(sealed))
     return PendingAuthorization(BundleSpec(**bundle, auth=AuthSpec(**auth)), next_url)

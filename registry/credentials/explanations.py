@@ -14,11 +14,13 @@ GET_REFRESH_TOKEN = (
 )
 
 _SERVER_SAYS = "; the authorization server says: "
-_ALLOW_MISMATCH = "if you trust it, set oauthOptions.allowIssuerMismatch"
+_ALLOW_MISMATCH = "if you trust that server, set oauthOptions.allowIssuerMismatch"
 _NAME_ENDPOINTS = (
     "for a server with no metadata, set oauthOptions.tokenUrl and oauthOptions.authorizationUrl"
 )
-_CHOOSE_RESOURCE = "set oauthOptions.resource to the one it expects, or to false to send none"
+_CHOOSE_RESOURCE = (
+    "set oauthOptions.resource to the resource that the server expects, or to false to send none"
+)
 # By the SDK's reason for a refusal, the setting that lifts it.
 _REMEDIES = {
     "issuer_mismatch": _ALLOW_MISMATCH,
@@ -64,14 +66,14 @@ def _remedy(error: oauth.OAuthError, message: str, description: str) -> str:
         return _CHOOSE_RESOURCE
     # No option helps with a server that lists its methods, and leaves out S256.
     if error.reason == "pkce_not_advertised" and "assume_pkce_support" in message:
-        return "if it supports that all the same, set oauthOptions.assumePkce"
+        return "if it supports PKCE all the same, set oauthOptions.assumePkce"
     return _REMEDIES.get(error.reason, "")
 
 
 def why_ended(error: oauth.AuthorizationRequiredError) -> str:
     """Say why an authorization no longer works. Returns "" if there was none."""
     if error.reason == "no_refresh_token":
-        return f"the token has ended, and came with no refresh token; {GET_REFRESH_TOKEN}"
+        return f"the token is no longer valid, and came with no refresh token; {GET_REFRESH_TOKEN}"
     return explain(error) if error.error_code or _SERVER_SAYS in str(error) else ""
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, get_args
 
 from registry.access.callers import Caller
 from registry.access.decisions import Access
@@ -19,12 +19,12 @@ from registry.secrets.redaction import Redactor
 Level = Literal["INFO", "WARN", "ERROR"]
 Category = Literal["auth", "connection", "call", "sync", "health", "upstream", "search", "suite"]
 
-LEVELS: tuple[Level, ...] = ("INFO", "WARN", "ERROR")
+LEVELS: tuple[Level, ...] = get_args(Level)
 LOGGING_LEVELS = {"INFO": logging.INFO, "WARN": logging.WARNING, "ERROR": logging.ERROR}
 MAX_ENTRIES = 2000
 MAX_PENDING_ENTRIES = 100
 MAX_MESSAGE_LENGTH = 1000
-# So much of a text is redacted, so that the cut cannot leave half a secret behind.
+# This much of a text is redacted before it is cut, so that the cut leaves no half of a secret.
 READ_LENGTH = 8 * MAX_MESSAGE_LENGTH
 # What happens with every request, such as a key's authentication, is logged this often.
 REPEAT_SECONDS = 60

@@ -42,9 +42,10 @@ def write_within_limits(place: str, line: str, address: str = "") -> str | None:
 
 
 def log_refused_key(path: str, cause: str) -> None:
-    """Only in the live log, since every OAuth client's token is refused once an hour."""
+    """Write only to the live log, since every OAuth client's token is refused once an hour."""
     write_within_limits("the check of keys", f"Authentication failed at {path}: {cause}")
 
 
 def _take_turn(subject: Hashable, turns_a_minute: int) -> bool:
+    """Use one of the subject's turns for this minute. Returns False if none is left."""
     return any(log.once_a_minute(("refusal", subject, turn)) for turn in range(turns_a_minute))

@@ -32,10 +32,6 @@ def origin(url: str) -> str:
     return str(URL(url).origin())
 
 
-def is_same_origin(url: URL, other: URL) -> bool:
-    return (url.scheme, url.host, url.port) == (other.scheme, other.host, other.port)
-
-
 def _map_secrets(url: str, replace: Callable[[str, str], str]) -> str:
     """Pass each secret part through replace(slot, value). A slot names a part's position."""
     parts = urlsplit(url)
@@ -83,7 +79,7 @@ def unmasked(url: str, stored: str) -> str:
 
 
 def secrets_in(url: str) -> set[str]:
-    """Find what to redact of a URL: all that is masked, but for ordinary values in its query."""
+    """Find the values to redact: all that masked() hides, except ordinary query values."""
     secrets = set()
     # The HTTP client sends it with a percent-encoding of its own.
     as_sent = url if url_problem(url) else str(URL(url))

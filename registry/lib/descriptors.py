@@ -8,7 +8,7 @@ from contextlib import suppress
 # Where the hard limit is higher or infinite, the first of these that the system accepts is taken.
 # The last is the most that an older macOS allows.
 _CEILINGS = (1_048_576, 65_536, 10_240)
-# An eighth of the limit is kept for calls, probes, upstreams and the database, but at least this.
+# The reserve for calls, probes, upstreams and the database is an eighth of the limit, or this many.
 MIN_RESERVE = 64
 
 # The limits with which the process started, if it has raised them.
@@ -37,7 +37,7 @@ def restore_limit_of(pid: int) -> None:
     """
     if sys.platform == "linux" and _original_limits:
         with suppress(OSError):
-            # Otherwise it has chosen a limit of its own already.
+            # A child whose limit is not the inherited one has chosen its own, and keeps it.
             inherited = resource.getrlimit(resource.RLIMIT_NOFILE)
             if resource.prlimit(pid, resource.RLIMIT_NOFILE) == inherited:
                 resource.prlimit(pid, resource.RLIMIT_NOFILE, _original_limits)

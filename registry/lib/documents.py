@@ -49,7 +49,7 @@ def is_json(text: str) -> bool:
 
 
 def plain_text(source: bytes | str) -> str:
-    """Give a file's text with Unix line ends, and with no Markdown fence that it starts with."""
+    """Give a file's text with Unix line ends. A Markdown fence around it is taken off."""
     text = decode_text(source) if isinstance(source, bytes) else source
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     opening = _OPENING_FENCE.match(text)
@@ -122,14 +122,14 @@ def lines_in(source: bytes | str, paths: Sequence[Sequence[str | int]]) -> list[
 
 
 def _with_hint(message: str, text: str) -> str:
-    """Name a character in the line of an error that looks like another."""
+    """Add a hint if a character near the error only looks like a space or a quote."""
     place = re.search(r"line (\d{1,9})", message)
     number = int(place[1]) if place else 0
     # YAML often notices a fault only in the next line.
     near = "".join(text.split("\n")[max(number - 2, 0) : number])
     for characters, name in _LOOKALIKES.items():
         if any(character in near for character in characters):
-            return f"{message}. There is {name} near that place"
+            return f"{message}. There is {name} near that place, which may be the cause"
     return message
 
 

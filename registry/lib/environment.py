@@ -11,7 +11,7 @@ class StartError(Exception):
 
 
 def read_secret(env: Mapping[str, str], name: str) -> str:
-    """From NAME, or from the file that NAME_FILE names."""
+    """Read the variable NAME, or else the file that NAME_FILE names."""
     value, path = env.get(name, "").strip(), env.get(f"{name}_FILE", "")
     if not path:
         return value

@@ -2,7 +2,7 @@
 
 import regex
 
-# But for the selector that ends an emoji.
+# U+FE0F is left out, since it ends many an ordinary emoji.
 INVISIBLE = regex.compile(r"(?!\ufe0f)[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Co}\x7f-\x9f]")
 
 

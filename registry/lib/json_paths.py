@@ -50,7 +50,7 @@ class Selection:
 
 
 def compile_path(path: str) -> JSONPathQuery:
-    """Parse a JSONPath. Raises InvalidPath if it is none."""
+    """Parse a JSONPath. Raises InvalidPath if it is malformed."""
     try:
         return _environment.compile(path)
     except (JSONPathError, RecursionError, ValueError) as error:
@@ -58,7 +58,7 @@ def compile_path(path: str) -> JSONPathQuery:
 
 
 def select(path: str, value: Any, seconds: float | None = None) -> Selection:
-    """Raises InvalidPath, also if following it takes longer than that."""
+    """Find what a path selects. Raises InvalidPath, also if that takes more than `seconds`."""
     query = compile_path(path)
     try:
         with _time_limit(seconds) if seconds else nullcontext():
@@ -70,7 +70,11 @@ def select(path: str, value: Any, seconds: float | None = None) -> Selection:
 
 @contextmanager
 def _time_limit(seconds: float) -> Iterator[None]:
-    """Nested filters can take hours and the library cannot be stopped, so its calls are watched."""
+    """Raise TimeoutError in the block once the time is up.
+
+    Nested filters can take hours, and the library has no time limit. So a trace function looks at
+    the clock at each Python call.
+    """
     deadline = time.monotonic() + seconds
 
     def check(*event: object) -> None:

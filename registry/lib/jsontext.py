@@ -28,7 +28,7 @@ class Deferred(ABC):
 
     @abstractmethod
     def pieces(self) -> Iterator[bytes]:
-        """Give the JSON in UTF-8, in pieces that are each made in a moment."""
+        """Give the JSON in UTF-8, in pieces that are each quick to make."""
 
     def plain(self) -> Any:
         """Build the value itself, all at once. That holds up the event loop."""
@@ -37,7 +37,7 @@ class Deferred(ABC):
 
 def _plain(value: Any) -> Any:
     if not isinstance(value, Deferred):
-        raise TypeError(f"A {type(value).__name__} is no JSON value")
+        raise TypeError(f"A {type(value).__name__} is not a JSON value")
     return value.plain()
 
 
@@ -75,7 +75,7 @@ def parse(raw: bytes | str) -> Any:
         raise
     except ValueError:
         raise InvalidJson("not valid JSON: an integer has more than 4,300 digits") from None
-    # Counting brackets spares nearly every message the walk.
+    # A text with few brackets cannot be too deep, so nearly no message has to be walked.
     if text.count("{") + text.count("[") > limits.JSON_DEPTH and _is_too_deep(value):
         raise InvalidJson(TOO_DEEP)
     return value

@@ -1,4 +1,4 @@
-"""Lanes, which run the jobs that talk to other servers, so that those that hang delay no others.
+"""Lanes run the jobs that talk to other servers, so that a job that hangs delays no other.
 
 Each kind of job has a lane, and each job a thread. A lane claims its jobs from the database, a
 few at a time. A job that only waits for its server stops counting, and the next starts beside it.
@@ -88,7 +88,7 @@ class Lane(Generic[Job]):
             return self._is_starting_jobs
 
     def _wait_for_room(self) -> bool:
-        """Returns False if the process stops first."""
+        """Wait until another job may start. Returns False if the process stops first."""
         with self._changed:
             while not stopping.is_set():
                 if self._has_room():

@@ -1,4 +1,4 @@
-"""Threads that wait, and how they and the process end."""
+"""Shutting the process down, and what a thread must do before it waits."""
 
 import os
 import threading
@@ -18,6 +18,9 @@ def release_connection() -> None:
 
 
 def exit_now() -> None:
-    """Tearing the interpreter down under threads in uvloop or onnxruntime could crash it."""
+    """Kill the child processes, and exit without Python's own clean-up.
+
+    That clean-up can crash while threads still run in uvloop or onnxruntime.
+    """
     kill_all()
     os._exit(0)

@@ -10,18 +10,18 @@ CUSTOM_BYTES = 7 * MIB
 DOCUMENT_BYTES = 7 * MIB
 # What `toolwharf import` reads. An export holds every uploaded document.
 IMPORTED_FILE_BYTES = 512 * MIB
-# What may wait for a client that reads slowly. Past the first, it misses progress and log messages.
-# Past the second, its stream is ended.
+# A client that has left this much of its stream unread misses progress and log messages.
 STREAM_NOTICE_BYTES = 16 * MIB
+# With this much unread, its stream is ended.
 STREAM_BYTES = 48 * MIB
 JSON_DEPTH = 100
 TOOLS_PER_BUNDLE = 20_000
 PAGES_PER_LIST = 1_000
 
 DEFAULT_CALL_SECONDS = 30
-# However much progress a call reports, and however long its user thinks.
+# No call runs longer, however much progress it reports or however long its user thinks.
 MAX_CALL_SECONDS = 600
-# For a client that polls: the wait for an approval, and then the task itself.
+# For a client that polls, this bounds the wait for an approval, and then the task itself.
 MAX_TASK_SECONDS = 24 * 3600
 # A task that keeps a session or a process open, which the bundle's other callers may need.
 MAX_STATEFUL_TASK_SECONDS = 3600

@@ -24,6 +24,7 @@ _ROOT_KEYWORDS = ("anyOf", "oneOf", "allOf", "enum", "const", "not")
 MAX_ARGUMENT_NAME_LENGTH = 64
 ARGUMENT_NAME = re.compile(rf"[a-zA-Z0-9_.-]{{1,{MAX_ARGUMENT_NAME_LENGTH}}}")
 
+# The keywords whose values are mappings of schemas, and those with a schema or a list of them.
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
 # Where the root's keywords go if a $ref leads into them.
@@ -36,11 +37,13 @@ def vendor_warning(schema: JsonObject) -> str | None:
     if keywords := [name for name in _ROOT_KEYWORDS if name in schema]:
         causes.append(f"{' and '.join(keywords)} at its root")
     if any(map(_lacks_items, _schemas_in(schema))):
-        causes.append("an array with no items")
+        causes.append("an array with no items keyword")
     names = _members(schema, "properties")
     odd_name = next((name for name in names if not ARGUMENT_NAME.fullmatch(name)), None)
     if odd_name is not None:
-        causes.append(f"the argument {odd_name[:80]!r}, which is not {ARGUMENT_NAME.pattern}")
+        causes.append(
+            f"the argument {odd_name[:80]!r}, whose name does not match {ARGUMENT_NAME.pattern}"
+        )
     if not causes:
         return None
     return (

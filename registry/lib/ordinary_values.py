@@ -1,8 +1,8 @@
 """Telling the settings that are plainly no secrets, such as NODE_ENV=production, from the rest.
 
-A doubt always falls on the side of the secret. A needless [REDACTED] can be cured with
-`plainValues`, but a leak cannot be taken back. So the value must have a form that is listed here,
-and its name must not suggest a secret: DB_PASSWORD=production stays one.
+When in doubt, a value counts as a secret. A needless [REDACTED] can be cured with `plainValues`,
+but a leak cannot be taken back. So the value must have a form that is listed here, and its name
+must not suggest a secret: DB_PASSWORD=production stays one.
 """
 
 import re

@@ -28,6 +28,6 @@ def _normalized(entry: str, name: str) -> str:
         with suppress(ValueError):
             return str(URL(origin).origin())
     raise StartError(
-        f"{name}: {entry!r} is no origin. Write a scheme, a host and perhaps a port, with no "
-        "path, as in https://app.example.com."
+        f"{name}: {entry!r} is not an origin. Write a scheme, a host and perhaps a port, "
+        "with no path, as in https://app.example.com."
     )

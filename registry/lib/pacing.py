@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 # A small call needs about twenty passes of the loop, and may wait for one turn in each.
 MIN_TURN_SECONDS = 0.0003
-# On a busy loop a turn is longer, or the work would not end within its call's time-out.
+# A turn lasts this share of the wait before it. With only short turns on a busy loop, the work
+# would not end within its call's time-out.
 SHARE_OF_WAIT = 0.25
 MAX_TURN_SECONDS = 0.005
 

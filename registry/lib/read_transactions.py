@@ -16,7 +16,7 @@ def read_transaction() -> Iterator[None]:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
             yield
     else:
-        # Not atomic(), which the settings make take SQLite's write lock.
+        # With the portal's settings, atomic() would take SQLite's write lock.
         with connection.cursor() as cursor:
             cursor.execute("BEGIN DEFERRED")
         try:

@@ -23,6 +23,16 @@ CHECK_SECONDS = 0.5
 
 Keyword = Callable[[Any, Any, Any, JsonObject], Iterator[ValidationError]]
 
+# A $ref may lead nowhere, in circles, or to something that is not a schema.
+_BROKEN_SCHEMA_ERRORS = (
+    Unresolvable,
+    RecursionError,
+    ArithmeticError,
+    AttributeError,
+    TypeError,
+    ValueError,
+)
+
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
@@ -67,7 +77,9 @@ def _additional_properties(
     if isinstance(value, dict):
         patterns = schema.get("patternProperties", {})
         rest = {
-            k: v for k, v in value.items() if all(_matches(each, k) is False for each in patterns)
+            name: member
+            for name, member in value.items()
+            if all(_matches(pattern, name) is False for pattern in patterns)
         }
         standard = Draft202012Validator.VALIDATORS["additionalProperties"]
         yield from standard(validator, allowed, rest, {"properties": schema.get("properties", {})})
@@ -132,11 +144,11 @@ class SchemaCheck:
             _dialect_of(schema), has_pattern_properties='"patternProperties"' in canonical(schema)
         )
         # With $schema left in, a reference to the root would switch to the unbounded validator.
-        unstated = {name: value for name, value in schema.items() if name != "$schema"}
+        checked = {name: value for name, value in schema.items() if name != "$schema"}
         if schema_fault(schema):
-            unstated = {"required": schema.get("required", [])}
+            checked = {"required": schema.get("required", [])}
         registry: Registry[Any] = Registry(retrieve=_allow_anything)  # type: ignore[call-arg]
-        self._validator = dialect(unstated, registry=registry)
+        self._validator = dialect(checked, registry=registry)
 
     def violations(self, value: Any) -> list[str]:
         return [message for _, message in self.placed_violations(value)]
@@ -149,18 +161,10 @@ class SchemaCheck:
         return found
 
     def placed_violations(self, value: Any) -> list[tuple[JsonPath, str]]:
+        """List the first violations, each with the path of the value that is wrong."""
         _deadline.set(time.monotonic() + CHECK_SECONDS)
         found = []
-        # A $ref may lead nowhere, in circles, or to something that is no schema.
-        broken = (
-            Unresolvable,
-            RecursionError,
-            ArithmeticError,
-            AttributeError,
-            TypeError,
-            ValueError,
-        )
-        with suppress(TimeoutError, *broken):
+        with suppress(TimeoutError, *_BROKEN_SCHEMA_ERRORS):
             for error in self._validator.iter_errors(value):
                 found.append((_place(error), describe(error)))
                 if len(found) == MAX_VIOLATIONS:

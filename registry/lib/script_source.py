@@ -27,6 +27,7 @@ def syntax_fault(code: str) -> str | None:
 
     try:
         with Monty(max_processes=1) as pool, pool.checkout() as session:
+            # The whole text is parsed first, and the added line then keeps it from running.
             session.feed_run(f"raise ValueError\n{source_of(code)}")
     except InvalidDocument as error:
         return str(error)

@@ -35,7 +35,7 @@ class InvalidYaml(ValueError):
 
 
 class _Constructor(SafeConstructor):
-    """A date stays text: 2025-11-25 is a revision."""
+    """Leaves dates as text, since 2025-11-25 is the name of a protocol revision."""
 
 
 for _kind in ("timestamp", "value"):
@@ -50,13 +50,13 @@ def _yaml() -> YAML:
 
 def dump(value: Any, *, with_blocks: bool = False) -> str:
     """`with_blocks` writes a text of several lines as those lines, which diffs can show."""
-    yaml, text = YAML(pure=True), io.StringIO()
+    yaml = YAML(pure=True)
+    text = io.StringIO()
     yaml.width = 1_000_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     # By way of JSON, so that a value that is there twice gets no anchor.
-    yaml.dump(
-        json.loads(json.dumps(value), object_hook=_with_blocks if with_blocks else None), text
-    )
+    copy = json.loads(json.dumps(value), object_hook=_with_blocks if with_blocks else None)
+    yaml.dump(copy, text)
     return text.getvalue()
 
 
@@ -144,7 +144,7 @@ def _answer_parent() -> None:
 
 def _load_here(text: str) -> Any:
     try:
-        return _Plain(len(text)).of(_yaml().load(text), ())
+        return _JsonConverter(len(text)).convert(_yaml().load(text), ())
     except MarkedYAMLError as error:
         raise InvalidYaml(_explain(error, text)) from None
     except InvalidYaml:
@@ -174,20 +174,24 @@ def _one_line(cause: object) -> str:
     return " ".join(str(cause).split())[:200]
 
 
-class _Plain:
+class _JsonConverter:
+    """Copies what the parser has made as plain JSON values, within limits on size and depth."""
+
     def __init__(self, characters: int) -> None:
         self._budget = MAX_VALUES + characters
 
-    def of(self, value: Any, path: tuple[object, ...]) -> Any:
+    def convert(self, value: Any, path: tuple[object, ...]) -> Any:
         self._budget -= 1
         if self._budget < 0:
             raise InvalidYaml(f"too large: with its aliases it has over {MAX_VALUES:,} values")
         if len(path) > limits.JSON_DEPTH:
             raise RecursionError
         if isinstance(value, dict):
-            return {_key(key, path): self.of(inner, (*path, key)) for key, inner in value.items()}
+            return {
+                _key(key, path): self.convert(inner, (*path, key)) for key, inner in value.items()
+            }
         if isinstance(value, list):
-            return [self.of(inner, (*path, index)) for index, inner in enumerate(value)]
+            return [self.convert(inner, (*path, index)) for index, inner in enumerate(value)]
         is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
         if value is None or is_number or isinstance(value, str):
             return value

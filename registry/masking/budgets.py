@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 # Masking that takes longer than this on the event loop starts again in a thread.
 ON_THE_SPOT_SECONDS = 0.003
-# A thread's CPU time: a start, and more for each character, up to a limit.
+# A thread gets BASE_SECONDS of CPU, and more for each MiB of text, up to MAX_SECONDS.
 BASE_SECONDS = 1
 SECONDS_PER_MIB = 20
 MAX_SECONDS = 60
@@ -39,7 +39,7 @@ class Budget:
         return max(self._ends - self._clock(), 0)
 
     def allow_for(self, characters: int) -> None:
-        """Is told of each text before it is searched."""
+        """Called before each text is searched. A subclass may add time for it."""
 
     def step(self) -> None:
         """Called between short steps. Raises TooCostly once the time is up."""
@@ -66,14 +66,14 @@ class ThreadBudget(Budget):
             return
         super().step()
         if not self._is_wanted():
-            raise TooCostly("nobody waits for it")
-        # Or the loop would wait 5 ms for the lock after each of its system calls.
+            raise TooCostly("nobody waits for the result any more")
+        # Without this pause, the loop would wait 5 ms for the lock after each of its system calls.
         time.sleep(0)
         self._turn_ends = time.perf_counter() + TURN_SECONDS
 
 
 def with_second_try(work: Callable[[], T]) -> T:
-    """For a short budget, all of which one run of the garbage collector can take."""
+    """Try the work twice, since one run of the garbage collector can use up a short budget."""
     try:
         return work()
     except TooCostly:

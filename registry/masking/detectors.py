@@ -12,7 +12,7 @@ from stdnum import ean, iban, luhn
 from stdnum.us import ssn
 
 from registry.masking.phones import find_phones
-from registry.masking.spans import Detector, Span
+from registry.masking.spans import GAP, Detector, Span
 from registry.secrets.patterns import secret_spans
 
 # These scripts put no space between an address and the words around it.
@@ -30,10 +30,9 @@ _GIT_REMOTE = re.compile(r"git@[\w.-]+[:/]")
 # A number neither starts nor ends inside a word, a decimal or a longer code.
 _START = r"(?<![^\W_])(?<!\d[.-])"
 _END = r"(?![^\W_]|-\d|\.(?!0\b)\d)"
-_GAP = r"[ .\u00a0\u202f\u2010-\u2013-]"
 # It looks ahead, so that a number before a card does not hide it.
 _CARD = re.compile(
-    rf"(?=\d{{4}}){_START}(?=(?P<card>\d{{13,19}}|\d{{4}}(?P<gap>{_GAP})"
+    rf"(?=\d{{4}}){_START}(?=(?P<card>\d{{13,19}}|\d{{4}}(?P<gap>{GAP})"
     rf"(?:\d{{6}}(?P=gap)\d{{4,5}}|\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{2,4}}))"
     rf"(?P<more>(?P=gap)\d{{3}})?{_END})",
     re.ASCII,
@@ -44,7 +43,7 @@ _ISSUED = re.compile(
 )
 _IBAN = re.compile(
     r"(?<![^\W_])[A-Za-z]{2}\d\d(?:[^\W_]{11,30}"
-    rf"|(?:{_GAP}[^\W_]{{4}}){{2,7}}(?:{_GAP}[^\W_]{{1,3}})?)(?![^\W_])",
+    rf"|(?:{GAP}[^\W_]{{4}}){{2,7}}(?:{GAP}[^\W_]{{1,3}})?)(?![^\W_])",
     re.ASCII,
 )
 _SSN = re.compile(
@@ -153,7 +152,7 @@ def _is_address(text: str) -> bool:
 
 
 def _among_digits(detector: Detector) -> Detector:
-    """Spare it the many texts that have no number."""
+    """Make a detector skip the many texts that have no run of digits."""
     return lambda text: detector(text) if _THREE_DIGITS.search(text) else ()
 
 

@@ -39,7 +39,7 @@ def may_hold_json(text: str) -> bool:
 
 
 def pieces_of(text: str) -> Iterator[Piece]:
-    """An empty piece of prose only gives the reader a chance to pause."""
+    """Cut the text into pieces. Some prose is empty, and only lets the reader pause."""
     prose_start = position = 0
     while position < len(text):
         limit = position + _SEARCH_CHARACTERS

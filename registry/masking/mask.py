@@ -52,7 +52,7 @@ class Mask:
         self.finds_secrets = "secret" in detect
         self.patterns = [regex.compile(pattern, cache_pattern=False) for pattern in patterns]
         self.members = frozenset(name.casefold() for name in members)
-        # By time.monotonic(). See `stored`.
+        # Until this time.monotonic(), `stored` withholds values instead of trying the mask.
         self.too_slow_for_records_until = 0.0
 
     def may_change(self, json_text: str) -> bool:
@@ -75,21 +75,23 @@ def _pattern_fault(pattern: str) -> str | None:
     if len(pattern) > MAX_PATTERN_CHARACTERS or not pattern.isprintable():
         return f"must be a line of at most {MAX_PATTERN_CHARACTERS:,} characters"
     if _RECURSION.search(pattern):
-        return "calls itself, which is too costly"
+        return "calls itself (recursion), which is too costly to match"
     if _unrolled_repeats(pattern) > MAX_REPEATS:
-        return "has such large counts in braces that it is too costly"
+        return "is too costly to match. Use smaller counts in its braces"
     try:
         compiled = regex.compile(pattern, cache_pattern=False)
         is_empty_matched = compiled.search("", timeout=1)
     except (regex.error, ValueError, KeyError) as error:
-        return f"is no regular expression: {error}"
+        return f"is not a valid regular expression: {error}"
     except (RecursionError, TimeoutError):
-        return "is too costly"
-    return "matches an empty text" if is_empty_matched else None
+        return "is too costly to match"
+    return (
+        "matches an empty text. Make it match at least one character" if is_empty_matched else None
+    )
 
 
 def _unrolled_repeats(pattern: str) -> int:
-    """An upper bound: repeated groups are taken to be nested."""
+    """Estimate how many copies compiling makes. To be safe, repeated groups count as nested."""
     repeats = _COUNTED_REPEAT.findall(pattern)
     of_groups = math.prod(max(int(count), 1) for bracket, count in repeats if bracket)
     return of_groups * max(sum(int(count) for bracket, count in repeats if not bracket), 1)

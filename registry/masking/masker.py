@@ -15,23 +15,26 @@ from registry.masking.spans import Span
 from registry.secrets.patterns import has_hint, key_spans
 from registry.secrets.redaction import REDACTED, is_secret_member
 
-# The detectors get a long text in windows, with this much of what comes before and after.
+# The detectors get a long text in windows of this size. Each has a margin before and after it.
 WINDOW = 16 * 1024
 BEFORE = 256
 # Enough for a private key.
 AFTER = 7 * 1024
 # A member's name is a hint for a value up to this length, as in "phone" or "version".
 MAX_NAMED_CHARACTERS = 100
-# JSON in a string of JSON in a string…
+# How many levels deep a string of JSON may itself hold JSON.
 MAX_NESTING = 10
 # A pattern that needs longer than this runs again, without the interpreter's lock.
 QUICK_PATTERN_SECONDS = 0.002
 MAX_SAMPLES = 20
 
+# The start and the end of a piece of a text, and what takes its place.
+Replacement = tuple[int, int, str]
+
 SECRET = mark_of("secret")
 _MARKS = (*map(mark_of, DETECTOR_NAMES), MASKED, WITHHELD, REDACTED)
 _MARK = re.compile("|".join(map(re.escape, _MARKS)))
-# All but a secret have one of these.
+# Whatever a detector finds has one of these characters, unless it is a secret.
 _HINT = re.compile(r"[0-9@]")
 # A colour's code, and a line break or a tab as a program prints it. Each ends in a letter or a
 # digit, so what follows would look like the rest of a word.
@@ -39,7 +42,7 @@ _ESCAPE = re.compile(
     r"(?:\x1b|\\(?:x1[bB]|u001[bB]|033|e))\[[0-9;]{0,40}[A-Za-z]|\\(?:[nrt]|x[0a][0-9a-f])"
 )
 _LONGEST_MARK = max(map(len, _MARKS))
-# What the tokens without a secret in them stand for.
+# The values of the JSON tokens that cannot hold a secret.
 _SIMPLE_TOKENS = {"null": None, "true": True, "false": False, "0": 0, '""': ""}
 
 
@@ -79,18 +82,18 @@ class Masker:
         return self._mark_for_member(name, value) or self.value(value, name)
 
     def text(self, text: str, name: str = "") -> str:
-        """JSON in the text stays valid, and keeps its layout."""
+        """Mask a text. Any JSON in it stays valid, and keeps its layout."""
         if not may_hold_json(text):
             return self._prose(text, name)
         if self._nesting >= MAX_NESTING:
-            raise TooCostly("it has JSON in a string in too many levels")
+            raise TooCostly(f"it has JSON nested in strings, more than {MAX_NESTING} levels deep")
         self._nesting += 1
         masked = _replaced(text, self._replacements_in_json(text))
         self._nesting -= 1
         return masked
 
     def code(self, source: str) -> str:
-        """In a program, what follows a name such as `token` is code, and no secret."""
+        """Mask a program. There, what follows a name such as `token` is code, and not a secret."""
         self._is_in_code = True
         masked = self._prose(source)
         self._is_in_code = False
@@ -118,7 +121,7 @@ class Masker:
         return masked
 
     def _name(self, name: str) -> str:
-        """Names that get the same mark are numbered, so that no member replaces another."""
+        """Mask a member's name. Equal results are numbered, so that no member replaces another."""
         masked = self._names.get(name)
         if masked is None:
             masked = self._prose(name)
@@ -141,9 +144,9 @@ class Masker:
         self._count(mark, f"the value of {name}")
         return mark
 
-    def _replacements_in_json(self, text: str) -> Iterator[tuple[int, int, str]]:
+    def _replacements_in_json(self, text: str) -> Iterator[Replacement]:
         pieces = pieces_of(text)
-        # Of the member that the piece is in.
+        # The name of the member that the piece is in.
         name = ""
         follows_name = False
         for kind, start, end in pieces:
@@ -151,17 +154,21 @@ class Masker:
             if start == end:
                 continue
             token = text[start:end]
-            mark = follows_name and self._mark_for_member(name, _SIMPLE_TOKENS.get(token, token))
+            mark = None
+            if follows_name:
+                mark = self._mark_for_member(name, _SIMPLE_TOKENS.get(token, token))
             follows_name = kind == "name"
             if not mark:
-                name = (_decoded(token) or "") if kind == "name" else name
+                if kind == "name":
+                    name = _decoded(token) or ""
                 masked = self._token(kind, token, name)
             elif kind == "prose":
                 # As in `"password": hunter2`. The rest of its line is the value.
                 _, line_break, rest = token.partition("\n")
                 masked = f" {mark}{line_break}{self._prose(rest)}"
             else:
-                end = self._end_of_collection(pieces, len(text)) if kind == "open" else end
+                if kind == "open":
+                    end = self._end_of_collection(pieces, len(text))
                 masked = f'"{mark}"'
             if kind in ("close", "prose"):
                 name = ""
@@ -180,7 +187,7 @@ class Masker:
         return token
 
     def _number(self, written: str, name: str) -> str | None:
-        """The text that takes its place, if any."""
+        """Give the text that replaces a number, or None if the number stays."""
         digits = written.removesuffix(".0")
         masked = self._prose(digits, name)
         return None if masked == digits else masked
@@ -193,7 +200,7 @@ class Masker:
         return token if masked == decoded else _encoded(masked, token)
 
     def _end_of_collection(self, pieces: Iterator[Piece], text_length: int) -> int:
-        """One that does not end takes the rest of the text with it."""
+        """Skip to the end of the array or object that has just opened, or else of the text."""
         depth = 1
         for kind, _, end in pieces:
             self._budget.step()
@@ -210,10 +217,10 @@ class Masker:
             found += [(start, end, MASKED) for start, end in self._matches(pattern, text)]
         return _replaced(text, self._merged(text, found)) if found else text
 
-    def _detected(self, text: str, name: str = "") -> list[tuple[int, int, str]]:
+    def _detected(self, text: str, name: str = "") -> list[Replacement]:
         label = f"{name[-40:]}: " if name and len(text) <= MAX_NAMED_CHARACTERS else ""
         labelled = label + _ESCAPE.sub(lambda escape: " " * len(escape[0]), text)
-        found: list[tuple[int, int, str]] = []
+        found: list[Replacement] = []
         if not _HINT.search(text) and not (self._mask.finds_secrets and has_hint(labelled)):
             return found
         for mark, detector in self._mask.detectors:
@@ -226,7 +233,7 @@ class Masker:
                 self._budget.step()
         return found
 
-    def _detected_in_long(self, text: str) -> list[tuple[int, int, str]]:
+    def _detected_in_long(self, text: str) -> list[Replacement]:
         found = []
         for first in range(0, len(text), WINDOW):
             offset = max(0, first - BEFORE)
@@ -245,15 +252,14 @@ class Masker:
         except (TimeoutError, MemoryError):
             raise TooCostly(f"the pattern {pattern.pattern[:100]!r} took too long") from None
 
-    def _merged(
-        self, text: str, found: list[tuple[int, int, str]]
-    ) -> Iterator[tuple[int, int, str]]:
-        """Those that overlap become one, with the first one's mark."""
-        merged: list[tuple[int, int, str]] = []
+    def _merged(self, text: str, found: list[Replacement]) -> Iterator[Replacement]:
+        """Sort and count the findings. Those that overlap become one, with the first one's mark."""
+        merged: list[Replacement] = []
         for start, end, mark in sorted(found, key=lambda each: each[0]):
             self._budget.step()
             if merged and start < merged[-1][1]:
-                merged[-1] = merged[-1][0], max(end, merged[-1][1]), merged[-1][2]
+                first_start, first_end, first_mark = merged[-1]
+                merged[-1] = first_start, max(end, first_end), first_mark
             elif not _is_within_a_mark(text, start, end):
                 merged.append((start, end, mark))
         for start, end, mark in merged:
@@ -279,7 +285,7 @@ def _is_within_a_mark(text: str, start: int, end: int) -> bool:
     return mark is not None and end <= mark.end()
 
 
-def _replaced(text: str, replacements: Iterator[tuple[int, int, str]]) -> str:
+def _replaced(text: str, replacements: Iterator[Replacement]) -> str:
     parts = []
     position = 0
     for start, end, replacement in replacements:
@@ -289,7 +295,7 @@ def _replaced(text: str, replacements: Iterator[tuple[int, int, str]]) -> str:
 
 
 def _decoded(token: str) -> str | None:
-    """Returns None if it is no string of JSON. One that was cut off is taken as it is."""
+    """Decode a JSON string, also one that was cut off. Returns None if it is malformed."""
     if "\\" not in token:
         return token[1:].removesuffix('"')
     for ending in ("", '"'):

@@ -1,4 +1,4 @@
-"""Masking a message of MCP, so that it stays one. The protocol's own members keep their shape."""
+"""Masking an MCP message so that it stays valid. The protocol's own members keep their shape."""
 
 import base64
 from typing import Any
@@ -59,6 +59,7 @@ _STRUCTURE = frozenset(
 )
 # In these, a member's name is that of a question or of a property.
 _MAPS = frozenset({"inputRequests", "properties"})
+# These hold the server's own data, in which no name is the protocol's.
 _DATA = frozenset({"structuredContent", "data", "input"})
 _OWN_META = ("toolwharf/", "io.modelcontextprotocol/")
 _TEXT_TYPES = ("text/", "json", "xml", "yaml", "csv", "rfc822")
@@ -95,7 +96,7 @@ def _member(masker: Masker, owner: dict[str, Any], name: str) -> Any:
 
 
 def _blob(masker: Masker, blob: Any, resource: dict[str, Any]) -> Any:
-    """A file of text is masked, though it comes in base64."""
+    """Mask a file in base64, if its type says that it is text."""
     mime_type = str(resource.get("mimeType"))
     if not any(word in mime_type.lower() for word in _TEXT_TYPES) or "openxml" in mime_type:
         return blob

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 
 import phonenumbers
 
-from registry.masking.spans import Span
+from registry.masking.spans import GAP, Span
 
-_GAP = r"[ .\u00a0\u202f\u2010-\u2013-]"
-_MORE_GROUPS = rf"(?:(?:{_GAP}|/| - | / )?(?:\(\d{{1,5}}\)|\d{{1,15}}+))"
+_MORE_GROUPS = rf"(?:(?:{GAP}|/| - | / )?(?:\(\d{{1,5}}\)|\d{{1,15}}+))"
 _INTERNATIONAL = re.compile(rf"\+(?<![\w+]\+)[1-9]\d{{0,14}}+{_MORE_GROUPS}{{0,7}}", re.ASCII)
 _NORTH_AMERICAN = re.compile(
-    rf"(?=[\d(])(?<![\w+])(?<!\w[./-])(?:1{_GAP})?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})"
-    rf"\d{{3}}{_GAP}\d{{4}}(?!\w|[.-]\d)",
+    rf"(?=[\d(])(?<![\w+])(?<!\w[./-])(?:1{GAP})?(?:\(\d{{3}}\){GAP}?|\d{{3}}{GAP})"
+    rf"\d{{3}}{GAP}\d{{4}}(?!\w|[.-]\d)",
     re.ASCII,
 )
 _AFTER_A_WORD = re.compile(
@@ -46,7 +45,10 @@ def find_phones(text: str) -> Iterator[Span]:
 
 
 def _length_of_international(candidate: str) -> int:
-    """The last groups may belong to what follows the number. Returns 0 if there is none."""
+    """Find how much of the candidate is a phone number. Returns 0 if it starts with none.
+
+    Its last groups of digits may belong to the text that follows the number.
+    """
     possible = 0
     for group in reversed(list(_DIGITS.finditer(candidate))):
         start = candidate[: group.end()]
@@ -65,6 +67,6 @@ def _length_of_international(candidate: str) -> int:
 
 def _parse(text: str, region: str | None = None) -> phonenumbers.PhoneNumber | None:
     try:
-        return phonenumbers.parse(re.sub(_GAP, " ", text), region)
+        return phonenumbers.parse(re.sub(GAP, " ", text), region)
     except phonenumbers.NumberParseException:
         return None

@@ -1,4 +1,4 @@
-"""Masking what is stored or logged. It never fails: what it has no time for is withheld."""
+"""Masking what is stored or logged. It never raises: a value that takes too long is withheld."""
 
 import time
 from collections.abc import Callable, Collection
@@ -42,7 +42,10 @@ def with_masks(redactor: Redactor, masks: Collection[Mask], *, of_reply: bool = 
 
 
 class _MaskingRedactor(Redactor):
-    """Known secrets go first, since a mark in the midst of one would hide the rest of it."""
+    """Redacts, and then masks.
+
+    In the other order, a mark inside a secret would keep the redactor from finding the rest of it.
+    """
 
     def __init__(self, plain: Redactor, masks: Collection[Mask], walk: Walk) -> None:
         self._plain = plain

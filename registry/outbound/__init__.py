@@ -9,7 +9,7 @@ from registry.outbound.stdio_policy import StdioPolicy
 
 
 class _Bundle(Protocol):
-    """The part of a BundleSpec that matters here. Sources import this package, not it them."""
+    """The part of a BundleSpec that matters here. Importing the class would make a circle."""
 
     @property
     def auth(self) -> object | None: ...
@@ -23,7 +23,7 @@ class Outbound:
     stdio: StdioPolicy
     # Takes a BundleSpec and a user's ID. None in an edge, which has no stored credentials.
     authorizer_for: Callable[[Any, int | None], Authorizer] | None = None
-    # Of the account for which `on_behalf()` made this copy.
+    # In a copy that `on_behalf()` has made, the account whose credentials it sends.
     authorizer: Authorizer | None = None
 
     def on_behalf(self, spec: _Bundle, user_id: int | None) -> "Outbound":

@@ -4,7 +4,7 @@ from aiohttp import ClientResponse, CookieJar
 from multidict import CIMultiDict
 from yarl import URL
 
-from registry.lib.addresses import is_same_origin
+from registry.outbound.redirects import is_same_origin
 
 
 class SessionCookies:

@@ -75,7 +75,9 @@ class AddressPolicy:
                 f"which is refused whatever {SETTING} says"
             )
         if address.is_multicast or address.is_unspecified:
-            raise AddressRefused(f"{place} names no one machine, so {SETTING} cannot allow it")
+            raise AddressRefused(
+                f"{place} has a multicast or unspecified address, which {SETTING} cannot allow"
+            )
         is_listed = (
             any(address in network for network in self.networks)
             or host.lower().rstrip(".") in self.hosts

@@ -24,7 +24,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from registry.lib import tracing
-from registry.lib.addresses import LOOPBACK_HOSTS, is_same_origin
+from registry.lib.addresses import LOOPBACK_HOSTS
 from registry.outbound import redirects
 from registry.outbound.api_keys import ApiKey
 from registry.outbound.bodies import read_start
@@ -226,7 +226,7 @@ class Http:
             if response.status not in (401, 403) or response.method != method:
                 return response
             # Another origin was not sent the token, so it has no say in it.
-            if not is_same_origin(response.url, url):
+            if not redirects.is_same_origin(response.url, url):
                 return response
             scopes = missing_scopes(response)
             if scopes is not None and step_ups < MAX_STEP_UPS:

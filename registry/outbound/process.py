@@ -24,7 +24,7 @@ INHERITED = (
     "LANG",
     "LC_ALL",
     "TMPDIR",
-    # A company's own certificates. Not its proxy, whose URL may hold a password.
+    # A company's own certificates. The proxy's variables are left out: they may hold a password.
     "SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",
 )
@@ -105,8 +105,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
             cause = f"its command could not be started ({error.strerror})"
             raise Unreachable(cause, "command") from None
         except UnicodeEncodeError as error:
-            cause = f"its command or environment has text that {error.encoding} cannot hold"
-            raise Unreachable(f"{cause}; use a UTF-8 locale", "command") from None
+            cause = f"its command or environment has text that {error.encoding} cannot encode"
+            raise Unreachable(f"{cause}; run the portal in a UTF-8 locale", "command") from None
 
     @property
     def exit_code(self) -> int | None:
@@ -138,7 +138,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
         finally:
             _signal_group(self._group, signal.SIGKILL)
             _live_groups.discard(self._group)
-            # Also if this is cancelled, as when a job's event loop ends. Its pipes would stay open.
+            # Close the pipes even if this is cancelled, as when a job's event loop ends.
             try:
                 await _wait_briefly(self._exited)
             finally:

@@ -12,7 +12,6 @@ from aiohttp import ClientResponse
 from multidict import CIMultiDict
 from yarl import URL
 
-from registry.lib.addresses import is_same_origin
 from registry.outbound.api_keys import ApiKey
 from registry.protocol.failures import InvalidReply
 
@@ -67,6 +66,10 @@ def _target_of(url: URL, location: str) -> URL:
             exact = url.join(URL(location, encoded=True))
             return URL(f"{target.origin()}{exact.raw_path_qs}", encoded=True)
     raise InvalidReply("it redirected to something that is not an HTTP URL")
+
+
+def is_same_origin(url: URL, other: URL) -> bool:
+    return (url.scheme, url.host, url.port) == (other.scheme, other.host, other.port)
 
 
 def next_method(method: str, status: int, url: URL, target: URL, content_type: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cel_expr_python.cel import Env, Expression
 
-# Each member is declared by itself, so that a misspelt one does not compile.
+# The type of each variable. Each member is declared by itself, so that a typo does not compile.
 VARIABLES = {
     "args": "map<string,dyn>",
     "now": "timestamp",

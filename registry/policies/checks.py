@@ -36,12 +36,15 @@ DOES_NOT_APPLY = Verdict(False)
 
 
 def stand_in_for(name: str) -> Item:
-    """What a mask's condition takes for `tool`, where a prompt or a resource is asked for."""
+    """Make what a mask's condition sees as `tool` when the call is for a prompt or a resource."""
     return Item(name, name, {"inputSchema": {}, "annotations": {"readOnlyHint": True}})
 
 
 class PolicyCheck:
-    """`via` is the route whose URL is used. `now` is given only for a call in the past."""
+    """Judges one caller's use of one tool.
+
+    `via` is the route whose URL is used. `now` is given only for a call in the past.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,8 @@ class PolicyCheck:
         # In their listed spelling, and after every pin. See set_arguments().
         self.arguments: JsonObject = {}
         self.pinned: JsonObject = {}
-        self._pinned_by_hosts: Collection[str] = ()
+        # The names that are pinned by others than guests.
+        self._hidden_from_guests: Collection[str] = ()
         self._tool_name = item.name if is_tool else None
         self._directory = directory
         self._via = via
@@ -75,7 +79,7 @@ class PolicyCheck:
         return [policy for policy in for_tool if self._fits_caller_and_url(policy)]
 
     def fits(self, policy: PublishedPolicy) -> bool:
-        """Whether the `match` of any policy fits, also of one that is not stored."""
+        """Whether a policy's `match` fits. The policy need not be stored."""
         return (
             policy.fits_bundle(self.bundle.id, self._owners)
             and policy.fits_tool(self._tool_name)
@@ -83,20 +87,20 @@ class PolicyCheck:
         )
 
     def is_guest(self, policy: PublishedPolicy) -> bool:
-        """Whether the policy is a team's, and the bundle is not that team's."""
+        """Whether the policy is a *guest*: it is a team's, and the bundle is not that team's."""
         return policy.team_id not in (None, self.bundle.team_id)
 
     def arguments_for(self, policy: PublishedPolicy) -> JsonObject:
         """The arguments that a policy may see. A guest does not see what others have pinned."""
-        if not (self._pinned_by_hosts and self.is_guest(policy)):
+        if not (self._hidden_from_guests and self.is_guest(policy)):
             return self.arguments
-        hidden = self._pinned_by_hosts
+        hidden = self._hidden_from_guests
         return {name: value for name, value in self.arguments.items() if name not in hidden}
 
     def pins_of(self, policies: Iterable[PublishedPolicy]) -> JsonObject:
-        """Merge the arguments of these pins, which apply. A later one wins, in any spelling.
+        """Merge the arguments that these policies pin. A later one wins, in any spelling.
 
-        The bundle's owner comes after a guest, and the admins come last.
+        Guests come first, then the policies of the bundle's own team, and then the admins'.
         """
         spellings = self.item.body.get("otherSpellings", {})
         listed = self.item.argument_names
@@ -114,7 +118,7 @@ class PolicyCheck:
         """Take in the caller's arguments, and the pins that apply. Raises TwoSpellings."""
         self.pinned = self.pins_of(pins) if pins else {}
         if pins and self._via and self._via.team_id:
-            self._pinned_by_hosts = self.pins_of(pin for pin in pins if not self.is_guest(pin))
+            self._hidden_from_guests = self.pins_of(pin for pin in pins if not self.is_guest(pin))
         arguments = self.item.in_listed_spelling(given)
         self.replace_arguments(arguments)
         if unlisted := self.arguments.keys() - self.item.argument_names:
@@ -122,7 +126,7 @@ class PolicyCheck:
 
     def replace_arguments(self, arguments: JsonObject) -> None:
         """Take in arguments in their listed spelling. The pins stay."""
-        self.arguments = arguments | self.pinned if self.pinned else arguments
+        self.arguments = (arguments | self.pinned) if self.pinned else arguments
         self._is_small = None
         self._values = None
 
@@ -211,7 +215,10 @@ class PolicyCheck:
                 )
 
     def _has_small_arguments(self) -> bool:
-        """Raises Unevaluable for small ones that the library would misread."""
+        """Whether the arguments are small enough for a condition on the event loop.
+
+        Raises Unevaluable for small ones that the library would misread.
+        """
         if self._is_small is None:
             text = start_of(self.arguments, QUICK_CHARACTERS + 1)
             if len(text) <= QUICK_CHARACTERS:

@@ -28,9 +28,12 @@ def fault_of(source: str, *, is_for_listings: bool) -> str | None:
         cel.compile_condition(source)
     except cel.InvalidCondition as error:
         if "undeclared reference to 'isUnder'" in str(error):
-            return f"{_place_of('isUnder', source)}: write isUnder(path, folder), with two texts."
-        is_unknown = "undeclared reference" in str(error)
-        return f"{error} The names are {', '.join(cel.VARIABLES)}." if is_unknown else str(error)
+            return (
+                f"{_place_of('isUnder', source)}: isUnder takes two strings: isUnder(path, folder)."
+            )
+        if "undeclared reference" in str(error):
+            return f"{error} A condition can use {', '.join(cel.VARIABLES)}."
+        return str(error)
     unusable = cel.variables_of(source) & {"args", "now"}
     if is_for_listings and unusable:
         name = min(unusable)
@@ -52,7 +55,7 @@ class Condition:
         self._is_for_listings = is_for_listings
         # Whether it may run on the event loop, for small arguments.
         self.is_quick = len(_LOOPS.findall(source)) < 2 and not _MULTIPLIERS.search(source)
-        # Why it fails, whatever it is asked about.
+        # If this is set, the condition fails for that reason on any values, and is not run again.
         self._lasting_problem = ""
         try:
             self._expression = cel.compile_condition(source)
@@ -67,12 +70,13 @@ class Condition:
         return cel.variables_of(self.source)
 
     def holds_on_the_spot(self, values: cel.Values) -> bool:
-        """For one that is quick. Raises Unevaluable."""
+        """Evaluate a quick condition in this thread. Raises Unevaluable."""
         started = time.perf_counter()
         try:
             return cel.evaluate(self._expression, values)
         finally:
-            # It may only have waited for another thread. The CPU clock tells, but is costly.
+            # A slow run may only have waited for another thread, so it is timed again by the CPU
+            # clock. That clock costs too much to read on every call.
             if time.perf_counter() - started > QUICK_CPU_SECONDS:
                 self.is_quick = self._cpu_seconds_for(values) <= QUICK_CPU_SECONDS
 

@@ -5,23 +5,23 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 from registry.access.callers import Caller
 from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.policies.conditions import Condition
 
-Action = Literal["hide", "pin", "deny", "mask", "hook", "approve", "limit"]
 # In the order in which they apply.
-ACTIONS: tuple[Action, ...] = ("hide", "pin", "deny", "mask", "hook", "approve", "limit")
+Action = Literal["hide", "pin", "deny", "mask", "hook", "approve", "limit"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
 # These are decided when a catalog is listed, and so without a call.
 LISTING_ACTIONS = ("hide", "pin")
 MATCH_LISTS = ("bundles", "tools", "routes", "teams", "callers")
 
 _OWN_TO_ONE_CALLER = frozenset({"caller.id", "caller.name"})
 
-# The IDs of the teams that own a call's bundle, and the route whose URL it came to.
+# The IDs of two teams: the owner of a call's bundle, and the owner of the route that it came to.
 Owners = tuple[int | None, int | None]
 
 
@@ -37,7 +37,7 @@ class Globs:
 
 
 class Match:
-    """A list that is not given is None, and fits everything."""
+    """A policy's `match`, compiled. A list that is not given is None, and fits everything."""
 
     def __init__(self, lists: Mapping[str, Sequence[str]]) -> None:
         globs = {name: Globs(each) for name, each in lists.items()}
@@ -99,14 +99,14 @@ class PublishedPolicy:
         return self.match.bundles is None or self.match.bundles.fit(bundle_id)
 
     def fits_tool(self, name: str | None) -> bool:
-        """None stands for any prompt or resource."""
+        """Whether `match` fits a tool. None stands for any prompt or resource."""
         if name is None:
             return self.action == "mask" and self.match.tools is None
         return self.match.tools is None or self.match.tools.fit(name)
 
 
 def masks_of(policies: Iterable[PublishedPolicy]) -> tuple[Mask, ...]:
-    """The masks of those that are enforced."""
+    """Collect the masks of the policies that are enforced."""
     return tuple(policy.mask for policy in policies if policy.mask and not policy.is_observed)
 
 
@@ -160,7 +160,10 @@ class PolicySet:
         return self._masks_by_bundle[key]
 
     def enforced_on(self, bundle_id: str, owners: Owners, caller: Caller) -> list[PublishedPolicy]:
-        """Whatever tools they name, since a server may answer to names that it does not list."""
+        """Find the enforced policies that fit the caller and the bundle, whatever tools they name.
+
+        A server may answer to names that it does not list.
+        """
         return [
             policy
             for policy in self.all
@@ -181,14 +184,12 @@ class PolicySet:
 
     def _find_view(self, caller: Caller) -> tuple[object, ...]:
         fitting = [each for each in self._telling_callers_apart if each.match.fits_caller(caller)]
+        if not fitting:
+            return ()
         used = {name for policy in fitting for name in policy.variables}
         return (
-            (
-                *(policy.digest for policy in fitting),
-                (caller.id, caller.name) if used & _OWN_TO_ONE_CALLER else None,
-                caller.user_name if "caller.user" in used else None,
-                caller.team_names if "caller.teams" in used else None,
-            )
-            if fitting
-            else ()
+            *(policy.digest for policy in fitting),
+            (caller.id, caller.name) if used & _OWN_TO_ONE_CALLER else None,
+            caller.user_name if "caller.user" in used else None,
+            caller.team_names if "caller.teams" in used else None,
         )

@@ -92,7 +92,7 @@ def subjects_of(policy: PublishedPolicy, caller: Caller) -> list[Subject]:
 
 
 def holder_of(caller: Caller) -> Subject:
-    """The caller's user, or else its team, or else itself. So a new key is no new subject."""
+    """The caller's user, or else its team, or else itself. So a new key gets no fresh quota."""
     if caller.user_id is not None:
         return Subject(f"user:{caller.user_id}", caller.user_name)
     if caller.teams:

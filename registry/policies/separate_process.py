@@ -1,6 +1,6 @@
 """Evaluating a condition in a child process, which its limits on time and memory can end.
 
-The library cannot be interrupted, so a thread would not do. The two exchange lines of JSON.
+The library cannot be interrupted, so a thread would not do. Parent and child exchange JSON lines.
 """
 
 import json
@@ -40,7 +40,7 @@ def require_readable(json_text: str) -> None:
 
 
 def evaluate(source: str, values: Mapping[str, Any], cpu_seconds: float) -> bool:
-    """Blocks until the child answers. Each thread that asks at the same time gets its own."""
+    """Evaluate in a child, and wait for its answer. Threads that ask at once get a child each."""
     child = _take_child()
     requests = cast("IO[bytes]", child.stdin)
     answer = b""

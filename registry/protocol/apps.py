@@ -16,7 +16,7 @@ class InvalidPage(Exception):
 
 class Page(NamedTuple):
     html: str
-    # By each of DOMAIN_LISTS, as the server states them.
+    # The origins in each of DOMAIN_LISTS, as the server states them.
     domains: dict[str, list[str]]
     # Such as "camera".
     permissions: list[str]
@@ -32,7 +32,7 @@ def _settings(holder: JsonObject) -> JsonObject:
 
 
 def stated_page_uri(tool: JsonObject) -> Any:
-    """Whatever the tool has in that place, or in the one that the first hosts used."""
+    """Get `_meta.ui.resourceUri` unchecked, or else the older `_meta["ui/resourceUri"]`."""
     return _settings(tool).get("resourceUri", as_object(tool.get("_meta")).get("ui/resourceUri"))
 
 
@@ -84,4 +84,4 @@ def _html_in(part: JsonObject) -> str:
     try:
         return base64.b64decode(part["blob"]).decode("utf-8-sig")
     except (KeyError, TypeError, ValueError):
-        raise InvalidPage("it has neither a text, nor a blob of UTF-8") from None
+        raise InvalidPage("it has no text, and no blob that holds UTF-8 text in base64") from None

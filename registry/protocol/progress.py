@@ -11,20 +11,24 @@ PAUSE_SECONDS = 2
 
 
 class OwnProgress:
-    """Progress must rise, so the server's figures are raised by the number of the portal's own."""
+    """Sends the portal's own progress for one call, and relays the server's.
+
+    MCP requires progress to rise, so the server's figures are shifted past those that the portal
+    has sent.
+    """
 
     def __init__(self, notify: Callable[[str, JsonObject], None], params: JsonObject) -> None:
-        """`params` are those of the call. Nothing is told if they have no progress token."""
+        """`params` are those of the call. Nothing is sent if they have no progress token."""
         self._notify = notify
         self._token = as_object(params.get("_meta")).get("progressToken")
         self._message = ""
-        self._told = 0
+        self._sent_count = 0
         self._latest: float = 0
 
     def tell(self, message: str) -> None:
         self._message = message
         if self._token is not None:
-            self._told += 1
+            self._sent_count += 1
             self._latest += 1
             params = {"progressToken": self._token, "progress": self._latest, "message": message}
             self._notify(PROGRESS, params)
@@ -38,8 +42,8 @@ class OwnProgress:
     def relay(self, method: str, params: JsonObject) -> None:
         """Pass on a notification of the server's."""
         if method == PROGRESS:
-            # One more than was told, since a server may start at 0.
-            shift = self._told + 1 if self._told else 0
+            # One more than the portal's own count, since a server may start at 0.
+            shift = self._sent_count + 1 if self._sent_count else 0
             names = [name for name in ("progress", "total") if _is_number(params.get(name))]
             params = params | {name: params[name] + shift for name in names}
             if "progress" in names:

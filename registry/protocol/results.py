@@ -22,7 +22,7 @@ def text_blocks(texts: list[str]) -> list[JsonObject]:
 
 
 async def value_as_json(result: JsonObject) -> str:
-    """Its structuredContent, or else the JSON in its only text, or else its text."""
+    """Encode the result's structuredContent, or else the JSON in its only text, or its text."""
     value = result.get("structuredContent")
     if value is None:
         value = text_of(result)

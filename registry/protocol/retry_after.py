@@ -10,7 +10,7 @@ from registry.lib.jsontext import JsonObject
 
 # The number's name in a tool result's `_meta`, and in a JSON-RPC error's `data`.
 MEMBER = "toolwharf/retryAfterSeconds"
-# Enough for thirty years. More is no wait that anybody means.
+# Nine digits are about thirty years. A longer number counts as malformed.
 MAX_DIGITS = 9
 
 

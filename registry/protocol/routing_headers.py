@@ -42,4 +42,7 @@ def routing_headers(
             headers |= inbound.mcp_param_headers(mirrored, as_object(params.get("arguments")))
         return headers
     except UnicodeEncodeError:
-        raise RpcError(INVALID_PARAMS, "A value that goes in a header is not valid text") from None
+        raise RpcError(
+            INVALID_PARAMS,
+            "A name or an argument that is also sent in a header is not valid Unicode",
+        ) from None

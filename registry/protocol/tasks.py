@@ -52,7 +52,7 @@ class TaskState(NamedTuple):
 
 
 def read_state(stated: JsonObject, era: Era) -> TaskState | None:
-    """Returns None if it has no ID, or no status of the specification's."""
+    """Read a server's task. Returns None if it has no ID, or a status that MCP does not define."""
     task_id = stated.get("taskId")
     message = stated.get("statusMessage")
     if not (task_id and isinstance(task_id, str) and stated.get("status") in STATUSES):
@@ -68,7 +68,7 @@ def read_state(stated: JsonObject, era: Era) -> TaskState | None:
 
 
 def seconds_of(milliseconds: Any) -> float | None:
-    """Returns None unless it is a positive number. A huge one counts as about 30 years."""
+    """Convert a positive number, up to about 30 years. Returns None for anything else."""
     if type(milliseconds) in (int, float) and milliseconds > 0:
         return float(min(milliseconds, 10**12) / 1000)
     return None
@@ -117,6 +117,7 @@ def requires_extension(error: JsonObject) -> bool:
 
 
 def related_id(holder: JsonObject) -> Any:
+    """Get the ID of the task that params or a result name in their _meta, if any."""
     return as_object(as_object(holder.get("_meta")).get(RELATED_KEY)).get("taskId")
 
 
@@ -126,9 +127,11 @@ def related_to(task_id: str, holder: JsonObject) -> JsonObject:
 
 
 def unrelated(holder: JsonObject) -> JsonObject:
-    """Take out the task that it names. Each side of the gateway has another ID for it."""
+    """Remove the task from _meta, since its ID differs on the two sides of the gateway."""
     if RELATED_KEY not in as_object(holder.get("_meta")):
         return holder
     rest = dict(holder)
     meta = {key: value for key, value in rest.pop("_meta").items() if key != RELATED_KEY}
-    return rest | {"_meta": meta} if meta else rest
+    if meta:
+        rest["_meta"] = meta
+    return rest

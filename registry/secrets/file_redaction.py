@@ -20,7 +20,7 @@ MAX_ARCHIVE_MEMBERS = 10_000
 _UNREADABLE = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def masked(data: bytes, redactor: Redactor) -> bytes:
+def redacted(data: bytes, redactor: Redactor) -> bytes:
     """Overwrite each secret with as many bytes, so that the offsets in the file stay right."""
     changed: bytearray | None = None
     for secret in _encoded_secrets(redactor):

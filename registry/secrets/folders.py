@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from registry.protocol.failures import Unreachable
 
@@ -17,11 +18,16 @@ class UnusableSecretFile(Unreachable):
         super().__init__(f"its secret file {path} {fault}", "authentication")
 
 
+class _Reading(NamedTuple):
+    time: float
+    text: str
+    fault: str
+
+
 class SecretFolders:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = folders
-        # By path: when it was read, its text, and why it has none.
-        self._read: dict[str, tuple[float, str, str]] = {}
+        self._readings: dict[str, _Reading] = {}
 
     def refusal(self, path: str) -> str | None:
         """Say why the file may not be read. The answer completes "The file …"."""
@@ -30,26 +36,26 @@ class SecretFolders:
         if not (os.path.isabs(path) and path.isprintable()):
             return "must be named by an absolute path"
         if not self._holds(Path(os.path.realpath(path))):
-            return "is outside PORTAL_SECRET_FOLDERS, once links are followed"
+            return "is outside PORTAL_SECRET_FOLDERS, or is a link to a file outside them"
         return None
 
     def read(self, path: str) -> str:
-        """Read it without its last line break. Raises UnusableSecretFile."""
+        """Read the file, without its last line break. Raises UnusableSecretFile."""
         text, fault = self.state_of(path)
         if fault:
             raise UnusableSecretFile(path, fault)
         return text
 
     def state_of(self, path: str) -> tuple[str, str]:
-        """Its text, and why it has none."""
-        known = self._read.get(path)
-        if known is None or time.monotonic() - known[0] > FRESH_SECONDS:
+        """Get the file's text and "", or else "" and the reason why it cannot be used."""
+        known = self._readings.get(path)
+        if known is None or time.monotonic() - known.time > FRESH_SECONDS:
             text, fault = self._read_now(path)
             if fault:
                 # Kubernetes may just have swapped a link, and deleted its old target.
                 text, fault = self._read_now(path)
-            known = self._read[path] = time.monotonic(), text, fault
-        return known[1], known[2]
+            known = self._readings[path] = _Reading(time.monotonic(), text, fault)
+        return known.text, known.fault
 
     def _holds(self, real: Path) -> bool:
         return any(real.is_relative_to(os.path.realpath(folder)) for folder in self._folders)

@@ -7,7 +7,7 @@ A model lists its secrets in `secret_fields`, each with its shape and with where
 
 An edit starts with `mask_secrets()`, and the model's `clean()` calls `restore_secrets()` for the
 masks that the edit has left in place. A secret is not restored if the edit points the row somewhere
-new, or an editor could have it sent to a server of their own and read it there.
+new. Otherwise an editor could have it sent to a server of their own and read it there.
 """
 
 from abc import ABC, abstractmethod
@@ -22,10 +22,13 @@ from registry.lib import addresses
 from registry.lib.addresses import MASK
 
 _MOVED = "Send this secret again, or clear it: it would now go somewhere new."
-_MISSING = "No value is stored behind this mask."
+_MISSING = f"No value is stored behind this mask ({MASK}). Send the value itself."
 _MADE_PLAIN = "Send its value again to make it plain. A stored secret is never shown."
-_URL_MOVED = "Send the URL's password and query values again: it now has a new origin."
-_URL_MISSING = "The URL has a mask where no value is stored. Send that value."
+_URL_MOVED = (
+    "Send the URL's password and query values again: it now has a new origin "
+    "(scheme, host or port)."
+)
+_URL_MISSING = f"The URL has a mask ({MASK}) where no value is stored. Send that value."
 
 
 def origin_of(url: str) -> str | None:
@@ -70,8 +73,8 @@ class Restored(NamedTuple):
     faults: Sequence[str] = ()
 
 
-# A text is secret as a whole, on one line or on any number; a URL has secret parts; a plain
-# value has none.
+# "line" and "lines" are texts that are secret as a whole, of one line or of any number. A "url" has
+# secret parts, and a "plain" value has none.
 Shape = Literal["line", "lines", "url", "plain"]
 Rewrite = Callable[[str, Shape], str]
 

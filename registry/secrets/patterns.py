@@ -1,6 +1,6 @@
 """Finding secrets in a text by their look, and telling them from prose that only mentions one.
 
-A doubt falls on the side of the secret: a match stays only if it is recognised as prose.
+When in doubt, a match is redacted. It stays only if it is recognised as prose.
 """
 
 import base64
@@ -184,7 +184,7 @@ _PATTERNS = [
         _has_no_key,
     ),
 ]
-# Most text has no hint, and is spared the patterns.
+# The hints of all patterns. Most text has none, so no pattern has to run on it.
 _HINT = re.compile(
     r"bearer |basic |pass|secret|key|authorization|cookie|credential|token|://"
     r"|twk_|sk-|gh[pousr]_|github_pat_|glpat-|xox|a[ks]ia|aiza|k_live_|k_test_|npm_|hf_|eyj"
@@ -201,7 +201,10 @@ def has_hint(text: str) -> bool:
 
 
 def without_patterns(text: str, *, follows_hints: bool = False) -> str:
-    """Redact by each pattern. Following the hints is quicker, and gives the same."""
+    """Redact by each pattern.
+
+    `follows_hints` skips the patterns whose hints the text lacks. The result is the same.
+    """
     lower = text.lower()
     tries_all = not follows_hints or _LOOKALIKES.search(text)
     for pattern in _PATTERNS:

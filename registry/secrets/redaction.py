@@ -24,7 +24,7 @@ _LIMIT = re.compile(r"(?:min|max|exclusiveM)[A-Za-z]+|multipleOf|size|priority")
 
 
 def is_secret_member(name: str, value: Any) -> bool:
-    """Whether a member's name says that its value is a secret. A switch is none."""
+    """Whether a member's name says that its value is a secret. True and empty values are not."""
     return bool(value and value is not True and _SECRET_KEY.search(name))
 
 
@@ -40,7 +40,7 @@ def _numbers_among(secrets: set[str], min_length: int) -> frozenset[float]:
 
 
 def _number_spellings(numbers: frozenset[float]) -> list[str]:
-    """A part of each number's JSON, however it is encoded."""
+    """For each number, give a text that its JSON contains, as an integer or as a float."""
     return [jsontext.to_text(number).removesuffix(".0").partition("e")[0] for number in numbers]
 
 

@@ -81,7 +81,9 @@ class StdioTransport:
         stdin = self.process.stdin
         if not stdin.is_closing() and stdin.get_write_buffer_size() > MAX_UNREAD_BYTES:
             unread = f"{MAX_UNREAD_BYTES // limits.MIB} MiB"
-            raise Overloaded(f"its process has {unread} left to read, so this was not sent")
+            raise Overloaded(
+                f"its process has left over {unread} of input unread, so this request was not sent"
+            )
         return self.process.write(frame + b"\n")
 
     def mark_ended(self) -> None:

@@ -23,7 +23,7 @@ from registry.transports.framing import Event, StreamPosition, read_events
 POST_HEADERS = {"content-type": JSON, "accept": f"{JSON}, {EVENT_STREAM}"}
 # Resuming a stream is given up after this many failures with no new event between them.
 MAX_RESUME_FAILURES = 3
-# Each failure makes the least pause this much longer, since a proxy may need a moment to recover.
+# Each failure adds this to the shortest pause, since a proxy may need a moment to recover.
 FAILURE_PAUSE_SECONDS = 0.5
 
 _Response = TypeVar("_Response", bound=EndpointResponse)

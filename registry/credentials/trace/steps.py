@@ -28,7 +28,7 @@ class Message:
 
     @property
     def rows(self) -> list[tuple[str, str]]:
-        """For templates, to which `fields.items` would be a server's member of that name."""
+        """The fields as pairs. In a template, `fields.items` could be a field named "items"."""
         return list(self.fields.items())
 
 

@@ -29,8 +29,11 @@ _STEP_OF_REASON: dict[str, StepName] = {
 _REFUSALS = ("access_denied", "authorization_refused")
 _WITHOUT_DOCUMENT: dict[StepName, str] = {
     "Challenge": "The server did not ask for a token.",
-    "Resource metadata": "The server publishes none.",
-    "Server metadata": "The server publishes none, so default or configured endpoints are used.",
+    "Resource metadata": "The server publishes no resource metadata.",
+    "Server metadata": (
+        "The authorization server publishes no metadata, so default or configured endpoints "
+        "are used."
+    ),
 }
 _BY_DOCUMENT = "The URL of the portal's metadata document is its client ID."
 _WAITING = (

@@ -104,7 +104,9 @@ class Wording:
         left_out = len(received) - len(shown)
         note = ""
         if recording.body and not shown:
-            note = "The body is not shown, since it is no OAuth document or error."
+            note = (
+                "The body is not shown, since it is neither an OAuth document nor an OAuth error."
+            )
         challenge = parse_challenge(recording.challenge, recording.url)
         if challenge and recording.step == "Challenge":
             shown |= _only(challenge.params, _CHALLENGE_PARAMS)

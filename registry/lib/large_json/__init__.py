@@ -7,5 +7,5 @@ which is parsed, checked and encoded again by itself. The parts together are a *
 - `reading` turns bytes into a packed value, and unpacks what the gateway has to look at.
 - `writing` encodes any value as a series of *pieces*, and hands on packed parts without a copy.
 
-A small message takes none of these ways.
+A small message is parsed and encoded in one step, as usual.
 """

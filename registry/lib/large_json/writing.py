@@ -1,4 +1,4 @@
-"""Encoding a value that may be large as pieces of bytes, each of which is made in a moment."""
+"""Encoding a value that may be large as pieces of bytes, each of which is quick to make."""
 
 import io
 import json
@@ -15,7 +15,7 @@ from registry.lib.pacing import Pace
 # may_be_large() looks at no more values than this, so that it is quick for any message.
 MAX_SMALL_VALUES = 256
 MAX_SMALL_CHARACTERS = 64 * 1024
-# So many members of a collection are looked at one by one. Further ones are taken to be alike.
+# This many members of a collection are encoded one by one. Their size sets the size of the batches.
 FIRST_MEMBERS = 8
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")

@@ -1,4 +1,4 @@
-"""Wrapping a command in bubblewrap. Whatever stands in the way of that stops the command."""
+"""Wrapping a command in bubblewrap. If that fails, the command does not run at all."""
 
 import os
 import shutil
@@ -30,7 +30,10 @@ def wrap(
     sandbox: Sandbox,
     host: SandboxHost | None,
 ) -> Wrapped:
-    """Raises Unreachable, or FileNotFoundError if the command is missing."""
+    """Build the options with which bubblewrap runs the command in this sandbox.
+
+    Raises Unreachable, or FileNotFoundError if the command is missing.
+    """
     bwrap = shutil.which("bwrap") if sys.platform == "linux" else None
     if bwrap is None or host is None:
         raise _cannot_start("it needs Linux with bubblewrap, and the program bwrap was not found")
@@ -40,7 +43,9 @@ def wrap(
     mounts = _listed_mounts(sandbox, host, home)
     folder = real_path(cwd or home)
     if not mounts.is_visible(folder):
-        raise _cannot_start(f"its working folder (cwd) {cwd!r} is not among its folders")
+        raise _cannot_start(
+            f"its working folder (cwd) {cwd!r} is not in a folder that it may read or write"
+        )
     program = programs.find_program(command[0], env, folder)
     if program is None:
         raise FileNotFoundError
@@ -72,7 +77,7 @@ def _listed_mounts(sandbox: Sandbox, host: SandboxHost, home: Path) -> Mounts:
         if not os.path.exists(path):
             raise _cannot_start(f"its folder {path!r} was not found")
         if any(map(real_path(path).is_relative_to, [*private_paths, Path("/proc")])):
-            raise _cannot_start(f"its folder {path!r} has the portal's own data or secrets")
+            raise _cannot_start(f"its folder {path!r} would show the portal's own data or secrets")
     mounts = Mounts()
     mounts.add("/proc", "proc")
     mounts.add("/dev", "dev")

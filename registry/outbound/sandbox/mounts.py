@@ -40,19 +40,20 @@ class Mounts:
         self._links: set[Path] = set()
 
     def add(self, path: str | Path, mount: Mount) -> None:
-        """Of two mounts at one path, the later counts. Otherwise the deeper one does."""
+        """Add a mount. It replaces an earlier one at that path, and covers part of an outer one."""
         self._mounts[real_path(path)] = mount
         if mount != "hidden":
             self._links.update(links_on_the_way(Path(path)))
 
     def show(self, path: str | Path) -> None:
-        """Let it be read, if it exists and is not within reach already."""
+        """Mount the path for reading, if it exists and is not visible already."""
         if os.path.exists(path):
             self._links.update(links_on_the_way(Path(path)))
             if not self.is_visible(real_path(path)):
                 self._mounts[real_path(path)] = "read"
 
     def mount_over(self, real: Path) -> Mount | None:
+        """Find the innermost mount that covers a real path."""
         return next((self._mounts[p] for p in (real, *real.parents) if p in self._mounts), None)
 
     def is_visible(self, real: Path) -> bool:
@@ -61,7 +62,7 @@ class Mounts:
     def as_options(self) -> list[str]:
         """bubblewrap mounts in the order of its options, so outer paths come first."""
         options: list[str] = []
-        # A write to one of these would seem to work, and be lost.
+        # These are in memory, so they are made read-only. A write would seem to work, and be lost.
         to_lock = [] if ROOT in self._mounts else [ROOT]
         for path, mount in sorted(self._mounts.items(), key=lambda each: len(each[0].parts)):
             if mount in ("read", "write"):

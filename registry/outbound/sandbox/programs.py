@@ -58,7 +58,7 @@ def find_program(name: str, env: Mapping[str, str], cwd: Path) -> Path | None:
 
 
 def show_program(mounts: Mounts, program: Path, env: Mapping[str, str]) -> None:
-    """Show it with its installation, and a script's interpreter with its own."""
+    """Show a program and its installation. For a script, show its interpreter's too."""
     if _show_unless_writable(mounts, program):
         interpreter = _interpreter_of(program)
         if interpreter and (found := find_program(interpreter, env, Path("/"))):
@@ -66,7 +66,10 @@ def show_program(mounts: Mounts, program: Path, env: Mapping[str, str]) -> None:
 
 
 def _show_unless_writable(mounts: Mounts, program: Path) -> bool:
-    """A server could make what it may write lead to any file, and see that after its next start."""
+    """Show a program, unless the sandbox may write to it or to a link on the way there.
+
+    The server could point such a path at any file, and would see that file after its next start.
+    """
     steps = [*links_on_the_way(program), real_path(program)]
     if any(mounts.mount_over(step) == "write" for step in steps):
         return False
@@ -77,7 +80,10 @@ def _show_unless_writable(mounts: Mounts, program: Path) -> bool:
 
 
 def _show_installation(mounts: Mounts, folder: Path) -> None:
-    """Any other folder with a program may as well hold someone's files."""
+    """Show the installation around a folder of programs, if the folder's name is a known one.
+
+    Any other folder could hold someone's own files too.
+    """
     if folder.name in ("bin", "sbin"):
         paths = [folder, *(folder.parent / name for name in _BESIDE_BIN)]
     elif folder.name == "shims":

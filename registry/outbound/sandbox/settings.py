@@ -16,7 +16,7 @@ MAX_PATH_CHARACTERS = 1024
 
 @dataclass(frozen=True)
 class Sandbox:
-    # The name of its home's folder, which outlasts its processes.
+    # The name of the folder that is its HOME. That folder is kept between starts.
     home: str
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
@@ -30,8 +30,8 @@ class Sandbox:
     @property
     def hint(self) -> str:
         """A clause on why a command may have failed."""
-        lacks = "" if self.network else ", and no network for a download"
-        return f"it ran in a sandbox, with only its listed folders{lacks}"
+        lacks = "" if self.network else " and has no network for a download"
+        return f"it ran in a sandbox, which sees only its listed folders{lacks}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SandboxHost:
 
 
 def trial_home(command: Sequence[str]) -> str:
-    """Name the home of a command that is no bundle. A bundle's ID never starts with _."""
+    """Name the home of a command that has no bundle. A bundle's ID never starts with _."""
     return f"_trial-{hashlib.sha256(ascii(list(command)).encode()).hexdigest()[:16]}"
 
 

@@ -99,7 +99,7 @@ def test_a_message_keeps_the_protocols_members_and_its_images():
 @pytest.mark.parametrize(
     ("pattern", "cause"),
     [
-        ("(", "no regular expression"),
+        ("(", "not a valid regular expression"),
         ("a*", "empty text"),
         ("((a{999}){999}){999}", "too costly"),
         ("a(?R)", "calls itself"),

@@ -122,7 +122,7 @@ async def test_where_it_cannot_start_nothing_runs(run, tmp_path, monkeypatch):
     for members, cause in (
         ({"read": [tmp_path / "gone"]}, "gone' was not found"),
         ({"read": [tmp_path / "data"]}, "the portal's own data"),
-        ({"cwd": tmp_path}, "is not among its folders"),
+        ({"cwd": tmp_path}, "is not in a folder that it may read or write"),
         ({"program": "no-such-program"}, "'no-such-program' was not found"),
     ):
         with pytest.raises(Unreachable, match=cause):

@@ -32,7 +32,7 @@ def either_way(request, monkeypatch):
     [
         ("tool.name == 'a' &&\n (args.x", "Line 2, column 9: Syntax error"),
         ("argz.x == 1", "Line 1, column 5: undeclared reference to 'argz.x'"),
-        ("tool.nme == 'a'", "undeclared reference to 'tool.nme'. The names are args, now, tool."),
+        ("tool.nme == 'a'", "undeclared reference to 'tool.nme'. A condition can use args, now,"),
         ("isBelow(args.x, '/')", "undeclared reference to 'isBelow'"),
         ("tool.name == 1", "Line 1, column 11: found no matching overload"),
         ("tool.name", "must give true or false, but gives string"),

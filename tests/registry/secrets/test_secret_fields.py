@@ -109,7 +109,10 @@ def test_a_secret_goes_only_where_it_went_before(stored, changes, refused):
 def test_a_new_row_has_nothing_behind_its_masks():
     faults = Hook(**MASKED).restore_secrets(None)
     assert {name for name, _ in faults} == set(MASKED)
-    assert ("env", "A: No value is stored behind this mask.") in faults
+    assert (
+        "env",
+        f"A: No value is stored behind this mask ({MASK}). Send the value itself.",
+    ) in faults
 
 
 def test_a_tools_endpoint_keeps_its_secret_when_the_bundle_changes_its_kind():
