@@ -124,7 +124,8 @@ def _compare_entry(
         is_breaking = _is_breaking(path, before, after)
         if is_breaking and _keyword(path) == "anyOf":
             is_breaking = not _widens_to_any_of(path, old_entry, after)
-        if is_breaking and spellings:
+        # A prompt or a resource may have the name of a tool, but has no inputSchema.
+        if is_breaking and spellings and path[:1] == ("inputSchema",):
             is_breaking = not _is_only_respelled(path, before, new_entry["inputSchema"], spellings)
         yield Change(name, path, before, after, is_breaking)
 

@@ -99,3 +99,15 @@ def test_a_change_behind_an_endpoints_mask_is_listed():
     )
     [change] = compare(old, new)
     assert (change.flags, "delete" in change.after) == (["a masked value differs"], False)
+
+
+def test_a_tools_other_spellings_do_not_concern_a_prompt_of_the_same_name():
+    old = Contents(prompts=[{"name": "t"}])
+    new = Contents(
+        tools=[{"name": "t", "inputSchema": having(a_b={})}],
+        bodies={"tool t": {"otherSpellings": {"a b": "a_b"}}},
+    )
+    assert [(each.kind, each.breaking) for each in compare(old, new)] == [
+        ("added", False),
+        ("removed", True),
+    ]
