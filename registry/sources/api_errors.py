@@ -16,13 +16,11 @@ from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 from registry.sources import body_types
 from registry.sources.large_results import as_utf8
-from registry.sources.replies import READ_BYTES, html_page
+from registry.sources.replies import CUT_MARGIN, READ_BYTES, html_page
 
 MAX_ERROR_LENGTH = 4000
-# No more of an error's body is read.
+# At most this much of an error's body is read.
 MAX_ERROR_BYTES = limits.MIB
-# A cut may leave half a secret, which no longer matches. So much before it is dropped too.
-CUT_MARGIN = 16_384
 MAX_MESSAGES = 20
 MAX_MESSAGE_DEPTH = 6
 
@@ -35,8 +33,8 @@ _PASSWORD_FIELD = re.compile(rb"""type\s*=\s*["']?password""", re.I)
 def rpc_error_message(value: Any, *, needs_version: bool = False) -> str | None:
     """Find the message of a body that is a JSON-RPC error. Returns None for any other body.
 
-    An "error" member alone is not enough, since ordinary data may have one. With `needs_version`,
-    only the member "jsonrpc" is.
+    Ordinary data may have a member "error" too. So the body must also have "jsonrpc", or else,
+    unless `needs_version` is set, nothing but an ID and an error with a numeric code.
     """
     body = as_object(value)
     error = as_object(body.get("error"))
@@ -85,7 +83,7 @@ def _message_in_headers(response: Response) -> str:
 
 
 def _with_message_first(value: Any, text: str, redactor: Redactor) -> str:
-    """Show JSON as it came. Where its end would be cut off, its messages go before it."""
+    """Show JSON as it came. If it is so long that it will be cut, put its messages before it."""
     if (message := rpc_error_message(value)) and value["error"].keys() <= {"code", "message"}:
         return str(redactor.reply(message))
     if len(text) <= MAX_ERROR_LENGTH:

@@ -29,7 +29,7 @@ class AuthorizedSource(Source):
         super().__init__(spec, outbound, observer)
         self._source_type = source_type
         self._is_personal = bool(spec.auth and spec.auth.is_personal)
-        # By user, least recently used first.
+        # By user, least recently used first. None stands for the bundle's own account.
         self._sources: dict[int | None, Source] = {}
         self._active_uses: Counter[int | None] = Counter()
         self._closing = BackgroundTasks()
@@ -59,7 +59,7 @@ class AuthorizedSource(Source):
 
     async def follow_announcements(self) -> None:
         if self._is_personal:
-            # No user's account is used for this.
+            # Listening would need some user's account, so the base class only waits.
             await super().follow_announcements()
         else:
             await self._source(None).follow_announcements()
@@ -89,7 +89,7 @@ class AuthorizedSource(Source):
         """Use the source of the peer's account, which cannot be evicted meanwhile."""
         if self._is_personal and peer.user_id is None:
             raise NotAuthorized(
-                "it uses each user's own account, and this caller is no user; "
+                "it uses each user's own account, and this caller is not a user; "
                 "use a personal key, or sign in by OAuth"
             )
         user_id = peer.user_id if self._is_personal else None

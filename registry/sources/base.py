@@ -45,7 +45,7 @@ class Problem:
         }
 
 
-# How the key of an app's page starts, among a bundle's bodies. Its URI follows.
+# In `Contents.bodies`, the key of an app's page is this and then the page's URI.
 APP_BODY = "app "
 
 
@@ -61,8 +61,10 @@ class Contents:
     capabilities: JsonObject = field(default_factory=dict)
     # By tool name. Kept apart from the definitions, since a URL may hold a secret.
     endpoints: dict[str, str] = field(default_factory=dict)
-    # What a custom bundle serves, by "prompt NAME" or "resource URI", and how to make the
-    # request of an OpenAPI operation, by "tool NAME". An MCP server's has its apps, by "app URI".
+    # What the portal needs beside the definitions, and does not list:
+    # - "prompt NAME" and "resource URI" hold what a custom bundle serves;
+    # - "tool NAME" holds a saved script, or the recipe of an OpenAPI operation's request;
+    # - "app URI" holds the page of an MCP server's app.
     bodies: dict[str, JsonObject] = field(default_factory=dict)
 
 
@@ -121,7 +123,7 @@ class Item:
         return frozenset(as_object(self.definition["inputSchema"].get("properties")))
 
     def in_listed_spelling(self, arguments: JsonObject) -> JsonObject:
-        """Respell the arguments that have an API's own name. Raises TwoSpellings."""
+        """Give each argument its listed name, in place of the API's own. Raises TwoSpellings."""
         spellings = self.body.get("otherSpellings")
         if not spellings:
             return arguments
@@ -148,7 +150,7 @@ def _ignore(method: str, params: JsonObject) -> None:
     pass
 
 
-def _do_nothing(tool_name: str, url: str) -> AbstractContextManager[None]:
+def _ignore_approval(tool_name: str, url: str) -> AbstractContextManager[None]:
     return nullcontext()
 
 
@@ -158,7 +160,7 @@ async def _decline(method: str, params: JsonObject) -> JsonObject:
 
 @dataclass(eq=False)
 class TaskClient:
-    """Says of one call that its client welcomes a task, even where the tool does not need one."""
+    """Marks a call whose client accepts a task as its answer, even if the tool needs none."""
 
     # How long the client would like the task to be kept.
     ttl_seconds: float | None = None
@@ -187,14 +189,14 @@ class ScriptCall:
 
 @dataclass(eq=False)
 class CallingScript:
-    """Says of a call that a script makes it."""
+    """A running script, as the calls that it makes see it."""
 
     record_id: UUID
-    # For a saved tool that a script has called.
+    # If this script is a saved tool, the script that has called it, if any.
     outer: "CallingScript | None" = None
-    # So far, with those of the scripts that it has called.
+    # The calls that it has made so far, and those of the saved tools that it has called.
     calls: list[ScriptCall] = field(default_factory=list)
-    # Held by the saved tool that it has called.
+    # Held while a saved tool that it has called runs.
     inner_script: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -203,7 +205,7 @@ class CallingScript:
         return [*self.outer.chain, self] if self.outer else [self]
 
 
-# The member of a question's _meta with the upstream's key for it. Only a polling client's has it.
+# For a client that polls a task, this member of a question's _meta holds the upstream's key for it.
 INPUT_KEY_MEMBER = "toolwharf/inputKey"
 IDENTITY_HEADER = "x-toolwharf-identity"
 IDENTITY_MEMBER = "toolwharf/identity"
@@ -228,12 +230,13 @@ class Peer(NamedTuple):
     # What the client calls itself.
     name: str = ""
     # Entered, with the tool's name and the request's URL, while a call waits for an approval.
-    awaiting_approval: Callable[[str, str], AbstractContextManager[None]] = _do_nothing
-    # Gives the token that says who is calling, or "". Asked late, since a call may wait for long.
+    awaiting_approval: Callable[[str, str], AbstractContextManager[None]] = _ignore_approval
+    # Gives the token that says who is calling, or "". It is called only when the request is sent,
+    # since a token could expire while the call waits.
     identity: Callable[[], str] = str
     # None if the client has no tasks. A tool that requires one still runs, and the call waits.
     task: TaskClient | None = None
-    # Is told when the upstream has made the call a task, and whenever that was looked at.
+    # Is told the task's state when the upstream makes the call a task, and after each poll.
     on_task: Callable[[tasks.TaskState], None] = lambda state: None
     script: CallingScript | None = None
     # Is told when a script's call has started, and when it has ended.
@@ -241,7 +244,10 @@ class Peer(NamedTuple):
 
     @property
     def is_asked_live(self) -> bool:
-        """Whether the call has no request of its own in which input_required could be passed on."""
+        """Whether questions must go through `ask()`, even between a modern client and server.
+
+        A script's call or a polled task has no open request that input_required could answer.
+        """
         return self.script is not None or (self.task is not None and self.task.is_polling)
 
     @property

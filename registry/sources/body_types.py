@@ -9,7 +9,7 @@ from registry.outbound.http import Response
 UNKNOWN_TYPE = "application/octet-stream"
 GZIP = "application/gzip"
 ZIP = "application/zip"
-# Only so much of a body is searched for control characters.
+# Only this much of a body is searched for control characters.
 SAMPLE_BYTES = 8 * 1024
 
 _SIGNATURES = {
@@ -25,7 +25,7 @@ _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, 
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+-](json|ndjson|xml|yaml|javascript|urlencoded)")
 # A short body of these types may be valid text by chance.
 _BINARY_TYPE = re.compile(r"(video|font)/.*|.*[/+.-](pdf|g?zip|tar|protobuf|msgpack|cbor|wasm)")
-# All but white space and the escape character, which colours logs.
+# White space is left out, and so is the escape character, which colours logs.
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _CHARSET_IN_MARKUP = re.compile(
     rb"""<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w-]+)""", re.IGNORECASE
@@ -74,7 +74,7 @@ def _stated_encoding(response: Response, body: bytes) -> str:
     if not charset and (match := _CHARSET_IN_MARKUP.search(body[:1024])):
         charset = match[1].decode()
     try:
-        # Python has codecs that are no charsets, and that cannot replace a bad byte.
+        # This fails for an unknown charset, and for a codec such as idna, which is not one.
         b"\xff".decode(charset or "", errors="replace")
     except (LookupError, ValueError):
         return "utf-8-sig"

@@ -20,7 +20,6 @@ from registry.protocol import RpcError, as_object
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Item, Peer, Problem, Source, SourceObserver
 from registry.sources.http_tools import HttpTools
-from registry.sources.manifest import is_enabled
 from registry.sources.spec import BundleSpec
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]{1,200}?)\s*\}\}")
@@ -46,7 +45,7 @@ class CustomSource(Source):
         for kind, entries in self.spec.custom.items():
             for stored in entries:
                 entry = _with_defaults(stored, kind)
-                if is_enabled(entry):
+                if definitions.is_enabled(entry):
                     definition = {k: v for k, v in entry.items() if k not in _BODY_MEMBERS}
                     listed[kind].append(definitions.normalized(kind, definition, problems))
                     _add_body(contents, kind, entry)
@@ -134,7 +133,7 @@ def _substitute(template: Any, values: dict[str, str]) -> Any:
 def entry_faults(kind: str, entries: list[Any], *, has_base_url: bool) -> list[str]:
     """List what is wrong with a custom bundle's tools, prompts or resources, as sentences."""
     if len(entries) > limits.TOOLS_PER_BUNDLE:
-        return [f"There are more than the limit of {limits.TOOLS_PER_BUNDLE:,}."]
+        return [f"The list has more than the limit of {limits.TOOLS_PER_BUNDLE:,} entries."]
     found = []
     names: Counter[str | None] = Counter()
     for position, entry in enumerate(entries, 1):
@@ -146,7 +145,7 @@ def entry_faults(kind: str, entries: list[Any], *, has_base_url: bool) -> list[s
         else:
             faults = definitions.faults(kind, entry)
         if name and names[name] == 2:
-            faults.append("it is there twice")
+            faults.append("it is listed twice")
         label = name or f"item {position}"
         found += [f"{label[:100]}: {fault}." for fault in faults]
     return found
@@ -161,10 +160,12 @@ def _body_faults(kind: str, entry: JsonObject, has_base_url: bool) -> list[str]:
         return _script_faults(entry)
     endpoint = entry.get("endpoint")
     if not isinstance(endpoint, str) or not endpoint:
-        return ["endpoint is missing. A tool needs that, or else code"]
+        return ["endpoint is missing. Give the tool either an endpoint or code"]
     is_path = has_base_url and endpoint.startswith("/") and not endpoint.startswith("//")
     if problem := addresses.url_problem(f"http://host{endpoint}" if is_path else endpoint):
-        return [f"endpoint: {problem} A path needs the bundle's baseUrl"]
+        if endpoint.startswith("/") and not has_base_url:
+            return ["endpoint is only a path. Give a whole URL, or set the bundle's baseUrl"]
+        return [f"endpoint: {problem.removesuffix('.')}"]
     return []
 
 

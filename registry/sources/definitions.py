@@ -41,7 +41,7 @@ def without_secrets(
     redacted = list(redactor.reply(definitions, identifiers=_IDENTIFIERS))
     for before, after in zip(definitions, redacted, strict=True):
         if before != after:
-            message = f"The definition of {after['name']} held a secret, now redacted."
+            message = f"The definition of {after['name']} held a secret, which was redacted."
             problems.append(Problem("warning", message))
     return redacted
 
@@ -51,6 +51,10 @@ def identifier(kind: str, entry: Any) -> str | None:
     _, member = _SHAPES[kind]
     value = as_object(entry).get(member)
     return value if isinstance(value, str) and value else None
+
+
+def is_enabled(tool: JsonObject) -> bool:
+    return as_object(tool.get("_meta")).get("enabled") is not False
 
 
 def faults(kind: str, entry: Any) -> list[str]:
@@ -123,11 +127,15 @@ def normalized(kind: str, entry: JsonObject, problems: list[Problem]) -> JsonObj
         message = "inputSchema has no type; it is served with the type 'object'."
         problems.append(Problem("warning", message, entry["name"]))
     if fault := annotation_fault(schema):
-        message = f"inputSchema is not valid ({fault}). Clients of {MODERN} leave the tool out."
+        message = (
+            f"inputSchema is not valid ({fault}). "
+            f"Clients that speak the MCP revision {MODERN} leave the tool out."
+        )
         problems.append(Problem("warning", message, entry["name"]))
     if fault := _output_schema_fault(entry.get("outputSchema")):
         message = (
-            f"outputSchema is not valid ({fault}). Some clients reject the whole list for that."
+            f"outputSchema is not valid ({fault}). "
+            "Because of that, some clients reject the whole list of tools."
         )
         problems.append(Problem("warning", message, entry["name"]))
     return entry
@@ -141,7 +149,7 @@ def _output_schema_fault(schema: JsonObject | None) -> str | None:
     # Older dialects allow shapes that the search for references does not expect.
     with suppress(AttributeError, TypeError, ValueError):
         for reference in loose_references(schema):
-            return f"the $ref {reference[:100]} leads outside it, or nowhere"
+            return f"the $ref {reference[:100]} points outside the schema, or to nothing"
     return None
 
 

@@ -25,8 +25,8 @@ class DocumentVersion:
     def from_text(cls, text: str, reader_version: int = 1) -> Self:
         """Read what `as_text()` wrote, or the bare ETag that release 1 stored.
 
-        What another reader has read is unknown. Its ETag is dropped too, or the server would not
-        send the document.
+        A version that another release or `reader_version` stored is dropped, so that the document
+        is read again. That includes its ETag, or the server would not send the document.
         """
         if not text.startswith(_HASH_MARK):
             return cls(etag=text if reader_version == 1 else "")

@@ -40,7 +40,7 @@ class ResultBuilder:
         self._is_rest_api = is_rest_api
 
     async def build(self, response: Response, body: bytes, *, follows_post: bool) -> JsonObject:
-        """With `follows_post`, the response is to the GET that a 303 asked for."""
+        """Build a result. `follows_post` says that a POST got a 303, and this answers its GET."""
         if not has_succeeded(response):
             return await self._failure(response, body, follows_post=follows_post)
         if follows_post and is_login_form(response, body):
@@ -100,7 +100,7 @@ class ResultBuilder:
         return tool_error(message) if message else None
 
     async def _from_text(self, response: Response, body: bytes) -> JsonObject:
-        """Read a body that is not JSON in Unicode. If text would lose bytes, it has the file."""
+        """Read a body that is not JSON. If decoding it loses bytes, it is attached as a file."""
         encoding = body_types.text_encoding(response, body)
         is_exact = encoding is not None and await fits_encoding(body, encoding)
         if encoding is None or not (is_exact or body_types.is_labelled_text(response)):

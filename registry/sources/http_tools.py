@@ -17,7 +17,7 @@ from registry.sources.api_errors import MAX_ERROR_BYTES, api_message
 from registry.sources.base import IDENTITY_HEADER, Item, Peer, TwoSpellings, UnsentResult
 from registry.sources.http_results import ResultBuilder, has_succeeded
 from registry.sources.reply_headers import add_headers
-from registry.sources.spec import BundleSpec
+from registry.sources.spec import ACCEPT_JSON_FIRST, BundleSpec
 
 
 class ToolRequest(NamedTuple):
@@ -46,7 +46,7 @@ class HttpTools:
         self._http = http
         self._results = ResultBuilder(spec, is_rest_api=self.is_rest_api)
         self._headers = {
-            "accept": "application/json, */*;q=0.5",
+            "accept": ACCEPT_JSON_FIRST,
             **spec.request_headers,
             "content-type": "application/json",
         }
@@ -56,7 +56,7 @@ class HttpTools:
             arguments = tool.in_listed_spelling(arguments)
         except TwoSpellings as error:
             return _not_sent(f"Invalid arguments for {tool.name}: {error}")
-        # The check is Python code, so in a thread it leaves the event loop its turns.
+        # Checking large arguments takes long, and would hold up the event loop.
         if writing.may_be_large(arguments):
             violations = await asyncio.to_thread(tool.argument_check.violations, arguments)
         else:
@@ -70,15 +70,15 @@ class HttpTools:
         except UnsendableArguments as error:
             return _not_sent(f"Invalid arguments for {tool.name}: {error}")
         try:
-            return await self._send(self._identified(request, peer))
+            return await self._send(self._with_identity(request, peer))
         except NotAuthorized as failure:
             raise await self._with_api_message(failure) from None
 
     def _build_request(self, tool: Item, endpoint: str, arguments: JsonObject) -> ToolRequest:
         return ToolRequest("POST", endpoint, self._headers, jsontext.encode(arguments))
 
-    def _identified(self, request: ToolRequest, peer: Peer) -> ToolRequest:
-        """An operation may have that header as a parameter, but no caller may fill it in."""
+    def _with_identity(self, request: ToolRequest, peer: Peer) -> ToolRequest:
+        """Set the identity header. A caller's own value, given as a parameter, is dropped."""
         headers = dict(request.headers)
         headers.pop(IDENTITY_HEADER, None)
         if identity := peer.identity() or self._headers.get(IDENTITY_HEADER):

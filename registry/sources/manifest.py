@@ -14,20 +14,22 @@ from registry.outbound import Outbound
 from registry.outbound.api_keys import ApiKey
 from registry.outbound.http import Response, read_body
 from registry.protocol import RpcError, as_object
-from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut
+from registry.protocol.failures import HttpRefusal, InvalidReply
 from registry.sources import definitions
 from registry.sources.base import Contents, Discovery, Item, Peer, Problem, Source, SourceObserver
 from registry.sources.document_versions import DocumentVersion
 from registry.sources.http_tools import HttpTools
 from registry.sources.replies import error_detail, html_page
-from registry.sources.spec import BundleSpec
+from registry.sources.spec import ACCEPT_JSON_FIRST, BundleSpec
+from registry.sources.time_limits import time_limit
 
 
 class ManifestSource(Source):
     """Reads its tools from a document at the bundle's URL, and calls them over HTTP."""
 
     tools_type = HttpTools
-    # Raise it when the same document gives other tools or requests. Syncs then read it again.
+    # Increase this when a change makes other tools or requests of the same document, so that syncs
+    # read every document again.
     reader_version = 1
 
     def __init__(self, spec: BundleSpec, outbound: Outbound, observer: SourceObserver) -> None:
@@ -74,17 +76,14 @@ class ManifestSource(Source):
     async def _fetch_with(self, key: ApiKey | None, etag: str) -> tuple[Response, bytes]:
         """Fetch the document. `key` says where the key goes, if not in its usual header."""
         own_headers = self.spec.headers_without_key if key else self.spec.request_headers
-        headers = {"accept": "application/json, */*;q=0.5", **own_headers}
+        headers = {"accept": ACCEPT_JSON_FIRST, **own_headers}
         if etag:
             headers["if-none-match"] = etag
-        try:
-            async with (
-                asyncio.timeout(self.spec.timeout),
-                self.outbound.http.request("GET", self.spec.url, headers, key=key) as response,
-            ):
-                body = await read_body(response)
-        except TimeoutError:
-            raise TimedOut(self.spec.timeout) from None
+        async with (
+            time_limit(self.spec.timeout),
+            self.outbound.http.request("GET", self.spec.url, headers, key=key) as response,
+        ):
+            body = await read_body(response)
         is_unchanged = bool(etag) and response.status == 304
         if not (200 <= response.status < 300 or is_unchanged):
             raise HttpRefusal(response.status, error_detail(response, body, self.spec.redactor))
@@ -99,10 +98,11 @@ def _read_manifest(manifest: Any, spec: BundleSpec) -> Discovery:
     bundle_id = manifest.get("bundleId")
     if bundle_id != spec.bundle_id:
         found = "missing" if bundle_id is None else jsontext.to_text(bundle_id)[:100]
-        problems.append(Problem("error", f'bundleId is {found}; it must be "{spec.bundle_id}".'))
+        message = f'In the manifest, bundleId is {found}; it must be "{spec.bundle_id}".'
+        problems.append(Problem("error", message))
     tools = manifest.get("tools")
     if not isinstance(tools, list):
-        problems.append(Problem("error", "tools is missing or not a list."))
+        problems.append(Problem("error", "In the manifest, tools is missing or not a list."))
         return Discovery(Contents(), problems)
     return Discovery(_read_tools(tools, spec, problems), problems)
 
@@ -123,10 +123,12 @@ def _read_tools(tools: list[Any], spec: BundleSpec, problems: list[Problem]) -> 
             Problem("error", f"Tool {label or position}: {fault}.", label)
             for fault in dict.fromkeys(faults)
         ]
-        if name and not faults and is_enabled(tool):
+        if name and not faults and definitions.is_enabled(tool):
             _add_tool(contents, name, tool, problems)
     problems += [
-        Problem("warning", f"endpoints maps {name}, which is not among the tools.", name)
+        Problem(
+            "warning", f"The bundle's endpoints name {name}, which is not in the manifest.", name
+        )
         for name in spec.endpoints
         if name not in names
     ]
@@ -145,12 +147,8 @@ def _add_tool(contents: Contents, name: str, tool: JsonObject, problems: list[Pr
         problems.append(Problem("warning", message, name))
 
 
-def is_enabled(tool: JsonObject) -> bool:
-    return as_object(tool.get("_meta")).get("enabled") is not False
-
-
 def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]:
-    """List the faults against what a manifest asks of a tool, beyond what MCP does."""
+    """List a tool's faults against the rules that a manifest adds to MCP's."""
     if not isinstance(tool, dict):
         return []
     faults = []
@@ -164,16 +162,18 @@ def _manifest_faults(tool: Any, name: str | None, spec: BundleSpec) -> list[str]
     if name is None:
         return faults
     if not name.startswith(spec.prefix):
-        faults.append(f"the name lacks the prefix {spec.prefix!r}")
+        faults.append(f"the name lacks the prefix {spec.prefix!r}, the bundle's toolNamePrefix")
     own = tool.get("endpoint") if isinstance(tool.get("endpoint"), str) else None
-    if is_enabled(tool) and spec.endpoint_for(name, own) is None:
+    if definitions.is_enabled(tool) and spec.endpoint_for(name, own) is None:
         if own:
             faults.append(
                 "its endpoint is not a URL on the origin of the manifest or of baseUrl; "
-                "map it in endpoints to use another origin"
+                "to use another origin, put the tool's URL in the bundle's endpoints"
             )
         else:
-            faults.append("it has no endpoint; give it one, or map it in endpoints")
+            faults.append(
+                "it has no endpoint; give it one in the manifest, or in the bundle's endpoints"
+            )
     return faults
 
 

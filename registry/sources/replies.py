@@ -10,8 +10,11 @@ from registry.outbound.http import Response
 from registry.protocol import as_object
 from registry.secrets.redaction import Redactor
 
-# Only so much of a body is looked at for an explanation.
+# Only this much of a body is looked at for an explanation.
 READ_BYTES = 128 * 1024
+# A cut may leave half a secret, which the redactor no longer finds. So this many characters before
+# a cut are redacted, but never shown.
+CUT_MARGIN = 16_384
 
 _HTML = re.compile(r"\s*<(!doctype|html|head|body|!--|meta|form|script)", re.I)
 _LOGIN = re.compile(r"log ?-?in|sign ?-?(in|on)|password|sso", re.I)
@@ -28,8 +31,7 @@ def html_page(response: Response, body: bytes) -> str | None:
 
 def excerpt(text: str, redactor: Redactor, length: int = 300) -> str:
     """Shorten text to one line without secrets."""
-    # Redacted before the cut, which could leave half a secret that no longer matches.
-    text = " ".join(redactor.text(text[: length + 16_384]).split())
+    text = " ".join(redactor.text(text[: length + CUT_MARGIN]).split())
     return text if len(text) <= length else f"{text[:length]}…"
 
 
@@ -40,7 +42,7 @@ def error_detail(response: Response, body: bytes, redactor: Redactor) -> str:
     if response.status in redirects.STATUSES and "Location" in response.headers:
         # The query is left out, since a login page's has tokens of its own.
         place = excerpt(response.headers["Location"].partition("?")[0], redactor)
-        return f"it redirects to {place}, where a {response.method} is not sent again"
+        return f"it redirects to {place}, but the portal does not repeat a {response.method} there"
     if page := html_page(response, body):
         return page if response.status in (401, 403) else ""
     text = body[:READ_BYTES].decode(errors="replace")

@@ -14,7 +14,7 @@ from registry.sources.http_results import has_succeeded
 
 # The name of the status and the headers in a tool result's `_meta`.
 MEMBER = "toolwharf/http"
-# For the values of one header together.
+# The limit for all values of one header together.
 MAX_HEADER_LENGTH = 16_384
 
 _HEADERS = ("Location", "Link", "Retry-After")
@@ -76,7 +76,7 @@ def _redacted(value: str, redactor: Redactor) -> str:
     def without_secret(match: re.Match[str]) -> str:
         # In a link to a sign-in page, the request's whole URL is encoded once more.
         for decoded in (unquote(match[0]), unquote_plus(match[0]), unquote(unquote(match[0]))):
-            # A value that is a secret as a whole is one by no chance, even if it is short.
+            # A whole value that equals a secret is no coincidence, so even a short one counts.
             if redactor.for_pages(decoded) == REDACTED or redactor.reply(decoded) != decoded:
                 return REDACTED
         return match[0]

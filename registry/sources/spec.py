@@ -19,6 +19,8 @@ from registry.protocol.failures import Unreachable
 from registry.secrets.redaction import Redactor
 
 DEFAULT_MAX_PROCESSES = 32
+# The Accept header of a request for a document or an HTTP tool, unless the bundle sets its own.
+ACCEPT_JSON_FIRST = "application/json, */*;q=0.5"
 
 
 def default_key_header(kind: str) -> str:
@@ -64,7 +66,7 @@ class BundleSpec:
     endpoints: Mapping[str, str] = field(default_factory=dict)
     # Which operations of an OpenAPI document become tools. Empty picks all.
     operations: Mapping[str, list[str]] = field(default_factory=dict)
-    # Of an OpenAPI document that was uploaded, and so has no URL: its hash, and its first server.
+    # An uploaded OpenAPI document has no URL. These are its hash and its first server's origin.
     document_digest: str = ""
     document_origin: str = ""
     # That document as JSON. Only a sync or a preview that is about to read it fills this in.
@@ -94,7 +96,7 @@ class BundleSpec:
     detected_transport: str = ""
     detected_eras: tuple[Era, ...] = ()
     auth: AuthSpec | None = None
-    # By stand-in, the text of each secret file, as a URL has it.
+    # The text of each secret file, encoded as in a URL, by the stand-in that is stored for it.
     file_texts: Mapping[str, str] = field(default_factory=dict)
     # Why a secret file cannot be used. Nothing may then be sent.
     fault: str = ""
@@ -104,7 +106,7 @@ class BundleSpec:
             raise Unreachable(self.fault, "authentication")
 
     def with_stand_ins(self, endpoint: str) -> str:
-        """Make an endpoint fit for a snapshot, which outlasts the rotation of a secret file."""
+        """Replace each secret file's text by its stand-in, so a snapshot outlasts a rotation."""
         stand_ins = {text: stand_in for stand_in, text in self.file_texts.items()}
         if not stand_ins:
             return endpoint
@@ -151,6 +153,7 @@ class BundleSpec:
             secrets |= addresses.secrets_in(url)
             if "@" in urlsplit(url).netloc:
                 secrets.add(basic_credentials(URL(url)))
+        # Redacting "false" would spoil every text that holds JSON.
         return Redactor(secrets - self.plain_values - {"false"})
 
     def _secrets_among(self, entries: Mapping[str, str]) -> set[str]:
@@ -177,8 +180,9 @@ class BundleSpec:
         `own_endpoint` comes from the upstream's document, which must not be able to send the
         bundle's credentials to a new origin.
         """
-        for stand_in, text in self.file_texts.items():
-            own_endpoint = own_endpoint and own_endpoint.replace(stand_in, text)
+        if own_endpoint:
+            for stand_in, text in self.file_texts.items():
+                own_endpoint = own_endpoint.replace(stand_in, text)
         if self.kind == "openapi":
             is_own = own_endpoint and addresses.origin(own_endpoint) in self._own_origins
             has_credentials = self.request_headers or self.auth

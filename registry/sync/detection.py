@@ -14,8 +14,9 @@ from registry.outbound.http import Http, read_body
 from registry.protocol import as_object
 from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
 from registry.sources.base import Discovery
-from registry.sources.spec import BundleSpec, default_key_header
+from registry.sources.spec import ACCEPT_JSON_FIRST, BundleSpec, default_key_header
 from registry.sync.temporary_source import temporary_source
+from registry.transports.endpoints import EVENT_STREAM
 
 # An MCP server may leave a GET unanswered, and is then still asked in its own protocol.
 DOCUMENT_SECONDS = 10
@@ -33,6 +34,8 @@ class Detection:
 
 
 class WantsCredential(Exception):
+    """The server needs a key or a sign-in before it shows what it offers."""
+
     def __init__(self, refusal: UpstreamFailure, *, offers_oauth: bool) -> None:
         self.refusal = refusal
         self.offers_oauth = offers_oauth
@@ -59,7 +62,7 @@ class _Reply:
 
 
 async def detect(spec: BundleSpec) -> Detection:
-    """The spec's own kind is ignored. Raises WantsCredential or an UpstreamFailure."""
+    """Find the kind, whatever `spec.kind` says. Raises WantsCredential or an UpstreamFailure."""
     if spec.command:
         return await _read_mcp(spec)
     async with portal_outbound().http as http:
@@ -122,14 +125,14 @@ async def _discover(spec: BundleSpec) -> Discovery:
 
 async def _get(http: Http, spec: BundleSpec, key: ApiKey | None = None) -> _Reply:
     own_headers = spec.headers_without_key if key else spec.request_headers
-    headers = {"accept": "application/json, */*;q=0.5", **own_headers}
+    headers = {"accept": ACCEPT_JSON_FIRST, **own_headers}
     try:
         async with (
             asyncio.timeout(min(DOCUMENT_SECONDS, spec.timeout)),
             http.request("GET", spec.url, headers, key=key) as response,
         ):
             # An event stream has no end.
-            has_document = response.ok and response.content_type != "text/event-stream"
+            has_document = response.ok and response.content_type != EVENT_STREAM
             body = await read_body(response) if has_document else b""
     except (TimeoutError, OutcomeUnknown):
         return _Reply({})

@@ -67,9 +67,9 @@ def set_health(bundle: Bundle, health: str, detail: str = "") -> None:
 
 
 def concerns_one_account(spec: BundleSpec, failure: UpstreamFailure) -> bool:
-    """Whether a server at which each user has an account has only turned the listing one away.
+    """Whether the failure is only a refusal of the account that syncs and checks use.
 
-    It answers then, and the other users' calls go on.
+    Where each user has an account of their own, the server is then up, and the others can call it.
     """
     is_refusal = isinstance(failure, NotAuthorized) or (
         isinstance(failure, HttpRefusal) and failure.status in (401, 403)
@@ -177,7 +177,7 @@ def _store_finding(checked: Bundle, health: str, detail: str) -> None:
     last_sync = bundle.last_sync
     if last_sync and health != Bundle.Health.DOWN:
         if bundle.health == Bundle.Health.DOWN and bundle.sync_interval_seconds:
-            # It may have come back changed, and need not wait out its back-off.
+            # It may have come back with other tools, so sync now and not after the back-off.
             SyncJob.objects.request(bundle, "recovery")
         if last_sync.failure:
             health = Bundle.Health.DEGRADED

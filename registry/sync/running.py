@@ -26,7 +26,7 @@ from registry.sync.temporary_source import temporary_source
 logger = logging.getLogger(__name__)
 
 MAX_PROBLEMS = 1000
-# A sync that has lost this many workers is probably what kills them.
+# If this many workers have died during a sync, the sync is probably the cause.
 MAX_ATTEMPTS = 3
 # How often a sync that waits for its server renews its lease, and looks for an edit.
 HEARTBEAT_SECONDS = 2
@@ -124,7 +124,7 @@ async def _discover(spec: BundleSpec, etag: str) -> Discovery:
 
 def _note_health(bundle: Bundle, health: str, detail: str = "") -> None:
     if bundle.document:
-        # The sync has not asked the API anything, so a check must tell.
+        # A sync of an uploaded document never reaches the API, so only a check can tell its health.
         bundle.set_state(next_check_at=timezone.now())
     else:
         set_health(bundle, health, detail)

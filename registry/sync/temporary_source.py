@@ -1,14 +1,13 @@
 """Opening a bundle's source for one sync or one health check."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from registry.credentials import portal_outbound
-from registry.protocol.failures import TimedOut
 from registry.sources import open_source
 from registry.sources.base import Source
 from registry.sources.spec import BundleSpec
+from registry.sources.time_limits import time_limit
 
 
 @asynccontextmanager
@@ -17,10 +16,8 @@ async def temporary_source(spec: BundleSpec, seconds: float) -> AsyncIterator[So
     outbound = portal_outbound()
     source = open_source(spec, outbound)
     try:
-        async with asyncio.timeout(seconds):
+        async with time_limit(seconds):
             yield source
-    except TimeoutError:
-        raise TimedOut(seconds) from None
     finally:
         await source.close()
         await outbound.http.close()

@@ -31,7 +31,7 @@ async def add_pages(
     tools_by_uri = {uri: tool["name"] for tool in contents.tools if (uri := apps.page_uri(tool))}
     listed = {resource["uri"]: resource for resource in contents.resources}
     if len(tools_by_uri) > MAX_PAGES:
-        message = f"It has over {MAX_PAGES} apps. Changes in the further ones are not noticed."
+        message = f"The server has over {MAX_PAGES} apps. Changes in the rest are not noticed."
         problems.append(Problem("warning", message))
     unread = []
     for uri in sorted(tools_by_uri)[:MAX_PAGES]:

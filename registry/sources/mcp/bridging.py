@@ -13,7 +13,7 @@ from registry.sources.base import Peer
 Send = Callable[[JsonObject], Awaitable[JsonObject]]
 
 MAX_ROUNDS = 100
-# The pause before a retry, when a server wants one but asks nothing, and so is only busy.
+# A server that wants a retry but asks no question is only busy, so the retry waits this long.
 RETRY_SECONDS = 0.25
 
 _RETRY_PARAMS = ("inputResponses", "requestState")

@@ -51,7 +51,7 @@ _ADAPTERS: dict[str, type[TransportAdapter]] = {
     "sse": SseAdapter,
     "stdio": StdioAdapter,
 }
-# For a notification or an answer, which the server has only to accept.
+# The time limit for sending a notification or an answer, which the server need only accept.
 POST_SECONDS = 5
 # On closing, a cancellation that is being sent should still arrive.
 FLUSH_SECONDS = 0.5

@@ -1,6 +1,5 @@
 """Finding out which transport and eras an MCP server has, and reading all of its lists."""
 
-import asyncio
 import time
 from contextlib import AsyncExitStack
 from functools import partial
@@ -15,7 +14,6 @@ from registry.protocol import EVERY_CAPABILITY, LISTS, SHOWS_APPS, Era, RpcError
 from registry.protocol.failures import (
     HttpRefusal,
     InvalidReply,
-    TimedOut,
     Unreachable,
     UpstreamFailure,
     as_clause,
@@ -26,8 +24,10 @@ from registry.sources.base import Contents, Discovery, Peer, Problem, SourceObse
 from registry.sources.mcp.app_pages import add_pages
 from registry.sources.mcp.connection import Connection, describe_error
 from registry.sources.spec import BundleSpec
+from registry.sources.time_limits import time_limit
 
-# A legacy server may ignore server/discover. This is on top of the time that its handshake took.
+# A legacy server may never answer server/discover, so that wait is short: this many seconds, plus
+# twice the time that its legacy handshake took.
 PROBE_SECONDS = 2
 MAX_ENTRIES = 100_000
 
@@ -47,7 +47,9 @@ class Lists(NamedTuple):
 async def _answer_without_a_user(method: str, params: JsonObject) -> JsonObject:
     if method == "roots/list":
         return {"roots": []}
-    raise RpcError(METHOD_NOT_FOUND, "No user is there to answer outside a call")
+    raise RpcError(
+        METHOD_NOT_FOUND, "The portal can pass this request to a user only during a call"
+    )
 
 
 def _declares_tasks(connection: Connection) -> bool:
@@ -170,7 +172,8 @@ class Discoverer(SourceObserver):
             is_version = (
                 error.code == UNSUPPORTED_PROTOCOL_VERSION or "version" in str(error).lower()
             )
-            cause = f"it refused the {era} handshake with {describe_error(error)}"
+            method = "initialize" if era == "legacy" else "server/discover"
+            cause = f"it refused the {era} handshake ({method}) with {describe_error(error)}"
             raise InvalidReply(cause, "version" if is_version else "handshake") from None
         return connection
 
@@ -238,7 +241,9 @@ class Discoverer(SourceObserver):
                     f"{method}, page {number}, gave {describe_error(error)}"
                 ) from None
             except Unreachable as failure:
-                raise Unreachable(f"at {method}, page {number}, {failure}") from None
+                # It keeps its type and its step, which tell a refused credential from an outage.
+                failure.args = (f"at {method}, page {number}, {failure}",)
+                raise
             if not isinstance(page.get(member), list):
                 raise InvalidReply(f"{method}, page {number}, has no list named {member!r}")
             entries += page[member]
@@ -255,8 +260,5 @@ class Discoverer(SourceObserver):
         raise InvalidReply(f"{method} has more than the limit of {limits.PAGES_PER_LIST:,} pages")
 
     async def _ask(self, connection: Connection, method: str, params: JsonObject) -> JsonObject:
-        try:
-            async with asyncio.timeout(self._spec.timeout):
-                return await connection.request(method, params, self._peer)
-        except TimeoutError:
-            raise TimedOut(self._spec.timeout) from None
+        async with time_limit(self._spec.timeout):
+            return await connection.request(method, params, self._peer)

@@ -72,7 +72,7 @@ class Exchanges:
         self._post = post
         self._on_change = on_change
         self._open: dict[RequestId, Exchange] = {}
-        # By a legacy task's ID, the call that started it. That stays open until the task ends.
+        # By a legacy task's ID, the call that started it, which stays open until the task ends.
         self._tasks: dict[str, RequestId] = {}
         self._questions: dict[RequestId, _Question] = {}
         self._background = BackgroundTasks()
@@ -88,7 +88,7 @@ class Exchanges:
     def begin(self, request_id: RequestId, exchange: Exchange) -> None:
         self._open[request_id] = exchange
         if self._session and exchange.peer.session:
-            # It is the same client, with the masks that hold for it now.
+            # It is the same client, but this newer peer applies the masks that are now in force.
             self._session = exchange.peer.session
 
     def end(self, request_id: RequestId) -> None:
@@ -139,7 +139,7 @@ class Exchanges:
             self._route_notification(method, tasks.unrelated(params), during)
 
     def _note_task(self, response: JsonObject, exchange: Exchange) -> None:
-        """Done at once, since the task's first message may be read before its call wakes up."""
+        """Remember a new task now, since its first message may be read before its call resumes."""
         task = tasks.created_in(as_object(response.get("result")), "legacy")
         if exchange.method == "tools/call" and task and isinstance(task["taskId"], str):
             self._tasks.setdefault(task["taskId"], response["id"])

@@ -14,7 +14,7 @@ from registry.sources.mcp.connection import Connection
 
 # Long enough for an agent's pauses, in which a process or a session should keep its state.
 IDLE_SECONDS = 300
-# A handshake that is about to fail by itself gives a better cause than "closed".
+# A lost connection's handshake gets this long to fail, since it then names a better cause.
 HANDSHAKE_FAILURE_SECONDS = 0.1
 
 
@@ -46,7 +46,7 @@ class PooledConnection:
 
 
 class Pool:
-    """At its size limit, the connection that has been idle longest is closed."""
+    """Shares connections by key. When it is full, the one that has been idle longest is closed."""
 
     def __init__(
         self,

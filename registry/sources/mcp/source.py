@@ -37,7 +37,7 @@ class McpSource(Source):
             when_full = f"all of its processes are busy, and maxProcesses is {size}"
         else:
             size = MAX_SESSIONS
-            when_full = f"all of its {size} connections, the limit, are in use"
+            when_full = f"all of its connections are in use, and the limit is {size}"
         self._pool = Pool(size, self._open, self._report_eviction, when_full)
 
     async def discover(self, etag: str = "") -> Discovery:
@@ -239,7 +239,7 @@ class McpSource(Source):
         )
 
     async def _open(self, connection: Connection) -> None:
-        # The greeting tells a process that never starts from a call that fails.
+        # Without a greeting, a process that never starts would look like a call that has failed.
         await self._greet(connection, greet=self._transport != "streamable-http")
         if connection.era == "legacy":
             await connection.adapter.listen()

@@ -81,7 +81,9 @@ class StdioAdapter(TransportAdapter):
         elif not self._stray_text:
             text = line[:20_000].decode(errors="replace")
             self._stray_text = excerpt(text, self.spec.redactor, length=120)
-            self.receiver.warn(f"It wrote text that is not JSON to stdout: {self._stray_text}")
+            self.receiver.warn(
+                f"The server wrote text that is not JSON to stdout: {self._stray_text}"
+            )
 
     def _on_end(self) -> None:
         self.receiver.on_lost(OutcomeUnknown(self._cause_of_end()))

@@ -140,9 +140,9 @@ class StreamableHttpAdapter(TransportAdapter):
     async def _take_refusal(self, refusal: Refusal, request_id: RequestId | None) -> None:
         """Deliver the JSON-RPC error in a response with an error status, or else raise.
 
-        An error with the request's ID is the request's answer, whatever it says of sessions. The
-        one exception is the 404 by which the specification has a server turn away a session that
-        it does not know, once a ping has met the same.
+        An error with the request's ID is the request's answer, even if it mentions a session. The
+        exception is a 404, which the specification prescribes for an unknown session: if a ping
+        gets a 404 too, the request has not run.
         """
         is_answer = refusal.answers(request_id)
         is_lost = await self._has_lost_session(refusal, is_answer=is_answer)
@@ -161,7 +161,7 @@ class StreamableHttpAdapter(TransportAdapter):
             return False
         if refusal.status == 404 and not is_answer:
             return True
-        # A tool may speak of a session of its own. Only MCP's session would fail a ping too.
+        # A tool's error may be about some other session. If MCP's is lost, a ping fails too.
         ping = jsontext.encode(protocol.request(SESSION_CHECK_ID, "ping", {}))
         headers = self._post_headers | self._session.headers
         with suppress(UpstreamFailure, TimeoutError):

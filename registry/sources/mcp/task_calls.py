@@ -128,7 +128,9 @@ class TaskCall:
 
     def _on_job_done(self, job: asyncio.Task[JsonObject | None]) -> None:
         self._jobs.discard(job)
-        outcome = None if job.cancelled() else job.exception() or job.result()
+        if job.cancelled():
+            return
+        outcome = job.exception() or job.result()
         if outcome is not None and not self._outcome.done():
             self._outcome.set_result(outcome)
 
@@ -156,13 +158,13 @@ class TaskCall:
             if state.has_ended and fetching is None:
                 return _outcome_in(stated, state)
             if state.has_ended:
-                # Its result, if it comes, ends this job too.
+                # If `fetching` gets the result, this job is cancelled while it sleeps.
                 await asyncio.sleep(self._timeout * PATIENCE_IN_TIMEOUTS)
                 raise OutcomeUnknown("its task has ended, but it gave no result")
             await self._wait_for_next_poll()
 
     async def _wait_for_next_poll(self) -> None:
-        """The pauses grow to the server's interval, so that a short task is not held up by it."""
+        """Wait twice as long each time, up to the server's interval, so a short task ends soon."""
         await asyncio.sleep(tasks.MIN_POLL_SECONDS)
         with suppress(TimeoutError):
             await asyncio.wait_for(self._is_poll_due.wait(), self._pause - tasks.MIN_POLL_SECONDS)
@@ -182,7 +184,7 @@ class TaskCall:
             except UpstreamFailure as failure:
                 cause = as_clause(failure)
             if self._connection.lost.is_set():
-                raise TaskLost(f"the task has ended with its session or process, since {cause}")
+                raise TaskLost(f"the task was lost when its session or process ended: {cause}")
             if time.monotonic() >= give_up_at:
                 raise OutcomeUnknown(f"its task could no longer be followed, since {cause}")
             await self._wait_for_next_poll()
@@ -236,10 +238,10 @@ class TaskCall:
         return state._replace(id=self._state.id or state.id)
 
     def _report(self, state: TaskState) -> None:
-        is_news = (state.id, state.message) != (self._state.id, self._state.message)
+        has_changed = (state.id, state.message) != (self._state.id, self._state.message)
         self._state = state
         self._peer.on_task(state)
-        if is_news:
+        if has_changed:
             self._progress.tell(state.message or "The server runs this call as a task.")
 
     def _on_notification(self, method: str, params: JsonObject) -> None:

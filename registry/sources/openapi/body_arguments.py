@@ -62,11 +62,11 @@ class BodyBuilder:
                 return entry | {"encoding": encodings}
         if binary_types := list(filter(self._is_sent_as_bytes, self._content)):
             return self._binary(binary_types)
-        for media_type in filter(self._is_sent_as_text, self._content):
-            return self._text(media_type)
+        if text_types := list(filter(self._is_sent_as_text, self._content)):
+            return self._text(text_types[0])
         types = ", ".join(self._content)[:100]
         if not types:
-            raise Unmappable("its body is of no type")
+            raise Unmappable("the document gives its body no media type")
         raise Unmappable(f"its body is structured data in {types}, which the portal cannot write")
 
     def _schema_of(self, media_type: str) -> JsonObject:
@@ -83,7 +83,7 @@ class BodyBuilder:
         return self._described(as_object(self._converter.convert(self._schema_of(media_type))))
 
     def _is_always_empty(self, media_type: str) -> bool:
-        """Stripe gives such a body to every GET."""
+        """Whether the body can only be {}. Stripe's document gives such a body to every GET."""
         schema = self._schema_of(media_type)
         return schema == {"type": "object", "properties": {}, "additionalProperties": False}
 
@@ -117,7 +117,7 @@ class BodyBuilder:
         schema = self._schema_of(media_type)
         if is_bytes(schema):
             return True
-        # Its type would need a boundary.
+        # A multipart type needs a boundary, which raw bytes do not come with.
         if essence(media_type).startswith("multipart/"):
             return False
         is_raw = is_untyped(schema) or (schema.get("type") == "string" and "enum" not in schema)
@@ -143,11 +143,11 @@ class BodyBuilder:
         as_object_schema = self._converted(object_type)
         either: JsonObject = {"anyOf": [as_object_schema, as_list_schema]}
         sent_type = _concrete(object_type, media_types.JSON)
-        # Release 1 went by the first type. If that made members into arguments, they still are.
+        # Release 1 used only the first type. If it listed that type's members, they stay listed.
         if self._is_flat(self._schema_of(first_type)) and self._is_flat(as_object_schema):
             entry = self._add(sent_type, as_object_schema | {"required": []})
             either["description"] = "The whole patch, in place of its members."
-            entry["alternative"] = self._arguments.add(self._whole_name, either)
+            entry["alternative"] = self._arguments.add(self._body_argument_name, either)
         else:
             entry = self._add(sent_type, self._described(either))
         return entry | {"listType": checked_type(list_type)}
@@ -177,10 +177,11 @@ class BodyBuilder:
         return entry | {"binary": {"typeArgument": type_argument}}
 
     @property
-    def _whole_name(self) -> str:
+    def _body_argument_name(self) -> str:
         return "request_body" if "body" in self._arguments.properties else "body"
 
     def _is_flat(self, schema: JsonObject) -> bool:
+        """Whether each of the schema's members can be an argument of its own."""
         members = as_object(schema.get("properties"))
         is_composed = any(keyword in schema for keyword in ("allOf", "anyOf", "oneOf"))
         is_plain = schema.get("type", "object") == "object" and not is_composed
@@ -193,7 +194,9 @@ class BodyBuilder:
             for name, member in schema["properties"].items():
                 self._arguments.add(name, member, is_required=name in required)
         else:
-            argument = self._arguments.add(self._whole_name, schema, is_required=self._is_required)
+            argument = self._arguments.add(
+                self._body_argument_name, schema, is_required=self._is_required
+            )
         return {
             "type": checked_type(media_type),
             "argument": argument,

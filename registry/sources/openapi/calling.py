@@ -9,7 +9,7 @@ from registry.sources.http_tools import HttpTools, ToolRequest
 from registry.sources.openapi.requests import build_request, empty_form_members, unused_arguments
 from registry.sources.replies import excerpt
 
-_UNUSED = "These arguments are not the operation's, and are not sent"
+_UNUSED = "The operation has no such arguments, so these are not sent"
 _EMPTY = "A form cannot hold an empty list or object, so these are not sent"
 
 
@@ -19,12 +19,12 @@ class OperationTools(HttpTools):
     async def call(self, tool: Item, arguments: JsonObject, peer: Peer) -> JsonObject:
         result = await super().call(tool, arguments, peer)
         spellings = tool.body.get("otherSpellings", {})
-        given = {name: value for name, value in arguments.items() if name not in spellings}
+        listed = {spellings.get(name, name): value for name, value in arguments.items()}
         recipe = tool.body["request"]
         # Programs written for release 1 may send these, so they are no error.
         for note, names in (
-            (_UNUSED, unused_arguments(recipe, given)),
-            (_EMPTY, empty_form_members(recipe, arguments)),
+            (_UNUSED, unused_arguments(recipe, listed)),
+            (_EMPTY, empty_form_members(recipe, listed)),
         ):
             if names:
                 text = f"{note}: {excerpt(', '.join(names), self._spec.redactor)}."

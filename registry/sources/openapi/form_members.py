@@ -53,7 +53,7 @@ def checked_type(media_type: str) -> str:
     except (LookupError, ValueError):
         raise Unmappable(f"the charset of {media_type[:100]!r} is unknown") from None
     if not (media_type.isascii() and media_type.isprintable()):
-        raise Unmappable(f"{media_type[:100]!r} is no media type")
+        raise Unmappable(f"{media_type[:100]!r} is not a valid media type")
     return media_type
 
 
@@ -122,15 +122,17 @@ class FormMembers:
         if depth > MAX_HOPS:
             return None
         parts = [part for part, _ in self._parts(schema, set())]
-        # Older documents, such as Stripe's, say no more of an upload than its name.
-        is_named_so = name == "file" and schema.get("type") == "string" and "format" not in schema
-        if is_named_so or is_untyped(schema) or any(map(is_bytes, parts)):
+        # Older documents, such as Stripe's, mark an upload only by naming it "file".
+        is_named_file = name == "file" and schema.get("type") == "string" and "format" not in schema
+        if is_named_file or is_untyped(schema) or any(map(is_bytes, parts)):
             return file_schema(schema)
         for part in parts:
             if "items" in part and self._as_file(
                 "", resolve(self._document, part["items"]), depth + 1
             ):
-                described = {key: schema[key] for key in ("description",) if key in schema}
+                described = (
+                    {"description": schema["description"]} if "description" in schema else {}
+                )
                 return {"type": "array", "items": file_schema({}), **described}
         return None
 
@@ -157,7 +159,10 @@ class FormMembers:
         value_schema = resolve(self._document, schema["items"]) if "items" in schema else schema
         takes_json = media_types.is_json(media_type) or media_types.takes_json_text(media_type)
         if not (takes_json or is_scalar(value_schema) or is_untyped(value_schema)):
-            raise Unmappable(f"its body's member {name[:100]} is written as {media_type[:100]}")
+            raise Unmappable(
+                f"its body's member {name[:100]} is structured data in {media_type[:100]}, "
+                "which the portal cannot write"
+            )
         return {"type": checked_type(media_type)}
 
     def _part_headers(self, name: str, members: Arguments) -> Iterator[JsonObject]:

@@ -4,7 +4,7 @@ A recipe is stored with the tool. It says where in the HTTP request each argumen
 """
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
@@ -29,18 +29,33 @@ ANNOTATIONS: dict[str, JsonObject] = {
     "delete": {"readOnlyHint": False, "idempotentHint": True, "destructiveHint": True},
 }
 
-# The portal sets these, so no caller may.
-_OWN_HEADERS = {
-    "accept",
-    "authorization",
-    "connection",
-    "content-length",
-    "content-type",
-    "cookie",
-    "host",
-    "transfer-encoding",
-    "upgrade",
-}
+# The portal sets these itself.
+PORTAL_HEADERS = frozenset(
+    {
+        "accept",
+        "connection",
+        "content-length",
+        "content-type",
+        "host",
+        "transfer-encoding",
+        "upgrade",
+    }
+)
+# No caller may set these, even if the document has them as parameters.
+_NO_ARGUMENT_HEADERS = PORTAL_HEADERS | {"authorization", "cookie"}
+
+
+class StatedOperation(NamedTuple):
+    """An operation as the document has it."""
+
+    method: str
+    path: str
+    stated: JsonObject
+    path_item: JsonObject
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.method, self.path
 
 
 def tool_name(method: str, path: str, operation: JsonObject) -> str:
@@ -56,10 +71,10 @@ class ToolBuilder:
     def __init__(self, document: JsonObject, fixed: set[tuple[str, str]]) -> None:
         """`fixed` has the place and the name of each parameter that the bundle fills itself."""
         self._document = document
-        self._fixed = fixed | {("header", name) for name in _OWN_HEADERS}
+        self._fixed = fixed | {("header", name) for name in _NO_ARGUMENT_HEADERS}
         self._converter = SchemaConverter(document)
         self._arguments = Arguments()
-        # Why each optional parameter that is no argument cannot be sent.
+        # For each optional parameter that was left out, the reason.
         self.omissions: list[str] = []
 
     def build(
@@ -125,7 +140,10 @@ class ToolBuilder:
         self, place: str, name: str, parameter: JsonObject, *, is_required: bool
     ) -> JsonObject:
         if place not in PLACES:
-            raise Unmappable(f"its parameter {name[:100]} is in {place[:100]!r}")
+            raise Unmappable(
+                f"its parameter {name[:100]} is in {place[:100]!r}, "
+                "and not in the path, the query, a header or a cookie"
+            )
         if place == "header" and not HEADER_NAME.fullmatch(name):
             raise Unmappable(f"{name[:100]!r} is not a valid header name")
         media = as_object(next(iter(as_object(parameter.get("content")).values()), None))
@@ -140,11 +158,12 @@ class ToolBuilder:
 
 
 def _rename_in(recipe: JsonObject, new_names: dict[str, str]) -> None:
-    of_members = dict(new_names)
+    """Put the new names into the recipe. What the parameters leave belongs to the body."""
+    remaining = dict(new_names)
     for entry in recipe["parameters"]:
-        entry["argument"] = of_members.pop(entry["argument"], entry["argument"])
-    if of_members:
-        recipe["body"]["names"] = {new: old for old, new in of_members.items()}
+        entry["argument"] = remaining.pop(entry["argument"], entry["argument"])
+    if remaining:
+        recipe["body"]["names"] = {new: old for old, new in remaining.items()}
 
 
 def _description(operation: JsonObject) -> str:

@@ -98,7 +98,7 @@ def header_text(entry: JsonObject, value: Any) -> str:
     return _one_line(Styled(entry, str).text(value), entry["argument"])
 
 
-def _as_list(value: Any) -> list[Any]:
+def _one_or_many(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
@@ -116,12 +116,13 @@ def _form(encodings: JsonObject, members: JsonObject, charset: str) -> bytes:
         else:
             # A list repeats its name, and an object is JSON.
             repeating = Styled({"name": name, "style": "form", "explode": True}, escape)
-            pairs[name] = repeating.pairs(_as_list(value))
+            pairs[name] = repeating.pairs(_one_or_many(value))
     refuse_shared_names({owner: {name for name, _ in each} for owner, each in pairs.items()})
     return "&".join(f"{name}={text}" for each in pairs.values() for name, text in each).encode()
 
 
 def _multipart(encodings: JsonObject, members: JsonObject) -> Body:
+    # These arguments give a part's file name or header, and are not parts themselves.
     describing = {each.get("filename") for each in encodings.values()}
     describing |= {
         header["argument"] for each in encodings.values() for header in each.get("headers", [])
@@ -157,14 +158,14 @@ def _parts(name: str, value: Any, encoding: JsonObject, members: JsonObject) -> 
         for key, text in Styled(encoding | {"name": name}, str).pairs(value):
             yield _Part(key, text.encode())
     elif "filename" in encoding:
-        filenames = _as_list(members.get(encoding["filename"]) or [])
-        for index, item in enumerate(_as_list(value)):
+        filenames = _one_or_many(members.get(encoding["filename"]) or [])
+        for index, item in enumerate(_one_or_many(value)):
             # Servers take a part with no file name for text.
             filename = (filenames[index] if index < len(filenames) else "") or name
             media_type = _type_of_file(filename, encoding.get("type", media_types.ANY))
             yield _Part(name, _file_content(name, item), media_type, filename)
     else:
-        for item in _as_list(value):
+        for item in _one_or_many(value):
             yield _value_part(name, item, encoding.get("type"))
 
 

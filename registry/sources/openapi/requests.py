@@ -56,14 +56,14 @@ def unused_arguments(recipe: JsonObject, arguments: JsonObject) -> list[str]:
 
 
 def empty_form_members(recipe: JsonObject, arguments: JsonObject) -> list[str]:
-    """Name the members that a write lacks because they are empty. In a query that is harmless."""
+    """Name the form's members that are not sent because they are empty lists or objects."""
     parameters = {each["argument"] for each in recipe["parameters"]}
     rest = {name: value for name, value in arguments.items() if name not in parameters}
     return unwritable_members(recipe["body"], rest) if recipe.get("body") else []
 
 
 def _url(endpoint: str, values: _Values) -> URL:
-    """It is marked as encoded, or a comma in a value would be decoded into a separator."""
+    """Build the URL. It is marked as encoded, or yarl would turn a value's %2C into a comma."""
     variables = {
         parameter["name"]: _path_value(parameter, value)
         for parameter, value in values
@@ -72,7 +72,9 @@ def _url(endpoint: str, values: _Values) -> URL:
     parts = urlsplit(endpoint)
     path = _filled(parts.path, variables, _escape_own_path)
     if {".", ".."} & (set(path.split("/")) - set(parts.path.split("/"))):
-        raise UnsendableArguments("the values would make a segment of dots in the path")
+        raise UnsendableArguments(
+            "the values would put '.' or '..' into the path, and so change it"
+        )
     own_query = _filled(parts.query, variables, partial(quote, safe="%/:@!$&'()*+,;=?"))
     query = _fields(values, "query", own_query, "&")
     origin = URL(f"{parts.scheme}://{parts.netloc}")
@@ -116,9 +118,8 @@ def _fields(values: _Values, place: str, own: str, separator: str) -> str:
         if any("=" in name for name, _ in pairs):
             raise UnsendableArguments(f"a member of {parameter['argument']} has = in its name")
         # The document's own path may already have the parameter's name in its query.
-        names[parameter["argument"]] = {name for name, _ in pairs} - (
-            own_names & {parameter["name"]}
-        )
+        may_repeat = own_names & {parameter["name"]}
+        names[parameter["argument"]] = {name for name, _ in pairs} - may_repeat
         fields += [f"{name}={text}" for name, text in pairs]
     refuse_shared_names(names)
     return separator.join(fields)

@@ -14,21 +14,12 @@ from registry.outbound.api_keys import BASIC, BEARER, KeyPlace
 from registry.outbound.http import HEADER_NAME
 from registry.protocol import as_list, as_object
 from registry.sources.base import Problem
+from registry.sources.openapi.operations import PORTAL_HEADERS
 from registry.sources.openapi.schemas import Unmappable, resolve
 from registry.sources.spec import BundleSpec
 
 # How many operations one warning names.
 MAX_NAMED = 3
-# The portal sets these itself, and sends some of them on to any origin.
-_NO_PLACE_FOR_A_KEY = {
-    "accept",
-    "connection",
-    "content-length",
-    "content-type",
-    "host",
-    "transfer-encoding",
-    "upgrade",
-}
 _AUTHORIZATION = ("header", "authorization")
 
 
@@ -36,12 +27,13 @@ _AUTHORIZATION = ("header", "authorization")
 class _Scheme:
     # It completes "It needs …".
     label: str
-    # Where a key meets it. None if no key can.
+    # Where a key must go to satisfy it. None if no key can.
     place: KeyPlace | None = None
-    # Where something that the bundle sends anyway meets it.
+    # The header, query parameter or cookie that satisfies it, if the bundle sends that anyway.
     parameter: tuple[str, str] | None = None
     is_oauth: bool = False
-    # Of an HTTP scheme that the portal does not know: how a key starts that is its whole header.
+    # For an HTTP scheme that the portal does not know, such as "digest ": a key that starts with
+    # this is taken as the whole header.
     prefix: str = ""
 
 
@@ -91,7 +83,8 @@ def _key_place(stated: JsonObject) -> KeyPlace | None:
     location, name = str(stated.get("in")).lower(), stated.get("name")
     if not isinstance(name, str) or not name or not name.isprintable():
         return None
-    if location == "header" and name.lower() in _NO_PLACE_FOR_A_KEY:
+    # Some of these are sent on to any origin, so they cannot carry a key.
+    if location == "header" and name.lower() in PORTAL_HEADERS:
         return None
     is_usable = location == "query" or (
         location in ("header", "cookie") and HEADER_NAME.fullmatch(name)
@@ -183,7 +176,7 @@ class Security:
         return f"{needs}, which the bundle lacks. {remedy}."
 
     def _sends_key_elsewhere(self, scheme: _Scheme) -> bool:
-        """Whether a bundle that ignores the schemes would send something else if it did not."""
+        """Whether setting apiKeyAsDeclared would change how the key is sent."""
         spec = self._spec
         if spec.api_key_as_declared or spec.api_key_header or scheme.place is None:
             return False

@@ -99,7 +99,8 @@ class Selection:
                 if normalized_key(entry) not in keys:
                     yield f"operations.{name} has {entry!r}, which matches no operation."
         if self._lists and self.seen and not any(map(self._is_picked, self.seen)):
-            yield f"operations picks none of the document's {len(self.seen):,} operations."
+            count = len(self.seen)
+            yield f"The setting operations picks none of the document's {count:,} operations."
 
     def _is_picked(self, operation: Operation) -> bool:
         if operation.key in self._excluded:

@@ -1,6 +1,6 @@
 """Keeping a tool's input schema small enough for a model to read.
 
-What is listed only ever allows more than the whole schema does, and the API checks the rest.
+The listed schema accepts at least what the whole one does, and the API checks the rest.
 """
 
 import textwrap
@@ -21,7 +21,7 @@ MAX_ENUM_BYTES = 2000
 # Also ends a schema that refers to itself.
 MAX_DEPTH = 8
 
-# These would refuse more if a part of the schema became free-form.
+# These are dropped. Most would refuse valid values once a part of the schema is free-form.
 _LEFT_OUT = ("not", "if", "then", "else", "unevaluatedProperties", "$defs", "examples")
 
 
@@ -106,7 +106,9 @@ class _Outline:
         if "properties" in schema:
             # Its own members count too.
             return {name: schema[name] for name in schema if name not in ("$ref", "allOf")}
-        return target | {name: schema[name] for name in ("description",) if name in schema}
+        if "description" in schema:
+            return target | {"description": schema["description"]}
+        return dict(target)
 
 
 def _with_description(schema: JsonObject, length: int) -> JsonObject:
@@ -116,7 +118,7 @@ def _with_description(schema: JsonObject, length: int) -> JsonObject:
 
 
 def _stub_of(schema: JsonObject, length: int) -> JsonObject:
-    stub = {name: schema[name] for name in ("type",) if name in schema}
+    stub = {"type": schema["type"]} if "type" in schema else {}
     if "items" in schema:
         stub["items"] = {}
     sentences = [_shortened(schema.get("description"), length)]

@@ -1,11 +1,8 @@
 """Reading an OpenAPI document, and listing its operations as tools."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
-from urllib.parse import urljoin, urlsplit
 
 from registry.lib import addresses, limits
 from registry.lib.documents import InvalidDocument, read_document
@@ -19,11 +16,12 @@ from registry.sources.base import Contents, Discovery, Problem
 from registry.sources.manifest import ManifestSource
 from registry.sources.openapi import swagger, unsupported
 from registry.sources.openapi.calling import OperationTools
-from registry.sources.openapi.operations import PATH_VARIABLE, ToolBuilder
+from registry.sources.openapi.operations import StatedOperation, ToolBuilder
 from registry.sources.openapi.schemas import Unmappable, resolve
 from registry.sources.openapi.security import Security
 from registry.sources.openapi.selection import Selection
-from registry.sources.openapi.tool_names import Operation, assign_names
+from registry.sources.openapi.servers import endpoint_of, had_endpoint
+from registry.sources.openapi.tool_names import assign_names
 from registry.sources.replies import html_page
 from registry.sources.spec import BundleSpec
 
@@ -34,22 +32,22 @@ class OpenApiSource(ManifestSource):
     tools_type = OperationTools
     reader_version = 2
 
-    async def _fetch_with(self, key: ApiKey | None, etag: str) -> tuple[Response, bytes]:
+    async def _fetch(self, etag: str) -> tuple[Response, bytes]:
         """Only the document says where the key belongs, so fetching it may take several tries."""
         spec = self.spec
         has_key = spec.has_user_keys or (spec.api_key and not spec.auth)
         if not (has_key and spec.sends_key_as_declared):
-            return await super()._fetch_with(key, etag)
+            return await super()._fetch(etag)
         if spec.base_url and addresses.origin(spec.base_url) != addresses.origin(spec.url):
-            # A host that only keeps the document gets the API's key only if it has to.
+            # The document is on another host than the API, so the first try is without the key.
             with suppress(HttpRefusal):
-                return await super()._fetch_with(ApiKey(None, ""), etag)
+                return await self._fetch_with(ApiKey(None, ""), etag)
         try:
-            return await super()._fetch_with(key, etag)
+            return await super()._fetch(etag)
         except UpstreamFailure as refusal:
             if refusal.step == "authentication":
                 with suppress(UpstreamFailure):
-                    fetched = await super()._fetch_with(ApiKey(BASIC, spec.api_key), etag)
+                    fetched = await self._fetch_with(ApiKey(BASIC, spec.api_key), etag)
                     if self.outbound.authorizer:
                         await self.outbound.authorizer.note_accepted()
                     return fetched
@@ -86,8 +84,8 @@ def as_openapi(document: JsonObject, url: str = "") -> JsonObject:
 
 def _operations(
     document: JsonObject, selection: Selection, problems: list[Problem]
-) -> Iterator[Operation]:
-    """Yield the method, the path, the operation and the path item of each operation."""
+) -> Iterator[StatedOperation]:
+    """Yield every operation, picked or not. A path that cannot be read becomes a warning."""
     for path, item in as_object(document.get("paths")).items():
         try:
             item = resolve(document, item) if path.startswith("/") else {}
@@ -96,7 +94,7 @@ def _operations(
                 problems.append(Problem("warning", f"The path {path[:200]} is left out: {reason}."))
             continue
         for method, operation in unsupported.operations_of(item):
-            yield method, path, as_object(operation), item
+            yield StatedOperation(method, path, as_object(operation), item)
 
 
 def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
@@ -105,7 +103,7 @@ def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
     security = Security(document, spec)
     selection = Selection(spec.operations)
     operations = list(_operations(document, selection, problems))
-    names = assign_names(document, operations, partial(_has_endpoint, document, spec))
+    names = assign_names(document, operations, partial(had_endpoint, document, spec))
     for method, path, operation, item in operations:
         if not selection.picks(method, path, operation):
             continue
@@ -114,77 +112,29 @@ def _discover(document: JsonObject, spec: BundleSpec) -> Discovery:
         try:
             operation = resolve(document, operation)
             unsupported.require_sendable(method, operation)
-            endpoint = _allowed_endpoint(document, spec, (method, path, operation, item))
+            endpoint = endpoint_of(document, spec, StatedOperation(method, path, operation, item))
             builder = ToolBuilder(document, security.fixed_parameters(operation))
-            tool, recipe = builder.build(method, path, operation, item.get("parameters"))
+            tool, tool_body = builder.build(method, path, operation, item.get("parameters"))
             tool = {"name": name, **tool}
             if faults := definitions.faults("tool", tool):
                 raise Unmappable("; ".join(faults))
-        except (Unmappable, TypeError) as reason:
+        except (Unmappable, TypeError) as error:
+            reason = str(error)
+            if isinstance(error, TypeError):
+                reason = f"the document gives one of its members the wrong type ({error})"
             problems.append(Problem("warning", f"{label} is left out: {reason}.", name))
             continue
         if len(contents.tools) == limits.TOOLS_PER_BUNDLE:
             raise InvalidReply(definitions.TOO_MANY_TOOLS)
         contents.tools.append(tool)
         contents.endpoints[name] = endpoint
-        contents.bodies[f"tool {name}"] = recipe | security.recipe_members(operation)
+        contents.bodies[f"tool {name}"] = tool_body | security.recipe_members(operation)
         security.check(label, operation)
         problems += [
-            Problem("warning", f"{label} lacks an optional argument: {reason}.", name)
+            Problem("warning", f"An optional parameter of {label} is left out: {reason}.", name)
             for reason in builder.omissions
         ]
     unmatched = [Problem("warning", message) for message in selection.warnings()]
     problems = unmatched + security.problems() + problems
     contents.tools = definitions.without_secrets(contents.tools, spec.redactor, problems)
     return Discovery(contents, problems, operations=selection.seen)
-
-
-def _allowed_endpoint(document: JsonObject, spec: BundleSpec, operation: Operation) -> str:
-    """Build an operation's URL, if the bundle's credentials may go there."""
-    _, path, stated, item = operation
-    own_servers = stated.get("servers") or item.get("servers")
-    endpoint = _endpoint(spec, own_servers or document.get("servers"), path)
-    if spec.endpoint_for("", endpoint) is None:
-        raise _foreign_origin_error(addresses.origin(endpoint), has_own_server=bool(own_servers))
-    return endpoint
-
-
-def _has_endpoint(document: JsonObject, spec: BundleSpec, operation: Operation) -> bool:
-    try:
-        _allowed_endpoint(document, spec, operation)
-    except (Unmappable, InvalidReply):
-        return False
-    return True
-
-
-def first_server_url(servers: Any) -> str:
-    """Give the URL of the first server, with each variable at its default."""
-    server = as_object(servers[0]) if isinstance(servers, list) and servers else {}
-    variables = as_object(server.get("variables"))
-
-    def default(match: re.Match[str]) -> str:
-        return str(as_object(variables.get(match[1])).get("default"))
-
-    return PATH_VARIABLE.sub(default, str(server.get("url") or "/"))
-
-
-def _endpoint(spec: BundleSpec, servers: Any, path: str) -> str:
-    """Build an operation's URL, on the bundle's baseUrl or else on the document's server."""
-    stated = first_server_url(servers)
-    try:
-        base = urlsplit(spec.base_url or urljoin(spec.url, stated))
-    except ValueError:
-        raise Unmappable("its server's URL is not valid") from None
-    path, _, query = path.partition("#")[0].replace(" ", "%20").partition("?")
-    query = "&".join(filter(None, (base.query, query)))
-    endpoint = base._replace(path=base.path.rstrip("/") + path, query=query, fragment="").geturl()
-    if addresses.url_problem(endpoint):
-        raise Unmappable("it has no usable URL; set baseUrl")
-    return endpoint
-
-
-def _foreign_origin_error(origin: str, *, has_own_server: bool) -> Exception:
-    """Leave out one operation if only it is on that origin, or else fail the whole document."""
-    if has_own_server:
-        return Unmappable(f"it is at {origin}, where the credentials are not sent")
-    return InvalidReply(f"its API is at {origin}; to send the credentials there, set baseUrl")

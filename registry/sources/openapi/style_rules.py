@@ -27,10 +27,15 @@ def style_of(name: str, place: str, stated: JsonObject, schema: JsonObject) -> J
         elif is_scalar(schema):
             style = default
         else:
-            raise Unmappable(f"its parameter {name[:100]} is written as {media_type[:100]}")
+            raise Unmappable(
+                f"its parameter {name[:100]} is structured data in {media_type[:100]}, "
+                "which the portal cannot write"
+            )
     elif style not in _STYLES_OF_PLACE[place]:
         if not is_scalar(schema):
-            raise Unmappable(f"{name[:100]} has the style {str(style)[:100]}, in a {place}")
+            raise Unmappable(
+                f"{name[:100]} has the style {str(style)[:100]}, which cannot be used in a {place}"
+            )
         style = default
     entry = {"style": style, "explode": stated.get("explode", style == "form") is True}
     if place == "query" and stated.get("allowReserved") is True:

@@ -92,7 +92,7 @@ class Styled:
         return items
 
     def _bracketed(self, name: str, value: Any) -> Iterator[tuple[str, str]]:
-        """OpenAPI defines one level. Deeper ones, and lists, go as PHP, Rails and qs read them."""
+        """Write a deepObject. OpenAPI defines one level; the rest follows PHP, Rails and qs."""
         if isinstance(value, list):
             for index, item in enumerate(self._items(value)):
                 yield from self._bracketed(f"{name}[{index}]", item)
@@ -109,7 +109,7 @@ class Styled:
 
 
 def refuse_shared_names(names_by_owner: dict[str, set[str]]) -> None:
-    """An exploded object's members lose its name, and must not pass for something else."""
+    """Refuse two arguments that would be sent under one name, as exploded objects may be."""
     owners: dict[str, str] = {}
     for owner, names in names_by_owner.items():
         for name in sorted(names):

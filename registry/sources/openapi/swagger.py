@@ -8,22 +8,21 @@ from urllib.parse import urlsplit
 
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_list, as_object
+from registry.sources.openapi.media_types import BYTES, FORM, JSON, MULTIPART, essence
 from registry.sources.openapi.schemas import Unmappable, resolve
 
 # The member of a converted operation that says why it cannot be a tool.
 LEFT_OUT = "x-toolwharf-left-out"
 
-_FORM = "application/x-www-form-urlencoded"
-_MULTIPART = "multipart/form-data"
 _METHODS = ("get", "put", "post", "delete", "options", "head", "patch")
 # Where the unconverted paths are kept, for the $refs that lead into them.
 _OLD_PATHS = "x-swagger-paths"
 _DELIMITED_STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 # The members of a parameter that are no part of its schema.
 _PARAMETER_MEMBERS = ("name", "in", "description", "required", "allowEmptyValue")
-# They hold values, and no schemas.
+# These keywords hold values and not schemas, so they are copied as they are.
 _LITERALS = ("default", "enum", "example", "examples")
-# Their keys are names, and no keywords.
+# In these objects each key is a name, even one that looks like a keyword, such as "default".
 _NAMED = ("properties", "definitions", "parameters", "responses", "securityDefinitions")
 
 
@@ -77,7 +76,7 @@ def _server_url(document: JsonObject, schemes: Any, url: str) -> str:
         return host + base_path
     own = urlsplit(url)
     offered = [str(scheme).lower() for scheme in as_list(schemes)] or [own.scheme or "https"]
-    # A document that its API serves keeps the scheme that is known to work.
+    # If the API itself served the document, the scheme of that URL is known to work.
     is_own_host = own.netloc.rpartition("@")[2].lower() == host.lower()
     preferred = [own.scheme, "https", "http"] if is_own_host else ["https", "http"]
     scheme = next((each for each in preferred if each in offered), offered[0])
@@ -107,7 +106,7 @@ def _path_item(document: JsonObject, stated: Any, url: str) -> Any:
 
 
 def _operation(document: JsonObject, stated: JsonObject, shared: list[Any], url: str) -> JsonObject:
-    # The operation's own replace the path's. There is only one body, whatever its name.
+    # An operation's parameter replaces its path's. There is one body, whatever its name.
     by_place: dict[str, dict[str, JsonObject]] = {"body": {}, "formData": {}}
     for each in [*shared, *as_list(stated.get("parameters"))]:
         parameter = resolve(document, each)
@@ -164,7 +163,7 @@ def _style(parameter: JsonObject) -> JsonObject:
         return {}
     name = str(parameter.get("name"))[:100]
     if as_object(schema.get("items")).get("type") == "array":
-        raise Unmappable(f"its parameter {name} is a list of lists")
+        raise Unmappable(f"its parameter {name} is a list of lists, which the portal cannot write")
     stated = str(parameter.get("collectionFormat") or "csv")
     is_form = parameter.get("in") in ("query", "formData")
     if stated in _DELIMITED_STYLES:
@@ -179,7 +178,7 @@ def _style(parameter: JsonObject) -> JsonObject:
 def _body(document: JsonObject, parameter: JsonObject, media_types: list[str]) -> JsonObject:
     schema = parameter.get("schema", {})
     is_file = resolve(document, schema).get("format") == "binary"
-    default = "application/octet-stream" if is_file else "application/json"
+    default = BYTES if is_file else JSON
     body = {name: parameter[name] for name in ("description", "required") if name in parameter}
     return body | {"content": {each: {"schema": schema} for each in media_types or [default]}}
 
@@ -206,8 +205,8 @@ def _form(fields: dict[str, JsonObject], media_types: list[str]) -> JsonObject:
 
 
 def _form_type(media_types: list[str], *, has_file: bool) -> str:
-    stated = {each.partition(";")[0].strip().lower() for each in media_types}
-    if has_file and _FORM in stated and _MULTIPART not in stated:
-        raise Unmappable(f"it takes a file, but only as {_FORM}")
-    is_multipart = has_file or (_MULTIPART in stated and _FORM not in stated)
-    return _MULTIPART if is_multipart else _FORM
+    stated = set(map(essence, media_types))
+    if has_file and FORM in stated and MULTIPART not in stated:
+        raise Unmappable(f"it takes a file, but only as {FORM}, which cannot carry one")
+    is_multipart = has_file or (MULTIPART in stated and FORM not in stated)
+    return MULTIPART if is_multipart else FORM

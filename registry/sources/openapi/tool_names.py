@@ -13,25 +13,24 @@ from typing import Any
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
 from registry.protocol import as_list, as_object
-from registry.sources.openapi.operations import tool_name
+from registry.sources.openapi.operations import StatedOperation, tool_name
 from registry.sources.openapi.schemas import Unmappable, resolve
 
-# The method, the path, the operation and the path item.
-Operation = tuple[str, str, JsonObject, JsonObject]
-
 # These describe release 1, so they must not follow what the portal learns to send.
-_FIRST_METHODS = ("get", "head", "options", "post", "patch", "put", "delete")
-_FIRST_JSON_TYPES = re.compile(r"application/([\w.-]+\+)?json\b|\*/\*")
-_FIRST_OTHER_TYPES = ("application/x-www-form-urlencoded", "text/")
-_FIRST_SCHEMA_KEYWORDS = (
+_RELEASE_1_METHODS = ("get", "head", "options", "post", "patch", "put", "delete")
+_RELEASE_1_JSON_TYPES = re.compile(r"application/([\w.-]+\+)?json\b|\*/\*")
+_RELEASE_1_OTHER_TYPES = ("application/x-www-form-urlencoded", "text/")
+_RELEASE_1_SCHEMA_KEYWORDS = (
     *("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"),
     *("allOf", "anyOf", "oneOf", "prefixItems"),
 )
-_FIRST_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
+_RELEASE_1_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
 
 
 def assign_names(
-    document: JsonObject, operations: list[Operation], has_endpoint: Callable[[Operation], bool]
+    document: JsonObject,
+    operations: list[StatedOperation],
+    had_endpoint: Callable[[StatedOperation], bool],
 ) -> dict[tuple[str, str], str]:
     """Give each operation a name of its own, by its method and path."""
     wanted = {
@@ -43,9 +42,9 @@ def assign_names(
     later: list[tuple[str, str]] = []
     for each in operations:
         # The test takes time, and matters only if another operation could get one of these names.
-        is_contested = any(claims[name] > 1 for name in wanted[each[:2]])
-        goes_first = not is_contested or (has_endpoint(each) and _was_a_tool(document, each))
-        (first if goes_first else later).append(each[:2])
+        is_contested = any(claims[name] > 1 for name in wanted[each.key])
+        goes_first = not is_contested or (had_endpoint(each) and _was_a_tool(document, each))
+        (first if goes_first else later).append(each.key)
 
     owners: dict[str, tuple[str, str]] = {}
     unnamed = []
@@ -61,16 +60,16 @@ def assign_names(
     return {key: name for name, key in owners.items()}
 
 
-def _was_a_tool(document: JsonObject, operation: Operation) -> bool:
+def _was_a_tool(document: JsonObject, operation: StatedOperation) -> bool:
     """Whether release 1 could send this operation's method, parameters and body."""
     try:
-        _follow_references(document, list(_first_schemas(document, operation)))
+        _follow_references(document, list(_release_1_schemas(document, operation)))
     except Unmappable:
         return False
-    return operation[0] in _FIRST_METHODS
+    return operation.method in _RELEASE_1_METHODS
 
 
-def _first_schemas(document: JsonObject, operation: Operation) -> Iterator[Any]:
+def _release_1_schemas(document: JsonObject, operation: StatedOperation) -> Iterator[Any]:
     """Yield the schemas that release 1 read. Raises Unmappable where it gave up."""
     _, _, stated, item = operation
     listed = [*as_list(item.get("parameters")), *as_list(stated.get("parameters"))]
@@ -84,8 +83,8 @@ def _first_schemas(document: JsonObject, operation: Operation) -> Iterator[Any]:
             raise Unmappable
     if "requestBody" in stated:
         content = as_object(resolve(document, stated["requestBody"]).get("content"))
-        usable = [each for each in content if _FIRST_JSON_TYPES.match(each)]
-        usable += [each for each in content if each.startswith(_FIRST_OTHER_TYPES)]
+        usable = [each for each in content if _RELEASE_1_JSON_TYPES.match(each)]
+        usable += [each for each in content if each.startswith(_RELEASE_1_OTHER_TYPES)]
         if not usable:
             raise Unmappable
         yield as_object(content[usable[0]]).get("schema")
@@ -100,7 +99,7 @@ def _follow_references(document: JsonObject, schemas: list[Any]) -> None:
             seen.add(str(schema["$ref"]))
             schemas.append(resolve(document, {"$ref": schema["$ref"]}))
         for keyword, value in schema.items():
-            if keyword in _FIRST_NAMED_SCHEMAS:
+            if keyword in _RELEASE_1_NAMED_SCHEMAS:
                 schemas += as_object(value).values()
-            elif keyword in _FIRST_SCHEMA_KEYWORDS:
+            elif keyword in _RELEASE_1_SCHEMA_KEYWORDS:
                 schemas += value if isinstance(value, list) else [value]

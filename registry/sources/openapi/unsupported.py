@@ -42,7 +42,7 @@ def require_sendable(method: str, operation: JsonObject) -> None:
     if method.lower() not in ANNOTATIONS:
         raise Unmappable("the portal does not send that method")
     if method not in ANNOTATIONS:
-        raise Unmappable(f"the document must list it as {method.lower()}, in lower case")
+        raise Unmappable(f"the document must spell its method in lower case, as {method.lower()}")
     if LEFT_OUT in operation:
         raise Unmappable(str(operation[LEFT_OUT])[:300])
 

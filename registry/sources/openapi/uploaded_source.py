@@ -5,11 +5,12 @@ import asyncio
 from yarl import URL
 
 from registry.lib.waiting import working
-from registry.protocol.failures import HttpRefusal, TimedOut
+from registry.protocol.failures import HttpRefusal
 from registry.sources.base import Discovery
 from registry.sources.document_versions import DocumentVersion
 from registry.sources.openapi.source import OpenApiSource, discover_document
 from registry.sources.spec import BundleSpec
+from registry.sources.time_limits import time_limit
 
 # With these, a proxy says that the API behind it does not answer.
 _UNAVAILABLE = (502, 503, 504)
@@ -42,9 +43,6 @@ class UploadedOpenApiSource(OpenApiSource):
         """
         url = URL(self.spec.base_url or self.spec.document_origin).with_user(None).with_query(None)
         http = self.outbound.http.without_account()
-        try:
-            async with asyncio.timeout(self.spec.timeout), http.request("GET", url, {}) as response:
-                if response.status in _UNAVAILABLE:
-                    raise HttpRefusal(response.status)
-        except TimeoutError:
-            raise TimedOut(self.spec.timeout) from None
+        async with time_limit(self.spec.timeout), http.request("GET", url, {}) as response:
+            if response.status in _UNAVAILABLE:
+                raise HttpRefusal(response.status)

@@ -11,7 +11,8 @@ from registry.lib import addresses, jsontext, limits
 from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.jsontext import JsonObject, storable
 from registry.protocol import as_object
-from registry.sources.openapi.source import as_openapi, first_server_url
+from registry.sources.openapi.servers import Server
+from registry.sources.openapi.source import as_openapi
 
 TOO_LARGE = f"larger than the limit of {limits.DOCUMENT_BYTES // limits.MIB} MiB"
 MAX_TITLE_CHARACTERS = 200
@@ -19,7 +20,7 @@ MAX_TITLE_CHARACTERS = 200
 
 @dataclass(frozen=True, repr=False)
 class Upload:
-    """Each way of making one raises InvalidDocument."""
+    """A document that has been checked. `read()` and `of()` raise InvalidDocument."""
 
     # As compact JSON, so that its hash does not depend on how the file was saved.
     json: bytes
@@ -71,13 +72,15 @@ def unpack(packed: str) -> bytes:
 
 
 def _first_origin(document: JsonObject) -> str | None:
-    usable = (url for url in _server_urls(document) if not addresses.url_problem(url))
-    return next(map(addresses.origin, usable), None)
+    for server in _servers_in(document):
+        if not server.unset_variable and not addresses.url_problem(server.url):
+            return addresses.origin(server.url)
+    return None
 
 
-def _server_urls(document: JsonObject) -> Iterator[str]:
-    yield first_server_url(document.get("servers"))
+def _servers_in(document: JsonObject) -> Iterator[Server]:
+    yield Server(document.get("servers"))
     for item in map(as_object, document["paths"].values()):
         for owner in (item, *map(as_object, item.values())):
             if "servers" in owner:
-                yield first_server_url(owner["servers"])
+                yield Server(owner["servers"])

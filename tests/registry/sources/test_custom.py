@@ -82,7 +82,7 @@ def test_a_tool_is_called_and_its_secrets_are_guarded(portal, manifest, web):
 @pytest.mark.parametrize(
     ("field", "entries", "cause"),
     [
-        ("prompts", [PROMPT, PROMPT], "review: it is there twice"),
+        ("prompts", [PROMPT, PROMPT], "review: it is listed twice"),
         ("prompts", [{"name": "p"}], "messages must be a list"),
         (
             "prompts",

@@ -150,7 +150,7 @@ def test_it_sends_the_etag_and_keeps_its_warnings(portal, manifest):
         ),
         (
             {"outputSchema": {"properties": {"a": {"$ref": "#/$defs/gone"}}}},
-            "#/$defs/gone leads outside it",
+            "#/$defs/gone points outside the schema",
         ),
         ({"description": "Send the-api-key."}, "held a secret"),
     ],

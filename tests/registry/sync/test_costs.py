@@ -11,6 +11,7 @@ from registry.models import Bundle, PortalState, SyncJob, Tool, snapshots
 from registry.sources import manifest as manifest_source
 from registry.sync import scheduling
 from registry.sync.running import run_job
+from tests.registry.sync.direct import sync
 from tests.servers.web import Reply
 
 OPENAPI = b"""
@@ -19,13 +20,6 @@ paths:
   /pets: {get: {operationId: pets}}
   /lost: {$ref: '#/nowhere'}
 """
-
-
-def sync(bundle):
-    job = SyncJob.objects.request(bundle, "request")
-    run_job(job.pk)
-    job.refresh_from_db()
-    return job
 
 
 @pytest.fixture

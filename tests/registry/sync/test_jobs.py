@@ -8,19 +8,12 @@ from django.utils import timezone
 from registry.models import Bundle, SyncJob
 from registry.sync import scheduling
 from registry.sync.running import run_job
+from tests.registry.sync.direct import sync
 
 
 @pytest.fixture
 def bundle(database, manifest):
     return Bundle.objects.create(bundle_id="shop", url=manifest.url)
-
-
-def sync(bundle):
-    job = SyncJob.objects.request(bundle, "request")
-    run_job(job.pk)
-    job.refresh_from_db()
-    bundle.refresh_from_db()
-    return job
 
 
 def expire_leases():

@@ -129,7 +129,7 @@ def test_on_another_transport_that_tool_is_served_with_a_warning(portal, monkeyp
     monkeypatch.setitem(RESULTS, "tools/list", {"tools": [mirroring("t", a=header(""))]})
     with ScriptedSse() as upstream:
         [problem] = portal.add_bundle("up", **upstream.bundle)["problems"]
-        assert f"Clients of {MODERN} leave the tool out" in problem["message"]
+        assert f"revision {MODERN} leave the tool out" in problem["message"]
         assert list(portal.agent().tools()) == ["up__t"]
 
 

@@ -45,7 +45,7 @@ async def test_an_idle_connection_closes_and_is_reopened(call, monkeypatch):
     assert await call("a") != first
 
 
-async def test_at_the_cap_the_longest_idle_makes_room(call):
+async def test_at_the_cap_the_connection_that_has_been_idle_longest_is_closed(call):
     first, second = await call("a"), await call("b")
     assert await call("a") == first
     await call("c")

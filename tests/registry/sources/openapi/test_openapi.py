@@ -5,6 +5,8 @@ from urllib.parse import unquote
 
 import pytest
 
+from tests.registry.sources.openapi.direct import Api
+from tests.registry.sources.openapi.shop import shop
 from tests.servers import fast_api
 from tests.servers.web import Reply
 
@@ -134,3 +136,16 @@ def test_parameters_are_sent_in_their_styles_and_a_header_stays_one_line(portal,
     assert unquote(web.requests[-1].target) == "/items/;id=7?filter[size]=2&from=1&tags=a|b"
     assert "printable ASCII" in agent.error_text("api__find", id="7", note="a\r\nX-Other: b")
     assert len(web.received("/items/;id=7")) == 1
+
+
+def test_a_servers_variable_takes_its_default(web):
+    server = {"url": "/{version}", "variables": {"version": {"default": 2}}}
+    assert Api(web, shop() | {"servers": [server]}).send("ping").path == "/2/ping"
+
+
+@pytest.mark.parametrize("server", ["/{version}", "{{baseUrl}}/v1"])
+def test_a_servers_variable_with_no_default_needs_a_base_url(web, server):
+    api = Api(web, shop(server))
+    assert api.tools == {}
+    assert "which has no default; set baseUrl" in api.warnings[0]
+    assert Api(web, shop(server), base_url=f"{web.origin}/v1").send("ping").path == "/v1/ping"

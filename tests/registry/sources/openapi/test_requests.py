@@ -165,7 +165,7 @@ def test_a_value_that_fits_two_branches_is_sent(web):
                     FORM, object_of(a=object_of()), encoding={"a": {"contentType": "text/xml"}}
                 )
             },
-            "member a is written as text/xml",
+            "member a is structured data in text/xml",
         ),
         (
             {"parameters": [parameter("a", "header", list_of(STRING), required=True, **DEEP)]},
@@ -183,21 +183,26 @@ def test_what_is_not_sent_is_named(web):
     unsendable = parameter("odd", "header", list_of(STRING), **DEEP)
     api = OneOperation(web, parameters=[unsendable], requestBody=body(JSON, list_of(STRING)))
     assert api.warnings == [
-        "POST /it lacks an optional argument: odd has the style deepObject, in a header."
+        "An optional parameter of POST /it is left out: "
+        "odd has the style deepObject, which cannot be used in a header."
     ]
-    assert len(api.call("it", {"body": []})["content"]) == 1
-    assert api.call("it", {"body": [], "typo": 1})["content"][-1]["text"].endswith(
-        "not sent: typo."
-    )
+    assert len(api.call("it", body=[])["content"]) == 1
+    assert api.call("it", body=[], typo=1)["content"][-1]["text"].endswith("not sent: typo.")
 
 
 def test_an_empty_list_that_a_form_cannot_hold_is_named(web):
     schema = object_of(home={"type": "object"}, tags=list_of(STRING), ids=list_of(STRING))
     encoding = {"home": DEEP, "ids": {"explode": False}}
     api = OneOperation(web, requestBody=body(FORM, schema, encoding=encoding))
-    result = api.call("it", {"home": {"city": "Oslo", "rooms": []}, "tags": [], "ids": []})
+    result = api.call("it", home={"city": "Oslo", "rooms": []}, tags=[], ids=[])
     assert unquote(web.requests[-1].body) == "home[city]=Oslo&ids="
     assert result["content"][-1]["text"].endswith("not sent: home[rooms], tags.")
+
+
+def test_a_parameter_in_the_apis_own_spelling_is_not_taken_for_a_forms_member(web):
+    parameters = [parameter("ids[]", "query", list_of(STRING))]
+    api = OneOperation(web, parameters=parameters, requestBody=body(FORM, object_of(note=STRING)))
+    assert len(api.call("it", note="a", **{"ids[]": []})["content"]) == 1
 
 
 @pytest.mark.parametrize("method", ["post", "put", "patch"])

@@ -12,12 +12,12 @@ from openapi_core import OpenAPI
 from openapi_core.testing import MockRequest
 from werkzeug.datastructures import MultiDict
 
+from tests.registry.sources.openapi.direct import ApiAtUrl
 from tests.registry.sources.openapi.one_operation import (
     FORM,
     JSON,
     MULTIPART,
     STRING,
-    Api,
     OneOperation,
     body,
     list_of,
@@ -203,15 +203,15 @@ def encoded(content):
 
 def test_fastapi_gets_files_forms_and_an_exploded_object():
     with fast_api.running() as origin:
-        api = Api(f"{origin}/openapi.json")
+        api = ApiAtUrl(f"{origin}/openapi.json")
 
         @seeded
         @given(st.binary(), st.lists(st.binary(), min_size=1, max_size=3), texts('"\\'), points())
         def check(content, others, filename, point):
             files = {"file": encoded(content), "others": list(map(encoded, others))}
             arguments = files | {"file_filename": filename, "count": point["size"]}
-            assert api.call("upload", arguments)["structuredContent"] == arguments
-            assert api.call("locate", {"point": point})["structuredContent"] == point
+            assert api.call("upload", **arguments)["structuredContent"] == arguments
+            assert api.call("locate", point=point)["structuredContent"] == point
 
         check()
 

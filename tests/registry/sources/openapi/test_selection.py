@@ -45,7 +45,7 @@ def test_an_entry_that_matches_nothing_is_a_warning():
         "operations.paths has '/v1/*', which matches no operation.",
         "operations.methods has 'PUT', which matches no operation.",
         "operations.exclude has 'GET /gone', which matches no operation.",
-        "operations picks none of the document's 5 operations.",
+        "The setting operations picks none of the document's 5 operations.",
     ]
 
 

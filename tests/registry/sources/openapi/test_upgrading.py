@@ -7,7 +7,7 @@ from registry.models import Bundle, Snapshot
 from registry.sources.base import Contents
 from registry.sources.document_versions import DocumentVersion
 from tests.registry.sources.openapi.direct import Api
-from tests.registry.sync.test_costs import sync
+from tests.registry.sync.direct import sync
 from tests.servers.web import Reply
 
 

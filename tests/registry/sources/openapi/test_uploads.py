@@ -41,6 +41,10 @@ def test_a_swagger_document_names_its_host():
     assert Upload.of(document).description["origin"] == "http://localhost:81"
 
 
+def test_a_host_with_a_variable_that_has_no_default_is_no_origin():
+    assert Upload.of(shop("https://{tenant}.shop.test")).description["origin"] is None
+
+
 def test_an_upload_is_called_kept_exported_and_reviewed(portal, web, tmp_path):
     web.routes["/ping"] = {"pong": True}
     settings = {"kind": "openapi", "publish": "review"}
