@@ -7,5 +7,5 @@ class RegistryConfig(AppConfig):
     name = "registry"
 
     def ready(self) -> None:
-        # For its signal receivers. It imports models, so it must wait until Django is set up.
-        import registry.directory.caller_loading  # noqa: F401
+        # It imports models, so it must wait until Django is set up.
+        import registry.directory.signals  # noqa: F401

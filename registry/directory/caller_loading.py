@@ -9,8 +9,6 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q
-from django.db.models.signals import post_save, pre_delete
-from django.dispatch import receiver
 from django.utils import timezone
 from oauth2_provider.models import AccessToken, RefreshToken, refresh_token_expire_timedelta
 
@@ -19,7 +17,6 @@ from registry.catalog.targets import Target
 from registry.directory.changes import Changes, RowIds, among
 from registry.directory.published import ExpiringCaller
 from registry.models import AppKey, DirectoryChange, Membership
-from registry.models.teams import lock_user
 
 Kind = DirectoryChange.Kind
 
@@ -32,7 +29,7 @@ def audience_of(resources: list[str]) -> Target | None:
 
 
 def unused_refresh_tokens() -> Any:
-    """Those that have not expired. An authorization has several if one was presented twice."""
+    """Select the usable refresh tokens. One that was presented twice has several successors."""
     oldest = timezone.now() - refresh_token_expire_timedelta()
     return RefreshToken.objects.filter(revoked=None, access_token__expires__gt=oldest)
 
@@ -94,9 +91,10 @@ class CallerLoader:
             self.tokens.pop(secret_hash, None)
 
     def _add(self, caller: Caller, until: datetime | None = None) -> Caller:
-        """An unchanged caller stays the same object, which is quick to recognise."""
+        """Store a caller. An unchanged one stays the same object, which is quick to compare."""
         known, _ = self._previous.get(caller.id, (None, None))
-        caller = known if known and known == caller else caller
+        if known and known == caller:
+            caller = known
         self.callers[caller.id] = caller, until.timestamp() if until else None
         self._reloaded.add(caller.id)
         return caller
@@ -213,25 +211,3 @@ class CallerLoader:
                 for token_hash, expires in expiries[grant.token_family].items():
                     self.tokens[token_hash] = caller, expires.timestamp()
                 self._tokens_of.setdefault(grant.user_id, []).append(caller.id)
-
-
-@receiver([post_save, pre_delete], sender=User)
-def _on_user_change(
-    instance: User, update_fields: frozenset[str] | None = None, **kwargs: Any
-) -> None:
-    if update_fields != frozenset({"last_login"}):
-        DirectoryChange.objects.note(Kind.USER, instance.pk)
-
-
-@receiver([post_save, pre_delete], sender=AccessToken)
-def _on_token_change(instance: Any, **kwargs: Any) -> None:
-    # A client's registration token has no user, and opens nothing.
-    if instance.user_id:
-        DirectoryChange.objects.note(Kind.USER, instance.user_id)
-
-
-@receiver(pre_delete, sender=AccessToken)
-def _lock_before_deletion(instance: Any, **kwargs: Any) -> None:
-    """Keep the deletion of a client from running into the refresh of one of its tokens."""
-    if instance.user_id:
-        lock_user(instance.user_id)

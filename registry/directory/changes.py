@@ -17,6 +17,8 @@ MAX_NAMED_ROWS = 2000
 
 
 class Changes:
+    """The IDs of the changed rows of each kind, or else that everything may have changed."""
+
     def __init__(self, *, is_everything: bool = False) -> None:
         self.is_everything = is_everything
         self._ids: dict[str, set[int]] = defaultdict(set)

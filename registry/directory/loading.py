@@ -34,7 +34,10 @@ Kind = DirectoryChange.Kind
 
 
 class Loader:
-    """Takes no lock. Whatever has not changed stays the same object in the next directory."""
+    """Loads one directory after another, without taking a lock.
+
+    Whatever has not changed stays the same object in the next directory.
+    """
 
     def __init__(self) -> None:
         self.directory: Directory | None = None
@@ -76,7 +79,7 @@ class Loader:
             # A load that stops halfway leaves no telling what it has read.
             self._position = None
             raise
-        # In this order, since a thread that is told that it is not behind takes the directory.
+        # The directory is set first: once the position is, other threads take it as up to date.
         self.directory = directory
         self._position = position
         self._current_at = time.time()
@@ -90,7 +93,7 @@ class Loader:
         return {pk for pk, files in self._files.items() if files != _states_of(files)}
 
     def _load_until_settled(self) -> tuple[Directory, LogPosition]:
-        """Load, and again if another process was first to give a route's document its revision."""
+        """Load, and repeat that if another process has revised a route's document meanwhile."""
         directory = replace(self.directory or Directory(), changed_callers=frozenset())
         position = None if self._may_have_missed_changes() else self._position
         lost_routes: set[int] = set()
@@ -111,6 +114,7 @@ class Loader:
     def _with_layout(
         self, directory: Directory, changes: Changes, changed_teams: set[int]
     ) -> Directory:
+        """Bring the bundles, the routes and the portal's settings up to date."""
         has_changed = changes.has(Kind.BUNDLE, Kind.ROUTE, Kind.CACHES)
         if not (has_changed or self._routes.has_any_of(changed_teams)):
             return directory

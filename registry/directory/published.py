@@ -54,7 +54,7 @@ class PublishedBundle:
 
     @property
     def label(self) -> str:
-        """How a sentence starts with it. Only a bench connection's ID has a colon."""
+        """Name it at the start of a sentence. An ID with a colon is a Test Bench connection's."""
         return "The server" if ":" in self.id else f"The bundle '{self.id}'"
 
     @cached_property
@@ -126,8 +126,8 @@ class Selection:
     read_only: bool = False
     # On a team's route: those of its tools that the team has. None if the team has the bundle.
     team_has: frozenset[str] | None = None
-    # On a team's route: by the key of each route through which the team has them, the tools.
-    # None among them stands for the prompts and resources.
+    # On a team's route: the other routes through which the team has its tools. Each route's key
+    # maps to the names of those tools, among which None stands for the prompts and resources.
     sources: Mapping[str, frozenset[str | None]] = field(default_factory=dict)
     # What catalogs have built from it, to use again for as long as it lasts.
     built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
@@ -171,7 +171,7 @@ class PublishedRoute:
     selections: Mapping[str, Selection]
     mode: str = "full"
     names: str = "prefixed"
-    # Masked.
+    # Its secrets are masked.
     endpoint_url: str = ""
     is_anonymous: bool = False
     has_public_registry: bool = False
@@ -181,7 +181,7 @@ class PublishedRoute:
     replies: ReplySettings = field(default_factory=ReplySettings)
     team_id: int | None = None
     about: About = field(default_factory=About)
-    # As for a selection.
+    # What catalogs have built from it, as in Selection.
     built: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
@@ -229,7 +229,7 @@ class Directory:
     # By hash: the key's caller, and when the key stops working.
     keys: Mapping[str, ExpiringCaller] = field(default_factory=dict)
     redactor: Redactor = field(default_factory=Redactor)
-    # These two are for /mcp, which is no route.
+    # These two are the settings of /mcp, which is not a route.
     learns: bool = False
     replies: ReplySettings = field(default_factory=ReplySettings)
     # OAuth access tokens, as for keys.

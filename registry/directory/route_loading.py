@@ -139,8 +139,12 @@ def _publish(
                 bundle, allow, tuple(selected.deny), selected.overrides, selected.read_only
             )
             earlier = known.selections.get(bundle.id) if known else None
-            equals = (each for each in (earlier, bundle.whole) if each and each == selection)
-            selections[bundle.id] = next(equals, selection)
+            # An equal selection that exists already is kept, with all that was built from it.
+            if earlier and earlier == selection:
+                selection = earlier
+            elif bundle.whole == selection:
+                selection = bundle.whole
+            selections[bundle.id] = selection
     row = stored.row
     route = PublishedRoute(
         row.route_key,

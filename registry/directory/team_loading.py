@@ -43,6 +43,7 @@ class TeamLoader:
         teams = among(Team.objects.order_by(), team_ids)
         owned = among(Bundle.objects.exclude(team=None), team_ids, "team")
         own_routes = among(Route.objects.exclude(team=None), team_ids, "team")
+        # Each has the kind of row, the kinds of scope that it gives, and (team, row, name) rows.
         grants = [
             (Kind.ROUTE, ["route"], own_routes.values_list("team", "pk", "route_key")),
             (Kind.ROUTE, ["route"], teams.values_list("pk", "routes", "routes__route_key")),

@@ -82,6 +82,7 @@ def _supplies_of(
         has_bundle = team_id is None or f"bundle:{bundle_id}" in scopes
         supplies[key] = _Supply(wanted[key] if has_bundle else frozenset(), {})
         granted = (scope.removeprefix("route:") for scope in scopes if scope.startswith("route:"))
+        # The granted routes that hold this bundle, and that are not the team's own.
         source_keys[key] = [each for each in granted if owners.get(each, team_id) != team_id]
     has_grown = True
     while has_grown:
