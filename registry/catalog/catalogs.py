@@ -20,18 +20,22 @@ from registry.secrets.redaction import Redactor
 
 __all__ = ["Catalog", "Catalogs", "Names", "Target", "build_catalog"]
 
-# One for each set of rights at each URL. Beyond this many, the oldest is dropped.
+# There is one for each set of rights at each URL. Beyond this many, the oldest is dropped.
 MAX_LISTINGS = 20_000
 
 # A single bundle's URL has no settings.
 _WHOLE_REPLIES = ReplySettings()
 
-# The digest of a caller's rights, the policies' view of it, and a target's kind and name.
+# The digest of a caller's rights, what policies can tell of the caller, and the target's kind and
+# name. Callers with the same key share a listing.
 _Key = tuple[bytes, tuple[object, ...], str, str]
 
 
 class Catalog:
-    """A session may keep it for hours, so it must not keep an old directory in memory."""
+    """A caller and the listing that it finds at a target.
+
+    A session may keep it for hours, so it must not keep an old directory in memory.
+    """
 
     def __init__(
         self,
@@ -143,7 +147,7 @@ class Catalogs:
         # The directory whose bundles and routes the listings fit.
         self._directory = Directory()
         self._built: dict[_Key, Built] = {}
-        # What is left of the listings that a change has touched.
+        # For each listing that a change has dropped, the grants that still hold.
         self._grants: dict[_Key, dict[str, Grant]] = {}
 
     def get(self, caller: Caller, target: Target) -> Catalog | None:
@@ -189,12 +193,12 @@ class Catalogs:
     def _follow_directory(self) -> Directory:
         directory = self.current_directory()
         known = self._directory
-        by_policies = (
-            set() if directory.policies is known.policies else bundles_touched(known, directory)
-        )
-        if by_policies or not _has_same_layout(directory, known):
+        touched_by_policies: set[str] = set()
+        if directory.policies is not known.policies:
+            touched_by_policies = bundles_touched(known, directory)
+        if touched_by_policies or not _has_same_layout(directory, known):
             bundle_ids, route_keys = layout_differences(known, directory)
-            self._drop_touched(bundle_ids | by_policies, route_keys)
+            self._drop_touched(bundle_ids | touched_by_policies, route_keys)
         if directory.replies != known.replies:
             for key in list(self._built):
                 self._drop(key)

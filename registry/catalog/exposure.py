@@ -32,7 +32,7 @@ def expose(selections: Iterable[Selection], *, original_names: bool) -> Exposure
             may_clash = True
     uris = UriNaming(bundles, is_original=original_names)
     clashes = list(uris.clashes)
-    # Portal-wide names are unique.
+    # Portal-wide names are unique, so only original names and overrides can clash.
     if may_clash:
         tools = _resolve_clashes("tool", tools, clashes)
         prompts = _resolve_clashes("prompt", prompts, clashes)
@@ -79,7 +79,7 @@ def _parts_of(selection: Selection, *, original_names: bool) -> tuple[Part, Part
 def _resolve_clashes(kind: str, parts: dict[str, Part], clashes: list[str]) -> dict[str, Part]:
     """Make the names unique. A part that loses no name stays the same object.
 
-    Of several with one name the first keeps it, and the others get their portal-wide names.
+    If several want one name, the first keeps it and the others get their portal-wide names.
     """
     owners = {entry.item.exposed_name: entry for part in parts.values() for entry in part.entries}
     resolved = {}

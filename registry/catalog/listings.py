@@ -41,9 +41,11 @@ class Listing:
         self.prompts = Names((exposure.prompts[name] for name in self.bundles), exposure.uris)
         self.resources = Resources(self.bundles, exposure.uris)
         self.tool_counts = count_tools(self.tools)
-        # Those of which anything is shown.
+        # The bundles of which anything is shown.
         self.reachable = {part.bundle.id: part.bundle for part in self.tools.parts} | self.bundles
-        self.announcing_ids = [name for name, b in self.reachable.items() if b.announces_changes]
+        self.announcing_ids = [
+            name for name, bundle in self.reachable.items() if bundle.announces_changes
+        ]
         # Set when a change may have touched it, so that those who hold it get the next one.
         self.is_outdated = False
 
@@ -79,6 +81,8 @@ def count_tools(tools: Names) -> Counter[str]:
 
 
 class Built(NamedTuple):
+    """A listing, with what it takes to tell when and how to rebuild it."""
+
     # None if the target is hidden.
     listing: Listing | None
     grants: dict[str, Grant]

@@ -17,12 +17,14 @@ from registry.policies.listing import Redefinition
 from registry.protocol import apps, as_list, as_object
 from registry.sources.base import Item
 
-# Callers with ever new rights must not make a part remember ever more variants of itself.
+# A part remembers a variant of itself for each set of rights. This bounds their memory.
 MAX_VARIANTS = 256
 
 
 @dataclass(frozen=True, slots=True)
 class Exposed:
+    """A tool or a prompt, as one URL lists it."""
+
     bundle: PublishedBundle
     item: Item
     name: str
@@ -37,7 +39,7 @@ class Exposed:
 
     @property
     def published_item(self) -> Item:
-        """What policies and the upstream go by."""
+        """The item with its own definition, which is what policies and the upstream use."""
         return self.unchanged_item or self.item
 
     def redefined(self, definition: JsonObject) -> "Exposed":
@@ -45,6 +47,7 @@ class Exposed:
         return replace(self, item=item, unchanged_item=self.published_item)
 
     def after(self, redefinition: Redefinition) -> "Exposed":
+        """The entry as it is listed once policies have pinned arguments or masked its results."""
         names = redefinition.pinned
         definition = dict(self.item.definition)
         if redefinition.drops_output_schema:
@@ -159,9 +162,9 @@ class Names:
 
     @cached_property
     def by_app_name(self) -> dict[str, Exposed]:
-        """The tools that apps know under another name than they have here: their original one.
+        """Tools by their original names, which is how their apps call them.
 
-        A name is left out if it has another meaning, or if two bundles' apps could mean it.
+        A name is left out if a tool is exposed under it, or if two bundles' apps could mean it.
         """
         entries = [
             entry

@@ -89,6 +89,7 @@ class Resources:
         return None
 
     def locate(self, uri: str) -> Located | None:
+        """Find the bundle that serves a URI, even one that is not listed. None if it is unclear."""
         if listed := self.find_listed(uri):
             return listed
         serving = [bundle for bundle in self._bundles.values() if bundle.offers("resources")]

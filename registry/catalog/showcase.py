@@ -3,9 +3,10 @@
 from functools import cached_property
 
 from registry.access.decisions import Access
-from registry.catalog.catalogs import Catalog, Catalogs, Target
+from registry.catalog.catalogs import Catalog, Catalogs
 from registry.catalog.exposure import expose
 from registry.catalog.listings import Grant, Listing
+from registry.catalog.targets import Target
 from registry.directory.published import PublishedBundle, PublishedRoute
 from registry.policies.listing import after_policies
 
@@ -54,7 +55,7 @@ class Showcase:
     def tools_of_route(self, route: PublishedRoute, bundle_id: str) -> frozenset[str]:
         selection = route.selections[bundle_id]
         bundle = selection.bundle
-        # A team cannot put on show what it was only granted.
+        # A team's discoverable route must not reveal a bundle that the team was only granted.
         may_be_shown = route.team_id in (None, bundle.team_id) or bundle.about.is_discoverable
         if not (may_be_shown or self.has(route)):
             return frozenset()

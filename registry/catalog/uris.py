@@ -36,7 +36,6 @@ def scheme_of(uri: str) -> str:
 
 def with_pages_exposed(holder: JsonObject, expose: Callable[[str], str]) -> JsonObject:
     """Rewrite each reference to an MCP App's page (ui://) in the holder's _meta."""
-
     return holder | {"_meta": _rewritten(holder["_meta"], expose)} if "_meta" in holder else holder
 
 

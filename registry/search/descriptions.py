@@ -13,7 +13,8 @@ from registry.search.requests import SearchResult
 from registry.search.scoring import KEYWORD_WEIGHT, SEMANTIC_WEIGHT
 
 MAX_VECTORS = 10_000
-# A process's first search has them all to embed. What it leaves, the next ones take on.
+# A process's first search has every description to embed. After this long it leaves the rest to
+# the next searches.
 EMBEDDING_SECONDS = 2
 TEXTS_AT_ONCE = 16
 
@@ -32,7 +33,7 @@ def score_descriptions(texts: Sequence[str], search: SearchResult) -> list[float
     scores = []
     for text, share, words in zip(texts, shares, by_words, strict=True):
         cosine = np.dot(vectors[text], search.vector) if text in vectors else 0
-        # So that a name is found by itself, whatever it means to the model.
+        # The keyword score is the least, so that a name is found even if the model cannot place it.
         scores.append(float(max(SEMANTIC_WEIGHT * cosine + KEYWORD_WEIGHT * share, words)))
     return scores
 

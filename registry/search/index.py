@@ -16,7 +16,7 @@ from registry.search.known_queries import KnownQueries
 # Tools, by their places in a ToolIndex.
 Positions = NDArray[np.intp]
 
-# In all kept indexes together. Each tool takes about half a kilobyte in each.
+# The limit for all kept indexes together. A tool takes about half a kilobyte in each index.
 MAX_INDEXED_TOOLS = 100_000
 
 

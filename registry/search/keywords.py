@@ -41,12 +41,12 @@ class TermCounts:
 
 
 class KeywordIndex:
-    """A document's position counts on from one part's documents to the next's."""
+    """Scores the documents of several parts, which are numbered in one sequence."""
 
     def __init__(self, parts: Sequence[TermCounts]) -> None:
         lengths = np.concatenate([part.lengths for part in parts])
         self._size = len(lengths)
-        # Of those that have the field: a tool's tags are not long because others have none.
+        # Only documents that have a field count for its average, or any tags would seem long.
         average_lengths = lengths.sum(axis=0) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
         norms = 1 - LENGTH_EFFECT + LENGTH_EFFECT * lengths / np.maximum(average_lengths, 1)
         weights = np.array(parts[0].field_weights, np.float32) / norms

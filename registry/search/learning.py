@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from registry.catalog.catalogs import Catalog
-from registry.catalog.exposure import Exposed
+from registry.catalog.parts import Exposed
 from registry.lib.jsontext import storable
 from registry.models import LearnedQuery, PortalSettings, UnusedSearch
 from registry.models.retention import delete_in_steps
@@ -20,7 +20,7 @@ from registry.search.requests import SearchResult
 # A call counts for a search that its caller made at most this long before.
 FOLLOW_SECONDS = 300
 MAX_TOOLS_PER_SEARCH = 10
-# For each caller and URL.
+# How many searches are remembered for each caller and URL.
 MAX_RECENT_SEARCHES = 20
 # At each limit the oldest learned query is deleted. So one caller cannot fill a tool's history,
 # nor one tool a route's.

@@ -113,7 +113,7 @@ def hub_files(name: str, report: Callable[[str], None]) -> tuple[Path, Path]:
                 return Path(hf_hub_download(name, file, tqdm_class=progress_class))
             except RemoteEntryNotFoundError:
                 continue
-        raise FileNotFoundError(f"it has none of: {', '.join(candidates)}")
+        raise FileNotFoundError(f"it has none of these files: {', '.join(candidates)}")
 
     return fetch(TOKENIZER_FILE), fetch(*MODEL_FILES)
 

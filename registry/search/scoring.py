@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from registry.catalog.exposure import Exposed
+from registry.catalog.parts import Exposed
 from registry.search.index import Evidence, Positions, ToolIndex
 from registry.search.keywords import Floats
 from registry.search.words import terms
@@ -117,7 +117,7 @@ def hybrid(
 
     likeness = history.likeness[candidates]
     learned = _learned_part(likeness, history.query_count[candidates], cosine, base_scores)
-    # What an example has said does not count twice.
+    # A learned query may repeat an example, so that part is not counted twice.
     learned = np.where(learned > 0, np.maximum(learned - parts["examples"], 0), learned)
     parts["learned"] = _protect_unused_best(base_scores, learned, np.isnan(likeness))
     scores = base_scores + parts["learned"]

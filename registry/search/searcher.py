@@ -162,7 +162,7 @@ def current_searcher() -> Searcher:
 
 
 def unlearned_search(catalog: Catalog) -> StandaloneSearch:
-    """A search for tests. Of the catalog's tools, it embeds only those that the portal has not."""
+    """Make a search for suites, which ignores learned queries and reuses the stored vectors."""
     model = current_model()
     if model is None:
         return StandaloneSearch()

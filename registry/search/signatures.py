@@ -65,7 +65,9 @@ class _Types:
         for name in names[:MAX_MEMBERS]:
             type_name = _cut(self.of(properties[name], levels), MAX_TYPE_CHARACTERS)
             written.append(f"{name[:100]}{'' if name in required else '?'}: {type_name}")
-        return ", ".join(written + ["…"] * (len(names) > MAX_MEMBERS))
+        if len(names) > MAX_MEMBERS:
+            written.append("…")
+        return ", ".join(written)
 
     def of(self, stated: Any, levels: int) -> str:
         """`levels` is how many objects, one within the other, are still spelled out."""
@@ -75,13 +77,15 @@ class _Types:
         schema = as_object(stated)
         if isinstance(reference := schema.get("$ref"), str):
             return self.of(self._referred_to(reference), levels)
-        if values := [schema["const"]] if "const" in schema else as_list(schema.get("enum")):
+        values = [schema["const"]] if "const" in schema else as_list(schema.get("enum"))
+        if values:
             return _union([jsontext.to_text(value) for value in values[: MAX_CHOICES + 1]])
         kind = schema.get("type")
         if choices := as_list(schema.get("anyOf") or schema.get("oneOf")):
             return _union([self.of(choice, levels) for choice in choices[: MAX_CHOICES + 1]])
         if isinstance(kind, list):
-            return _union([self.of(schema | {"type": str(each)}, levels) for each in kind[:7]])
+            kinds = kind[: len(_TYPE_NAMES)]
+            return _union([self.of(schema | {"type": str(each)}, levels) for each in kinds])
         if len(parts := as_list(schema.get("allOf"))) == 1 and not kind:
             return self.of(parts[0], levels)
         if kind == "array" and schema.get("items"):
@@ -99,4 +103,6 @@ class _Types:
 
 def _union(choices: list[str]) -> str:
     distinct = list(dict.fromkeys(choices))
-    return "|".join(distinct[:MAX_CHOICES] + ["…"] * (len(distinct) > MAX_CHOICES))
+    if len(distinct) > MAX_CHOICES:
+        distinct[MAX_CHOICES:] = ["…"]
+    return "|".join(distinct)

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 import numpy as np
 
 from registry.catalog.catalogs import Catalog
-from registry.catalog.exposure import Exposed
+from registry.catalog.parts import Exposed
 from registry.search import scoring
 from registry.search.embedders import Embedder, EmbeddingFailure
 from registry.search.index import Indexes, ToolIndex

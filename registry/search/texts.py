@@ -13,7 +13,7 @@ from registry.search.words import name_words, terms
 MAX_TEXT_LENGTH = 8000
 MAX_HINTS = 20
 MAX_STRING_LENGTH = 500
-# Further ones share the same weight, so that they cannot drown the description.
+# More examples than this add no further weight, so that they cannot drown the description.
 ENOUGH_EXAMPLES = 3
 
 

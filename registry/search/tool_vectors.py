@@ -11,7 +11,7 @@ from registry.search.texts import ToolText
 
 # A long description would otherwise drown the name, which often says the most.
 NAME_SHARE = 0.3
-# Of the examples' mean vector, at their full strength.
+# The weight of the examples' mean vector, for a tool that has enough examples.
 EXAMPLES_SHARE = 1.125
 
 

@@ -69,6 +69,7 @@ class MemoryVectors:
         self._rows = ToolVector.objects.filter(model=model_id, kind=kind)
         self._lock = threading.Lock()
         self._read_up_to = 0
+        # How many vectors were left when those of deleted tools were last dropped.
         self._count_after_check = 0
         # The tools' IDs and their vectors, as a pair that a search reads without the lock.
         self._table: tuple[Any, Floats] = np.zeros(0, np.int64), np.zeros((0, 0), np.float32)
