@@ -12,7 +12,7 @@ from registry.models.leases import LeasedJob, LeasedJobQuerySet
 from registry.models.portal import PortalState
 
 # Somebody is waiting for such a sync, so it goes before a burst of first or scheduled ones.
-AWAITED_TRIGGERS = ("request", "edit")
+AWAITED_TRIGGERS = ("request", "admin", "connect", "edit")
 
 
 class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
@@ -23,7 +23,7 @@ class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
             job, _ = self.get_or_create(
                 bundle_id=bundle.pk, status=SyncJob.Status.QUEUED, defaults={"trigger": trigger}
             )
-            if trigger in AWAITED_TRIGGERS and job.trigger == "schedule":
+            if trigger in AWAITED_TRIGGERS and job.trigger not in AWAITED_TRIGGERS:
                 job.trigger = trigger
                 self.queued().filter(pk=job.pk).update(trigger=trigger)
             transaction.on_commit(job.dispatch)

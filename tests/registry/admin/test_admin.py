@@ -144,6 +144,18 @@ def test_lists_take_no_more_queries_for_more_rows(admin, manifest, url):
     assert add_and_count("a", "b") == add_and_count("c", "d", "e")
 
 
+@pytest.mark.parametrize("queued_by", [None, "create", "schedule"])
+def test_the_sync_button_goes_before_the_queue(admin, queued_by):
+    Bundle.objects.create(bundle_id="earlier", kind="custom")
+    bundle = Bundle.objects.create(bundle_id="shop", kind="custom")
+    if queued_by:
+        bundle.jobs.update(trigger=queued_by)
+    else:
+        bundle.jobs.all().delete()
+    admin.post(f"/admin/registry/bundle/{bundle.pk}/sync/")
+    assert SyncJob.objects.claim_next(Bundle.objects.all()).bundle == bundle
+
+
 def test_staff_status_opens_nothing(database, client, django_user_model):
     client.force_login(django_user_model.objects.create_user("staff", is_staff=True))
     assert client.get("/admin/registry/bundle/", follow=True).status_code == 403
