@@ -70,9 +70,6 @@ def by_member(error: ModelValidationError) -> dict[str, Any]:
 
 
 def member_of(field: str) -> str:
-    return _MEMBER_OF_FIELD.get(field) or camel_case(field.removeprefix("custom_"))
-
-
-def camel_case(name: str) -> str:
-    first, *rest = name.split("_")
-    return first + "".join(word.capitalize() for word in rest)
+    """The API's name for a model's field."""
+    first, *rest = field.removeprefix("custom_").split("_")
+    return _MEMBER_OF_FIELD.get(field) or first + "".join(word.capitalize() for word in rest)

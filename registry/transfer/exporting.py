@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from registry.api.bundles import BundleSerializer
-from registry.api.errors import camel_case
+from registry.api.errors import member_of
 from registry.api.routes import RouteSerializer, SelectionField
 from registry.lib import yamltext
 from registry.lib.addresses import MASK
@@ -130,7 +130,7 @@ def with_placeholders_in_urls(
 def with_file_references(row: FileSecretsMixin, members: JsonObject) -> JsonObject:
     """Those of the masked members that may hold a ${file:PATH}, which is no secret itself."""
     values = row.masked_but_for_references() if row.secret_files else {}
-    by_member = {camel_case(name.removeprefix("custom_")): value for name, value in values.items()}
+    by_member = {member_of(name): value for name, value in values.items()}
     return {name: value for name, value in by_member.items() if name in members}
 
 

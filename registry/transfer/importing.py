@@ -10,7 +10,7 @@ from typing import Any
 from django.core.exceptions import ValidationError as ModelValidationError
 from rest_framework.exceptions import ValidationError
 
-from registry.api.errors import camel_case, messages
+from registry.api.errors import by_member, messages
 from registry.events.audit_trail import Author
 from registry.forms.stale import stamp_of
 from registry.lib.jsontext import storable
@@ -180,8 +180,7 @@ def _stamp(stored: Bundle | Route | None) -> str:
 
 def _message_of(error: Exception) -> str:
     if isinstance(error, ModelValidationError):
-        by_member = {camel_case(name): texts for name, texts in error.message_dict.items()}
-        return " ".join(messages(by_member))
+        return " ".join(messages(by_member(error)))
     if isinstance(error, ValidationError):
         return " ".join(messages(error.detail))
     return str(error)

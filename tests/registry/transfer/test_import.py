@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from registry.events.audit_trail import Author
 from registry.transfer import files
 from registry.transfer.formats import entries_of
+from registry.transfer.importing import import_file
 from tests.support.waiting import eventually, read_until
 
 URL = "http://127.0.0.1:9/mcp"
@@ -171,3 +173,10 @@ def test_search_hints_are_imported_and_exported(portal, upstream):
     eventually(portal.agent().tools)
     assert portal.search("parrot")["results"][0]["toolName"] == "shop__echo"
     assert files.read(portal.output_of("export").encode())["bundles"][0]["hints"] == hints
+
+
+@pytest.mark.once
+def test_a_problem_names_the_member_as_the_file_has_it(database):
+    raw = json.dumps({"bundles": [{"bundleId": "own", "kind": "custom", "tools": [{}]}]}).encode()
+    [result] = import_file(raw, {}, Author("by a test"), dry_run=True)
+    assert result.problems[0][1].startswith("tools: ")
