@@ -47,7 +47,7 @@ class BundleAdmin(ListWithEmbedding, ChecksAsTyped):
     actions = ["sync_selected"]
     fieldsets = [
         (None, {"fields": ["bundle_id", "display_name", "kind", "enabled", "team"]}),
-        ("Connection", {"fields": [*_CONNECTION_FIELDS]}),
+        ("Connection", {"fields": _CONNECTION_FIELDS}),
         ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
         ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
         ("Tools: HTTP endpoints and scripts", {"fields": ["custom_tools", "custom_tools_files"]}),

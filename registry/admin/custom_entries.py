@@ -16,13 +16,13 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
+from registry.admin.form_fields import Row
+from registry.forms.widgets import ControlGroup
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text, read_document
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.newlines import with_unix_newlines
 from registry.protocol import as_object
-
-Row = list[str]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ TOOL_CELLS = (
 )
 
 
-class EntriesWidget(forms.Widget):
+class EntriesWidget(ControlGroup):
     """Each row ends in a hidden cell, which carries the members that the others do not show."""
 
     template_name = "registry/widgets/entries.html"
@@ -144,12 +144,6 @@ class EntriesWidget(forms.Widget):
         columns = [data.getlist(f"{name}_{number}") for number in range(len(self.cells) + 1)]
         rows = zip_longest(*columns, fillvalue="")
         return [[with_unix_newlines(cell) for cell in row] for row in rows if "".join(row).strip()]
-
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
-
-    def id_for_label(self, id_: str) -> str:
-        return ""
 
 
 def _hidden_members(row: Row) -> JsonObject:

@@ -10,6 +10,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 
+from registry.forms.widgets import ControlGroup
 from registry.lib import jsontext
 from registry.lib.newlines import with_unix_newlines
 
@@ -24,40 +25,32 @@ _HINT_CHOICES = {
 }
 
 
-class RowsWidget(forms.Widget):
+class RowsWidget(ControlGroup):
+    """Rows of text inputs. The inputs of a column are all named NAME_0, NAME_1 and so on."""
+
     template_name = "registry/widgets/rows.html"
 
-    def __init__(self, columns: list[str], *, hides_values: bool) -> None:
+    def __init__(self, columns: list[str]) -> None:
         super().__init__()
         self.columns = columns
-        self.hides_values = hides_values
 
     def get_context(self, name: str, value: Any, attrs: dict[str, Any] | None) -> dict[str, Any]:
         rows = value or [[""] * len(self.columns)]
         return {
             "name": name,
-            "columns": self.columns,
             "rows": [list(zip(self.columns, row, strict=True)) for row in rows],
-            "hides_values": self.hides_values,
         }
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> list[Row]:
         columns = [data.getlist(f"{name}_{number}") for number in range(len(self.columns))]
         return [list(row) for row in zip_longest(*columns, fillvalue="") if "".join(row).strip()]
 
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
-
-    def id_for_label(self, id_: str) -> str:
-        return ""
-
 
 class RowsField(forms.Field):
     """A mapping as rows. The first column is the key."""
 
-    def __init__(self, columns: list[str], *, hides_values: bool = False, **kwargs: Any) -> None:
-        widget = RowsWidget(columns, hides_values=hides_values)
-        super().__init__(required=False, widget=widget, **kwargs)
+    def __init__(self, columns: list[str], **kwargs: Any) -> None:
+        super().__init__(required=False, widget=RowsWidget(columns), **kwargs)
         self.columns = columns
 
     def to_cells(self, value: Any) -> Row:
@@ -100,7 +93,7 @@ class NamedValuesField(RowsField):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(["Name", "Value", "Kind"], **kwargs)
-        self.widget = NamedValuesWidget(self.columns, hides_values=True)
+        self.widget = NamedValuesWidget(self.columns)
 
     def to_cells(self, value: Any) -> Row:
         return [value, ""]
@@ -127,7 +120,7 @@ class OverridesWidget(RowsWidget):
 class OverridesField(RowsField):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(["Tool", "New name", "New description", "Hints"], **kwargs)
-        self.widget = OverridesWidget(self.columns, hides_values=False)
+        self.widget = OverridesWidget(self.columns)
 
     def to_cells(self, value: Any) -> Row:
         hints = jsontext.to_text(value["annotations"]) if value.get("annotations") else ""

@@ -119,6 +119,6 @@ class KeyAdmin(PortalAdmin):
             secret = key.rotate(form.cleaned_data["grace_seconds"], _author(request))
             self.log_change(request, key, "Rotated.")
             return redirect_with_secret(request, reverse("key", args=[pk]), secret)
-        context = {"key": key, "title": "Rotate the key", "form": form}
+        context = {"opts": self.opts, "object": key, "title": "Rotate the key", "form": form}
         context |= self.admin_site.each_context(request)
         return TemplateResponse(request, "registry/admin/key_rotation.html", context)

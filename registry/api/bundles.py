@@ -17,6 +17,7 @@ from registry.lib.documents import InvalidDocument
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle
 from registry.models.bundle_rules import FIELDS_OF, OPENAPI_FIELDS, variant_of
+from registry.models.validation import is_list_of_strings
 from registry.sources.openapi.selection import LISTS
 from registry.sources.openapi.uploads import Upload
 from registry.sources.spec import default_key_header
@@ -29,8 +30,8 @@ class CommandField(serializers.Field[list[str], Any, list[str] | None, Any]):
     """A list, or a string split as a shell would. No shell runs it."""
 
     def to_internal_value(self, data: Any) -> list[str]:
-        if isinstance(data, list) and all(isinstance(argument, str) for argument in data):
-            return data
+        if is_list_of_strings(data):
+            return list(data)
         if not isinstance(data, str):
             raise serializers.ValidationError("This must be a string, or a list of strings.")
         try:

@@ -10,7 +10,7 @@ from registry.api.bundles import BundleViewSet
 from registry.api.change_control import PublishView, RejectView, SnapshotsView
 from registry.api.importing import ImportView
 from registry.api.keys import KeyViewSet
-from registry.api.registry_documents import DocumentView
+from registry.api.route_documents import DocumentView
 from registry.api.routes import RouteViewSet
 from registry.api.signing_keys import SigningKeyListView, SigningKeyRotationView
 from registry.api.sync_jobs import JobView, SyncView

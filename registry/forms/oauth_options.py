@@ -7,6 +7,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 
 from registry.forms.oauth_presets import PRESETS
+from registry.forms.widgets import ControlGroup
 from registry.lib.jsontext import JsonObject
 from registry.lib.newlines import with_unix_newlines
 
@@ -77,7 +78,7 @@ def posted_options(form: Any) -> JsonObject:
     return Controls.posted_in(form).as_options()
 
 
-class OAuthOptionsWidget(forms.Widget):
+class OAuthOptionsWidget(ControlGroup):
     template_name = "registry/widgets/oauth_options.html"
 
     class Media:
@@ -95,12 +96,6 @@ class OAuthOptionsWidget(forms.Widget):
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Controls:
         return Controls.posted_in(data)
-
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
-
-    def id_for_label(self, id_: str) -> str:
-        return ""
 
 
 class OAuthOptionsField(forms.Field):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 from django import forms
 
+from registry.forms.widgets import ControlGroup
 from registry.sources.openapi.selection import FILTERS, LISTS
 
 NAME = "operations"
@@ -42,7 +43,7 @@ class Controls(NamedTuple):
         return lists
 
 
-class OperationsWidget(forms.Widget):
+class OperationsWidget(ControlGroup):
     template_name = "registry/widgets/operations.html"
 
     class Media:
@@ -59,12 +60,6 @@ class OperationsWidget(forms.Widget):
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Controls:
         return Controls.posted_in(data)
-
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
-
-    def id_for_label(self, id_: str) -> str:
-        return ""
 
 
 class OperationsField(forms.Field):

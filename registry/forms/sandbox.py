@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 
+from registry.forms.widgets import ControlGroup
 from registry.lib.jsontext import JsonObject
 
 
@@ -31,7 +32,7 @@ def control_values(sandbox: JsonObject | None) -> dict[str, str]:
     }
 
 
-class SandboxWidget(forms.Widget):
+class SandboxWidget(ControlGroup):
     template_name = "registry/widgets/sandbox.html"
 
     class Media:
@@ -42,12 +43,6 @@ class SandboxWidget(forms.Widget):
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> JsonObject | None:
         return posted_sandbox(data)
-
-    def value_omitted_from_data(self, data: Any, files: Any, name: str) -> bool:
-        return False
-
-    def id_for_label(self, id_: str) -> str:
-        return ""
 
 
 class SandboxField(forms.Field):

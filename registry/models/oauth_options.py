@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlsplit
 
 from registry.lib import addresses, jsontext
-from registry.models.validation import url_fault
+from registry.models.validation import advice_on_unknown, url_fault
 from registry.secrets.patterns import without_patterns
 
 # They are stored in the session during a sign-in, and most of them end up in a URL.
@@ -90,8 +89,6 @@ def option_faults(options: dict[str, Any]) -> Iterator[str]:
         return
     for name, value in options.items():
         if name not in _CHECKS:
-            similar = get_close_matches(str(name), list(_CHECKS), n=1)
-            advice = f"Did you mean {similar[0]}?" if similar else f"Use {', '.join(_CHECKS)}."
-            yield f"{name}: There is no such option. {advice}"
+            yield f"{name}: There is no such option. {advice_on_unknown(str(name), _CHECKS)}"
         elif fault := _CHECKS[name](value):
             yield f"{name}: {fault}"

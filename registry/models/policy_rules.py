@@ -1,14 +1,13 @@
 """What makes a policy valid. The admin, the teams' pages and the API all meet these rules."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any
 
 from registry.lib.jsontext import storable, to_text
 from registry.masking.mask import DETECTOR_NAMES, MAX_MEMBERS, PLACES, pattern_faults
 from registry.models.secret_files import secret_url_fault
 from registry.models.teams import Team
-from registry.models.validation import Faults
+from registry.models.validation import Faults, advice_on_unknown, is_list_of_strings
 from registry.policies import conditions
 from registry.policies.published import LISTING_ACTIONS, MATCH_LISTS
 
@@ -78,8 +77,7 @@ def _placement_faults(policy: Any) -> Faults:
 
 def mask_faults(policy: Any) -> Faults:
     for field in FIELDS_OF["mask"]:
-        entries = getattr(policy, field)
-        if not isinstance(entries, list) or not all(isinstance(each, str) for each in entries):
+        if not is_list_of_strings(getattr(policy, field)):
             yield field, "This must be a list of strings."
             return
     if not (policy.detect or policy.patterns or policy.members):
@@ -108,15 +106,13 @@ def _match_faults(match: Any) -> Iterator[str]:
         return
     for name, globs in match.items():
         if name not in MATCH_LISTS:
-            similar = get_close_matches(name, MATCH_LISTS, n=1)
-            advice = f"Did you mean {similar[0]}?" if similar else f"Use {', '.join(MATCH_LISTS)}."
-            yield f"{name[:100]}: There is no such list. {advice}"
+            yield f"{name[:100]}: There is no such list. {advice_on_unknown(name, MATCH_LISTS)}"
         elif fault := globs_fault(globs):
             yield f"{name}: {fault}"
 
 
 def globs_fault(globs: Any) -> str | None:
-    if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
+    if not is_list_of_strings(globs):
         return "This must be a list of strings."
     if not globs:
         return "No call fits an empty list. Leave it out to allow any."

@@ -1,6 +1,8 @@
 """Checks that several models' `clean()` share. A fault is a message about one field."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from difflib import get_close_matches
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -45,3 +47,13 @@ def header_value_fault(value: str) -> str | None:
     if not (value.isascii() and value.isprintable()):
         return "must be printable ASCII on one line"
     return None
+
+
+def is_list_of_strings(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def advice_on_unknown(name: str, known: Collection[str]) -> str:
+    """Suggest the known name that was probably meant, or else list them all."""
+    similar = get_close_matches(name, known, n=1)
+    return f"Did you mean {similar[0]}?" if similar else f"Use {', '.join(known)}."

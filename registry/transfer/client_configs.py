@@ -4,13 +4,12 @@ One reader takes every client's names for a setting, since people paste a server
 around it, and move it from one client's file into another's.
 """
 
-import shlex
 from typing import Any
 
 from registry.lib import limits
 from registry.outbound.process import INHERITED
 from registry.transfer import client_oauth, tool_filters
-from registry.transfer.entries import BadEntry, Entry, as_text
+from registry.transfer.entries import BadEntry, Entry, as_text, split_command
 from registry.transfer.members import Members, folded
 
 URL_KEYS = ("httpUrl", "url", "serverUrl")
@@ -96,10 +95,7 @@ def _words(command: Any, arguments: list[Any]) -> list[str]:
         command = command.strip()
         # Some clients take a whole command line, but a path may have spaces too.
         is_line = not arguments and not command.startswith("/") and "\\" not in command
-        try:
-            command = shlex.split(command) if is_line else [command]
-        except ValueError as error:
-            raise BadEntry(f"Its command cannot be split: {error}.") from None
+        command = split_command(command) if is_line else [command]
     if not isinstance(command, list):
         raise BadEntry("Its command must be text or a list.")
     words = [as_text(word, "Each argument") for word in (*command, *arguments)]

@@ -1,6 +1,7 @@
 """An entry: one bundle or route that a file asks for, in the API's terms, whatever the format."""
 
 import re
+import shlex
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -52,3 +53,11 @@ def as_text(value: Any, what: str) -> str:
     if isinstance(value, dict | list) or value is None:
         raise BadEntry(f"{what} must be text.")
     return value if isinstance(value, str) else to_text(value)
+
+
+def split_command(line: str) -> list[str]:
+    """Split a command line into words, as a shell would."""
+    try:
+        return shlex.split(line)
+    except ValueError as error:
+        raise BadEntry(f"Its command cannot be split: {error}.") from None

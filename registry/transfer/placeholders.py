@@ -2,7 +2,6 @@
 
 import glob
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
@@ -14,7 +13,7 @@ from registry.lib.addresses import MASK
 from registry.lib.jsontext import JsonObject
 from registry.protocol import as_list, as_object
 from registry.transfer import placeholder_syntax
-from registry.transfer.entries import BadEntry
+from registry.transfer.entries import split_command
 from registry.transfer.placeholder_syntax import Placeholder, placeholders_in
 
 # By member, the column that stores it.
@@ -184,7 +183,7 @@ class PlaceholderFiller:
             # The API would split it the same way, and a value must not be split with it.
             if not any(map(self._counts_in_plain_text, placeholders_in(command))):
                 return command
-            command = _split(command)
+            command = split_command(command)
         stored_command = getattr(self._stored, "command", [])
         if len(stored_command) != len(command):
             # Its arguments cannot be matched with these, so none of them is kept.
@@ -268,13 +267,6 @@ class PlaceholderFiller:
             # The API restores these one by one, so the rest of the URL may change.
             return text
         return self._stored_if_missing(text, missing, stored)
-
-
-def _split(command: str) -> list[str]:
-    try:
-        return shlex.split(command)
-    except ValueError as error:
-        raise BadEntry(f"Its command cannot be split: {error}.") from None
 
 
 def _has_masks_only_as_secrets(url: str) -> bool:

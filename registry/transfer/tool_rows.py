@@ -9,6 +9,7 @@ from registry.changes.exposed_rows import names_in_use
 from registry.lib.jsontext import JsonObject, storable
 from registry.models import Bundle, Prompt, Tool
 from registry.models.background_writes import background_write
+from registry.models.validation import is_list_of_strings
 from registry.protocol import as_object
 from registry.transfer.differences import Difference, of_mappings
 from registry.transfer.entries import BadEntry
@@ -158,7 +159,7 @@ def _changed_hints(bundle: Bundle, given: JsonObject) -> list[tuple[str, JsonObj
 
 def _checked_hints(given: Any) -> JsonObject:
     hints = {name: as_object(given).get(name) or [] for name in ("exampleQueries", "tags")}
-    if not all(map(_is_list_of_strings, hints.values())):
+    if not all(map(is_list_of_strings, hints.values())):
         raise BadEntry("hints: exampleQueries and tags must be lists of strings.")
     return hints
 
@@ -168,10 +169,6 @@ def _written_hints(given: JsonObject, stored: JsonObject) -> JsonObject:
     source = given if "writtenExamples" in given else stored
     examples = source.get("writtenExamples") or []
     model_name = source.get("writtenBy") or ""
-    if not (_is_list_of_strings(examples) and isinstance(model_name, str)):
+    if not (is_list_of_strings(examples) and isinstance(model_name, str)):
         raise BadEntry("hints: writtenExamples must be a list of strings, and writtenBy a string.")
     return {"writtenExamples": examples, "writtenBy": storable(model_name)} if examples else {}
-
-
-def _is_list_of_strings(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
