@@ -50,7 +50,7 @@ class PortalAdmin(SearchesLongChoices, admin.ModelAdmin[Any]):
         return super().log_deletions(request, queryset)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        """Say what goes and what stays. Django would list every related row as deleted."""
+        """Say what is deleted and what is kept. Django would list every related row as deleted."""
         lines: list[str | list[str]] = []
         refused = set()
         for row in objs:

@@ -60,7 +60,7 @@ class FinderForm(forms.Form):
     def __init__(self, data: Any = None, files: Any = None, *, allows_commands: bool) -> None:
         super().__init__(data, files)
         self.allows_commands = allows_commands
-        # It is never saved.
+        # This bundle is never saved.
         self.bundle = Bundle(bundle_id="preview", kind=Bundle.Kind.MCP)
         self.bundle.may_name_files = allows_commands
         # What the page puts into the bundle's form. The spec has files' contents in their place.
@@ -131,15 +131,15 @@ class FinderForm(forms.Form):
 
 
 def preview(request: HttpRequest, *, allows_commands: bool) -> HttpResponse:
-    """Answer the box. The caller has checked that the user may add a bundle."""
+    """Preview what is in the box. The caller has checked that the user may add a bundle."""
     form = FinderForm(request.POST, request.FILES, allows_commands=allows_commands)
     if form.is_valid() and form.bundle.upload:
-        context = _try_upload(form.bundle.spec(), form.bundle.upload, form.typed_values)
+        context = _preview_upload(form.bundle.spec(), form.bundle.upload, form.typed_values)
     elif form.is_valid():
         spec = form.bundle.spec()
         if spec.command:
             _audit_command(request, spec)
-        context = _try(spec, form.typed_values)
+        context = _preview_server(spec, form.typed_values)
     else:
         context = {"errors": [error for errors in form.errors.values() for error in errors]}
     return HttpResponse(storable(render_to_string("registry/finder/result.html", context)))
@@ -155,10 +155,10 @@ def _audit_command(request: HttpRequest, spec: BundleSpec) -> None:
     )
 
 
-def _try(spec: BundleSpec, typed: dict[str, Any]) -> dict[str, Any]:
+def _preview_server(spec: BundleSpec, typed: dict[str, Any]) -> dict[str, Any]:
     try:
         spec.require_secrets()
-        return _found(run_async(detect(spec)), typed)
+        return _context_of(run_async(detect(spec)), typed)
     except WantsCredential as wanted:
         context: dict[str, Any] = {"wants_credential": True, "was_key_sent": bool(spec.api_key)}
         context["errors"] = [spec.redactor.text(as_sentence(wanted.refusal))]
@@ -174,17 +174,17 @@ def _try(spec: BundleSpec, typed: dict[str, Any]) -> dict[str, Any]:
     return context | {"values": json.dumps(_form_values(spec, _suggested_id("", spec), typed))}
 
 
-def _try_upload(spec: BundleSpec, upload: Upload, typed: dict[str, Any]) -> dict[str, Any]:
+def _preview_upload(spec: BundleSpec, upload: Upload, typed: dict[str, Any]) -> dict[str, Any]:
     try:
         discovery = discover_document(upload.json, replace(spec, base_url=_STAND_IN_BASE_URL))
     except UpstreamFailure as failure:
         return {"errors": [spec.redactor.text(as_sentence(failure))]}
     detection = Detection(spec, discovery, upload.description["title"])
     needs_base_url = bool(spec.api_key) or not spec.document_origin
-    return _found(detection, typed, upload.packed()) | {"needs_base_url": needs_base_url}
+    return _context_of(detection, typed, upload.packed()) | {"needs_base_url": needs_base_url}
 
 
-def _found(
+def _context_of(
     detection: Detection, typed: dict[str, Any], packed_document: str = ""
 ) -> dict[str, Any]:
     spec = detection.spec

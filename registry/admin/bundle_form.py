@@ -37,37 +37,59 @@ from registry.sources.spec import DEFAULT_MAX_PROCESSES
 CREDENTIAL_FIELDS = [*AUTH_FIELDS, "api_key", "api_key_header", "api_key_as_declared", "headers"]
 CATALOG_FIELDS = ["description", "tags", "contact", "discoverable"]
 _SECRET_OR_PLAIN = (
-    "A secret is write-only, and redacted from replies. A plain value is shown and exported. "
-    "To make a secret plain, type its value again. An admin may write ${file:PATH} in a secret."
+    "A secret is never shown again, and is removed from the server's replies. A plain value is "
+    "shown and exported. To make a secret plain, type its value again. An admin can write "
+    "${file:PATH} in a secret to have it read from a file."
 )
+# The Test Bench's connections share these model fields, so the texts for bundles are set here.
+_AUTH_HELP = {
+    "auth": "How the portal signs in to the server. If people must connect an account or enter "
+    "their own key, they do so after you have saved the bundle.",
+    "oauth_issuer": "The URL of the authorization server. If you leave the client ID empty, you "
+    "can leave this empty too, and the portal finds it.",
+    "oauth_scopes": "Put spaces between the scopes. Leave this empty to ask for those that the "
+    "server suggests.",
+}
+_WIDE_FIELDS = ("oauth_issuer", "oauth_client_id", "oauth_scopes", "contact")
 _NAMED_VALUES = ("headers", "env")
 
 
 class BundleForm(MaskingForm):
     url = url_field(
-        "URL", "Of the manifest, document or MCP endpoint. Query values are write-only."
+        "URL",
+        "The address of the MCP server, the manifest or the OpenAPI document. A "
+        "password or query values in it are kept secret, and are not shown again.",
     )
     base_url = url_field(
-        "Base URL", "Endpoints that are only a path lead here. Left empty, the document says where."
+        "Base URL",
+        "Where calls go if a tool's endpoint is only a path, such as /orders. If you "
+        "leave this empty, it follows from the manifest's URL or from the OpenAPI "
+        "document.",
     )
     description = DescriptionField()
-    tags = ListField(required=False, help_text="With commas between them.")
+    tags = ListField(
+        required=False,
+        help_text="Words by which people find the bundle in the catalog, with commas between them.",
+    )
     document = DocumentField()
     operations = OperationsField()
     endpoints = RowsField(
         ["Tool", "URL or path"],
         label="Endpoint mappings",
-        help_text="Where each tool is called. These win over the manifest's own endpoints.",
+        help_text="The URL or path at which to call a tool. A row here replaces the endpoint that "
+        "the manifest gives for that tool.",
     )
     command = CommandField(
-        help_text="In place of a URL, such as: uvx mcp-server-time. It is run without a shell."
+        help_text="For a server that the portal starts itself, give its command in place of a "
+        "URL, such as: uvx mcp-server-time. It is run without a shell."
     )
     env = NamedValuesField(label="Environment", help_text=_SECRET_OR_PLAIN)
     cwd = forms.CharField(
         label="Working folder",
         required=False,
         widget=wide_input(),
-        help_text="An absolute path. Left empty, it is the portal's folder, or the sandbox's home.",
+        help_text="The absolute path of the folder in which the command runs. If you leave this "
+        "empty, it runs in the portal's folder, or in its sandbox's home folder.",
     )
     sandbox = SandboxField()
     max_processes = forms.IntegerField(
@@ -75,26 +97,30 @@ class BundleForm(MaskingForm):
         required=False,
         min_value=1,
         initial=DEFAULT_MAX_PROCESSES,
-        help_text="At this many, the process that has been idle longest is closed to make room.",
+        help_text="The most processes of this command that each portal process keeps for callers. "
+        "At the limit, the one that has been idle longest is closed to make room.",
     )
     api_key = secret_field("API key")
     oauth_client_secret = secret_field("OAuth client secret")
     oauth_options = OAuthOptionsField()
     headers = NamedValuesField(help_text=_SECRET_OR_PLAIN)
     custom_prompts = EntriesField(
-        PROMPT_CELLS, label="Prompts", help_text="An argument that ends in ? is optional."
+        PROMPT_CELLS,
+        label="Prompts",
+        help_text="Put a ? after the name of an argument that is optional.",
     )
     custom_prompts_files = upload_field(
         "Upload prompts",
-        "JSON files with description, arguments and messages. The file names the prompt.",
+        "Choose JSON files that each have a description, arguments and messages. The "
+        "file's name becomes the prompt's name.",
     )
     custom_resources = EntriesField(RESOURCE_CELLS, label="Resources")
     custom_resources_files = upload_field(
-        "Upload resources", "Any files. Each becomes file:///NAME."
+        "Upload resources", "Choose any files. Each becomes a resource with the URI file:///NAME."
     )
     custom_tools = EntriesField(TOOL_CELLS, label="Tools")
     custom_tools_files = upload_field(
-        "Upload tools", "JSON files with a tool, or a whole manifest."
+        "Upload tools", "Choose JSON files that each have one tool, or a whole manifest."
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -104,12 +130,9 @@ class BundleForm(MaskingForm):
         self.fields["document"].widget.stored = self.instance.document
         for name in self.fields.keys() & {"auth", "identity"}:
             self.fields[name].required = False
-        for name in self.fields.keys() & {
-            "oauth_issuer",
-            "oauth_client_id",
-            "oauth_scopes",
-            "contact",
-        }:
+        for name in self.fields.keys() & _AUTH_HELP:
+            self.fields[name].help_text = _AUTH_HELP[name]
+        for name in self.fields.keys() & _WIDE_FIELDS:
             self.fields[name].widget.attrs |= wide_input().attrs
         for name in _NAMED_VALUES:
             entries = getattr(self.instance, name)

@@ -20,7 +20,7 @@ READ_FIELDS = (
     "isolation",
     "max_processes",
 )
-# No header has a space in its name.
+# Stands for a header that is not known. It equals no real name, since it has a space.
 _UNKNOWN_HEADER = "as declared"
 
 
@@ -33,7 +33,7 @@ def warnings_of(typed: QueryDict) -> Iterator[FieldWarning]:
         return
     has_own_limit = typed.get("max_processes", "") not in ("", str(DEFAULT_MAX_PROCESSES))
     if has_own_limit and typed.get("isolation") == Bundle.Isolation.SHARED:
-        text = "The process limit is for callers' own processes, but all callers share one."
+        text = "The process limit has no effect, since all callers share one process."
         yield FieldWarning("max_processes", text)
 
 

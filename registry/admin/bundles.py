@@ -22,6 +22,11 @@ from registry.admin.embedding_progress import ListWithEmbedding
 from registry.forms.documents import read_ahead
 from registry.models import Bundle, SyncJob
 
+_INTRODUCTION = (
+    "A bundle is one server or API as it is registered in the portal, with its "
+    "tools, prompts and resources. To give its tools to agents, put it into a route "
+    "or grant it to a team."
+)
 _CONNECTION_FIELDS = [
     "transport",
     "url",
@@ -46,8 +51,14 @@ class BundleAdmin(ListWithEmbedding, ChecksAsTyped):
     searched_if_long = ["team"]
     actions = ["sync_selected"]
     fieldsets = [
-        (None, {"fields": ["bundle_id", "display_name", "kind", "enabled", "team"]}),
-        ("Connection", {"fields": _CONNECTION_FIELDS}),
+        (
+            None,
+            {
+                "fields": ["bundle_id", "display_name", "kind", "enabled", "team"],
+                "description": _INTRODUCTION,
+            },
+        ),
+        ("Connection", {"fields": [*_CONNECTION_FIELDS]}),
         ("Prompts", {"fields": ["custom_prompts", "custom_prompts_files"]}),
         ("Resources", {"fields": ["custom_resources", "custom_resources_files"]}),
         ("Tools: HTTP endpoints and scripts", {"fields": ["custom_tools", "custom_tools_files"]}),

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from registry.admin.base import PortalAdmin
 from registry.lib.jsontext import storable
 
-# Messages travel in a cookie.
+# Django keeps its messages in a cookie, which has little room.
 MAX_WARNINGS_AFTER_SAVING = 5
 WARNINGS_TEMPLATE = "registry/admin/warnings.html"
 
@@ -56,6 +56,6 @@ class ChecksAsTyped(PortalAdmin):
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         super().save_related(request, form, formsets, change)
-        # Save may have been pressed before the page showed them.
+        # Save may have been pressed before the page showed the warnings.
         for warning in self.check_typed(request.POST).warnings[:MAX_WARNINGS_AFTER_SAVING]:
             self.message_user(request, storable(warning.text), messages.WARNING)

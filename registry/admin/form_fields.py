@@ -16,7 +16,7 @@ from registry.lib.newlines import with_unix_newlines
 
 Row = list[str]
 
-# By the annotations, as JSON. Any others come from the API, and stay as they are.
+# The form's choices, by their annotations as JSON. Others, which the API can set, are kept.
 _HINT_CHOICES = {
     "": "The server's hints",
     '{"readOnlyHint":true}': "Read-only",
@@ -71,7 +71,7 @@ class RowsField(forms.Field):
             if not key:
                 raise ValidationError(f"Each row needs its {self.columns[0].lower()}.")
             if key in mapping:
-                raise ValidationError(f"{key} has two rows.")
+                raise ValidationError(f"{key} has two rows. Remove one of them.")
             mapping[key] = self.from_cells(cells)
         return mapping
 
@@ -137,7 +137,7 @@ class OverridesField(RowsField):
 
 
 class ListField(forms.CharField):
-    """One entry a line."""
+    """A list of strings, typed one a line, or by default also with commas between them."""
 
     def __init__(self, *, splits_at_commas: bool = True, **kwargs: Any) -> None:
         # A comma within a glob's brackets separates nothing.
@@ -160,7 +160,7 @@ class DescriptionField(forms.CharField):
         super().__init__(
             required=False,
             widget=forms.Textarea({"rows": 2, "class": "wide"}),
-            help_text="What it is for, in the words of those who will look for it in the catalog.",
+            help_text="Say what it is for, in the words that people would search the catalog for.",
         )
 
     def to_python(self, value: Any) -> str:
@@ -200,8 +200,9 @@ def secret_field(label: str) -> forms.CharField:
         widget=forms.PasswordInput(
             {"class": "wide", "autocomplete": "new-password"}, render_value=True
         ),
-        help_text="Write-only. Leave it as it is to keep it, or empty it to clear it. "
-        "An admin may write ${file:PATH}.",
+        help_text="Once saved, it is never shown again. Leave the field as it is to keep it, or "
+        "empty the field to remove it. An admin can write ${file:PATH} to have it read "
+        "from a file.",
     )
 
 

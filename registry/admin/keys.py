@@ -22,13 +22,16 @@ from registry.models.keys import default_scopes
 
 ROTATED_MEANWHILE = (
     "This key was rotated after you opened the page, and now starts with {hint}. "
-    "Another rotation would end the grace period of the secret before that one."
+    "Rotating it again would at once end the older secret, even if that is still in its grace "
+    "period. To do that anyway, press Rotate again."
 )
 
 
 class KeyForm(forms.ModelForm[AppKey]):
     scopes = ListField(
-        initial=default_scopes, help_text=f"One a line: {SCOPE_FORMS}. A * matches anything."
+        initial=default_scopes,
+        help_text="Each scope is one thing that the key may use or do, such as route:support. "
+        f"Write one a line, in any of these forms: {SCOPE_FORMS}. A * matches anything.",
     )
 
     def clean_expires_at(self) -> datetime | None:
@@ -89,7 +92,7 @@ class KeyAdmin(PortalAdmin):
     def save_model(self, request: HttpRequest, obj: AppKey, form: Any, change: bool) -> None:
         if change:
             obj.save()
-            # A new key's are on the page that shows its secret.
+            # A new key's warnings are on the page that shows its secret.
             for warning in warnings_about(obj):
                 messages.warning(request, warning)
         else:

@@ -6,7 +6,7 @@ from django import forms
 
 
 class ReplySettingsForm(forms.ModelForm[Any]):
-    """A program that posts the form without the newer fields leaves them as they are."""
+    """If a post lacks one of `newer_fields`, as an older program's does, that field is kept."""
 
     newer_fields: tuple[str, ...] = ("search_detail", "max_result_characters")
 

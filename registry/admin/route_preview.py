@@ -36,7 +36,12 @@ class _TypedSelection:
 def check_route(typed: QueryDict) -> Findings:
     warnings = []
     if typed.get("endpoint_key") and not typed.get("endpoint_url", "").strip():
-        warnings.append(FieldWarning("endpoint_key", "There is no endpoint URL for this key."))
+        warnings.append(
+            FieldWarning(
+                "endpoint_key",
+                "This key has no effect, since there is no endpoint URL to send it to.",
+            )
+        )
     bundles = live.current.bundles
     team_id = row_id_in(typed.get("team", "")) or None
     team = live.current.teams.get(team_id or 0)
@@ -51,7 +56,7 @@ def check_route(typed: QueryDict) -> Findings:
                 warnings.append(FieldWarning(f"{row.prefix}-bundle", text))
             selections.append(replace(selection, team_has=team_has))
         else:
-            text = f"{row.bundle_id} is disabled, so the route serves nothing of it."
+            text = f"{row.bundle_id} is disabled, so the route has none of its tools."
             warnings.append(FieldWarning(f"{row.prefix}-bundle", text))
     exposure = expose(selections, original_names=typed.get("names") == Route.Names.ORIGINAL)
     tools = [entry for part in exposure.tools.values() for entry in part.entries]
@@ -130,10 +135,16 @@ def warnings_of(selection: Selection, prefix: str) -> Iterator[FieldWarning]:
             yield FieldWarning(f"{prefix}-bundle", text)
         return
     if selection.allow == ():
-        text = f"No tool of {bundle.id} is allowed, as set through the API. Type * to allow all."
+        text = (
+            f"No tool of {bundle.id} is allowed, since an empty list was set through the API. "
+            "Type * to allow all."
+        )
         yield FieldWarning(f"{prefix}-allow", text)
     if selection.read_only and not selection.tool_names:
-        text = f"No allowed tool of {bundle.id} is marked read-only. An override can mark one."
+        text = (
+            f"No allowed tool of {bundle.id} is marked read-only, so all are left out. "
+            "To mark one, add an override with the hint Read-only."
+        )
         yield FieldWarning(f"{prefix}-read_only", text)
     yield from _glob_warnings(selection, prefix)
     for tool_name in selection.overrides:
@@ -162,7 +173,9 @@ def _override_warning(selection: Selection, name: str) -> str:
     if reason := selection.exclusion(name):
         return f"The route leaves “{name}” out, since {reason}. Its override has no effect."
     if not selection.overrides[name]:
-        return f"The override of “{name}” has neither a new name nor a new description, nor hints."
+        return (
+            f"The override of “{name}” has no effect. Give it a new name, a description or hints."
+        )
     return ""
 
 
@@ -171,5 +184,8 @@ def _no_match(selection: Selection, glob: str) -> str:
     for tool in selection.bundle.tools:
         new_name = selection.overrides.get(tool.name, {}).get("name", tool.exposed_name)
         if fnmatchcase(tool.exposed_name, glob) or fnmatchcase(new_name, glob):
-            return f"{text} That is an exposed name. Use the original one, such as “{tool.name}”."
+            return (
+                f"{text} That is an exposed name, as agents see it. "
+                f"Use the server's original one, such as “{tool.name}”."
+            )
     return text

@@ -33,21 +33,40 @@ from registry.models.prefetches import selections_with_bundle_ids
 from registry.models.routes import repeated_override
 
 RECOMMENDATION = "registry/admin/route_recommendation.html"
+_INTRODUCTION = (
+    "A route is a selection of tools from one or more bundles, with an MCP URL of "
+    "its own. Grant it to a team, or give a key its scope, to let them use those "
+    "tools."
+)
 
 
 class RouteForm(MaskingForm, ReplySettingsForm):
     description = DescriptionField()
-    endpoint_url = url_field("Endpoint URL", "An MCP server that pulls this route and serves it.")
+    endpoint_url = url_field(
+        "Endpoint URL",
+        "Fill this in only if another MCP server, such as toolwharf edge, reads this "
+        "route's document from the portal and serves the tools itself. Give that "
+        "server's MCP URL.",
+    )
     endpoint_key = secret_field("Endpoint key")
 
     newer_fields = (*ReplySettingsForm.newer_fields, "team", "description")
 
 
 class SelectionForm(forms.ModelForm[RouteBundle]):
-    allow = ListField(required=False, help_text="Globs on original tool names. Empty allows all.")
-    deny = ListField(required=False, help_text="Deny wins over allow.")
+    allow = ListField(
+        required=False,
+        help_text="The tools to include, one a line, by the names that the server gives them. A * "
+        "matches anything, as in get_*. Leave it empty to allow all.",
+    )
+    deny = ListField(
+        required=False,
+        help_text="The tools to leave out, written in the same way. A tool that matches both "
+        "lists is left out.",
+    )
     overrides = OverridesField(
-        help_text="Rename or redescribe a tool, or correct its hints, on this route only."
+        help_text="Give a tool another name or description, on this route only. You can also "
+        "correct its hints, which say whether it only reads or may destroy something."
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -116,7 +135,17 @@ class RouteAdmin(ChecksAsTyped):
         return [
             (
                 None,
-                {"fields": ["route_key", *state, "team", "names", "anonymous", "public_registry"]},
+                {
+                    "fields": [
+                        "route_key",
+                        *state,
+                        "team",
+                        "names",
+                        "anonymous",
+                        "public_registry",
+                    ],
+                    "description": _INTRODUCTION,
+                },
             ),
             ("Catalog", {"fields": ["description", "discoverable", "listed"]}),
             (

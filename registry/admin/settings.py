@@ -10,6 +10,11 @@ from registry.admin.base import PortalAdmin
 from registry.admin.reply_settings import ReplySettingsForm
 from registry.models import PortalSettings
 
+_ABOUT_MCP_URL = (
+    "At the URL /mcp, a caller finds all the tools that it may use. These settings are for that "
+    "URL, and each route has its own."
+)
+
 
 @admin.register(PortalSettings)
 class PortalSettingsAdmin(PortalAdmin):
@@ -28,7 +33,13 @@ class PortalSettingsAdmin(PortalAdmin):
                 ]
             },
         ),
-        ("At /mcp", {"fields": ["learning", "search_detail", "max_result_characters"]}),
+        (
+            "At /mcp",
+            {
+                "fields": ["learning", "search_detail", "max_result_characters"],
+                "description": _ABOUT_MCP_URL,
+            },
+        ),
     ]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

@@ -18,14 +18,16 @@ class RotationForm(forms.ModelForm[SigningKey]):
         initial=0,
         min_value=0,
         max_value=MAX_ROTATION_SECONDS,
-        help_text="The new key is published at once, and signs after this time.",
+        help_text="The new key is published at once, and starts to sign callers' identity tokens "
+        "after this delay. Set one if a server needs time to fetch the new key.",
     )
     overlap_seconds = forms.IntegerField(
         label="Overlap (seconds)",
         initial=DEFAULT_OVERLAP_SECONDS,
         min_value=0,
         max_value=MAX_ROTATION_SECONDS,
-        help_text="The old keys stay published this much longer. Choose 0 if one has leaked.",
+        help_text="How long the old keys stay published after the new one starts to sign, so that "
+        "their tokens can still be checked. Choose 0 if a key has leaked.",
     )
 
 

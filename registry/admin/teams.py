@@ -23,20 +23,27 @@ from registry.models.prefetches import names_of_grants
 MAX_MEMBERS_IN_FORM = 50
 # The name of the box with which an admin agrees to remove a team's last maintainer.
 WITHOUT_MAINTAINER = "without_maintainer"
+_INTRODUCTION = (
+    "A team is a group of people who may use the routes and bundles that you choose "
+    "here. A member calls the team's tools. A viewer sees its tools and tests, but "
+    "calls nothing. A tester does both, and uses the Test Bench. A maintainer also "
+    "manages the team's members and keys, and its own bundles and routes."
+)
 
 
 class TeamForm(forms.ModelForm[Team]):
     groups = RowsField(
         ["Group", "Role"],
         label="OIDC groups",
-        help_text="At each sign-in, the people in a group get its role: "
-        "member, viewer, tester or maintainer.",
+        help_text="Each time that someone signs in through your identity provider, they get the "
+        "role that you give their group here: member, viewer, tester or maintainer.",
     )
     domains = RowsField(
         ["Domain", "Role"],
         label="E-mail domains",
-        help_text="Whoever signs in by OIDC with a verified address at a domain, such as "
-        "example.com, gets its role. A subdomain needs a row of its own.",
+        help_text="Whoever signs in through your identity provider with a verified address at one "
+        "of these domains, such as example.com, gets that row's role. A subdomain needs "
+        "a row of its own.",
     )
 
 
@@ -47,7 +54,9 @@ class MemberForm(forms.ModelForm[Membership]):
             member.is_from_group = member.is_from_domain = False
             member.unused_group_role = member.outranked_group_role = member.invited_role = ""
         else:
-            chosen, member.role = member.role, self.initial["role"]
+            # The form has set the role already, but set_role() must see the stored one.
+            chosen = member.role
+            member.role = self.initial["role"]
             member.set_role(chosen)
         return super().save(commit)
 
@@ -61,7 +70,8 @@ class MemberFormSet(RestoresDeletedRows):
         kept = [form.cleaned_data for form in self.forms if not form.cleaned_data.get("DELETE")]
         if had_one and not any(member.get("role") == "maintainer" for member in kept):
             question = (
-                "Nothing was saved, since only admins could then manage this team. "
+                "Nothing was saved, since this would remove the last maintainer, and only admins "
+                "could then manage this team. "
                 '<label><input type="checkbox" name="{}"> Leave it without a maintainer</label>'
             )
             raise forms.ValidationError(format_html(question, WITHOUT_MAINTAINER))
@@ -111,6 +121,9 @@ class TeamAdmin(PortalAdmin):
     def get_fields(self, request: HttpRequest, obj: Team | None = None) -> Any:
         fields = ["name", "routes", "bundles", "groups", "domains"]
         return fields if self.get_inlines(request, obj) else [*fields, "member_page"]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Team | None = None) -> Any:
+        return [(None, {"fields": self.get_fields(request, obj), "description": _INTRODUCTION})]
 
     def get_inlines(self, request: HttpRequest, obj: Team | None) -> Any:
         is_large = obj and obj.pk and has_more_than(obj.memberships.all(), MAX_MEMBERS_IN_FORM)

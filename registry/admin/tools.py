@@ -23,20 +23,24 @@ class HintsForm(forms.ModelForm[Tool]):
     example_queries = ListField(
         required=False,
         splits_at_commas=False,
-        help_text="One a line: what an agent might search for.",
+        help_text="Requests that should find this tool, in the words that a person would use. "
+        "Write one a line.",
     )
-    tags = ListField(required=False, help_text="Words that should find the tool.")
+    tags = ListField(
+        required=False, help_text="Words that should find this tool, with commas between them."
+    )
     written_examples = ListField(
         label="Model-written examples",
         required=False,
         splits_at_commas=False,
-        help_text="One a line. They count as the example queries do. Agents see neither.",
+        help_text="Example queries that a language model wrote, one a line. Search uses them in "
+        "the same way as yours. Agents are shown neither.",
     )
 
     def clean(self) -> None:
         for name in ("example_queries", "tags", "written_examples"):
             if len(self.cleaned_data.get(name, [])) > MAX_HINTS:
-                self.add_error(name, f"There can be at most {MAX_HINTS}.")
+                self.add_error(name, f"This list can have at most {MAX_HINTS} entries.")
 
 
 @admin.register(Tool)

@@ -19,7 +19,10 @@ from registry.models.webhooks import EVENTS, every_event, payload_of
 
 class WebhookForm(MaskingForm):
     url = forms.CharField(
-        label="URL", widget=wide_input(), help_text="Write-only. Leave it as it is to keep it."
+        label="URL",
+        widget=wide_input(),
+        help_text="Where the portal sends a message for each chosen event. Once saved, the URL is "
+        "never shown again. Leave the field as it is to keep it.",
     )
     events = forms.MultipleChoiceField(
         choices=list(EVENTS.items()), initial=every_event, widget=forms.CheckboxSelectMultiple

@@ -46,7 +46,7 @@ class _NewestFirst(Pages):
 
 
 def _subject_of(fields: JsonObject) -> Bundle | Route:
-    """What is not discoverable looks missing."""
+    """Find the bundle or route that is asked for. One that is not discoverable looks missing."""
     bundle_id, route_key = fields.get("bundle"), fields.get("route")
     if bool(bundle_id) == bool(route_key):
         raise exceptions.ValidationError({"bundleId": "Name one bundleId, or one routeKey."})
@@ -85,7 +85,10 @@ class AccessRequestViewSet(
 
     @extend_schema(parameters=[OpenApiParameter("status", enum=Status.values)])
     def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        """Those of the caller's teams, and those for what it maintains. Newest first."""
+        """List the requests by the caller's teams, and those for what the caller maintains.
+
+        The newest come first.
+        """
         if status := request.query_params.get("status"):
             if status not in Status.values:
                 raise exceptions.ValidationError(
@@ -95,7 +98,7 @@ class AccessRequestViewSet(
         return super().list(request, *args, **kwargs)
 
     def create(self, request: Request) -> Response:
-        """409 if the team has it, or has asked for it."""
+        """Ask for a bundle or a route. Answers 409 if the team has it, or has asked already."""
         require_allowed(access_of(request).has_role_in_any_team("member"))
         fields = self.get_serializer().run_validation(request.data)
         team = owning_team(request, None, fields, "member")
@@ -109,21 +112,22 @@ class AccessRequestViewSet(
 
     @extend_schema(request=AnswerSerializer)
     def approve(self, request: Request, id: int) -> Response:
-        """Grant it to the team. 409 if the request is not pending."""
+        """Grant the bundle or route to the team. Answers 409 if the request is not pending."""
         return self._take("approve")
 
     @extend_schema(request=AnswerSerializer)
     def deny(self, request: Request, id: int) -> Response:
+        """Refuse the request. Answers 409 if it is not pending."""
         return self._take("deny")
 
     @extend_schema(request=AnswerSerializer)
     def withdraw(self, request: Request, id: int) -> Response:
-        """For whoever asked, and for their team's maintainers."""
+        """Withdraw a pending request. Whoever asked may do so, as may their team's maintainers."""
         return self._take("withdraw")
 
     @extend_schema(request=AnswerSerializer)
     def revoke(self, request: Request, id: int) -> Response:
-        """Take the grant away again. 409 if the request is not approved."""
+        """Take the grant away again. Answers 409 if the request is not approved."""
         return self._take("revoke")
 
     def _take(self, step: str) -> Response:

@@ -45,7 +45,7 @@ class AuditView(GenericAPIView[AuditEvent]):
         responses=AuditEventSerializer(many=True),
     )
     def get(self, request: Request) -> HttpResponseBase:
-        """Newest first. Needs the scope admin or audit."""
+        """List the audit trail's events, the newest first. This needs the scope admin or audit."""
         require_allowed(access_of(request).may_audit())
         events = AuditEvent.objects.all()
         if since := time_in_query(request, "since"):

@@ -105,8 +105,12 @@ class DocumentField(serializers.Field[Upload, Any, Any, Any]):
 class DocumentInfoSerializer(serializers.Serializer[Any]):
     title = serializers.CharField()
     version = serializers.CharField()
-    origin = serializers.CharField(allow_null=True, help_text="Of the first server that it names.")
-    bytes = serializers.IntegerField(help_text="As compact JSON, which is how it is stored.")
+    origin = serializers.CharField(
+        allow_null=True, help_text="The origin of the first server that the document names."
+    )
+    bytes = serializers.IntegerField(
+        help_text="The document's size as compact JSON, which is how it is stored."
+    )
     sha256 = serializers.CharField()
 
 
@@ -123,8 +127,8 @@ def _entries_field(source: str, help_text: str) -> serializers.ListField:
 
 
 _WRITE_ONLY = (
-    "Values read as a mask, unless they are in plainValues. "
-    "A name left out or masked is kept, and null clears it."
+    "A read gives a mask in place of each value, unless its name is in plainValues. In a write, "
+    "an entry that is left out or still masked is kept, and one that is null is removed."
 )
 # A program that is older than these members leaves them out, and must not reset them.
 _NEWER_COMMAND_FIELDS = ("cwd", "max_processes", "sandbox")
@@ -156,11 +160,11 @@ class BundleSerializer(RowSerializer):
     displayName = Text(source="display_name")
     kind = Choice(Bundle.Kind.values)
     team = TeamField(help_text="The team that owns it.")
-    description = Text(help_text="For the catalog, as are tags and contact.")
+    description = Text(help_text="The catalog shows this, along with tags and contact.")
     tags = serializers.ListField(child=serializers.CharField(), required=False, allow_null=True)
     contact = Text()
     discoverable = serializers.BooleanField(required=False)
-    url = Text(help_text="Its password and query values read as a mask.")
+    url = Text(help_text="A read gives a mask in place of the URL's password and query values.")
     baseUrl = Text(source="base_url")
     document = DocumentField(
         required=False,
@@ -175,7 +179,9 @@ class BundleSerializer(RowSerializer):
         help_text="For openapi: which operations become tools. Replaced as a whole.",
     )
     toolNamePrefix = Text(source="tool_name_prefix")
-    endpoints = _mapping_field("By tool name: a URL, or a path that starts with /.")
+    endpoints = _mapping_field(
+        "Where each tool is called, by its name: a URL, or a path that starts with /."
+    )
     tools = _entries_field("custom_tools", "As in a manifest, each with an endpoint or code.")
     prompts = _entries_field("custom_prompts", "Each with a name, messages, and any arguments.")
     resources = _entries_field("custom_resources", "Each with a uri, and text or a blob.")
@@ -192,7 +198,8 @@ class BundleSerializer(RowSerializer):
     sandbox = SandboxField(
         required=False,
         allow_null=True,
-        help_text="For a command: what it may reach. Replaced as a whole. Null is no sandbox.",
+        help_text="For a command: the folders that it may use, and whether it has the network. It "
+        "is replaced as a whole. Null means no sandbox.",
     )
     identity = Choice(Bundle.Identity.values)
     isolation = Choice(Bundle.Isolation.values)
@@ -204,7 +211,8 @@ class BundleSerializer(RowSerializer):
         source="api_key_as_declared",
         required=False,
         allow_null=True,
-        help_text="For openapi: send the key as its document declares. apiKeyHeader wins.",
+        help_text="For openapi: send the key where the document's security scheme says. If "
+        "apiKeyHeader is set, that is used instead.",
     )
     headers = _mapping_field(_WRITE_ONLY)
     plainValues = serializers.ListField(
@@ -212,7 +220,8 @@ class BundleSerializer(RowSerializer):
         source="plain_values",
         required=False,
         allow_null=True,
-        help_text="The names in headers and env that are no secrets. Send a new one's value too.",
+        help_text="The names in headers and env whose values are not secret. When you add a name, "
+        "send its value too.",
     )
     auth = Choice(Bundle.Auth.values)
     oauthIssuer = Text(source="oauth_issuer")
@@ -286,7 +295,7 @@ class BundleSerializer(RowSerializer):
             instance.kind = Bundle.Kind.MCP
         has_command = bool(instance.command)
         variant = variant_of(instance.kind, instance.transport, has_command=has_command)
-        # What was kept for a command or for an OpenAPI document goes with it.
+        # Settings that were kept for a command or an OpenAPI document end when that is gone.
         for name in (*_NEWER_COMMAND_FIELDS, *OPENAPI_FIELDS):
             if name not in validated_data and name not in FIELDS_OF[variant]:
                 setattr(instance, name, getattr(Bundle(), name))
@@ -304,7 +313,7 @@ class BundleSerializer(RowSerializer):
             instance.is_by_maintainer = not caller(request).is_admin
 
     def _chooses_header(self, instance: Bundle, validated_data: JsonObject) -> bool:
-        """Whether apiKeyHeader is meant to win over a document, and is no read sent back."""
+        """Whether the client has chosen apiKeyHeader, and is not just sending back what it read."""
         if instance.kind != Bundle.Kind.OPENAPI or "api_key_as_declared" in validated_data:
             return False
         return instance.pk is None or bool(self.partial)

@@ -18,7 +18,9 @@ from registry.search.showcase_search import Found, search
 class _EntrySerializer(serializers.Serializer[Any]):
     description = serializers.CharField(allow_null=True)
     team = serializers.CharField(allow_null=True, help_text="The team that owns it.")
-    granted = serializers.BooleanField(help_text="If not, it is discoverable.")
+    granted = serializers.BooleanField(
+        help_text="Whether the caller has it. If not, it is only discoverable."
+    )
 
 
 class CatalogBundleSerializer(_EntrySerializer):
@@ -34,14 +36,17 @@ class CatalogToolSerializer(serializers.Serializer[Any]):
     name = serializers.CharField(help_text="Its portal-wide name.")
     description = serializers.CharField(allow_null=True)
     bundleId = serializers.CharField(allow_null=True)
-    routeKey = serializers.CharField(allow_null=True, help_text="If its bundle is not shown.")
+    routeKey = serializers.CharField(
+        allow_null=True,
+        help_text="Set in place of bundleId if the caller is shown only a route with the tool.",
+    )
     granted = serializers.BooleanField()
 
 
 class CatalogSerializer(serializers.Serializer[Any]):
     bundles = CatalogBundleSerializer(many=True)
     routes = CatalogRouteSerializer(many=True)
-    tools = CatalogToolSerializer(many=True, help_text="Only for a search.")
+    tools = CatalogToolSerializer(many=True, help_text="Tools are listed only for a search.")
 
 
 def _common_members(showcase: Showcase, entry: PublishedBundle | PublishedRoute) -> JsonObject:
@@ -61,7 +66,7 @@ class CatalogView(APIView):
         responses=CatalogSerializer,
     )
     def get(self, request: Request) -> Response:
-        """What the caller has, and what is discoverable."""
+        """List or search the bundles and routes that the caller has, or that are discoverable."""
         showcase = Showcase(access_of(request))
         if query := request.query_params.get("q", "").strip():
             found = search(showcase, query)

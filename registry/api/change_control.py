@@ -44,7 +44,7 @@ class SnapshotsView(APIView):
 
     @extend_schema(tags=["snapshots"], responses=SnapshotSerializer(many=True))
     def get(self, request: Request, bundleId: str) -> Response:
-        """Newest first."""
+        """List what the bundle's syncs have found, as snapshots. The newest come first."""
         snapshots = managed_bundle(request, bundleId).snapshots.defer("definitions", "endpoints")
         return Response([SnapshotSerializer(snapshot).data for snapshot in snapshots])
 
@@ -54,8 +54,9 @@ class PublishView(APIView):
 
     @extend_schema(tags=["snapshots"], request=None, responses=SnapshotSerializer)
     def post(self, request: Request, bundleId: str, id: int) -> Response:
-        """Publishing an older snapshot rolls back, and rejects the published one.
+        """Give this snapshot to agents.
 
+        Publishing an older snapshot rolls back, and rejects the one that was published.
         Another snapshot that is held stays held.
         """
         with transaction.atomic():
@@ -71,6 +72,7 @@ class RejectView(APIView):
 
     @extend_schema(tags=["snapshots"], request=None, responses=SnapshotSerializer)
     def post(self, request: Request, bundleId: str, id: int) -> Response:
+        """Reject a snapshot that is not published."""
         with transaction.atomic():
             snapshot = _locked_snapshot(request, bundleId, id)
             if snapshot.state == Snapshot.State.PUBLISHED:

@@ -11,7 +11,7 @@ from rest_framework import exceptions
 from registry.access.rate_limits import RateLimited
 from registry.lib import problem_details
 
-# Python allows no field of this name.
+# "in" is a keyword of Python, so the field has another name.
 _MEMBER_OF_FIELD = {"places": "in"}
 
 

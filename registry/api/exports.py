@@ -21,7 +21,9 @@ Batches = Iterator[list[JsonObject]]
 
 _MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 FORMAT_PARAMETER = OpenApiParameter(
-    "format", enum=list(_MEDIA_TYPES), description="Streams all that fit, in place of a page."
+    "format",
+    enum=list(_MEDIA_TYPES),
+    description="Stream every matching row in this format, in place of one page.",
 )
 # Where a cell may start: some locales split at a semicolon, whatever the quotes say.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
@@ -51,7 +53,7 @@ async def _chunks(
 ) -> AsyncIterator[bytes]:
     def next_chunk() -> bytes:
         if not _keeps_rights(caller):
-            # The connection breaks off, so nobody takes the file for whole.
+            # This breaks the connection off, so the client knows that its file is incomplete.
             raise PermissionError(f"{caller.label} has lost a right during an export.")
         rows = next(batches, [])
         if format_name == "csv":
@@ -71,15 +73,12 @@ def _keeps_rights(earlier: Caller) -> bool:
 
 
 def _rights(caller: Caller) -> set[object]:
-    """Those that decide what is in the trail for it."""
-    return {
-        (holder.id, right)
-        for holder in (caller, *caller.ceilings)
-        for right in (
-            *{ADMIN, "audit"}.intersection(holder.scopes),
-            *(team_id for team_id, role in holder.roles if role != "member"),
-        )
-    }
+    """The scopes and teams that decide which rows the caller may export."""
+    rights: set[object] = set()
+    for holder in (caller, *caller.ceilings):
+        rights |= {(holder.id, scope) for scope in (ADMIN, "audit") if scope in holder.scopes}
+        rights |= {(holder.id, team_id) for team_id, role in holder.roles if role != "member"}
+    return rights
 
 
 def _csv_lines(columns: Sequence[str], rows: list[JsonObject]) -> bytes:

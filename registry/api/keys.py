@@ -31,7 +31,9 @@ class KeySerializer(StrictSerializer):
         source="rate_limit_per_minute", required=False, allow_null=True
     )
     team = TeamField(help_text="Makes it a team's key, which never exceeds what the team may do.")
-    owner = serializers.CharField(read_only=True, allow_null=True, help_text="Of a personal key.")
+    owner = serializers.CharField(
+        read_only=True, allow_null=True, help_text="The user whose personal key it is."
+    )
     hint = serializers.CharField(read_only=True, help_text="The key's first characters.")
     createdAt = serializers.DateTimeField(source="created_at", read_only=True)
     createdBy = Text(source="created_by", read_only=True)
@@ -46,11 +48,11 @@ class KeySerializer(StrictSerializer):
 
 
 class NewKeySerializer(KeySerializer):
-    key = serializers.CharField(read_only=True, help_text="Shown this once.")
+    key = serializers.CharField(read_only=True, help_text="The secret. It is shown only this once.")
     warnings = serializers.ListField(
         child=serializers.CharField(),
         read_only=True,
-        help_text="Such as a scope that names nothing.",
+        help_text="Reasons why the key may not work as meant, such as a scope that names nothing.",
     )
 
 
@@ -82,7 +84,9 @@ class KeyViewSet(ConfigurationViewSet):
         secret = key.issue_by(author(request))
         body = self._with_secret(key, secret)
         if as_object(request.data).get("owner"):
-            body["warnings"].append("owner is left out: a personal key is made at /account.")
+            body["warnings"].append(
+                "owner is left out, since each user makes their own personal keys at /account."
+            )
         return Response(body, status=201, headers=_NOT_CACHED)
 
     @extend_schema(request=RotationSerializer, responses=NewKeySerializer)

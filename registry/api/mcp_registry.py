@@ -24,7 +24,7 @@ from registry.models import Route
 from registry.transfer.server_json import OFFICIAL
 
 SCHEMA_URL = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
-# These three are the official registry's.
+# These three limits are the same as in the official registry.
 DEFAULT_LIMIT = 30
 MAX_LIMIT = 100
 MAX_DESCRIPTION = 100

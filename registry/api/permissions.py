@@ -106,7 +106,7 @@ class AnyCaller(BasePermission):
 
 
 class Maintainers(BasePermission):
-    """Guards a collection. A single row is left to its view, so another team's can look missing."""
+    """Guards a collection. For a single row the view decides, so that it can answer 404."""
 
     def has_permission(self, request: Request, view: Any) -> bool:
         access = access_of(request)

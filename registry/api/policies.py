@@ -45,7 +45,10 @@ class PolicySerializer(RowSerializer):
     name = serializers.CharField(required=False)
     enabled = serializers.BooleanField(required=False)
     mode = Choice(Policy.Mode.values)
-    team = TeamField(help_text="Its maintainers edit it. It binds only its bundles and routes.")
+    team = TeamField(
+        help_text="The team whose maintainers edit it. It then applies only to that team's "
+        "bundles and routes."
+    )
     match = serializers.DictField(
         required=False,
         allow_null=True,
@@ -82,7 +85,7 @@ class PolicySerializer(RowSerializer):
         return members | {"arguments": instance.arguments or None}
 
     def complete(self, instance: Policy, validated_data: JsonObject) -> None:
-        # What was kept for an earlier action goes with it.
+        # If the action has changed, the earlier action's settings are reset.
         blank = Policy()
         for action, names in FIELDS_OF.items():
             for name in names:

@@ -31,11 +31,13 @@ class DocumentView(APIView):
 
     @extend_schema(
         tags=["registry"],
-        parameters=[wait_parameter("Seconds to wait for a document that If-None-Match lacks:")],
+        parameters=[
+            wait_parameter("Seconds to wait for a change, if If-None-Match has the current ETag:")
+        ],
         responses={200: OpenApiTypes.OBJECT, 304: None},
     )
     def get(self, request: Request, routeKey: str) -> HttpResponse:
-        """The route's bundles and tools, for an MCP server that serves the route itself."""
+        """Read the route's bundles and tools, for an MCP server that serves the route itself."""
         directory = live.refresh_or_keep()
         document = _readable_document(request, directory, routeKey)
         sent = request.headers.get("If-None-Match", "")

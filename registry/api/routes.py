@@ -57,7 +57,7 @@ def narrowing_of(
 
 
 def _keep_left_out(selection: RouteBundle, stored: RouteBundle) -> None:
-    """A program that knows neither readOnly nor annotations must not lift them."""
+    """Keep readOnly and annotations if they are left out, since older programs do not know them."""
     if selection.read_only is None:
         selection.read_only = stored.read_only
     overrides = {tool: dict(override) for tool, override in selection.overrides.items()}
@@ -108,7 +108,7 @@ class SelectionField(serializers.Field[RouteBundle, Any, Any, Any]):
         bundle = Bundle.objects.filter(bundle_id=bundle_id).first()
         if bundle is None or bundle.is_known_to(self.context["access"]):
             return bundle
-        # A read can be sent back, though the team has lost one of its bundles.
+        # A client can send back what it read, even if the team has lost one of those bundles.
         route = self.root.instance
         return bundle if route and route.selections.filter(bundle=bundle).exists() else None
 
@@ -141,7 +141,9 @@ class RouteSerializer(RowSerializer):
 
     routeKey = serializers.CharField(source="route_key", required=False)
     description = Text(help_text="For the catalog, and for the MCP registry.")
-    team = TeamField(help_text="The team that owns it. It gives only what that team has.")
+    team = TeamField(
+        help_text="The team that owns the route. The route gives only tools that this team may use."
+    )
     discoverable = serializers.BooleanField(required=False)
     listed = serializers.BooleanField(required=False, help_text="Anyone finds it at /v0.1/servers.")
     mode = Choice(Route.Mode.values)

@@ -42,7 +42,7 @@ class SigningKeyRotationSerializer(StrictSerializer):
 class SigningKeyListView(APIView):
     @extend_schema(responses=SigningKeySerializer(many=True))
     def get(self, request: Request) -> Response:
-        """The published keys, the newest first."""
+        """List the published signing keys, the newest first."""
         return Response(SigningKeySerializer(SigningKey.unexpired(), many=True).data)
 
 

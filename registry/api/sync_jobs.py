@@ -59,7 +59,9 @@ class SyncView(APIView):
         operation_id="bundles_sync",
         tags=["bundles"],
         request=None,
-        parameters=[wait_parameter(f"Seconds to wait for the job: {DEFAULT_WAIT_SECONDS}, or")],
+        parameters=[
+            wait_parameter(f"Seconds to wait for the job: {DEFAULT_WAIT_SECONDS} by default, and")
+        ],
         responses=dict.fromkeys((200, 202, 422, 502), JobSerializer),
     )
     def post(self, request: Request, bundleId: str) -> Response:

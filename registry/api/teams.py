@@ -19,7 +19,7 @@ from registry.protocol import as_object
 
 
 class TeamField(serializers.CharField):
-    """A team by its name. Another's looks like a missing one."""
+    """A team by its name. A team that the caller is not in looks like a missing one."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(required=False, allow_null=True, **kwargs)
@@ -69,19 +69,27 @@ def _find_by_names(rows: Any, column: str, names: Any) -> dict[str, Any]:
 
 class RoleSourceSerializer(serializers.Serializer[Membership]):
     fromGroup = serializers.BooleanField(
-        source="is_from_group", help_text="Whether the role in force is the groups'."
+        source="is_from_group", help_text="Whether the member's role comes from their groups."
     )
-    grantedRole = Text(source="granted_role", help_text="It stays when the user leaves the groups.")
-    groupRole = Text(source="group_role", help_text="What the groups gave at the last sign-in.")
+    grantedRole = Text(
+        source="granted_role", help_text="The role that stays if the user leaves their groups."
+    )
+    groupRole = Text(
+        source="group_role", help_text="The role that the groups gave at the last sign-in."
+    )
 
 
 class TeamSerializer(StrictSerializer):
     name = serializers.CharField(required=False)
     routes = _names_field("The keys of the routes that it may use, beside its own.")
     bundles = _names_field("The IDs of the bundles that it may use, beside its own.")
-    members = _roles_field("By user name.")
-    groups = _roles_field("By the name of a group at the OIDC provider.")
-    domains = _roles_field("By the domain of a verified e-mail address. Kept if it is left out.")
+    members = _roles_field("Each member's role, by user name.")
+    groups = _roles_field(
+        "The role that each group at the OIDC provider gives, by the group's name."
+    )
+    domains = _roles_field(
+        "The role that a verified e-mail address gives, by its domain. Kept if it is left out."
+    )
     managedBy = ManagedByField()
     roleSources = serializers.DictField(
         child=RoleSourceSerializer(),

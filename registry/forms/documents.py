@@ -93,7 +93,8 @@ class DocumentField(forms.Field):
             label="OpenAPI file",
             required=False,
             widget=DocumentWidget,
-            help_text=f"In place of a URL: JSON or YAML, of up to {size} MiB.",
+            help_text="Upload the OpenAPI document if it has no URL. "
+            f"It can be JSON or YAML, of up to {size} MiB.",
         )
 
     def to_python(self, value: Any) -> JsonObject:

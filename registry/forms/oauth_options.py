@@ -104,7 +104,8 @@ class OAuthOptionsField(forms.Field):
             label="OAuth options",
             required=False,
             widget=OAuthOptionsWidget,
-            help_text="Only for a server that needs them. An error names the option that helps.",
+            help_text="Most servers need none of these. If one does, the error at sign-in names "
+            "the option to set.",
         )
 
     def to_python(self, value: Any) -> JsonObject:

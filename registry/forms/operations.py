@@ -1,4 +1,4 @@
-"""The controls for a bundle's `operations`: its lists as text, which ticking edits in the page."""
+"""The controls for a bundle's `operations`. Ticking a box in the page edits the lists' text."""
 
 from typing import Any, NamedTuple, Self
 
@@ -68,7 +68,8 @@ class OperationsField(forms.Field):
             label="Operations",
             required=False,
             widget=OperationsWidget,
-            help_text="With no rules, all become tools. A ticked tag also takes its future ones.",
+            help_text="Each operation of the API becomes a tool, unless you choose only some. "
+            "Ticking a tag also includes the operations that get this tag later.",
         )
 
     def to_python(self, value: Any) -> dict[str, list[str]]:

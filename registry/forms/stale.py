@@ -19,7 +19,7 @@ from registry.secrets.masks import SecretsMixin
 STAMP = "stamp"
 DIGEST_CHARACTERS = 8
 SHOWN_CHARACTERS = 200
-# Of Django's users. Neither is edited in the user's form.
+# Two columns of Django's users that change without an edit in the user's form.
 _UNEDITED = ("password", "last_login")
 
 
@@ -45,7 +45,7 @@ def refusal_if_stale(row: Model, stamp: str) -> str:
 
 
 class RefusesStale(forms.ModelForm[Any]):
-    """A form whose template includes registry/stamp.html. Its next Save then overwrites."""
+    """Refuses an edit of a changed row once. The template must include registry/stamp.html."""
 
     def __init__(self, data: Any = None, *args: Any, **kwargs: Any) -> None:
         row = kwargs.get("instance")
@@ -60,7 +60,7 @@ class RefusesStale(forms.ModelForm[Any]):
 
 
 class RestoresDeletedRows(forms.BaseInlineFormSet[Any, Any, Any]):
-    """The rows of an inline. Saving a stale form knowingly brings back those deleted meanwhile."""
+    """An inline's rows. Saving a stale form again brings back the rows deleted meanwhile."""
 
     def add_fields(self, form: Any, index: int | None) -> None:
         super().add_fields(form, index)

@@ -28,7 +28,7 @@ class Status(models.TextChoices):
     REVOKED = "revoked"
 
 
-# By each step that can be taken: the status that it needs, and the one that it gives.
+# For each step, the status that a request must have before it, and the status after it.
 STEPS = {
     "approve": (Status.PENDING, Status.APPROVED),
     "deny": (Status.PENDING, Status.DENIED),
@@ -43,7 +43,7 @@ class Outdated(Exception):
 
 class AccessRequestQuerySet(models.QuerySet["AccessRequest"]):
     def open_to(self, access: Access) -> Self:
-        """Those of the caller's teams, and those for what it maintains."""
+        """The requests by the caller's teams, and for the bundles and routes that it maintains."""
         requests = self.select_related("team", "bundle__team", "route__team")
         if access.caller.is_admin:
             return requests
@@ -55,7 +55,7 @@ class AccessRequestQuerySet(models.QuerySet["AccessRequest"]):
         )
 
     def waiting_for(self, access: Access) -> Self:
-        """The pending ones that the caller may decide."""
+        """The pending requests that the caller may decide."""
         pending = self.open_to(access).filter(status=Status.PENDING)
         if access.caller.is_admin:
             return pending
@@ -63,21 +63,22 @@ class AccessRequestQuerySet(models.QuerySet["AccessRequest"]):
         if not maintained:
             return pending.none()
         selections = RouteBundle.objects.filter(route=OuterRef("route"))
-        only_granted = selections.filter(
+        # A team cannot pass on a route that has a bundle which it does not own.
+        foreign_selections = selections.filter(
             Q(bundle__team=None) | ~Q(bundle__team=models.F("route__team"))
         )
-        is_own_route = Q(route__team__in=maintained) & ~Exists(only_granted)
+        is_own_route = Q(route__team__in=maintained) & ~Exists(foreign_selections)
         return pending.filter(Q(bundle__team__in=maintained) | is_own_route)
 
 
 class AccessRequest(models.Model):
     team = models.ForeignKey(Team, models.CASCADE, related_name="access_requests")
-    # It has one of these two.
+    # A request is for either a bundle or a route.
     bundle = models.ForeignKey(Bundle, models.CASCADE, null=True, related_name="access_requests")
     route = models.ForeignKey(Route, models.CASCADE, null=True, related_name="access_requests")
     reason = models.TextField()
     status = models.CharField(max_length=10, choices=Status, default=Status.PENDING, db_index=True)
-    # Names, as in the audit trail. The ID is a caller's, which no renaming changes.
+    # The name is for people to read. The caller's ID stays the same if they are renamed.
     asked_by = models.CharField(max_length=MAX_AUTHOR)
     asked_by_id = models.CharField(max_length=64)
     created_at = models.DateTimeField(default=timezone.now)
@@ -150,7 +151,10 @@ class AccessRequest(models.Model):
         return access.has_role(deciding_team.pk if deciding_team else None, "maintainer")
 
     def take(self, step: str, answer: str, by: Author) -> None:
-        """Take one of STEPS, with the portal's lock held since it was read. Raises Outdated."""
+        """Take one of STEPS. Raises Outdated.
+
+        Take the portal's lock before you read the request, and hold it until this returns.
+        """
         needed, status = STEPS[step]
         if self.status != needed:
             raise Outdated(f"The request is not {needed}: it is {self.status}.")
@@ -168,7 +172,7 @@ class AccessRequest(models.Model):
 
 
 def _follow_lost_grants(instance: Team, action: str, **kwargs: Any) -> None:
-    """An approval ends with its grant, which an admin or an applied file may take away too."""
+    """Mark an approved request as revoked if an admin or an applied file removes its grant."""
     if action in ("post_remove", "post_clear"):
         approved = instance.access_requests.filter(status=Status.APPROVED)
         lost = approved.exclude(bundle__in=instance.bundles.all()).exclude(

@@ -72,7 +72,7 @@ class AuditQuerySet(models.QuerySet["AuditEvent"]):
         self.note(topic, actor, f"{row._meta.verbose_name} {row}", detail)
 
     def batches(self) -> Iterator[list["AuditEvent"]]:
-        """All of them, the newest first. Each batch is a query of its own."""
+        """Yield all the events, the newest first. Each batch is a query of its own."""
         older = events = self.order_by("-id")
         while batch := list(older[:BATCH_SIZE]):
             yield batch
@@ -101,7 +101,7 @@ class AuditEvent(models.Model):
         return f"{self.actor}: {self.subject}"
 
     def log(self) -> None:
-        """Write its event to the JSON log. Programs read the members, so they only ever grow."""
+        """Write the event to the JSON log. Programs read its members, so never remove one."""
         members = {
             "event": "audit",
             "auditId": self.pk,

@@ -52,7 +52,8 @@ def background_write() -> Iterator[None]:
     Read and compute before it. On SQLite the next such step waits as long as this one took.
     """
     with ExitStack() as turn:
-        # In a transaction this thread may have the lock that the job whose turn it is waits for.
+        # Inside a transaction this thread may hold the portal's lock already. Waiting for a turn
+        # could then deadlock with the job that has the turn.
         if not connection.in_atomic_block:
             turn.enter_context(_turns.take())
         with transaction.atomic():

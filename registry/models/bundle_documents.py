@@ -6,7 +6,7 @@ from registry.models.fields import EncryptedTextField
 
 
 class BundleDocument(models.Model):
-    """It has a table of its own, so that reading a bundle never reads megabytes."""
+    """A bundle's uploaded document. It has its own table, so that bundles are quick to read."""
 
     bundle = models.OneToOneField("Bundle", models.CASCADE, primary_key=True, related_name="+")
     # Compressed JSON. It is encrypted, since examples in internal documents may hold real keys.

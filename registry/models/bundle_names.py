@@ -16,7 +16,10 @@ def name_faults(
     prefix = bundle.tool_name_prefix
     is_prefix_unchanged = stored is not None and stored.tool_name_prefix == prefix
     if prefix and _stem(prefix) != stem and not is_prefix_unchanged:
-        yield "tool_name_prefix", f"Only an admin may set one that is not the ID, like {stem}."
+        yield (
+            "tool_name_prefix",
+            f"Only an admin may set a prefix that differs from the ID. Use {stem}, or none.",
+        )
     if stored:
         return
     if stem in map(_stem, names_in_use) or _is_named_by_a_platform_key(bundle.bundle_id):

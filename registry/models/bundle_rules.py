@@ -20,9 +20,9 @@ _FIXED_CREDENTIALS = ("api_key", "api_key_header", "headers")
 _CREDENTIALS = (*_FIXED_CREDENTIALS, *AUTH_FIELDS)
 _MCP_FIELDS = ("transport", "era", "isolation")
 OPENAPI_FIELDS = ("document", "operations", "api_key_as_declared")
-# What macOS allows. Linux allows more.
 MAX_TAGS = 20
 MAX_TAG_CHARACTERS = 50
+# The longest path that macOS allows. Linux allows more.
 MAX_CWD_CHARACTERS = 1024
 
 # The fields that each variant of bundle uses, beyond those that all have.
@@ -64,7 +64,7 @@ def variant_of(kind: str, transport: str, *, has_command: bool = False) -> str:
 def bundle_faults(bundle: BundleSettings, stored: BundleSettings | None) -> Faults:
     """Check an edited bundle. `stored` is the bundle before the edit, or None if it is new."""
     if stored and stored.bundle_id != bundle.bundle_id:
-        yield "bundle_id", "A bundle's ID never changes."
+        yield "bundle_id", "A bundle's ID never changes. To use another ID, add a new bundle."
     variant = variant_of(bundle.kind, bundle.transport, has_command=bool(bundle.command))
     if variant not in FIELDS_OF:
         # The field's own validation reports an unknown kind.
@@ -143,7 +143,8 @@ def _custom_faults(bundle: BundleSettings) -> Faults:
         size = limits.CUSTOM_BYTES // limits.MIB
         yield (
             "custom_resources",
-            f"Together the entries are over the limit of {size} MiB, with blobs as base64.",
+            f"Together the tools, prompts and resources are over the limit of {size} MiB. "
+            "Binary files count with their size in base64.",
         )
     for kind in ("tool", "prompt", "resource"):
         field = f"custom_{kind}s"
@@ -180,7 +181,7 @@ def _missing_base_url_fault(bundle: BundleSettings) -> str | None:
         # Otherwise whoever replaces the document could have them sent anywhere.
         return (
             "The base URL is required, since credentials never go to a host that only the "
-            f"document names. The document's is {origin}."
+            f"document names. The document names {origin}."
         )
     return url_fault(origin)
 
@@ -217,8 +218,8 @@ def _oauth_faults(bundle: BundleSettings) -> Faults:
 def _oauth_client_faults(bundle: BundleSettings) -> Faults:
     needs_client = bundle.auth == bundle.Auth.CLIENT_CREDENTIALS
     endpoints = ["tokenUrl"] if needs_client else ["authorizationUrl", "tokenUrl"]
-    names_server = bundle.oauth_issuer or all(name in bundle.oauth_options for name in endpoints)
-    if bundle.oauth_client_id and not names_server:
+    is_server_named = bundle.oauth_issuer or all(name in bundle.oauth_options for name in endpoints)
+    if bundle.oauth_client_id and not is_server_named:
         yield (
             "oauth_issuer",
             "A client ID needs the URL of the server that issued it, "
@@ -230,7 +231,7 @@ def _oauth_client_faults(bundle: BundleSettings) -> Faults:
         yield "oauth_client_secret", "The client's secret is required."
     for name in OAUTH_FIELDS:
         if fault := header_value_fault(getattr(bundle, name)):
-            yield name, f"It {fault}."
+            yield name, f"The value {fault}."
 
 
 def _header_faults(bundle: BundleSettings) -> Faults:

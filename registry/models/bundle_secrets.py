@@ -25,7 +25,7 @@ _UPSTREAM: list[Destination] = [Exactly("command"), Exactly("cwd"), Origins("url
 
 
 class _CustomToolEndpoints(SecretUrlMapping):
-    """A list of tools, of which each but a script has its URL in the member `endpoint`."""
+    """A custom bundle's tools. Each has its URL in `endpoint`, unless it is a script."""
 
     def masked(self, value: Any) -> Any:
         return [
@@ -60,7 +60,7 @@ def _secret_mapping(name: str, shape: Shape) -> SecretMapping:
         name,
         sent_to=_UPSTREAM,
         if_moved="{name}: " + _SEND_AGAIN,
-        if_missing="{name}: Send its value.",
+        if_missing="{name}: No value is stored behind this mask. Send its value.",
         plain_names_in="plain_values",
         shape=shape,
     )
@@ -71,7 +71,7 @@ BUNDLE_SECRETS = (
         "api_key",
         sent_to=_UPSTREAM,
         if_moved=_SEND_AGAIN,
-        if_missing="No key is stored behind this mask.",
+        if_missing="No key is stored behind this mask. Send the key itself.",
     ),
     SecretValue(
         "oauth_client_secret",

@@ -26,17 +26,17 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         STDIO = "stdio", "stdio"
 
     class Era(models.TextChoices):
-        AUTO = "auto", "The caller's, where the server has it"
+        AUTO = "auto", "The same as the caller, if the server supports it"
         LEGACY = "legacy", "Legacy (up to 2025-11-25)"
         MODERN = "modern", "Modern (2026-07-28)"
 
     class Isolation(models.TextChoices):
         CALLER = "caller", "A session or process for each caller"
-        SHARED = "shared", "One for all callers"
+        SHARED = "shared", "One session or process for all callers"
 
     class Identity(models.TextChoices):
-        NONE = "none", "Nothing"
-        JWT = "jwt", "A signed token with their name and teams"
+        NONE = "none", "Not sent"
+        JWT = "jwt", "Sent as a signed token, with the name and teams"
 
     class Publish(models.TextChoices):
         AUTO = "auto", "At once"
@@ -48,12 +48,21 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         max_length=64,
         unique=True,
         validators=[validate_id],
-        help_text="Starts each exposed name, and never changes. A manifest must state the same ID.",
+        help_text="A short name that cannot be changed later. Agents see it in front of each "
+        "tool's name, as in shop__find_order. If the server has a manifest, use the ID "
+        "that it states.",
     )
     display_name = models.CharField(max_length=200, blank=True)
-    kind = models.CharField(max_length=20, choices=Kind, default=Kind.MANIFEST)
+    kind = models.CharField(
+        max_length=20,
+        choices=Kind,
+        default=Kind.MANIFEST,
+        help_text="Where the tools come from. A manifest is a JSON document in which a plain HTTP "
+        "server lists its tools.",
+    )
     enabled = models.BooleanField(
-        default=True, help_text="Agents see nothing of a disabled bundle."
+        default=True,
+        help_text="While a bundle is disabled, agents can neither see nor call its tools.",
     )
     team = models.ForeignKey(
         Team,
@@ -62,12 +71,16 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         blank=True,
         related_name="own_bundles",
         verbose_name="owning team",
-        help_text="Its members use the bundle, and its maintainers edit, sync and review it.",
+        help_text="The team's members can use the bundle, and its maintainers edit it and review "
+        "its changes. With no team, only admins do that.",
     )
 
     tags = JsonTextField(default=list, blank=True)
     contact = models.CharField(
-        max_length=300, blank=True, default="", help_text="Whom to ask about it, such as a channel."
+        max_length=300,
+        blank=True,
+        default="",
+        help_text="Whom to ask about this bundle, such as a person or a chat channel.",
     )
 
     url = EncryptedTextField("URL", blank=True, default="")
@@ -76,7 +89,13 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
     # Describes the uploaded document, which is itself in BundleDocument. Empty if there is none.
     document = JsonTextField(default=dict, blank=True)
     operations = JsonTextField(default=dict, blank=True)
-    transport = models.CharField(max_length=20, choices=Transport, default=Transport.AUTO)
+    transport = models.CharField(
+        max_length=20,
+        choices=Transport,
+        default=Transport.AUTO,
+        help_text="How the portal talks to the server. Detect runs the command if you give one, "
+        "and otherwise tries both HTTP transports at the URL.",
+    )
     command = EncryptedJsonField(default=list, blank=True)
     env = EncryptedJsonField("environment", default=dict, blank=True)
     cwd = models.TextField("working folder", blank=True, default="")
@@ -87,8 +106,21 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         default=DEFAULT_MAX_PROCESSES,
         validators=[MinValueValidator(1), MaxValueValidator(100_000)],
     )
-    era = models.CharField("protocol era", max_length=20, choices=Era, default=Era.AUTO)
-    isolation = models.CharField(max_length=20, choices=Isolation, default=Isolation.CALLER)
+    era = models.CharField(
+        "protocol era",
+        max_length=20,
+        choices=Era,
+        default=Era.AUTO,
+        help_text="Which generation of MCP the portal speaks to this server. Legacy MCP has a "
+        "handshake and sessions, and modern MCP has neither.",
+    )
+    isolation = models.CharField(
+        max_length=20,
+        choices=Isolation,
+        default=Isolation.CALLER,
+        help_text="A caller is a user, a key or a signed-in client. Let callers share a session "
+        "or a process only if the server remembers nothing private between calls.",
+    )
     custom_tools = EncryptedJsonField("tools", default=list, blank=True)
     custom_prompts = JsonTextField("prompts", default=list, blank=True)
     custom_resources = JsonTextField("resources", default=list, blank=True)
@@ -98,23 +130,28 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         "API key header",
         max_length=100,
         blank=True,
-        help_text="By default X-Tool-Server-API-Key for a manifest, else a Bearer Authorization.",
+        help_text="The header that carries the API key. If you leave this empty, a manifest's "
+        "server gets the key in X-Tool-Server-API-Key, and any other as a Bearer token "
+        "in Authorization.",
     )
     api_key_as_declared = models.BooleanField(
         "send the API key as the document declares",
         default=True,
-        help_text="In the header, query or cookie of its security scheme. An API key header wins.",
+        help_text="The key goes into the header, query parameter or cookie that the OpenAPI "
+        "document's security scheme names. If you fill in the API key header, that is "
+        "used instead.",
     )
     headers = EncryptedJsonField(default=dict, blank=True)
     # The names of the entries in `headers` and `env` that are no secrets.
     plain_values = JsonTextField(default=list, blank=True)
 
     identity = models.CharField(
-        "tell it of the caller",
+        "caller's identity",
         max_length=20,
         choices=Identity,
         default=Identity.NONE,
-        help_text="Each call carries the token in X-Toolwharf-Identity, or for a command in _meta.",
+        help_text="Tells the server who is calling. The token comes with each call: in the header "
+        "X-Toolwharf-Identity, or for a command in the request's _meta.",
     )
 
     tool_name_prefix = models.CharField(
@@ -123,24 +160,28 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         validators=[
             RegexValidator(
                 r"\A[A-Za-z][A-Za-z0-9_.:/-]*\Z",
-                "Start with a letter, and go on with letters, digits and . _ - : /",
+                "Start with a letter. After that, use only letters, digits and . _ - : /",
             )
         ],
-        help_text="Starts exposed names in place of the ID. A manifest's tools must all have it.",
+        help_text="Agents see this in front of each tool's name, in place of the bundle ID. If "
+        "the server has a manifest, every tool's name in it must start with this "
+        "prefix.",
     )
     timeout_seconds = models.FloatField(
         "time-out (seconds)",
         null=True,
         blank=True,
         validators=validate_timeout,
-        help_text="Leave empty for the portal's.",
+        help_text="How long the server may take to answer. Leave it empty to use the call "
+        "time-out in Portal settings.",
     )
     max_concurrency = models.PositiveIntegerField(
         "concurrency limit",
         null=True,
         blank=True,
         validators=[MinValueValidator(1), MaxValueValidator(100_000)],
-        help_text="The most calls at once from each portal process. Others wait their turn.",
+        help_text="The most calls that each portal process sends to this server at once. Further "
+        "calls wait their turn. Leave it empty for no limit.",
     )
     sync_interval_seconds = models.PositiveIntegerField(
         "sync every (seconds)",
@@ -148,13 +189,22 @@ class BundleSettings(AuthSettings, FileSecretsMixin, CatalogEntry):
         blank=True,
         default=300,
         validators=[MaxValueValidator(365 * 86_400)],
-        help_text="Empty or 0 syncs only on request.",
+        help_text="A sync reads which tools the server offers now. With 0 or an empty field, the "
+        "bundle has no scheduled syncs.",
     )
     publish = models.CharField(
-        "publish a change", max_length=20, choices=Publish, default=Publish.AUTO
+        "publish a change",
+        max_length=20,
+        choices=Publish,
+        default=Publish.AUTO,
+        help_text="When agents get a change that a sync finds in the server's tools. Until then "
+        "the change is held, and they see the earlier tools. Suites are the bundle's "
+        "tests in the Test Bench.",
     )
     record_bodies = models.BooleanField(
-        default=True, help_text="Keep each call's arguments and result, redacted and size-capped."
+        default=True,
+        help_text="The portal keeps a record of each call. With this on, the record also has the "
+        "arguments and the result, up to a size limit and with known secrets removed.",
     )
 
     secret_fields = BUNDLE_SECRETS

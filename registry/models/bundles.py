@@ -39,8 +39,8 @@ from registry.secrets.masks import origins_of
 from registry.sources.openapi.uploads import Upload, unpack
 from registry.sources.spec import BundleSpec
 
-# After a failed sync, the wait doubles from here up to an hour.
-FIRST_RETRY_SECONDS = 15
+# Each failed sync doubles the wait, so the first retry comes after twice this time.
+BACK_OFF_BASE_SECONDS = 15
 MAX_BACK_OFF_SECONDS = 3600
 
 # An edit of any of these could change what a sync finds.
@@ -112,7 +112,7 @@ class Bundle(Configuration, BundleSettings, FileManaged):
     next_sync_at = models.DateTimeField(null=True, editable=False, db_index=True)
     failed_syncs = models.PositiveIntegerField(default=0, editable=False)
     etag = models.TextField(blank=True, editable=False)
-    # Whose account a sync lists the tools with, where each user has their own.
+    # If each user has their own account at the upstream, a sync uses this user's.
     lister = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, editable=False, related_name="+"
     )
@@ -187,7 +187,7 @@ class Bundle(Configuration, BundleSettings, FileManaged):
         stored = self.stored()
         self._match_plain_values(stored)
         if self.kind == self.Kind.OPENAPI and self.api_key_header == "Authorization":
-            # A read shows this header for none too, so only the switch tells that it was chosen.
+            # The API also shows this header when none is set, so the choice is kept in the switch.
             self.api_key_as_declared = False
             self.api_key_header = ""
         raise_faults(self.take_file_references(stored))
@@ -299,7 +299,7 @@ class Bundle(Configuration, BundleSettings, FileManaged):
 
     @property
     def sandbox_home(self) -> str:
-        """With the row's number, so that a later bundle of this ID does not inherit it."""
+        """The home folder's name. Its row number keeps it from a later bundle with the same ID."""
         return f"{self.bundle_id}-{self.pk}" if self.pk else trial_home(self.command)
 
     @property
@@ -310,7 +310,7 @@ class Bundle(Configuration, BundleSettings, FileManaged):
 
     @property
     def _account(self) -> str:
-        """What its credentials are stored under. It changes if they could go somewhere new."""
+        """The key of its stored credentials. It changes if they could go somewhere new."""
         urls = [url.partition("?")[0] for url in (self.url, self.base_url)]
         destination = " ".join([self.auth, *urls, *sorted(origins_of(self)), *self.oauth_urls])
         return f"bundle:{self.pk}:{hashlib.sha256(destination.encode()).hexdigest()[:16]}"
@@ -341,7 +341,7 @@ class Bundle(Configuration, BundleSettings, FileManaged):
     def schedule_next_sync(self, *, failed_syncs: int) -> None:
         seconds = self.sync_interval_seconds
         if seconds and failed_syncs:
-            back_off = min(seconds, FIRST_RETRY_SECONDS) * 2 ** min(failed_syncs, 20)
+            back_off = min(seconds, BACK_OFF_BASE_SECONDS) * 2 ** min(failed_syncs, 20)
             seconds = min(back_off, max(seconds, MAX_BACK_OFF_SECONDS))
         due = timezone.now() + timedelta(seconds=seconds) if seconds else None
         self.set_state(failed_syncs=failed_syncs, next_sync_at=due)

@@ -26,7 +26,7 @@ _IS_LATER_TRANSACTION = """
 
 
 class LogPosition(NamedTuple):
-    """How far a reader has come.
+    """How far a process has read the log.
 
     SQLite has one writer at a time, so its entries are numbered by their IDs. On PostgreSQL a
     lower ID may be committed later, so entries go by the number of their transaction.
@@ -84,7 +84,7 @@ class DirectoryChange(models.Model):
         ROUTE = "route"
         POLICY = "policy"
         TEAM = "team"
-        # With their roles and tokens.
+        # A user's roles and tokens count as part of the user.
         USER = "user"
         KEY = "key"
         # What processes cache beside the directory: accounts at upstreams, and learned queries.

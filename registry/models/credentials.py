@@ -83,7 +83,7 @@ class UpstreamCredential(models.Model):
     # The value's hash. A compare-and-swap needs it, since each encryption of a value differs.
     digest = models.CharField(max_length=64)
     expires_at = models.DateTimeField(null=True, db_index=True)
-    # It is deleted along with any of these.
+    # The credential is deleted along with any of these three.
     bundle = models.ForeignKey("Bundle", models.CASCADE, null=True, related_name="+")
     team = models.ForeignKey("Team", models.CASCADE, null=True, related_name="+")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")

@@ -36,19 +36,32 @@ class AppKey(Configuration):
     name = models.CharField(max_length=200, help_text="Who or what holds the key.")
     scopes = JsonTextField(default=default_scopes)
     # Whatever its scopes say, it never exceeds what its team, or its owner, may do.
-    team = models.ForeignKey("Team", models.CASCADE, null=True, blank=True, related_name="keys")
+    team = models.ForeignKey(
+        "Team",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="keys",
+        help_text="A team's key can never do more than the team may, whatever its scopes say. The "
+        "team sees its calls.",
+    )
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="+"
     )
     expires_at = models.DateTimeField("expires", null=True, blank=True)
     rate_limit_per_minute = models.PositiveIntegerField(
-        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(10**9)]
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(1), MaxValueValidator(10**9)],
+        help_text="The most requests that the key may make in a minute. Leave it empty for no "
+        "limit.",
     )
     created_at = models.DateTimeField("created", default=timezone.now, editable=False)
-    # Names, as in the audit trail, since a team's key outlives whoever has seen its secret.
+    # These are names and not references, since a team's key outlives the users who have seen it.
     created_by = models.CharField("made by", max_length=MAX_AUTHOR, blank=True, editable=False)
     rotated_by = models.CharField(max_length=MAX_AUTHOR, blank=True, editable=False)
-    # The same, as callers' IDs, which no renaming changes. For a personal key, its owner's.
+    # Their IDs as callers, which stay the same if they are renamed. Whoever acted with a personal
+    # key is noted as that key's owner.
     created_by_id = models.CharField(max_length=64, blank=True, editable=False)
     rotated_by_id = models.CharField(max_length=64, blank=True, editable=False)
     last_used_at = models.DateTimeField("last call", null=True, editable=False)
@@ -91,19 +104,13 @@ class AppKey(Configuration):
 
     @classmethod
     def authors_of_team_key(cls, caller_id: str) -> list[str]:
-        """The IDs of who made and last rotated it. Empty for any other caller."""
+        """The IDs of whoever made and last rotated a team's key. Empty for any other caller."""
         kind, _, number = caller_id.partition(":")
-        keys = (
-            cls.objects.filter(pk=number).exclude(team=None)
-            if kind == "key"
-            else cls.objects.none()
-        )
-        return [
-            each
-            for pair in keys.values_list("created_by_id", "rotated_by_id")
-            for each in pair
-            if each
-        ]
+        if kind != "key":
+            return []
+        team_keys = cls.objects.filter(pk=number).exclude(team=None)
+        author_ids = team_keys.values_list("created_by_id", "rotated_by_id").first() or ()
+        return [author_id for author_id in author_ids if author_id]
 
     @property
     def change_subject(self) -> tuple[str, int]:

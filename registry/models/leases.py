@@ -53,13 +53,13 @@ class Lease:
     def claim(self, free: models.QuerySet[Any], **changes: Any) -> bool:
         """Take the lease, and write the changes with it. Returns whether this worker got it.
 
-        `free` selects the row only while nobody has it, so the claim must make it match no more.
+        `free` must select the row only while no worker has it, and so not after this claim.
         It must not join another table: PostgreSQL would then let two workers win.
         """
         return bool(free.update(**{self.column: self.end()}, **changes))
 
     def renew(self, held: models.QuerySet[Any], **changes: Any) -> bool:
-        """Extend the lease. Returns False if `held`, the worker's own row, matches no more."""
+        """Extend the lease. Returns False if `held`, the worker's own row, no longer matches."""
         return self.claim(held, **changes)
 
     def release(
@@ -75,7 +75,7 @@ JOB_LEASE = Lease("lease_until", timedelta(seconds=20))
 
 class LeasedJobQuerySet(models.QuerySet[Job]):
     def queued(self) -> Self:
-        # The unfinished jobs are few and have an index, which the status has not.
+        # The status has no index, but finished_at has one, and few jobs are unfinished.
         return self.unfinished().filter(status=QUEUED)
 
     def running(self) -> Self:

@@ -9,7 +9,7 @@ from registry.lib import addresses, jsontext
 from registry.models.validation import advice_on_unknown, url_fault
 from registry.secrets.patterns import without_patterns
 
-# They are stored in the session during a sign-in, and most of them end up in a URL.
+# The options are stored in the session during a sign-in, and most of them end up in a URL.
 MAX_BYTES = 4000
 
 _PARAMETER_NAME = re.compile(r"[\w.-]+", re.ASCII)
@@ -34,11 +34,11 @@ def _endpoint_fault(url: Any) -> str | None:
     if fault := url_fault(url):
         return fault
     if "@" in urlsplit(url).netloc or "#" in url:
-        return "The URL can have no user, password or fragment."
+        return "The URL cannot have a user name, a password or a fragment."
     if not addresses.is_private_channel(url):
         return "The URL must be https, or on loopback."
     if without_patterns(url) != url:
-        return "The URL holds a secret, and the options are readable. Use oauthClientSecret."
+        return "The URL holds a secret, but the options are not kept secret. Use oauthClientSecret."
     return None
 
 
@@ -64,7 +64,7 @@ def _parameters_fault(parameters: Any) -> str | None:
         if value is not None and not (isinstance(value, str) and value.isprintable()):
             return f"The value of {name} must be a string on one line, or null to leave it out."
         if name == "response_mode" and value and value != "query":
-            return "The portal takes only the response_mode query."
+            return "The only response_mode that the portal supports is query."
     return None
 
 

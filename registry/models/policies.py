@@ -55,7 +55,7 @@ class Policy(Configuration, FileSecretsMixin, FileManaged):
     )
     enabled = models.BooleanField(default=True)
     mode = models.CharField(max_length=10, choices=Mode, default=Mode.ENFORCE)
-    # Without its team it would bind everyone, so it goes with the team.
+    # It is deleted with its team, since without one it would bind everyone.
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="policies")
     match = JsonTextField(default=dict, blank=True)
     when = models.TextField(blank=True, default="")
@@ -130,7 +130,7 @@ class Policy(Configuration, FileSecretsMixin, FileManaged):
 
     @property
     def digest(self) -> str:
-        """Tells whether it has changed. An approval counts only under the digest that it met."""
+        """A hash of what the policy does. An approval stops counting once this changes."""
         meaning = [self.pk, self.name, self.mode, self.team_id, self.match, self.when, self.action]
         # Keyed, so that a pinned value cannot be guessed from it.
         text = canonical([meaning, self.settings_of_action])

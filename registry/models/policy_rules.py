@@ -61,7 +61,7 @@ def policy_faults(policy: Any, stored: Any, *, is_url_kept: bool) -> Faults:
     if not isinstance(policy.arguments, dict):
         yield "arguments", "This must be an object."
     elif len(to_text(policy.arguments)) > MAX_PINNED_CHARACTERS:
-        yield "arguments", f"They can have at most {MAX_PINNED_CHARACTERS:,} characters."
+        yield "arguments", f"The arguments can have at most {MAX_PINNED_CHARACTERS:,} characters."
 
 
 def _placement_faults(policy: Any) -> Faults:
@@ -81,7 +81,7 @@ def mask_faults(policy: Any) -> Faults:
             yield field, "This must be a list of strings."
             return
     if not (policy.detect or policy.patterns or policy.members):
-        yield "detect", "A mask needs a detector, a pattern or a member."
+        yield "detect", "A mask needs a detector, a pattern or a member, to know what to replace."
     for field, known in (("detect", DETECTOR_NAMES), ("places", PLACES)):
         for name in getattr(policy, field):
             if name not in known:
@@ -96,7 +96,7 @@ def mask_faults(policy: Any) -> Faults:
 
 def _condition_fault(policy: Any) -> str | None:
     if storable(policy.when) != policy.when:
-        return "A condition cannot have a NUL or a lone surrogate."
+        return "A condition cannot contain NUL or broken Unicode."
     return conditions.fault_of(policy.when, is_for_listings=policy.action in LISTING_ACTIONS)
 
 
@@ -115,9 +115,9 @@ def globs_fault(globs: Any) -> str | None:
     if not is_list_of_strings(globs):
         return "This must be a list of strings."
     if not globs:
-        return "No call fits an empty list. Leave it out to allow any."
+        return "No call fits an empty list. Leave the list out to match every call."
     if len(globs) > MAX_GLOBS:
-        return f"It has more than the limit of {MAX_GLOBS:,} entries."
+        return f"The list has more than the limit of {MAX_GLOBS:,} entries."
     for glob in globs:
         if not glob.strip() or not glob.isprintable() or len(glob) > MAX_GLOB_CHARACTERS:
             return f"{glob[:100]!r} must be a line of 1 to {MAX_GLOB_CHARACTERS} characters."

@@ -132,15 +132,16 @@ class RepliesMixin(models.Model):
         max_length=20,
         choices=SearchDetail,
         default=SearchDetail.FULL,
-        help_text="What search_tools gives unless the agent asks. In code mode it is brief.",
+        help_text="How much search_tools tells an agent about each tool that it finds, unless the "
+        "agent asks otherwise. In code mode the default is always brief.",
     )
     max_result_characters = models.PositiveIntegerField(
         "longest result (characters)",
         null=True,
         blank=True,
         validators=[MinValueValidator(limits.MIN_RESULT_CHARACTERS), MaxValueValidator(10**8)],
-        help_text="An agent gets a longer result's start, and reads on with read_result. "
-        "Left empty, every result comes whole.",
+        help_text="If a tool's result is longer, the agent gets its start, and can read the rest "
+        "with the tool read_result. Leave it empty to send every result whole.",
     )
 
     class Meta:
@@ -153,8 +154,9 @@ class CatalogEntry(models.Model):
     description = models.TextField(blank=True, default="", validators=[MaxLengthValidator(2000)])
     discoverable = models.BooleanField(
         default=False,
-        help_text="Everyone who is signed in sees its description and its tools' names and "
-        "descriptions in the catalog, and may ask for it.",
+        help_text="Everyone who is signed in can find it in the catalog, the page on which people "
+        "look for tools, and can ask for access. They see its description, and its "
+        "tools' names and descriptions.",
     )
 
     class Meta:
@@ -166,7 +168,7 @@ class PortalSettings(Configuration, RepliesMixin):
         "call time-out (seconds)",
         default=limits.DEFAULT_CALL_SECONDS,
         validators=validate_timeout,
-        help_text="How long an upstream may take to answer. A bundle can set its own.",
+        help_text="How long a tool's server may take to answer. A bundle can set its own time-out.",
     )
     call_retention_days = models.PositiveIntegerField(
         "keep calls for (days)",
@@ -183,10 +185,14 @@ class PortalSettings(Configuration, RepliesMixin):
         "whom to ask for access",
         max_length=300,
         blank=True,
-        help_text="Shown to a user who has no team. Left empty, the admins are listed.",
+        help_text="This is shown to a user who is in no team. If you leave it empty, they see a "
+        "list of the admins.",
     )
     learning = models.BooleanField(
-        "search learns at /mcp", default=True, help_text="Each route has a switch of its own."
+        "search learns at /mcp",
+        default=True,
+        help_text="When an agent searches and then calls a tool successfully, similar searches "
+        "rank that tool higher. Each route has its own switch for this.",
     )
 
     class Meta:

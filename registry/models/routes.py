@@ -32,8 +32,8 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileMan
         CODE = "code", "Code: list search_tools and run_code"
 
     class Names(models.TextChoices):
-        PREFIXED = "prefixed", "Prefixed with the bundle"
-        ORIGINAL = "original", "As the upstream has them"
+        PREFIXED = "prefixed", "Prefixed, such as shop__find_order"
+        ORIGINAL = "original", "Original, such as find_order"
 
     class Scoring(models.TextChoices):
         HYBRID = "hybrid"
@@ -43,9 +43,10 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileMan
         max_length=64,
         unique=True,
         validators=[validate_id],
-        help_text="The last part of the route's URLs. It never changes.",
+        help_text="The route's name, which cannot be changed later. With the key support, agents "
+        "connect to /mcp/support.",
     )
-    # Without its team nothing would narrow it, so it goes with the team.
+    # It is deleted with its team, since without one nothing would limit its tools.
     team = models.ForeignKey(
         Team,
         models.CASCADE,
@@ -53,29 +54,52 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileMan
         blank=True,
         related_name="own_routes",
         verbose_name="owning team",
-        help_text="Its maintainers edit the route, which then gives only tools that the team has.",
+        help_text="The team's maintainers can edit the route. It then gives only those of its "
+        "tools that the team itself may use.",
     )
-    mode = models.CharField(max_length=20, choices=Mode, default=Mode.FULL)
-    names = models.CharField(max_length=20, choices=Names, default=Names.PREFIXED)
+    mode = models.CharField(
+        max_length=20,
+        choices=Mode,
+        default=Mode.FULL,
+        help_text="How an agent gets its tools. In meta mode it searches for a tool and then "
+        "calls it. In code mode it searches, and then calls tools from a Python script. "
+        "Both keep a long list of tools out of its context.",
+    )
+    names = models.CharField(
+        max_length=20,
+        choices=Names,
+        default=Names.PREFIXED,
+        help_text="The tool names that agents see. The prefix keeps apart tools of different "
+        "bundles that have the same name.",
+    )
     anonymous = models.BooleanField(
         default=False, help_text="Anyone who can reach the portal may call its tools, with no key."
     )
     public_registry = models.BooleanField(
         "public document",
         default=False,
-        help_text="Its route document, which outside servers pull, can be read with no key.",
+        help_text="Anyone may read the route document, with no key. It lists the route's bundles "
+        "and tools for an outside MCP server, and holds no secrets.",
     )
     listed = models.BooleanField(
         default=False,
-        help_text="Anyone finds its name, description and URL in the portal's MCP registry, at "
-        "/v0.1/servers. Calling it still takes a key or a sign-in.",
+        help_text="Anyone can find the route's name, description and URL in the portal's MCP "
+        "registry, at /v0.1/servers. Listing it gives nobody the right to call its "
+        "tools.",
     )
     endpoint_url = EncryptedTextField("endpoint URL", blank=True, default="")
     endpoint_key = EncryptedTextField(blank=True, default="")
-    scoring = models.CharField(max_length=20, choices=Scoring, default=Scoring.HYBRID)
+    scoring = models.CharField(
+        max_length=20,
+        choices=Scoring,
+        default=Scoring.HYBRID,
+        help_text="How search ranks the tools. Hybrid weighs meaning, keywords, example queries "
+        "and what search has learned. Classic uses only meaning and matching words.",
+    )
     learning = models.BooleanField(
         default=True,
-        help_text="A search counts for the tools that its caller then runs successfully.",
+        help_text="When an agent searches and then calls a tool successfully, similar searches on "
+        "this route rank that tool higher.",
     )
 
     revision = models.BigIntegerField(default=1, editable=False)
@@ -128,19 +152,20 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileMan
     def summary(self) -> str:
         """For the audit trail: whose it is, and who can find it."""
         sentences = [f"Team: {self.team}."] if self.team_id else []
-        sentences += [
-            f"{name.title()}." for name in ("discoverable", "listed") if getattr(self, name)
-        ]
+        if self.discoverable:
+            sentences.append("Discoverable.")
+        if self.listed:
+            sentences.append("Listed.")
         return " ".join(sentences)
 
     def holds_only_own_bundles(self) -> bool:
-        """Whether it is a team's, and that team may pass on all of it."""
+        """Whether the route has a team that owns all of its bundles, and so may pass it on."""
         return (
             bool(self.team_id) and not self.selections.exclude(bundle__team=self.team_id).exists()
         )
 
     def replace_selections(self, selections: list["RouteBundle"]) -> None:
-        """Store new rows for all of them, since their IDs give the order."""
+        """Replace every stored selection by a new row, since the rows' IDs give their order."""
         self.selections.all().delete()
         for selection in selections:
             selection.pk = None
@@ -167,7 +192,7 @@ class Route(Configuration, FileSecretsMixin, RepliesMixin, CatalogEntry, FileMan
         if self.route_key in RESERVED_KEYS:
             yield "route_key", f"The route key {self.route_key!r} is reserved."
         if stored and stored.route_key and stored.route_key != self.route_key:
-            yield "route_key", "A route's key never changes."
+            yield "route_key", "A route's key never changes. To use another key, add a new route."
         if fault := header_value_fault(self.endpoint_key):
             yield "endpoint_key", f"The key {fault}."
         if self.endpoint_url and (fault := addresses.url_problem(self.endpoint_url)):
@@ -188,7 +213,8 @@ class RouteBundle(Configuration):
     read_only = models.BooleanField(
         "read-only",
         default=False,
-        help_text="Expose only the tools that are marked read-only, now and after any sync.",
+        help_text="Keep only the tools that are marked read-only. This also holds for tools that "
+        "the server adds later.",
     )
 
     class Meta:
@@ -233,7 +259,8 @@ def _annotations_fault(tool: str, annotations: Any) -> str | None:
         return f"{tool}: annotations must be an object."
     for name, value in (annotations or {}).items():
         if name not in (*_HINTS, "title"):
-            return f"{tool}: {name[:100]!r} is no annotation. Use {', '.join(_HINTS)} or title."
+            known = f"{', '.join(_HINTS)} or title"
+            return f"{tool}: {name[:100]!r} is not an annotation. Use {known}."
         if not isinstance(value, str if name == "title" else bool):
             return f"{tool}: {name} must be {'a string' if name == 'title' else 'true or false'}."
     return None
@@ -246,6 +273,6 @@ def repeated_override(selections: list[RouteBundle]) -> str | None:
         for override in selection.overrides.values():
             name = override.get("name")
             if name and name in seen:
-                return f"Two overrides give the name {name!r}."
+                return f"Two overrides give the name {name!r}. Each tool needs a name of its own."
             seen.add(name)
     return None

@@ -26,7 +26,7 @@ from registry.secrets.folders import UnusableSecretFile
 from registry.secrets.masks import SecretField, SecretsMixin, Shape
 
 _REFERENCE = re.compile(r"\$\{file:([^{}]*)\}")
-# What was surely meant as one.
+# The start of anything that was meant as a reference, even if it is misspelt.
 _ATTEMPT = re.compile(r"\$\{\s*file\s*:", re.IGNORECASE)
 # Letters and digits, which are valid in any header and any part of a URL.
 STAND_IN = re.compile(r"twfile[0-9a-f]{32}")
@@ -39,7 +39,7 @@ _ONLY_SECRETS = (
 
 
 class FileSecretsMixin(SecretsMixin):
-    """Its clean() starts with take_file_references(), and ends with restore_secrets()."""
+    """A subclass's clean() must call take_file_references() first, and restore_secrets() later."""
 
     # By stand-in, the file's path.
     secret_files = JsonTextField(default=dict, blank=True, editable=False)
@@ -151,8 +151,9 @@ class FileSecretsMixin(SecretsMixin):
 def _is_left_alone(
     field: SecretField, row: SecretsMixin, stored: SecretsMixin, text: str, shape: Shape
 ) -> bool:
+    """Whether the edit only keeps what is stored, which needs no admin."""
     if _ATTEMPT.search(text):
-        # Release 1 took this in a URL's path, and a read of it may be sent back.
+        # Release 1 allowed this text in a URL's path, and a client may send back what it has read.
         return shape == "url" and to_text(text) in to_text(field.masked_in(stored))
     # A script may clean a row that it has not masked.
     is_same = getattr(row, field.name) == getattr(stored, field.name)
@@ -160,6 +161,7 @@ def _is_left_alone(
 
 
 def _fitted(text: str, shape: Shape, path: str) -> str:
+    """Encode or check a file's text for the place where it is used."""
     if shape == "url":
         return quote(text, safe="")
     if shape == "line" and not (text.isascii() and text.isprintable()):

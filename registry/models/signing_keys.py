@@ -54,10 +54,8 @@ class SigningKey(models.Model):
         end = self.signs_from + timedelta(seconds=overlap_seconds)
         # A key that has not begun to sign never will, so the one that signs now must last.
         SigningKey.objects.filter(Q(expires_at__lte=now) | Q(signs_from__gt=now)).delete()
-        signing = SigningKey.objects.first()
-        SigningKey.objects.filter(Q(pk=signing and signing.pk) | Q(expires_at__gt=end)).update(
-            expires_at=end
-        )
+        signing_id = SigningKey.objects.values_list("pk", flat=True).first()
+        SigningKey.objects.filter(Q(pk=signing_id) | Q(expires_at__gt=end)).update(expires_at=end)
         self.save()
         PortalState.note_change()
 

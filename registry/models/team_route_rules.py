@@ -1,7 +1,7 @@
 """What a maintainer may do with the team's routes. The API and the team's pages meet these rules.
 
-They keep a team from passing on what it was only granted. That a route never gives more than its
-team has is the directory's rule, since it must hold when the team loses something too.
+They keep a team from passing on bundles that it does not own. Another rule, that a route never
+gives more than its team has, is in the directory, since it must also hold after a grant has ended.
 """
 
 import glob
@@ -17,7 +17,7 @@ from registry.models.validation import Faults
 
 _FOR_ADMINS = {
     "anonymous": "Only an admin may make a route anonymous.",
-    "listed": "Only an admin may list a route.",
+    "listed": "Only an admin may list a route in the portal's MCP registry.",
     "endpoint_url": "Only an admin may give a route an outside server.",
     "endpoint_key": "Only an admin may give a route an outside server.",
 }
@@ -36,10 +36,16 @@ def maintainer_faults(
     for name, message in _FOR_ADMINS.items():
         if getattr(route, name) and getattr(route, name) != getattr(before, name):
             yield name, message
-    only_granted = [each for each in selections if each.bundle.team_id != route.team_id]
-    if only_granted and route.public_registry and not before.public_registry:
-        bundle = only_granted[0].bundle
-        yield "public_registry", f"Only an admin may open it, since the team does not own {bundle}."
+    not_owned = [each for each in selections if each.bundle.team_id != route.team_id]
+    if not_owned and route.public_registry and not before.public_registry:
+        bundle = not_owned[0].bundle
+        yield (
+            "public_registry",
+            (
+                "Only an admin may make the route's document public, since the team does not "
+                f"own {bundle}."
+            ),
+        )
     earlier = {each.bundle_id: each for each in stored.selected} if stored else {}
     of_team = Access(directory.teams[route.team_id or 0], directory)
     is_passed_on = stored is not None and is_shared_or_open(stored)
@@ -53,7 +59,7 @@ def maintainer_faults(
             yield (
                 "bundles",
                 f"Others use this route, and the team does not own {bundle}. "
-                "So only an admin may add tools of it.",
+                "So only an admin may add tools of that bundle.",
             )
         if _hints_of(selection) != _hints_of(known or RouteBundle()):
             yield "bundles", f"{bundle}: only an admin may override a tool's annotations."

@@ -33,7 +33,7 @@ INVITATION_DAYS = 7
 
 
 class TeamOwnedQuerySet(models.QuerySet[Row]):
-    """For rows with a `team`. Those that have none are the admins'."""
+    """For rows with a `team`. A row that has none belongs to the admins."""
 
     def open_to(self, access: Access, role: Role = "viewer") -> Self:
         """Select the rows of the teams in which the caller has the role. An admin gets all."""
@@ -190,7 +190,7 @@ class Membership(Configuration):
     is_from_group = models.BooleanField("from a group", default=False, editable=False)
     # What the groups gave at the last sign-in, while a granted role is in force instead.
     unused_group_role = models.CharField(max_length=20, blank=True, editable=False)
-    # Whether the e-mail domain gave more than the provider's groups, and what those gave then.
+    # Whether the e-mail domain gave a higher role than the groups, and if so the groups' role.
     is_from_domain = models.BooleanField("from a domain", default=False, editable=False)
     outranked_group_role = models.CharField(max_length=20, blank=True, editable=False)
     # What invitations or an applied file have given, unless a person has set a role since.
@@ -251,7 +251,7 @@ class Membership(Configuration):
         return f"The role is {self.origin}." if self.origin else ""
 
     def set_role(self, role: str) -> None:
-        """Apply a person's choice. Choosing the groups' role leaves it theirs to take away."""
+        """Apply a person's choice. If it is the groups' role, it ends when the user leaves them."""
         if role != self.role:
             self.invited_role = ""
             self._put_in_force(role, self.group_role, is_from_group=role == self.group_role)
@@ -262,7 +262,7 @@ class Membership(Configuration):
         self._take_highest(self.group_role)
 
     def add_invited_role(self, role: str) -> None:
-        """An invitation takes no role away."""
+        """Give an invitation's role, unless the member has a higher one."""
         if self.is_set_by_person:
             self.role = _highest(self.role, role)
         else:
@@ -308,8 +308,8 @@ def gives_any_role(groups: Collection[str], domain: str) -> bool:
 def follow_groups(user: User, groups: Collection[str] | None, domain: str = "") -> None:
     """Give the roles of the user's groups and verified domain, and take away what has ended.
 
-    With None, the groups are not known. What they gave then stays, as far as any group of the
-    team still gives it.
+    `groups` is None if the provider did not say. The role that they gave earlier then stays, but
+    is lowered to the highest role that any group of the team still gives.
     """
     by = Author("by the groups or the domain at the sign-in provider", name="the sign-in provider")
     members = {member.team_id: member for member in user.memberships.all()}
@@ -328,7 +328,7 @@ def follow_groups(user: User, groups: Collection[str] | None, domain: str = "") 
 
 class InvitationQuerySet(models.QuerySet["Invitation"]):
     def unexpired(self) -> Self:
-        """Each gets `works`, which is true only while its inviter may still invite."""
+        """Each invitation gets `works`, which is true only while its inviter may still invite."""
         return self.filter(expires_at__gt=timezone.now()).annotate(works=self._inviter_may_invite())
 
     def working(self) -> Self:

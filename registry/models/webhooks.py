@@ -51,7 +51,7 @@ class Webhook(FileSecretsMixin, FileManaged):
         stored = Webhook.objects.filter(pk=self.pk).first()
         raise_faults(self.take_file_references(stored))
         if unknown := [event for event in self.events if event not in EVENTS]:
-            message = f"{unknown[0][:100]!r} is no event. Use any of: {', '.join(EVENTS)}."
+            message = f"{unknown[0][:100]!r} is not an event. Use any of: {', '.join(EVENTS)}."
             raise ValidationError({"events": message})
         is_url_kept = stored is not None and self.url == MASK
         if self.url and not is_url_kept and (fault := secret_url_fault(self.url)):

@@ -1,4 +1,8 @@
-"""Searching a table for words. No index helps, so a large one is read in stretches of time."""
+"""Searching a table for words.
+
+No index helps with that, so a large table is searched one stretch of time after another, from the
+newest rows back.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime

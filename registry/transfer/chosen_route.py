@@ -11,7 +11,13 @@ from registry.transfer.results import EntryResult
 def entry_for(route_key: str, bundles: list[Entry]) -> Entry:
     selections = {bundle.name: _selection(bundle) for bundle in bundles}
     members = {"routeKey": route_key, "bundles": list(selections.values())}
-    error = "" if selections else "No bundle of the file can be imported into it."
+    error = (
+        ""
+        if selections
+        else (
+            "None of the file's bundles can be imported, so there is nothing to put into the route."
+        )
+    )
     return Entry("route", route_key, members, error=error)
 
 

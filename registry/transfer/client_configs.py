@@ -28,7 +28,7 @@ _OWN_MEMBERS = ("plainValues", "maxProcesses", "identity", "sandbox")
 # Cline and its forks have these, and count `timeout` in seconds.
 _CLINE_MEMBERS = ("autoApprove", "alwaysAllow", "transportType")
 # Claude Code ignores a shorter time-out in milliseconds, and an hour is long for one in seconds.
-_LEAST_MILLISECONDS = 1000
+_MIN_MILLISECONDS = 1000
 _MAX_SECONDS = 3600
 
 
@@ -125,7 +125,10 @@ def _placeholder(variable: str) -> str:
 
 def _fill_remote(entry: Entry, server: Members, stated_type: str) -> None:
     if folded(stated_type) not in _TRANSPORTS:
-        raise BadEntry(f"Its type {stated_type[:40]!r} is not a transport for a URL.")
+        raise BadEntry(
+            f"Its type {stated_type[:40]!r} is not a transport for a URL. "
+            "Use http, streamable-http or sse."
+        )
     url_key = next((key for key in URL_KEYS if server.peek(key)), "url")
     headers = _headers(server)
     entry.members |= {
@@ -181,7 +184,7 @@ def _fill_timeout(entry: Entry, server: Members, unit: str) -> None:
         seconds = number
     elif unit == "ms" or number > _MAX_SECONDS:
         seconds = number / 1000
-    elif unit == "s" or number < _LEAST_MILLISECONDS:
+    elif unit == "s" or number < _MIN_MILLISECONDS:
         seconds = number
     else:
         entry.warnings.append(

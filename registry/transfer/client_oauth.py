@@ -17,8 +17,8 @@ def fill(entry: Entry, server: Members) -> None:
         return
     server.take("authProviderType")
     # Cursor's `auth` is OAuth, but other clients have tokens under that name.
-    is_cursors = Members(server.peek("auth")).key_of("clientId", "scopes")
-    oauth = server.take_part("oauth", "auth") if is_cursors else server.take_part("oauth")
+    is_cursor_auth = Members(server.peek("auth")).key_of("clientId", "scopes")
+    oauth = server.take_part("oauth", "auth") if is_cursor_auth else server.take_part("oauth")
     if oauth is None and not server.key_of("scopes", "oauth_resource"):
         return
     oauth = oauth or Members({})
@@ -35,8 +35,8 @@ def fill(entry: Entry, server: Members) -> None:
         "oauthScopes": _scopes(oauth.take("scopes", "scope") or server.take("scopes")),
         "oauthOptions": {name: value for name, value in options.items() if value},
     }
-    names_server = members["oauthIssuer"] or all(options[name] for name in _ENDPOINTS)
-    if members["oauthClientId"] and not names_server:
+    is_server_named = members["oauthIssuer"] or all(options[name] for name in _ENDPOINTS)
+    if members["oauthClientId"] and not is_server_named:
         # The portal sends a client's secret only to an issuer that an admin has named.
         members["oauthIssuer"] = f"${{input:{entry.name}-oauth-issuer}}"
     entry.members |= {name: value for name, value in members.items() if value}

@@ -66,7 +66,7 @@ def read_bundles(*, with_teams: bool = False) -> ListWriter:
 
 
 def read_routes() -> ListWriter:
-    """A route always has its team, without which it would give more."""
+    """A route is always written with its team, since without one it would give more tools."""
     routes = Route.objects.select_related("team").prefetch_related(selections_with_bundle_ids())
     rows = sorted(routes, key=attrgetter("route_key"))
     return lambda placeholder: [_export_route(row, placeholder) for row in rows]
@@ -128,7 +128,7 @@ def with_placeholders_in_urls(
 
 
 def with_file_references(row: FileSecretsMixin, members: JsonObject) -> JsonObject:
-    """Those of the masked members that may hold a ${file:PATH}, which is no secret itself."""
+    """Write each ${file:PATH} in the members in place of its mask, since a path is no secret."""
     values = row.masked_but_for_references() if row.secret_files else {}
     by_member = {member_of(name): value for name, value in values.items()}
     return {name: value for name, value in by_member.items() if name in members}

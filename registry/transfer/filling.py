@@ -26,9 +26,8 @@ def filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) 
     for warning in filler.warnings:
         result.warn(warning)
     if filler.unknown:
-        result.warn(
-            f"The portal cannot look up this kind of placeholder: {_spelt(filler.unknown)}."
-        )
+        unknown = _as_placeholders(filler.unknown)
+        result.warn(f"The portal cannot look up this kind of placeholder: {unknown}.")
     if entry.is_from_export and isinstance(stored, Bundle):
         for name in ("env", "headers"):
             # The API merges these, and removes only the names that are null.
@@ -37,7 +36,7 @@ def filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) 
     if not entry.is_from_export and "auth" in members:
         _complete_oauth(result, members, stored)
     if stored and not entry.is_from_export:
-        # The publisher's words are only a start, and must not replace an admin's.
+        # A registry's description is only for a new bundle, and must not replace an admin's.
         members.pop("description", None)
     _drop_unknown_folder(result, members)
 
@@ -49,7 +48,7 @@ def filled_members(result: EntryResult, values: Mapping[str, str], stored: Any) 
 
 
 def _report_needed(result: EntryResult, members: JsonObject, stored: Any) -> None:
-    message = f"{_spelt(result.needed)} needs a value."
+    message = f"{_as_placeholders(result.needed)} needs a value."
     if MASK in to_text([members.get(name) for name in _ADDRESS_MEMBERS]):
         raise BadEntry(message)
     if result.entry.kind == "bundle":
@@ -60,7 +59,7 @@ def _report_needed(result: EntryResult, members: JsonObject, stored: Any) -> Non
     result.warn(message)
 
 
-def _spelt(names: list[str]) -> str:
+def _as_placeholders(names: list[str]) -> str:
     return listed([f"${{{name}}}" for name in dict.fromkeys(names)])
 
 
@@ -74,7 +73,7 @@ def _complete_oauth(result: EntryResult, members: JsonObject, stored: Bundle | N
     if is_issuer_missing:
         result.warn(
             "Its OAuth client is left out until the URL of its issuer is known. "
-            "In the file, that is an issuer beside the client's ID."
+            "Add that URL to the file as issuer, beside the client's ID."
         )
     if is_issuer_missing or not members.get("oauthClientId"):
         for name in ("oauthClientId", "oauthClientSecret"):
@@ -94,7 +93,7 @@ def _drop_unknown_folder(result: EntryResult, members: JsonObject) -> None:
     if MASK in cwd:
         cause = "a placeholder in it has no value"
     elif not result.entry.is_from_export and not os.path.isabs(cwd):
-        cause = "it is no absolute path"
+        cause = "it is not an absolute path"
     else:
         return
     del members["cwd"]

@@ -27,7 +27,7 @@ def _entries_of_export(document: JsonObject) -> list[Entry]:
     if unknown := document.keys() - {"bundles", "routes"}:
         raise UnreadableFile(
             f"The file has {min(unknown)[:100]!r} beside bundles and routes. "
-            "A file from export --all is for toolwharf apply."
+            "If it comes from export --all, use toolwharf apply for it."
         )
     bundles = _exported_entries(document, "bundle", name_member="bundleId")
     routes = _exported_entries(document, "route", name_member="routeKey")
@@ -55,8 +55,8 @@ def _entries_of_servers(document: Any) -> list[Entry]:
     servers = client_files.find_servers(document)
     if servers is None:
         raise UnreadableFile(
-            "The file has no servers: no mcpServers, mcp_servers, servers, context_servers, mcp, "
-            "packages, remotes, bundles or routes."
+            "The file has no servers. It needs one of the members mcpServers, mcp_servers, "
+            "servers, context_servers, mcp, packages, remotes, bundles or routes."
         )
     top = Members(document)
     names = {server.name for server in servers}
@@ -73,7 +73,7 @@ def _entries_of_servers(document: Any) -> list[Entry]:
         bundle_id = bundle_id_for(name)
         may_clash = bundle_id == "server" or bundle_id in ids or bundle_id in names
         if bundle_id != name and may_clash:
-            # From the name, so that the order in the file does not decide who gets which ID.
+            # A hash of the name, so that the file's order does not decide who gets which ID.
             suffix = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
             bundle_id = f"{bundle_id[:55]}-{suffix}"
         ids_by_name[name] = bundle_id

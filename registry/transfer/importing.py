@@ -56,7 +56,7 @@ def import_file(
         if sources := result.entry.tool_filter.sources:
             result.warn(
                 f"Its tool filter ({listed(sources)}) is left out. "
-                "Import it into a route to keep that as allow and deny."
+                "To keep the filter, import the file into a route."
             )
     return results
 
@@ -112,7 +112,9 @@ class _Importer:
         stored: Any = _find_stored(entry)
         result.stamp = _stamp(stored)
         if self._stamps.get((entry.kind, entry.name), result.stamp) != result.stamp:
-            raise BadEntry("It was changed after the preview, so it is left as it is.")
+            raise BadEntry(
+                "It was changed after the preview, so it is left as it is. Preview the file again."
+            )
         if isinstance(stored, Bundle) and not entry.is_from_export and stored.kind != "mcp":
             raise BadEntry(f"A bundle of the kind {stored.kind} has that ID. Rename one of them.")
         is_partial = stored is not None and not entry.is_from_export
@@ -161,7 +163,9 @@ def _new_result(entry: Entry) -> EntryResult:
     for warning in (*entry.warnings, *advice):
         result.warn(warning)
     if others := [name for name in entry.left_out if name not in _ADVICE]:
-        result.warn(f"These members are left out: {listed(others)}.")
+        result.warn(
+            f"The portal cannot use these settings, so they are left out: {listed(others)}."
+        )
     return result
 
 

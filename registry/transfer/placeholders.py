@@ -31,10 +31,10 @@ _OBJECTS = {"oauthOptions": "oauth_options", "arguments": "arguments"}
 _URLS = {"url": "url", "baseUrl": "base_url", "endpointUrl": "endpoint_url"}
 # VS Code's and Cursor's names for what is the same on every system that the portal runs on.
 _CONSTANTS = {"/": "/", "pathSeparator": "/"}
-# Such as $token, which may as well be a password, and what a guide has in place of a secret.
+# Text that may be meant as a placeholder: $token, or a guide's YOUR_API_KEY or <token>.
 _DOUBTFUL = re.compile(r"\$[A-Za-z_]\w*|(Bearer )?(<?YOUR[_-][\w-]+>?|<[\w -]+>)", re.IGNORECASE)
 
-# Tells whether a placeholder is one, or is text that only looks like one.
+# Tells whether a match counts as a placeholder, or is text that only looks like one.
 _Counts = Callable[[Placeholder], bool]
 
 
@@ -57,7 +57,7 @@ class PlaceholderFiller:
         self._values = values
         self._stored = stored
         self._is_from_export = is_from_export
-        # An export writes what is no secret as it is, so there a ${NAME} must stay as it is.
+        # An export writes values that are not secret literally, so a ${NAME} in one is only text.
         self._counts_in_plain_text: _Counts = _has_kind if is_from_export else _always
         self.needed: list[str] = []
         # Those without a value whose kind the portal cannot look up, such as ${vault:x}.
@@ -109,7 +109,7 @@ class PlaceholderFiller:
             position = placeholder.end
         return "".join([*pieces, text[position:]]), missing
 
-    def _but_for_files(self, counts: _Counts) -> _Counts:
+    def _except_files(self, counts: _Counts) -> _Counts:
         """In a secret, a ${file:PATH} that the portal may read stays as it is."""
 
         def counts_unless_file(placeholder: Placeholder) -> bool:
@@ -121,7 +121,9 @@ class PlaceholderFiller:
                 self.warnings.append(f"The file {path[:200]!r} {refusal}.")
                 return counts(placeholder)
             if not self._is_from_export:
-                self.warnings.append(f"It will get the secret in the portal's file {path}.")
+                self.warnings.append(
+                    f"It will be given the secret in the file {path}, on the portal's machine."
+                )
             return False
 
         return counts_unless_file
@@ -143,7 +145,7 @@ class PlaceholderFiller:
     def _fill_secret(self, name: str, value: Any, stored: str | None, counts: _Counts) -> Any:
         if not isinstance(value, str):
             return value
-        text, missing = self._substitute(value, self._but_for_files(counts))
+        text, missing = self._substitute(value, self._except_files(counts))
         if missing and stored:
             # As in the API, a mask keeps what is stored.
             return MASK
@@ -160,7 +162,7 @@ class PlaceholderFiller:
         return text
 
     def _fill_setting(self, value: Any, stored: Any) -> Any:
-        """Fill what the API does not mask, or each value of an object of such."""
+        """Fill a value that is not secret. In an object or a list, each value is filled."""
         if isinstance(value, dict):
             return {
                 key: self._fill_setting(item, as_object(stored).get(key))
@@ -259,7 +261,7 @@ class PlaceholderFiller:
         query_start = len(url.partition("?")[0])
         text, missing = self._substitute(
             url,
-            self._but_for_files(
+            self._except_files(
                 lambda found: found.start > query_start or self._counts_in_plain_text(found)
             ),
         )

@@ -68,7 +68,9 @@ def fill(entry: Entry, description: Any) -> None:
         chosen = runnable[0]
         _fill_from_package(entry, chosen, inputs)
     else:
-        raise BadEntry("It has no remote, and no npm, PyPI or OCI package that runs on stdio.")
+        raise BadEntry(
+            "It lists no remote URL, and no npm, PyPI or OCI package that runs on stdio."
+        )
     entry.left_out += [*server.left_out(), *chosen.left_out()]
     for key, ways in (("remotes", remotes), ("packages", packages)):
         entry.left_out += [f"{key}[{at}]" for at, way in enumerate(ways) if way is not chosen]
@@ -165,7 +167,7 @@ class _Inputs:
         return {name: value for name, value in values.items() if value is not None}
 
     def value_of(self, described: Members, name: str, *, is_header: bool = False) -> str | None:
-        """What the user must supply becomes a placeholder. Returns None if they only may."""
+        """A required input with no value becomes a placeholder. An optional one gives None."""
         is_required = _is_set(described, "isRequired")
         if described.peek("value") is None:
             return self._default_of(described, name, is_required=is_required)

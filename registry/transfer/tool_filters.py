@@ -74,7 +74,8 @@ def _apply_rule(entry: Entry, glob: str, *, is_allowed: bool) -> None:
             tool_filter.allow.append(glob)
         if any(fnmatchcase(glob, other) for other in tool_filter.deny or []):
             entry.warnings.append(
-                f"Its filter's exception for {listed([glob])} is left out, since deny always wins."
+                f"Its filter allows {listed([glob])} as an exception. That is left out, since on "
+                "a route deny always wins over allow."
             )
 
 

@@ -16,7 +16,7 @@ from registry.transfer.entries import BadEntry
 
 MEMBERS = ("exposedTools", "exposedPrompts", "hints")
 HINT_MEMBERS = ("exampleQueries", "tags", "writtenExamples", "writtenBy")
-# It keeps each transaction short, however many tools a bundle has.
+# This keeps each transaction short, however many tools a bundle has.
 HINTS_PER_WRITE = 500
 
 _MODEL_OF_MEMBER: dict[str, Any] = {"exposedTools": Tool, "exposedPrompts": Prompt}
@@ -58,7 +58,7 @@ class ImportedRows:
     """
 
     def __init__(self, bundle: Bundle, members: JsonObject, *, resets_hints: bool) -> None:
-        """With `resets_hints`, a tool that is not named loses its hints, but for a model's."""
+        """With `resets_hints`, a tool not named loses its hints, except model-written ones."""
         self._bundle = bundle
         self._names = {
             model: _names_to_reserve(model, bundle, member, as_object(members.get(member)))
@@ -123,7 +123,7 @@ class ImportedRows:
         self._bundle.set_state(published_at=timezone.now())
 
     def _new_row(self, model: Any, name: str, **columns: Any) -> Any:
-        """Make a tool's or a prompt's row, which is retired until a sync brings it to life."""
+        """Make a tool's or a prompt's row, which counts as retired until a sync finds it."""
         return model(
             bundle=self._bundle,
             name=name,

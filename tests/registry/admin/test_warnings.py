@@ -49,12 +49,12 @@ def test_the_preview_follows_the_form(admin, shop):
 def test_each_rule_that_has_no_effect_is_named(admin, shop):
     for typed, name, warning in [
         ({"allow": "find\nfnid"}, "allow", "“fnid” matches no tool of shop."),
-        ({"deny": "shop__w*"}, "deny", "exposed name. Use the original one, such as “wipe”"),
+        ({"deny": "shop__w*"}, "deny", "Use the server's original one, such as “wipe”"),
         ({"deny": "look", "overrides_0": "find", "overrides_1": "look"}, "deny", "exposed name"),
         ({"allow": "wipe", "deny": "w*"}, "allow", "that “wipe” allows is denied"),
         ({"overrides_0": "shop__find", "overrides_1": "x"}, "overrides_0", "exposed name"),
         ({"overrides_0": "f*", "overrides_1": "x"}, "overrides_0", "is a glob"),
-        ({"overrides_0": "find"}, "overrides_0", "neither a new name"),
+        ({"overrides_0": "find"}, "overrides_0", "Give it a new name"),
         ({"deny": "find", "overrides_0": "find"}, "overrides_0", "its deny list has 'find'"),
     ]:
         warnings, _ = check(admin, "route", selecting(shop, **typed))

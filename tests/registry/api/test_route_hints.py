@@ -60,7 +60,7 @@ def test_a_program_that_knows_neither_keeps_both(portal, files):
     ("annotations", "cause"),
     [
         ([], "must be an object"),
-        ({"readOnly": True}, "no annotation"),
+        ({"readOnly": True}, "not an annotation"),
         ({"readOnlyHint": "yes"}, "true or false"),
     ],
 )
