@@ -7,6 +7,7 @@ from gateway.callpath.meta_tools import EXECUTE
 from gateway.callpath.subscriptions import MAX_SUBSCRIPTIONS
 from gateway.endpoint.messages import Message
 from gateway.replicas.forwarding import Replicas
+from gateway.scripts.tools import RUN_CODE
 from registry.catalog.catalogs import Catalog
 from registry.directory.published import PublishedBundle
 from registry.protocol import Era, as_object
@@ -40,20 +41,30 @@ class ReplicaAffinity:
 
 def needs_affinity(catalog: Catalog, message: Message, era: Era) -> bool:
     return not catalog.caller.is_anonymous and any(
-        keeps_state_for_caller(bundle.spec, era) for bundle in _bundles_named(catalog, message)
+        keeps_state_for_caller(bundle.spec, era) for bundle in _bundles_reached(catalog, message)
     )
 
 
-def _bundles_named(catalog: Catalog, message: Message) -> Iterator[PublishedBundle]:
+def _bundles_reached(catalog: Catalog, message: Message) -> Iterator[PublishedBundle]:
+    """Find the bundles that a request may reach.
+
+    That is any bundle for a script, since a saved tool can call tools beyond its own URL.
+    """
     method = message.method
     params = message.params
     if method == "completion/complete":
         params = as_object(params.get("ref"))
     elif method == "tools/call" and params.get("name") == EXECUTE:
         params = as_object(params.get("arguments"))
+    elif catalog.mode == "code" and method == "tools/call" and params.get("name") == RUN_CODE:
+        yield from catalog.directory.bundles.values()
     if isinstance(name := params.get("name"), str):
         names = catalog.tools if method == "tools/call" else catalog.prompts
-        yield from (entry.bundle for entry in names.matches(name))
+        for entry in names.matches(name):
+            if "code" in entry.item.body:
+                yield from catalog.directory.bundles.values()
+            else:
+                yield entry.bundle
     subscribed = as_object(params.get("notifications")).get("resourceSubscriptions")
     uris = subscribed[:MAX_SUBSCRIPTIONS] if isinstance(subscribed, list) else [params.get("uri")]
     for uri in uris:
