@@ -150,14 +150,15 @@ class Session(ConnectedClient):
             self._sessions.upstreams.release(self.owner)
             client_info.log_connection(self.catalog, self.name, "disconnected")
 
-    def _hold_for_next_stream(self, notice: JsonObject) -> None:
-        if may_be_large(notice):
+    def _hold_for_next_stream(self, message: JsonObject) -> None:
+        method = message["method"]
+        if method == "notifications/resources/updated" and may_be_large(message):
             # All that a client needs of a resource's update is the URI.
-            notice = notice | {"params": {"uri": notice["params"].get("uri")}}
-        # There are only three kinds of list change, and none must be lost to resources' updates.
-        has_room = len(self._backlog) < MAX_BACKLOG or notice["method"].endswith("/list_changed")
-        if has_room and notice not in self._backlog:
-            self._backlog.append(notice)
+            message = message | {"params": {"uri": message["params"].get("uri")}}
+        # A change of a list is kept even in a full backlog. There are only three kinds of those.
+        has_room = len(self._backlog) < MAX_BACKLOG or method.endswith("/list_changed")
+        if has_room and message not in self._backlog:
+            self._backlog.append(message)
 
     def _check_idle_in(self, seconds: float) -> None:
         if self._idle_timer:

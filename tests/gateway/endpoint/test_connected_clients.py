@@ -1,6 +1,7 @@
 """Connected clients are reviewed when something changes or expires, and at no other time."""
 
 import asyncio
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint import app, connected_clients
 from gateway.endpoint.authentication import Authenticator
 from gateway.endpoint.legacy import sessions
+from registry import protocol
 from registry.access.callers import Caller
 from registry.catalog import catalogs
 from registry.directory.published import hash_key
@@ -158,6 +160,22 @@ async def test_the_log_says_when_a_session_is_closed_to_make_room(company, monke
     assert len(company.endpoint.clients.all) == 2
     said = "Key 'k0' has reached the limit of 2 sessions, so its least recently used ones are"
     assert any(entry.message.startswith(said) for entry in log.after())
+
+
+async def test_a_large_question_waits_whole_for_the_next_stream(company):
+    company.add_keys(1)
+    await company.connect("k0")
+    [session] = company.endpoint.clients.all
+    large = {"uri": "memo:a", "data": "x" * 2**20}
+    question = protocol.request("task:t:q", "sampling/createMessage", large)
+    session.send(question)
+    session.send(protocol.notification("notifications/resources/updated", large))
+    stream = session.open_stream()
+    stream.close()
+    events = b"".join([*await stream.take(), *await stream.take()]).splitlines()
+    asked, update = (json.loads(line[6:]) for line in events if line.startswith(b"data: "))
+    assert asked["params"].keys() == large.keys()
+    assert update["params"] == {"uri": "memo:a"}
 
 
 @pytest.fixture
