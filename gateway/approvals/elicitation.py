@@ -30,13 +30,14 @@ async def ask_caller(call: GovernedCall, policy_name: str) -> Answer | None:
     check = call.check
     modes = peer.capabilities.get("elicitation")
     has_forms = isinstance(modes, dict) and ("form" in modes or "url" not in modes)
-    own = {name: value for name, value in check.arguments.items() if name not in check.pinned}
-    if not has_forms or len(start_of(own, MAX_ARGUMENT_CHARACTERS + 1)) > MAX_ARGUMENT_CHARACTERS:
+    arguments = call.unpinned_arguments
+    is_too_long = len(start_of(arguments, MAX_ARGUMENT_CHARACTERS + 1)) > MAX_ARGUMENT_CHARACTERS
+    if not has_forms or is_too_long:
         return None
     message = (
         f"The policy '{policy_name}' asks for your approval to run "
         f"{check.bundle.id}/{check.item.name} once, with these arguments:\n"
-        + jsontext.to_indented_text(own)
+        + jsontext.to_indented_text(arguments)
     )
     question = {"message": escape_invisible(message), "requestedSchema": _SCHEMA}
     try:

@@ -38,6 +38,12 @@ class GovernedCall:
     problems: dict[PublishedPolicy, str] = field(default_factory=dict)
     approval_ids: dict[PublishedPolicy, str] = field(default_factory=dict)
 
+    @property
+    def unpinned_arguments(self) -> JsonObject:
+        """The arguments that are the caller's own."""
+        check = self.check
+        return {name: value for name, value in check.arguments.items() if name not in check.pinned}
+
     def has_run(self, reply: Reply | None) -> bool:
         """Whether it may have run. One that asks for input runs only in its last round."""
         asks_for_input = isinstance(reply, dict) and reply.get("resultType") == "input_required"

@@ -57,8 +57,8 @@ class Masking:
         policies = _that_look_at("arguments", policies)
         if not policies:
             return await proceed()
-        # A pinned value is the policy's author's own.
-        given = {name: value for name, value in check.arguments.items() if name not in check.pinned}
+        # Pinned values are not masked, since a policy's author has chosen them.
+        given = call.unpinned_arguments
         try:
             masked = await self._apply(call, policies, Masker.value, given)
         except _NotMasked as error:
@@ -74,7 +74,7 @@ class Masking:
     ) -> Reply:
         policies = _that_look_at("results", policies)
         if masks := masks_of(policies):
-            call.request.peer = with_masks(call.request.peer, masks)
+            call.request.peer = masked_peer(call.request.peer, masks)
         reply = await proceed()
         if failure := call.request.record.failure:
             # The caller of the test API is given this, in place of the reply.
@@ -164,7 +164,7 @@ def _that_look_at(place: str, policies: Iterable[PublishedPolicy]) -> list[Publi
     ]
 
 
-def with_masks(peer: Peer, masks: Sequence[Mask]) -> Peer:
+def masked_peer(peer: Peer, masks: Sequence[Mask]) -> Peer:
     """The peer, changed so that what an upstream tells or asks it is masked."""
 
     async def ask(method: str, params: JsonObject) -> JsonObject:

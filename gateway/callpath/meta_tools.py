@@ -4,7 +4,7 @@ Their errors are tool results, from which an agent can correct itself.
 """
 
 from gateway.callpath import search_tool
-from gateway.callpath.named_tools import InvalidCall, as_arguments, resolve
+from gateway.callpath.named_tools import EXECUTE, SEARCH, InvalidCall, as_arguments, resolve
 from gateway.callpath.path import CallPath, ToolSearch
 from gateway.callpath.records import CallRecord
 from gateway.long_results import reading
@@ -15,7 +15,7 @@ from registry.lib.jsontext import JsonObject
 from registry.protocol import tool_error
 from registry.sources.base import Peer
 
-SEARCH, EXECUTE = META_TOOLS
+__all__ = ["EXECUTE", "SEARCH", "call", "definitions", "is_meta_tool_call"]
 
 _EXECUTE_DEFINITION = {
     "name": EXECUTE,

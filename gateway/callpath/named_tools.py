@@ -20,10 +20,12 @@ from registry.sources.base import Peer, TwoSpellings
 SEARCH, EXECUTE = META_TOOLS
 MAX_SUGGESTIONS = 5
 MAX_CANDIDATES = 200
+# A longer number is cut to this many digits. It is then still above any limit or offset.
+MAX_DIGITS = 18
 
 
 class InvalidCall(Exception):
-    pass
+    """A model's mistake in a call. The message becomes the tool's error."""
 
 
 def as_arguments(value: Any) -> JsonObject:
@@ -40,9 +42,23 @@ def as_arguments(value: Any) -> JsonObject:
     return value or {}
 
 
+def whole_number(arguments: JsonObject, name: str, *, default: int, minimum: int) -> int:
+    """Read an argument that is a whole number. Models also send one as "3" or 3.0."""
+    value = arguments.get(name)
+    if value is None:
+        return default
+    digits = str(value).removesuffix(".0")
+    if digits.isascii() and digits.isdigit():
+        number = int(digits.lstrip("0")[:MAX_DIGITS] or 0)
+        if number >= minimum:
+            return number
+    raise InvalidCall(f"{name} must be a whole number, {minimum} or more.")
+
+
 async def resolve(
     path: CallPath, catalog: Catalog, arguments: JsonObject, peer: Peer
 ) -> tuple[Exposed, JsonObject]:
+    """Turn `{name, arguments}` into the tool and its checked arguments. Raises InvalidCall."""
     if not isinstance(name := arguments.get("name"), str) or not name:
         raise InvalidCall(f"name must be the name of a tool. Find one with {SEARCH}.")
     match catalog.tools.for_models.matches(name):

@@ -1,8 +1,6 @@
 """The tool search_tools: its definition, and its reply in full or in brief."""
 
-from typing import Any
-
-from gateway.callpath.named_tools import EXECUTE, SEARCH, InvalidCall
+from gateway.callpath.named_tools import EXECUTE, SEARCH, InvalidCall, whole_number
 from gateway.callpath.path import ToolSearch
 from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext
@@ -85,7 +83,7 @@ async def search(
     detail = arguments.get("detail") or _default_detail(catalog)
     if detail not in DETAILS:
         raise InvalidCall("detail must be brief or full.")
-    limit = _limit(arguments.get("limit"))
+    limit = whole_number(arguments, "limit", default=DEFAULT_LIMIT, minimum=1)
     if detail == "brief" and (named := _definitions_named(catalog, query, server)):
         return _full_reply(named[:limit], "")
     request = SearchRequest(query, limit, bundle_id=server)
@@ -121,10 +119,3 @@ def _reply(texts: list[str], tools: list[JsonObject], notice: str) -> JsonObject
         "content": text_blocks(texts),
         "structuredContent": {"tools": tools} | ({"notice": notice} if notice else {}),
     }
-
-
-def _limit(value: Any) -> int:
-    digits = str(DEFAULT_LIMIT if value is None else value).removesuffix(".0")
-    if not (digits.isascii() and digits.isdigit() and digits.strip("0")):
-        raise InvalidCall("limit must be a whole number, 1 or more.")
-    return int(digits.lstrip("0")[:9])

@@ -20,6 +20,7 @@ from registry.sources.base import Peer, Watch
 
 MAX_SUBSCRIPTIONS = 256
 MAX_RETRY_SECONDS = 30
+TOO_MANY_SUBSCRIPTIONS = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
 
 
 class Subscriptions:
@@ -39,8 +40,7 @@ class Subscriptions:
         uri = str(uri)
         if uri not in self._by_uri:
             if len(self._by_uri) >= MAX_SUBSCRIPTIONS:
-                message = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
-                raise RpcError(INVALID_PARAMS, message)
+                raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
             self._by_uri[uri] = _Subscription(self, uri, peer)
         seconds = located.bundle.spec.timeout
         try:

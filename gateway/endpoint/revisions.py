@@ -40,7 +40,7 @@ def fit_question(params: JsonObject, revision: str) -> JsonObject:
     if revision >= WITH_STRUCTURE or not isinstance(messages := params.get("messages"), list):
         return params
     fitted = [
-        message | {"content": fit_block(message["content"], revision)}
+        message | {"content": _fit_block(message["content"], revision)}
         if "content" in as_object(message)
         else message
         for message in messages
@@ -89,7 +89,7 @@ def _legacy_schema(schema: JsonObject) -> JsonObject:
 def _fit_tool_result(result: JsonObject, revision: str) -> None:
     content = result.get("content", [])
     if revision < WITH_STRUCTURE:
-        result["content"] = [fit_block(block, revision) for block in content]
+        result["content"] = [_fit_block(block, revision) for block in content]
     is_carried = revision >= WITH_STRUCTURE and is_object(result.get("structuredContent"))
     if "structuredContent" in result and not is_carried:
         structured = result.pop("structuredContent")
@@ -100,7 +100,7 @@ def _fit_tool_result(result: JsonObject, revision: str) -> None:
             result["content"] = [*result.get("content", []), block]
 
 
-def fit_block(block: Any, revision: str) -> Any:
+def _fit_block(block: Any, revision: str) -> Any:
     """Replace content that the revision lacks by text that says what it was."""
     kind = as_object(block).get("type")
     if kind == "audio" and revision < WITH_AUDIO:

@@ -12,8 +12,6 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 
-__all__ = ["Outbox", "finish", "may_stream", "pump", "serve_stream"]
-
 # Proxies close a stream that is silent for long.
 KEEP_ALIVE_SECONDS = 15
 # Most calls end sooner, and are spared a task that watches their client.

@@ -13,16 +13,18 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import reading, writing
 from registry.protocol import apps, as_list, as_object, text_in
-from registry.protocol.results import text_blocks, text_of, texts_of, value_as_json
+from registry.protocol.results import text_blocks, text_of, texts_of, value_of
 
 RESULT_ID_MEMBER = "toolwharf/resultId"
 # On an anonymous route, whoever has the ID has the result.
 ID_BYTES = 12
 MAX_SHAPE_CHARACTERS = 1000
+# Roughly the length of a note without its shape.
+NOTE_CHARACTERS = 150
 
 
 async def result_for_agent(path: CallPath, catalog: Catalog, call: CallRecord) -> JsonObject:
-    """The call's result, within the URL's limit. It has passed its masks. Raises RpcError."""
+    """Return the call's masked result, cut to the URL's limit. Raises the call's RpcError."""
     limit = path.result_limit(catalog)
     if limit is None or path.result_store is None or _is_for_an_app(call):
         return call.result()
@@ -33,8 +35,7 @@ async def result_for_agent(path: CallPath, catalog: Catalog, call: CallRecord) -
         size += len(writing.start_of(structured, limit + 1))
     if size <= limit:
         return result
-    value_json = await value_as_json(result)
-    kept = Kept(call.bundle.id, call.name, text_of(result) or value_json, value_json)
+    kept, advice = await _prepare_to_keep(call, result, limit)
     result_id = secrets.token_hex(ID_BYTES)
     meta = as_object(result.get("_meta"))
     try:
@@ -44,7 +45,7 @@ async def result_for_agent(path: CallPath, catalog: Catalog, call: CallRecord) -
         texts = [kept.text[: limit - len(note)], note]
     else:
         meta = meta | {RESULT_ID_MEMBER: result_id}
-        texts = part_of(kept.text, 0, limit, result_id, await _advice_for(kept, limit))
+        texts = part_of(kept.text, 0, limit, result_id, advice)
     not_text = [block for block in as_list(result.get("content")) if text_in(block) is None]
     cut = {name: value for name, value in result.items() if name != "structuredContent"}
     return cut | {"content": [*text_blocks(texts), *not_text], "_meta": meta}
@@ -65,20 +66,34 @@ def part_of(text: str, offset: int, limit: int, result_id: str, advice: str = ""
 
 
 async def json_in_text(kept: Kept) -> Any:
-    """A file of JSON often comes as a string within structuredContent. None if there is none."""
+    """Parse the result's text. Returns None if it is not JSON.
+
+    A tool that reads a JSON file often gives it as one string inside structuredContent.
+    """
     with suppress(jsontext.InvalidJson):
         return await reading.parse(kept.text.encode(errors="surrogatepass"))
     return None
 
 
-async def _advice_for(kept: Kept, limit: int) -> str:
-    value = await reading.parse(kept.value_json.encode())
-    if kept.text in as_object(value).values():
-        value = await json_in_text(kept)
+async def _prepare_to_keep(call: CallRecord, result: JsonObject, limit: int) -> tuple[Kept, str]:
+    """Return what is to be kept of a result, and the advice on how to read it."""
+    value = await value_of(result)
+    encoded = await writing.encode(value)
+    value_json = encoded.decode()
+    kept = Kept(call.bundle.id, call.name, text_of(result) or value_json, value_json)
+    if result.get("structuredContent") is not None:
+        # It may still be packed, and only plain values have a shape.
+        value = await reading.parse(encoded)
+        if kept.text in as_object(value).values():
+            value = await json_in_text(kept)
+    return kept, _advice_for(value, limit)
+
+
+def _advice_for(value: Any, limit: int) -> str:
     if not isinstance(value, dict | list):
-        return ' "search" gives the lines with a text.'
-    # The note must leave room for the start, also at the least limit.
-    room = min((limit - 150) // 3, MAX_SHAPE_CHARACTERS)
+        return ' "search" finds lines by their text.'
+    # Even at the lowest limit, the note must leave room for the start of the result.
+    room = min((limit - NOTE_CHARACTERS) // 3, MAX_SHAPE_CHARACTERS)
     return f' "path" takes a JSONPath into: {shape_of(value, room)}'
 
 

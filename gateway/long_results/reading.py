@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from gateway.callpath.named_tools import InvalidCall
+from gateway.callpath.named_tools import InvalidCall, whole_number
 from gateway.callpath.path import CallPath
 from gateway.long_results.cutting import RESULT_ID_MEMBER, json_in_text, part_of
 from gateway.long_results.kept import KEEP_SECONDS, Kept, StoreDown
@@ -49,7 +49,7 @@ _of_callers = Shares(1)
 async def read_result(path: CallPath, catalog: Catalog, arguments: JsonObject) -> JsonObject:
     """Raises InvalidCall. `offset` counts in what `path` and then `search` have selected."""
     result_id, search, json_path = (_text(arguments, name) for name in ("id", "search", "path"))
-    offset = _offset(arguments.get("offset"))
+    offset = whole_number(arguments, "offset", default=0, minimum=0)
     limit = path.result_limit(catalog)
     if limit is None:
         raise InvalidCall("Results come whole here, so none is kept.")
@@ -80,13 +80,6 @@ def _text(arguments: JsonObject, name: str) -> str:
     if not isinstance(value, str | None) or (name == "id" and not value):
         raise InvalidCall(f"{name} must be a string.")
     return value or ""
-
-
-def _offset(value: Any) -> int:
-    digits = str(0 if value is None else value).removesuffix(".0")
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 20):
-        raise InvalidCall("offset must be a whole number, 0 or more.")
-    return int(digits)
 
 
 async def _find(path: CallPath, catalog: Catalog, result_id: str) -> Kept | None:

@@ -12,16 +12,14 @@ from gateway.models.calls import (
 )
 from gateway.models.kept_results import KeptResult
 from gateway.models.quotas import QuotaCount
-from gateway.models.replicas import HOME_KEPT_FOR, Home, HomeQuerySet
+from gateway.models.replicas import Home
 
 __all__ = [
-    "HOME_KEPT_FOR",
     "Approval",
     "Call",
     "CallQuerySet",
     "CallRollup",
     "Home",
-    "HomeQuerySet",
     "KeptResult",
     "Observation",
     "QuotaCount",

@@ -21,6 +21,8 @@ from django.utils import timezone
 NAME_CHARACTERS = 300
 # How many fresh rows one transaction folds.
 FOLD_ROWS = 2000
+# The outcomes that count as errors.
+ERROR_OUTCOMES = ("tool_error", "error", "failed", "timeout")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -74,8 +76,7 @@ _RECORDS = f"""
     SELECT started_at AS start, bundle_id, substr(name, 1, {NAME_CHARACTERS}) AS name, method,
         caller_id, caller_name, coalesce(user_id, 0) AS user_id, coalesce(team_id, 0) AS team_id,
         1 AS calls,
-        CASE WHEN outcome IN ('tool_error', 'error', 'failed', 'timeout') THEN 1 ELSE 0 END
-            AS errors,
+        CASE WHEN outcome IN {ERROR_OUTCOMES} THEN 1 ELSE 0 END AS errors,
         duration_ms, started_at AS last_call_at
     FROM gateway_call WHERE bundle_id NOT LIKE '%%:%%' AND bundle_id <> '' AND outcome <> 'unknown'
 """

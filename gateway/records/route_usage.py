@@ -9,11 +9,10 @@ from django.db.models import Count, Max, Q
 
 from gateway.models import Call
 from gateway.records.recorder import flush_records
+from gateway.records.rollups import ERROR_OUTCOMES
 from registry.access.decisions import Access
 from registry.directory.published import Directory, PublishedRoute
 from registry.lib.read_transactions import read_transaction
-
-_ERRORS = ("tool_error", "error", "failed", "timeout")
 
 
 @dataclass
@@ -50,7 +49,9 @@ def usage_of(route: PublishedRoute, directory: Directory, since: datetime | None
         calls.order_by()
         .values_list("bundle_id", "name", "caller_id", "route_key")
         .annotate(
-            Count("pk"), errors=Count("pk", filter=Q(outcome__in=_ERRORS)), last=Max("started_at")
+            Count("pk"),
+            errors=Count("pk", filter=Q(outcome__in=ERROR_OUTCOMES)),
+            last=Max("started_at"),
         )
     )
 

@@ -1,7 +1,7 @@
 """The masks that hold for a call before its policies are decided, and beyond its end."""
 
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
-from gateway.callpath.masking import masked_at_once, masked_notification, with_masks
+from gateway.callpath.masking import masked_at_once, masked_notification, masked_peer
 from gateway.callpath.records import CallRecord
 from registry.catalog.catalogs import Catalog
 from registry.directory.published import PublishedBundle
@@ -41,7 +41,7 @@ def _with_masked_log(peer: Peer, masks: tuple[Mask, ...]) -> Peer:
         is_log = method == "notifications/message"
         peer.notify(method, masked_notification(params, masks) if is_log else params)
 
-    return peer._replace(notify=notify, session=peer.session and with_masks(peer.session, masks))
+    return peer._replace(notify=notify, session=peer.session and masked_peer(peer.session, masks))
 
 
 def masked_completion(catalog: Catalog, bundle: PublishedBundle, reply: Reply) -> JsonObject:

@@ -4,15 +4,14 @@ import asyncio
 from functools import partial
 
 from mcp_types import INVALID_PARAMS, INVALID_REQUEST
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gateway.callpath.path import CallPath
 from gateway.endpoint import client_info, methods
 from gateway.endpoint.legacy import tasks as legacy_tasks
 from gateway.endpoint.legacy.sessions import Session, Sessions
 from gateway.endpoint.messages import Message, Rejection, outcome_of
+from gateway.endpoint.outbox import Outbox
 from gateway.endpoint.revisions import fit_result
-from gateway.endpoint.streams import Outbox
 from gateway.endpoint.tasks import tickets
 from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
@@ -38,9 +37,7 @@ class LegacyEra:
         if not isinstance(wanted, str):
             error = RpcError(INVALID_PARAMS, "params.protocolVersion must be a string")
             raise Rejection(error, message.id)
-        session.revision = (
-            wanted if wanted in HANDSHAKE_PROTOCOL_VERSIONS else protocol.LATEST_LEGACY
-        )
+        session.revision = wanted if wanted in protocol.LEGACY_REVISIONS else protocol.LATEST_LEGACY
         session.capabilities = client_info.relayed_capabilities(message.params.get("capabilities"))
         session.name = client_info.client_name(message.params.get("clientInfo"))
         session.stated_name = client_info.stated_name(message.params.get("clientInfo"))

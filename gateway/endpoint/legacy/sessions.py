@@ -13,8 +13,8 @@ from gateway.endpoint import client_info
 from gateway.endpoint.authentication import AuthContext
 from gateway.endpoint.connected_clients import ConnectedClient, ConnectedClients
 from gateway.endpoint.messages import Message
+from gateway.endpoint.outbox import Outbox
 from gateway.endpoint.revisions import fit_question
-from gateway.endpoint.streams import Outbox
 from gateway.replicas.forwarding import Replicas
 from registry import protocol
 from registry.catalog.catalogs import Catalog

@@ -3,7 +3,7 @@
 import asyncio
 
 from mcp_types import INVALID_REQUEST, UNSUPPORTED_PROTOCOL_VERSION
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS
+from mcp_types.version import KNOWN_PROTOCOL_VERSIONS
 
 from gateway.endpoint import streams
 from gateway.endpoint.authentication import AuthContext
@@ -11,6 +11,7 @@ from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem
 from gateway.endpoint.legacy.era import LegacyEra, ReplyTask
 from gateway.endpoint.legacy.sessions import Session
 from gateway.endpoint.messages import Message, Rejection, id_to_answer
+from gateway.endpoint.outbox import Outbox
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
@@ -42,7 +43,7 @@ class LegacyHttp:
         )
         if is_batch and revision != WITH_BATCHES:
             raise Rejection(RpcError(INVALID_REQUEST, f"Only revision {WITH_BATCHES} has batches"))
-        outbox = streams.Outbox()
+        outbox = Outbox()
         may_stream = streams.may_stream(http, any("progressToken" in m.meta for m in messages))
         stream = outbox if may_stream else None
         started = [
@@ -137,7 +138,7 @@ def _stated_revision(
     )
     # A modern batch is refused later, with a clearer error.
     is_modern_batch = is_batch and revision == protocol.MODERN
-    if revision not in HANDSHAKE_PROTOCOL_VERSIONS and not is_modern_batch:
+    if revision not in protocol.LEGACY_REVISIONS and not is_modern_batch:
         data = {"supported": list(KNOWN_PROTOCOL_VERSIONS), "requested": revision}
         raise Rejection(
             RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", data), request_id

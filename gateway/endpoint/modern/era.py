@@ -33,7 +33,7 @@ _ORDINARY_ERRORS = (PARSE_ERROR, INVALID_REQUEST, INVALID_PARAMS)
 def is_modern(http: HttpExchange, message: Message) -> bool:
     return (
         protocol.VERSION_KEY in message.meta
-        or http.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER) == protocol.MODERN
+        or http.headers.get(protocol.VERSION_HEADER) == protocol.MODERN
         or message.method == "server/discover"
     )
 

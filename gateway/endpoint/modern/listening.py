@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from gateway.callpath.subscriptions import MAX_SUBSCRIPTIONS
+from gateway.callpath.subscriptions import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
 from gateway.callpath.upstreams import Upstreams
 from gateway.endpoint import client_info, streams
 from gateway.endpoint.authentication import AuthContext
@@ -15,6 +15,7 @@ from gateway.endpoint.connected_clients import ConnectedClient, ConnectedClients
 from gateway.endpoint.http import EVENT_STREAM, HttpExchange, HttpProblem, event
 from gateway.endpoint.messages import Message, Rejection
 from gateway.endpoint.modern import tasks as modern_tasks
+from gateway.endpoint.outbox import Outbox
 from gateway.endpoint.tasks.hosted import HostedTask
 from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
@@ -36,7 +37,7 @@ class Listener(ConnectedClient):
         self, auth: AuthContext, catalog: Catalog, upstreams: Upstreams, message: Message
     ) -> None:
         super().__init__(auth, catalog, upstreams)
-        self.outbox = streams.Outbox()
+        self.outbox = Outbox()
         self.tag = {protocol.SUBSCRIPTION_KEY: message.id}
         wanted = message.params["notifications"]
         self.agreed: JsonObject = {
@@ -155,7 +156,7 @@ def _wanted(message: Message, member: str, noun: str) -> list[str]:
     elif not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         complaint = f"{member} must be a list of {noun}"
     elif len(names) > MAX_SUBSCRIPTIONS:
-        complaint = f"A client may have at most {MAX_SUBSCRIPTIONS} subscriptions"
+        complaint = TOO_MANY_SUBSCRIPTIONS
     else:
         return list(dict.fromkeys(names))
     raise Rejection(RpcError(INVALID_PARAMS, complaint), message.id, status=200)

@@ -11,7 +11,7 @@ from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from gateway.endpoint import client_info
 from gateway.endpoint.messages import Message, outcome_of
-from gateway.endpoint.streams import Outbox
+from gateway.endpoint.outbox import Outbox
 from registry import protocol
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject

@@ -13,6 +13,7 @@ import pytest
 
 from gateway.endpoint import streams
 from gateway.endpoint.http import HttpExchange
+from gateway.endpoint.outbox import Outbox
 from registry import protocol
 from registry.events.live_log import log
 from registry.lib import limits
@@ -85,7 +86,7 @@ async def test_other_messages_are_kept_up_to_a_cap_at_which_the_stream_ends(monk
     monkeypatch.setattr(limits, "STREAM_BYTES", 5000)
     sent = asyncio.Queue()
     exchange = HttpExchange({"path": "/", "headers": []}, asyncio.Queue().get, sent.put)
-    outbox = streams.Outbox()
+    outbox = Outbox()
     reply = protocol.response(1, text("x" * 2000))
     for message in (reply, protocol.notification("notifications/progress"), CHANGED):
         outbox.put(message)
