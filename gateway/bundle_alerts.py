@@ -38,7 +38,11 @@ class Debounced:
                 await in_thread(self._act, bundle_id)
                 await asyncio.sleep(QUIET_SECONDS)
         except Error as error:
-            logger.warning("News of the bundle %s could not be stored: %s", bundle_id, error)
+            logger.warning(
+                "A sync or health check of the bundle %s could not be requested: %s",
+                bundle_id,
+                error,
+            )
         finally:
             del self._is_due[bundle_id]
 

@@ -48,7 +48,9 @@ class Gateway:
         self.outbound = portal_outbound()
         self.upstreams = Upstreams.through(self.outbound, database_alerts(self._background))
         self._tool_search = DatabaseToolSearch()
-        self._task_records = DatabaseTurns("Tasks cannot be taken over, for want of the database")
+        self._task_records = DatabaseTurns(
+            "The database does not answer, so the tasks of an ended process cannot be taken over"
+        )
         self._spans = None
         if settings.EXPORTS_TRACES:
             # Imported here, since few portals export traces and the exporter is large.
@@ -128,7 +130,7 @@ class Gateway:
             "parked_calls": ("Calls that wait for a client's answer.", status["parkedCalls"]),
             "running_tasks": ("Tasks that this replica follows.", status["runningTasks"]),
             "failing_bundles": (
-                "Bundles that fail fast.",
+                "Bundles that keep failing, so that calls to them are not sent.",
                 len(failing),
             ),
             "records_waiting": ("Call records not yet in the database.", self.recorder.waiting),

@@ -56,7 +56,10 @@ def system_resources(
             "router://status", "Gateway status", "Health, sessions and connections.", status
         ),
         SystemResource(
-            "router://database", "Database", "Its size, and each bundle's settings.", database
+            "router://database",
+            "Database",
+            "The database's size, and each bundle's settings.",
+            database,
         ),
         SystemResource(
             "logs://recent", "Recent log", "The newest entries of the live log.", recent_log

@@ -24,7 +24,7 @@ class ApprovalSerializer(serializers.Serializer[Approval]):
     serverId = serializers.CharField(source="bundle_id")
     name = serializers.CharField(help_text="The tool's original name.")
     arguments = serializers.SerializerMethodField(
-        help_text="Whoever asked is not shown pinned ones."
+        help_text="The caller who asked is not shown the arguments that a policy has pinned."
     )
     callerName = serializers.CharField(source="caller_name")
     user = Text(source="user_name")
@@ -96,7 +96,7 @@ class _DecisionView(_ApprovalsView):
 
     @extend_schema(tags=["approvals"], request=DecisionSerializer)
     def post(self, request: Request, id: UUID) -> Response:
-        """403 for the caller's own request. 409 if it is not pending."""
+        """Answers 403 for the caller's own request, and 409 if the request is not pending."""
         approval = self.find(id)
         require_allowed(approval.may_be_decided_by(self.access))
         reason = DecisionSerializer().run_validation(request.data).get("reason") or ""

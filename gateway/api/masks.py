@@ -44,6 +44,6 @@ class MaskTrialView(APIView):
         try:
             masked, marks = try_mask(Mask(**members), text)
         except TooCostly as cause:
-            message = f"It could not be masked: {cause}."
+            message = f"The text could not be masked: {cause}."
             raise exceptions.ValidationError({"text": message}) from None
         return Response({"text": masked, "marks": marks})

@@ -19,9 +19,13 @@ from registry.models import Policy
 BUSY_RETRY_SECONDS = 60
 
 _DRY_RUN_PARAMETERS = [
-    OpenApiParameter("dryRun", bool, description="Store nothing, and try it on recorded calls."),
     OpenApiParameter(
-        "since", OpenApiTypes.DATETIME, description="For dryRun. By default, a week ago."
+        "dryRun", bool, description="Try the policy on recorded calls, and store nothing."
+    ),
+    OpenApiParameter(
+        "since",
+        OpenApiTypes.DATETIME,
+        description="With dryRun: the time of the oldest call to examine. By default, a week ago.",
     ),
 ]
 
@@ -32,24 +36,32 @@ class CallerCountSerializer(serializers.Serializer[object]):
 
 
 class ObservedSerializer(serializers.Serializer[DryRun]):
-    matched = serializers.IntegerField(help_text="The calls on which it would have acted.")
+    matched = serializers.IntegerField(help_text="How many calls the policy would have acted on.")
     callers = CallerCountSerializer(many=True, source="most_calls_first")
     callIds = serializers.ListField(
-        child=serializers.UUIDField(), source="call_ids", help_text=f"The newest {MAX_CALL_IDS}."
+        child=serializers.UUIDField(),
+        source="call_ids",
+        help_text=f"The IDs of those calls, up to the newest {MAX_CALL_IDS}.",
     )
 
 
 class DryRunSerializer(ObservedSerializer):
     examined = serializers.IntegerField()
-    undecided = serializers.IntegerField(help_text="Their records lack what the policy needs.")
-    unevaluated = serializers.IntegerField(help_text="Matched because the condition failed.")
+    undecided = serializers.IntegerField(
+        help_text="How many calls have a record that lacks something the policy needs."
+    )
+    unevaluated = serializers.IntegerField(
+        help_text="How many calls matched because the condition could not be evaluated."
+    )
     stoppedAt = serializers.DateTimeField(
-        source="stopped_at", allow_null=True, help_text="If it ran out of time: where to go on."
+        source="stopped_at",
+        allow_null=True,
+        help_text="Set if the dry run ran out of time. To go on, send it as `since`.",
     )
     marks = serializers.DictField(
         child=serializers.IntegerField(),
         required=False,
-        help_text="Only for a mask: how often it would have put each mark.",
+        help_text="Only for a mask: how often it would have put each mark, such as [EMAIL].",
     )
 
     def to_representation(self, instance: DryRun) -> dict[str, Any]:
@@ -106,7 +118,9 @@ class PolicyViewSet(ConfigurationViewSet):
     def _is_dry_run(self) -> bool:
         # A mistyped dryRun must not put a policy into force.
         for name in self.request.query_params.keys() - {"dryRun", "since"}:
-            raise exceptions.ValidationError({name: "There is no such parameter. Is it dryRun?"})
+            raise exceptions.ValidationError(
+                {name: "There is no such parameter. Use dryRun or since."}
+            )
         if is_dry_run(self.request):
             return True
         if "since" in self.request.query_params:

@@ -13,7 +13,8 @@ from registry.api.permissions import AnyCaller, access_of
 class QuotaSerializer(serializers.Serializer[QuotaUse]):
     policy = serializers.CharField(source="quota.policy.name")
     subject = serializers.CharField(
-        source="quota.subject.id", help_text="Such as user:1, team:3 or all."
+        source="quota.subject.id",
+        help_text="Whose calls are counted together, such as user:1, team:3 or all.",
     )
     subjectName = serializers.CharField(source="quota.subject.name")
     calls = serializers.IntegerField(source="quota.policy.calls")

@@ -15,13 +15,15 @@ from registry.directory.live import live
 
 class UnusedToolSerializer(serializers.Serializer[ToolUse]):
     bundleId = serializers.CharField(source="bundle_id")
-    name = serializers.CharField(help_text="The original name.")
+    name = serializers.CharField(help_text="The tool's original name.")
 
 
 class UsedToolSerializer(UnusedToolSerializer):
     calls = serializers.IntegerField()
     errors = serializers.IntegerField()  # type: ignore[assignment]
-    callers = serializers.SerializerMethodField(help_text="How many different ones.")
+    callers = serializers.SerializerMethodField(
+        help_text="How many different callers have used it."
+    )
     lastUsedAt = serializers.DateTimeField(source="last_used_at")
 
     def get_callers(self, use: ToolUse) -> int:
@@ -37,7 +39,11 @@ class RouteUsageView(APIView):
     @extend_schema(
         tags=["routes"],
         parameters=[
-            OpenApiParameter("since", OpenApiTypes.DATETIME, description="By default, all records.")
+            OpenApiParameter(
+                "since",
+                OpenApiTypes.DATETIME,
+                description="Count only the calls from this time on. By default, all recorded calls count.",
+            )
         ],
         responses=UsageSerializer,
     )

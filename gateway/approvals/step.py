@@ -19,14 +19,19 @@ from registry.policies.quotas import holder_of
 # Of one user, or one team's keys, or one other key. Further calls get their link at once.
 MAX_WAITING = 100
 
-NO_PERSON = (
+_NO_PERSON = (
     "It needs the approval of the person behind the call, and this caller has none. "
     "Use a personal key, or sign in with OAuth."
 )
 _STORE_DOWN = "It needs an approval, and the portal cannot reach its database. Try again later."
-_POLICIES_CHANGED = "The tool's policies have changed while it waited. Make the call again."
-_TOOL_CHANGED = "The tool has gone, or its bundle has changed, while it waited. Call it again."
-_USED = "Another try of the same call has used its approval. Repeat it only to run it twice."
+_POLICIES_CHANGED = "The tool's policies have changed while the call waited. Make the call again."
+_TOOL_CHANGED = (
+    "The tool has gone, or its bundle has changed, since the call was made. Make the call again."
+)
+_USED = (
+    "An identical call has already used the approval. "
+    "Make the call again only if you want the tool to run a second time."
+)
 _WHOSE = {
     Approvers.ADMINS: "an admin's",
     Approvers.TEAM: "a team maintainer's",
@@ -37,7 +42,7 @@ _WHOSE = {
 class AwaitApprovals:
     def __init__(self) -> None:
         self._database = DatabaseTurns(
-            "Calls that need an approval are refused, for want of the database"
+            "The database does not answer, so calls that need an approval are refused"
         )
         self._watcher = Watcher(self._database)
         self._waiting = Shares(MAX_WAITING)
@@ -47,7 +52,7 @@ class AwaitApprovals:
     ) -> Reply:
         for policy in policies:
             if policy.approvers == Approvers.CALLER and call.check.caller.user_id is None:
-                return call.refuse(policy, NO_PERSON)
+                return call.refuse(policy, _NO_PERSON)
         holder_id = holder_of(call.check.caller).id
         try:
             approvals = await self._obtain(call, policies, holder_id)
@@ -157,4 +162,4 @@ def _advice(call: GovernedCall, approval: Approval) -> str:
         case Status.USED:
             return _USED
         case _:
-            return "Its request for approval has expired. Make the call again to ask anew."
+            return "Its request for approval has expired. To make a new one, call again."

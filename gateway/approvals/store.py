@@ -77,7 +77,8 @@ def _find_or_request(call: GovernedCall, policy: PublishedPolicy, meaning: str) 
     if len(meaning) > MAX_ARGUMENT_CHARACTERS:
         limit = f"{MAX_ARGUMENT_CHARACTERS:,} characters"
         raise CannotRequest(
-            policy, f"It needs an approval, whose arguments can have at most {limit}."
+            policy,
+            f"It needs an approval, but its arguments are too long for one: at most {limit}.",
         )
     try:
         return _request(call, policy, digest)

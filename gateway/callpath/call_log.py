@@ -16,7 +16,7 @@ OUTCOMES: dict[str, tuple[Level, str]] = {
     "tool_error": ("WARN", "returned an error"),
     "error": ("WARN", "was refused"),
     "denied": ("WARN", "was denied"),
-    "unknown": ("WARN", "named nothing that the caller has"),
+    "unknown": ("WARN", "was refused as unknown to this caller"),
     "failed": ("ERROR", "failed"),
     "timeout": ("ERROR", "timed out"),
 }

@@ -30,7 +30,7 @@ class CostlyConditions:
                     await held.enter_async_context(self._of_callers.of(holder_of(check.caller).id))
                     await held.enter_async_context(self._of_policies.of(policy))
             except TimeoutError:
-                return Verdict(True, f"it waited {QUEUE_SECONDS} s behind other costly ones")
+                return Verdict(True, f"it waited {QUEUE_SECONDS} s behind other slow conditions")
             work = asyncio.wrap_future(_threads.submit(check.verdict, policy))
             try:
                 return await asyncio.shield(work)

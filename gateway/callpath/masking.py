@@ -139,7 +139,7 @@ class Masking:
                 queueing.reschedule(None)
                 return await _in_thread(work)
         except TimeoutError:
-            raise TooCostly(f"it waited {QUEUE_SECONDS} s behind other costly ones") from None
+            raise TooCostly(f"it waited {QUEUE_SECONDS} s behind other slow masks") from None
 
 
 async def _in_thread(work: Callable[[Budget], Any]) -> Any:

@@ -13,7 +13,7 @@ from registry.catalog.exposure import Exposed
 from registry.directory.published import Directory
 from registry.protocol import RpcError
 
-RIGHT_LOST = "The caller has lost the right to this."
+RIGHT_LOST = "The caller has lost the right to use this."
 
 
 class CallForbidden(RpcError):

@@ -119,7 +119,7 @@ class _Subscription:
 
     async def _subscribe(self) -> None:
         refusal: RpcError | UpstreamFailure = RpcError(
-            INTERNAL_ERROR, "The subscription ended at once"
+            INTERNAL_ERROR, "The server ended the subscription without confirming it"
         )
         try:
             await self._owner.watch_once(self._uri, self._peer, self._on_ready)

@@ -126,7 +126,7 @@ class Upstream(SourceObserver):
                 await slots.acquire()
         except TimeoutError:
             raise Overloaded(
-                f"its concurrency limit of {spec.max_concurrency} calls stayed reached for "
+                f"it was at its concurrency limit of {spec.max_concurrency} calls for "
                 f"{spec.timeout:g} s, so this call was not sent"
             ) from None
 
@@ -138,7 +138,9 @@ class Upstream(SourceObserver):
         if opened := self.breaker.record_failure(call, failure, ticket):
             widest = opened[-1]
             level: Level = "WARN" if widest.caller_id else "ERROR"
-            self._report(widest, level, "keeps failing, so calls to it fail fast")
+            self._report(
+                widest, level, "keeps failing, so calls to it fail at once and are not sent"
+            )
 
     def _report(self, scope: Scope, level: Level, state: str) -> None:
         """Log that a circuit has opened or closed. One for all callers starts a health check."""

@@ -62,7 +62,11 @@ class Puller:
             except UpstreamFailure as failure:
                 if last_error != str(failure):
                     last_error = str(failure)
-                    logger.warning("Still at revision %s. The portal: %s.", self.revision, failure)
+                    logger.warning(
+                        "Still at revision %s, since the request to the portal failed: %s.",
+                        self.revision,
+                        failure,
+                    )
             # A portal that answers at once is not asked more often for that.
             elapsed = time.monotonic() - started
             await asyncio.sleep(max(0, seconds - elapsed))

@@ -65,7 +65,8 @@ def _document_url(env: Mapping[str, str]) -> URL:
     if path.endswith(REGISTRY_PATH) or (route_key and not path.endswith(f"/{route_key}")):
         if not route_key or f"{REGISTRY_PATH}/" in path:
             raise StartError(
-                "MCP_PORTAL_ROUTE_KEY and MCP_PORTAL_REGISTRY_URL must name one route."
+                "MCP_PORTAL_ROUTE_KEY and MCP_PORTAL_REGISTRY_URL must name one route. "
+                "Set the route's key in one of them, or the same key in both."
             )
         path += f"/{route_key}"
     return url.with_path(path, keep_query=True)

@@ -199,7 +199,7 @@ class McpEndpoint:
 
     async def _post(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if not http.accepts(JSON) and not http.accepts(EVENT_STREAM):
-            raise HttpProblem(406, f"Accept must allow {JSON} or {EVENT_STREAM}.")
+            raise HttpProblem(406, f"The Accept header must allow {JSON} or {EVENT_STREAM}.")
         catalog, messages, is_batch = await self._read(http, auth, catalog)
         era: Era = "legacy" if is_batch or not is_modern(http, messages[0]) else "modern"
         if self.replicas.own_name and await self._forward_if_stateful(http, catalog, messages, era):
@@ -251,7 +251,7 @@ class McpEndpoint:
         body = await read_json(await http.read_body())
         if isinstance(body, list) and not 0 < len(body) <= MAX_BATCH_SIZE:
             raise Rejection(
-                RpcError(INVALID_REQUEST, f"A batch has 1 to {MAX_BATCH_SIZE} messages")
+                RpcError(INVALID_REQUEST, f"A batch must have 1 to {MAX_BATCH_SIZE} messages")
             )
         messages = list(map(read_message, body if isinstance(body, list) else [body]))
         if tracing.PARENT in http.headers:

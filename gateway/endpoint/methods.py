@@ -97,7 +97,9 @@ async def answer(
     else:
         listing = _listing(path, catalog, method, peer)
     if params.get("cursor"):
-        raise RpcError(INVALID_PARAMS, "Invalid cursor: lists come whole, in one page")
+        raise RpcError(
+            INVALID_PARAMS, "Invalid cursor: every list has only one page, so send no cursor"
+        )
     return listing
 
 

@@ -52,14 +52,14 @@ async def read_result(path: CallPath, catalog: Catalog, arguments: JsonObject) -
     offset = whole_number(arguments, "offset", default=0, minimum=0)
     limit = path.result_limit(catalog)
     if limit is None:
-        raise InvalidCall("Results come whole here, so none is kept.")
+        raise InvalidCall("Results are not cut here, so there is none to read.")
     # A result may have megabytes, so a caller reads one at a time.
     async with _of_callers.of(catalog.caller.id):
         kept = await _find(path, catalog, result_id)
         if kept is None:
             raise InvalidCall(
-                f"There is no such result. One is kept for {KEEP_SECONDS // 60} minutes, and for "
-                "its caller alone. Call the tool again only if it changes nothing."
+                f"There is no such result. A result is kept for {KEEP_SECONDS // 60} minutes, and "
+                "only its own caller can read it. Call the tool again only if it changes nothing."
             )
         text = kept.text
         if json_path:
@@ -102,7 +102,7 @@ async def _at_path(kept: Kept, json_path: str) -> str:
         value = in_text
         text = await asyncio.to_thread(_selected, value, json_path)
     if text is None and isinstance(value, str):
-        raise InvalidCall("This result is text, and no JSON. Use search or offset.")
+        raise InvalidCall("This result is not JSON, so path does not work. Use search or offset.")
     return text or f"[The path selects nothing in: {shape_of(value, SHAPE_CHARACTERS)}]"
 
 

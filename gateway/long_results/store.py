@@ -22,7 +22,7 @@ ANSWER_SECONDS = 20
 class DatabaseResultStore:
     def __init__(self) -> None:
         self._database = DatabaseTurns(
-            "Long results cannot be kept, for want of the database", ANSWER_SECONDS
+            "The database does not answer, so long results cannot be kept", ANSWER_SECONDS
         )
 
     async def keep(self, caller_id: str, result_id: str, kept: Kept) -> None:

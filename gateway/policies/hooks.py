@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.callpath.governed_calls import GovernedCall, Proceed
 from gateway.callpath.interceptors import Reply
-from registry.lib import jsontext, limits
+from registry.lib import jsontext
 from registry.lib.large_json import writing
 from registry.lib.shares import Shares
 from registry.outbound.http import Http, read_start
@@ -18,11 +18,11 @@ from registry.secrets.redaction import Redactor
 # So that a hook that hangs cannot use up the process's connections.
 MAX_AT_ONCE_FOR_A_POLICY = 100
 MAX_AT_ONCE_FOR_A_CALLER = 20
-MAX_ANSWER_BYTES = limits.MIB // 16
+MAX_ANSWER_BYTES = 64 * 1024
 MAX_MESSAGE_CHARACTERS = 1000
 
-_NOT_ALLOWED = "The service that it asks did not allow the call."
-_NO_ANSWER = "The service that it asks gave no usable answer. Try again later."
+_NOT_ALLOWED = "The service that checks calls for this policy did not allow it."
+_NO_ANSWER = "The service that checks calls for this policy gave no usable answer. Try again later."
 
 
 class _NoAnswer(Exception):

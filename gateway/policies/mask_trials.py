@@ -17,7 +17,7 @@ _one_at_a_time = threading.Lock()
 def try_mask(mask: Mask, text: str) -> tuple[str, Counter[str]]:
     """Give the masked text, and how often it has each mark. Raises TooCostly."""
     if not _one_at_a_time.acquire(timeout=QUEUE_SECONDS):
-        raise TooCostly("other texts are being tried")
+        raise TooCostly("the portal is busy masking other texts, so try again in a moment")
     try:
         masker = Masker(mask, ThreadBudget())
         return masker.text(text), masker.marks

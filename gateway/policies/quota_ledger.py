@@ -22,7 +22,7 @@ _Calls = list[Sequence[Quota]]
 class QuotaLedger:
     def __init__(self) -> None:
         self._database = DatabaseTurns(
-            "Each replica counts quotas by itself, for want of the database"
+            "The database does not answer, so each replica counts quotas by itself"
         )
         self._storing = asyncio.Lock()
         # The calls of the next transaction, and the task that will make it.

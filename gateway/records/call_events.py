@@ -43,7 +43,9 @@ class CallEvents:
                 logger.log(level, "%s", message, extra={"members": members})
             if self._skipped:
                 skipped, self._skipped = self._skipped, 0
-                logger.error("%d calls have no event: the log was read too slowly.", skipped)
+                logger.error(
+                    "%d calls were not logged, since the log was read too slowly.", skipped
+                )
 
 
 def _members(row: Row, is_recorded: bool) -> JsonObject:

@@ -102,7 +102,8 @@ class Recorder:
                     self._buffer(recorded(call))
         if without_bodies:
             logger.warning(
-                "%d calls are recorded without arguments and replies: too many large ones waited.",
+                "%d calls are recorded without arguments and replies, "
+                "since too many large records were waiting to be stored.",
                 without_bodies,
             )
 
@@ -137,7 +138,9 @@ class Recorder:
                 self._is_failing = False
             except Error as error:
                 if not self._is_failing:
-                    logger.warning("Call records wait for the database: %s", error)
+                    logger.warning(
+                        "Call records wait for the database, which cannot store them now: %s", error
+                    )
                 self._is_failing = True
                 if isinstance(error, DataError):
                     # It would never go in, and would hold up all later ones.

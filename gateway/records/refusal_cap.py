@@ -44,7 +44,7 @@ class RefusalCap:
         allowance.left_out += 1
         if log.once_a_minute(("refusals not recorded", holder)):
             logger.warning(
-                "%s makes too many refused or unknown calls to record each. Left out so far: %d.",
+                "%s makes too many refused or unknown calls, so some are not recorded: %d so far.",
                 row.user or row.caller_name,
                 allowance.left_out,
                 extra={"caller_id": row.caller_id},

@@ -150,7 +150,9 @@ class Script:
         for entry in catalog.tools.for_models.matches(call.name):
             self._protect_record(catalog, entry)
         if call.name in META_TOOLS and not catalog.tools.matches(call.name):
-            raise named_tools.InvalidCall(f"A script cannot call {call.name}. Call it yourself.")
+            raise named_tools.InvalidCall(
+                f"A script cannot call {call.name}. Call it yourself, outside the script."
+            )
         named = {"name": call.name, "arguments": given}
         tool, arguments = await named_tools.resolve(self._path, catalog, named, self._peer)
         # The request that has started the script counts for its first call.

@@ -64,7 +64,7 @@ AWAIT_ADVICE = "Write `await call(name, arguments)`, and `(await call(...))[key]
 # For the mistakes that models make most, by a pattern of the interpreter's message.
 _ADVICE = (
     (r"^(Type|Attribute)Error.*coroutine", f"An `await` is missing. {AWAIT_ADVICE}"),
-    (r"^(ModuleNotFound|Import)Error", f"There are {MODULES}."),
+    (r"^(ModuleNotFound|Import)Error", f"The available modules are {MODULES}."),
     (
         r"^NameError.*\w__\w|^TypeError: call\(\)",
         'Write `await call("tool", {"argument": 1})`, with the arguments in a dictionary.',
@@ -199,7 +199,9 @@ def _lower_priority(pid: int | None) -> None:
 def _explained(error: "MontyError", code: str) -> ScriptError:
     from pydantic_monty import MontyCrashedError, MontyRuntimeError, MontySyntaxError
 
-    too_slow = f"It used over {CPU_SECONDS} s of CPU time, which is the limit. Does a loop not end?"
+    too_slow = (
+        f"It used over {CPU_SECONDS} s of CPU time, which is the limit. Look for an endless loop."
+    )
     if isinstance(error, MontyCrashedError):
         return ScriptError(too_slow if error.timed_out else "Its sandbox has crashed.")
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):

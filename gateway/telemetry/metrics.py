@@ -30,7 +30,9 @@ class Metrics:
         ProcessCollector(registry=registry)
         registry.register(self)
         self.dropped_records = Counter(
-            "toolwharf_records_dropped", "Call records that found no room.", registry=registry
+            "toolwharf_records_dropped",
+            "Call records that were dropped before they could be stored.",
+            registry=registry,
         )
         # Only the event loop counts calls, so these go without the library's locks.
         self._calls: dict[tuple[str, str, str], int] = defaultdict(int)

@@ -89,7 +89,7 @@ def test_search_and_path_select_from_it(agent):
     assert re.fullmatch(r"\[at \d+\] .{100}row-4321.{100}", around)
     for arguments, cause in [
         ({"id": rows, "path": "rows["}, "not a JSONPath"),
-        ({"id": log, "path": "$.a"}, "no JSON"),
+        ({"id": log, "path": "$.a"}, "not JSON"),
         ({"id": log, "offset": -1}, "whole number"),
         ({"id": log, "offset": 10**9}, "past the end"),
         ({"id": "\x00"}, "no such result"),

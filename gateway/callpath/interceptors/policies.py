@@ -115,7 +115,8 @@ class ApplyPolicies:
             if applying := await self._applying(call, [each for each in guards if each in passed]):
                 return call.refuse(
                     applying[0],
-                    f"It applies to the arguments as the policy '{guest.name}' has masked them.",
+                    f"The policy '{guest.name}' masked the arguments, and they are not allowed "
+                    "in that form.",
                 )
             return await proceed()
 

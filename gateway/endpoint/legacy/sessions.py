@@ -191,7 +191,9 @@ class Session(ConnectedClient):
     async def _ask(self, outbox: Outbox | None, method: str, params: JsonObject) -> JsonObject:
         client_info.check_can_answer(self.capabilities, method)
         if not self.is_listening and (outbox is None or outbox.is_closed):
-            raise RpcError(INTERNAL_ERROR, "The client has no event stream open to be asked on")
+            raise RpcError(
+                INTERNAL_ERROR, "The client cannot be asked, since it has no event stream open"
+            )
         question = PendingQuestion(next(self._question_ids), method, params)
         request = protocol.request(question.id, method, fit_question(params, self.revision))
         self.send(request, outbox)

@@ -20,7 +20,7 @@ class LegacySse:
 
     async def get(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if not http.accepts(EVENT_STREAM):
-            raise HttpProblem(406, f"Accept must allow {EVENT_STREAM}.")
+            raise HttpProblem(406, f"The Accept header must allow {EVENT_STREAM}.")
         session = self._era.sessions.open(auth, catalog)
         session.replies_on_stream = True
         # A path, so that it stays on whichever spelling of the host the client used.

@@ -73,7 +73,10 @@ class LegacyHttp:
         """Serve the session's stream, for the messages that belong to no request."""
         session = self._session_of(http, auth, catalog)
         if session is None or not http.accepts(EVENT_STREAM):
-            detail = "Send MCP messages by POST. GET opens the event stream of a legacy session."
+            detail = (
+                "Send MCP messages by POST. GET only opens the event stream of a session, and "
+                f"needs the header Mcp-Session-Id and an Accept header that allows {EVENT_STREAM}."
+            )
             raise HttpProblem(405, detail, {"allow": "POST, DELETE"})
         stream = session.open_stream()
         try:
@@ -84,7 +87,9 @@ class LegacyHttp:
     async def delete(self, http: HttpExchange, auth: AuthContext, catalog: Catalog) -> None:
         if (session := self._session_of(http, auth, catalog)) is None:
             raise HttpProblem(
-                405, "DELETE ends a legacy session, and needs its ID.", {"allow": "POST"}
+                405,
+                "DELETE ends a session, and needs the header Mcp-Session-Id.",
+                {"allow": "POST"},
             )
         session.end("The client has ended the session.")
         await http.respond(200)

@@ -56,7 +56,12 @@ class ModernEra:
         self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
     ) -> None:
         if message.method is None:
-            raise Rejection(RpcError(INVALID_REQUEST, "A modern client sends no responses"))
+            raise Rejection(
+                RpcError(
+                    INVALID_REQUEST,
+                    f"In revision {protocol.MODERN}, a client cannot send a JSON-RPC response",
+                )
+            )
         if message.id is None:
             await http.respond(202)
             return

@@ -108,7 +108,7 @@ class Listeners:
         self, http: HttpExchange, auth: AuthContext, catalog: Catalog, message: Message
     ) -> None:
         if not http.accepts(EVENT_STREAM):
-            detail = f"subscriptions/listen needs an Accept that allows {EVENT_STREAM}."
+            detail = f"subscriptions/listen needs an Accept header that allows {EVENT_STREAM}."
             raise HttpProblem(406, detail)
         uris = _wanted(message, "resourceSubscriptions", "URIs")
         task_ids = _wanted(message, "taskIds", "IDs")

@@ -103,7 +103,9 @@ class ParkedCalls:
         """Remove and return a parked call. A handle works once, so a retry cannot run it twice."""
         if parked := self._parked.get(caller_id, {}).pop(handle, None):
             return parked[0]
-        raise RpcError(INVALID_PARAMS, "Invalid requestState: its call has expired, or has gone on")
+        raise RpcError(
+            INVALID_PARAMS, "Invalid requestState: it was used already, or its call has expired"
+        )
 
     def cancel(self, *, older_than: float = limits.MAX_CALL_SECONDS) -> None:
         for caller_id, own in list(self._parked.items()):

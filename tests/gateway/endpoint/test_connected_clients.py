@@ -186,7 +186,7 @@ def hanging(portal, upstream):
     return portal.ok("POST", "keys", {"name": "brief", "scopes": ["bundle:up"]})
 
 
-CANCELLED = "The caller has lost the right to this. The call was cancelled."
+CANCELLED = "The caller has lost the right to use this. The call was cancelled."
 
 
 @pytest.mark.parametrize("accept", ["application/json", "application/json, text/event-stream"])

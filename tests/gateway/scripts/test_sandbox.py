@@ -37,7 +37,7 @@ WRONG = {
     "a = []\na.append(a)\na": "contains itself",
     "10**5000": "too large an integer",
     "{(1, 2): 3}": "is a tuple",
-    "import requests": "There are asyncio, json",
+    "import requests": "modules are asyncio, json",
     "open('/etc/hostname').read()": "failed at line 1",
     "import os\nos.environ['PATH']": "failed at line 2",
     "await call('write', {'tenant': {1}})": "not JSON serializable",
