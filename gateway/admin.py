@@ -41,7 +41,7 @@ class OutcomeFilter(admin.SimpleListFilter):
 
 
 class CallChangeList(ChangeList):
-    """A search reads one stretch of the calls. The list's template links to the next."""
+    """A search reads only the calls of one period. The list's template links to older ones."""
 
     searched_back_to: datetime | None = None
 
@@ -70,7 +70,7 @@ class CallAdmin(ReadOnlyAdmin):
     ]
     list_filter = [OutcomeFilter, "started_at", CallBundleFilter, CallRouteFilter]
     search_fields = ["exposed_name", "name", "caller_name"]
-    # No index has another order.
+    # No index supports sorting by another column.
     sortable_by = ["started_at"]
     fields = [
         "started_at",

@@ -14,7 +14,7 @@ from registry.models import Bundle, PortalState, SyncJob
 
 logger = logging.getLogger(__name__)
 
-# Some servers announce a change to every new session. They get one sync in this time.
+# Some servers announce a change to every new session. At most one sync starts in this time.
 QUIET_SECONDS = 2
 
 

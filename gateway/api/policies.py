@@ -117,7 +117,8 @@ class PolicyViewSet(ConfigurationViewSet):
 
     def _is_dry_run(self) -> bool:
         # A mistyped dryRun must not put a policy into force.
-        for name in self.request.query_params.keys() - {"dryRun", "since"}:
+        if unknown := self.request.query_params.keys() - {"dryRun", "since"}:
+            name = min(unknown)
             raise exceptions.ValidationError(
                 {name: "There is no such parameter. Use dryRun or since."}
             )

@@ -42,7 +42,7 @@ class RouteUsageView(APIView):
             OpenApiParameter(
                 "since",
                 OpenApiTypes.DATETIME,
-                description="Count only the calls from this time on. By default, all recorded calls count.",
+                description="Count only the calls from this time on. By default, all count.",
             )
         ],
         responses=UsageSerializer,

@@ -16,7 +16,7 @@ from registry.lib.shares import Shares
 from registry.policies.published import PublishedPolicy
 from registry.policies.quotas import holder_of
 
-# Of one user, or one team's keys, or one other key. Further calls get their link at once.
+# How many calls of one user, team or key may wait. Further ones get their link without waiting.
 MAX_WAITING = 100
 
 _NO_PERSON = (
@@ -119,7 +119,7 @@ def _url_of(call: GovernedCall, approval: Approval) -> str:
 
 
 async def _has_same_tool(call: GovernedCall) -> bool:
-    """A task may have waited for hours. It must not go to where its bundle used to be."""
+    """A task may have waited for hours. Its call must not go to the bundle's old address."""
     catalog = call.request.catalog
     record = call.request.record
     if catalog.is_current:
@@ -133,12 +133,11 @@ def _refusal(
     call: GovernedCall, policies: Sequence[PublishedPolicy], approvals: list[Approval]
 ) -> Reply | None:
     """Say why the call cannot run now. Returns None if it can."""
-    unapproved = [
-        pair for pair in zip(policies, approvals, strict=True) if pair[1].status != Status.APPROVED
-    ]
-    if unapproved:
-        # That another is pending is beside the point if one is denied.
-        policy, approval = min(unapproved, key=lambda pair: pair[1].status == Status.PENDING)
+    policy_of = dict(zip(approvals, policies, strict=True))
+    if unapproved := [each for each in approvals if each.status != Status.APPROVED]:
+        # A denied or expired request is reported before a pending one, since waiting cannot help.
+        approval = min(unapproved, key=lambda each: each.status == Status.PENDING)
+        policy = policy_of[approval]
         return call.refuse(
             policy, _advice(call, approval), meta={APPROVAL_MEMBER: str(approval.pk)}
         )

@@ -23,8 +23,8 @@ from registry.secrets.redaction import Redactor
 MAX_PENDING = 50
 MAX_ARGUMENT_CHARACTERS = limits.MIB
 
-# The first of these that a call has is the one that counts.
-_STANDING = (Status.APPROVED, Status.DENIED, Status.PENDING)
+# If a call has several approvals, the one whose state comes first here counts.
+_STATES_BY_PRIORITY = (Status.APPROVED, Status.DENIED, Status.PENDING)
 
 
 class CannotRequest(Exception):
@@ -38,8 +38,8 @@ class CannotRequest(Exception):
 def find_or_request(call: GovernedCall, policies: Sequence[PublishedPolicy]) -> list[Approval]:
     """Give the call's approval under each policy. Raises CannotRequest."""
     check = call.check
-    meaning = canonical([check.caller.id, check.bundle.id, check.item.name, check.arguments])
-    return [_find_or_request(call, policy, meaning) for policy in policies]
+    call_json = canonical([check.caller.id, check.bundle.id, check.item.name, check.arguments])
+    return [_find_or_request(call, policy, call_json) for policy in policies]
 
 
 def read_again(approvals: Sequence[Approval]) -> list[Approval]:
@@ -54,7 +54,7 @@ def still_pending(ids: Collection[UUID]) -> set[UUID]:
 
 @transaction.atomic
 def spend(approvals: Sequence[Approval]) -> bool:
-    """Use them all, or none. Of any number of tries at once, one gets True."""
+    """Mark all of them as used, or none. Of several simultaneous calls, only one gets True."""
     for approval in approvals:
         approved = Approval.objects.filter(pk=approval.pk).with_status(Status.APPROVED)
         if not approved.update(state=Status.USED):
@@ -69,12 +69,12 @@ def give_back(approvals: Sequence[Approval]) -> None:
     used.update(state=Status.APPROVED)
 
 
-def _find_or_request(call: GovernedCall, policy: PublishedPolicy, meaning: str) -> Approval:
-    # Keyed, so that the arguments cannot be guessed from it.
-    digest = salted_hmac("approval", policy.digest + meaning, algorithm="sha256").hexdigest()
+def _find_or_request(call: GovernedCall, policy: PublishedPolicy, call_json: str) -> Approval:
+    # An HMAC, so that the arguments cannot be guessed from the digest.
+    digest = salted_hmac("approval", policy.digest + call_json, algorithm="sha256").hexdigest()
     if found := _find(digest):
         return found
-    if len(meaning) > MAX_ARGUMENT_CHARACTERS:
+    if len(call_json) > MAX_ARGUMENT_CHARACTERS:
         limit = f"{MAX_ARGUMENT_CHARACTERS:,} characters"
         raise CannotRequest(
             policy,
@@ -89,9 +89,9 @@ def _find_or_request(call: GovernedCall, policy: PublishedPolicy, meaning: str) 
 
 def _find(digest: str) -> Approval | None:
     found = Approval.objects.defer("arguments").filter(
-        digest=digest, state__in=_STANDING, expires_at__gt=timezone.now()
+        digest=digest, state__in=_STATES_BY_PRIORITY, expires_at__gt=timezone.now()
     )
-    return min(found, key=lambda each: _STANDING.index(Status(each.state)), default=None)
+    return min(found, key=lambda each: _STATES_BY_PRIORITY.index(Status(each.state)), default=None)
 
 
 def _request(call: GovernedCall, policy: PublishedPolicy, digest: str) -> Approval:

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def awaited_among(approvals: Sequence[Approval]) -> list[Approval]:
-    """Those that are pending, unless another has made the wait pointless."""
+    """List the pending approvals, or none if the call cannot run even with those."""
     if any(each.status not in (Status.PENDING, Status.APPROVED) for each in approvals):
         return []
     return [each for each in approvals if each.status == Status.PENDING]
@@ -41,7 +41,7 @@ class Wait:
         self._watcher = watcher
 
     async def run(self, seconds: float, url: str) -> list[Approval]:
-        """Returns the approvals as they are then. The time in a client's dialog does not count."""
+        """Wait, and return the approvals' new states. Time in a client's dialog does not count."""
         request = self._call.request
         with showing_the_wait(request, url), suppress(TimeoutError):
             limit: float = limits.MAX_CALL_SECONDS

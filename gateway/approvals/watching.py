@@ -14,7 +14,7 @@ POLL_SECONDS = 0.2
 
 
 class Watcher:
-    """However many calls wait, it makes one query at a time, and none if none waits."""
+    """Polls the database with one query for all waiting calls, and only while some wait."""
 
     def __init__(self, database: DatabaseTurns) -> None:
         self._database = database

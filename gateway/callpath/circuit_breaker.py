@@ -53,9 +53,9 @@ class Circuit:
     """The failures in one scope since its last success."""
 
     failures: int = 0
-    # The breaker's ticket just after the last failure that counted.
-    ticket: int = 0
-    # Each holds only as many as it takes to open the circuit.
+    # The breaker's `failure_count` just after the last failure that this circuit counted.
+    counted_at: int = 0
+    # Each set stops growing once it has enough members to open the circuit.
     callers: set[str] = field(default_factory=set)
     tools: set[str] = field(default_factory=set)
     is_open: bool = False
@@ -64,14 +64,14 @@ class Circuit:
 
 
 class CircuitBreaker:
-    """While `circuits` is empty, as it mostly is, a call only has to read `ticket`."""
+    """One bundle's circuits. Usually there are none, and a call then only reads `failure_count`."""
 
     def __init__(self, *, has_one_server: bool) -> None:
         self._has_one_server = has_one_server
-        # The one that failed last is last.
+        # In the order of their last failures, oldest first.
         self.circuits: dict[Scope, Circuit] = {}
         # Rises with each failure. A call notes it as it starts, for record_failure().
-        self.ticket = 0
+        self.failure_count = 0
 
     @property
     def is_open(self) -> bool:
@@ -104,18 +104,20 @@ class CircuitBreaker:
                 closed.append(scope)
         return closed
 
-    def record_failure(self, call: Scope, failure: UpstreamFailure, ticket: int) -> list[Scope]:
+    def record_failure(
+        self, call: Scope, failure: UpstreamFailure, count_at_start: int
+    ) -> list[Scope]:
         """Count a failure. Returns the scopes whose circuits it has opened."""
         if not _is_counted(failure):
             return []
-        self.ticket += 1
+        self.failure_count += 1
         opened = []
         for scope in _scopes_of(call):
             circuit = self._circuit_for(scope)
             was_open = circuit.is_open
-            self._count(circuit, call, failure, ticket)
+            self._count(circuit, call, failure, count_at_start)
             if was_open:
-                # That it has failed once more is no news for the wider circuits.
+                # A failed trial of an open circuit is no new evidence for the wider ones.
                 break
             if self._has_enough_evidence(scope, circuit, failure):
                 circuit.is_open = True
@@ -130,15 +132,17 @@ class CircuitBreaker:
         self.circuits[scope] = circuit
         return circuit
 
-    def _count(self, circuit: Circuit, call: Scope, failure: UpstreamFailure, ticket: int) -> None:
+    def _count(
+        self, circuit: Circuit, call: Scope, failure: UpstreamFailure, count_at_start: int
+    ) -> None:
         if call.caller_id and len(circuit.callers) < CALLERS_TO_OPEN:
             circuit.callers.add(call.caller_id)
         if call.tool and len(circuit.tools) < TOOLS_TO_OPEN:
             circuit.tools.add(call.tool)
         # Calls that were in flight together, as when one process crashes, count once.
-        if ticket >= circuit.ticket:
+        if count_at_start >= circuit.counted_at:
             circuit.failures += 1
-            circuit.ticket = self.ticket
+            circuit.counted_at = self.failure_count
             circuit.cause = failure.cause if isinstance(failure, OutcomeUnknown) else str(failure)
             circuit.next_try = time.monotonic() + PAUSE_SECONDS
 

@@ -9,7 +9,7 @@ from registry.policies.checks import PolicyCheck, Verdict
 from registry.policies.published import PublishedPolicy
 from registry.policies.quotas import holder_of
 
-# Each thread has a process. No one caller and no one policy can take them all.
+# Each thread has a process. No single caller or policy can take all threads.
 MAX_AT_ONCE = 6
 MAX_FOR_A_POLICY = 2
 MAX_FOR_A_CALLER = 1

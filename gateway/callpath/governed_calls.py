@@ -1,4 +1,4 @@
-"""A call that policies fit, and the result with which one of them refuses it."""
+"""A call that some policies apply to, and the result with which one of them refuses it."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator
@@ -45,7 +45,7 @@ class GovernedCall:
         return {name: value for name, value in check.arguments.items() if name not in check.pinned}
 
     def has_run(self, reply: Reply | None) -> bool:
-        """Whether it may have run. One that asks for input runs only in its last round."""
+        """Whether the call may have run. A call that asks for input runs in its last round."""
         asks_for_input = isinstance(reply, dict) and reply.get("resultType") == "input_required"
         return self.request.record.was_sent and not asks_for_input
 

@@ -26,7 +26,7 @@ from registry.protocol import RpcError
 from registry.protocol.tasks import TaskState
 from registry.sources.base import Peer
 
-# No one caller and no one policy can take all threads.
+# No single caller or policy can take all threads.
 MAX_AT_ONCE = 6
 MAX_FOR_A_POLICY = 3
 MAX_FOR_A_CALLER = 2
@@ -77,7 +77,7 @@ class Masking:
             call.request.peer = masked_peer(call.request.peer, masks)
         reply = await proceed()
         if failure := call.request.record.failure:
-            # The caller of the test API is given this, in place of the reply.
+            # The test API shows the failure's text in place of the reply, so that is masked too.
             failure.args = (masked_at_once(str(failure), masks) or WITHHELD,)
         try:
             if isinstance(reply, RpcError):
@@ -113,7 +113,8 @@ class Masking:
                 continue
             if masked is not value:
                 call.note(policy)
-                value = value if policy.is_observed else masked
+                if not policy.is_observed:
+                    value = masked
         return value
 
     async def _mask(
@@ -195,7 +196,7 @@ def masked_notification(params: JsonObject, masks: Sequence[Mask]) -> JsonObject
 
 
 def masked_at_once(value: Any, masks: Sequence[Mask]) -> Any:
-    """Returns None if that would hold up the event loop."""
+    """Mask a value on the event loop. Returns None if that takes too long."""
 
     def work() -> Any:
         budget = Budget(NOTIFICATION_CPU_SECONDS, time.thread_time)

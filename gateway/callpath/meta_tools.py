@@ -42,7 +42,10 @@ def definitions(catalog: Catalog, tool_search: ToolSearch) -> list[JsonObject]:
 
 
 def is_meta_tool_call(catalog: Catalog, name: object) -> bool:
-    """Whether the name means one of these. If it is not listed, an upstream's tool comes first."""
+    """Whether the name means one of the gateway's own tools.
+
+    Where such a tool is not listed, an upstream's tool of the same name takes precedence.
+    """
     if name == script_tools.RUN_CODE:
         return catalog.mode == "code"
     if name == reading.READ_RESULT:

@@ -81,7 +81,7 @@ def find(names: Names, kind: str, name: object) -> Exposed:
 
 
 def _find_tool(tools: Names, name: object, peer: Peer) -> Exposed:
-    """From a host of apps, an original name that several bundles have is most likely an app's."""
+    """Find a tool. From a host of MCP Apps, an ambiguous name most likely means an app's tool."""
     try:
         return find(tools, "tool", name)
     except UnknownName:
@@ -99,7 +99,7 @@ def locate(catalog: Catalog, uri: object, peer: Peer) -> Located:
 
 
 def as_caller_of(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
-    """Say who is calling, to a bundle that tells its upstream or uses each user's account."""
+    """Add who is calling to the peer, if the bundle sends identities or signs in upstream."""
     if bundle.sends_identity:
         token = partial(catalog.directory.issuer.token, catalog.caller, bundle.id)
         peer = peer._replace(identity=token)
@@ -110,7 +110,7 @@ def as_caller_of(peer: Peer, catalog: Catalog, bundle: PublishedBundle) -> Peer:
 class CallPath:
     """Made by build_call_path().
 
-    Each method raises RpcError if there is nothing to call. Other endings are in the record.
+    Each method raises RpcError if there is nothing to call. Any other outcome is in the record.
     """
 
     handle: Handler

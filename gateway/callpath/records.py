@@ -90,17 +90,17 @@ class CallRecord:
     refused_by: PublishedPolicy | None = None
     # True if the gateway itself refused it, for a lack of rights or for invalid arguments.
     is_refused: bool = False
-    # True if the name or URI is of nothing, or of something hidden.
+    # True if the name or URI does not exist, or is hidden from the caller.
     is_unknown: bool = False
-    # Wherever they apply, they apply to all that is stored or logged of the call.
+    # All masks of the call, whatever their `in`. They apply to all that is stored or logged of it.
     masks: tuple[Mask, ...] = ()
-    # The upstream's result, if it has passed all of those already.
+    # The upstream's result, if all of those masks were applied to it already.
     masked_result: JsonObject | None = None
     # Set once the call was answered with a task. It is sealed, as the task's ID is.
     task_ticket: str = ""
     # True for a task that goes on. It is recorded again when it ends.
     is_unfinished: bool = False
-    # For a task that another process had started: the way to it, or "" if it is lost.
+    # For a task that another process had started: how to find it upstream, or "" if it is lost.
     resumption: str | None = None
     # The record of the script that has made the call.
     parent_id: uuid.UUID | None = None

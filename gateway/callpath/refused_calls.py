@@ -21,9 +21,9 @@ _NOUNS = {"tools/call": "tool", "prompts/get": "prompt", "resources/read": "reso
 def unknown_call(
     catalog: Catalog, method: str, name: str, peer: Peer, server_id: str = ""
 ) -> CallRecord:
-    """What it names is missing or hidden, and its caller must not learn which.
+    """Make the record of a call whose name is missing or hidden. The caller must not learn which.
 
-    It keeps no arguments, since no bundle says whether it may.
+    The record has no arguments, since there is no bundle whose `recordBodies` could allow them.
     """
     likely_id = server_id or _likely_bundle_id(catalog, method, name)
     spec = BundleSpec(likely_id if likely_id in catalog.reachable else "", "custom")
@@ -42,7 +42,8 @@ def unknown_call(
         parent_id=peer.parent_id,
         is_unknown=True,
     )
-    # The name may hold personal data, and be meant for any bundle. A team masks only for its own.
+    # The name may hold personal data, and be meant for any bundle, so all admins' masks apply.
+    # A team's masks apply only if the likely bundle or the route is the team's.
     likely = catalog.reachable.get(likely_id)
     owners = (None, likely and likely.team_id, catalog.route and catalog.route.team_id)
     record.masks = masks_of(

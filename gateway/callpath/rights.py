@@ -35,7 +35,7 @@ class ActiveCall:
 
 
 class Rights:
-    """Holds each call to its caller's present rights."""
+    """Checks each call against its caller's present rights."""
 
     def __init__(
         self, caller_now: Callable[[Caller], Caller | None] = lambda caller: caller

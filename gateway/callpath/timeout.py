@@ -51,7 +51,7 @@ class CallTimeout:
         self._timer = self._loop.call_at(deadline, self._expire, limit)
 
     def lift(self) -> None:
-        """Stop for good. A task has a limit of its own."""
+        """Turn the time-out off, for a call that has become a task and so has another limit."""
         self.is_lifted = True
         if self._timer:
             self._timer.cancel()

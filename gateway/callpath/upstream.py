@@ -36,7 +36,7 @@ class Upstream(SourceObserver):
         self.breaker = CircuitBreaker(has_one_server=bundle.spec.kind == "mcp")
         self.calls = 0
         self._alerts = alerts
-        # Those of the last call that had any. A warning may quote what a process has printed.
+        # The masks of the last call that had any, since a warning may quote a process's output.
         self._masks: tuple[Mask, ...] = ()
         limit = bundle.spec.max_concurrency
         self._slots = asyncio.Semaphore(limit) if limit else None
@@ -53,7 +53,7 @@ class Upstream(SourceObserver):
         breaker = self.breaker
         if breaker.circuits:
             breaker.admit(_scope_of(method, item, caller_id))
-        ticket = breaker.ticket
+        count_at_start = breaker.failure_count
         if self._slots:
             await self._wait_for_slot(self._slots)
         seconds = self.bundle.spec.timeout
@@ -71,9 +71,9 @@ class Upstream(SourceObserver):
             self._record_success(_scope_of(method, item, caller_id))
             raise
         except UpstreamFailure as failure:
-            # The upstream did answer a call that has become a task.
+            # A task's failure does not count, since the upstream answered the call that started it.
             if not timeout.is_lifted:
-                self._record_failure(_scope_of(method, item, caller_id), failure, ticket)
+                self._record_failure(_scope_of(method, item, caller_id), failure, count_at_start)
             raise
         finally:
             if self._slots and not timeout.is_lifted:
@@ -134,8 +134,8 @@ class Upstream(SourceObserver):
         if closed := self.breaker.record_success(call):
             self._report(closed[-1], "INFO", "answers calls again")
 
-    def _record_failure(self, call: Scope, failure: UpstreamFailure, ticket: int) -> None:
-        if opened := self.breaker.record_failure(call, failure, ticket):
+    def _record_failure(self, call: Scope, failure: UpstreamFailure, count_at_start: int) -> None:
+        if opened := self.breaker.record_failure(call, failure, count_at_start):
             widest = opened[-1]
             level: Level = "WARN" if widest.caller_id else "ERROR"
             self._report(

@@ -49,7 +49,7 @@ class Edge:
         elif path != "/mcp":
             await http.respond(200, jsontext.encode({"revision": puller.revision}))
         else:
-            # With no key of its own, it has no opinion on whatever key a client sends.
+            # An edge with no key of its own ignores any key that a client sends.
             dropped = () if self._settings.own_key else _KEY_HEADERS
             headers = [pair for pair in scope["headers"] if pair[0] not in dropped]
             await self._endpoint(

@@ -67,7 +67,7 @@ class Puller:
                         self.revision,
                         failure,
                     )
-            # A portal that answers at once is not asked more often for that.
+            # Keep the pause between requests, even if the portal answers without waiting.
             elapsed = time.monotonic() - started
             await asyncio.sleep(max(0, seconds - elapsed))
 
@@ -76,7 +76,8 @@ class Puller:
         settings = self._settings
         wait = min(settings.refresh_seconds, MAX_WAIT_SECONDS) if self._etag else 0
         headers = {"authorization": f"Bearer {settings.portal_key}"} if settings.portal_key else {}
-        headers |= {"if-none-match": self._etag} if self._etag else {}
+        if self._etag:
+            headers["if-none-match"] = self._etag
         url = str(settings.document_url.update_query(wait=wait))
         try:
             async with (

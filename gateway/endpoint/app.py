@@ -38,7 +38,7 @@ from registry.lib.background import BackgroundTasks, every
 from registry.lib.jsontext import JsonObject
 from registry.protocol import SESSION_HEADER, Era, RpcError, tasks
 
-# How often calls in flight are checked for a key that has expired, and parked ones for their age.
+# How often running calls are checked for an expired key, and parked calls for their age.
 TIDY_SECONDS = 1
 # An expired task cannot be read, so this only frees its memory.
 SWEEP_SECONDS = 60
@@ -122,10 +122,12 @@ class McpEndpoint:
     def review(self, directory: Directory) -> None:
         """Follow a new directory: announce changed lists, and end what has lost its rights."""
         self._rights.review()
-        is_of_layout = directory.generation != self._generation
+        may_change_listings = directory.generation != self._generation
         self._generation = directory.generation
         self._tasks.review()
-        self.clients.follow_change(directory.changed_callers, is_of_layout=is_of_layout)
+        self.clients.follow_change(
+            directory.changed_callers, may_change_listings=may_change_listings
+        )
 
     def drain(self) -> None:
         """End the streams that would stay open for ever. Calls in flight go on."""

@@ -30,7 +30,7 @@ class AuthContext(NamedTuple):
     target: Target
     # A signed-in user, whose request was made inside the portal.
     user: Caller | None = None
-    # Of an OAuth token that was good when the request came. A refresh must not end its streams.
+    # For an OAuth token, its authorization. That outlasts a refresh, so open streams do too.
     authorization_id: str = ""
 
 

@@ -24,13 +24,13 @@ from registry.lib.jsontext import JsonObject
 logger = logging.getLogger(__name__)
 
 Key = TypeVar("Key")
-# The lists that differ, by two listings and their target.
+# The names of the lists that differ, by the old listing, the new listing and their target.
 _Comparisons = dict[object, list[str]]
 
 SHUTTING_DOWN = "The portal is shutting down."
 # After reviewing this many, other requests get the event loop, and the lock of the catalogs.
 CLIENTS_AT_A_TIME = 25
-# An expiry goes by the wall clock, which may jump, and a timer does not.
+# Keys expire by the wall clock, which may jump. So an expiry is checked at least this often.
 MAX_TIMER_SECONDS = 3600
 # After a review that failed. A lost right should still end its streams within 2 s.
 RETRY_SECONDS = 1
@@ -106,9 +106,11 @@ class ConnectedClients:
         is_listening = client in self.all and client.is_listening
         self._announcements.set_listing(client, client.catalog.listing if is_listening else None)
 
-    def follow_change(self, caller_ids: Collection[str] | None, *, is_of_layout: bool) -> None:
-        """Review these callers' clients, or all, and those whose listings a change has touched."""
-        if is_of_layout:
+    def follow_change(
+        self, caller_ids: Collection[str] | None, *, may_change_listings: bool
+    ) -> None:
+        """Review the clients of these callers (None means all), and of any changed listing."""
+        if may_change_listings:
             self._are_listings_due = True
         if caller_ids is None:
             self.review(self.all)
@@ -133,7 +135,7 @@ class ConnectedClients:
             except Exception:
                 logger.exception("The review of connected clients failed, and will run again")
                 await asyncio.sleep(RETRY_SECONDS)
-                self.follow_change(None, is_of_layout=True)
+                self.follow_change(None, may_change_listings=True)
 
     async def _review_once(self) -> None:
         if self._are_listings_due:

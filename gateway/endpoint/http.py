@@ -16,7 +16,7 @@ JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 # The member of the ASGI scope that holds the body of a request to Django.
 BODY = "toolwharf.body"
-# A large body is written in steps of this size. The server holds one back until the client reads.
+# A large body is written in steps of this size. Each step waits until the client reads.
 WRITE_BYTES = 64 * 1024
 
 _EVENT_START = b"event: message\ndata: "

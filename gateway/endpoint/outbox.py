@@ -9,7 +9,7 @@ from registry.lib import limits
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 
-# These are of the moment: a client that is far behind does better without them.
+# These are soon out of date, so a client that is far behind is better off without them.
 _MAY_BE_DROPPED = ("notifications/progress", "notifications/message")
 # Small messages are written together, up to this size.
 BATCH_BYTES = 64 * 1024

@@ -16,7 +16,7 @@ def tools_for(path: CallPath, catalog: Catalog, peer: Peer) -> list[JsonObject]:
     elif apps.is_host(peer.capabilities):
         tools = catalog.tools.listed + _under_their_app_names(catalog.tools)
     else:
-        # This client would offer all that it is given to its model.
+        # Tools that are only for apps are left out, or this client would offer them to its model.
         tools = catalog.tools.for_models.listed
     if path.result_limit(catalog):
         others = (tool for tool in tools if tool["name"] != reading.READ_RESULT)
@@ -40,8 +40,8 @@ def _under_their_app_names(tools: Names) -> list[JsonObject]:
 
 
 def _with_task_support(catalog: Catalog, tool: JsonObject, peer: Peer) -> JsonObject:
-    """No tool requires a task here, since the gateway waits for a client that has none."""
-    is_of_use = peer.revision == tasks.LEGACY_REVISION or "execution" in tool
-    if not (is_of_use and may_be_task(catalog, tool["name"])):
+    """No tool requires a task here, since the gateway can wait on a client's behalf."""
+    needs_member = peer.revision == tasks.LEGACY_REVISION or "execution" in tool
+    if not (needs_member and may_be_task(catalog, tool["name"])):
         return tool
     return tool | {"execution": as_object(tool.get("execution")) | {"taskSupport": "optional"}}

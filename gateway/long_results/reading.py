@@ -34,7 +34,7 @@ DEFINITION = {
     "annotations": {"readOnlyHint": True},
 }
 
-# Of a longer line, such as JSON often is, a search gives only the text around each match.
+# In a longer line, as JSON often has, a search gives only the text around each match.
 MAX_LINE_CHARACTERS = 1000
 AROUND_MATCH_CHARACTERS = 100
 MAX_MATCHES = 100_000
@@ -83,7 +83,7 @@ def _text(arguments: JsonObject, name: str) -> str:
 
 
 async def _find(path: CallPath, catalog: Catalog, result_id: str) -> Kept | None:
-    """Only while the caller may still use the tool that gave it."""
+    """Find a kept result, if the caller may still use the tool that gave it."""
     if path.result_store is None:
         return None
     try:

@@ -13,7 +13,7 @@ from gateway.policies.database_turns import DatabaseDown, DatabaseTurns
 # In characters. Past either, the oldest results go. A result's text and its JSON both count.
 MAX_OF_A_CALLER = 128_000_000
 MAX_OF_ALL = 1_000_000_000
-# Each counts as at least this, which bounds their number.
+# Each result counts as at least this large, which limits their number.
 MIN_SIZE = 16 * 1024
 # The largest result takes seconds to encrypt and write.
 ANSWER_SECONDS = 20

@@ -73,9 +73,9 @@ class Approval(models.Model):
     """Lets one caller run one tool with the same arguments, once. It outlives what it names."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    # Read `status`, which knows the time.
+    # Read `status` instead, which also takes the expiry into account.
     state = models.CharField(max_length=10, choices=Status, default=Status.PENDING)
-    # Of the caller, the tool, the arguments and the policy.
+    # A digest of the caller, the tool, the arguments and the policy.
     digest = models.CharField(max_length=64, db_index=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     expires_at = models.DateTimeField()
@@ -84,7 +84,7 @@ class Approval(models.Model):
     caller_name = models.CharField(max_length=200)
     user_id = models.BigIntegerField(null=True)
     user_name = models.TextField(blank=True)
-    # Of a team's key.
+    # Set only for a team's key.
     team_name = models.TextField(blank=True)
     # The user, the team or the key whose pending requests are limited together.
     requester = models.CharField(max_length=64)

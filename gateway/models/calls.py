@@ -12,7 +12,7 @@ from django.utils import timezone
 from registry.access.decisions import Access
 from registry.models import PortalSettings
 
-# Reading each team's calls apart takes a query for each.
+# Up to this many teams, each team's calls are read with a query of their own.
 MAX_TEAMS_READ_APART = 20
 # A column's index leaves out the calls with this value. So most calls do not pay for the index,
 # and whoever looks for the usual value soon finds a page of them by time.
@@ -59,7 +59,7 @@ class CallQuerySet(models.QuerySet["Call"]):
         return calls if value == usual else calls.exclude(**{column: usual})
 
     def tool_calls(self) -> Self:
-        """Those of registered bundles' tools."""
+        """The calls of registered bundles' tools. An ID with a colon is a bench connection."""
         calls = self.filter(method="tools/call").exclude(outcome=Call.Outcome.UNKNOWN)
         return calls.exclude(bundle_id__contains=":").exclude(bundle_id="", name="run_code")
 
@@ -104,7 +104,7 @@ class Call(models.Model):
     user_id = models.BigIntegerField(null=True)
     # The team with which it is shared. The calls of a team's key are, from the start.
     team_id = models.BigIntegerField(null=True)
-    # Each of the rest is null in a record that is older than it.
+    # The remaining columns are null in records from before they were added.
     user = models.TextField(null=True)  # noqa: DJ001
     # The names of the caller's teams, with a space between them.
     teams = models.TextField(null=True)  # noqa: DJ001
@@ -173,7 +173,7 @@ class Call(models.Model):
 class CallRollup(models.Model):
     """The totals of some calls in one minute, hour or day. See gateway/records/rollups.py.
 
-    What its level does not tell apart is "" or 0. So is a missing user or team.
+    A column that its level does not use holds "" or 0. A missing user or team is 0 too.
     """
 
     class Level(models.TextChoices):
@@ -237,7 +237,7 @@ class Observation(models.Model):
     A record names only one policy, and several may observe the same call.
     """
 
-    # So an edit of the policy starts its count anew.
+    # A digest and not an ID, so that an edit of the policy restarts its count.
     policy_digest = models.CharField(max_length=64)
     # The rest is copied from the record, so that counting reads no record.
     call_id = models.UUIDField()

@@ -36,4 +36,4 @@ class Home(models.Model):
     objects = HomeQuerySet.as_manager()
 
     def __str__(self) -> str:
-        return f"Home of {self.caller_id}"
+        return f"The replica of {self.caller_id}"

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# They are the process's shared threads.
+# Few, since they come from the pool of threads that the whole process shares.
 MAX_THREADS = 2
 ANSWER_SECONDS = 3
 # After a failure, calls do not wait for the database again until this much later.

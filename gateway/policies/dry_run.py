@@ -25,7 +25,7 @@ DEFAULT_PERIOD = timedelta(days=7)
 BATCH = 500
 MAX_CALL_IDS = 1000
 MAX_SECONDS = 300
-# Each keeps a core busy.
+# Each dry run keeps a core busy.
 MAX_AT_ONCE = 2
 QUEUE_SECONDS = 10
 
@@ -66,7 +66,8 @@ class DryRun:
             self.undecided += 1
         elif verdict is not Verdict.PASSES:
             self.matched += 1
-            self.unevaluated += verdict is Verdict.UNEVALUATED
+            if verdict is Verdict.UNEVALUATED:
+                self.unevaluated += 1
             self.callers[call.user or call.caller_name] += 1
             self.call_ids.appendleft(call.id)
 
@@ -109,9 +110,11 @@ def _try(
 
 
 def _columns_for(policy: PublishedPolicy) -> tuple[str, ...]:
+    """The bodies are large, so they are read only for a policy that looks at them."""
     if policy.mask:
         return PastCall._fields
-    return PastCall._fields[:-1] if "args" in policy.variables else PastCall._fields[:-2]
+    unneeded = ("reply",) if "args" in policy.variables else ("arguments", "reply")
+    return tuple(name for name in PastCall._fields if name not in unneeded)
 
 
 def _oldest_first(

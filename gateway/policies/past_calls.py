@@ -65,7 +65,7 @@ class _Tool(NamedTuple):
 
 
 class Judge:
-    """It must be given the calls in the order of their time."""
+    """Decides what one policy would have done. Give it the calls oldest first, for quotas."""
 
     def __init__(self, policy: PublishedPolicy, directory: Directory) -> None:
         self._policy = policy
@@ -98,7 +98,9 @@ class Judge:
             return verdict if self._exceeds_quota(call, caller) else Verdict.PASSES
         if self.masking and verdict is not Verdict.PASSES:
             finds = self.masking.finds_any(call.arguments, call.reply)
-            return {True: verdict, False: Verdict.PASSES, None: Verdict.UNDECIDED}[finds]
+            if finds is None:
+                return Verdict.UNDECIDED
+            return verdict if finds else Verdict.PASSES
         return verdict
 
     def _fits(self, call: PastCall, check: PolicyCheck) -> bool | None:
@@ -115,9 +117,9 @@ class Judge:
         if match.routes:
             is_known = caller.is_anonymous or call.caller_id in self._directory.callers
             called = [call.route_key] if call.route_key else []
-            answers.append(
-                match.routes.fit_any(called + check.route_keys) or (False if is_known else None)
-            )
+            fits_a_route = match.routes.fit_any(called + check.route_keys)
+            # A caller that no longer exists may have had the tool through some other route.
+            answers.append(fits_a_route if fits_a_route or is_known else None)
         if False in answers:
             return False
         return None if None in answers else True
@@ -164,7 +166,7 @@ class Judge:
         present, _ = self._directory.callers.get(caller_id, (Caller(caller_id, name), None))
         team_names = (teams or "").split()
         for team in team_names:
-            # One that was deleted or renamed gets an ID that no team has.
+            # A team that was deleted or renamed gets an ID that no other has.
             self._team_ids.setdefault(team, -len(self._team_ids) - 1)
         pairs = tuple((self._team_ids[team], team) for team in team_names)
         return replace(present, name=name, user_id=user_id, user_name=user or "", teams=pairs)

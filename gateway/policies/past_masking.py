@@ -21,7 +21,7 @@ class PastMasking:
         self.too_costly = 0
 
     def finds_any(self, arguments: str, reply: str) -> bool | None:
-        """Look into a record's bodies. Returns None if what they lack could have held something."""
+        """Whether the mask finds anything. None if it finds nothing in an incomplete record."""
         policy = self._policy
         assert policy.mask
         masker = Masker(policy.mask, ThreadBudget())

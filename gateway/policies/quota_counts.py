@@ -18,11 +18,12 @@ def charge(
 
     Returns each call's full quotas, and the counts as they are stored then.
     """
-    # Adding as if all calls had room locks the rows and reads them, and is usually right.
-    hoped = Tally(quota.counter for quotas in calls for quota in quotas)
-    counters = hoped.keys() | unstored.keys()
-    stored = _add({counter: hoped[counter] + unstored.get(counter, 0) for counter in counters})
-    counts = {counter: stored[counter] - hoped[counter] for counter in counters}
+    # First add all the calls, which locks and reads the rows in one step. Calls that turn out not
+    # to fit are then taken off again.
+    wanted = Tally(quota.counter for quotas in calls for quota in quotas)
+    counters = wanted.keys() | unstored.keys()
+    stored = _add({counter: wanted[counter] + unstored.get(counter, 0) for counter in counters})
+    counts = {counter: stored[counter] - wanted[counter] for counter in counters}
     full = [take_from(counts, quotas) for quotas in calls]
     _add({each: counts[each] - stored[each] for each in counters if counts[each] != stored[each]})
     for quota in {quota for quotas in calls for quota in quotas}:

@@ -1,4 +1,4 @@
-"""One replica's way to the quotas' counts.
+"""Charging one replica's calls to the quotas' counts in the database.
 
 The calls that arrive during one transaction share the next, so a flood makes no queue. While the
 database is down, it counts on from the last counts that it saw.
@@ -32,7 +32,7 @@ class QuotaLedger:
         self._forget_at = datetime.now(UTC)
 
     async def charge(self, quotas: Sequence[Quota]) -> list[Quota]:
-        """As take_from(). The call is counted even if this is cancelled."""
+        """Count a call, even if this is cancelled. Returns the quotas that were already full."""
         if self._next is None:
             calls: _Calls = []
             self._next = calls, asyncio.create_task(self._store(calls))

@@ -107,7 +107,7 @@ def _json_length(value: Any) -> int:
 
 
 def _let_the_event_loop_run() -> None:
-    """Give up the interpreter's lock, for which the loop would else wait 5 ms at a time."""
+    """Give up the interpreter's lock, or the event loop would wait 5 ms at a time for it."""
     time.sleep(0)
 
 

@@ -1,4 +1,4 @@
-"""One event for each call, in JSON logs. Programs read its members, so they only ever grow."""
+"""One event for each call, in JSON logs. Programs read its members, so none may be removed."""
 
 import logging
 import threading
@@ -49,7 +49,7 @@ class CallEvents:
 
 
 def _members(row: Row, is_recorded: bool) -> JsonObject:
-    """Named as in /api/calls, but for `bundleId`, which other lines of the log have too."""
+    """Named as in /api/calls, except `bundleId`, which is named as in the log's other lines."""
     return {
         "event": "call",
         "callId": str(UUID(row.id)),

@@ -34,7 +34,7 @@ class Unit(NamedTuple):
     length: timedelta
     # How many are read, counting the present one. Older rows are deleted.
     kept: int
-    # How Django's text for a time on SQLite ends, at the start of this unit.
+    # The end of a time that is rounded down to this unit, as Django writes it on SQLite.
     zeros: str
 
     def start_of(self, time: datetime) -> datetime:
@@ -71,7 +71,7 @@ FOLDED_LEVELS = ("caller", "tool", "bundle")
 
 # Records in the shape of roll-ups. A bundle ID with a colon is a connection of the Test Bench.
 # An unknown name is left out, since a caller could make up any number of them. So is run_code,
-# which has no bundle: its calls are counted.
+# which has no bundle. The calls that its script makes are counted instead.
 _RECORDS = f"""
     SELECT started_at AS start, bundle_id, substr(name, 1, {NAME_CHARACTERS}) AS name, method,
         caller_id, caller_name, coalesce(user_id, 0) AS user_id, coalesce(team_id, 0) AS team_id,

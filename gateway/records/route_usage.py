@@ -32,7 +32,7 @@ class Usage(NamedTuple):
 
 
 def usage_of(route: PublishedRoute, directory: Directory, since: datetime | None) -> Usage:
-    """Count the calls that narrowing the route could break. One that a policy refused is none."""
+    """Count the calls that narrowing the route could break. Refused calls are left out."""
     flush_records()
     tools = {
         (bundle_id, tool.name): ToolUse(bundle_id, tool.name)

@@ -86,7 +86,7 @@ def row_of(call: CallRecord, *, with_bodies: bool = True) -> Row:
     keeps_bodies = with_bodies and call.bundle.records_bodies
     if keeps_bodies and not call.is_resumed:
         arguments, is_whole = stored_body(call.arguments, of_arguments)
-        # A marker that arrived as such is most likely a copy of a record.
+        # Arguments that came with [REDACTED] or a cut's mark were most likely copied from a record.
         is_replayable = is_whole and name == call.name and not has_gap(arguments + name)
         if call.template or caller.secrets:
             template = stored_template(call)

@@ -71,6 +71,7 @@ class _Naming:
         if isinstance(value, list):
             return list(map(self.in_json, value))
         if isinstance(value, str):
+            # split() puts the secrets that it finds at the odd positions.
             parts = enumerate(self._pattern.split(value))
             return "".join(self._name(part) if n % 2 else escaped_text(part) for n, part in parts)
         if type(value) in (int, float) and str(value) in self._secrets:

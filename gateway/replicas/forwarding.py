@@ -149,7 +149,7 @@ class Replicas:
 
 
 def without_session(http: HttpExchange) -> HttpExchange:
-    """The request as one of its own, which may be forwarded once more, and is not sent back."""
+    """Drop the request's session, so that it can be forwarded once more and is not sent back."""
     scope = {name: value for name, value in http.scope.items() if name != FORWARDED}
     session_header = SESSION_HEADER.encode()
     scope["headers"] = [pair for pair in scope["headers"] if pair[0].lower() != session_header]

@@ -8,7 +8,7 @@ from registry.lib.large_json.writing import start_of
 from registry.protocol import as_object
 from registry.sources.base import ScriptCall
 
-# Up to so many calls are listed with their arguments. Further ones are only counted.
+# Up to this many calls are listed with their arguments. Further ones are only counted.
 MAX_CALLS_LISTED = 30
 MAX_ARGUMENTS_LISTED = 8
 VALUE_CHARACTERS = 100
@@ -36,7 +36,8 @@ def account_of(calls: list[ScriptCall], *, with_arguments: bool) -> str:
     lines += [f"- {call.name} {call.arguments}: {_ending_of(call)}" for call in listed]
     counts = Counter((call.name, _ending_of(call)) for call in calls if call not in listed)
     for (name, ending), count in counts.items():
-        lines.append(f"- {name}{f', {count} times' if count > 1 else ''}: {ending}")
+        times = f", {count} times" if count > 1 else ""
+        lines.append(f"- {name}{times}: {ending}")
     return "\n".join(lines)
 
 

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 MAX_CALLS_AT_ONCE = 16
 # Calls that are under way when their script fails get this long, so that their outcome is known.
 GRACE_SECONDS = 5
-# Of all the arguments that one script sends. They wait in the gateway's memory.
+# For the arguments of all of one script's calls together, since they wait in memory.
 MAX_ARGUMENTS_CHARACTERS = 32 * limits.MIB
 MAX_MESSAGE_CHARACTERS = 3000
 
@@ -92,7 +92,7 @@ class Script:
         sandbox = self._path.sandbox
         if len(self._context.chain) > MAX_DEPTH:
             raise ScriptError(f"Scripts can call one another only {MAX_DEPTH} levels deep.")
-        # An inner script has the outer one's place, or they could wait for each other for ever.
+        # An inner script shares the outer one's place in the sandbox, or the two could deadlock.
         turn: AbstractAsyncContextManager[Any] = (
             self._context.outer.inner_script
             if self._context.outer
@@ -126,13 +126,15 @@ class Script:
                     raise named_tools.InvalidCall("The script has ended.")
                 result = await self._make_call(call, arguments_json)
         except (named_tools.InvalidCall, RateLimited, RpcError) as error:
-            call.outcome = "denied" if call.outcome == "running" else call.outcome
+            if call.outcome == "running":
+                call.outcome = "denied"
             raise RuntimeError(storable(str(error))) from None
         except Exception:
             logger.exception("A script's call failed unexpectedly")
             raise RuntimeError("The portal hit an internal error.") from None
         finally:
-            call.outcome = "cancelled" if call.outcome == "running" else call.outcome
+            if call.outcome == "running":
+                call.outcome = "cancelled"
             self._peer.on_script_call(call)
         if result.get("isError"):
             message = storable(text_of(result) or "The tool has failed.")
@@ -199,7 +201,7 @@ class Script:
         if method != PROGRESS:
             self._request.peer.notify(method, params)
         else:
-            # Several calls' figures do not add up to one that rises.
+            # Progress must rise, and the figures of several calls would not. So they become text.
             figures = " of ".join(str(params[n]) for n in ("progress", "total") if n in params)
             self._progress.tell(str(params.get("message") or f"A call is at {figures}."))
 
@@ -212,7 +214,7 @@ class Script:
 
     def _error_result(self, error: ScriptError, code: str) -> JsonObject:
         place = f" at line {error.line}" if error.line else ""
-        # A saved tool's code is for admins.
+        # Only admins may see a saved tool's code.
         if error.line and not self._is_saved:
             source = "".join(code.split("\n")[error.line - 1 : error.line])
             place += f" (`{source.strip()[:200]}`)"
@@ -222,7 +224,7 @@ class Script:
             text += f"\n\nIt had printed: {error.printed[-MAX_MESSAGE_CHARACTERS:].strip()}"
         account = account_of(self._context.calls, with_arguments=not self._is_saved)
         result = tool_error(f"{text}\n\n{account}")
-        # So a client finds the policy, the approval or the time to wait where it would for a call.
+        # The failed call's policy, approval or time to wait goes into _meta, as for a direct call.
         meta = self._failures.get(message, {})
         own = {name: value for name, value in meta.items() if name.startswith("toolwharf/")}
         return result | ({"_meta": own} if own else {})

@@ -27,10 +27,10 @@ MAX_RESULT_CHARACTERS = 20_000
 # A script's worker is its own until it ends, also while it waits for a tool.
 MAX_SCRIPTS = 24
 MAX_SCRIPTS_OF_A_HOLDER = 4
-# Of scripts that call one another, as saved tools. Each has a worker.
+# How deep saved tools may call one another. Each level takes a worker.
 MAX_DEPTH = 3
 QUEUE_SECONDS = 60
-# Of a shutdown's grace period. The rest is for a script's last calls, and for its error.
+# How long scripts go on in a shutdown. The rest of its grace period is for their last calls.
 DRAIN_SECONDS = 15
 # Busy scripts must leave the processors to the gateway.
 NICENESS = 10
@@ -38,7 +38,7 @@ NICENESS = 10
 # Takes a tool's name and its arguments as JSON, and gives JSON. Raises RuntimeError.
 CallTool = Callable[[Any, str], Awaitable[str]]
 
-# It is fed before the script, which so keeps its own line numbers.
+# It is run apart from the script, so that the script's line numbers stay right.
 _PRELUDE = """
 import asyncio, json, re
 import json as _json
@@ -107,7 +107,7 @@ class Sandbox:
 
     @asynccontextmanager
     async def turn_of(self, holder_id: str) -> AsyncIterator[None]:
-        """Wait for a place. One holder has only a few scripts in the queue that all share."""
+        """Wait for a place. Each user, team or key has only a few scripts in the shared queue."""
         async with AsyncExitStack() as places:
             try:
                 async with asyncio.timeout(QUEUE_SECONDS):

@@ -1,4 +1,4 @@
-"""The masks that hold for a call before its policies are decided, and beyond its end."""
+"""The masks that apply outside the policy steps: to early records, logs and completions."""
 
 from gateway.callpath.interceptors import CallRequest, Handler, Reply
 from gateway.callpath.masking import masked_at_once, masked_notification, masked_peer
@@ -23,7 +23,7 @@ async def apply_bundle_masks(request: CallRequest, proceed: Handler) -> Reply:
 
 
 def masks_before_policies(catalog: Catalog, record: CallRecord) -> tuple[Mask, ...]:
-    """ApplyPolicies narrows these. But a call may be logged, or may end, before it has."""
+    """List all masks that may apply, since a call can be logged or end before ApplyPolicies."""
     fitting = _on_bundle_for_caller(catalog, record)
     return masks_of(policy for policy in fitting if policy.fits_tool(record.tool_name))
 
@@ -35,7 +35,7 @@ def _on_bundle_for_caller(catalog: Catalog, record: CallRecord) -> list[Publishe
 
 
 def _with_masked_log(peer: Peer, masks: tuple[Mask, ...]) -> Peer:
-    """A log message does not say which call it is about, so it gets the masks of any."""
+    """A log message does not say which call it is about, so it gets all the bundle's masks."""
 
     def notify(method: str, params: JsonObject) -> None:
         is_log = method == "notifications/message"
@@ -45,7 +45,7 @@ def _with_masked_log(peer: Peer, masks: tuple[Mask, ...]) -> Peer:
 
 
 def masked_completion(catalog: Catalog, bundle: PublishedBundle, reply: Reply) -> JsonObject:
-    """A completion has no condition to meet, since it is no call. An error is raised."""
+    """Mask a completion, or raise its masked error. It is not a call, so conditions are ignored."""
     policies = catalog.directory.policies.for_tool(bundle.id, bundle.owners_at(catalog.route), None)
     masks = masks_of(
         policy

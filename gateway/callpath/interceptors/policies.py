@@ -1,4 +1,4 @@
-"""Holding a call to the policies that fit it. One that has none passes at once."""
+"""Applying the policies that fit a call. A call that no policy fits passes straight on."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from registry.policies.listing import may_apply
 from registry.policies.published import LISTING_ACTIONS, Action, PublishedPolicy, masks_of
 from registry.sources.base import TwoSpellings
 
-# Only their steps can tell what these would do.
+# In observe mode these steps still run, since only they can tell what the policy would do.
 _OBSERVED_BY_STEP = ("mask", "limit")
 _DEFAULT_ADVICE = "Do not repeat it as it is. If you need it, ask the portal's admins."
 _UNEVALUATED_ADVICE = "The policy could not judge it, so look for a missing or malformed argument."
@@ -40,7 +40,7 @@ async def _deny(call: GovernedCall, policies: Sequence[PublishedPolicy], proceed
 
 
 class ApplyPolicies:
-    """`hide` is no step: the catalog lacks a hidden tool, so its call never gets here."""
+    """`hide` needs no step: the catalog lacks a hidden tool, so its call never gets here."""
 
     def __init__(self, steps: Mapping[Action, PolicyStep]) -> None:
         self._masking = Masking()
@@ -76,7 +76,7 @@ class ApplyPolicies:
         return await self._chain(call, applying, partial(proceed, request))()
 
     async def _pin(self, call: GovernedCall, fitting: list[PublishedPolicy]) -> Reply | None:
-        """Settle the arguments. Returns a refusal if they have no one meaning."""
+        """Apply the pins to the arguments. Returns a refusal if one is spelled in two ways."""
         request = call.request
         for_listings = [policy for policy in fitting if policy.action in LISTING_ACTIONS]
         applying = await self._applying(call, for_listings) if for_listings else []
@@ -97,7 +97,11 @@ class ApplyPolicies:
     async def _mask_arguments(
         self, call: GovernedCall, policies: Sequence[PublishedPolicy], proceed: Proceed
     ) -> Reply:
-        """A guest's mask must not turn the arguments into some that others would have stopped."""
+        """Mask the arguments. After a guest's mask, ask the other policies again.
+
+        A guest is a team's policy on a bundle that the team does not own. Its mask must not turn
+        the arguments into ones that an admin's or the owner's policy would have stopped.
+        """
         check = call.check
         guest = next(
             (each for each in policies if check.is_guest(each) and each.reads_arguments), None
@@ -149,7 +153,7 @@ class ApplyPolicies:
         if masking := [policy for policy in applying if policy.mask]:
             # Innermost, so that it leaves alone what the policies themselves say, such as a link.
             proceed = partial(self._masking.of_results, call, masking, proceed)
-        # They are in the order of their actions.
+        # The policies are already sorted by action.
         groups = [
             (action, list(group)) for action, group in groupby(applying, attrgetter("action"))
         ]

@@ -1,4 +1,4 @@
-"""Holding a call to its caller's rights, at its start and for as long as it runs."""
+"""Checking a caller's right to a call, at its start and for as long as it runs."""
 
 import asyncio
 from collections.abc import Callable

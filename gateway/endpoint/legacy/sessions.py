@@ -26,7 +26,7 @@ from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import Peer
 
 IDLE_SECONDS = 4 * 3600
-# A client with no stream and no request for this long has most likely gone without a word.
+# A client with no stream and no request for this long has most likely left.
 ABSENT_SECONDS = 3
 # Clients seldom end their sessions. At this limit, a caller's least recently used one ends.
 MAX_PER_CALLER = 2000
@@ -127,7 +127,7 @@ class Session(ConnectedClient):
             self._questions.answer(message.id, message.answer)
 
     def reply_to_cancelled(self, request_id: RequestId | None) -> JsonObject | None:
-        """An error if the session's end has cancelled the request. Else the client did that."""
+        """Make an error if the session's end cancelled the request. None if the client did."""
         if not self._end_reason:
             return None
         error = RpcError(INTERNAL_ERROR, f"{self._end_reason} The call was cancelled.")
@@ -181,7 +181,7 @@ class Session(ConnectedClient):
             self._check_idle_in(ABSENT_SECONDS - idle_seconds)
 
     def _notify(self, outbox: Outbox | None, method: str, params: JsonObject) -> None:
-        # Progress and log messages are of the moment, so they are not held for a later stream.
+        # Progress and log messages are soon out of date, so they are not held for a later stream.
         can_go_now = self.is_listening or (outbox is not None and not outbox.is_closed)
         if can_go_now and client_info.is_wanted(
             method, params, self.log_level or protocol.LOG_LEVELS[0]

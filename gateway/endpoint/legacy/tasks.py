@@ -26,7 +26,7 @@ Send = Callable[[JsonObject], None]
 
 
 def asks_for_task(catalog: Catalog, message: Message, peer: Peer) -> bool:
-    """Where the list offers no task, the wish for one is ignored."""
+    """Whether the call asks to run as a task. That is ignored for a tool that offers none."""
     return (
         message.params.get("task") is not None
         and message.method == "tools/call"
@@ -65,11 +65,11 @@ async def call(
     return {"task": task.described_in("legacy") | {"status": "working"}}
 
 
-def _wanted_ttl(wish: object) -> float | None:
-    if not isinstance(wish, dict):
+def _wanted_ttl(requested: object) -> float | None:
+    if not isinstance(requested, dict):
         raise RpcError(INVALID_PARAMS, "params.task must be an object")
-    seconds = tasks.seconds_of(wish.get("ttl"))
-    if seconds is None and wish.get("ttl") not in (None, 0):
+    seconds = tasks.seconds_of(requested.get("ttl"))
+    if seconds is None and requested.get("ttl") not in (None, 0):
         raise RpcError(INVALID_PARAMS, "params.task.ttl must be a number of milliseconds")
     return seconds
 

@@ -102,7 +102,7 @@ class ModernEra:
     async def _run_round(
         self, http: HttpExchange, catalog: Catalog, message: Message, call: RunningCall
     ) -> JsonObject | RpcError | None:
-        """Run the call until it ends or asks. Returns None if the client has gone, and cancels."""
+        """Run the call until it ends or asks. If the client leaves, cancel it and return None."""
         is_parked = False
         try:
             may_stream = streams.may_stream(http, "progressToken" in message.meta)

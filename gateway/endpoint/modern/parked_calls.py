@@ -25,7 +25,7 @@ _Work = Callable[[Peer], Coroutine[Any, Any, JsonObject]]
 
 
 class RunningCall:
-    """A call that may take several rounds. Each round is one HTTP request, which attaches."""
+    """A call that may take several rounds. Each round is one HTTP request."""
 
     def __init__(self, owner: str | None, message: Message, work: _Work) -> None:
         self._capabilities = client_info.relayed_capabilities(

@@ -29,7 +29,7 @@ class RequestStates:
         self._replicas = replicas
 
     def seal(self, content: JsonObject, catalog: Catalog, message: Message) -> str:
-        # Also for an upstream's own state, which may mean something only to this replica's child.
+        # An upstream's own state needs the replica too: it may belong to a process that runs here.
         content = content | {"replica": self._replicas.own_name}
         return seal(self._cipher, _binding(catalog, message), content)
 

@@ -20,7 +20,7 @@ def has_tasks(message: Message) -> bool:
 
 
 def may_answer_with_task(store: Tasks, catalog: Catalog, message: Message) -> bool:
-    """A caller who has too many tasks is served as a client with none."""
+    """A caller at its limit of tasks is served like a client that does not support them."""
     return (
         message.method == "tools/call"
         and may_be_task(catalog, message.params.get("name"))

@@ -21,7 +21,7 @@ from registry.protocol.failures import TaskCancelled, TaskLost, TaskLostAtRestar
 from registry.protocol.questions import PendingQuestion, PendingQuestions
 from registry.sources.base import INPUT_KEY_MEMBER, Peer
 
-# From its start, unless the upstream or the client names another time. It is also the longest.
+# How long a task is kept from its start. The upstream or the client may name a shorter time.
 KEEP_SECONDS = limits.MAX_TASK_SECONDS
 # A task that has outlasted that time is still kept this long after its end.
 LATE_KEEP_SECONDS = 600
@@ -93,7 +93,7 @@ class HostedTask:
     @property
     def expires_at(self) -> float:
         last_active = self._updated_at if self.has_ended else time.time()
-        # An upstream that forgets a task after its time has only let it expire.
+        # If the upstream has forgotten the task after its time, it has simply expired.
         if last_active < self.kept_until or isinstance(self.failure, TaskLost):
             return self.kept_until
         return last_active + LATE_KEEP_SECONDS

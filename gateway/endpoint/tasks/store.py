@@ -34,7 +34,7 @@ RESUME_SECONDS = 5
 # Takes a call's ID, and returns its record's outcome and ticket. Raises RpcError if the record
 # cannot be read.
 FindTask = Callable[[str], Awaitable[tuple[str, str | None] | None]]
-# After these outcomes an upstream still has the same answer.
+# After these outcomes, asking the upstream again gives the same answer.
 _REPEATABLE = ("ok", "tool_error", "error")
 
 
@@ -126,7 +126,7 @@ class Tasks:
         )
 
     def other_replica_of(self, catalog: Catalog, task_id: object) -> str:
-        """The replica that has started the task. Empty if the task is here, or if it is none."""
+        """The replica that started the task. Empty if the task is here, or the ID is invalid."""
         ticket = self._tickets.open(task_id, catalog)
         if ticket is None or ticket.process == self._process or self._find_here(catalog, ticket):
             return ""
@@ -242,7 +242,10 @@ class Tasks:
         return task
 
     async def _resumption_of(self, catalog: Catalog, ticket: Ticket) -> str | None:
-        """Empty if the task was lost. None if it has ended, and would now end in another way."""
+        """Find out how to resume a task. Returns "" if it was lost with its process.
+
+        Returns None if it has ended already, and resuming it would report another outcome.
+        """
         try:
             recorded = await self._find_task(ticket.call_id) if self._find_task else None
         except RpcError:

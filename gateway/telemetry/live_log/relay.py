@@ -48,7 +48,7 @@ class Relay:
         is_clear_due, self._is_clear_due = self._is_clear_due, False
         own = [vars(entry) for entry in self._reader.read() if not entry.is_from_elsewhere]
         if own or is_clear_due:
-            # The log is of the moment: what cannot be passed on now is dropped.
+            # Entries that cannot be passed on now are dropped, since they are soon out of date.
             with suppress(RedisError, OSError):
                 await layer.group_send(
                     GROUP, {"origin": self._origin, "clear": is_clear_due, "entries": own}

@@ -68,7 +68,7 @@ class Calls:
         except Overloaded:
             return False
         if failure:
-            self.breaker.record_failure(scope, failure, self.breaker.ticket)
+            self.breaker.record_failure(scope, failure, self.breaker.failure_count)
         else:
             self.breaker.record_success(scope)
         return True
@@ -124,9 +124,9 @@ def test_one_tools_dead_endpoint_leaves_the_other_tools_alone(calls):
 
 
 def test_calls_that_fail_together_count_once(calls):
-    ticket = calls.breaker.ticket
+    count_at_start = calls.breaker.failure_count
     for number in range(20):
-        calls.breaker.record_failure(Scope(f"tool-{number % 2}", str(number)), DOWN, ticket)
+        calls.breaker.record_failure(Scope(f"tool-{number % 2}", str(number)), DOWN, count_at_start)
     assert not calls.breaker.is_open
 
 

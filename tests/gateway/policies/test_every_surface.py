@@ -186,7 +186,7 @@ OTHER_WAYS = [
 WAYS = URL_WAYS | {way.__name__: way for way in OTHER_WAYS}
 
 # Code that calls one of these can get a tool called.
-DOORS = {
+ENTRY_POINTS = {
     *("call_tool", "make_call", "call_work", "call_and_respond", "ToolRunner", "build_call_path"),
     *("McpEndpoint", "InProcessEndpoint", "RemoteEndpoint", "ServerSpec"),
     *("open_source", "temporary_source", "call_upstream"),
@@ -238,21 +238,21 @@ MODULES = {
 }
 
 
-def modules_with_doors(folders):
+def modules_with_entry_points(folders):
     found = set()
     for path in (path for folder in folders for path in folder.rglob("*.py")):
         for node in ast.walk(ast.parse(path.read_text())):
-            is_call = isinstance(node, ast.Call)
-            if (is_call and getattr(node.func, "id", "") in DOORS) or getattr(
-                node, "attr", ""
-            ) in DOORS:
+            called = getattr(node.func, "id", "") if isinstance(node, ast.Call) else ""
+            if called in ENTRY_POINTS or getattr(node, "attr", "") in ENTRY_POINTS:
                 found.add(path)
     return found
 
 
 def test_every_way_to_call_a_tool_has_a_case(tmp_path):
     folders = [ROOT / app for app in ("registry", "gateway", "testbench", "portal")]
-    assert {str(path.relative_to(ROOT)) for path in modules_with_doors(folders)} == set(MODULES)
+    assert {str(path.relative_to(ROOT)) for path in modules_with_entry_points(folders)} == set(
+        MODULES
+    )
     covered = {way for ways in MODULES.values() if isinstance(ways, list) for way in ways}
     assert covered == set(WAYS)
     assert (set(PREFIXES), set(MEMBERS)) == ({"/mcp/", "/sse/"}, set(ACTIONS))
@@ -260,7 +260,7 @@ def test_every_way_to_call_a_tool_has_a_case(tmp_path):
     assert set(META_TOOLS) == {"search_tools", "execute_tool"}
 
     (tmp_path / "new_way.py").write_text("async def run(path): await path.call_tool()")
-    assert modules_with_doors([tmp_path]) == {tmp_path / "new_way.py"}
+    assert modules_with_entry_points([tmp_path]) == {tmp_path / "new_way.py"}
 
 
 class World:
