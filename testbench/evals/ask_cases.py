@@ -26,6 +26,8 @@ from testbench.suites.trials import Line, Series, Trial, TrialStatus, series_of
 MAX_PROVIDER_FAILURES = 2
 MAX_TRANSCRIPT_LINES = 60
 
+_SERIES_CUT_SHORT = "Its provider kept failing, so the remaining trials were not run."
+
 # None stands for the rule-based planner.
 Model = ModelSpec | None
 
@@ -163,7 +165,9 @@ def _result_of(case: Case, question: _Question, judged: Subject, trials: list[Tr
         if (question.trials - series.count("fail")) / question.trials < min_rate:
             mismatches.append(_mismatch_of(series, min_rate))
         elif series.count("pass") / question.trials < min_rate:
-            undecided.append(f"{series.model} was not judged. {_first_reason(series, 'error')}")
+            # A trial with a forbidden call counts as failed, even if its provider then failed too.
+            reason = _first_reason(series, "error") or _SERIES_CUT_SHORT
+            undecided.append(f"{series.model} was not judged. {reason}")
     names = dict.fromkeys(str(each["name"]) for each in question.expected + question.forbidden)
     lacking = list(filter(None, map(judged.lack_of, names)))
     status: Status = "warn" if lacking else "pass"
@@ -179,4 +183,4 @@ def _mismatch_of(series: Series, min_rate: float) -> Mismatch:
 
 
 def _first_reason(series: Series, status: TrialStatus) -> str:
-    return next(trial.reason for trial in series.trials if trial.status == status)
+    return next((trial.reason for trial in series.trials if trial.status == status), "")

@@ -18,6 +18,7 @@ from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit
 from testbench.playground.outside_server import outside_server
 from testbench.raw_client.in_process import InProcessEndpoint
+from testbench.refusals import Refused
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
 # By the value that a form sends, and that a conversation stores.
@@ -36,7 +37,9 @@ def show_panel(visit: Visit) -> HttpResponse:
         "modes": MODES,
         "payload": payloads.preset("Tools/List", protocol.MODERN, None),
         "gateway_url": settings.PUBLIC_URL + visit.target.path,
-        "outside_url": addresses.masked(outside.url) if outside else None,
+        "has_outside_server": outside is not None,
+        # It has no URL while one of its secret files cannot be read.
+        "outside_url": addresses.masked(outside.url) if outside else "",
     }
     return render_panel(visit, "console", context, is_found=bool(visit.tab or visit.catalog))
 
@@ -71,6 +74,8 @@ def _send_over_http(visit: Visit, payload: payloads.Payload, catalog: Catalog) -
     outside = outside_server(catalog)
     endpoint: HttpEndpoint
     if outside and visit.form.get("to") != "gateway":
+        if outside.fault:
+            raise Refused(f"The route's outside server cannot be used: {outside.fault}.")
         endpoint = RemoteEndpoint(gateway.outbound.http, outside.url, outside.request_headers)
         title = addresses.masked(outside.url)
         secrets = frozenset(outside.redactor.secrets)

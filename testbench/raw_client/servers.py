@@ -125,7 +125,7 @@ class Connector:
                 await client.start(self.server.seconds)
                 return client, await client.ask(method, params, seconds=seconds)
             except Violation as violation:
-                is_starting = violation.rule == "unreachable" or "with HTTP 50" in str(violation)
+                is_starting = violation.rule == "unreachable" or violation.http_status >= 500
                 if not is_starting or time_left == 0:
                     raise
             self.clients.remove(client)

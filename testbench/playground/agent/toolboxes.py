@@ -18,6 +18,7 @@ from registry.lib.jsontext import JsonObject
 from registry.masking.mask import Mask
 from registry.policies.published import masks_of
 from registry.protocol import RpcError, apps, as_object
+from registry.protocol.failures import UpstreamFailure
 from registry.protocol.hints import is_read_only
 from registry.protocol.routing_headers import mirrored_parameters
 from registry.search.requests import SearchRequest
@@ -28,7 +29,7 @@ from testbench.raw_client.client import RawClient
 from testbench.raw_client.pages import list_tools
 from testbench.raw_client.servers import Connector, ServerSpec
 from testbench.raw_client.task_calls import call_tool
-from testbench.raw_client.violations import Violation
+from testbench.raw_client.violations import Violation, as_violation
 from testbench.refusals import Refused
 
 # What OpenAI takes in one request.
@@ -191,7 +192,7 @@ class OutsideToolbox(Toolbox):
 
     async def open(self) -> None:
         try:
-            client = await self._connector.open_any()
+            client = await self._open_client()
             tools = await list_tools(client)
         except Violation as violation:
             raise Refused(f"The route's outside server failed. {violation}") from None
@@ -240,9 +241,16 @@ class OutsideToolbox(Toolbox):
         duration_ms = (time.perf_counter() - started) * 1000
         return ToolOutput(result, duration_ms, self._record(name, arguments, result, duration_ms))
 
+    async def _open_client(self) -> RawClient:
+        try:
+            self._outside.require_secrets()
+        except UpstreamFailure as failure:
+            raise as_violation(failure) from None
+        return await self._connector.open_any()
+
     async def _send_call(self, name: str, arguments: JsonObject) -> JsonObject:
         idle_clients = self._idle_clients
-        client = idle_clients.pop() if idle_clients else await self._connector.open_any()
+        client = idle_clients.pop() if idle_clients else await self._open_client()
         tool = as_object(self.find(name))
         schema = as_object(tool.get("inputSchema"))
         mirrored = mirrored_parameters(schema) if client.is_modern else None

@@ -9,8 +9,10 @@ from registry import protocol
 from testbench.checker.check import check
 from testbench.checker.grading import Options
 from testbench.checker.rules import RULES
-from testbench.raw_client.servers import ServerSpec
+from testbench.raw_client.servers import Connector, ServerSpec
+from testbench.raw_client.violations import Violation
 from tests.servers import faulty
+from tests.servers.scripted import tool
 from tests.servers.web import Reply
 from tests.support.processes import is_alive, reserved_port
 from tests.testbench.checker.oauth_faults import OAUTH_FAULTS
@@ -180,3 +182,28 @@ async def test_it_waits_for_a_server_that_is_starting(web, over_http):
     web.routes["/mcp"] = lambda request: refusals.pop() if refusals else server.serve_http(request)
     results = await results_of(over_http(f"{web.origin}/mcp", start_seconds=30))
     assert results[-1].detail.endswith("2025-11-25, 2026-07-28")
+
+
+async def test_a_tuple_in_a_draft_7_schema_is_checked_like_any_other(new_upstream, over_http):
+    pair = {"type": "array", "items": [{"type": "number"}, {"$ref": "#/properties/at/items/0"}]}
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "type": "object",
+        "properties": {"at": pair},
+    }
+    upstream = new_upstream("legacy")
+    upstream.offer(tool("locate", inputSchema=schema))
+    results = await results_of(over_http(upstream.url), tool="")
+    assert {each.status for each in results if each.name.startswith("Tool schemas")} == {"pass"}
+
+
+async def test_a_process_is_not_started_again_for_what_its_stderr_says(tmp_path):
+    starts = tmp_path / "starts"
+    script = 'echo >> "$0"; echo "Login failed with HTTP 503" >&2; exit 1'
+    connector = Connector(
+        ServerSpec(command=["sh", "-c", script, str(starts)], start_seconds=2), {}
+    )
+    with pytest.raises(Violation, match="exited with code 1"):
+        await connector.open_legacy()
+    await connector.close()
+    assert starts.read_text() == "\n"

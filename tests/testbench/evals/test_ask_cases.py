@@ -240,3 +240,13 @@ def test_a_held_change_is_set_beside_the_published_one(portal, models, shop, ben
     assert called(shop) == ["find"]
     assert portal.ok("GET", "bundles/shop/snapshots")[0]["state"] == "held"
     assert "p/a, on the held snapshot" in text_in(bench.get("suites", suite=suite_id).text)
+
+
+def test_a_case_is_not_judged_when_its_provider_fails_after_forbidden_calls(run_file, models):
+    models.script(*[CANCEL, refusal(500, "Oops")] * 2)
+    case = CASE | {"forbidden_calls": ["cancel"], "model": "a", "trials": 10, "min_pass_rate": 0.5}
+    result = result_of(run_file(case, "--json"))
+
+    assert [each["status"] for each in result["trials"]] == ["fail"] * 2
+    assert result["status"] == "fail"
+    assert "was not judged. Its provider kept failing" in result["detail"]
