@@ -33,3 +33,7 @@ def leaves(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
             yield from leaves(item, (*path, index))
     else:
         yield path, value
+
+
+def dotted_path(path: JsonPath) -> str:
+    return ".".join(str(key) for key in path)

@@ -1,5 +1,8 @@
 """Errors that the user can put right. Their messages are written to be shown."""
 
+# Shown in place of an error that the user cannot put right.
+INTERNAL_ERROR_MESSAGE = "The portal hit an internal error. Its log has the details."
+
 
 class Refused(Exception):
     """What the user asked for was not done, and the message says why."""

@@ -12,9 +12,7 @@ from typing import Any
 from gateway.callpath.records import SecretVariable
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonPath
-from registry.lib.references import NAME as NAME
-from registry.lib.references import REFERENCE as REFERENCE
-from registry.lib.references import escaped_text, names_in, reference_to
+from registry.lib.references import REFERENCE, escaped_text, names_in, reference_to
 from registry.secrets.redaction import Redactor
 from testbench.json_values import leaves
 from testbench.refusals import Refused

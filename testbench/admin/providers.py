@@ -29,7 +29,10 @@ _JSON_WORDS = ("true", "false", "null")
 
 
 class AddressForm(MaskingForm):
-    """What a test needs. It is checked like a save, so a stored key goes nowhere new."""
+    """The fields that the Test button needs.
+
+    They are validated as for a save, so that a stored key is never sent to a new address.
+    """
 
     url = url_field("URL", "Up to and including /v1. Leave it empty for the preset's.")
     api_key = secret_field("API key")
@@ -146,7 +149,7 @@ class ChatModelInline(admin.StackedInline[ChatModel, Provider]):
                 lines.append(f"It rejects {quirk.label}.{source}")
             elif model.provider_id and name in model.provider.vendor.quirks:
                 lines.append(f"It rejects {quirk.label}, by its preset.")
-        return format_html_join("", "<div>{}</div>", zip(lines or ["As usual."]))
+        return format_html_join("", "<div>{}</div>", [(line,) for line in lines or ["As usual."]])
 
 
 @admin.register(Provider)
@@ -177,13 +180,13 @@ class ProviderAdmin(PortalAdmin):
         self._forget_outdated_lessons(request, form, formsets[0])
         new_default = _default_models().first()
         if old_default and new_default and old_default != new_default:
-            news = f"The default model is now {new_default}, in place of {old_default}."
-            self.message_user(request, news)
+            message = f"The default model is now {new_default}, in place of {old_default}."
+            self.message_user(request, message)
             if old_default.provider != form.instance:
-                self.log_change(request, old_default.provider, news)
+                self.log_change(request, old_default.provider, message)
 
     def _forget_outdated_lessons(self, request: HttpRequest, form: Any, formset: Any) -> None:
-        """A refusal was about one model at one address, with the options that it had."""
+        """Forget what was learned of a model, once its name, its options or its address change."""
         outdated = form.instance.chat_models.all()
         if "url" not in form.changed_data and "preset" not in form.changed_data:
             edited = [
@@ -194,8 +197,10 @@ class ProviderAdmin(PortalAdmin):
             outdated = outdated.filter(pk__in=edited)
         for model in outdated:
             if model.forget_lessons():
-                news = f"What was learned about {model} is forgotten, since its requests changed."
-                self.message_user(request, news)
+                message = (
+                    f"What was learned about {model} is forgotten, since its requests changed."
+                )
+                self.message_user(request, message)
 
     def construct_change_message(
         self, request: HttpRequest, form: Any, formsets: Any, add: bool = False

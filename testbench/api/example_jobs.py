@@ -9,11 +9,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.serializing import StrictSerializer
-from registry.api.views import Pages, author
+from registry.api.views import author
 from registry.models import Bundle
-from testbench.models import ChatModel, ExampleJob
-from testbench.playground import chat_setup
-from testbench.refusals import Refused
+from testbench.api.pagination import NewestFirst
+from testbench.api.playground import chosen_model
+from testbench.models import ExampleJob
 
 
 class NewExampleJobSerializer(StrictSerializer):
@@ -29,18 +29,10 @@ class NewExampleJobSerializer(StrictSerializer):
     replace = serializers.BooleanField(source="replaces", default=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        return attrs | {"model": _chat_model(attrs.get("model"))}
-
-
-def _chat_model(name: str | None) -> ChatModel:
-    models = chat_setup.all_models()
-    try:
-        model = chat_setup.find_model(models, name or chat_setup.default_model_name(models))
-    except Refused as refusal:
-        raise serializers.ValidationError({"model": str(refusal)}) from None
-    if model is None:
-        raise serializers.ValidationError({"model": "Name a chat model of a provider."})
-    return model
+        model = chosen_model(attrs.get("model"))
+        if model is None:
+            raise serializers.ValidationError({"model": "Name a chat model of a provider."})
+        return attrs | {"model": model}
 
 
 class ExampleJobSerializer(serializers.Serializer[ExampleJob]):
@@ -60,17 +52,13 @@ class ExampleJobSerializer(serializers.Serializer[ExampleJob]):
     finishedAt = serializers.DateTimeField(source="finished_at", allow_null=True)
 
 
-class _NewestFirst(Pages):
-    ordering = "-id"
-
-
 @extend_schema(tags=["example jobs"])
 class ExampleJobViewSet(
     mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet[ExampleJob]
 ):
     queryset = ExampleJob.objects.select_related("bundle")
     serializer_class = ExampleJobSerializer
-    pagination_class = _NewestFirst
+    pagination_class = NewestFirst
     lookup_url_kwarg = "id"
 
     @extend_schema(request=NewExampleJobSerializer, responses={202: ExampleJobSerializer})

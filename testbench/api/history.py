@@ -12,12 +12,7 @@ from django.db.models import Q
 from django.http import Http404
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import (
-    OpenApiParameter,
-    extend_schema,
-    extend_schema_field,
-    inline_serializer,
-)
+from drf_spectacular.utils import OpenApiParameter, extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.pagination import Cursor
 from rest_framework.request import Request
@@ -34,6 +29,7 @@ from registry.events.live_log import log
 from registry.models import AuditEvent
 from registry.models.audit_trail import Topic
 from testbench.api.base import BenchView, CallResponseSerializer
+from testbench.api.pagination import page_schema
 from testbench.history.recorded_calls import (
     NEWEST_FIRST,
     TEXT_FILTERS,
@@ -143,11 +139,6 @@ _FILTER_PARAMETERS = [
     *map(OpenApiParameter, TEXT_FILTERS),
     *(OpenApiParameter(name, OpenApiTypes.DATETIME) for name in _TIMES),
 ]
-_PAGE_FIELDS = {
-    "next": serializers.URLField(allow_null=True),
-    "previous": serializers.URLField(allow_null=True),
-    "results": CallSerializer(many=True),
-}
 
 
 class CallListView(BenchView):
@@ -155,7 +146,7 @@ class CallListView(BenchView):
         tags=["calls"],
         operation_id="calls_list",
         parameters=[*_FILTER_PARAMETERS, OpenApiParameter("limit", int), FORMAT_PARAMETER],
-        responses=inline_serializer("CallPage", _PAGE_FIELDS),
+        responses=page_schema("CallPage", CallSerializer),
     )
     def get(self, request: Request) -> HttpResponseBase:
         """Newest first. q searches the names of the tool, the server and the caller."""
@@ -182,7 +173,7 @@ class CallListView(BenchView):
 
 
 def note_export(caller: Caller, what: str, key: str = "") -> None:
-    # Once a minute for each key, so that no caller can fill the audit trail with them.
+    # At most once a minute for each caller and `key`, so that nobody can flood the audit trail.
     if log.once_a_minute(("export of calls", caller.id, key)):
         AuditEvent.objects.note(
             Topic.ACCESS, caller.audit_name, "call records", f"Exported: {what}"

@@ -57,7 +57,7 @@ class ChatView(BenchView):
         require_allowed(self.access.may_test())
         fields = ChatMessageSerializer().run_validation(request.data)
         catalog = self.catalog(fields.get("routeKey"))
-        model = _chosen_model(fields.get("model"))
+        model = chosen_model(fields.get("model"))
         spec = model.spec if model else None
         approved_names = set(fields.get("approve", []))
 
@@ -89,7 +89,7 @@ class ChatView(BenchView):
         return Response(body)
 
 
-def _chosen_model(name: str | None) -> ChatModel | None:
+def chosen_model(name: str | None) -> ChatModel | None:
     """Find the named or the default model. Returns None for the rule-based planner."""
     models = chat_setup.all_models()
     try:

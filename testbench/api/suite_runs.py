@@ -2,17 +2,18 @@
 
 from django.http import Http404, HttpResponse
 from django.http.response import HttpResponseBase
-from drf_spectacular.utils import OpenApiParameter, extend_schema, inline_serializer
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from registry.api.errors import Conflict
 from registry.api.permissions import caller, raise_not_found, require_allowed
-from registry.api.views import Pages, pauses, wait_parameter, wait_seconds
+from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import stopping
 from testbench.api.base import BenchView
+from testbench.api.pagination import NewestFirst, page_schema
 from testbench.models import Suite, SuiteRun
 from testbench.refusals import Refused
 from testbench.suites.reports import Result
@@ -57,15 +58,6 @@ class ListedSuiteRunSerializer(SuiteRunSerializer):
     )
 
 
-class _RunPagination(Pages):
-    ordering = "-id"
-
-
-_PAGE_FIELDS = {
-    "next": serializers.URLField(allow_null=True),
-    "previous": serializers.URLField(allow_null=True),
-    "results": ListedSuiteRunSerializer(many=True),
-}
 _FORMAT_PARAMETER = OpenApiParameter("format", enum=["json", "junit"])
 
 
@@ -95,12 +87,12 @@ class SuiteRunListView(BenchView):
         tags=["suites"],
         operation_id="suites_runs_list",
         parameters=[OpenApiParameter("limit", int)],
-        responses=inline_serializer("SuiteRunPage", _PAGE_FIELDS),
+        responses=page_schema("SuiteRunPage", ListedSuiteRunSerializer),
     )
     def get(self, request: Request, id: int) -> Response:
         """The runs that are kept, newest first."""
         runs = self.require_suite(id).runs.all()
-        paginator = _RunPagination()
+        paginator = NewestFirst()
         page = paginator.paginate_queryset(runs, request) or []
         results = [ListedSuiteRunSerializer(run).data for run in page]
         return paginator.get_paginated_response(results)

@@ -8,7 +8,7 @@ from yarl import URL
 
 # No allow-same-origin, so the origin is opaque: it has no cookies, no storage and no parent.
 SANDBOX = "allow-scripts allow-forms"
-# They travel in the frame's URL.
+# The domains travel in the frame's URL, which must stay short.
 MAX_DOMAINS = 40
 
 _SOURCE = re.compile(
@@ -19,7 +19,7 @@ _SOURCE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1")
-# A browser lets a source with the one stand for the other.
+# A browser treats a source with one of these ports as covering the other too.
 _DEFAULT_PORTS = (80, 443)
 
 
@@ -53,7 +53,7 @@ def allowed_domains(
 
 
 def policy_of(domains: Mapping[str, list[str]]) -> str:
-    """Unlike the specification's default it has no 'self', which would be the portal."""
+    """Write the policy. The specification's default has 'self', which here would be the portal."""
     resources = domains["resourceDomains"]
     directives = {
         "sandbox": [SANDBOX],

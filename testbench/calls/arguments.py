@@ -7,9 +7,9 @@ from gateway.records.bodies import has_gap
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, JsonPath
 from registry.lib.schemas import SchemaCheck
-from testbench.forms.editor import Editor, FieldError, dotted_path
+from testbench.forms.editor import Editor, FieldError
 from testbench.forms.fields import ASK_AGAIN
-from testbench.json_values import as_string, leaves
+from testbench.json_values import as_string, dotted_path, leaves
 from testbench.refusals import Refused
 from testbench.variables import Variables
 

@@ -8,13 +8,13 @@ from testbench.raw_client.client import quoted
 
 
 def tools_with_apps(context: CheckContext) -> list[JsonObject]:
-    """Also those whose resourceUri is of no use."""
+    """List the tools that name an app, including those whose resourceUri is invalid."""
     listed = context.listed.get("tools", [])
     return [tool for tool in listed if apps.stated_page_uri(tool) is not None]
 
 
 async def pages(context: CheckContext) -> str:
-    # Each with the first tool that names it.
+    # Each page's URI, with the name of the first tool that uses it.
     uris: dict[str, str] = {}
     for tool in tools_with_apps(context):
         if uri := apps.page_uri(tool):

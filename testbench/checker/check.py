@@ -64,7 +64,7 @@ async def check(
 async def _check_sign_in(
     server: ServerSpec, options: Options, report: Callable[[Result], None], was_turned_away: bool
 ) -> None:
-    """Grade OAuth discovery. Unasked, that happens only in a check that has failed anyway."""
+    """Grade OAuth discovery, if the user asked for that or the server wanted credentials."""
     if isinstance(server.endpoint, RemoteEndpoint) and (was_turned_away or options.checks_oauth):
         await check_oauth(server.endpoint, server.seconds, options, report)
 

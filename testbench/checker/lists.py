@@ -1,7 +1,6 @@
 """The steps that read the lists, and judge what the tools' definitions say."""
 
 import asyncio
-import re
 from collections import Counter
 
 from mcp_types import INVALID_PARAMS, METHOD_NOT_FOUND
@@ -11,12 +10,11 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.schemas import loose_references, schema_fault
 from testbench.checker.grading import CheckContext, Skip
+from testbench.playground.agent.vendors import LEGAL_TOOL_NAME
 from testbench.raw_client.client import quoted
-from testbench.raw_client.pages import later_pages
+from testbench.raw_client.pagination import later_pages
 from testbench.raw_client.violations import Violation
 
-# The tool names that every model vendor takes.
-VENDOR_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 # About 2,500 tokens.
 LARGE_TOOL_BYTES = 10_000
 
@@ -152,7 +150,7 @@ async def advice(context: CheckContext) -> str:
         name = quoted(tool["name"])
         size = len(jsontext.encode(tool))
         total += size
-        if not VENDOR_NAME.fullmatch(tool["name"]):
+        if not LEGAL_TOOL_NAME.fullmatch(tool["name"]):
             context.add_violation("tool-name", f"Some vendors reject the name {name}.")
         if not str(tool.get("description") or "").strip():
             context.add_violation("tool-description", f"{name} has no description.")

@@ -66,6 +66,8 @@ async def call_as_task(
 
 
 class _LifeGrader:
+    """Grades each reply about one task, from its start to its end."""
+
     def __init__(self, context: CheckContext) -> None:
         self._context = context
         self._era = context.client.era
@@ -79,7 +81,7 @@ class _LifeGrader:
             self._report("task-related", f"The result of {method} does not name its task.")
         elif method == tasks.GET and not reply.is_error:
             self._grade_state(method, reply.result)
-        elif created := method == "tools/call" and tasks.created_in(reply.result, self._era):
+        elif method == "tools/call" and (created := tasks.created_in(reply.result, self._era)):
             self._grade_state(method, created)
             if self._era == "legacy" and created.get("status") != "working":
                 self._report("task-status", f"A task began as {quoted(created.get('status'))}.")
@@ -101,7 +103,7 @@ class _LifeGrader:
             self._report("task-shape", "A task requires input, but has no inputRequests.")
 
     def _report(self, rule: str, detail: str) -> None:
-        """Each poll would find the same again."""
+        """Report a violation once, although each poll finds it again."""
         if detail not in self._reported:
             self._reported.add(detail)
             self._context.add_violation(rule, detail)

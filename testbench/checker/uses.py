@@ -99,7 +99,7 @@ async def resource_read(context: CheckContext) -> str:
     missing = await context.probe(
         "unknown-resource", "resources/read", {"uri": f"{UNKNOWN_NAME}://here"}
     )
-    code = protocol.not_found_code("modern" if context.client.is_modern else "legacy")
+    code = protocol.not_found_code(context.client.era)
     if missing.code != code:
         context.add_violation(
             "unknown-resource", f"It answered an unknown URI with {missing.summary}."

@@ -12,7 +12,7 @@ from registry.protocol.failures import UpstreamFailure
 from registry.sources.mcp.adapter import request_id_of
 from registry.sources.mcp.exchanges import Exchange
 from testbench.console.payloads import Payload
-from testbench.console.recording import Recording, title_of
+from testbench.console.step_writer import StepWriter, title_of
 from testbench.refusals import Refused
 from testbench.runtime.connections import LiveConnection
 from testbench.runtime.runs import Run
@@ -21,21 +21,21 @@ from testbench.runtime.runs import Run
 class _TrafficRecorder:
     """Records all messages on a connection, and the HTTP headers of one request."""
 
-    def __init__(self, recording: Recording, request_id: RequestId | None) -> None:
-        self._recording = recording
+    def __init__(self, writer: StepWriter, request_id: RequestId | None) -> None:
+        self._writer = writer
         self._request_id = request_id
 
     def on_sent(self, message: JsonObject) -> None:
-        self._recording.add_message(message, is_sent=True)
+        self._writer.add_message(message, is_sent=True)
 
     def on_http_response(self, request_id: RequestId | None, response: Response) -> None:
         if request_id == self._request_id:
             headers = response.request_info.headers
-            self._recording.add_request_headers({name.lower(): headers[name] for name in headers})
-            self._recording.add_status(response.status, response.headers.items())
+            self._writer.add_request_headers({name.lower(): headers[name] for name in headers})
+            self._writer.add_status(response.status, response.headers.items())
 
     def on_received(self, message: Any) -> None:
-        self._recording.add_message(message)
+        self._writer.add_message(message)
 
 
 async def send_over_connection(
@@ -52,7 +52,7 @@ async def send_over_connection(
     if request_id is not None and connection.is_waiting_for(request_id):
         raise Refused(f"A request with the id {request_id!r} is still open on this connection.")
     headers = payload.headers(catalog) if payload.revision == protocol.MODERN else {}
-    recorder = _TrafficRecorder(Recording(run, title_of(message)), request_id)
+    recorder = _TrafficRecorder(StepWriter(run, title_of(message)), request_id)
     connection.traffic_observers.append(recorder)
     try:
         if request_id is None:

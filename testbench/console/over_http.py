@@ -21,7 +21,7 @@ from registry.transports.endpoints import (
 )
 from registry.transports.streamable_http import POST_HEADERS, HttpSession, end_session, read_stream
 from testbench.console.payloads import Payload, initialize_params
-from testbench.console.recording import MAX_FRAMES, Recording, title_of
+from testbench.console.step_writer import MAX_FRAMES, StepWriter, title_of
 from testbench.raw_client.channels import GOODBYE_SECONDS
 from testbench.refusals import Refused
 from testbench.runtime.runs import Run
@@ -52,7 +52,9 @@ class HttpConsole:
             if needs_handshake:
                 await self._handshake(payload.revision)
             headers = payload.headers(catalog) | self._session.headers
-            await self._post(Recording(self._run, title_of(payload.message)), payload.body, headers)
+            await self._post(
+                StepWriter(self._run, title_of(payload.message)), payload.body, headers
+            )
         finally:
             await self._answering.cancel()
             if self._session.id:
@@ -71,32 +73,32 @@ class HttpConsole:
 
     async def _send_added(self, message: JsonObject) -> tuple[EndpointResponse, Any]:
         """Send a message that the user did not type, as a step of its own."""
-        recording = Recording(self._run, title_of(message), is_added=True)
-        return await self._post(recording, jsontext.encode(message), self._session.headers)
+        writer = StepWriter(self._run, title_of(message), is_added=True)
+        return await self._post(writer, jsontext.encode(message), self._session.headers)
 
     async def _post(
-        self, recording: Recording, body: bytes, headers: Mapping[str, str]
+        self, writer: StepWriter, body: bytes, headers: Mapping[str, str]
     ) -> tuple[EndpointResponse, Any]:
         """Send a body and record what follows. Returns the HTTP response, and its last message."""
         headers = {**POST_HEADERS, **self._endpoint.headers, **headers, **self._typed_headers}
-        recording.add_request_headers(headers)
-        recording.add_frame(body, is_sent=True)
+        writer.add_request_headers(headers)
+        writer.add_frame(body, is_sent=True)
         async with self._endpoint.request("POST", headers, body) as response:
-            _record_status(recording, response)
+            _record_status(writer, response)
             if media_type_of(response) == EVENT_STREAM:
-                return response, await self._read_stream(recording, response)
+                return response, await self._read_stream(writer, response)
             frame = await read_to_end(response.content)
-            message = recording.add_frame(frame) if frame else None
+            message = writer.add_frame(frame) if frame else None
             return response, message
 
-    async def _read_stream(self, recording: Recording, response: EndpointResponse) -> Any:
+    async def _read_stream(self, writer: StepWriter, response: EndpointResponse) -> Any:
         """Record each event, whatever its name, and put the server's questions to the user."""
         message = None
         async for event in read_stream(response):
             if event.data:
-                if recording.is_full:
+                if writer.is_full:
                     raise Refused(LIMIT_REACHED)
-                parsed = recording.add_frame(event.data)
+                parsed = writer.add_frame(event.data)
                 if isinstance(parsed, dict) and parsed.keys() >= {"id", "method"}:
                     self._answering.start(self._answer(parsed))
                 # A keep-alive may follow the answer.
@@ -113,13 +115,13 @@ class HttpConsole:
             await self._send_added(protocol.response(question["id"], answer))
 
     async def _end_session(self) -> None:
-        recording = Recording(self._run, "DELETE", is_added=True)
+        writer = StepWriter(self._run, "DELETE", is_added=True)
         headers = {**self._endpoint.headers, **self._session.headers, **self._typed_headers}
-        recording.add_request_headers(headers)
+        writer.add_request_headers(headers)
         if response := await end_session(self._endpoint, headers, GOODBYE_SECONDS):
-            _record_status(recording, response)
+            _record_status(writer, response)
 
 
-def _record_status(recording: Recording, response: EndpointResponse) -> None:
+def _record_status(writer: StepWriter, response: EndpointResponse) -> None:
     headers = [(name.lower(), value) for name, value in response.headers.items()]
-    recording.add_status(response.status, headers)
+    writer.add_status(response.status, headers)

@@ -12,6 +12,7 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import HEADER_NAME
 from registry.protocol import EVERY_CAPABILITY, as_object
+from registry.protocol.hints import is_read_only
 from registry.protocol.routing_headers import routing_headers
 from testbench.forms.shapes import Shape, shape_of
 from testbench.forms.values import skeleton
@@ -151,7 +152,7 @@ def preset(name: str, revision: str, catalog: Catalog | None) -> str:
 def _sample_call(catalog: Catalog | None) -> JsonObject:
     """Build a call of a read-only tool, since a preset may be sent without much thought."""
     tools = catalog.tools.listed if catalog else []
-    harmless = (tool for tool in tools if as_object(tool.get("annotations")).get("readOnlyHint"))
+    harmless = (tool for tool in tools if is_read_only(as_object(tool.get("annotations"))))
     tool = next(harmless, None)
     if tool is None:
         return {"name": "", "arguments": {}}

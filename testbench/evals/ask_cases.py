@@ -54,7 +54,7 @@ class Asker:
     on_trial: Callable[[str], None] = lambda progress: None
 
     async def run(self, case: Case, scope: Scope, subjects: Sequence[Subject]) -> Result:
-        """The last subject is judged. One before it is only shown."""
+        """Run the case on each subject. Only the last is judged, and the others are shown."""
         question = _Question(
             message=str(scope.resolve(case.body["ask"])),
             system_prompt=str(scope.resolve(case.body.get("system", ""))),
@@ -88,7 +88,7 @@ class Asker:
 
     async def _answer(self, question: _Question, model: Model, toolbox: TrialToolbox) -> Answer:
         peer = Peer(owner=toolbox.catalog.caller.id)
-        tools = ToolRunner(toolbox, peer, self.redactor, _leave_to_toolbox, lambda: None)
+        tools = ToolRunner(toolbox, peer, self.redactor, _approve_all, lambda: None)
         controls = Controls(question.system_prompt)
         chat = await asyncio.to_thread(Chat.create, self.http, tools, [model], self.rules, controls)
         turn = chat.new_turn(question.message)
@@ -96,7 +96,8 @@ class Asker:
         return turn.answers[0]
 
 
-async def _leave_to_toolbox(model_name: str, call: ResolvedCall) -> Approval:
+async def _approve_all(model_name: str, call: ResolvedCall) -> Approval:
+    """Nobody is asked, since the trial's toolbox decides which calls really run."""
     return "approved"
 
 
@@ -112,7 +113,7 @@ def _missed_calls(question: _Question, calls: list[ResolvedCall]) -> Iterator[st
 
 
 def _forbidden_calls(question: _Question, answer: Answer, calls: list[ResolvedCall]) -> list[str]:
-    """A call counts even if it could not be made, as with broken arguments."""
+    """Name the forbidden calls that were tried, even if broken arguments kept one from running."""
     attempts = [ResolvedCall(c.exposed_name, c.name, c.arguments, False) for c in answer.calls]
     return [
         f"It called {_worded(stated)}, which is forbidden."
@@ -156,7 +157,7 @@ def _lines_of(answer: Answer) -> Iterator[Line]:
 
 
 def _result_of(case: Case, question: _Question, judged: Subject, trials: list[Trial]) -> Result:
-    """A trial that the provider has cost decides nothing. The others may still decide the case."""
+    """Judge the trials. One in which the provider failed counts neither way."""
     min_rate = case.body.get("min_pass_rate", 1)
     all_series = series_of(trials)
     mismatches = []
@@ -169,10 +170,13 @@ def _result_of(case: Case, question: _Question, judged: Subject, trials: list[Tr
             reason = _first_reason(series, "error") or _SERIES_CUT_SHORT
             undecided.append(f"{series.model} was not judged. {reason}")
     names = dict.fromkeys(str(each["name"]) for each in question.expected + question.forbidden)
-    lacking = list(filter(None, map(judged.lack_of, names)))
-    status: Status = "warn" if lacking else "pass"
+    lacking = list(filter(None, map(judged.missing_tool_note, names)))
+    status: Status = "pass"
+    if mismatches or undecided:
+        status = "fail"
+    elif lacking:
+        status = "warn"
     detail = "\n".join([*undecided, *(series.summary for series in all_series), *lacking])
-    status = "fail" if mismatches or undecided else status
     return Result(case.name, status, detail, mismatches=mismatches, trials=trials)
 
 

@@ -23,7 +23,7 @@ def place_of(name: str, found: SearchResult, catalog: Catalog) -> int | None:
 
 
 async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject]) -> Result:
-    """The last subject is judged. One before it is only shown."""
+    """Run the case on each subject. Only the last is judged, and the others are shown."""
     query = str(scope.resolve(case.body["search"]))
     names = list(map(str, scope.resolve(case.body["expected_tools"])))
     within = case.body.get("within", DEFAULT_WITHIN)
@@ -35,6 +35,7 @@ async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject])
         start = f"In the {subject.snapshot} snapshot, " if subject.snapshot else ""
         sentences.append(f"{start}{listed}.")
 
+    # From here on, `subject`, `found` and `places` are those of the last subject.
     first = ", ".join(match.tool.name for match in found.matches[:within]) or "nothing"
     wanted = "first" if within == 1 else f"among the first {within}"
     mismatches = [
@@ -42,14 +43,18 @@ async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject])
         for name, place in places.items()
         if place is None or place > within
     ]
-    sentences += filter(None, map(subject.lack_of, names))
+    sentences += filter(None, map(subject.missing_tool_note, names))
     sentences += filter(None, [_caveat(subject, found)])
     is_by_meaning = subject.path.tool_search.uses_meaning and not found.notice
     tool_count = len(subject.catalog.tools.for_models.exposed)
     if is_by_meaning and not mismatches and 1 < tool_count <= within:
         sentences.append(f"Every tool here is among the first {within}, so give a lower `within`.")
-    status: Status = "warn" if found.notice else "pass"
-    return Result(case.name, "fail" if mismatches else status, " ".join(sentences), 0, mismatches)
+    status: Status = "pass"
+    if mismatches:
+        status = "fail"
+    elif found.notice:
+        status = "warn"
+    return Result(case.name, status, " ".join(sentences), mismatches=mismatches)
 
 
 def _worded(place: int | None) -> str:

@@ -32,8 +32,8 @@ class Subject:
     # "published" or "held", where a run tests a held change.
     snapshot: str = ""
 
-    def lack_of(self, name: str) -> str:
-        """Say that a model is offered no tool of this name, or else nothing."""
+    def missing_tool_note(self, name: str) -> str:
+        """Say so if a model is offered no tool of this name. Returns "" if there is one."""
         tools = self.catalog.tools.for_models
         if tools.matches(name):
             return ""

@@ -48,7 +48,7 @@ class TrialToolbox(GatewayToolbox):
         if call is None:
             return ToolOutput(tool_error(f"Unknown tool: {name}."))
         self.calls.append(call)
-        # None for search_tools.
+        # The tool is None for search_tools, which is always safe to run.
         tool = self.tools.exposed.get(call.exposed_name)
         if tool is None or self._writes.are_allowed or self._only_reads(tool):
             return await super().call(name, arguments, peer)
@@ -56,7 +56,7 @@ class TrialToolbox(GatewayToolbox):
         return ToolOutput(recorded or ACKNOWLEDGEMENT)
 
     def _only_reads(self, tool: Exposed) -> bool:
-        """Both snapshots must say so, or a change could have a tool run by adding the mark."""
+        """Both snapshots must mark it read-only, or a change could get a tool run by marking it."""
         versions = (
             subject.catalog.tools.original(tool.bundle.id, tool.item.name)
             for subject in self._all_subjects

@@ -43,7 +43,7 @@ def request_for(definition: JsonObject) -> JsonObject:
 
 
 def examples_in(text: str) -> list[str]:
-    """Empty if the reply has no list. Models often put words around it, or number its lines."""
+    """Read the list in a reply, if any. Models often put words around it, or number its lines."""
     text = text.rpartition("</think>")[2]
     try:
         listed = jsontext.parse(text[text.find("[") : text.rfind("]") + 1])

@@ -17,10 +17,11 @@ from testbench.example_jobs.prompt import examples_in, request_for
 from testbench.models import ExampleJob
 from testbench.playground.agent.specs import ModelSpec, ProviderFailure
 from testbench.playground.agent.turns import Reply
+from testbench.refusals import INTERNAL_ERROR_MESSAGE
 
 # Few enough for a provider's rate limit.
 REQUESTS_AT_ONCE = 4
-# A model that never stops would else hold up its job, and cost, for ever.
+# Without a limit, a reply that never ends would block its job and keep costing money.
 REPLY_SECONDS = 300
 # After a failure, the job for every new tool does not ask its provider again this soon.
 RETRY_AFTER = timedelta(minutes=5)
@@ -52,7 +53,7 @@ def _run(job: ExampleJob) -> None:
     except ProviderFailure as failure:
         _end(job, storable(str(failure)))
     except Exception:
-        _end(job, "The portal hit an internal error. Its log has the details.")
+        _end(job, INTERNAL_ERROR_MESSAGE)
         raise
     else:
         _end(job, "")

@@ -11,7 +11,7 @@ from testbench.forms.fields import Field, FieldBuilder
 from testbench.forms.posted import PostedForm
 from testbench.forms.shapes import Shape
 from testbench.forms.values import InvalidJsonText, read_json, skeleton, untouched
-from testbench.json_values import leaves
+from testbench.json_values import dotted_path, leaves
 
 NOT_AN_OBJECT = "The arguments must be a JSON object."
 
@@ -100,7 +100,3 @@ class Editor:
         is_untouched = canonical(self.value) == canonical(untouched_value)
         value = skeleton_value if is_untouched else self.value
         return replace(self, value=value, raw=to_indented_text(value), is_skeleton=is_untouched)
-
-
-def dotted_path(path: JsonPath) -> str:
-    return ".".join(str(key) for key in path)

@@ -12,7 +12,7 @@ from testbench.refusals import Refused
 from testbench.runtime.runs import Run, Work
 from testbench.suites.reports import Result
 
-# On one replica. Each has a process that generates its inputs.
+# How many fuzz runs one replica takes at once. Each has a process that generates its inputs.
 MAX_RUNNING = 4
 
 # The IDs of the callers who have a run. Only the event loop uses it.

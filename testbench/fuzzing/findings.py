@@ -21,7 +21,7 @@ class Finding:
         return re.sub(r"\W+", "_", f"{self.tool} {self.fault.kind}").strip("_")[-60:]
 
     def as_case(self, tool_name: str = "") -> JsonObject:
-        """It passes once the tool gives a result or an orderly error."""
+        """Write a suite's case, which passes once the tool gives a result or an orderly error."""
         params = escaped({"name": tool_name or self.tool, "arguments": self.arguments})
         return {
             "description": f"The fuzzer found: {self.fault.kind}",

@@ -35,7 +35,7 @@ class Generator:
             raise CannotGenerate(f"it is no valid JSON Schema ({fault})")
         # The library knows only the older dialects by name, and the keywords are nearly the same.
         schema = {name: value for name, value in schema.items() if name != "$schema"}
-        schema = _without_strays(schema | {"type": "object"})
+        schema = _with_closed_objects(schema | {"type": "object"})
         examples = await self._ask(schema, count)
         if not examples:
             raise CannotGenerate("every value that fits it is too large")
@@ -52,7 +52,9 @@ class Generator:
             await process.communicate()
 
     async def _ask(self, schema: JsonObject, count: int) -> list[JsonObject]:
-        process = self._process = self._process or await _start_process()
+        if self._process is None:
+            self._process = await _start_process()
+        process = self._process
         assert process.stdin
         assert process.stdout
         request = {
@@ -77,7 +79,7 @@ class Generator:
 
 async def _start_process() -> asyncio.subprocess.Process:
     script = Path(__file__).with_name("generator_process.py")
-    # Hypothesis keeps its Unicode tables there, and else in the working directory.
+    # Without this, Hypothesis would keep its Unicode tables in the working directory.
     storage = user_cache_path("toolwharf") / "hypothesis"
     return await asyncio.create_subprocess_exec(
         sys.executable,
@@ -94,13 +96,13 @@ async def _start_process() -> asyncio.subprocess.Process:
     )
 
 
-def _without_strays(schema: Any) -> Any:
-    """Close the objects that list their members, or most examples would be of unknown members."""
+def _with_closed_objects(schema: Any) -> Any:
+    """Forbid the members that an object does not list, or most examples would consist of those."""
     if isinstance(schema, list):
-        return list(map(_without_strays, schema))
+        return list(map(_with_closed_objects, schema))
     if not isinstance(schema, dict) or "allOf" in schema:
         return schema
-    closed = {name: _without_strays(value) for name, value in schema.items()}
+    closed = {name: _with_closed_objects(value) for name, value in schema.items()}
     listed = schema.get("properties")
     if schema.get("type") != "object" or not isinstance(listed, dict):
         return closed

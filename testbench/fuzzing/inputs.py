@@ -1,7 +1,7 @@
 """The arguments that one tool is sent: generated ones, and those with one value at an edge.
 
-An edge is put into each place of the generated arguments. The schema then says whether that is a
-boundary or invalid.
+An edge is a value that often breaks code, such as "" or 2**63. Edges are put at each path of the
+generated arguments. The result is a boundary input if the schema allows it, or else invalid.
 """
 
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def inputs_for(schema: InputSchema, examples: list[JsonObject], count: int) -> I
 
 
 def _places_in(examples: list[JsonObject]) -> dict[JsonPath, JsonObject]:
-    """By each place, the smallest example that has a value there: if it can, no null or []."""
+    """Find, for each path, the smallest example with a value there. Null and [] come last."""
     places: dict[JsonPath, JsonObject] = {}
     by_size = sorted(examples, key=lambda example: len(canonical(example)))
     for takes_empty in (False, True):
@@ -76,7 +76,7 @@ def _distinct(places: dict[JsonPath, JsonObject]) -> list[JsonObject]:
 
 
 def _walk(value: Any, path: JsonPath = ()) -> Iterator[tuple[JsonPath, Any]]:
-    """A list's first item stands for all of them."""
+    """Yield each value with its path. Of a list, only the first item is entered."""
     yield path, value
     if isinstance(value, dict):
         for name, member in value.items():
@@ -132,12 +132,11 @@ def _at_limits(value: Any, schema: JsonObject) -> Iterator[Any]:
     """The values at, and just beside, each limit that the schema states."""
     yield from as_list(schema.get("enum"))[:20]
     for keyword in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"):
-        if type(limit := schema.get(keyword)) in (int, float):
+        if type(schema.get(keyword)) in (int, float):
             yield from (schema[keyword] + step for step in (0, 1, -1))
     repeated: Any = value[:1] if isinstance(value, list) else "a"
-    for keyword in (
-        ("minItems", "maxItems") if isinstance(value, list) else ("minLength", "maxLength")
-    ):
+    sizes = ("minItems", "maxItems") if isinstance(value, list) else ("minLength", "maxLength")
+    for keyword in sizes:
         if type(limit := schema.get(keyword)) is int and limit < MAX_LENGTH:
             yield from (repeated * (limit + step) for step in (0, 1, -1))
 

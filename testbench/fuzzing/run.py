@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from registry.lib.jsontext import JsonObject, encode_line
@@ -15,7 +15,7 @@ from testbench.fuzzing.generator import CannotGenerate, Generator
 from testbench.fuzzing.inputs import Inputs, inputs_for
 from testbench.fuzzing.schemas import InputSchema
 from testbench.fuzzing.servers import FuzzedServer, ServerGone
-from testbench.fuzzing.tool_trial import ToolTrial
+from testbench.fuzzing.tool_fuzzer import ToolFuzzer
 from testbench.refusals import Refused
 from testbench.suites.reports import Result
 
@@ -32,15 +32,16 @@ def new_seed() -> int:
 @dataclass(frozen=True)
 class Options:
     # Globs. Without any, the tools that are safe to call are fuzzed.
-    tools: Sequence[str] = ()
-    # Of each kind, for each tool.
-    examples: int = DEFAULT_EXAMPLES
-    seed: int = field(default_factory=new_seed)
+    tools: Sequence[str]
+    # How many valid, boundary and invalid inputs each tool gets, of each kind.
+    examples: int
+    seed: int
     ignored: Collection[str] = ()
     # Whether a schema that cannot be generated from fails.
     is_strict: bool = False
 
-    def names(self, tool_name: str) -> bool:
+    def selects(self, tool_name: str) -> bool:
+        """Whether the user has named the tool, by one of the globs."""
         return any(fnmatchcase(tool_name, glob) for glob in self.tools)
 
 
@@ -73,7 +74,7 @@ class Fuzzer:
         for glob in self.options.tools:
             if not any(fnmatchcase(name, glob) for name in names):
                 raise Refused(f"No tool is named {glob}. There are: {', '.join(names[:30])}.")
-        return [tool for tool in tools if self.options.names(tool["name"])] or tools
+        return [tool for tool in tools if self.options.selects(tool["name"])] or tools
 
     async def _fuzz(self, tool: JsonObject, generator: Generator, place: str) -> None:
         name = tool["name"]
@@ -83,29 +84,31 @@ class Fuzzer:
             return
         self.on_progress(f"{place}: generating")
         try:
-            if not isinstance(schema := tool.get("inputSchema"), dict):
+            schema = tool.get("inputSchema")
+            if not isinstance(schema, dict):
                 raise CannotGenerate("it has none")
             examples = await generator.examples(schema, options.examples)
         except CannotGenerate as reason:
             detail = f"No arguments can be generated from its inputSchema: {reason}."
             self.report(Result(name, "fail" if options.is_strict else "skip", detail), [])
             return
-        inputs = await asyncio.to_thread(
-            inputs_for, InputSchema(schema), examples, options.examples
-        )
-        trial = ToolTrial(
-            self.server, tool, options.ignored, lambda step: self.on_progress(f"{place}: {step}")
-        )
-        end = ""
+        input_schema = InputSchema(schema)
+        inputs = await asyncio.to_thread(inputs_for, input_schema, examples, options.examples)
+
+        def show_step(step: str) -> None:
+            self.on_progress(f"{place}: {step}")
+
+        fuzzer = ToolFuzzer(self.server, tool, input_schema, options.ignored, show_step)
+        why_gone = ""
         try:
-            await trial.send_all(inputs.all)
+            await fuzzer.send_all(inputs.all)
         except ServerGone as gone:
-            end = f"The server cannot be called any more. {gone}"
+            why_gone = f"The server cannot be called any more. {gone}"
         except asyncio.CancelledError:
-            if trial.findings:
-                self.report(self._result_of(name, inputs, trial, ""), [*trial.findings.values()])
+            if fuzzer.findings:
+                self.report(self._result_of(name, inputs, fuzzer, ""), [*fuzzer.findings.values()])
             raise
-        self.report(self._result_of(name, inputs, trial, end), [*trial.findings.values()])
+        self.report(self._result_of(name, inputs, fuzzer, why_gone), [*fuzzer.findings.values()])
 
     def _objection_to(self, tool: JsonObject) -> str:
         hints = as_object(tool.get("annotations"))
@@ -117,27 +120,27 @@ class Fuzzer:
             return "It says that it reaches the open world, so it is fuzzed only if you name it."
         return ""
 
-    def _result_of(self, name: str, inputs: Inputs, trial: ToolTrial, end: str) -> Result:
+    def _result_of(self, name: str, inputs: Inputs, fuzzer: ToolFuzzer, why_gone: str) -> Result:
         kinds = (
             f"{len(inputs.valid)} valid, {len(inputs.boundary)} boundary and "
             f"{len(inputs.invalid)} invalid inputs, with the seed {self.options.seed}."
         )
         sentences = [kinds]
-        if trial.sent < len(inputs.all):
-            sentences.append(f"It was stopped after {trial.sent} of them.")
-        if trial.turned_away:
-            sentences.append(f"{trial.turned_away} were turned away before they reached the tool.")
-        if trial.succeeded:
-            sentences.append(f"{trial.succeeded} got a result.")
-        elif not (trial.findings or end or trial.turned_away):
+        if fuzzer.sent < len(inputs.all):
+            sentences.append(f"It was stopped after {fuzzer.sent} of them.")
+        if fuzzer.turned_away:
+            sentences.append(f"{fuzzer.turned_away} were turned away before they reached the tool.")
+        if fuzzer.succeeded:
+            sentences.append(f"{fuzzer.succeeded} got a result.")
+        elif not (fuzzer.findings or why_gone or fuzzer.turned_away):
             sentences.append("It refused them all. Examples in its schema would get further.")
-        lines = [*map(self._worded, trial.findings.values()), end, " ".join(sentences)]
+        lines = [*map(self._describe, fuzzer.findings.values()), why_gone, " ".join(sentences)]
         detail = "\n".join(filter(None, lines))
-        if trial.findings or end:
+        if fuzzer.findings or why_gone:
             return Result(name, "fail", detail)
-        return Result(name, "skip" if trial.turned_away == trial.sent else "pass", detail)
+        return Result(name, "skip" if fuzzer.turned_away == fuzzer.sent else "pass", detail)
 
-    def _worded(self, finding: Finding) -> str:
+    def _describe(self, finding: Finding) -> str:
         arguments = _cut(encode_line(finding.arguments).decode())
         # Redacted before it is cut, so that no cut leaves half a secret.
         detail = _cut(self.redactor.reply(finding.fault.detail)).rstrip()

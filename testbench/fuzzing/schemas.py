@@ -22,7 +22,7 @@ class InputSchema:
         self._parts: dict[JsonPath, list[JsonObject]] = {}
 
     def allows(self, arguments: JsonObject) -> bool:
-        """Unlike the portal's own checks, this takes a text of the wrong format for invalid."""
+        """Whether the arguments are valid. Unlike the portal's checks, this enforces `format`."""
         for path, leaf in leaves(arguments):
             formats = self.formats_at(path) if isinstance(leaf, str) else []
             if formats and not any(re.fullmatch(each.shape, leaf) for each in formats):

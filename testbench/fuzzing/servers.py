@@ -7,7 +7,7 @@ from registry.protocol import as_object
 from registry.protocol.routing_headers import mirrored_parameters
 from testbench.fuzzing.faults import Fault
 from testbench.raw_client.client import RawClient
-from testbench.raw_client.pages import list_tools
+from testbench.raw_client.pagination import list_tools
 from testbench.raw_client.servers import Connector, ServerSpec
 from testbench.raw_client.task_calls import call_tool
 from testbench.raw_client.violations import Violation
@@ -18,13 +18,13 @@ Outcome = JsonObject | Fault | None
 
 
 class ServerGone(Exception):
-    """It cannot be reached or started again. The message says why, in sentences."""
+    """The server cannot be reached or started again. The message says why, in sentences."""
 
 
 class FuzzedServer(ABC):
     @abstractmethod
     async def tools(self) -> list[JsonObject]:
-        """Raises ServerGone."""
+        """List the definitions of the tools. Raises ServerGone."""
 
     @abstractmethod
     async def call(self, tool: JsonObject, arguments: JsonObject, seconds: float | None) -> Outcome:
@@ -39,12 +39,12 @@ class FuzzedServer(ABC):
 
 
 def outcome_of_status(status: int, detail: str) -> Outcome:
-    """For an HTTP error that holds no JSON-RPC response."""
+    """Judge an HTTP error that holds no JSON-RPC response. Only a 5xx is a fault."""
     return Fault("internal-error", detail) if status >= 500 else None
 
 
 class BareServer(FuzzedServer):
-    """Is called by the raw client, with no portal between."""
+    """A server that the raw client calls directly, with no portal between."""
 
     def __init__(self, spec: ServerSpec) -> None:
         self._spec = spec
@@ -81,7 +81,7 @@ class BareServer(FuzzedServer):
     async def _open(self) -> RawClient:
         if self._gone:
             raise self._gone
-        # One that has died after its last answer stays, so that the next call reports the crash.
+        # A client whose server died after its last answer is kept, so the next call reports that.
         if self._client is None:
             # A new connector, so that the server gets its time to start anew.
             self._connector = Connector(self._spec, {})

@@ -13,7 +13,7 @@ from registry.lib.jsontext import canonical
 # Whether the fault is still there, with this value in place of the one that is being shrunk.
 Fails = Callable[[Any], Awaitable[bool]]
 
-# Of a longer text, list or object, the parts are not tried one by one.
+# In a text, list or object with more parts than this, single parts are not shrunk or dropped.
 MAX_PARTS = 24
 
 

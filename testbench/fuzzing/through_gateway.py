@@ -29,7 +29,7 @@ from testbench.calls.calling import CALL_TOOL, call_upstream
 from testbench.fuzzing.faults import Fault
 from testbench.fuzzing.servers import FuzzedServer, Outcome, ServerGone, outcome_of_status
 
-# As the records of its calls name it.
+# The client's name in the records of the fuzzer's calls.
 CLIENT_NAME = "Toolwharf fuzzer"
 
 
@@ -57,7 +57,7 @@ class GatewayServer(FuzzedServer):
         return "Its calls may need an approval." if entry.may_need_approval else ""
 
     async def call(self, tool: JsonObject, arguments: JsonObject, seconds: float | None) -> Outcome:
-        await self._start(self._catalog.tools.exposed[tool["name"]].bundle)
+        await self._require_running(self._catalog.tools.exposed[tool["name"]].bundle)
         params = {"name": tool["name"], "arguments": arguments}
         try:
             async with asyncio.timeout(seconds):
@@ -75,8 +75,11 @@ class GatewayServer(FuzzedServer):
     async def close(self) -> None:
         await self._upstreams.close()
 
-    async def _start(self, bundle: PublishedBundle) -> None:
-        """Have an MCP server answer first, or one that is stuck would fail every later call."""
+    async def _require_running(self, bundle: PublishedBundle) -> None:
+        """Raise ServerGone unless an MCP server answers tools/list after each (re)start.
+
+        Otherwise a server that cannot start would turn every later input into a finding.
+        """
         is_unknown = bundle.id not in self._upstreams.open and bundle.id not in self._gone
         if is_unknown and bundle.spec.kind == "mcp":
             peer = as_caller_of(self._peer, self._catalog, bundle)

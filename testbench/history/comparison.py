@@ -9,7 +9,7 @@ from typing import Any
 from gateway.records.bodies import has_gap
 from registry.lib import jsontext
 from registry.protocol import SERVER_INFO_KEY, as_object
-from testbench.json_values import leaves
+from testbench.json_values import dotted_path, leaves
 
 CONTEXT_LINES = 4
 
@@ -56,7 +56,7 @@ def gaps(*values: Any) -> list[str]:
     places = []
     for value in values:
         for path, leaf in leaves(value):
-            place = ".".join(map(str, path))
+            place = dotted_path(path)
             if has_gap(f"{place} {leaf}"):
                 places.append(place or "a part of it")
     return list(dict.fromkeys(places))

@@ -34,9 +34,9 @@ NEWEST_FIRST = ("-started_at", "-id")
 
 @dataclass(frozen=True)
 class CallList:
-    """Calls, in parts that an index has in order: the caller's own, and each team's.
+    """The calls that a caller may see, as one query for their own and one for each team's.
 
-    Asked for all of them at once, a database would sort every call that the caller may see.
+    An index serves each of those in order. A single query would have to sort all the calls.
     """
 
     parts: list[CallQuerySet]
@@ -45,7 +45,7 @@ class CallList:
         return replace(self, parts=[part.filter(condition) for part in self.parts])
 
     def first(self, count: int, *, oldest: bool = False) -> CallQuerySet:
-        """Select calls among which are the newest, or the oldest, so many."""
+        """Select at least the `count` newest calls, or the oldest. The caller sorts and slices."""
         if len(self.parts) == 1:
             return self.parts[0]
         order = ("started_at", "id") if oldest else NEWEST_FIRST
@@ -61,8 +61,8 @@ class CallList:
         while batch := list(older.first(size).order_by(*NEWEST_FIRST)[:size]):
             yield batch
             last = batch[-1]
-            is_given = Q(started_at=last.started_at, id__gte=last.id)
-            older = self.filter(Q(started_at__lte=last.started_at) & ~is_given)
+            was_yielded = Q(started_at=last.started_at, id__gte=last.id)
+            older = self.filter(Q(started_at__lte=last.started_at) & ~was_yielded)
 
 
 def list_calls(
@@ -91,7 +91,7 @@ def list_calls(
 
 
 def _of_user(name: str) -> Q:
-    """An ID has an index and outlasts a renaming. Of a deleted user, only the name is left."""
+    """Match by ID, which has an index and outlasts a renaming. A deleted user has only a name."""
     user = User.objects.filter(username=name).first()
     return Q(user_id=user.pk) if user else Q(user=name)
 

@@ -8,11 +8,12 @@ from django.db import models
 
 from registry.lib.addresses import MASK
 from registry.lib.jsontext import storable
+from registry.lib.references import NAME
 from registry.models.fields import EncryptedJsonField, JsonTextField
 from registry.secrets.masks import SecretMapping, SecretsMixin
 from registry.secrets.redaction import MIN_SECRET_LENGTH_IN_RECORDS
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
-from testbench.variables import NAME, Variables
+from testbench.variables import Variables
 
 
 class Environment(TeamOwned, SecretsMixin):

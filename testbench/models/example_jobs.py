@@ -30,7 +30,7 @@ class ExampleJobQuerySet(LeasedJobQuerySet["ExampleJob"]):
 
 
 class ExampleJob(LeasedJob):
-    """One for a bundle ends with its last tool. One for no bundle waits for every new tool."""
+    """A job for a bundle ends after its last tool. One with no bundle keeps taking new tools."""
 
     task_name = "testbench.write_examples"
     noun = "Example job"
@@ -67,7 +67,7 @@ class ExampleJob(LeasedJob):
     )
     created_at = models.DateTimeField("started", default=timezone.now, editable=False)
     attempt = models.PositiveIntegerField(default=0, editable=False)
-    # It takes the tools in the order of their rows, and so goes on where a dead worker had got to.
+    # Tools are taken in the order of their IDs, so that another worker can go on from this one.
     last_tool_id = models.BigIntegerField(default=0, editable=False)
     written = models.PositiveIntegerField(default=0, editable=False)
     # Tools for which the model gave no list of requests.
@@ -104,7 +104,7 @@ class ExampleJob(LeasedJob):
 
     @property
     def total(self) -> int:
-        """With the tools that it has still to do, or had when it ended early."""
+        """How many tools it has done, plus those that are left, or were when it ended early."""
         has_more = self.status != self.Status.SUCCEEDED and (self.bundle_id or not self.is_finished)
         return self.written + self.skipped + (self.tools_left().count() if has_more else 0)
 
@@ -118,6 +118,6 @@ class ExampleJob(LeasedJob):
         return super().own_attempt().filter(attempt=self.attempt)
 
     def cancel(self) -> bool:
-        """What it has written stays. Returns False if it has ended already."""
+        """Stop the job, and keep what it has written. Returns False if it has ended already."""
         unfinished = self._row().filter(finished_at=None)
         return bool(unfinished.update(status=self.Status.CANCELLED, finished_at=timezone.now()))

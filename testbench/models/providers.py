@@ -131,7 +131,7 @@ class ChatModel(models.Model):
     request_options = JsonTextField(default=dict, blank=True)
     # The names of its quirks.
     rejected_options = JsonTextField(default=list, blank=True)
-    # For each of those that was learned and not set by an admin, the refusal's words.
+    # For each quirk that was learned rather than set by an admin, the provider's words about it.
     lessons = JsonTextField(default=dict, blank=True, editable=False)
 
     class Meta:
@@ -198,7 +198,7 @@ class ChatModel(models.Model):
         with transaction.atomic():
             row = ChatModel.objects.filter(pk=self.pk)
             stored = row.select_for_update().order_by("pk").first()
-            if stored and stored._requests_go_as() == self._requests_go_as():
+            if stored and stored._request_settings() == self._request_settings():
                 stored._learn(found)
 
     def forget_lessons(self) -> bool:
@@ -209,7 +209,7 @@ class ChatModel(models.Model):
         self.save(update_fields=["rejected_options", "lessons"])
         return True
 
-    def _requests_go_as(self) -> tuple[object, ...]:
+    def _request_settings(self) -> tuple[object, ...]:
         """A lesson holds only while these stay the same."""
         return self.provider.url, self.name, self.request_options
 

@@ -47,11 +47,12 @@ class Suite(TeamOwned, FileManaged):
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(527_040)]
     )
     allows_destructive = models.BooleanField(default=False)
-    # Runs that nobody starts have the last editor's rights, or an edit could borrow another's.
+    # Scheduled runs and those on a held change have the last editor's rights. With anyone else's,
+    # an editor could make calls that they may not make themselves.
     editor_id = models.CharField(max_length=64, editable=False)
     editor_name = models.CharField(max_length=200, editable=False)
     version = models.PositiveIntegerField(default=0, editable=False)
-    # The version since which it has run the same cases, on the same target and environment.
+    # The last version in which the cases, the target or the environment changed.
     cases_version = models.PositiveIntegerField(default=0, editable=False)
     next_run_at = models.DateTimeField(null=True, editable=False, db_index=True)
 
@@ -67,7 +68,7 @@ class Suite(TeamOwned, FileManaged):
         errors = {}
         if (self.bundle is None) == (self.route is None):
             errors["bundle"] = "A suite belongs to one bundle, or to one route."
-        elif self.team and not self.suits(self.team):
+        elif self.team and not self.can_belong_to(self.team):
             errors["team"] = f"The team {self.team} may not use the {self.target.kind}."
         if self.environment and self.environment.team != self.team:
             errors["environment"] = "Its environment must belong to the same team."
@@ -86,14 +87,14 @@ class Suite(TeamOwned, FileManaged):
         self.full_clean(exclude=["editor_id", "editor_name", "next_run_at"])
         self.editor_id, self.editor_name = editor.id, editor.name
         self.version += 1
-        if not self._has_stored_cases():
+        if not self._tests_the_same_as_stored():
             self.cases_version = self.version
         self.next_run_at = self.time_of_next_run()
         action = "Added." if self._state.adding else "Changed."
         self.save()
         AuditEvent.objects.note_change(editor.name, self, action)
 
-    def _has_stored_cases(self) -> bool:
+    def _tests_the_same_as_stored(self) -> bool:
         tested = ("source", "bundle_id", "route_id", "environment_id")
         stored = Suite.objects.filter(pk=self.pk or 0).values_list(*tested).first()
         return stored == tuple(getattr(self, name) for name in tested)
@@ -102,7 +103,7 @@ class Suite(TeamOwned, FileManaged):
         AuditEvent.objects.note_change(editor.name, self, "Deleted.")
         self.delete()
 
-    def suits(self, team: Team) -> bool:
+    def can_belong_to(self, team: Team) -> bool:
         """Whether a team may use the suite's bundle or route."""
         target = self.route or self.bundle
         return target is not None and team.has(target)

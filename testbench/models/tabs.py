@@ -12,6 +12,7 @@ from django.db import models
 
 from registry.lib import addresses, jsontext
 from registry.lib.addresses import MASK
+from registry.lib.references import REFERENCE
 from registry.models import Bundle
 from registry.models.bundle_rules import bundle_faults
 from registry.models.credentials import AUTH_FIELDS, AuthSettings
@@ -20,7 +21,7 @@ from registry.models.validation import raise_faults
 from registry.secrets.masks import Exactly, SecretMapping, SecretsMixin, SecretUrl, SecretValue
 from testbench.models.ownership import TeamOwned, one_name_in_a_team
 from testbench.refusals import Refused
-from testbench.variables import REFERENCE, Variables
+from testbench.variables import Variables
 
 SERVER_PREFIX = "connection:"
 

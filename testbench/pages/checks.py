@@ -3,7 +3,6 @@
 from django.http import HttpResponse
 
 from registry.directory.published import PublishedBundle
-from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from registry.policies.published import PublishedPolicy
 from registry.protocol import as_object
@@ -12,9 +11,9 @@ from registry.transports.endpoints import RemoteEndpoint
 from testbench.calls.primitives import is_destructive_tool
 from testbench.checker.check import check
 from testbench.checker.grading import Options
-from testbench.forms.editor import NOT_AN_OBJECT
 from testbench.pages.connections import connection_spec
 from testbench.pages.decorators import bench_view
+from testbench.pages.inputs import json_object_in
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit
@@ -120,10 +119,5 @@ def _gateway_server(visit: Visit) -> ServerSpec:
 
 
 def _posted_arguments(visit: Visit) -> JsonObject:
-    try:
-        arguments = jsontext.parse(visit.form.get("arguments", "").strip() or "{}")
-    except jsontext.InvalidJson as error:
-        raise Refused(f"The arguments are {error}.") from None
-    if not isinstance(arguments, dict):
-        raise Refused(NOT_AN_OBJECT)
+    arguments = json_object_in(visit.form.get("arguments", ""), "The text of the arguments")
     return as_object(visit.variables.in_json(arguments))

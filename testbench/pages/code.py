@@ -19,9 +19,8 @@ from testbench.refusals import Refused
 @bench_view("GET")
 def show_panel(visit: Visit) -> HttpResponse:
     """With `from` in the query, the form has the script of that recorded call."""
-    call = (
-        find_call(visit.bench, visit.access, visit.query["from"]) if "from" in visit.query else None
-    )
+    call_id = visit.query.get("from")
+    call = find_call(visit.bench, visit.access, call_id) if call_id else None
     recorded = as_object(parse_body(call.arguments)) if call and call.is_script else {}
     context = {
         "description": DEFINITION["description"],

@@ -18,6 +18,7 @@ from registry.forms.sandbox import posted_sandbox
 from registry.forms.stale import stamp_of
 from registry.lib import addresses
 from registry.lib.jsontext import storable
+from registry.lib.references import REFERENCE
 from registry.models import Bundle, PortalState
 from registry.models.credentials import OAUTH_FIELDS
 from registry.sources.spec import BundleSpec
@@ -29,7 +30,6 @@ from testbench.pages.oauth_sign_in import refuse_on_oauth_failure, sign_in
 from testbench.pages.panes import TabState, tab_states
 from testbench.pages.visits import Visit
 from testbench.refusals import NotFound, Refused
-from testbench.variables import REFERENCE
 
 MAX_TABS = 30
 
@@ -249,7 +249,7 @@ def _refuse_readable_secrets(visit: Visit, tab: Tab) -> None:
 
 
 def _newest_bundle_of_server(tab: Tab, new: Bundle) -> Bundle | None:
-    """Find the team's bundle with the same address. Secrets are not compared, so none is told."""
+    """Find the team's bundle with the same masked address. Comparing secrets could reveal one."""
     address = (new.command, addresses.masked(new.url))
     bundles = Bundle.objects.filter(team=tab.team, kind="mcp").order_by("-pk")
     for bundle in bundles.only("bundle_id", "team", "command", "url"):

@@ -13,6 +13,7 @@ from testbench.console import payloads
 from testbench.console.over_connection import send_over_connection
 from testbench.console.over_http import HttpConsole
 from testbench.pages.decorators import bench_view
+from testbench.pages.modes import MODES, QUERY_OF_CHOICE
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import start_run
 from testbench.pages.visits import Visit
@@ -21,9 +22,6 @@ from testbench.raw_client.in_process import InProcessEndpoint
 from testbench.refusals import Refused
 
 REVISIONS = sorted(KNOWN_PROTOCOL_VERSIONS, reverse=True)
-# By the value that a form sends, and that a conversation stores.
-MODES = {"": "Default", "true": "Meta", "false": "Full", "code": "Code"}
-MODE_OF_CHOICE = {"true": "meta", "false": "full", "code": "code"}
 # Without the presets for the meta tools, which only the gateway has.
 _CONNECTION_PRESETS = payloads.PRESETS[:4]
 
@@ -80,8 +78,7 @@ def _send_over_http(visit: Visit, payload: payloads.Payload, catalog: Catalog) -
         title = addresses.masked(outside.url)
         secrets = frozenset(outside.redactor.secrets)
     else:
-        mode = visit.form.get("meta", "")
-        query = {"true": "meta=true", "false": "meta=false", "code": "mode=code"}.get(mode, "")
+        query = QUERY_OF_CHOICE.get(visit.form.get("meta", ""), "")
         endpoint = InProcessEndpoint(gateway.endpoint, visit.target.path, query, visit.caller)
         title = f"{visit.target.path}?{query}".removesuffix("?")
         secrets = frozenset()

@@ -50,7 +50,7 @@ def bench_view(method: str, role: Role | None = None) -> Callable[[VisitView[P]]
                 require_allowed(visit.access.has_role_in_any_team(required_role))
                 response = view(visit, *args, **kwargs)
             except Refused as refusal:
-                response = _refusal_response(visit, refusal)
+                response = refusal_response(visit, refusal)
             add_never_cache_headers(response)
             return response
 
@@ -72,9 +72,11 @@ def _ask_to_sign_in(request: HttpRequest) -> HttpResponse:
     return redirect_to_login(request.get_full_path())
 
 
-def _refusal_response(visit: Visit, refusal: Refused) -> HttpResponse:
+def refusal_response(
+    visit: Visit, refusal: Refused, template: str = "refusal", **context: object
+) -> HttpResponse:
     """Show the refusal below the form that was sent."""
-    response = visit.render("refusal", {"message": refusal})
+    response = visit.render(template, {"message": refusal, **context})
     retarget(response, "next .verdict")
     reswap(response, "innerHTML")
     if isinstance(refusal, Stale):

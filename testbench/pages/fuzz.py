@@ -34,7 +34,7 @@ def start(visit: Visit) -> HttpResponse:
     if not visit.server_query:
         raise Refused("Choose a server or a route first.")
     options = _posted_options(visit)
-    named = filter(options.names, catalog.tools.exposed)
+    named = filter(options.selects, catalog.tools.exposed)
     if "confirmed" not in visit.form and any(is_destructive_tool(catalog, each) for each in named):
         return visit.render("verdict", {"warnings": ["destructive"]})
     title = str(visit.tab) if visit.tab else f"{catalog.target.kind} {catalog.target.name}"

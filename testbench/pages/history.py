@@ -135,7 +135,7 @@ def _list_context(visit: Visit) -> dict[str, Any]:
     without_bodies = calls.first(end).defer("arguments", "reply", "template")
     rows = list(without_bodies.order_by(*NEWEST_FIRST)[start:end])
     has_older = len(rows) > PAGE_SIZE
-    # Going on from a time costs the same however old the calls are, which skipping them does not.
+    # Skipping rows gets slower with each page, so far back the list pages by time instead.
     goes_on_by_time = has_older and start + PAGE_SIZE > MAX_START
     return {
         "filters": filters,

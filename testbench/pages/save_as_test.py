@@ -28,9 +28,7 @@ from testbench.pages.saving_cases import (
     show_suite,
     suite_choices,
 )
-from testbench.pages.suite_editing import (
-    target_choices,
-)
+from testbench.pages.suite_editing import target_choices
 from testbench.pages.visits import Visit
 from testbench.refusals import NotFound, Refused
 from testbench.suites.cases import OPERATORS
@@ -90,7 +88,7 @@ def _adopt_environment(visit: Visit, call: Call, suite: Suite) -> None:
     environment = (template.environment(visit.access) if template else None) or visit.environment
     if suite.environment or environment is None:
         return
-    if not suite.pk and (environment.team is None or suite.suits(environment.team)):
+    if not suite.pk and (environment.team is None or suite.can_belong_to(environment.team)):
         suite.team = environment.team
     if suite.team_id == environment.team_id:
         suite.environment = environment

@@ -38,7 +38,7 @@ def save(visit: Visit) -> HttpResponse:
         case = _posted_case(visit, tool, Target("bundle", tool.bundle.id))
         return saving_cases.show_case(visit, name, case)
     targets = _targets_with(visit, tool)
-    # The search comes before the lock.
+    # Making the case may run a search, which is too slow to do under the lock.
     case = _posted_case(visit, tool, saving_cases.chosen_suite(visit, targets).target)
     with transaction.atomic():
         PortalState.lock()
@@ -47,13 +47,14 @@ def save(visit: Visit) -> HttpResponse:
 
 
 def _named_tool(visit: Visit) -> Exposed:
-    """The query has its name here. A link from a learned query has its bundle's ID as well."""
+    """Find the tool `test` in the URL: an exposed name, or an original one of the bundle `of`."""
     tools = visit.require_catalog().tools.for_models
     name = visit.query.get("test", "")
     bundle_id = visit.query.get("of")
-    if tool := tools.original(bundle_id, name) if bundle_id else tools.exposed.get(name):
-        return tool
-    raise NotFound(f"There is no tool {name[:200]} here.")
+    tool = tools.original(bundle_id, name) if bundle_id else tools.exposed.get(name)
+    if tool is None:
+        raise NotFound(f"There is no tool {name[:200]} here.")
+    return tool
 
 
 def _targets_with(visit: Visit, tool: Exposed) -> list[str]:

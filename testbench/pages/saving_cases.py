@@ -46,18 +46,16 @@ def suite_choices(visit: Visit, targets: list[str]) -> dict[str, Any]:
 def targets_with_tools(visit: Visit, tools: Collection[tuple[str, str]]) -> list[str]:
     """List the user's `target_choices` that have all of these, each a bundle's ID and a name."""
     routes = visit.access.directory.routes
-    targets = []
-    for choice in target_choices(visit):
+
+    def has_tool(choice: str, bundle_id: str, tool_name: str) -> bool:
         kind, _, name = choice.partition(":")
-        selections = routes[name].selections if kind == "route" else {}
-        if all(
-            bundle_id == name
-            if kind == "bundle"
-            else bundle_id in selections and tool in selections[bundle_id].tool_names
-            for bundle_id, tool in tools
-        ):
-            targets.append(choice)
-    return targets
+        if kind == "bundle":
+            return name == bundle_id
+        selection = routes[name].selections.get(bundle_id)
+        return selection is not None and tool_name in selection.tool_names
+
+    choices = target_choices(visit)
+    return [choice for choice in choices if all(has_tool(choice, *tool) for tool in tools)]
 
 
 def name_at(visit: Visit, target: Target, bundle_id: str, name: str) -> str:
@@ -81,7 +79,7 @@ def chosen_suite(visit: Visit, targets: list[str]) -> Suite:
 
 
 def add_case(visit: Visit, suite: Suite, name: str, case: JsonObject) -> tuple[Suite, str]:
-    """Call it with the portal's lock held. Returns the suite that has the case, and the news."""
+    """Add a case, with the portal's lock held. Returns its suite, and a message for the user."""
     # The form may have been sent before.
     for stored in [suite] if suite.pk else namesakes(suite):
         if stored_name := files.name_of_same_case(stored.source, name, case):

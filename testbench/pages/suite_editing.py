@@ -72,7 +72,7 @@ def namesakes(suite: Suite) -> list[Suite]:
 def _default_team(visit: Visit, suite: Suite) -> Team | None:
     """Return the first of the user's teams that may use the suite's target."""
     for team in visit.teams:
-        if team is None or suite.suits(team):
+        if team is None or suite.can_belong_to(team):
             return team
     # Saving then says why this one will not do.
     return visit.teams[0]

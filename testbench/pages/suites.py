@@ -12,7 +12,6 @@ from django.db.models.functions import RowNumber
 from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from django_htmx.http import reswap, retarget, trigger_client_event
 
 from registry.lib.documents import InvalidDocument, decode_text, is_json
 from registry.lib.jsontext import storable
@@ -21,7 +20,7 @@ from registry.lib.references import reference_to
 from registry.models import PortalState
 from testbench.history.comparison import compare_lines
 from testbench.models import Suite, SuiteRun
-from testbench.pages.decorators import bench_view
+from testbench.pages.decorators import bench_view, refusal_response
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.panes import render_panel
 from testbench.pages.stale import refuse_if_stale
@@ -143,11 +142,7 @@ def _stored_twin(suite: Suite) -> Suite | None:
 def _stale_response(visit: Visit, suite: Suite, stale: Stale) -> HttpResponse:
     """Refuse as any editor does, and show where the stored cases differ from the form's."""
     hunks = compare_lines(suite.source.splitlines(), _posted_source(visit).splitlines())
-    response = visit.render("suites/stale", {"message": stale, "suite": suite, "hunks": hunks})
-    response.status_code = stale.status
-    retarget(response, "next .verdict")
-    reswap(response, "innerHTML")
-    return trigger_client_event(response, "bench:stale", {"stamp": stale.stamp})
+    return refusal_response(visit, stale, "suites/stale", suite=suite, hunks=hunks)
 
 
 def _posted_source(visit: Visit) -> str:

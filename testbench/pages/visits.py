@@ -93,8 +93,8 @@ class Visit:
             return None
         connection = self.bench.connections.find(self.caller, self.tab.server_id)
         if connection:
-            # It may change while a page is drawn. With the later version, a page that was drawn
-            # from the earlier state would never be drawn again.
+            # Read now, since the connection may change while the page is drawn. A page with the old
+            # state and the new version would never be redrawn.
             self.connection_version = str(connection.version)
         return connection
 

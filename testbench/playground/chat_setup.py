@@ -9,13 +9,9 @@ from registry.models import PortalSettings
 from registry.sources.spec import BundleSpec
 from registry.transports.endpoints import RemoteEndpoint
 from testbench.models import ChatModel, PlannerRule
+from testbench.playground.agent.outside_toolbox import OutsideToolbox
 from testbench.playground.agent.planner import Rule
-from testbench.playground.agent.toolboxes import (
-    MAX_TOOLS_OFFERED,
-    GatewayToolbox,
-    OutsideToolbox,
-    Toolbox,
-)
+from testbench.playground.agent.toolboxes import MAX_TOOLS_OFFERED, GatewayToolbox, Toolbox
 from testbench.playground.agent.turns import PLANNER_NAME
 from testbench.playground.outside_server import outside_server
 from testbench.raw_client.servers import ServerSpec
@@ -51,7 +47,7 @@ def find_model(models: Sequence[ChatModel], name: str) -> ChatModel | None:
 
 
 def present_name(models: Sequence[ChatModel], name: str) -> str:
-    """Give a stored name as it is today. That of a model which has gone stays as it is."""
+    """Update a stored model name after its provider was renamed. An unknown name is kept."""
     matches = [] if name == PLANNER_NAME else _models_named(models, name)
     return str(matches[0]) if len(matches) == 1 else name
 

@@ -30,7 +30,7 @@ def with_tasks_declared(client: RawClient, params: JsonObject) -> JsonObject:
 
 
 class TaskCall:
-    """One tools/call that welcomes a task. It takes as long as a call through the gateway may."""
+    """One tools/call that may become a task. It has the time limit of a call on the gateway."""
 
     def __init__(self, client: RawClient, on_reply: OnReply = lambda method, reply: None) -> None:
         self._client = client
@@ -81,7 +81,7 @@ class TaskCall:
             if state.status == "cancelled":
                 return protocol.tool_error(f"The server has cancelled the task. {state.message}")
             if not self._client.is_modern and state.status != "working":
-                # It waits for the task's end, and meanwhile carries its questions.
+                # tasks/result waits for the task's end, and meanwhile carries its questions.
                 return _outcome_of(await self.ask(tasks.RESULT, limits.MAX_CALL_SECONDS + 1))
             if state.has_ended:
                 return _outcome_in(reply.result, state)
@@ -97,10 +97,11 @@ class TaskCall:
         """Returns an error, and cancels the task, if only a user could answer."""
         answers = {}
         for key, question in questions.items():
-            answers[key] = answer = answer_without_user(str(as_object(question).get("method")))
+            answer = answer_without_user(str(as_object(question).get("method")))
             if isinstance(answer, RpcError):
                 await self.ask(tasks.CANCEL)
                 return answer
+            answers[key] = answer
         await self.ask(tasks.UPDATE, inputResponses=answers)
         return None
 

@@ -45,7 +45,7 @@ Problem = tuple[JsonPath, str]
 
 
 def key_of(call: JsonObject) -> CallKey:
-    """It is the same for calls whose arguments differ only in their order, or as 1 from 1.0."""
+    """Make the key under which a call is found. It ignores key order, and takes 1.0 for 1."""
     arguments = jsontext.canonical(_with_whole_numbers(call.get("arguments") or {}))
     return call.get("method", "tools/call"), call["name"], arguments
 
@@ -67,7 +67,17 @@ class Recording:
         return {key_of(call): call for call in self.document.get("calls", [])}
 
     def listed(self, member: str) -> list[JsonObject]:
-        return [definitions.normalized(LISTS[member], each, []) for each in self._written(member)]
+        """The definitions in one of the LISTS, as a sync would store them."""
+        return self._normalized_lists[member]
+
+    @cached_property
+    def _normalized_lists(self) -> dict[str, list[JsonObject]]:
+        return {
+            member: [
+                definitions.normalized(kind, each, []) for each in self.document.get(member, [])
+            ]
+            for member, kind in LISTS.items()
+        }
 
     def find(
         self, method: str, name: str, arguments: JsonObject | None = None
@@ -91,10 +101,6 @@ class Recording:
         best = sorted(keys, key=likeness, reverse=True)[:count]
         return [self.calls[key].get("arguments") or {} for key in best]
 
-    def _written(self, member: str) -> list[JsonObject]:
-        written: list[JsonObject] = self.document.get(member, [])
-        return written
-
 
 def read_recording(text: str, file_name: str) -> Recording:
     """Raises Refused, with a line for each problem."""
@@ -106,19 +112,18 @@ def read_recording(text: str, file_name: str) -> Recording:
         raise Refused(f'{file_name}: It is no recording, since it lacks "format": "{FORMAT}".')
     if problems := list(_problems_of(document)):
         shown = problems[:MAX_PROBLEMS]
-        lines = [
-            f"{file_name}{f', line {line}' if line else ''}: {_worded(path)} {cause}."
-            for (path, cause), line in zip(
-                shown, lines_in(text, [path for path, _ in shown]), strict=True
-            )
-        ]
+        line_numbers = lines_in(text, [path for path, _ in shown])
+        lines = []
+        for (path, cause), number in zip(shown, line_numbers, strict=True):
+            place = f"{file_name}, line {number}" if number else file_name
+            lines.append(f"{place}: {_path_as_text(path)} {cause}.")
         if more := len(problems) - len(shown):
             lines.append(f"There are {more:,} more problems.")
         raise Refused("\n".join(lines))
     return Recording(document)
 
 
-def _worded(path: JsonPath) -> str:
+def _path_as_text(path: JsonPath) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
     return "".join(steps).removeprefix(".")
 
@@ -131,10 +136,9 @@ def _problems_of(document: JsonObject) -> Iterator[Problem]:
     for member in ("name", "instructions"):
         if not isinstance(document.get(member, ""), str):
             yield (member,), "must be a string"
-    if wrong := [
-        each for each in (*LISTS, "calls") if not isinstance(document.get(each, []), list)
-    ]:
-        yield from (((member,), "must be a list") for member in wrong)
+    not_lists = [each for each in (*LISTS, "calls") if not isinstance(document.get(each, []), list)]
+    if not_lists:
+        yield from (((member,), "must be a list") for member in not_lists)
         return
     names: dict[str, set[str | None]] = {kind: set() for kind in LISTS.values()}
     for member, kind in LISTS.items():

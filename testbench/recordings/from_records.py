@@ -17,13 +17,13 @@ from testbench.history.comparison import without_modern_members
 from testbench.history.recorded_calls import parse_body
 from testbench.recordings.files import FORMAT, VERSION, CallKey, key_of, problems_of_call
 
-# The newest so many records are read, until their bodies have this size.
+# Records are read newest first, until either of these limits is reached.
 MAX_RECORDS = 10_000
 MAX_CHARACTERS = 16 * limits.MIB
-# An ask case looks only at the newest so many calls of a tool.
+# How many of a tool's newest calls an ask case searches for a recorded result.
 MAX_RECORDS_OF_A_TOOL = 200
 
-# The others are the gateway's own words, or no final answer.
+# The outcomes whose reply is the upstream's own final answer, and not the gateway's.
 ANSWERED = (Call.Outcome.OK, Call.Outcome.TOOL_ERROR, Call.Outcome.ERROR)
 
 
@@ -48,7 +48,9 @@ def recording_of(catalog: Catalog, batches: Iterable[list[Call]]) -> JsonObject:
         except _Unusable as reason:
             left_out[str(reason)] += 1
             continue
-        if calls.setdefault(key_of(entry), entry) is entry:
+        # Of equal calls, the newest is kept.
+        if (key := key_of(entry)) not in calls:
+            calls[key] = entry
             characters += len(call.arguments) + len(call.reply)
     notes += [f"Calls that are left out, since {why}: {n:,}." for why, n in left_out.items()]
     tools = {tool["name"]: tool for tool in catalog.tools.listed}

@@ -31,7 +31,8 @@ class Mock:
     def __init__(self, recording: Recording, log: Callable[[str], None]) -> None:
         self._recording = recording
         self._log = log
-        # A client takes what is listed for usable, and only a tool can say that it has no answer.
+        # Clients assume that what is listed works, and only a tool can answer "not recorded".
+        # So resources and argument-less prompts are listed only if they have a recorded result.
         self.lists = {
             "tools": list(map(self._as_served, recording.listed("tools"))),
             "prompts": list(filter(self._can_get, recording.listed("prompts"))),
@@ -62,7 +63,7 @@ class Mock:
         return "result" in recorded or any(each.get("required") for each in arguments)
 
     def _as_served(self, tool: JsonObject) -> JsonObject:
-        """It answers at once and not by a task, and has an app only if its page was recorded."""
+        """Drop a tool's support of tasks, and its app unless the app's page was recorded."""
         if tasks.support_of(tool):
             tool = {name: value for name, value in tool.items() if name != "execution"}
         page = apps.page_uri(tool)
@@ -96,7 +97,7 @@ class Mock:
     def _miss(
         self, method: str, name: str, arguments: JsonObject, context: ServerRequestContext[Any]
     ) -> JsonObject:
-        """Returns a tool's error. For anything else it raises the protocol's."""
+        """Answer an unrecorded call: with a tool error, or else by raising a JSON-RPC error."""
         if method == "resources/read":
             is_modern = context.protocol_version == protocol.MODERN
             code = protocol.not_found_code("modern" if is_modern else "legacy")
@@ -116,6 +117,6 @@ class Mock:
 
 
 def _fitted(method: str, result: JsonObject, context: ServerRequestContext[Any]) -> JsonObject:
-    """By way of its text, since a large result is fitted only while it is written."""
+    """Fit a result to the client's revision. A large one is fitted only as it is encoded."""
     fitted = fit_result(method, result, context.protocol_version)
     return dict(jsontext.parse(jsontext.encode(fitted)))

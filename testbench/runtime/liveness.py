@@ -11,7 +11,7 @@ from registry.sources.base import Item, Peer
 from registry.sources.mcp.single_connection import SingleConnectionSource
 from registry.sources.spec import BundleSpec
 
-# So long may a tab say "Connected" for a server that has gone, unless a call finds out first.
+# A tab says "Connected" for at most this long after its server has gone.
 PROBE_EVERY_SECONDS = 10
 # A server that is slower may only be busy with a call, so that does not count against it.
 PROBE_SECONDS = 5

@@ -31,7 +31,7 @@ from testbench.console.transcript import Step
 from testbench.fuzzing.findings import Finding
 from testbench.json_values import as_plain_text
 from testbench.playground.agent.turns import Turn
-from testbench.refusals import Refused
+from testbench.refusals import INTERNAL_ERROR_MESSAGE, Refused
 from testbench.suites.reports import Result
 
 logger = logging.getLogger(__name__)
@@ -242,7 +242,7 @@ class Runs:
             run.failure = run.redactor.text(f"The server failed: {failure}.")
         except Exception:
             logger.exception("A run of the bench failed unexpectedly")
-            run.failure = "The portal hit an internal error. Its log has the details."
+            run.failure = INTERNAL_ERROR_MESSAGE
         finally:
             run.duration_ms = (time.perf_counter() - started) * 1000
             if run.call:

@@ -16,7 +16,7 @@ from testbench.fuzzing.faults import faults_in
 from testbench.json_values import as_objects, leaves
 from testbench.raw_client.channels import StreamableHttpChannel
 from testbench.raw_client.client import RawClient, RpcReply
-from testbench.raw_client.pages import later_pages
+from testbench.raw_client.pagination import later_pages
 from testbench.raw_client.servers import Connector, ServerSpec
 from testbench.raw_client.task_calls import call_tool, declares_tasks
 from testbench.raw_client.violations import Violation
@@ -126,15 +126,15 @@ class _CaseRunner:
             mismatches, case.body, reply.message or {}, duration_ms, self._scope
         )
         if "expect_orderly" in case.body:
-            failed += await self._disorders(raw_params, reply)
+            failed += await self._fuzzer_faults(raw_params, reply)
         return Result(case.name, "fail" if failed else "pass", mismatches=failed)
 
-    async def _disorders(self, raw_params: JsonObject, reply: RpcReply) -> list[Mismatch]:
+    async def _fuzzer_faults(self, raw_params: JsonObject, reply: RpcReply) -> list[Mismatch]:
         """Judge a reply as the fuzzer does."""
         name = self._tool_name(raw_params)
         tool = await self._tool(await self._client_for("tools/list"), name)
         if not tool:
-            # Its error would be an orderly one, and the case could never fail.
+            # "Unknown tool" is an orderly error, so without this the case could never fail.
             return [Mismatch("The tools", f"also {name}", "no such tool")]
         faults = faults_in(reply.message or {}, tool, raw_params.get("arguments"))
         return [Mismatch("The reply", "an orderly one", str(fault)) for fault in faults]

@@ -45,7 +45,7 @@ class _Steps:
         self._fetcher = fetcher
         self._options = options
         self._violations: list[Violation] = []
-        # Of the challenge, if there was one.
+        # The parameters of the challenge, if there was one.
         self._params: dict[str, str] | None = None
         self.shows_oauth = False
         # Whether a request got no answer, which leaves open what the server offers.

@@ -7,10 +7,9 @@ from collections.abc import Collection, Sequence
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
 from testbench.playground.agent.turns import Answer, Reply, ToolCall, Turn
+from testbench.playground.agent.vendors import LEGAL_TOOL_NAME
 
 NO_RESULT = "Error: the call was interrupted, and its outcome is unknown."
-
-_LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # Messages that are kept or trimmed together: the user's, or a reply with its calls' results.
 MessageGroup = list[JsonObject]
@@ -21,7 +20,7 @@ def function_name(name: str) -> str:
 
     It depends on no other tool, so it stays the same from turn to turn.
     """
-    if _LEGAL_NAME.fullmatch(name):
+    if LEGAL_TOOL_NAME.fullmatch(name):
         return name
     legal_part = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:57]
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:6]

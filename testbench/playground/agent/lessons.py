@@ -97,7 +97,7 @@ class Attempts:
         return False
 
     def accept(self) -> None:
-        """The provider has taken the request, which bears the changes out."""
+        """Keep the changes for later requests, now that the provider has accepted them."""
         self.model.rejected.update(self._learned)
         self.model.learned.update(self._learned)
         self.model.refused_now.update(self._refused_now)

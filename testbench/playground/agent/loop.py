@@ -69,14 +69,14 @@ class ModelAgent:
     def _rejection_notices(self, request: JsonObject) -> list[str]:
         """Tell the user where the model was asked in another way than they chose."""
         model = self.model
-        has_effect = {
-            vendors.TEMPERATURE: True,
-            vendors.SEVERAL_CALLS: bool(request["tools"]),
-            vendors.TOOLS_WITH_REASONING: request["tools"]
-            and "reasoning_effort" not in model.options,
-        }
+        # Only the quirks that can have changed this answer.
+        quirks = [vendors.TEMPERATURE]
+        if request["tools"]:
+            quirks.append(vendors.SEVERAL_CALLS)
+            if "reasoning_effort" not in model.options:
+                quirks.append(vendors.TOOLS_WITH_REASONING)
         notices = []
-        for quirk in filter(has_effect.get, has_effect):
+        for quirk in quirks:
             if quirk in request and quirk in model.refused_now:
                 notices.append(
                     f"This model refused {quirk} = {to_text(request[quirk])}, so that was left "

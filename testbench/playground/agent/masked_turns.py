@@ -7,6 +7,7 @@ from registry.masking.mask import Mask
 from registry.masking.messages import mask_message
 from registry.masking.stored import masked
 from registry.protocol import as_object
+from testbench.playground.agent.vendors import REASONING_TEXTS
 
 
 def mask_turn(body: JsonObject, masks: Collection[Mask]) -> None:
@@ -23,7 +24,7 @@ def mask_turn(body: JsonObject, masks: Collection[Mask]) -> None:
         mask(answer, "error")
         for reply in answer["replies"]:
             mask(reply, "text", "thinking")
-            for name in ("reasoning", "reasoning_content"):
+            for name in REASONING_TEXTS:
                 if name in reply["extra"]:
                     mask(reply["extra"], name)
             for call in reply["calls"]:

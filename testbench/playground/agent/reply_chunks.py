@@ -5,6 +5,7 @@ from typing import Any
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, to_text
 from registry.protocol import as_list, as_object
+from testbench.json_values import as_string
 from testbench.playground.agent import vendors
 from testbench.playground.agent.specs import ProviderFailure
 from testbench.playground.agent.turns import Reply, ToolCall, new_call_id
@@ -28,10 +29,10 @@ class ReplyBuilder:
             self._reply.output_tokens = usage["completion_tokens"]
         for choice in map(as_object, as_list(chunk.get("choices"))[:1]):
             delta = as_object(choice.get("delta"))
-            self._reply.text += _text_of(delta.get("content")) + _as_text(delta.get("refusal"))
+            self._reply.text += _text_of(delta.get("content")) + as_string(delta.get("refusal"))
             self._add_reasoning(delta)
             self._calls.add(as_list(delta.get("tool_calls")))
-            self.finish_reason = _as_text(choice.get("finish_reason")) or self.finish_reason
+            self.finish_reason = as_string(choice.get("finish_reason")) or self.finish_reason
 
     def finish_calls(self) -> list[ToolCall]:
         """Give the calls new IDs: a vendor's may be missing, repeated, or refused by another."""
@@ -45,7 +46,7 @@ class ReplyBuilder:
             if part.get("type") == "thinking":
                 self._reply.thinking += _text_of(part.get("thinking"))
         for name in vendors.REASONING_TEXTS:
-            if text := _as_text(delta.get(name)):
+            if text := as_string(delta.get(name)):
                 extra[name] = extra.get(name, "") + text
         for block in as_list(delta.get(vendors.REASONING_BLOCKS)):
             _add_block(extra.setdefault(vendors.REASONING_BLOCKS, []), as_object(block))
@@ -55,11 +56,11 @@ class ReplyBuilder:
 
 def _add_block(blocks: list[JsonObject], piece: JsonObject) -> None:
     """A signature is over a whole block, so the pieces of one are joined."""
-    member = _GROWING_MEMBERS.get(_as_text(piece.get("type")))
+    member = _GROWING_MEMBERS.get(as_string(piece.get("type")))
     last = blocks[-1] if blocks else {}
     is_same_block = all(last.get(name) == piece.get(name) for name in ("type", "index"))
     if member and is_same_block and not last.get("signature"):
-        text = _as_text(last.get(member)) + _as_text(piece.get(member))
+        text = as_string(last.get(member)) + as_string(piece.get(member))
         last |= {name: value for name, value in piece.items() if value} | {member: text}
     else:
         blocks.append(dict(piece))
@@ -76,30 +77,23 @@ class _CallsBuilder:
         named_in_chunk: set[str] = set()
         for piece in map(as_object, pieces):
             index = str(piece.get("index"))
-            call_id = _as_text(piece.get("id"))
+            call_id = as_string(piece.get("id"))
             function = as_object(piece.get("function"))
-            name = _as_text(function.get("name"))
+            name = as_string(function.get("name"))
             given = function.get("arguments")
-            arguments = to_text(given) if isinstance(given, dict) else _as_text(given)
+            arguments = to_text(given) if isinstance(given, dict) else as_string(given)
             has_index = piece.get("index") is not None
 
             call = self._by_index.get(index)
             if call_id and not has_index:
                 call = next((each for each in self.calls if each.id == call_id), call)
-            if (
-                call is None
-                or (call_id and call.id and call_id != call.id)
-                or (
-                    name
-                    and call.function not in ("", name)
-                    and (call.arguments_text or not has_index)
-                )
-            ):
+            if call is None or _is_another_call(call, call_id, name, has_index=has_index):
                 call = self._start(call_id, "")
-            elif not call.id and (
-                (name and index in named_in_chunk) or _starts_anew(call.arguments_text, arguments)
-            ):
-                call = self._start(call_id, name or call.function)
+            elif not call.id:
+                # Without IDs, a repeated name or a second object of arguments starts a new call.
+                is_named_again = bool(name) and index in named_in_chunk
+                if is_named_again or _starts_anew(call.arguments_text, arguments):
+                    call = self._start(call_id, name or call.function)
             self._by_index[index] = call
 
             if name:
@@ -118,6 +112,15 @@ class _CallsBuilder:
         return self.calls[-1]
 
 
+def _is_another_call(call: ToolCall, call_id: str, name: str, *, has_index: bool) -> bool:
+    """Whether a piece's ID or name shows that it does not belong to the call."""
+    if call_id and call.id and call_id != call.id:
+        return True
+    has_other_name = bool(name) and call.function not in ("", name)
+    # Under one index, a name may come in pieces until the arguments begin.
+    return has_other_name and (bool(call.arguments_text) or not has_index)
+
+
 def _starts_anew(so_far: str, piece: str) -> bool:
     """Whether a piece of arguments opens an object after one that is whole."""
     if not (piece.lstrip().startswith("{") and so_far.rstrip().endswith("}")):
@@ -132,10 +135,6 @@ def _starts_anew(so_far: str, piece: str) -> bool:
 def _text_of(content: Any) -> str:
     """Read a text, or the text parts of a list."""
     if not isinstance(content, list):
-        return _as_text(content)
+        return as_string(content)
     parts = [part for part in map(as_object, content) if part.get("type", "text") == "text"]
-    return "".join(_as_text(part.get("text")) for part in parts)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else ""
+    return "".join(as_string(part.get("text")) for part in parts)

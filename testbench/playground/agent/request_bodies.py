@@ -94,7 +94,7 @@ def _with_every_reply(messages: list[JsonObject]) -> list[JsonObject]:
 
 
 def _with_reasoning(message: JsonObject) -> JsonObject:
-    """Another model's reply has none, and neither has one that was given without thinking."""
+    """Fill in blank reasoning where a reply has none, as when another model gave it."""
     if message["role"] != "assistant" or message.get("reasoning_content"):
         return message
     return message | {"reasoning_content": NO_REASONING}

@@ -89,7 +89,7 @@ class ToolRunner:
 
         call.state = "running"
         self.on_change()
-        # Past execute_tool where that is possible, so that the call can link to its record.
+        # Call the tool directly rather than by execute_tool, so the call can link to its record.
         if definition := self.toolbox.find(resolved.exposed_name):
             name = definition["name"]
             arguments = resolved.arguments

@@ -4,7 +4,11 @@ A *quirk* is something that a model rejects. A vendor's quirks hold for all of i
 model's own are learned from the wordings below, or set by an admin.
 """
 
+import re
 from dataclasses import dataclass, field
+
+# The tool names that every vendor accepts.
+LEGAL_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
 @dataclass(frozen=True)

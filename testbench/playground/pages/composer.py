@@ -6,8 +6,8 @@ from registry.lib import jsontext
 from registry.lib.jsontext import storable
 from registry.lib.newlines import with_unix_newlines
 from testbench.models import Conversation, SystemPrompt
-from testbench.pages.console import MODES
 from testbench.pages.inputs import number_or_zero
+from testbench.pages.modes import MODES
 from testbench.pages.visits import Visit
 from testbench.playground.agent.turns import Insertion
 from testbench.refusals import Refused

@@ -8,9 +8,9 @@ from django.http import HttpResponse
 from registry.lib.jsontext import storable, to_text
 from registry.models import PortalSettings
 from testbench.models import Conversation, SystemPrompt
-from testbench.pages.console import MODES
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero
+from testbench.pages.modes import MODES
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.panes import render_panel
 from testbench.pages.runs import run_context

@@ -15,9 +15,9 @@ from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.threads import in_thread
 from testbench.models import Conversation, StoredTurn
-from testbench.pages.console import MODE_OF_CHOICE
 from testbench.pages.decorators import bench_view
 from testbench.pages.inputs import number_or_zero
+from testbench.pages.modes import MODE_OF_CHOICE
 from testbench.pages.navigation import bench_url, load_in_pane
 from testbench.pages.visits import Visit
 from testbench.playground import chat_setup
@@ -26,6 +26,7 @@ from testbench.playground.agent.masked_turns import mask_turn
 from testbench.playground.agent.specs import ModelSpec
 from testbench.playground.agent.tool_runner import ToolRunner
 from testbench.playground.agent.turns import Turn
+from testbench.playground.agent.vendors import SEVERAL_CALLS
 from testbench.playground.pages.approvals import Approver
 from testbench.playground.pages.composer import apply_controls, posted_message
 from testbench.playground.pages.conversations import named_conversation
@@ -116,7 +117,7 @@ def _start_turn(
         for model, spec in zip(models, specs, strict=True):
             if model and spec:
                 model.remember_rejections(spec)
-        if all(spec and "parallel_tool_calls" in spec.rejected for spec in specs):
+        if all(spec and SEVERAL_CALLS in spec.rejected for spec in specs):
             Conversation.objects.filter(pk=conversation.pk).update(calls_at_once=False)
 
     async def work(run: Run) -> None:

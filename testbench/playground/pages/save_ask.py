@@ -67,7 +67,7 @@ def save(visit: Visit) -> HttpResponse:
 
 
 def _without_secrets(arguments: JsonObject, redactor: Redactor) -> str:
-    """A suite's readers would see them, and a model need not repeat them."""
+    """Drop the arguments with secrets. A suite's readers would see them."""
     redacted = redactor.record(arguments).items()
     kept = {name: value for name, value in redacted if not has_gap(jsontext.to_text(value))}
     return jsontext.to_text(escaped(kept))

@@ -21,7 +21,7 @@ const INVALID_PARAMS = -32602;
 const METHOD_NOT_FOUND = -32601;
 const INTERNAL_ERROR = -32603;
 
-// The specification's names for the portal's own colours and type.
+// The specification's names for the portal's own colours and fonts.
 const STYLE_VARIABLES = {
   "--color-background-primary": "--card",
   "--color-background-secondary": "--inset",

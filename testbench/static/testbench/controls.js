@@ -10,7 +10,7 @@ const rowLists = (form) => [...form.querySelectorAll(".rows")].filter((list) => 
 export const controlsOf = (element) => [...element.querySelectorAll(CONTROLS)];
 
 /** Whether a control holds something else than it was drawn with. */
-export function isChanged(control) {
+function isChanged(control) {
   if (isTickable(control)) return control.checked !== control.defaultChecked;
   if (!control.options) return control.value !== control.defaultValue;
   const drawn = [...control.options].findLast((option) => option.defaultSelected) ?? control.options[0];
@@ -44,14 +44,6 @@ export function refill(controls, entries) {
     const entry = queues.get(keyOf(control.name, control.value, isTickable(control)))?.shift();
     if (entry) fill(control, entry);
   }
-}
-
-/** Makes an unseen control that sends what the entry's own control would. */
-export function standIn({ name, value, checked }) {
-  const type = checked === undefined ? "hidden" : "checkbox";
-  const control = createElement("input", { type, name, value, checked: Boolean(checked), hidden: true });
-  control.dataset.standsIn = "";
-  return control;
 }
 
 /** The markup of each list's rows. It has what the server drew, and nothing that was typed. */

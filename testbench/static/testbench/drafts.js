@@ -10,8 +10,6 @@
 //
 // Within the form:
 //   data-draft-mark         Gets the "Unsaved" mark and its Discard button. By default the last `.actions` does.
-//   data-draft-later        An element that htmx fills with controls later. Until then, the draft's values
-//                           for them are in hidden stand-ins, so that they are sent all the same.
 //   data-draft-ends         A button whose successful request ends the draft, as the form's own does.
 //   data-secret             A control that is never stored, like a password or a file. See secrets.js.
 //   name="stamp"            The stamp of the row that the draft was begun on. See pages/stale.py.
@@ -22,23 +20,17 @@
 // `bench:draft` after each change and after it was restored. A script that changes a control calls
 // `dispatchInput`.
 
-import { controlsOf, entriesOf, isChanged, refill, restoreRows, rowsOf, standIn } from "./controls.js";
+import { controlsOf, entriesOf, refill, restoreRows, rowsOf } from "./controls.js";
 import { createElement, elementOf, on, replace, request, storage, whenShown } from "./page.js";
 import { indexOf, keySuffixOf, reload, wasReachedByLink } from "./panes.js";
 import { withoutSecrets } from "./secrets.js";
 
 const STAMP = "stamp";
-const LATER = "[data-draft-later]";
 
 // By form, what it held when it was drawn or last saved.
 const savedContents = new WeakMap();
-// By element that is filled later, the draft's entries for it.
-const awaitedEntries = new WeakMap();
 
 const keyOf = (form) => `draft ${form.dataset.draft}${keySuffixOf(form)}`;
-const ownControls = (form) => controlsOf(form).filter((control) => !control.closest(LATER));
-const laterParts = (form) => [...form.querySelectorAll(LATER)];
-const hasChanges = (part) => awaitedEntries.has(part) || controlsOf(part).some(isChanged);
 
 /** The value in a row goes by that row's name. */
 function labelOf(control) {
@@ -48,15 +40,14 @@ function labelOf(control) {
 
 /** What the form holds, secrets included, as a text to compare. It is never stored. */
 export function contentOf(form) {
-  return JSON.stringify(entriesOf(ownControls(form).filter((control) => control.name !== STAMP)));
+  return JSON.stringify(entriesOf(controlsOf(form).filter((control) => control.name !== STAMP)));
 }
 
 function draftOf(form) {
   return {
     basis: form.dataset.draftBasis,
-    entries: entriesOf(ownControls(form), withoutSecrets),
+    entries: entriesOf(controlsOf(form), withoutSecrets),
     rows: "redraws" in form.dataset ? [] : rowsOf(form),
-    later: laterParts(form).map((part) => (hasChanges(part) ? entriesOf(controlsOf(part), withoutSecrets) : null)),
   };
 }
 
@@ -88,7 +79,7 @@ function showUnsaved(form) {
 
 function update(form) {
   if (!savedContents.has(form) || form.inert) return;
-  const isUnsaved = contentOf(form) !== savedContents.get(form) || laterParts(form).some(hasChanges);
+  const isUnsaved = contentOf(form) !== savedContents.get(form);
   form.toggleAttribute("data-unsaved", isUnsaved);
   if (isUnsaved) {
     storage.set(keyOf(form), JSON.stringify(draftOf(form)));
@@ -136,26 +127,17 @@ async function redraw(form, entries) {
   return true;
 }
 
-async function restore(form, { entries, rows, later }) {
+async function restore(form, { entries, rows }) {
   const stampInput = form.querySelector(`[name=${STAMP}]`);
   const presentStamp = stampInput?.value;
   if ("redraws" in form.dataset) {
     if (!(await redraw(form, entries))) return;
   } else {
     restoreRows(form, rows);
-    refill(ownControls(form), entries);
+    refill(controlsOf(form), entries);
   }
-  laterParts(form).forEach((part, index) => {
-    if (!later[index]) return;
-    if (controlsOf(part).length) {
-      refill(controlsOf(part), later[index]);
-    } else {
-      awaitedEntries.set(part, later[index]);
-      part.append(...later[index].map(standIn));
-    }
-  });
   update(form);
-  // The stored row has come to be what the draft was.
+  // The draft equals the row as it is stored now, so the form needs the present stamp.
   if (stampInput && !("unsaved" in form.dataset)) stampInput.value = presentStamp;
 }
 
@@ -187,14 +169,7 @@ addEventListener("input", ({ target }) => {
   update(form);
 });
 
-on("htmx:afterSwap", "form[data-draft]", (form) => {
-  for (const part of laterParts(form)) {
-    if (!awaitedEntries.has(part) || part.querySelector("[data-stands-in]")) continue;
-    refill(controlsOf(part), awaitedEntries.get(part));
-    awaitedEntries.delete(part);
-  }
-  update(form);
-});
+on("htmx:afterSwap", "form[data-draft]", update);
 
 // After a preset, or a switch to or from raw JSON.
 on("htmx:afterSettle", "form[data-draft]", (form) => {

@@ -29,7 +29,7 @@ from testbench.suites.scope import Scope
 
 
 class Evaluator:
-    """It reads the database when it is made, since the run's event loop may not."""
+    """Runs such cases. It reads the database up front, since the run's event loop may not."""
 
     def __init__(self, run: SuiteRun, caller: Caller, directories: WorkerDirectory) -> None:
         self._suite = run.suite

@@ -25,7 +25,7 @@ from registry.models.retention import delete_all_but_newest
 from registry.models.webhooks import announce
 from testbench.models import SuiteRun
 from testbench.models.suites import APPLIED_FILE
-from testbench.refusals import Refused
+from testbench.refusals import INTERNAL_ERROR_MESSAGE, Refused
 from testbench.suites.cases import read_cases
 from testbench.suites.jobs import change_control
 from testbench.suites.jobs.evaluating import Evaluator
@@ -57,7 +57,7 @@ def run_stored_suite(run: SuiteRun) -> None:
         end(run, results, reason)
     except Exception:
         logger.exception("Run %s failed unexpectedly", run.pk)
-        end(run, results, "The portal hit an internal error; its log has the details.")
+        end(run, results, INTERNAL_ERROR_MESSAGE)
 
 
 def end(run: SuiteRun, results: list[Result], interruption: str = "") -> None:
@@ -100,15 +100,15 @@ class _Execution:
         environment = run.suite.environment
         self._variables = environment.variables if environment else _NO_ENVIRONMENT
         self._caller = self._checked_caller()
+        self._caller_with_secrets = self._caller.with_secrets(self._variables.secrets)
         self._redactor = self._directories.current.redactor.including(self._variables.secrets)
         self._failures: list[str] = []
-        # Those of the calls so far, since a case may pass on what an earlier one got.
+        # The masks of all calls so far, since a case may pass on what an earlier one got.
         self._masks: set[Mask] = set()
         self._skipped_tools = change_control.tools_to_skip(run)
         self._evaluator = None
         if any(case.kind != "request" for case in self._cases):
-            caller = self._caller.with_secrets(self._variables.secrets)
-            self._evaluator = Evaluator(run, caller, self._directories)
+            self._evaluator = Evaluator(run, self._caller_with_secrets, self._directories)
 
     def run(self) -> None:
         try:
@@ -154,7 +154,7 @@ class _Execution:
         return caller
 
     async def _run_cases(self) -> None:
-        caller = self._caller.with_secrets(self._variables.secrets)
+        caller = self._caller_with_secrets
         async with worker_gateway(self._directories, caller, self._target, self._record) as gateway:
             await run_suite(
                 gateway.server,

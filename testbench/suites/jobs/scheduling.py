@@ -14,7 +14,7 @@ from testbench.suites.jobs.running import WORKER_STOPPED, end, run_stored_suite
 # Each run has a gateway of its own, and may start processes.
 LANE_LIMITS = LaneLimits(working=4, patience_seconds=1, running=100)
 LANE = Lane("suite run", LANE_LIMITS, SuiteRun.objects.claim_next, run_stored_suite)
-# It keeps a tick's transaction short. The next tick queues the rest.
+# This keeps a tick's transaction short. The next tick queues the rest.
 MAX_QUEUED_PER_TICK = 25
 
 

@@ -43,7 +43,7 @@ class WorkerDirectory:
 @dataclass(frozen=True)
 class WorkerGateway:
     server: ServerSpec
-    # The one behind that server.
+    # The call path behind that server.
     path: CallPath
     http: Http
 
@@ -68,8 +68,8 @@ class _WarmUp:
         return await proceed(request)
 
 
-async def _welcome_tasks(request: CallRequest, proceed: Handler) -> Reply:
-    """As the bench does, where the case was saved. A task outlasts its bundle's time-out."""
+async def _accept_tasks(request: CallRequest, proceed: Handler) -> Reply:
+    """Let a call become a task, as in the bench. Only a task outlasts its bundle's time-out."""
     request.peer = with_tasks(request.peer)
     return await proceed(request)
 
@@ -90,7 +90,7 @@ async def worker_gateway(
         tool_search,
         record,
         policy_steps=policy_steps(outbound),
-        outer_interceptors=[warm_up, _welcome_tasks],
+        outer_interceptors=[warm_up, _accept_tasks],
     )
     endpoint = McpEndpoint(directories, path, cipher("suites"))
     # Only the request that started the run counts against the caller's rate limit.

@@ -15,7 +15,7 @@ from testbench.fuzzing.shrinking import shrink
 # No further input is sent after this long, or after so many crashes and hangs.
 MAX_SECONDS = 300
 MAX_RESTARTS = 5
-# For each finding.
+# The limits on shrinking one finding.
 MAX_SHRINK_SECONDS = 60
 MAX_SHRINK_CALLS = 300
 # Once a tool is known to hang, a call gets this many times as long as its slowest answer took.
@@ -23,13 +23,14 @@ PATIENCE_FACTOR = 10
 MIN_PATIENCE_SECONDS = 1
 
 
-class ToolTrial:
-    """Its methods raise ServerGone. What it has found until then stays."""
+class ToolFuzzer:
+    """Fuzzes one tool. If it raises ServerGone, `findings` keeps what was found before that."""
 
     def __init__(
         self,
         server: FuzzedServer,
         tool: JsonObject,
+        schema: InputSchema,
         ignored: Collection[str],
         on_progress: Callable[[str], None],
     ) -> None:
@@ -37,7 +38,7 @@ class ToolTrial:
         self._tool = tool
         self._ignored = ignored
         self._on_progress = on_progress
-        self._schema = InputSchema(tool["inputSchema"])
+        self._schema = schema
         self._slowest_seconds = 0.0
         self._restarts = 0
         self.findings: dict[Kind, Finding] = {}
@@ -72,6 +73,7 @@ class ToolTrial:
 
     @property
     def _patience(self) -> float | None:
+        """The seconds to wait for an answer. None stands for the usual time-out."""
         if "hang" not in self.findings:
             return None
         return max(MIN_PATIENCE_SECONDS, PATIENCE_FACTOR * self._slowest_seconds)
@@ -90,7 +92,7 @@ class ToolTrial:
 
     async def _shrink(self, fault: Fault, arguments: JsonObject) -> None:
         kind = fault.kind
-        # A fault of valid arguments is the graver one, and must not turn into another.
+        # A fault on valid arguments is the more serious kind, so shrinking keeps them valid.
         must_be_valid = self._schema.allows(arguments)
         deadline = time.monotonic() + MAX_SHRINK_SECONDS
         tried = {canonical(arguments): True}
@@ -104,7 +106,7 @@ class ToolTrial:
                 self._on_progress(f"{kind} found, shrinking its input, call {len(tried)}")
                 found = await self._try(candidate, kind, self._patience)
                 tried[text] = found is not None
-                # The run may be cancelled. A hang counts only after the whole time-out.
+                # Keep each step, in case the run is cancelled. A hang is first confirmed below.
                 if found and kind != "hang":
                     self.findings[kind] = Finding(self._tool["name"], found, candidate)
             return tried[text]

@@ -18,7 +18,7 @@ def title_of(message: Any) -> str:
     return method[:200] if isinstance(method, str) else "POST"
 
 
-class Recording:
+class StepWriter:
     """Adds a step to a run, and fills it.
 
     Lists are replaced rather than changed, since a request's thread may be rendering them.
