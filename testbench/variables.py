@@ -81,7 +81,7 @@ class Variables:
         if similar := get_close_matches(name, [*values, *_BUILT_IN], n=1):
             advice = f"Did you mean {reference_to(similar[0])}?"
         else:
-            advice = "A \\ before it keeps it as text."
+            advice = "To send it as plain text, put a \\ before it."
         raise Refused(f"There is no variable {reference_to(name)} {self.source}. {advice}")
 
 

@@ -25,13 +25,16 @@ class ArgumentRows(RowsField):
 
 
 class RuleForm(forms.ModelForm[PlannerRule]):
-    keywords = ListField(help_text="One a line. The rule applies if the message has any of them.")
+    keywords = ListField(
+        help_text="One on each line. The rule applies if the user's message has any of them."
+    )
     arguments = ArgumentRows(
         ["Argument", "Pattern", "Value"],
         help_text=(
-            "If the regular expression is found in the message, the argument gets the value, or "
-            "else what the pattern's group matched. An empty pattern is always found. Of an "
-            "argument's rows, the first that matches counts."
+            "A row sets its argument if its pattern, a regular expression, is found in the user's "
+            "message. An empty pattern is always found. The argument gets the row's value. If "
+            "that is empty, it gets what the pattern's group matched. If an argument has several "
+            "rows, the first that matches is used."
         ),
     )
 

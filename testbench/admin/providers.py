@@ -34,7 +34,9 @@ class AddressForm(MaskingForm):
     They are validated as for a save, so that a stored key is never sent to a new address.
     """
 
-    url = url_field("URL", "Up to and including /v1. Leave it empty for the preset's.")
+    url = url_field(
+        "URL", "The API's base URL, which usually ends in /v1. Leave it empty to use the preset's."
+    )
     api_key = secret_field("API key")
 
     class Meta:
@@ -69,7 +71,7 @@ class OptionsField(RowsField):
     def from_cells(self, cells: Row) -> Any:
         text = cells[0].strip()
         if not text:
-            raise ValidationError('Each option needs a value. An empty text is "".')
+            raise ValidationError('Each option needs a value. For an empty text, type "".')
         try:
             # Vendors' examples are often in Python, which writes True.
             return jsontext.parse(text.lower() if text.lower() in _JSON_WORDS else text)
@@ -89,7 +91,8 @@ class ChatModelForm(forms.ModelForm[ChatModel]):
         choices=[(name, quirk.label) for name, quirk in QUIRKS.items()],
         required=False,
         widget=forms.CheckboxSelectMultiple,
-        help_text="The portal ticks what a refusal states. Untick it to try again.",
+        help_text="The portal leaves these out of requests, or works around them. It ticks one "
+        "when the provider says that it is not supported. Untick it to try that again.",
         error_messages={"invalid_choice": "%(value)s cannot be left out."},
     )
 

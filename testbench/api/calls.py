@@ -36,12 +36,12 @@ class _NamedCallSerializer(StrictSerializer):
 
 class ToolCallSerializer(_NamedCallSerializer):
     name_alias = "toolName"
-    toolName = AnyText(required=False, help_text="Or name.")
+    toolName = AnyText(required=False, help_text="The tool's name. Give this or name.")
 
 
 class PromptGetSerializer(_NamedCallSerializer):
     name_alias = "promptName"
-    promptName = AnyText(required=False, help_text="Or name.")
+    promptName = AnyText(required=False, help_text="The prompt's name. Give this or name.")
 
 
 class ResourceReadSerializer(StrictSerializer):
@@ -67,19 +67,19 @@ class _CallingView(BenchView):
 class CallToolView(_CallingView):
     @extend_schema(tags=["test"], request=ToolCallSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
-        """404 for an unknown name. 502 or 504 if the upstream gave no answer."""
+        """Call a tool. 404 for an unknown name. 502 or 504 if the upstream gave no answer."""
         return self.call(CALL_TOOL, ToolCallSerializer().run_validation(request.data))
 
 
 class GetPromptView(_CallingView):
     @extend_schema(tags=["test"], request=PromptGetSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
-        """Answers as a tool call does."""
+        """Get a prompt. The statuses are those of a tool call."""
         return self.call(GET_PROMPT, PromptGetSerializer().run_validation(request.data))
 
 
 class ReadResourceView(_CallingView):
     @extend_schema(tags=["test"], request=ResourceReadSerializer, responses=CallResponseSerializer)
     def post(self, request: Request) -> HttpResponseBase:
-        """Answers as a tool call does."""
+        """Read a resource. The statuses are those of a tool call."""
         return self.call(READ_RESOURCE, ResourceReadSerializer().run_validation(request.data))

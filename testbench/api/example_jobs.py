@@ -22,10 +22,12 @@ class NewExampleJobSerializer(StrictSerializer):
         source="bundle",
         queryset=Bundle.objects.all(),
         allow_null=True,
-        help_text="Null starts the job that stays, and writes examples for every new tool.",
+        help_text="With null, the job writes examples for every new tool until it is stopped.",
         error_messages={"does_not_exist": "There is no bundle {value}."},
     )
-    model = serializers.CharField(required=False, help_text="By default the default model.")
+    model = serializers.CharField(
+        required=False, help_text="Without it, the default model is used."
+    )
     replace = serializers.BooleanField(source="replaces", default=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -72,7 +74,7 @@ class ExampleJobViewSet(
 
     @extend_schema(request=None)
     def cancel(self, request: Request, id: int) -> Response:
-        """What the job has written stays."""
+        """Stop the job. The examples that it has written are kept."""
         job = self.get_object()
         if job.cancel():
             author(request).changed(job, "Stopped")

@@ -25,9 +25,11 @@ WAIT_SECONDS = 1
 
 class FuzzRequestSerializer(StrictSerializer):
     serverId = Text(help_text="A bundle's ID.")
-    routeKey = Text(help_text="In place of serverId.")
+    routeKey = Text(help_text="A route's key. Give this or serverId.")
     tools = serializers.ListField(
-        child=serializers.CharField(), default=list, help_text="Globs. Else the read-only tools."
+        child=serializers.CharField(),
+        default=list,
+        help_text="Globs for the tools to call. Without any, the read-only tools are called.",
     )
     examples = serializers.IntegerField(
         min_value=1, max_value=MAX_EXAMPLES, default=DEFAULT_EXAMPLES
@@ -46,7 +48,7 @@ class FuzzReportSerializer(serializers.Serializer[object]):
 class FuzzView(BenchView):
     @extend_schema(tags=["test"], request=FuzzRequestSerializer, responses=FuzzReportSerializer)
     def post(self, request: Request) -> Response:
-        """It answers when the run has ended. 409 if that could not start, or was cut short."""
+        """Fuzz, and answer when the run has ended. 409 if it could not start, or was cut short."""
         require_allowed(self.access.has_role_in_any_team("tester"))
         fields = FuzzRequestSerializer().run_validation(request.data)
         bundle_id, route_key = fields.get("serverId"), fields.get("routeKey")

@@ -58,14 +58,20 @@ class CallSerializer(serializers.Serializer[Call]):
     callerId = serializers.CharField(source="caller_id")
     callerName = serializers.CharField(source="caller_name")
     user = Text(help_text="The person behind the caller, if any.")
-    teams = serializers.SerializerMethodField(help_text="Null in a record that is older than it.")
+    teams = serializers.SerializerMethodField(
+        help_text="The caller's teams. Null in a record from before they were kept."
+    )
     client = Text(help_text="What the client calls itself.")
-    policy = Text(help_text="The one that refused it, or else one that observed it or acted on it.")
+    policy = Text(
+        help_text="The policy that refused the call, or else one that observed or acted on it."
+    )
     policies = serializers.SerializerMethodField(
         help_text="What each policy did or would have done."
     )
     parentId = serializers.UUIDField(
-        source="parent_id", allow_null=True, help_text="The record of the script that made it."
+        source="parent_id",
+        allow_null=True,
+        help_text="The ID of the script's call, if a script made this one.",
     )
     routeKey = serializers.SerializerMethodField()
     serverId = serializers.CharField(source="bundle_id")
@@ -197,7 +203,7 @@ class CallDetailView(_OneCallView):
 class ReplayView(_OneCallView):
     @extend_schema(tags=["calls"], request=None, responses=CallResponseSerializer)
     def post(self, request: Request, id: str) -> HttpResponseBase:
-        """Runs with the replayer's rights. 409 if the call is not replayable."""
+        """Make the call again, with your own rights. 409 if the call is not replayable."""
         call = self.require_call(id)
         if is_on_connection(call):
             forwarded = forward_to_assigned_replica(request)

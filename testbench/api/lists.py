@@ -19,7 +19,7 @@ class _ListView(BenchView):
 
     @extend_schema(
         tags=["test"],
-        parameters=[OpenApiParameter("serverId", description="Only this bundle's.")],
+        parameters=[OpenApiParameter("serverId", description="List only what this bundle has.")],
         responses={200: {"type": "array", "items": {"type": "object"}}},
     )
     def get(self, request: Request) -> Response:

@@ -26,14 +26,19 @@ from testbench.refusals import Refused
 class ChatMessageSerializer(StrictSerializer):
     message = AnyText(trim_whitespace=True)
     routeKey = Text(help_text="Without it, everything that the caller may use.")
-    model = Text(help_text="PROVIDER/NAME, or rules. Without it, the default model or else rules.")
+    model = Text(
+        help_text="PROVIDER/NAME, or rules for the rule-based planner. Without it, the default "
+        "model answers, or the planner if there is none."
+    )
     approve = serializers.ListField(
-        child=AnyText(), required=False, help_text="Tools that may run though not read-only."
+        child=AnyText(),
+        required=False,
+        help_text="The names of tools that may run although they are not read-only.",
     )
 
 
 class PendingCallSerializer(serializers.Serializer[object]):
-    name = serializers.CharField(help_text="As its server knows it.")
+    name = serializers.CharField(help_text="The tool's original name, as its server knows it.")
     exposedName = serializers.CharField()
     arguments = serializers.DictField()
 

@@ -24,7 +24,7 @@ _SET_COLUMNS = ("input_price", "output_price", "is_default", "request_options")
 
 
 class ChatModelSerializer(StrictSerializer):
-    name = serializers.CharField(help_text="As the provider calls it.")
+    name = serializers.CharField(help_text="The model's name in the provider's API.")
     inputPrice = serializers.FloatField(
         source="input_price", required=False, allow_null=True, help_text="$ per million tokens."
     )
@@ -35,7 +35,8 @@ class ChatModelSerializer(StrictSerializer):
         child=serializers.CharField(),
         source="rejected_options",
         required=False,
-        help_text="Those that an admin has set. What the portal has learned is kept beside them.",
+        help_text="The options that an admin has marked as rejected by the model. Those that the "
+        "portal has learned by itself are kept too, and are not listed here.",
     )
 
     def to_representation(self, instance: ChatModel) -> JsonObject:

@@ -46,11 +46,13 @@ class SuiteRunSerializer(serializers.Serializer[SuiteRun]):
 
 
 class ListedSuiteRunSerializer(SuiteRunSerializer):
-    """A run, with what tells it from the others."""
+    """A run in a list, with when, why and as whom it ran."""
 
     createdAt = serializers.DateTimeField(source="created_at")
     finishedAt = serializers.DateTimeField(source="finished_at", allow_null=True)
-    callerName = serializers.CharField(source="caller_name", help_text="Whose rights it has.")
+    callerName = serializers.CharField(
+        source="caller_name", help_text="The caller whose rights the run has."
+    )
     trigger = serializers.CharField()
     outdated = serializers.BooleanField(
         source="is_outdated",
@@ -107,7 +109,7 @@ class SuiteRunListView(BenchView):
         responses={200: SuiteRunSerializer, 202: SuiteRunSerializer},
     )
     def post(self, request: Request, id: int) -> HttpResponseBase:
-        """Runs with the caller's rights. 200: it has ended, passed or not. 202: it has not."""
+        """Start a run with your rights. 200 if it has passed or failed, 202 if it still runs."""
         suite = self.require_suite(id)
         require_allowed(self.access.may_use_suite(id, suite.team_id, "tester"))
         seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
@@ -131,7 +133,7 @@ class SuiteRunListView(BenchView):
 class SuiteRunView(BenchView):
     @extend_schema(tags=["suites"], parameters=[_FORMAT_PARAMETER], responses=SuiteRunSerializer)
     def get(self, request: Request, id: int) -> HttpResponseBase:
-        """JUnit XML is 409 until the run has ended, since half a run could look green."""
+        """Read a run. As JUnit XML it is a 409 until it has ended, since half a run could pass."""
         run = SuiteRun.objects.select_related("suite").filter(pk=id).first()
         if run is None or not self.access.may_use_suite(run.suite_id, run.suite.team_id, "viewer"):
             raise Http404(f"There is no run {id}.")

@@ -30,11 +30,14 @@ class SuiteSerializer(StrictSerializer):
     source = serializers.CharField(  # type: ignore[assignment]
         required=False, trim_whitespace=False, help_text="A suite file's text, in JSON or YAML."
     )
-    cases = serializers.DictField(required=False, write_only=True, help_text="In place of source.")
+    cases = serializers.DictField(
+        required=False, write_only=True, help_text="The cases as an object, in place of source."
+    )
     allowDestructive = serializers.BooleanField(
         source="allows_destructive",
         required=False,
-        help_text="When it tests a held change. It also lets an ask case's model run any tool.",
+        help_text="Whether destructive tools are called when the suite tests a held change. It "
+        "also lets an ask case's model run tools that are not read-only.",
     )
     intervalMinutes = serializers.IntegerField(
         source="interval_minutes", required=False, allow_null=True

@@ -34,7 +34,9 @@ def prepare_arguments(editor: Editor, schema: JsonObject, variables: Variables) 
         # A message may quote only a part of a secret, which the redactor would not recognise.
         if _holds_secret(value, path, variables):
             location = dotted_path(path) or "The arguments"
-            message = f"{location}: a value with a secret breaks the schema"
+            message = (
+                f"{location}: this value breaks the schema. Details are hidden, as it has a secret"
+            )
         violations.append(editor.error_at(path, message))
     return Arguments(value, violations=violations)
 

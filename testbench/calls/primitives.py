@@ -101,7 +101,9 @@ class Primitive:
         try:
             uri = self._template.expand(arguments) if self._template else arguments.get("uri")
         except (TypeError, ValueError):
-            raise Refused("These values do not fit into the template.") from None
+            raise Refused(
+                "These values cannot be put into the URI template. Use texts, or lists of texts."
+            ) from None
         if not isinstance(uri, str) or not uri:
             raise Refused("Type the URI to read.")
         return {"uri": uri}

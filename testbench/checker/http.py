@@ -107,7 +107,7 @@ async def session(context: CheckContext) -> str:
     channel = _channel(context)
     session_id = channel.session.id
     if session_id is None:
-        return "it keeps none"
+        return "it uses no sessions"
     if not re.fullmatch(r"[!-~]+", session_id):
         context.add_violation("http-session-id", f"The session's ID is {quoted(session_id)}.")
     status = await _status_with(context, "http-session-required", {SESSION_HEADER: ""})
@@ -118,7 +118,7 @@ async def session(context: CheckContext) -> str:
         )
     ended = await _wait_for(context, channel.send_without_body("DELETE", {}))
     if ended is None or ended.status >= 300:
-        return "a client cannot end one"
+        return "it does not let a client end its session"
     channel.session.forget_id()
     status = await _status_with(context, "http-session-end", {SESSION_HEADER: session_id})
     if status != 404:

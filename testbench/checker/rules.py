@@ -20,7 +20,7 @@ class Rule:
 _FIXES: dict[Level, dict[str, str]] = {
     "diagnosis": {
         "process-start": "Check the command's spelling, the PATH, and that the file is executable.",
-        "process-exit": "Run the command by hand. It must go on reading its input until that ends.",
+        "process-exit": "Run the command by hand. It must keep running until its stdin is closed.",
         "unreachable": "Check the host and the port. --wait gives a server time to start.",
         "credentials": "Send credentials, as with --header 'Authorization: Bearer TOKEN'.",
         "endpoint": "The path or the transport may be wrong. Most servers use /mcp, or /sse.",
@@ -36,7 +36,7 @@ _FIXES: dict[Level, dict[str, str]] = {
         "oauth-unreachable": "Check that this host is right, and can be reached from here.",
     },
     "MUST": {
-        "json-only": "Write one JSON message a line or event, and nothing else. Log to stderr.",
+        "json-only": "Write only JSON messages, one in each line or event. Log to stderr.",
         "jsonrpc": 'Send "jsonrpc": "2.0", and a result object or an error {code, message}.',
         "id-echo": "Copy the request's id into its response, with its type.",
         "one-response": "Answer each request exactly once.",
@@ -46,14 +46,18 @@ _FIXES: dict[Level, dict[str, str]] = {
             "an input_required result."
         ),
         "version-negotiation": "Answer an unknown revision with one that you support.",
-        "unsupported-version": "Refuse it with error -32022 and data.supported, and HTTP 400.",
+        "unsupported-version": (
+            "Refuse an unknown revision with error -32022, data.supported and HTTP 400."
+        ),
         "unknown-method": "Answer a method that you do not have with error -32601.",
         "ping": "Answer ping with an empty result.",
         "capability": "Declare what you implement, and implement what you declare.",
         "pagination": "Give a new nextCursor with each page, and none with the last.",
         "result-shape": "Follow the revision's schema for this result.",
         "input-schema": 'Give each tool a valid JSON Schema of "type": "object".',
-        "output-schema": "Make outputSchema a valid JSON Schema, before 2026-07-28 of an object.",
+        "output-schema": (
+            "Make outputSchema a valid JSON Schema. Before 2026-07-28, its type must be object."
+        ),
         "structured-content": "Return structuredContent that fits the tool's outputSchema.",
         "listed-works": "List only the resources and prompts that a client can get.",
         "task-shape": (
@@ -72,14 +76,14 @@ _FIXES: dict[Level, dict[str, str]] = {
         "http-session-end": "Answer a request in a session that has ended with HTTP 404.",
         "http-version-header": "Answer an unsupported MCP-Protocol-Version with HTTP 400.",
         "http-get": "Answer GET with an event stream, or with HTTP 405.",
-        "http-origin": "Answer an Origin that is not yours with HTTP 403, against DNS rebinding.",
+        "http-origin": "Answer a foreign Origin with HTTP 403, to prevent DNS rebinding.",
         "http-header-mismatch": "Refuse headers that differ from the body: HTTP 400, error -32020.",
         "http-status": "Send error -32601 with HTTP 404.",
         "oauth-challenge": "Answer a request with no token with 401 and WWW-Authenticate: Bearer.",
         "oauth-https": "Serve the documents and the endpoints of OAuth over https.",
         "resource-metadata": (
             "If the server takes OAuth, publish its resource and authorization_servers (RFC 9728), "
-            "and name that URL in the challenge. A bundle can do without, by oauthIssuer or by "
+            "and name that URL in the challenge. Until then, give its bundle oauthIssuer, or "
             "oauthOptions.authorizationUrl and oauthOptions.tokenUrl."
         ),
         "resource-match": (
@@ -88,32 +92,36 @@ _FIXES: dict[Level, dict[str, str]] = {
         ),
         "issuer-url": "List each issuer by a URL with no query and no fragment.",
         "server-metadata": (
-            "Publish the issuer's metadata by RFC 8414 or OpenID Connect Discovery. A bundle can "
-            "do without, by oauthOptions.authorizationUrl and oauthOptions.tokenUrl."
+            "Publish the issuer's metadata by RFC 8414 or OpenID Connect Discovery. Until then, "
+            "give the bundle oauthOptions.authorizationUrl and oauthOptions.tokenUrl."
         ),
         "metadata-members": "Serve JSON with every member that RFC 8414, or OpenID Connect, needs.",
         "issuer-match": (
-            "Spell the issuer alike in both documents, to the last slash. A bundle can accept "
-            "another with oauthOptions.allowIssuerMismatch."
+            "Spell the issuer exactly alike in both documents, including any final slash. A bundle "
+            "can accept a mismatch with oauthOptions.allowIssuerMismatch."
         ),
         "pkce-advertised": (
-            "List S256 there, or clients must refuse to sign in. If PKCE works all the same, a "
-            "bundle can go on with oauthOptions.assumePkce."
+            "List S256 in code_challenge_methods_supported, or clients must refuse to sign in. If "
+            "PKCE works anyway, a bundle can sign in with oauthOptions.assumePkce."
         ),
-        "pkce-s256": "Support PKCE with S256, and list it there.",
+        "pkce-s256": "Support PKCE with S256, and list it in code_challenge_methods_supported.",
     },
     "SHOULD": {
         "server-info": "Put your name and version in _meta, as io.modelcontextprotocol/serverInfo.",
         "unique-names": "List each name or URI once.",
         "invalid-cursor": "Answer a cursor that is not yours with error -32602.",
-        "unknown-resource": "Answer it with error -32002, and from 2026-07-28 with -32602.",
-        "unknown-prompt": "Answer it with error -32602.",
+        "unknown-resource": (
+            "Answer an unknown URI with error -32002, or from 2026-07-28 with -32602."
+        ),
+        "unknown-prompt": "Answer an unknown prompt's name with error -32602.",
         "task-unknown-change": "Answer an update or a cancellation of an unknown task with -32602.",
         "structured-text": "Also return the structuredContent as JSON in a text block.",
         "http-session-required": "Answer a request that lacks its session's ID with HTTP 400.",
         "http-parse-error": "Answer a body that is not JSON with HTTP 400, or error -32700.",
         "challenge-scope": "Name the scopes that a request needs in the challenge's scope.",
-        "offline-access": "Leave it out. A refresh token is the client's need, not the server's.",
+        "offline-access": (
+            "Leave offline_access out. It is for the client to ask for a refresh token."
+        ),
         "client-registration": (
             "Take client ID metadata documents. Until then each client must be registered by hand, "
             "and a bundle needs oauthIssuer and oauthClientId."
@@ -129,7 +137,7 @@ _FIXES: dict[Level, dict[str, str]] = {
     "advice": {
         "tool-name": "Model vendors take 1 to 64 of the characters A-Z a-z 0-9 _ and -.",
         "tool-description": "Say what the tool does and when to use it. Agents choose by that.",
-        "tool-size": "Shorten it. Every agent reads it with every turn.",
+        "tool-size": "Shorten the tool's definition. Agents read it again with every turn.",
     },
 }
 

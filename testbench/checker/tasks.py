@@ -27,7 +27,7 @@ async def unknown_tasks(context: CheckContext) -> str:
         if not isinstance(reply.result.get("tasks"), list):
             detail = f"It declares tasks.list, but tasks/list gave {reply.summary} with no tasks."
             context.add_violation("capability", detail)
-    return f"those of {tasks.LEGACY_REVISION}"
+    return f"tasks as in {tasks.LEGACY_REVISION}"
 
 
 async def _check_extension(context: CheckContext) -> None:

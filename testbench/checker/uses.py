@@ -73,7 +73,7 @@ def _check_structure(context: CheckContext, schema: object, result: JsonObject) 
     if "structuredContent" not in result:
         if isinstance(schema, dict):
             context.add_violation(
-                "structured-content", "The tool has an outputSchema, but gave no such content."
+                "structured-content", "The tool has an outputSchema, but gave no structuredContent."
             )
         return
     for mismatch in SchemaCheck(as_object(schema)).violations(result["structuredContent"]):

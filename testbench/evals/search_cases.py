@@ -48,7 +48,10 @@ async def run_search_case(case: Case, scope: Scope, subjects: Sequence[Subject])
     is_by_meaning = subject.path.tool_search.uses_meaning and not found.notice
     tool_count = len(subject.catalog.tools.for_models.exposed)
     if is_by_meaning and not mismatches and 1 < tool_count <= within:
-        sentences.append(f"Every tool here is among the first {within}, so give a lower `within`.")
+        sentences.append(
+            f"Every tool here is among the first {within}, so the case cannot fail. "
+            "Give a lower `within`."
+        )
     status: Status = "pass"
     if mismatches:
         status = "fail"

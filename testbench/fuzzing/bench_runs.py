@@ -38,7 +38,9 @@ def fuzz_work(path: CallPath, outbound: Outbound, catalog: Catalog, options: Opt
             run.note_change()
 
         if run.owner in _fuzzing_callers:
-            raise Refused("You have a fuzz run already. Wait for it, or cancel it where it began.")
+            raise Refused(
+                "You have a fuzz run already. Wait for it, or cancel it where you started it."
+            )
         if len(_fuzzing_callers) >= MAX_RUNNING:
             raise Refused(f"{MAX_RUNNING} others are fuzzing, which is the limit. Try again soon.")
         _fuzzing_callers.add(run.owner)

@@ -69,7 +69,7 @@ def faults_in(response: JsonObject, tool: JsonObject, arguments: Any) -> Iterato
         elif _FAILED_UPSTREAM.match(text):
             yield Fault("internal-error", text)
         elif _UNCAUGHT.match(text):
-            yield Fault("internal-error", f"The tool raised what it did not mean to: {text}")
+            yield Fault("internal-error", f"The tool raised an uncaught exception: {text}")
     elif result.get("resultType") != "input_required":
         yield from _faults_of_result(result, tool.get("outputSchema"))
 

@@ -117,7 +117,10 @@ class Fuzzer:
         if not is_read_only(hints):
             return "It is not marked read-only, so it is fuzzed only if you name it."
         if hints.get("openWorldHint") is True:
-            return "It says that it reaches the open world, so it is fuzzed only if you name it."
+            return (
+                "It says that it reaches outside systems (openWorldHint), so it is fuzzed only if "
+                "you name it."
+            )
         return ""
 
     def _result_of(self, name: str, inputs: Inputs, fuzzer: ToolFuzzer, why_gone: str) -> Result:
@@ -133,7 +136,9 @@ class Fuzzer:
         if fuzzer.succeeded:
             sentences.append(f"{fuzzer.succeeded} got a result.")
         elif not (fuzzer.findings or why_gone or fuzzer.turned_away):
-            sentences.append("It refused them all. Examples in its schema would get further.")
+            sentences.append(
+                "It refused them all. Add examples to its schema, so that some inputs get through."
+            )
         lines = [*map(self._describe, fuzzer.findings.values()), why_gone, " ".join(sentences)]
         detail = "\n".join(filter(None, lines))
         if fuzzer.findings or why_gone:
@@ -144,7 +149,7 @@ class Fuzzer:
         arguments = _cut(encode_line(finding.arguments).decode())
         # Redacted before it is cut, so that no cut leaves half a secret.
         detail = _cut(self.redactor.reply(finding.fault.detail)).rstrip()
-        doubt = "" if finding.recurs else "\nThat did not recur, so earlier calls may have a part."
+        doubt = "" if finding.recurs else "\nThat did not recur, so it may depend on earlier calls."
         return f"[{finding.fault.kind}] With the arguments {arguments}\n{detail}{doubt}"
 
 

@@ -46,8 +46,8 @@ class Environment(TeamOwned, SecretsMixin):
         for name, value in (self.plain | self.secret).items():
             if not re.fullmatch(NAME, name):
                 yield (
-                    f"{storable(name)!r} is not a variable name. Start with a letter or _, and go "
-                    "on with letters, digits and _ . -"
+                    f"{storable(name)!r} is not a variable name. Start with a letter or _, and "
+                    "then use letters, digits, underscores, dots and hyphens."
                 )
             elif value == MASK:
                 yield f"{name}: type its value. A stored secret cannot be shown or renamed."

@@ -63,7 +63,7 @@ class ExampleJob(LeasedJob):
     replaces = models.BooleanField(
         "write anew",
         default=False,
-        help_text="Also for tools that have model-written examples. Edits of those are lost.",
+        help_text="Also replace earlier model-written examples. Any edits to those are lost.",
     )
     created_at = models.DateTimeField("started", default=timezone.now, editable=False)
     attempt = models.PositiveIntegerField(default=0, editable=False)

@@ -11,9 +11,14 @@ from testbench.playground.agent.planner import Rule
 class PlannerRule(models.Model):
     name = models.CharField(max_length=100, unique=True)
     keywords = JsonTextField(default=list)
-    tool = models.CharField(max_length=300, help_text="Its original or its exposed name.")
+    tool = models.CharField(
+        max_length=300, help_text="The tool's name on its server, or the name that agents see."
+    )
     arguments = JsonTextField(default=list, blank=True)
-    order = models.IntegerField(default=0, help_text="Of two rules for one tool, the lower counts.")
+    order = models.IntegerField(
+        default=0,
+        help_text="If two rules for the same tool apply, the one with the lower number is used.",
+    )
     enabled = models.BooleanField(default=True)
 
     class Meta:

@@ -40,7 +40,7 @@ class Provider(FileSecretsMixin, FileManaged):
         "time-out (seconds)",
         default=120,
         validators=[MinValueValidator(0.1), MaxValueValidator(600)],
-        help_text="The longest that it may stay silent.",
+        help_text="A request fails if the provider sends nothing for this long.",
     )
 
     secret_fields = (
@@ -122,11 +122,13 @@ def _price_field(label: str) -> "models.FloatField[float | None, float | None]":
 
 class ChatModel(models.Model):
     provider = models.ForeignKey(Provider, models.CASCADE, related_name="chat_models")
-    name = models.CharField(max_length=200, help_text="As the provider calls it.")
+    name = models.CharField(max_length=200, help_text="The model's name in the provider's API.")
     input_price = _price_field("$ per million tokens in")
     output_price = _price_field("$ per million tokens out")
     is_default = models.BooleanField(
-        "default", default=False, help_text="For new conversations, and for the chat API."
+        "default",
+        default=False,
+        help_text="Use this model for new conversations, and wherever no model is named.",
     )
     request_options = JsonTextField(default=dict, blank=True)
     # The names of its quirks.
@@ -230,4 +232,7 @@ class ChatModel(models.Model):
         if unknown := [name for name in self.rejected_options if name not in QUIRKS]:
             yield "rejected_options", f"{unknown[0]} cannot be left out. Use: {', '.join(QUIRKS)}."
         elif {vendors.MISSING_REASONING, vendors.RETURNED_REASONING} <= {*self.rejected_options}:
-            yield "rejected_options", "A model cannot both want its reasoning back and reject it."
+            yield (
+                "rejected_options",
+                "A model cannot both require and reject its earlier reasoning. Choose one.",
+            )

@@ -29,7 +29,7 @@ _SCHEME_AND_HOST = re.compile(r"([^/?#]*//)?(?:[^/?#]*@)?([^/?#]*)")
 _ONLY_A_VARIABLE = re.compile(rf"(?:(?:Bearer|Basic|Token) )?{REFERENCE.pattern}", re.IGNORECASE)
 
 _TYPE_URL_AGAIN = "Type the URL's password and query values again."
-_TYPE_VALUE_AGAIN = "Type the value of {name} again: a stored secret goes nowhere new."
+_TYPE_VALUE_AGAIN = "Type the value of {name} again: a stored secret is never sent to a new server."
 
 
 def _scheme_and_host(url: str) -> tuple[str, ...]:
@@ -80,7 +80,7 @@ class ConnectionSettings(TeamOwned, AuthSettings, SecretsMixin):
         SecretValue(
             "oauth_client_secret",
             sent_to=[Exactly("_server"), Exactly("oauth_issuer"), Exactly("oauth_urls")],
-            if_moved="Type the client secret again: a stored secret goes nowhere new.",
+            if_moved="Type the client secret again: a stored secret is never sent to a new server.",
             if_missing=None,
             hide=_mask_unless_variable,
         ),

@@ -124,7 +124,7 @@ def save(visit: Visit) -> HttpResponse:
     name = visit.form.get("name", "").strip() or TabState(tab, visit.connection).title
     tab.name = storable(name)[:100]
     if tab.is_stdio and tab.team:
-        raise Refused("A command can be saved for the admins only.")
+        raise Refused("A command can be saved for the admins only. Under Team, choose admins only.")
     with transaction.atomic():
         PortalState.lock()
         earlier = SavedConnection.objects.filter(team=tab.team, name=tab.name).first()

@@ -97,7 +97,7 @@ def answer_question(visit: Visit, run_id: UUID) -> HttpResponse:
     question = _require_question(visit, run)
     action = visit.form.get("action", "accept")
     if action not in ACTIONS or (action == "always" and not question.is_approval):
-        raise Refused("That is no answer to a question.")
+        raise Refused("That is not a valid answer to this question. Reload the page.")
     content = {}
     if action == "accept" and question.has_form:
         editor = Editor.posted(question.shape, dict(visit.form.lists()))

@@ -173,7 +173,7 @@ def _posted_params(visit: Visit, call: Call, route_key: str) -> JsonObject:
         params = {"name": escaped(name), "arguments": arguments}
     if has_gap(jsontext.to_text(params)):
         raise Refused(
-            "A value was redacted or cut in the record. Type it again, or a {{variable}}."
+            "A value was redacted or cut in the record. Type it again, or use a {{variable}}."
         )
     return params
 

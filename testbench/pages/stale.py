@@ -13,5 +13,7 @@ from testbench.refusals import Stale
 def refuse_if_stale(visit: Visit, row: Model) -> None:
     """Call this before the row is changed. What was typed stays, and the next Save overwrites."""
     if row.pk and (refusal := refusal_if_stale(row, visit.form.get(STAMP, ""))):
-        advice = "Save again to replace that with this form, or press Discard to see it."
+        advice = (
+            "Save again to overwrite that change, or press Discard to drop your edits and see it."
+        )
         raise Stale(f"{refusal} {advice}", stamp_of(row))

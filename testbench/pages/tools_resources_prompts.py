@@ -154,5 +154,7 @@ def _editor_context(visit: Visit, primitive: Primitive) -> dict[str, Any]:
         if isinstance(typed, dict):
             value = typed
         else:
-            notice = "The arguments of that call are not there to copy. Type them again."
+            notice = (
+                "That call's arguments were not kept, or you may not see them. Type them again."
+            )
     return {"editor": Editor(primitive.shape, value, is_rerun=bool(call_id)), "notice": notice}

@@ -125,7 +125,7 @@ class Visit:
             return self.catalog
         if self.tab:
             raise Refused("This tab is not connected.")
-        raise NotFound("That server or route is not there.")
+        raise NotFound("There is no such server or route, or you may not use it.")
 
     @cached_property
     def environments(self) -> list[Environment]:

@@ -139,7 +139,7 @@ class RawClient:
             await asyncio.wait_for(self.channel.start(), seconds)
         except TimeoutError:
             raise Violation(
-                "timeout", f"No stream named its endpoint within {seconds:g} s."
+                "timeout", f"Its event stream named no message endpoint within {seconds:g} s."
             ) from None
         except UpstreamFailure as failure:
             raise as_violation(failure) from None
@@ -199,7 +199,9 @@ class RawClient:
         try:
             http = await asyncio.wait_for(self.send(frame, headers), self.seconds)
         except TimeoutError:
-            raise Violation("timeout", f"It took no {method} within {self.seconds:g} s.") from None
+            raise Violation(
+                "timeout", f"It did not accept {method} within {self.seconds:g} s."
+            ) from None
         if http and isinstance(self.channel, StreamableHttpChannel):
             self._answerable_notifications -= 1
             if http.status < 400 and (http.status != 202 or http.body):

@@ -109,7 +109,7 @@ def read_recording(text: str, file_name: str) -> Recording:
     except InvalidDocument as error:
         raise Refused(f"{file_name}: It is {error}.") from None
     if as_object(document).get("format") != FORMAT:
-        raise Refused(f'{file_name}: It is no recording, since it lacks "format": "{FORMAT}".')
+        raise Refused(f'{file_name}: It is not a recording, since it lacks "format": "{FORMAT}".')
     if problems := list(_problems_of(document)):
         shown = problems[:MAX_PROBLEMS]
         line_numbers = lines_in(text, [path for path, _ in shown])
@@ -145,7 +145,7 @@ def _problems_of(document: JsonObject) -> Iterator[Problem]:
         for position, entry in enumerate(document.get(member, [])):
             name = definitions.identifier(kind, entry)
             if faults := definitions.faults(kind, entry):
-                yield (member, position), f"is no valid {kind}: {'; '.join(faults)}"
+                yield (member, position), f"is not a valid {kind}: {'; '.join(faults)}"
             elif name in names[kind]:
                 yield (member, position), f"lists {name} a second time"
             names[kind].add(name)

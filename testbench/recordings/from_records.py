@@ -40,7 +40,8 @@ def recording_of(catalog: Catalog, batches: Iterable[list[Call]]) -> JsonObject:
     characters = 0
     for count, call in enumerate(chain.from_iterable(batches)):
         if count >= MAX_RECORDS or characters >= MAX_CHARACTERS:
-            notes.append(f"It is full, so it has no call from before {call.started_at:%F %T} UTC.")
+            oldest = f"{call.started_at:%F %T} UTC"
+            notes.append(f"The recording is full, so it has no call from before {oldest}.")
             break
         try:
             _require_listed(call, catalog)
@@ -58,7 +59,9 @@ def recording_of(catalog: Catalog, batches: Iterable[list[Call]]) -> JsonObject:
         tools[name] = {key: value for key, value in tools[name].items() if key != "outputSchema"}
         notes.append(f"{name} has no outputSchema here, since its masked results would break it.")
     if masked := sum(_has_marker(arguments) for _, _, arguments in calls):
-        notes.append(f"Calls whose arguments are masked, and so stand for all alike: {masked:,}.")
+        notes.append(
+            f"Calls whose arguments are masked, and so match only the masked text: {masked:,}."
+        )
     return {
         "format": FORMAT,
         "version": VERSION,

@@ -117,7 +117,7 @@ _REQUEST_CASE_KEYS = {
     "max_ms": _ValueRule(
         "a number above 0", lambda value: type(value) in (int, float) and value > 0
     ),
-    "save": _ValueRule("names with paths", _is_object_of_strings),
+    "save": _ValueRule("an object of variable names, each with a JSONPath", _is_object_of_strings),
 }
 _SEARCH_CASE_KEYS = {
     "search": _TEXT,
@@ -228,7 +228,9 @@ def _validate_case(case: Case) -> None:
 def _validate_search_case(case: Case) -> None:
     _validate_keys(case.body, _SEARCH_CASE_KEYS, prefix="", required="expected_tools")
     if len(set(case.body["expected_tools"])) > case.body.get("within", DEFAULT_WITHIN):
-        raise Refused("it expects more tools than fit. Raise within.")
+        raise Refused(
+            "it expects more tools than fit into the results that it looks at. Raise `within`."
+        )
 
 
 def _validate_ask_case(case: Case) -> None:

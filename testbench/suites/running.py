@@ -111,7 +111,7 @@ class _CaseRunner:
         # As they are written, with their variables.
         raw_params = request.get("params") or {}
         if case.method == "tools/call" and self._tool_name(raw_params) in self._skipped_tools:
-            reason = "The tool is destructive, and the suite has not opted in."
+            reason = "The tool is marked destructive, and the suite does not allow such tools."
             return Result(case.name, "skip", reason)
         if case.is_notification:
             await self._notify(case.method, raw_params)

@@ -113,8 +113,11 @@ def test_a_mask_spares_an_apps_code_and_is_named_if_it_finds_more(portal, bench,
     page = offer_app(upstream, code)
     portal.add_bundle("up", **upstream.bundle)
     portal.add_policy("private", "mask", detect=["secret", "email"])
-    assert "A mask" not in start(bench).text
+    assert "masking policies" not in start(bench).text
     page["text"] += f" // ann@example.com, ghp_{'a1' * 18}"
-    assert "A mask has changed its page, so it may not work: private." in start(bench).text
+    assert (
+        "These masking policies have changed the app's page, so it may not work: private."
+        in start(bench).text
+    )
     read = bench.as_app("up", "resources/read", {"uri": URI})["result"]
     assert read["contents"][0]["text"] == f"{code} // [EMAIL], [SECRET]"

@@ -108,7 +108,10 @@ def _sign_in_violations(found: Answer) -> Iterator[Violation]:
             detail = "It takes neither client ID metadata documents nor dynamic registration."
             yield Violation("client-registration", detail)
     if document.get("authorization_response_iss_parameter_supported") is not True:
-        yield Violation("authorization-iss", "It does not say that it names itself in a callback.")
+        yield Violation(
+            "authorization-iss",
+            "It does not declare that it sends iss with its authorization responses.",
+        )
 
 
 def _media_type_violations(rule: str, found: Answer) -> Iterator[Violation]:

@@ -92,7 +92,7 @@ def _describe(cause: BaseException | None, provider: ProviderSpec) -> str:
     if isinstance(cause, openai.APIStatusError):
         text = Refusal.from_body(cause.body).message
         if text.lstrip().startswith("<"):
-            text = "An HTML page. Is the URL right?"
+            text = "It sent an HTML page. Is the URL right?"
         advice = _ADVICE.get(cause.status_code, "")
         return " ".join(f"answered HTTP {cause.status_code}. {advice} {text}".split())
     if isinstance(cause, openai.APIError):

@@ -49,7 +49,9 @@ def options_fault(options: object) -> str | None:
     # Some proxies lift the members of extra_body into the request.
     for name in (*options, *as_object(options.get("extra_body"))):
         if not _OPTION_NAME.fullmatch(name):
-            return f"{name[:80]!r} is no option's name. Use letters, digits, _, . and -."
+            return (
+                f"{name[:80]!r} is not a valid name for an option. Use letters, digits, _, . and -."
+            )
         # Servers that are written in Go read names in any case.
         if reason := _RESERVED_OPTIONS.get(name.lower()):
             return f"{name} cannot be set here: {reason}."

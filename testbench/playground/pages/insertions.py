@@ -62,7 +62,8 @@ def insert(visit: Visit) -> HttpResponse:
     text = redactor.for_pages(result_as_text(call.reply))
     if len(text) > MAX_INSERTION_LENGTH:
         raise Refused(
-            f"It has {len(text):,} characters, and {MAX_INSERTION_LENGTH:,} is the limit."
+            f"Nothing was inserted. It has {len(text):,} characters, and the limit is "
+            f"{MAX_INSERTION_LENGTH:,}."
         )
     kind = "prompt" if primitive.method == GET_PROMPT else "resource"
     title = redactor.for_pages(params.get("uri", primitive.name))

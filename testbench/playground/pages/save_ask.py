@@ -97,7 +97,8 @@ def _identity_of(visit: Visit, name: str) -> tuple[str, str]:
         case []:
             raise Refused(f"There is no tool {name[:200]} here.")
         case several:
-            raise Refused(f"Use one of: {', '.join(tool.name for tool in several)}.")
+            exposed_names = ", ".join(tool.name for tool in several)
+            raise Refused(f"Several tools are named {name[:200]}. Use one of: {exposed_names}.")
 
 
 def _targets_with(visit: Visit, names: list[str]) -> list[str]:

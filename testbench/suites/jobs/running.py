@@ -144,7 +144,9 @@ class _Execution:
     def _checked_caller(self) -> Caller:
         caller = self._current_caller()
         if caller is None:
-            raise Refused(f"{self._run.caller_name!r}, whose rights it has, may no longer run it.")
+            raise Refused(
+                f"The run has the rights of {self._run.caller_name!r}, who may no longer run it."
+            )
         kind, name = self._target.kind, self._target.name
         if build_catalog(self._directories.current, caller, self._target) is None:
             raise Refused(

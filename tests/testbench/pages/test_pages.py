@@ -80,7 +80,7 @@ def test_variables_resolve_and_a_secret_is_never_shown_or_stored(portal, bench, 
     assert (call.arguments["n"], call.arguments["a"]) == (7, f"<{SECRET}>")
     assert (uuid.UUID(call.arguments["id"]).version, call.arguments["at"].isdigit()) == (4, True)
     assert "<[REDACTED]>" in shown
-    assert "s: a value with a secret breaks the schema" in shown
+    assert "s: this value breaks the schema. Details are hidden" in shown
     shown += bench.console(
         {"method": "tools/call", "params": {"name": "shop__echo", "arguments": typed}}
     )

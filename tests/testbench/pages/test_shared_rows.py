@@ -129,13 +129,13 @@ def test_a_viewer_is_offered_only_what_they_can_use(portal, people, upstream):
     def tool_page():
         return viewer.bench.get("tools", name="shop__echo").text
 
-    assert "That takes a tester" in tool_page()
+    assert "This needs the role tester" in tool_page()
     assert "/bench/console" not in tool_page()
     for panel in ("console", "variables"):
         assert "hx-post" not in viewer.bench.get(panel).text
 
     people.set_role("red", viewer, "tester")
     eventually(lambda: "/bench/console" in tool_page())
-    assert "That takes a tester" in tool_page()
+    assert "This needs the role tester" in tool_page()
     people.set_role("blue", viewer, "tester")
-    eventually(lambda: "That takes a tester" not in tool_page())
+    eventually(lambda: "This needs the role tester" not in tool_page())

@@ -83,7 +83,7 @@ def test_what_one_user_sends_teaches_nothing():
     [
         ({"stream": False}, "always streams"),
         ({"extra_body": {"model": "dearer"}}, "model cannot be set"),
-        ({"top p": 1}, "no option's name"),
+        ({"top p": 1}, "not a valid name for an option"),
         ({"search": {"api_key": "made-up-value"}}, "secret"),
         ({"stop": "x" * 10_000}, "limit"),
         (["seed"], "names with values"),

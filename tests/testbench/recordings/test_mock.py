@@ -173,13 +173,13 @@ def test_a_recording_holds_what_its_readers_records_hold(portal, upstream):
 @pytest.mark.parametrize(
     ("members", "problem"),
     [
-        ({"format": None}, "f: It is no recording"),
+        ({"format": None}, "f: It is not a recording"),
         ({"version": 2}, "f, line 3: version must be 1"),
         ({"tool": []}, "f, line 4: tool is not a known member"),
         ({"calls": {}}, "f, line 4: calls must be a list"),
         (
             {"tools": [{"name": "a"}]},
-            r"line 5: tools\[0\] is no valid tool: inputSchema is missing",
+            r"line 5: tools\[0\] is not a valid tool: inputSchema is missing",
         ),
         ({"calls": [{"name": "a", "result": text(1)}]}, r"line 6: calls\[0\].name is a, and the"),
         ({"calls": [{"name": "a"}]}, r"calls\[0\] must have either a result or an error"),
