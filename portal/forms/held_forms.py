@@ -49,7 +49,7 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
         return _held_form(request)
     if request.path_info.startswith((*_SIGN_IN_PATHS, "/oauth/authorize")):
         log_refused_sign_in(request, reason.rstrip("."))
-    return render(request, "portal/form_refused.html", {"reason": reason}, status=403)
+    return render(request, "portal/forms/form_refused.html", {"reason": reason}, status=403)
 
 
 @never_cache
@@ -58,7 +58,7 @@ def send_button(request: HttpRequest) -> HttpResponse:
     """The page of a held form polls this, until its user has signed in."""
     if not request.user.is_authenticated:
         return HttpResponse(status=204)
-    return render(request, "portal/held_form_button.html")
+    return render(request, "portal/forms/held_form_button.html")
 
 
 def _asks_to_sign_in(response: HttpResponse) -> bool:
@@ -75,6 +75,6 @@ def _held_form(request: HttpRequest) -> HttpResponse:
         if name != TOKEN_FIELD
     ]
     context = {"fields": fields, "has_files": bool(request.FILES)}
-    response = render(request, "portal/held_form.html", context, status=403)
+    response = render(request, "portal/forms/held_form.html", context, status=403)
     add_never_cache_headers(response)
     return response

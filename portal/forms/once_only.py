@@ -92,7 +92,7 @@ class OnceOnly:
             if response := form.first_response():
                 return response
             if time.monotonic() > gives_up_at:
-                return render(request, "portal/form_under_way.html", status=409)
+                return render(request, "portal/forms/form_under_way.html", status=409)
             release_connection()
             time.sleep(POLL_SECONDS)
         request.META[_CLAIM] = form

@@ -50,11 +50,11 @@ def _log_refusal(request: HttpRequest, cause: str) -> None:
 
 def _error_page(request: HttpRequest, cause: str) -> HttpResponse:
     _log_refusal(request, cause)
-    return render(request, "portal/consent.html", {"error": {"description": cause}}, status=400)
+    return render(request, "portal/oauth/consent.html", {"error": {"description": cause}}, status=400)
 
 
 class _ConsentView(AuthorizationView):  # type: ignore[misc]
-    template_name = "portal/consent.html"
+    template_name = "portal/oauth/consent.html"
     access: Any = None
     catalog: Catalog | None = None
 
@@ -119,6 +119,6 @@ def authorize(request: HttpRequest, access: Access) -> HttpResponse:
         else:
             _log_refusal(request, "Only members of a team can allow a client")
         context = {"resource": resource, **whom_to_ask()}
-        return render(request, "portal/consent_refused.html", context, status=404)
+        return render(request, "portal/oauth/consent_refused.html", context, status=404)
     response: HttpResponse = _ConsentView.as_view(access=access, catalog=catalog)(request)
     return allow_external_redirect(request, response)

@@ -97,7 +97,7 @@ def overview(request: HttpRequest) -> HttpResponse:
             "teams": _teams(access, search),
             "charts": None if search else charts_for(access, request.GET.get("period", "")),
         }
-    return render(request, "portal/overview.html", context)
+    return render(request, "portal/overview/overview.html", context)
 
 
 def _open_routes(access: Access) -> dict[str, PublishedRoute]:

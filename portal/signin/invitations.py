@@ -48,7 +48,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     invitation = find_invitation(token)
     if invitation is None:
         log_refused_sign_in(request, "the invitation is wrong, used or expired")
-        return render(request, "portal/invitation_used.html", {"days": INVITATION_DAYS}, status=404)
+        return render(request, "portal/signin/invitation_used.html", {"days": INVITATION_DAYS}, status=404)
     user = request.user if isinstance(request.user, User) else None
     form = _AccountForm(request.POST or None)
     if request.method == "POST" and (user or form.is_valid()):
@@ -64,7 +64,7 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
         "form": form,
         "provider": settings.OIDC.name if settings.OIDC else None,
     }
-    return allow_external_redirect(request, render(request, "portal/join.html", context))
+    return allow_external_redirect(request, render(request, "portal/signin/join.html", context))
 
 
 @transaction.atomic

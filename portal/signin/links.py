@@ -87,4 +87,4 @@ def follow_link(request: HttpRequest, token: str) -> HttpResponse:
         sign_in(request, user, "with a one-time link")
         return redirect("home")
     log_refused_sign_in(request, "the one-time link is wrong, used or expired")
-    return render(request, "portal/link_used.html", {"hours": LINK_HOURS}, status=403)
+    return render(request, "portal/signin/link_used.html", {"hours": LINK_HOURS}, status=403)

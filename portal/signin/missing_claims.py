@@ -13,7 +13,7 @@ from registry.secrets.redaction import Redactor
 
 logger = logging.getLogger(__name__)
 
-# templates/portal/missing_claims.html shows it for as long as the session lasts.
+# templates/portal/signin/missing_claims.html shows it for as long as the session lasts.
 _SESSION_KEY = "missing_claims"
 
 

@@ -60,7 +60,7 @@ def _refusal(request: HttpRequest, cause: str, name: str = "", status: int = 403
     # Only someone whom the provider knows is told who the admins are.
     if name:
         context |= whom_to_ask()
-    return render(request, "portal/sign_in_refused.html", context, status=status)
+    return render(request, "portal/signin/sign_in_refused.html", context, status=status)
 
 
 def _excerpt(text: str) -> str:

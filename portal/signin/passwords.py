@@ -24,7 +24,7 @@ BY_ADDRESS = RateLimitItemPerMinute(100, 5)
 
 
 class SignInView(LoginView):
-    template_name = "portal/login.html"
+    template_name = "portal/signin/login.html"
     redirect_authenticated_user = True
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:

@@ -106,7 +106,7 @@ def edit(request: HttpRequest, access: Access, name: str, bundle_id: str = "") -
         "checked_fields": bundle_warnings.READ_FIELDS,
     }
     context["finder"] = FinderForm(allows_commands=False) if starts_with_box else None
-    return page(request, "team_bundle", context)
+    return page(request, "teams/bundle", context)
 
 
 @require_POST

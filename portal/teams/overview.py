@@ -111,7 +111,7 @@ def _render_team_page(
     }
     if context["may_manage"]:
         context |= _policies_context(request, team)
-    return page(request, "team", context | extra_context)
+    return page(request, "teams/team", context | extra_context)
 
 
 @for_users

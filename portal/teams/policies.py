@@ -58,7 +58,7 @@ def edit(request: HttpRequest, access: Access, name: str, policy_name: str = "")
         context["observed"] = observed_context(stored, access)
     if is_fresh:
         context |= starters_context(request.GET, team)
-    return page(request, "policies/team_form", context)
+    return page(request, "teams/policy", context)
 
 
 @require_POST

@@ -58,7 +58,7 @@ def edit(request: HttpRequest, access: Access, name: str, route_key: str = "") -
         "extents": EXTENTS,
         "is_passed_on": route_key and is_shared_or_open(route),
     }
-    return page(request, "team_route", context)
+    return page(request, "teams/route", context)
 
 
 @require_POST
@@ -91,7 +91,7 @@ def cost(request: HttpRequest, access: Access, name: str, route_key: str = "") -
         "tokens": tokens.pop(mode),
         "in_other_modes": tokens,
     }
-    return page(request, "route_cost", context)
+    return page(request, "teams/route_cost", context)
 
 
 @require_POST
