@@ -45,8 +45,8 @@ class LastAdmin(Exception):
     """A deletion would leave the portal with no admin."""
 
 
-def _are_all_admins(user_ids: list[int]) -> bool:
-    """Whether no other user is an active admin. The lock keeps that true in this transaction."""
+def _include_every_admin(user_ids: list[int]) -> bool:
+    """Whether every active admin is among these users. The lock keeps that so until commit."""
     PortalState.lock()
     admins = User.objects.filter(is_superuser=True, is_active=True).values_list("pk", flat=True)
     return bool(admins) and set(admins) <= set(user_ids)
@@ -56,7 +56,7 @@ class UserForm(UserChangeForm[User]):
     def clean(self) -> None:
         super().clean()
         stays_admin = self.cleaned_data.get("is_superuser") and self.cleaned_data.get("is_active")
-        if not stays_admin and _are_all_admins([self.instance.pk]):
+        if not stays_admin and _include_every_admin([self.instance.pk]):
             raise ValidationError(LAST_ADMIN)
 
 
@@ -88,7 +88,7 @@ class UserAdmin(PortalAdmin, auth_admin.UserAdmin[User]):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Both ways of deleting call this, before their question and again after it."""
-        if _are_all_admins([user.pk for user in objs]):
+        if _include_every_admin([user.pk for user in objs]):
             raise LastAdmin
         return super().get_deleted_objects(objs, request)
 

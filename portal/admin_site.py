@@ -12,7 +12,7 @@ from django.urls import reverse, reverse_lazy
 
 from registry.access.authentication import caller_of_user
 
-# By what an admin does, most frequent first: each model's page, and what it is for.
+# The admin's index: each model's page and its purpose, grouped by task, most frequent first.
 GROUPS = {
     "Offer tools": {
         "Bundle": "The servers and APIs that tools come from",
@@ -28,18 +28,18 @@ GROUPS = {
     },
     "See what happened": {
         "Call": "Each call, with its arguments and reply",
-        "SyncJob": "Each sync, with the problems that it found",
+        "SyncJob": "Each reading of a bundle's tools, with the problems that it found",
         "Delivery": "What was sent to webhooks",
     },
     "Improve search": {
         "ExampleJob": "Have a model write example requests for tools",
         "UnusedSearch": "Searches that led to no call",
-        "LearnedQuery": "Searches that now count for a tool",
+        "LearnedQuery": "Past searches that now help to find a tool",
     },
     "Set up": {
         "PortalSettings": "Time-outs, retention and whom to ask for access",
         "Webhook": "Where to announce held changes and failures",
-        "SigningKey": "They sign callers' identities. Add one to rotate.",
+        "SigningKey": "They sign the tokens that tell servers who is calling. Add one to rotate.",
         "Provider": "The Playground's language models",
         "PlannerRule": "What the Playground does without a model",
     },

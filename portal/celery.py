@@ -29,7 +29,7 @@ from registry.lib.lifecycle import exit_now, release_connection, stopping
 WORKER_THREADS = 8
 # How soon work that has become due is noticed.
 TICK_SECONDS = 1
-# Nothing waits for old rows to be deleted.
+# Deleting old rows is never urgent.
 PRUNE_SECONDS = 600
 
 

@@ -25,26 +25,28 @@ UNNAMED_FILE = "that was sent to the API"
 
 
 class EnvelopeSerializer(StrictSerializer):
-    file = serializers.CharField(trim_whitespace=False, allow_blank=True, help_text="Its text.")
+    file = serializers.CharField(
+        trim_whitespace=False, allow_blank=True, help_text="The text of the file."
+    )
     values = serializers.DictField(
         child=serializers.CharField(trim_whitespace=False),
         required=False,
-        help_text='For its placeholders, by names such as "env:TOKEN".',
+        help_text='The values of the placeholders in the file, by names such as "env:TOKEN".',
     )
     agreed = serializers.ListField(
         child=serializers.CharField(),
         required=False,
         allow_null=True,
-        help_text='If given, nothing else may be pruned. Each is "KIND NAME".',
+        help_text='The objects that may be pruned, each as "KIND NAME". '
+        "If pruning would delete any other, the file is refused.",
     )
 
 
 def _refuse_other_parameters(request: Request, *known: str) -> None:
     """A mistyped dryRun must not apply the file."""
-    for name in request.query_params.keys() - set(known):
-        raise exceptions.ValidationError(
-            {name: f"There is no such parameter. Use {', '.join(known)}."}
-        )
+    if unknown := request.query_params.keys() - set(known):
+        message = f"There is no such parameter. Use {', '.join(known)}."
+        raise exceptions.ValidationError({min(unknown): message})
 
 
 class ApplyView(APIView):
@@ -56,15 +58,20 @@ class ApplyView(APIView):
     @extend_schema(
         tags=["apply"],
         parameters=[
-            OpenApiParameter("dryRun", bool, description="Give the plan, and change nothing."),
-            OpenApiParameter("prune", bool, description="Delete what the file's lists lack."),
+            OpenApiParameter("dryRun", bool, description="Only report what would change."),
+            OpenApiParameter(
+                "prune",
+                bool,
+                description="Also delete objects that the file does not list. "
+                "A kind of object is left alone if the file has no list of that kind.",
+            ),
             OpenApiParameter("name", str, description="The file's name, which the admin shows."),
         ],
         request={"text/plain": OpenApiTypes.STR, ENVELOPE_TYPE: EnvelopeSerializer},
         responses=OpenApiTypes.OBJECT,
     )
     def post(self, request: Request) -> HttpResponseBase:
-        """The body is the file as it is saved. 422 if anything in it is wrong."""
+        """Apply the YAML or JSON file in the body. If it has an error, nothing changes (422)."""
         _refuse_other_parameters(request, "dryRun", "prune", "name")
         sent: JsonObject = {"file": self._body}
         if request.content_type.startswith(ENVELOPE_TYPE):
@@ -88,7 +95,13 @@ class ApplyView(APIView):
 class ExportView(APIView):
     @extend_schema(
         tags=["apply"],
-        parameters=[OpenApiParameter("all", bool, description="Not only bundles and routes.")],
+        parameters=[
+            OpenApiParameter(
+                "all",
+                bool,
+                description="Also export teams, policies, suites, webhooks and providers.",
+            )
+        ],
         responses={(200, "application/yaml"): OpenApiTypes.STR},
     )
     def get(self, request: Request) -> HttpResponseBase:

@@ -12,11 +12,11 @@ from django.core.exceptions import ValidationError as ModelValidationError
 from django.db import transaction
 from rest_framework.exceptions import ValidationError
 
-from portal.apply import doubts, effects, files, pruning
+from portal.apply import effects, entry_warnings, files, pruning
 from portal.apply.changes import Change, redactor_of
 from portal.apply.files import Entry, File, Path, Problem
 from portal.apply.kinds import KINDS, BundleKind, Kind, TeamKind
-from portal.apply.kinds.base import Run, Written
+from portal.apply.kinds.base import FileContext, Written
 from registry.admin.deletions import effects_of_deleting
 from registry.api.errors import by_member
 from registry.directory.loading import Loader
@@ -45,21 +45,21 @@ class Options:
 
 
 def apply_file(source: bytes | str, options: Options, author: Author) -> JsonObject:
-    """Returns the API's answer. If a problem in it is an error, nothing has changed."""
+    """Apply the file, and return the API's answer. If that has an error, nothing has changed."""
     file = files.read(source)
     answer: JsonObject = {"changes": [], "losses": [], "policyTrials": []}
     redactor = redactor_of(source, options.values)
     if file.entries:
-        answer |= _Application(file, options, author).carry_out(redactor)
+        answer |= _Applier(file, options, author).carry_out(redactor)
     problems = [problem.as_json() for problem in file.problems_by_line()]
     return answer | {"problems": redactor.for_pages(problems)}
 
 
-class _Application:
+class _Applier:
     def __init__(self, file: File, options: Options, author: Author) -> None:
         self._file = file
         self._options = options
-        self._run = Run(author, frozenset(kind.list_name for kind in file.entries))
+        self._context = FileContext(author, frozenset(kind.list_name for kind in file.entries))
         self._changes: list[Change] = []
         self._changed_entries: list[Entry] = []
         self._written: dict[tuple[Kind, int], Entry] = {}
@@ -81,7 +81,7 @@ class _Application:
             after = loader.load()
             transaction.set_rollback(self._options.dry_run)
         for entry in self._changed_entries:
-            self._warn(entry, doubts.about_change(entry, after))
+            self._warn(entry, entry_warnings.about_change(entry, after))
         policies = [each.name for each in self._changes if each.kind.name == "policy"]
         return {
             "changes": [each.as_json(redactor, self._options.values) for each in self._changes],
@@ -101,7 +101,7 @@ class _Application:
         members, faults = self._filled(entry, stored)
         # Whatever is wrong is found again, and reported, under the lock.
         with suppress(*_REFUSALS):
-            if not (kind.plan(stored, members, self._run).has_changes or faults):
+            if not (kind.plan(stored, members, self._context).has_changes or faults):
                 self._unchanged[entry.name] = state
         if "document" in members:
             entry.members["document"] = members["document"]
@@ -139,7 +139,7 @@ class _Application:
         for member, warning in written.warnings:
             self._file.note(entry, (member,), warning, is_error=False)
         if (differences := written.differences) is not None:
-            kind.audit(written, self._run.author, is_new=stored is None)
+            kind.audit(written, self._context.author, is_new=stored is None)
             if stored is None:
                 set_members = (each for each in differences if each.path != kind.name_member)
                 differences = [replace(each, before=None) for each in set_members]
@@ -147,28 +147,33 @@ class _Application:
             self._changes.append(Change(kind, entry.name, action, differences, entry.members))
             self._changed_entries.append(entry)
 
-    def _warn(self, entry: Entry, found: Iterable[doubts.Doubt]) -> None:
+    def _warn(self, entry: Entry, found: Iterable[entry_warnings.EntryWarning]) -> None:
         for place, message in found:
             self._file.note(entry, place, message, is_error=False)
 
     def _write_or_note_faults(self, entry: Entry, stored: Any) -> Written | None:
-        """Rules are checked in stages. So a refused entry is tried again without what was wrong."""
+        """Write the entry, or note all of its faults and return None.
+
+        Validation stops at the first stage that fails. So a refused entry is tried again without
+        its faulty members, to find the faults of the later stages too.
+        """
         members, faults = self._filled(entry, stored)
-        self._warn(entry, doubts.unfilled_placeholders(members))
+        self._warn(entry, entry_warnings.unfilled_placeholders(members))
         given = set(members)
         while True:
             dropped = given.intersection(place[0] for place, _ in faults if place)
             members = {name: value for name, value in members.items() if name not in dropped}
             try:
                 with transaction.atomic():
-                    written = entry.kind.write(stored, members, self._run)
+                    written = entry.kind.write(stored, members, self._context)
                     transaction.set_rollback(bool(faults))
                 if not faults:
                     return written
                 break
             except _REFUSALS as error:
                 found = list(_faults_of(error))
-            # What is said of any other member now may only be due to those that were dropped.
+            # After the first attempt, a fault outside the remaining members may only be due to
+            # those that were dropped.
             new = [
                 (place, text)
                 for place, text in found
@@ -201,22 +206,25 @@ class _Application:
         return members, faults
 
     def _prune(self, stored: Mapping[Kind, Mapping[Hashable, Any]]) -> None:
-        doomed = pruning.unlisted_rows(self._file, stored)
-        pruning.note_remaining_uses(self._file, doomed, self._written)
+        to_delete = pruning.unlisted_rows(self._file, stored)
+        pruning.note_remaining_uses(self._file, to_delete, self._written)
         agreed = self._options.agreed
-        for kind, row in doomed:
+        for kind, row in to_delete:
             if agreed is not None and f"{kind.name} {row}" not in agreed:
-                message = f"The {kind.name} {row} has been added since you were asked. Try again."
+                message = (
+                    f"The {kind.name} {row} has been added since you agreed to the deletions, "
+                    "and would be deleted too. Apply the file again."
+                )
                 self._file.problems.append(Problem(message, (kind.list_name,)))
         if self._file.has_errors:
             return
-        for kind, row in doomed:
+        for kind, row in to_delete:
             self._changes.append(Change(kind, str(row), "delete", effects=effects_of_deleting(row)))
-            self._run.author.deleted(row)
+            self._context.author.deleted(row)
             row.delete()
 
     def _mark_as_managed(self) -> None:
-        """No directory holds the mark, so setting it is no change."""
+        """Note on each row which file manages it. No directory holds that, so none reloads."""
         name = storable(self._options.file_name)[:MAX_FILE_NAME]
         for kind in KINDS:
             rows = kind.model.objects.order_by()
@@ -228,7 +236,7 @@ class _Application:
 
 
 def _state_of(bundle: Bundle | None) -> object:
-    """What tells that a bundle has been edited. New hints move `published_at`."""
+    """Return a value that changes with any edit of the bundle. New hints change `published_at`."""
     return bundle and (bundle.pk, bundle.version, bundle.published_at, str(bundle.team))
 
 

@@ -16,7 +16,7 @@ from testbench.models.suites import APPLIED_FILE
 
 
 def losses(before: Directory, after: Directory) -> list[JsonObject]:
-    """Group the callers that could call some tools, and no longer can, by those tools."""
+    """Find the callers that lose tools. Those that lose the same tools form one group."""
     touched, _ = layout_differences(before, after)
     touched |= bundles_touched(before, after)
     by_tools: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -56,10 +56,10 @@ def _rights_of(caller: Caller, directory: Directory) -> object:
 
 def _lost(had: Access, has: Access | None, bundle_ids: Collection[str]) -> tuple[str, ...]:
     reach = bundles_in_reach(had)
+    if reach is not None:
+        bundle_ids = [name for name in reach if name in bundle_ids]
     lost = []
-    for bundle_id in (
-        bundle_ids if reach is None else [name for name in reach if name in bundle_ids]
-    ):
+    for bundle_id in bundle_ids:
         names = _tools(had, had.directory.bundles.get(bundle_id))
         if has and names:
             names -= _tools(has, has.directory.bundles.get(bundle_id))

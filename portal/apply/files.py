@@ -91,7 +91,7 @@ def read(source: bytes | str) -> File:
             similar = get_close_matches(name, kinds, n=1)
             advice = f"Did you mean {similar[0]}?" if similar else f"Use {lists}."
             if name in ("mcpServers", "servers"):
-                advice = "A client's configuration is for `toolwharf import`."
+                advice = "For an MCP client's configuration, use `toolwharf import`."
             file.problems.append(Problem(f"There is no list {name[:100]!r}. {advice}", (name,)))
         elif not isinstance(listed, list):
             file.problems.append(
@@ -116,7 +116,8 @@ def _named(file: File, kind: Kind, listed: list[Any]) -> Iterator[Entry]:
             yield Entry(kind, name.strip(), members, path)
         else:
             message = (
-                f"Each of the {kind.list_name} is a mapping with a {kind.name_member}, as text."
+                f"Each entry of {kind.list_name} must be a mapping with a {kind.name_member} "
+                "that is text."
             )
             file.problems.append(Problem(message, path))
 

@@ -54,20 +54,23 @@ def unlisted_rows(
 
 
 def note_remaining_uses(
-    file: File, doomed: list[tuple[Kind, Any]], written: Mapping[tuple[Kind, int], Entry]
+    file: File, to_delete: list[tuple[Kind, Any]], written: Mapping[tuple[Kind, int], Entry]
 ) -> None:
-    """Call it once the file's entries are written. `written` has them by their rows' IDs."""
+    """Note an error for each row to delete that another row still needs.
+
+    Call it once the file's entries are written. `written` has them by their rows' IDs.
+    """
     kinds = {kind.name: kind for kind in KINDS}
-    for kind, row in doomed:
+    for kind, row in to_delete:
         pruned = f"the {kind.name} {row}, which is not in the file and would be pruned"
         for use in _USES.get(kind.name, ()):
-            user_kind = kinds[use.kind_name]
-            for user in user_kind.model.objects.filter(use.condition(row)):
-                if entry := written.get((user_kind, user.pk)):
+            other_kind = kinds[use.kind_name]
+            for other in other_kind.model.objects.filter(use.condition(row)):
+                if entry := written.get((other_kind, other.pk)):
                     file.note(entry, (use.member,), f"It names {pruned}.")
-                elif use.are_deleted_with_it and user_kind not in file.entries:
+                elif use.are_deleted_with_it and other_kind not in file.entries:
                     message = (
-                        f"The {user_kind.name} {user} would be deleted with {pruned}. "
-                        f"Delete it first, or give the file a list of {user_kind.list_name}."
+                        f"The {other_kind.name} {other} would be deleted with {pruned}. "
+                        f"Delete it first, or give the file a list of {other_kind.list_name}."
                     )
                     file.problems.append(Problem(message, (kind.list_name,)))

@@ -79,7 +79,7 @@ def _check_file(path: Path) -> JsonObject:
     for line in lines:
         last_line = line
     if last_line != END_MARK:
-        raise StartError(f"{path} is cut short.")
+        raise StartError(f"{path} is cut short. Copy it again, or use another backup.")
     # This raises UnreadableSecret if the backup was made with another secret key.
     decrypt(head["keyCheck"])
     return head

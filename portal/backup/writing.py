@@ -17,10 +17,14 @@ from registry.lib.environment import StartError
 from registry.lib.read_transactions import read_transaction
 from registry.secrets.encryption import encrypt
 
-# The first says which replica serves a caller. A restored copy must not hand requests over to
-# the original's replicas. The second is only for processes that are running. The third is
-# large, and expires within an hour.
-_TABLES_WITHOUT_ROWS = ("gateway_home", "registry_directorychange", "gateway_keptresult")
+_TABLES_WITHOUT_ROWS = (
+    # Which replica serves a caller. A restored copy must not forward to the original's replicas.
+    "gateway_home",
+    # Only running processes read it.
+    "registry_directorychange",
+    # It is large, and expires within an hour.
+    "gateway_keptresult",
+)
 
 
 def back_up(path: Path) -> int:

@@ -21,7 +21,7 @@ REQUESTS_SHOWN = 50
 
 class RequestCard(NamedTuple):
     row: AccessRequest
-    # Those that the user may take now.
+    # The steps that the user may take now, such as "approve".
     steps: list[str]
 
 
@@ -59,12 +59,12 @@ def asking_context(request: HttpRequest, access: Access, subject: Bundle | Route
         for team_id, _ in access.caller.teams
         if team_id not in waiting and scope not in access.directory.teams[team_id].scopes
     ]
-    may_ask = subject.discoverable and lacking
+    form = None
+    if subject.discoverable and lacking:
+        form = AskingForm(request, _own_teams(access).filter(pk__in=lacking))
     return {
         "requests": [card_of(row, access) for row in requests[:REQUESTS_SHOWN]],
-        "asking_form": AskingForm(request, _own_teams(access).filter(pk__in=lacking))
-        if may_ask
-        else None,
+        "asking_form": form,
         "has_no_team": not access.has_role_in_any_team("member"),
     }
 
@@ -76,7 +76,9 @@ def take_request(
     require_allowed(access.has_role_in_any_team("member"))
     form = AskingForm(request, _own_teams(access))
     if not subject.discoverable:
-        messages.error(request, "This is not discoverable, so only an admin can grant it.")
+        messages.error(
+            request, "This is not open to requests. Ask an admin to grant it to your team."
+        )
         return redirect(request.path)
     if not form.is_valid():
         return None

@@ -1,6 +1,7 @@
 """A bundle's page and a route's page in the catalog.
 
-Whoever lacks it gets only its description, its owner, and its tools' names and descriptions.
+A user who was not granted it sees only its description and owner, and its tools' names and
+descriptions.
 """
 
 from collections import Counter
@@ -15,6 +16,7 @@ from django.shortcuts import get_object_or_404
 from portal.catalog.access_requests import asking_context, take_request
 from portal.catalog.front_page import line_of
 from portal.pages.base import for_users, page
+from portal.pages.connect import PERSONAL_AUTHS
 from portal.pages.paging import page_of
 from registry.access.decisions import Access
 from registry.catalog.catalogs import Catalog, Target, build_catalog
@@ -78,7 +80,7 @@ def bundle_page(request: HttpRequest, access: Access, name: str) -> HttpResponse
         context |= {
             "row": row,
             "may_call": access.may_use(name),
-            "needs_own_account": row.auth in (Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY),
+            "needs_own_account": row.auth in PERSONAL_AUTHS,
             "may_open_bench": access.has_role_in_any_team(),
             "changes": _recent_changes(row, None if has_all else granted),
             "is_rolled_back": newer_snapshots.exclude(published_at=None).exists(),
@@ -174,7 +176,7 @@ def _recent_changes(row: Bundle, only_of: Collection[str] | None) -> list[Publis
 
 
 def _suites_context(access: Access, row: Bundle) -> dict[str, Any]:
-    """The last results of the owner's and the admins' suites. Others do not get their names."""
+    """Count the last results of the bundle's gating suites. Only their teams see their names."""
     runs = SuiteRun.objects.filter(suite=OuterRef("pk"), snapshot=None).exclude(finished_at=None)
     suites: Any = (
         Suite.objects.gating(row).defer("source").annotate(last=Subquery(runs.values("status")[:1]))

@@ -11,7 +11,7 @@ import typer
 
 from portal.apply import ENVELOPE_TYPE
 from portal.cli import inputs, output, plans
-from portal.cli.remote import IS_IT_A_PORTAL, PortalClient, object_in
+from portal.cli.remote import CHECK_THE_URL, PortalClient, object_in
 from portal.server import startup
 from registry.lib import jsontext, limits
 from registry.lib.jsontext import JsonObject, storable
@@ -29,7 +29,8 @@ _Portal = Annotated[
     str,
     typer.Option(
         metavar="URL",
-        help="A hosted portal, with an admin's key in PORTAL_KEY. Else the local database.",
+        help="Use the portal at this URL, with an admin's key in PORTAL_KEY. "
+        "Without it, the command opens the database directly.",
     ),
 ]
 
@@ -42,7 +43,7 @@ class _File:
     portal: PortalClient | None
 
     def apply(self, *, dry_run: bool, agreed: list[str] | None = None) -> JsonObject:
-        # No other variable leaves this process.
+        # Only the variables that the file names are passed on.
         values = values_named_in(self.text, environment_values(os.environ))
         if self.portal is None:
             # Imported here, since Django must be set up first.
@@ -58,22 +59,33 @@ class _File:
             self.portal.send("POST", f"/api/portal/apply?{query}", body, ENVELOPE_TYPE)
         )
         if "changes" not in answer:
-            output.fail(f"That is no answer to an apply. {IS_IT_A_PORTAL}")
+            output.fail(f"The answer is not the result of an apply. {CHECK_THE_URL}")
         return answer
 
 
 @commands.command()
 def apply(
-    file: Annotated[Path, typer.Argument(help="A file as export --all writes it.")],
+    file: Annotated[
+        Path, typer.Argument(help="A YAML or JSON file, in the format that export --all writes.")
+    ],
     plan: Annotated[
-        bool, typer.Option("--plan", help="Change nothing. Exit with 3 if anything would change.")
+        bool,
+        typer.Option("--plan", help="Only show what would change. Exit with 3 if anything would."),
     ] = False,
     prune: Annotated[
-        bool, typer.Option("--prune", help="Also delete what the file's lists lack.")
+        bool,
+        typer.Option(
+            "--prune",
+            help="Also delete objects that the file does not list. "
+            "A kind of object is left alone if the file has no list of that kind.",
+        ),
     ] = False,
     portal: _Portal = "",
 ) -> None:
-    """Make the portal what a file says. ${env:NAME} is filled from the environment."""
+    """Change the portal's configuration to match a file.
+
+    The file is applied whole or not at all. ${env:NAME} in it is filled from the environment.
+    """
     with output.refusals_as_wrong_usage():
         text = inputs.read_text(file, limits.IMPORTED_FILE_BYTES)
         client = PortalClient(portal, PORTAL_SECONDS) if portal else None
@@ -118,7 +130,7 @@ def export(
     everything: Annotated[
         bool,
         typer.Option(
-            "--all", help="Also teams, policies, suites, webhooks and providers, for apply."
+            "--all", help="Also print teams, policies, suites, webhooks and providers, for apply."
         ),
     ] = False,
     portal: _Portal = "",
@@ -129,7 +141,7 @@ def export(
             client = PortalClient(portal, PORTAL_SECONDS)
         text = client.send("GET", f"/api/portal/export?all={everything}")
         if not text.startswith(b"bundles:"):
-            output.fail(f"That is no export. {IS_IT_A_PORTAL}")
+            output.fail(f"The answer is not an export. {CHECK_THE_URL}")
     else:
         startup.open_database()
         from portal.apply import exporting

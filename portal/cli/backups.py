@@ -19,8 +19,10 @@ commands = typer.Typer()
 
 
 @commands.command()
-def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist yet.")]) -> None:
-    """Write all that the portal has stored to one file. It may be running meanwhile."""
+def backup(
+    file: Annotated[Path, typer.Argument(help="The file to write. It must not exist yet.")],
+) -> None:
+    """Write all of the portal's data to one file. The portal can keep running."""
     if file.exists():
         raise StartError(f"{file} exists, and is left as it is. Name a new file.")
     folder = data_dir(os.environ)
@@ -36,12 +38,17 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     key_file = settings.DATA_DIR / SECRET_KEY_FILE
     is_in_file = key_file.exists() and key_file.read_text().strip() == settings.SECRET_KEY
     where = key_file if is_in_file else "PORTAL_SECRET_KEY"
-    print(f"Restoring it takes the secret key, which it does not hold. Keep a copy of {where}.")
+    print(f"A restore needs the secret key, which is not in the backup. Keep a copy of {where}.")
 
 
 @commands.command()
-def restore(file: Annotated[Path, typer.Argument(help="Made by toolwharf backup.")]) -> None:
-    """Fill a new database, of either kind, from a backup. It needs the backup's secret key."""
+def restore(
+    file: Annotated[Path, typer.Argument(help="A file that toolwharf backup wrote.")],
+) -> None:
+    """Restore a backup into a new SQLite or PostgreSQL database.
+
+    It needs the secret key of the portal that made the backup.
+    """
     startup.prepare_database()
     from portal.backup import restoring
     from registry.search.jobs import ensure_index
@@ -55,7 +62,10 @@ def restore(file: Annotated[Path, typer.Argument(help="Made by toolwharf backup.
 
 @commands.command()
 def reencrypt() -> None:
-    """Encrypt every stored secret with PORTAL_SECRET_KEY, so that the old keys can go."""
+    """Encrypt every stored secret again, with the current PORTAL_SECRET_KEY.
+
+    Afterwards PORTAL_OLD_SECRET_KEYS is no longer needed.
+    """
     startup.open_database()
     from portal.backup import reencryption
 

@@ -39,7 +39,7 @@ class Baseline:
             changes = diff.compare(_as_contents(self._stored), _as_contents(current))
             return _result_of(changes, is_strict=examination.options.is_strict)
         if has_failed:
-            return Result(RESULT_NAME, "skip", "A check that fails writes none.")
+            return Result(RESULT_NAME, "skip", "No baseline was written, since the check failed.")
         return self._write(current)
 
     def _write(self, baseline: JsonObject) -> Result:
@@ -50,7 +50,7 @@ class Baseline:
             return Result(RESULT_NAME, "fail", detail)
         if self._updates:
             return Result(RESULT_NAME, "pass", f"Wrote {self._path}.")
-        detail = f"There was none to compare with. Wrote {self._path}: commit it."
+        detail = f"There was no baseline to compare with. Wrote {self._path}: commit it."
         return Result(RESULT_NAME, "warn", detail)
 
 
@@ -71,7 +71,9 @@ def _read(path: Path) -> JsonObject:
         raise Refused(f"{path}: It is {error}.") from None
     for kind, key in _KEYS.items():
         if not isinstance(document, dict) or not _is_list_with_key(document.get(kind), key):
-            raise Refused(f"{path}: It has no usable {kind}. --update-baseline writes it anew.")
+            raise Refused(
+                f"{path}: It has no valid list of {kind}. Write it again with --update-baseline."
+            )
     return dict(document)
 
 

@@ -31,7 +31,7 @@ from testbench.suites.scope import Scope
 
 @dataclass(frozen=True)
 class AskOptions:
-    # They take the place of each case's own.
+    # These models are asked in place of those that the cases name.
     models: Sequence[str] = field(default_factory=list)
     model_url: str = ""
     recording: Path | None = None
@@ -39,7 +39,7 @@ class AskOptions:
 
 
 class Evaluator:
-    """Making one raises Refused if the cases cannot run with these options."""
+    """Runs search cases and ask cases. Raises Refused if they cannot run with these options."""
 
     def __init__(self, cases: list[Case], options: AskOptions, reporter: output.Reporter) -> None:
         self._options = options
@@ -79,7 +79,7 @@ class Evaluator:
         await self._outbound.http.close()
 
     def _models_for(self, names: list[str]) -> list[Model]:
-        """A spec is kept, since it learns what its model rejects."""
+        """Find the models. Each spec is reused, since it learns which options its model rejects."""
         chosen = dict.fromkeys(self._options.models or names)
         return [self._specs.setdefault(name, ModelSpec(self._provider, name)) for name in chosen]
 

@@ -15,9 +15,9 @@ from testbench.suites.reports import Result
 
 
 def read_ignored(texts: list[str]) -> set[str]:
-    ignored = {kind.strip() for text in texts for kind in text.split(",")}
+    ignored = inputs.parse_names(texts)
     if unknown := ignored - set(KINDS):
-        raise Refused(f"{min(unknown)} is no kind of fault. Use: {', '.join(KINDS)}.")
+        raise Refused(f"{min(unknown)} is not a kind of fault. Use one of: {', '.join(KINDS)}.")
     return ignored
 
 
@@ -25,7 +25,7 @@ def fuzz(common: local.CommonOptions, options: Options, save: Path | None) -> No
     with output.refusals_as_wrong_usage():
         reporter = output.Reporter(common.junit, as_json=common.as_json)
         server, _ = local.prepare(common, reporter)
-        # Now, so that a wrong file costs no run.
+        # Read first, so that a broken file is noticed before the run.
         saved_text = _read_suite(save) if save else ""
     findings: list[Finding] = []
 

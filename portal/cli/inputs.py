@@ -66,6 +66,11 @@ def _line_number(binding: Binding) -> int:
     return binding.original.line + leading_space.count("\n")
 
 
+def parse_names(texts: Iterable[str]) -> set[str]:
+    """Read an option that can be repeated, and can have several names with commas between them."""
+    return {name.strip() for text in texts for name in text.split(",")}
+
+
 def parse_pairs(texts: Iterable[str], option: str) -> dict[str, str]:
     pairs = {}
     for text in texts:
@@ -91,7 +96,7 @@ def endpoint_of(target: list[str], header_texts: list[str]) -> RemoteEndpoint | 
     first = target[0] if target else ""
     if not _LOOKS_LIKE_URL.match(first):
         if header_texts:
-            raise Refused("--header is for a URL. A command takes --env.")
+            raise Refused("--header works only with a URL as the target. For a command, use --env.")
         return None
     if len(target) > 1:
         raise Refused("Give one URL as the target.")

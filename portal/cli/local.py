@@ -52,7 +52,7 @@ class CommonOptions:
 def sandbox_of(
     is_chosen: bool, read: list[Path] | None, write: list[Path] | None, network: bool
 ) -> JsonObject | None:
-    """Each of the sandbox's options turns it on."""
+    """Make the sandbox's settings. Any one of its options turns it on."""
     if not (is_chosen or read or write or network):
         return None
     return {
@@ -74,9 +74,11 @@ def read_check_options(
         raise Refused(f"--args is {error}.") from None
     if not isinstance(arguments, dict):
         raise Refused("--args must be a JSON object.")
-    ignored = {rule.strip() for text in ignore for rule in text.split(",")}
+    ignored = inputs.parse_names(ignore)
     if unknown := ignored - set(IGNORABLE):
-        raise Refused(f"{min(unknown)} is no rule that can be ignored. `--rules` lists them.")
+        raise Refused(
+            f"{min(unknown)} is not a rule that can be ignored. `--rules` lists the rules."
+        )
     return Options(call, arguments, strict, ignored, checks_oauth=oauth)
 
 
@@ -132,7 +134,9 @@ def prepare(
     variables = _variables_of(common, suite_text, os.environ | extra_env)
     env_secrets = {value for name, value in extra_env.items() if not is_ordinary(name, value)}
     reporter.redactor = Redactor(env_secrets | variables.secrets | _secrets_in_target(common))
-    return replace(server, trace=reporter.trace) if common.debug else server, variables
+    if common.debug:
+        server = replace(server, trace=reporter.trace)
+    return server, variables
 
 
 def run_against(
@@ -205,7 +209,9 @@ def _server_of(common: CommonOptions, extra_env: dict[str, str]) -> ServerSpec:
     if common.image.startswith("-"):
         raise Refused("--image takes an image's name.")
     if not (0 < common.timeout <= MAX_OPTION_SECONDS and 0 <= common.wait <= MAX_OPTION_SECONDS):
-        raise Refused("--timeout must be above 0, --wait 0 or more, and neither over a day.")
+        raise Refused(
+            "--timeout must be above 0, and --wait at least 0. Neither can be more than a day."
+        )
     server = ServerSpec(
         endpoint,
         command,

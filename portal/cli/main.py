@@ -29,7 +29,9 @@ app = typer.Typer(
     # Its tracebacks would show local variables, and with them secrets.
     pretty_exceptions_enable=False,
 )
-keys = typer.Typer(help="App keys.", no_args_is_help=True)
+keys = typer.Typer(
+    help="Make keys, with which agents and scripts use the portal.", no_args_is_help=True
+)
 app.add_typer(keys, name="key")
 app.add_typer(testing.commands)
 app.add_typer(applying.commands)
@@ -63,9 +65,13 @@ def options(
 @app.command()
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8080,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes any free port.")
+    ] = 8080,
     demo: Annotated[bool, typer.Option("--demo", help="Run and register sample servers.")] = False,
-    server: Annotated[AsgiServer, typer.Option(help="The ASGI server.")] = AsgiServer.uvicorn,
+    server: Annotated[
+        AsgiServer, typer.Option(help="The ASGI server to run on.")
+    ] = AsgiServer.uvicorn,
 ) -> None:
     """Migrate the database and serve the portal."""
     if not sockets.is_loopback(host) and not os.environ.get("PORTAL_PUBLIC_URL", "").strip():
@@ -85,9 +91,11 @@ def serve(
 
 @app.command()
 def worker(
-    beat: Annotated[bool, typer.Option("--beat", help="Also start scheduled work.")] = False,
+    beat: Annotated[
+        bool, typer.Option("--beat", help="Also run the scheduler. At least one worker needs this.")
+    ] = False,
 ) -> None:
-    """Run a Celery worker, for production."""
+    """Run a Celery worker, which does a production portal's background jobs."""
     # Until Celery takes over. A KeyboardInterrupt can get lost in an import, and so not end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     startup.set_up_django()
@@ -95,7 +103,8 @@ def worker(
 
     if settings.IS_EMBEDDED:
         raise StartError(
-            "A worker needs DATABASE_URL and REDIS_URL. Without them, serve has its own."
+            "A worker needs DATABASE_URL and REDIS_URL. Without them, toolwharf serve runs the "
+            "background jobs itself."
         )
     startup.open_database()
     Relay(also_receives=False).start()
@@ -106,11 +115,17 @@ def worker(
 def create_key(
     name: Annotated[str, typer.Argument(help="Who or what will hold the key.")],
     scope: Annotated[
-        list[str] | None, typer.Option(help="Repeat for more.", show_default="route:*")
+        list[str] | None,
+        typer.Option(
+            help="What the key may use, such as route:KEY, bundle:ID or admin. Can be repeated.",
+            show_default="route:*",
+        ),
     ] = None,
-    expires_days: Annotated[float | None, typer.Option(help="Days until it stops working.")] = None,
+    expires_days: Annotated[
+        float | None, typer.Option(help="Days until the key expires. Without this, it never does.")
+    ] = None,
 ) -> None:
-    """Print a new key. It cannot be shown again."""
+    """Create a key, and print it. It cannot be shown again."""
     startup.open_database()
     from registry.access.key_warnings import warnings_about
     from registry.events.audit_trail import Author
@@ -132,30 +147,49 @@ def create_key(
 
 @app.command("import")
 def import_file(
-    file: Annotated[Path, typer.Argument(help="An export, or a client's MCP configuration.")],
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Change nothing.")] = False,
+    file: Annotated[
+        Path,
+        typer.Argument(help="An MCP client's configuration, a server.json, or a portal's export."),
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what would change.")
+    ] = False,
     route: Annotated[
         str,
         typer.Option(
-            metavar="KEY", help="Put the servers into this route, with their tool filters."
+            metavar="KEY",
+            help="Also put the servers into this route, with the file's tool filters. "
+            "A route is a selection of tools with an MCP URL of its own.",
         ),
     ] = "",
 ) -> None:
-    """Register the servers in a file. ${env:NAME} is filled from the environment."""
+    """Register the servers that a file lists.
+
+    Each server becomes a bundle. ${env:NAME} in the file is filled from the environment.
+    """
     importing.import_file(file, dry_run=dry_run, route_key=route)
 
 
 @app.command()
 def edge(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8081,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on. 0 takes any free port.")
+    ] = 8081,
 ) -> None:
-    """Serve one route's manifest tools, pulled from a portal's registry. Needs no database."""
+    """Serve one of a portal's routes beside its tools. Needs no database.
+
+    It pulls the route from MCP_PORTAL_REGISTRY_URL, with the key in MCP_PORTAL_KEY.
+
+    It serves only the tools of HTTP servers with a manifest, and applies no policies.
+    """
     serve_edge(host, port)
 
 
 @app.command()
-def login_link(user: Annotated[str, typer.Argument(help="A user name.")] = "admin") -> None:
+def login_link(
+    user: Annotated[str, typer.Argument(help="The user whom the link signs in.")] = "admin",
+) -> None:
     """Print a one-time sign-in link."""
     startup.open_database()
     from django.contrib.auth.models import User

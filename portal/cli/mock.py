@@ -25,12 +25,12 @@ def serve_mock(recording: Recording, port: int | None) -> None:
     _log(f"The mock has read its recording. {counts}")
     for member in ("prompts", "resources"):
         if unlisted := len(recording.listed(member)) - len(mock.lists[member]):
-            _log(f"The {member} that have no recorded answer are not listed: {unlisted}.")
+            _log(f"The mock leaves out {unlisted} of the {member}, which have no recorded answer.")
     if port is not None:
         _serve_http(mock.server(), port)
         return
     if sys.stdin.isatty():
-        _log("It waits for an MCP client on stdio. For a URL, give --port.")
+        _log("It waits for an MCP client on stdio. To serve over HTTP, give --port.")
     asyncio.run(_serve_stdio(mock.server()))
 
 

@@ -73,7 +73,7 @@ class Reporter:
         self._traced_characters = 0
         self._shows_progress = False
         if junit:
-            # Now, so that a wrong path costs no run, and no older report is left to be read.
+            # Emptied first, so that a wrong path is noticed early, and no old report stays.
             self._write_junit(junit, b"")
 
     def show_progress(self, text: str) -> None:

@@ -5,21 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from portal.policies.verbs import VERBS
 from registry.lib.jsontext import JsonObject, to_indented_text, to_text
 
 MAX_NAMES = 20
 # A longer object is written on several lines, so that the diff shows which part changes.
 MAX_CHARACTERS_ON_A_LINE = 100
-
-_WOULD_HAVE = {
-    "hide": "hidden the tool of",
-    "pin": "pinned arguments of",
-    "deny": "refused",
-    "mask": "masked",
-    "hook": "asked its hook about",
-    "approve": "held for approval",
-    "limit": "refused",
-}
 
 
 def lines_of_plan(answer: JsonObject) -> Iterator[str]:
@@ -62,7 +53,7 @@ def _lines_of_field(path: str, before: Any, after: Any) -> Iterator[str]:
     old, new = _as_lines(before), _as_lines(after)
     if len(old) > 1 or len(new) > 1:
         yield f"    {path}:"
-        # Its first two lines would name files.
+        # A unified diff starts with two lines that name files.
         for line in list(difflib.unified_diff(old, new, lineterm="", n=2))[2:]:
             yield "      …" if line.startswith("@@") else f"{line[0]}     {line[1:]}"
         return
@@ -85,7 +76,7 @@ def _lines_of_trial(trial: JsonObject) -> Iterator[str]:
         yield f"The policy {trial['name']} was not tried on recent calls. {trial['problem']}"
         return
     yield (
-        f"The policy {trial['name']} would have {_WOULD_HAVE[trial['action']]} "
+        f"The policy {trial['name']} would have {VERBS[trial['action']]} "
         f"{trial['matched']:,} of the last week's {trial['examined']:,} calls."
     )
     if callers := [f"{caller['name']} ({caller['calls']:,})" for caller in trial["callers"]]:

@@ -14,7 +14,7 @@ from registry.lib import addresses, jsontext
 from registry.lib.environment import StartError, read_secret
 from registry.lib.jsontext import JsonObject
 from registry.outbound.http import read_body, unrestricted_http
-from registry.protocol import as_object
+from registry.protocol import as_object, retry_after
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from testbench.refusals import Refused
 from testbench.suites.reports import Result, printable
@@ -24,7 +24,7 @@ from testbench.suites.trials import Trial
 POLL_SECONDS = 0.5
 # Within what proxies allow a quiet request.
 FIRST_WAIT_SECONDS = 10
-IS_IT_A_PORTAL = "Is --portal its URL?"
+CHECK_THE_URL = "Check that --portal is the portal's URL."
 
 
 class PortalClient:
@@ -34,7 +34,7 @@ class PortalClient:
         except StartError as error:
             raise Refused(str(error)) from None
         if not (key and key.isascii() and key.isprintable()):
-            raise Refused("Put a key of the portal into PORTAL_KEY.")
+            raise Refused("Set the environment variable PORTAL_KEY to one of the portal's keys.")
         if problem := addresses.url_problem(url):
             raise Refused(f"--portal: {problem}")
         self._url = url.rstrip("/")
@@ -49,9 +49,12 @@ class PortalClient:
         except Refused as refusal:
             output.fail(str(refusal))
         except UpstreamFailure as failure:
-            output.fail(f"The portal failed. {as_sentence(failure)}")
+            output.fail(f"The request to the portal failed. {as_sentence(failure)}")
         except TimeoutError:
-            output.fail(f"It had not ended after {self._seconds:g} s. It goes on in the portal.")
+            output.fail(
+                f"The job had not ended after {self._seconds:g} s, and goes on in the portal. "
+                "To wait longer, raise --timeout."
+            )
 
     def download(self, path: str) -> bytes:
         """Return the body at this path. It is empty if the request fails."""
@@ -69,7 +72,7 @@ class PortalClient:
                 self._send_once(method, path, self._seconds, body, media_type)
             )
         except UpstreamFailure as failure:
-            output.fail(f"The portal failed. {as_sentence(failure)}")
+            output.fail(f"The request to the portal failed. {as_sentence(failure)}")
         except TimeoutError:
             output.fail(
                 f"The portal had not answered after {self._seconds:g} s. It may still be at work."
@@ -108,9 +111,9 @@ class PortalClient:
     async def _request(self, method: str, path: str) -> JsonObject:
         async with self._http.request(method, self._url + path, self._headers) as response:
             body = await read_body(response)
-        retry_after = response.headers.get("Retry-After", "")
-        if response.status == 429 and retry_after.isdigit():
-            await asyncio.sleep(int(retry_after))
+        seconds = retry_after.seconds_in(response.headers)
+        if response.status == 429 and seconds is not None:
+            await asyncio.sleep(seconds)
             return await self._request(method, path)
         answer = object_in(body)
         if "id" in answer and isinstance(answer.get("status"), str):
@@ -119,7 +122,7 @@ class PortalClient:
 
 
 def object_in(body: bytes) -> JsonObject:
-    """It is empty if the body is no JSON object, as when the URL is not a portal's."""
+    """Parse a JSON object. Any other body, as from a URL that is not a portal's, gives {}."""
     try:
         return as_object(jsontext.parse(body))
     except jsontext.InvalidJson:
@@ -127,7 +130,7 @@ def object_in(body: bytes) -> JsonObject:
 
 
 def _refusal_of(status: int, body: bytes) -> str:
-    return f"The portal answered HTTP {status}. {object_in(body).get('detail', IS_IT_A_PORTAL)}"
+    return f"The portal answered HTTP {status}. {object_in(body).get('detail', CHECK_THE_URL)}"
 
 
 def start_suite(

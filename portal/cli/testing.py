@@ -10,32 +10,85 @@ from portal.cli import fuzzing, inputs, local, output, remote
 from portal.cli.evaluating import AskOptions
 from testbench.checker.rules import RULES
 from testbench.fuzzing import run as fuzz_run
+from testbench.fuzzing.faults import KINDS as FAULT_KINDS
 
 commands = typer.Typer()
-suites = typer.Typer(help="Regression suites.", no_args_is_help=True)
+suites = typer.Typer(help="Run suites, which are sets of tests for a server.", no_args_is_help=True)
 commands.add_typer(suites, name="suite")
 
-Target = Annotated[list[str] | None, Argument(help="A URL, or -- COMMAND…", show_default=False)]
-Image = Annotated[str, Option(help="Run this image with `docker run -i --rm`.", metavar="NAME")]
-Header = Annotated[list[str] | None, Option(help="Repeat for more.", metavar="'Name: value'")]
-Env = Annotated[list[str] | None, Option(help="Repeat for more.", metavar="NAME=VALUE")]
-EnvFile = Annotated[list[Path] | None, Option(help="A file of NAME=VALUE lines.", metavar="FILE")]
+Target = Annotated[
+    list[str] | None,
+    Argument(
+        help="The server's URL, or -- and then the command that starts it.", show_default=False
+    ),
+]
+Image = Annotated[
+    str, Option(help="Start the server from this image, with `docker run -i --rm`.", metavar="NAME")
+]
+Header = Annotated[
+    list[str] | None,
+    Option(help="An HTTP header to send to a URL. Can be repeated.", metavar="'Name: value'"),
+]
+Env = Annotated[
+    list[str] | None,
+    Option(
+        help="An environment variable for the server or the suite. Can be repeated.",
+        metavar="NAME=VALUE",
+    ),
+]
+EnvFile = Annotated[
+    list[Path] | None,
+    Option(help="Read environment variables from this file of NAME=VALUE lines.", metavar="FILE"),
+]
 Sandboxed = Annotated[
-    bool, Option("--sandbox", help="Run the command in a sandbox, with only --env and --env-file.")
+    bool,
+    Option(
+        "--sandbox",
+        help="Run the command in a sandbox. It gets no network, none of your folders, "
+        "and only the variables of --env and --env-file.",
+    ),
 ]
-SandboxRead = Annotated[list[Path] | None, Option(help="Repeat for more.", metavar="FOLDER")]
-SandboxWrite = Annotated[list[Path] | None, Option(help="Repeat for more.", metavar="FOLDER")]
+SandboxRead = Annotated[
+    list[Path] | None,
+    Option(help="Use the sandbox, and let it read this folder. Can be repeated.", metavar="FOLDER"),
+]
+SandboxWrite = Annotated[
+    list[Path] | None,
+    Option(
+        help="Use the sandbox, and let it write to this folder. Can be repeated.", metavar="FOLDER"
+    ),
+]
 SandboxNetwork = Annotated[
-    bool, Option("--sandbox-network", help="For a download. It includes this machine's loopback.")
+    bool,
+    Option(
+        "--sandbox-network",
+        help="Use the sandbox, and give it the network, as npx and uvx need for a download. "
+        "That includes this machine's loopback.",
+    ),
 ]
-Var = Annotated[list[str] | None, Option(help="A suite's {{variable}}.", metavar="NAME=VALUE")]
-Timeout = Annotated[float, Option(help="For each answer.", metavar="SECONDS")]
-Wait = Annotated[float, Option(help="For a server that is starting.", metavar="SECONDS")]
-Junit = Annotated[Path | None, Option(help="Also write JUnit XML.", metavar="FILE")]
-AsJson = Annotated[bool, Option("--json", help="Print only one JSON object.")]
-Debug = Annotated[bool, Option("--debug", help="Show every frame and stderr, on stderr.")]
-Portal = Annotated[str, Option(help="The portal's URL. The key is in PORTAL_KEY.", metavar="URL")]
-JobTimeout = Annotated[float, Option(min=0, help="For the whole job.", metavar="SECONDS")]
+Var = Annotated[
+    list[str] | None,
+    Option(help="Set a {{variable}} of the suite. Can be repeated.", metavar="NAME=VALUE"),
+]
+Timeout = Annotated[float, Option(help="How long to wait for each answer.", metavar="SECONDS")]
+Wait = Annotated[
+    float, Option(help="Extra time to give a server that is still starting.", metavar="SECONDS")
+]
+Junit = Annotated[
+    Path | None, Option(help="Also write the results to this file, as JUnit XML.", metavar="FILE")
+]
+AsJson = Annotated[
+    bool, Option("--json", help="Print the results as one JSON object, and nothing else.")
+]
+Debug = Annotated[
+    bool, Option("--debug", help="Print every message and the server's stderr, on stderr.")
+]
+Portal = Annotated[
+    str, Option(help="The portal's URL. Put a key for it into PORTAL_KEY.", metavar="URL")
+]
+JobTimeout = Annotated[
+    float, Option(min=0, help="How long to wait for it to end.", metavar="SECONDS")
+]
 
 
 def _list_rules(is_wanted: bool) -> None:
@@ -48,19 +101,31 @@ def _list_rules(is_wanted: bool) -> None:
 @commands.command()
 def check(
     target: Target = None,
-    call: Annotated[str, Option(help="The one tool to call.", metavar="NAME")] = "",
-    args: Annotated[str, Option(help="Its arguments.", metavar="JSON")] = "",
-    fixtures: Annotated[Path | None, Option(help="Also run this suite.", metavar="FILE")] = None,
-    strict: Annotated[bool, Option("--strict", help="A warning fails.")] = False,
+    call: Annotated[
+        str, Option(help="Call this tool once. Without this, no tool is called.", metavar="NAME")
+    ] = "",
+    args: Annotated[str, Option(help="The arguments for the tool of --call.", metavar="JSON")] = "",
+    fixtures: Annotated[
+        Path | None, Option(help="Also run the tests in this suite file.", metavar="FILE")
+    ] = None,
+    strict: Annotated[bool, Option("--strict", help="Count a warning as a failure.")] = False,
     oauth: Annotated[
         bool, Option("--oauth", help="Grade OAuth discovery, even if the server lets you in.")
     ] = False,
-    ignore: Annotated[list[str] | None, Option(help="Repeat for more.", metavar="RULE")] = None,
+    ignore: Annotated[
+        list[str] | None, Option(help="Leave this rule out. Can be repeated.", metavar="RULE")
+    ] = None,
     baseline: Annotated[
-        Path | None, Option(help="Fail on a breaking change since this file.", metavar="FILE")
+        Path | None,
+        Option(
+            help="Compare what the server offers with this file, and fail on a breaking change. "
+            "A missing file is written.",
+            metavar="FILE",
+        ),
     ] = None,
     update_baseline: Annotated[
-        bool, Option("--update-baseline", help="Accept the changes, and write the file.")
+        bool,
+        Option("--update-baseline", help="Accept the changes, and write the baseline file again."),
     ] = False,
     image: Image = "",
     header: Header = None,
@@ -77,10 +142,16 @@ def check(
     as_json: AsJson = False,
     debug: Debug = False,
     rules: Annotated[
-        bool, Option("--rules", help="List the rules.", callback=_list_rules, is_eager=True)
+        bool,
+        Option(
+            "--rules",
+            help="List the rules that are checked, and exit.",
+            callback=_list_rules,
+            is_eager=True,
+        ),
     ] = False,
 ) -> None:
-    """Check that a server speaks the protocol. Needs no portal."""
+    """Check that an MCP server follows the protocol. Needs no portal."""
     with output.refusals_as_wrong_usage():
         options = local.read_check_options(call, args, ignore or [], strict=strict, oauth=oauth)
     common = local.CommonOptions(
@@ -102,17 +173,30 @@ def check(
 
 @suites.command("run")
 def run_suite(
-    file: Annotated[Path, Argument(help="A suite, in JSON or YAML.", show_default=False)],
+    file: Annotated[Path, Argument(help="The suite file, in JSON or YAML.", show_default=False)],
     target: Target = None,
     var: Var = None,
     model: Annotated[
-        list[str] | None, Option(help="For ask cases. Repeat it to compare.", metavar="NAME")
+        list[str] | None,
+        Option(
+            help="The language model for the suite's ask cases. Repeat it to compare models.",
+            metavar="NAME",
+        ),
     ] = None,
     model_url: Annotated[
-        str, Option(help="An OpenAI-compatible API. Its key is in OPENAI_API_KEY.", metavar="URL")
+        str,
+        Option(
+            help="The model's OpenAI-compatible API, if it is not OpenAI's own. "
+            "Put its key into OPENAI_API_KEY.",
+            metavar="URL",
+        ),
     ] = "",
     recording: Annotated[
-        Path | None, Option(help="Answers a model's calls that are not run.", metavar="FILE")
+        Path | None,
+        Option(
+            help="Answer a model's calls of tools that are not read-only from this recording.",
+            metavar="FILE",
+        ),
     ] = None,
     allow_destructive: Annotated[
         bool, Option("--allow-destructive", help="Let a model run tools that are not read-only.")
@@ -154,22 +238,45 @@ def run_suite(
 def fuzz(
     target: Target = None,
     tool: Annotated[
-        list[str] | None, Option(help="Fuzz only these, even if they write.", metavar="GLOB")
+        list[str] | None,
+        Option(
+            help="Fuzz only the tools that match, even if they are not read-only. Can be repeated.",
+            metavar="GLOB",
+        ),
     ] = None,
     examples: Annotated[
-        int, Option(min=1, max=fuzz_run.MAX_EXAMPLES, help="Inputs of each kind, for each tool.")
+        int,
+        Option(
+            min=1,
+            max=fuzz_run.MAX_EXAMPLES,
+            help="The most inputs of each kind (valid, boundary, invalid) for a tool.",
+        ),
     ] = fuzz_run.DEFAULT_EXAMPLES,
     seed: Annotated[
-        int | None, Option(min=0, max=fuzz_run.MAX_SEED, help="Repeats an earlier run's inputs.")
+        int | None,
+        Option(
+            min=0,
+            max=fuzz_run.MAX_SEED,
+            help="Send the same inputs as the earlier run that had this seed.",
+        ),
     ] = None,
     save: Annotated[
-        Path | None, Option(help="Add the findings to this suite file.", metavar="FILE")
+        Path | None,
+        Option(help="Add a test for each fault that is found to this suite file.", metavar="FILE"),
     ] = None,
     strict: Annotated[
-        bool, Option("--strict", help="A schema that cannot be generated from fails.")
+        bool,
+        Option(
+            "--strict",
+            help="Fail a tool for whose schema no inputs can be generated, instead of skipping it.",
+        ),
     ] = False,
     ignore: Annotated[
-        list[str] | None, Option(help="A kind of fault. Repeat for more.", metavar="KIND")
+        list[str] | None,
+        Option(
+            help=f"Do not report this kind of fault: {', '.join(FAULT_KINDS)}. Can be repeated.",
+            metavar="KIND",
+        ),
     ] = None,
     image: Image = "",
     header: Header = None,
@@ -208,15 +315,21 @@ def fuzz(
 
 @commands.command()
 def mock(
-    file: Annotated[Path, Argument(help="A bundle's recording.", show_default=False)],
+    file: Annotated[
+        Path,
+        Argument(help="A recording, from History in the portal's Test Bench.", show_default=False),
+    ],
     port: Annotated[
         int | None,
         Option(
-            min=0, max=65535, help="Serve /mcp on loopback, and not stdio. 0 takes a free port."
+            min=0,
+            max=65535,
+            help="Serve over HTTP at this port of 127.0.0.1, instead of on stdio. "
+            "0 takes any free port.",
         ),
     ] = None,
 ) -> None:
-    """Serve a recording as an MCP server. Needs no portal."""
+    """Run an MCP server that answers from recorded calls. Needs no portal."""
     with output.refusals_as_wrong_usage():
         recording = inputs.read_recording_file(file)
     # Imported here, since no other command needs the SDK's server.
@@ -227,21 +340,29 @@ def mock(
 
 @suites.command("start")
 def start_suite(
-    suite_id: Annotated[int, Argument(metavar="ID", min=1, help="Its page shows it.")],
+    suite_id: Annotated[
+        int,
+        Argument(
+            metavar="ID", min=1, help="The suite's ID, which its page in the Test Bench shows."
+        ),
+    ],
     portal: Portal,
     timeout: JobTimeout = 1800,
     junit: Junit = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run a suite that a portal keeps, and wait for it."""
+    """Run a suite that is stored in a portal, and wait for its results."""
     remote.start_suite(suite_id, portal, timeout, junit, as_json)
 
 
 @commands.command()
 def sync(
-    bundle: Annotated[str, Argument(help="A bundle's ID.")],
+    bundle: Annotated[
+        str,
+        Argument(help="The ID of a bundle, which is a server that is registered in the portal."),
+    ],
     portal: Portal,
     timeout: JobTimeout = 900,
 ) -> None:
-    """Have a portal sync a bundle, and wait for it."""
+    """Have a portal read a bundle's tools again, and wait for the result."""
     remote.sync(bundle, portal, timeout)

@@ -30,8 +30,8 @@ def read_embeddings(env: Mapping[str, str]) -> choice.ModelChoice | None:
             raise StartError(f"PORTAL_EMBEDDINGS: {error}.") from None
     if not _HUB_ID.fullmatch(value):
         raise StartError(
-            "PORTAL_EMBEDDINGS must be off, a folder, a URL, "
-            f"or a hub ID such as {choice.DEFAULT_MODEL}, not {value!r}."
+            "PORTAL_EMBEDDINGS must be off, an existing folder, an API's URL, "
+            f"or a Hugging Face model ID such as {choice.DEFAULT_MODEL}, not {value!r}."
         )
     return choice.from_hub(value)
 

@@ -25,6 +25,11 @@ _DANGEROUS_SCHEMES = {
 }  # fmt: skip
 
 
+def _entries_in(text: str) -> list[str]:
+    """Split a setting's list at its commas and spaces."""
+    return re.findall(r"[^,\s]+", text)
+
+
 def read_public_url(env: Mapping[str, str]) -> str:
     """Read the portal's URL, without a slash at its end. It is empty for a local portal."""
     url = env.get("PORTAL_PUBLIC_URL", "").strip()
@@ -41,7 +46,7 @@ def read_public_url(env: Mapping[str, str]) -> str:
 
 
 def read_mcp_registries(env: Mapping[str, str]) -> list[str]:
-    urls = re.findall(r"[^,\s]+", env.get("PORTAL_MCP_REGISTRIES", ""))
+    urls = _entries_in(env.get("PORTAL_MCP_REGISTRIES", ""))
     for url in urls:
         if problem := addresses.url_problem(url):
             raise StartError(f"PORTAL_MCP_REGISTRIES: {problem}")
@@ -51,10 +56,13 @@ def read_mcp_registries(env: Mapping[str, str]) -> list[str]:
 def read_redirect_schemes(env: Mapping[str, str]) -> list[str]:
     """Read the schemes that clients' redirect URIs may have, the built-in ones included."""
     schemes = list(REDIRECT_SCHEMES)
-    for entry in re.findall(r"[^,\s]+", env.get("PORTAL_REDIRECT_SCHEMES", "")):
+    for entry in _entries_in(env.get("PORTAL_REDIRECT_SCHEMES", "")):
         scheme = entry.lower().removesuffix("//").removesuffix(":")
         if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme):
-            raise StartError(f"PORTAL_REDIRECT_SCHEMES: {entry!r} is no scheme, such as zed.")
+            raise StartError(
+                f"PORTAL_REDIRECT_SCHEMES: {entry!r} is not a URI scheme. "
+                "Give only the name, as in zed."
+            )
         for danger, dangerous in _DANGEROUS_SCHEMES.items():
             if scheme in dangerous:
                 raise StartError(f"PORTAL_REDIRECT_SCHEMES cannot have {scheme}, since {danger}.")
@@ -80,11 +88,14 @@ def read_replica_address(env: Mapping[str, str]) -> tuple[str, int]:
         parts = urlsplit(f"//{address}")
         if not parts.path and parts.hostname not in ("0.0.0.0", "::"):
             return parts.hostname or "", parts.port or 0
-    raise StartError("PORTAL_REPLICA_ADDRESS must be HOST, HOST:PORT or :PORT, and name one host.")
+    raise StartError(
+        "PORTAL_REPLICA_ADDRESS must be HOST, HOST:PORT or :PORT. "
+        "Other replicas connect to that host, so it cannot be 0.0.0.0 or ::."
+    )
 
 
 def read_trusted_proxies(env: Mapping[str, str]) -> list[IPv4Network | IPv6Network]:
-    entries = re.findall(r"[^,\s]+", env.get("PORTAL_TRUSTED_PROXIES", "127.0.0.0/8,::1"))
+    entries = _entries_in(env.get("PORTAL_TRUSTED_PROXIES", "127.0.0.0/8,::1"))
     try:
         return [ip_network(entry, strict=False) for entry in entries]
     except ValueError as error:

@@ -17,7 +17,7 @@ class OidcProvider:
     name: str
     scopes: list[str]
     groups_claim: str
-    # If not, an answer without that claim means that the user is in no group.
+    # If false, a sign-in without the groups claim means that the user is in no group.
     keeps_roles_without_claim: bool
 
     @property

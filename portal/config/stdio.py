@@ -29,7 +29,7 @@ def read_stdio_policy(env: Mapping[str, str], *, is_local: bool) -> StdioPolicy:
     if not isinstance(commands, list) or not all(map(_is_entry, commands)):
         example = '[["uvx", "mcp-server-time"], {"command": ["node", "a.js"], "cwd": "/srv/a"}]'
         raise StartError(
-            f"PORTAL_STDIO_COMMANDS: {path} must hold argument arrays, like {example}."
+            f"PORTAL_STDIO_COMMANDS: {path} must hold a JSON list of commands, like {example}."
         )
     bare = [tuple(entry) for entry in commands if isinstance(entry, list)]
     with_folder = [

@@ -33,7 +33,7 @@ def data_dir(env: Mapping[str, str]) -> Path:
 
 
 def read_secret_folders(env: Mapping[str, str]) -> tuple[str, ...]:
-    """They need not exist yet, since a vault's agent may start after the portal."""
+    """Read the folders. They need not exist yet, since a vault's agent may start later."""
     folders = [each.strip() for each in env.get("PORTAL_SECRET_FOLDERS", "").split(",")]
     for folder in filter(None, folders):
         if not Path(folder).is_absolute():
@@ -76,7 +76,8 @@ def read_secret_key(env: Mapping[str, str], *, is_production: bool) -> str:
         )
     if is_production and (_PLACEHOLDER_KEY.search(key) or len(set(key)) < MIN_DISTINCT_CHARACTERS):
         raise StartError(
-            "PORTAL_SECRET_KEY is a placeholder, or too regular. Make one: openssl rand -hex 32"
+            "PORTAL_SECRET_KEY is a placeholder, or has too few different characters. "
+            "Make a random one with: openssl rand -hex 32"
         )
     return key
 

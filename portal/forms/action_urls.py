@@ -1,4 +1,4 @@
-"""A browser that opens the URL of a form's action is led to the page above it."""
+"""Redirecting a browser that opens a POST-only URL to the nearest page above it."""
 
 from collections.abc import Callable
 from pathlib import PurePosixPath

@@ -34,7 +34,7 @@ class HoldForms:
             return response
         if HtmxDetails(request):
             # The sign-in page must not become a part of another page.
-            return problem(401, "You are signed out. Sign in in another tab, and try again.")
+            return problem(401, "You are signed out. Use another tab to sign in, and try again.")
         return _held_form(request) if is_form_of_a_page(request) else response
 
 

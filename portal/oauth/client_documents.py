@@ -72,7 +72,7 @@ def _cause_key(client_id: str) -> str:
 def _read(client_id: str) -> JsonObject:
     parts = urlsplit(client_id)
     if addresses.url_problem(client_id) or parts.username or not parts.path.strip("/"):
-        raise ValueError("A client's ID must be a URL with a path, and no user.")
+        raise ValueError("A client's ID must be a URL with a path, and with no user name.")
     if len(client_id) > MAX_ID_LENGTH:
         raise ValueError(f"A client's ID can have at most {MAX_ID_LENGTH} characters.")
     # Anyone can read the document, so its client cannot have a secret.

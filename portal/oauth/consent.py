@@ -50,7 +50,9 @@ def _log_refusal(request: HttpRequest, cause: str) -> None:
 
 def _error_page(request: HttpRequest, cause: str) -> HttpResponse:
     _log_refusal(request, cause)
-    return render(request, "portal/oauth/consent.html", {"error": {"description": cause}}, status=400)
+    return render(
+        request, "portal/oauth/consent.html", {"error": {"description": cause}}, status=400
+    )
 
 
 class _ConsentView(AuthorizationView):  # type: ignore[misc]

@@ -45,7 +45,7 @@ class OpenIdConfigurationView(OAuthServerMetadataView):  # type: ignore[misc]
 
 @require_safe
 def signing_keys(request: HttpRequest) -> HttpResponse:
-    """They sign identity tokens. The portal's OAuth tokens are random, and not signed."""
+    """Serve the public keys of identity tokens. OAuth tokens are random, and not signed."""
     return JsonResponse({"keys": live.refresh_or_keep().issuer.public_keys()})
 
 

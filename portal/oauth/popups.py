@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 
-# One answer on the way with Django's stricter policy, even a redirect, would cut the tie for good.
+# If any response on the way, even a redirect, had Django's stricter Cross-Origin-Opener-Policy,
+# the popup would lose its opener for good.
 _SIGN_IN_PATHS = frozenset({"/oauth/authorize", "/login", "/login/oidc", "/login/oidc/callback"})
 
 

@@ -13,7 +13,7 @@ from registry.lib import addresses
 def redirect_problem(uri: str) -> str | None:
     """Say why no client may have this redirect URI. Returns None if one may."""
     schemes = oauth2_settings.ALLOWED_REDIRECT_URI_SCHEMES
-    malformed = "it is no absolute URI, or has a user or a fragment"
+    malformed = "it is not an absolute URI, or it has a user name or a fragment"
     try:
         parts = urlsplit(uri)
         if parts.scheme and parts.scheme not in schemes:

@@ -64,7 +64,8 @@ def mark_used(token: RefreshToken) -> None:
 def revoke(client: Application, secret: str) -> None:
     """Revoke at the client's request, by either token of a pair.
 
-    A present pair ends the authorization. One that a refresh has replaced ends only itself.
+    Revoking a current pair ends the whole authorization. A pair that a refresh has replaced is
+    revoked alone.
     """
     digest = hash_key(secret)
     # Two queries, since one with OR could use neither index.

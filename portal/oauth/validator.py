@@ -54,7 +54,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
     def is_within_original_scope(
         self, scopes: Any, refresh_token: str, request: Any, *args: Any, **kwargs: Any
     ) -> bool:
-        # Or a refresh could ask for the scope that manages the client's registration.
+        # Otherwise a refresh could ask for the scope that manages the client's registration.
         request.scopes = list(SCOPES)
         return True
 
@@ -82,7 +82,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
         with transaction.atomic():
             token = refresh_tokens.find_locked(client, token_checksum=hash_key(refresh_token))
             cause = refresh_tokens.check(token)
-        # Only now, since it would roll a revocation back.
+        # Raised outside the transaction, since it would roll a revocation back.
         if cause or token is None:
             raise errors.InvalidGrantError(cause, request=request)
         request.user = token.user
@@ -95,7 +95,7 @@ class Validator(OAuth2Validator):  # type: ignore[misc]
             self._check_and_set_request_resource(request)
         except ValueError:
             raise errors.CustomOAuth2Error(
-                "invalid_target", "The resource is no URL.", request=request
+                "invalid_target", "The resource is not a URL.", request=request
             ) from None
         with transaction.atomic():
             # Since the request was validated, another one, or its user, may have got in between.

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from oauth2_provider.models import RefreshToken
 
 from portal.pages.base import author, for_users, page
-from portal.pages.connect import may_connect
+from portal.pages.connect import PERSONAL_AUTHS, may_connect
 from portal.pages.key_forms import KeyForm, revoke_key
 from portal.signin.passwords import BY_NAME_AND_ADDRESS
 from registry.access.decisions import Access
@@ -47,7 +47,7 @@ def account(request: HttpRequest, access: Access) -> HttpResponse:
 def upstream_accounts(access: Access) -> list[tuple[Bundle, str]]:
     """List the bundles at which the user has an account or could use one, with its state."""
     accounts = []
-    for bundle in Bundle.objects.filter(auth__in=(Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)):
+    for bundle in Bundle.objects.filter(auth__in=PERSONAL_AUTHS):
         if access.may_see_bundle(bundle.bundle_id):
             state = connecting.state_of(access.caller.user_id, bundle.spec())
             if state or may_connect(access, bundle):

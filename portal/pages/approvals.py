@@ -28,7 +28,7 @@ MAX_WAITING_SHOWN = 100
 MAX_OTHERS_SHOWN = 30
 # Longer arguments are read, and decided, on the request's own page.
 MAX_CHARACTERS_IN_INBOX = 5000
-# A request that has ended stays in its place so long, lest another slide under the approver's hand.
+# An ended request keeps its place this long, so that no other moves under the approver's pointer.
 KEPT_IN_PLACE = timedelta(minutes=10)
 
 _DECISIONS = {"approve": Status.APPROVED, "deny": Status.DENIED}
@@ -47,7 +47,7 @@ class Card(NamedTuple):
 
 @for_users
 def inbox(request: HttpRequest, access: Access) -> HttpResponse:
-    """A poll names what it has `seen`, and gets 204 if that is still so."""
+    """Show the inbox. A poll sends the state that it has `seen`, and gets 204 if nothing is new."""
     now = timezone.now()
     opened_at = _opened_at(request, now)
     since = max(opened_at, now - KEPT_IN_PLACE)
@@ -116,7 +116,7 @@ def decide(request: HttpRequest, access: Access, approval_id: UUID) -> HttpRespo
 def _access_requests(
     access: Access, since: datetime
 ) -> tuple[list[AccessRequest], list[AccessRequest]]:
-    """Those that the user decides, or has just decided, and the latest of the rest."""
+    """List the requests that wait for the user or were just decided, and the latest others."""
     visible = AccessRequest.objects.open_to(access)
     to_decide = AccessRequest.objects.waiting_for(access).values("pk")
     has_waited = Q(pk__in=to_decide) | Q(decided_at__gt=since)

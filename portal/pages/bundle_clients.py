@@ -1,4 +1,4 @@
-"""How to connect a client to one bundle, for those who have no other page of it."""
+"""The page that shows how to connect a client to one bundle. The overview links to it."""
 
 from django.http import HttpRequest, HttpResponse
 

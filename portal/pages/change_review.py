@@ -26,7 +26,7 @@ MAX_VALUE_LENGTH = 20_000
 MAX_CALLERS_SHOWN = 50
 # A query can have only so many parameters.
 MAX_NAMES_IN_QUERY = 5000
-# The latest callers are looked for in ever more days, since a busy bundle has enough in one.
+# The search for recent callers widens step by step, since one day has enough for a busy bundle.
 DAYS_LOOKED_AT = (1, 4, DAY.kept)
 
 
@@ -139,7 +139,7 @@ def _for_display(change: JsonObject) -> JsonObject:
     texts = {name: _display_text(change[name]) for name in ("name", "path", "before", "after")}
     if change["kind"] != "changed":
         return change | texts | {side: ("", texts[side], "") for side in ("before", "after")}
-    # In words, and what is between them.
+    # Split into words and the characters between them, so that whole words are marked.
     before, after = (re.split(r"(\W)", texts[side]) for side in ("before", "after"))
     start = _common_length(before, after)
     end = _common_length(before[start:][::-1], after[start:][::-1])

@@ -31,13 +31,15 @@ from registry.secrets.masks import origins_of
 from registry.sources.spec import BundleSpec
 from registry.sync.temporary_source import temporary_source
 
+# With these, each user connects an account of their own.
+PERSONAL_AUTHS = (Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
 MAX_KEY_LENGTH = 8000
 # The user waits for this.
 KEY_CHECK_SECONDS = 10
 
 
 def may_connect(access: Access, bundle: Bundle) -> Decision:
-    """A bundle's maintainers may, and whoever could then call it with an account of their own."""
+    """A bundle's maintainers may connect. With personal accounts, so may anyone who may call it."""
     may_manage = access.has_role(bundle.team_id, "maintainer")
     if may_manage or bundle.auth in (Bundle.Auth.SHARED, Bundle.Auth.CLIENT_CREDENTIALS):
         return may_manage
@@ -123,15 +125,15 @@ def _find_another_lister(request: HttpRequest, bundle: Bundle) -> None:
     bundle.set_state(lister_id=None)
     messages.warning(
         request,
-        "Syncs read the list of tools with your account. They may fail until an admin or a "
-        "maintainer connects. Other users' calls go on.",
+        "The portal used your account to read this bundle's list of tools. That may now fail until "
+        "an admin or a maintainer connects their account. Other users' calls are not affected.",
     )
 
 
 def _connect_with_key(request: HttpRequest, access: Access, bundle: Bundle) -> None:
     key = request.POST.get("key", "").strip()
     if not 1 <= len(key) <= MAX_KEY_LENGTH:
-        messages.error(request, f"A key has 1 to {MAX_KEY_LENGTH:,} characters.")
+        messages.error(request, f"Enter a key of at most {MAX_KEY_LENGTH:,} characters.")
         return
     if fault := header_value_fault(key):
         messages.error(request, f"The key {fault}.")

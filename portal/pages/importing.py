@@ -132,7 +132,9 @@ def _import(request: HttpRequest, shown: _Draft) -> HttpResponse:
         if route.has_failed:
             return _preview(request, draft, with_route, "The route cannot be saved.")
         if draft.route_key != shown.route_key and route.outcome == "updated":
-            error = "That route exists, so see first what would change in it."
+            error = (
+                "That route exists already. Check what would change in it, and press Import again."
+            )
             return _preview(request, draft, with_route, error)
         previewed = [*previewed, route]
     lines = [_line(result, is_preview=False) for result in _run(request, draft, previewed)]

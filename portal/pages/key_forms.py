@@ -28,7 +28,7 @@ class KeyForm(forms.Form):
 
     name = forms.CharField(max_length=200, validators=[validate_printable])
     tools = forms.ChoiceField(label="May use", required=False)
-    also = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    also = forms.MultipleChoiceField(label="", required=False, widget=forms.CheckboxSelectMultiple)
     days = forms.TypedChoiceField(
         label="Expires",
         choices=_LIFETIMES,
@@ -58,7 +58,7 @@ class KeyForm(forms.Form):
             ("sync:*", "Sync bundles"),
         ]
         if holder.caller.is_user:
-            other_scopes.append(("admin", "All that I may do in the API"))
+            other_scopes.append(("admin", "Do all that I may do in the API"))
         fields["also"].choices = other_scopes
 
     def clean(self) -> None:

@@ -13,6 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from portal.pages.charts import charts_for
+from portal.pages.connect import PERSONAL_AUTHS
 from portal.pages.paging import Page, page_of
 from registry.access.authentication import caller_of
 from registry.access.decisions import Access
@@ -58,7 +59,7 @@ class RouteCard:
 @never_cache
 @require_safe
 def home(request: HttpRequest) -> HttpResponse:
-    """Anyone but an admin starts in the catalog. An address with a query is the overview's."""
+    """Anyone but an admin starts in the catalog. A URL with a query always shows the overview."""
     caller = caller_of(request)
     if caller and caller.is_user and not caller.is_admin and not request.GET:
         return redirect("catalog")
@@ -199,7 +200,7 @@ def _line_of(to_use: Access, bundle: Bundle, count: int, selection: Selection | 
     usable = count
     if selection and to_use.caller.has_view_only_scopes:
         usable = len(selection.tool_names & to_use.visible_tools(selection.bundle))
-    is_personal = bundle.auth in (Bundle.Auth.PER_USER, Bundle.Auth.PER_USER_KEY)
+    is_personal = bundle.auth in PERSONAL_AUTHS
     offers_connect = is_personal and to_use.caller.is_user and to_use.may_use(bundle.bundle_id)
     return BundleLine(bundle, count, count - usable, bool(offers_connect))
 

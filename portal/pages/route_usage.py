@@ -79,6 +79,6 @@ def _narrow(
             selection.save()
     count = sum(map(len, allow_lists.values()))
     author(request, "on its usage page").changed(
-        stored, f"Narrowed to the {count} in use of its tools"
+        stored, f"Narrowed to the tools that are in use ({count})"
     )
     return True

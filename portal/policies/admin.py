@@ -17,13 +17,15 @@ from portal.policies.switching import STATES, switch
 from registry.admin.base import PortalAdmin, badge
 from registry.models import Policy
 
+_ACTION_LABELS = {
+    "enforce": "Enforce selected policies",
+    "observe": "Only observe with selected policies",
+    "off": "Switch off selected policies",
+}
+
 
 def _switching_action(state: str) -> Any:
-    @admin.action(
-        description=f"{STATES[state]} selected policies"
-        if state != "observe"
-        else "Only observe with selected policies"
-    )
+    @admin.action(description=_ACTION_LABELS[state])
     def action(model_admin: PortalAdmin, request: HttpRequest, policies: QuerySet[Policy]) -> None:
         for policy in policies:
             switch(policy, state, author(request, "in the admin"))

@@ -13,6 +13,7 @@ from gateway.policies.dry_run import Busy, DryRun, try_policy
 from gateway.policies.mask_trials import MAX_CHARACTERS, try_mask
 from gateway.policies.observed import observed_by
 from portal.policies.forms import PolicyForm
+from portal.policies.verbs import VERBS
 from registry.access.decisions import Access
 from registry.admin.checks import FieldWarning, Findings
 from registry.lib.jsontext import JsonObject, storable
@@ -28,17 +29,6 @@ MAX_CALLS_LINKED = 100
 MAX_CALLERS_NAMED = 20
 MAX_WARNINGS_OF_A_LIST = 10
 
-# Each completes "This would have … 14 of last week's calls".
-VERBS = {
-    "hide": "hidden the tool from",
-    "pin": "pinned arguments in",
-    "deny": "refused",
-    "mask": "masked something in",
-    "hook": "asked its hook about",
-    "approve": "asked for approval of",
-    "limit": "refused",
-}
-
 # By a user's ID, their newest dry run. Each edit starts one, which ends the earlier ones.
 _newest: dict[str, object] = {}
 
@@ -46,7 +36,7 @@ _newest: dict[str, object] = {}
 def check_policy(
     typed: QueryDict, policy: Policy, access: Access, team: Team | None = None
 ) -> HttpResponse:
-    """`policy` is the row that the form edits. Nothing is stored."""
+    """Validate the typed form of `policy`, and try it on recorded calls. Nothing is stored."""
     policy.is_only_tried = True
     typed = typed.copy()
     typed["name"] = typed.get("name") or "unnamed"
@@ -119,7 +109,7 @@ def _matches_context(action: str, result: DryRun) -> dict[str, Any]:
 def unmatched_globs(
     match: JsonObject, published: PublishedPolicy, access: Access
 ) -> Iterator[FieldWarning]:
-    """A misspelt name would leave the calls unguarded, and nobody would notice."""
+    """Warn of globs that match nothing. A misspelt name would silently leave calls unguarded."""
     directory = access.directory
     within_reach = directory.bundles_in_reach_of(published.team_id)
     fitting = directory.bundles_bound_by(published)

@@ -83,18 +83,25 @@ def approver_choices(team: Team | None) -> list[tuple[str, str]]:
 
 
 class PolicyForm(MaskingForm):
-    bundles = _globs_field("Globs on bundles' IDs, one a line. An empty list fits any call.")
-    tools = _globs_field("Globs on tools' original names.")
-    routes = _globs_field("Fits at the route's URL, and wherever else its holders call its tools.")
-    teams = _globs_field("The caller's teams.")
+    bundles = _globs_field(
+        "Bundle IDs, one a line, in which * matches anything. A call must fit each of these lists "
+        "that is not empty."
+    )
+    tools = _globs_field("The names that tools have at their server, without a bundle's prefix.")
+    routes = _globs_field(
+        "Route keys. A route fits calls at its URL, and also calls at any other URL whose caller "
+        "has the tool through that route."
+    )
+    teams = _globs_field("Team names. A team fits the calls of its members and its keys.")
     callers = _globs_field(
-        "Users' names, or the names of keys with no user.", splits_at_commas=False
+        "User names, or the names of keys that belong to no user.", splits_at_commas=False
     )
     when = forms.CharField(
         label="Condition",
         required=False,
         widget=forms.Textarea({"rows": 3, "class": "wide mono", "spellcheck": "false"}),
-        help_text="In CEL, on args, tool, caller and now. If it fails, the policy applies.",
+        help_text="An expression in CEL, such as args.amount > 100. It can use args, tool, caller "
+        "and now. The policy applies if it is true, or if it cannot be evaluated.",
     )
     action = forms.ChoiceField(
         choices=list(_ACTIONS.items()),
@@ -108,7 +115,10 @@ class PolicyForm(MaskingForm):
         widget=wide_input(),
         help_text="Tell the caller why, and what to do.",
     )
-    url = url_field("URL", "Write-only. Leave it as it is to keep it.")
+    url = url_field(
+        "URL",
+        "The service to ask. A saved URL is not shown again. To keep it, leave this as it is.",
+    )
     approvers = forms.ChoiceField(required=False)
     detect = _boxes(_DETECTORS)
     patterns = ListField(
@@ -122,15 +132,20 @@ class PolicyForm(MaskingForm):
     places = _boxes(
         {place: place.capitalize() for place in PLACES},
         label="In",
-        help_text="Records and the log are always masked. Tick only Records to change no call.",
+        help_text="Call records and the log are always masked. To leave the calls themselves as "
+        "they are, tick only Records.",
     )
 
     class Meta:
         model = Policy
         fields = [name for names in SECTIONS.values() for name in names if name not in MATCH_LISTS]
         help_texts = {
-            "team": "Its maintainers edit the policy. It binds only the team's bundles and routes.",
-            "wait_seconds": "After this, the call is answered with a link, and can be made again.",
+            "mode": "An observing policy only records what it would have done.",
+            "expires_in_minutes": "How long the request can be approved and then used.",
+            "team": "With a team, its maintainers edit the policy, which then applies only to that "
+            "team's own bundles and routes.",
+            "wait_seconds": "How long a call waits for the decision. After that the caller gets a "
+            "link to the approval, and can repeat the call once it is approved.",
         }
 
     class Media:

@@ -1,4 +1,4 @@
-"""The templates that a new policy can start from. Each asks a little, and fills the form."""
+"""The templates that a new policy can start from. Each is a short form that fills the long one."""
 
 import json
 import re
@@ -18,6 +18,8 @@ from registry.models import Policy, Team
 from registry.protocol import as_object
 
 _ANY = ""
+# These cannot follow a dot.
+_CEL_KEYWORDS = ("in", "true", "false", "null")
 
 
 class Starter(forms.Form):
@@ -69,7 +71,8 @@ class KeepToFolder(Starter):
     names = ListField(
         label="Arguments with paths",
         initial="path, paths, source, destination",
-        help_text="A tool that has none of these is refused, as is one that is added later.",
+        help_text="The arguments that must be inside the folder. A tool that has none of them is "
+        "refused, and so is any tool that the bundle gets later.",
     )
 
     def clean(self) -> None:
@@ -197,12 +200,7 @@ def _tools_by_path_arguments(
 
 
 def _is_under(argument: str, is_list: bool, folder: str) -> str:
-    is_word = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", argument) and argument not in (
-        "in",
-        "true",
-        "false",
-        "null",
-    )
+    is_word = re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", argument) and argument not in _CEL_KEYWORDS
     value = f"args.{argument}" if is_word else f"args[{_literal(argument)}]"
     if is_list:
         return f"{value}.all(each, isUnder(each, {_literal(folder)}))"

@@ -16,7 +16,8 @@ from registry.lib.lifecycle import exit_now
 
 # How long calls in flight may take to end. A person who presses Ctrl-C wants it over with.
 GRACE_SECONDS = {signal.SIGINT: 1, signal.SIGHUP: 1, signal.SIGTERM: 25}
-# A balancer may be about to use a connection that it has kept. It is told to close it instead.
+# A load balancer may be about to reuse an idle connection. For this long its request is still
+# answered, with `Connection: close`.
 LINGER_SECONDS = 1
 # After the grace period, for ending children and writing the last records.
 CLOSING_SECONDS = 3

@@ -25,7 +25,7 @@ def server_error(request: HttpRequest) -> HttpResponse:
     error = sys.exception()
     if fault := storage_fault(error):
         monitor.note(fault)
-        advice = "Try again once that is mended." if fault.is_lasting else "Try again."
+        advice = "Try again once that is fixed." if fault.is_lasting else "Try again."
         return _unavailable(request, f"This could not be done, since {fault.cause}. {advice}")
     if isinstance(error, OperationalError | InterfaceError) and not settings.IS_EMBEDDED:
         return _unavailable(request, "The database does not answer.")

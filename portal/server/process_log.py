@@ -43,7 +43,7 @@ class JsonFormatter(logging.Formatter):
         for attribute, member in _JSON_MEMBERS.items():
             if value := getattr(record, attribute, ""):
                 line[member] = value
-        # Those of a call's or an audit entry's event.
+        # The event of a call, or of an audit entry, has further members.
         line |= getattr(record, "members", {})
         if record.exc_info:
             line["exception"] = redact(self.formatException(record.exc_info))

@@ -1,7 +1,8 @@
 """Keeping an embedded portal to one `serve` for each data folder.
 
 The server holds a lock on a file, which the system releases however the process ends. Call these
-functions under `one_process_at_a_time()`, so that no look at the lock is taken for a server.
+functions under `one_process_at_a_time()`, so that a process which only tests the lock is not
+mistaken for a server.
 """
 
 import os

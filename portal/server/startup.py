@@ -48,7 +48,9 @@ def prepare_database() -> None:
     if settings.IS_EMBEDDED:
         stack_env = settings.DATA_DIR / "stack.env"
         if stack_env.exists():
-            note = "This uses the embedded database. For the one of scripts/stack, first run"
+            note = (
+                "This uses the embedded database. To use the database of scripts/stack, first run"
+            )
             print(f"{note}: . {shlex.quote(str(stack_env))}", file=sys.stderr)
         (settings.DATA_DIR / SQLITE_FILE).touch(mode=0o600)
     else:

@@ -48,7 +48,9 @@ def join(request: HttpRequest, token: str) -> HttpResponse:
     invitation = find_invitation(token)
     if invitation is None:
         log_refused_sign_in(request, "the invitation is wrong, used or expired")
-        return render(request, "portal/signin/invitation_used.html", {"days": INVITATION_DAYS}, status=404)
+        return render(
+            request, "portal/signin/invitation_used.html", {"days": INVITATION_DAYS}, status=404
+        )
     user = request.user if isinstance(request.user, User) else None
     form = _AccountForm(request.POST or None)
     if request.method == "POST" and (user or form.is_valid()):
@@ -85,7 +87,7 @@ def accept(invitation: Invitation, user: User) -> User | None:
     author = Author(f"by an invitation from {invitation.inviter}", user)
     if is_new:
         author.added(user)
-    # Or a maintainer by a group could make that role their own for good.
+    # Someone who is a maintainer through a group must not keep that role by inviting themselves.
     if invitation.inviter_id != user.pk or user.is_superuser:
         invitation.team.add_invited(user, invitation.role, author)
     return user

@@ -44,7 +44,7 @@ def report_missing_claims(request: HttpRequest, user: User, claims: Claims) -> N
 
 
 def _notices(claims: Claims) -> list[str]:
-    """Name only what matters: Google never sends groups, and then no team names any."""
+    """Report a missing claim only if a team goes by it. Google, for one, never sends groups."""
     teams = list(Team.objects.all())
     notices = []
     if claims.groups is None and any(team.groups for team in teams):

@@ -163,7 +163,7 @@ class SocialAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         if "state" in (extra_context or {}) and "error" in request.GET:
             words = f"{request.GET['error']}: {request.GET.get('error_description', '')}"
             self._refuse(request, f"the provider answered “{_excerpt(words).rstrip(':.')}”")
-        self._refuse(request, "its state is not that of a sign-in that this browser started")
+        self._refuse(request, "this sign-in was not started in this browser, or has expired")
 
     def _refuse(self, request: HttpRequest, cause: str, name: str = "") -> NoReturn:
         raise ImmediateHttpResponse(_refusal(request, cause, name))

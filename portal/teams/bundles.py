@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, page
-from portal.teams.overview import ON_TEAM_PAGE, find_team
+from portal.teams.base import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.admin import bundle_warnings
 from registry.admin.bundle_finder import FinderForm, preview

@@ -8,7 +8,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from portal.pages.base import author, for_users, require_allowed
-from portal.teams.overview import ON_TEAM_PAGE, find_team
+from portal.teams.base import ON_TEAM_PAGE, find_team
 from registry.access.callers import ROLES
 from registry.access.decisions import Access
 from registry.lib.jsontext import storable
@@ -35,7 +35,7 @@ def set_member(request: HttpRequest, access: Access, name: str) -> HttpResponse:
 
 
 def _apply_form(request: HttpRequest, access: Access, team: Team) -> str:
-    """Returns a sentence on what was done."""
+    """Add, change or remove the member. Returns a sentence on what was done."""
     username = storable(request.POST.get("username", "").strip())
     member = team.memberships.filter(user__username=username).first()
     if "add" in request.POST:
@@ -76,13 +76,17 @@ def _refuse_unless_asked(request: HttpRequest, access: Access, member: Membershi
     if not access.caller.is_admin:
         raise _Refused(f"{refusal} Make someone else a maintainer first, or ask an admin.")
     if request.POST.get("shown_as_last") == "no":
-        raise _Refused(f"{refusal} Do it again to leave the team without one.")
+        raise _Refused(f"{refusal} To leave the team without one, do it again.")
 
 
 def _outcome(user: User, before: Membership | None, after: Membership | None) -> str:
     if after is None:
         has_group = before and before.group_role
-        comes_back = " Their group or domain brings them back at sign-in." if has_group else ""
+        comes_back = (
+            " Their group or domain will add them again when they next sign in."
+            if has_group
+            else ""
+        )
         return f"{user} is removed.{comes_back}"
     verb = "is still" if before and before.role == after.role else "is now"
     sentence = f"{user} {verb} a {after.role}."

@@ -5,36 +5,26 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from gateway.policies.observed import observed_counts
 from gateway.policies.quota_use import QuotaUse, quotas_binding, use_of
-from portal.pages.base import author, for_users, page, require_allowed, validate_printable
+from portal.pages.base import author, for_users, page, validate_printable
 from portal.pages.key_forms import KeyForm, revoke_key
 from portal.pages.paging import page_of
 from portal.policies.switching import STATES
-from registry.access.callers import ROLES, Role
+from portal.teams.base import ON_TEAM_PAGE, find_team
+from registry.access.callers import ROLES
 from registry.access.decisions import Access
 from registry.forms.new_secrets import forget_secret, redirect_with_secret, secret_for
 from registry.models import Invitation, Team
 from registry.models.teams import INVITATION_DAYS
 from registry.models.word_search import matching
 
-# How the audit trail says where a change was made.
-ON_TEAM_PAGE = "on the team's page"
 ROWS_PER_PAGE = 50
-
-
-def find_team(access: Access, name: str, role: Role) -> Team:
-    """Find a team in which the user has this role. To someone outside the team, it is a 404."""
-    team = Team.objects.filter(name=name).first()
-    if team is None or not access.has_role(team.pk, "member"):
-        raise Http404
-    require_allowed(access.has_role(team.pk, role))
-    return team
 
 
 class InvitationForm(forms.ModelForm[Invitation]):
@@ -51,7 +41,7 @@ def _key_form(access: Access, team: Team, data: Any = None) -> KeyForm:
 
 
 def _quotas(access: Access, team: Team) -> list[QuotaUse]:
-    """Those of the team and its keys, and the member's own on the team's tools."""
+    """List the quotas of the team and its keys, and the user's own on the team's tools."""
     directory = access.directory
     of_team = directory.teams[team.pk]
     callers = [of_team]
@@ -86,6 +76,7 @@ def _render_team_page(
     key_page = page_of(
         request, team.keys.filter(matching(search, "name", "hint")), ROWS_PER_PAGE, "key_page"
     )
+    own_role = dict(access.caller.roles).get(team.pk)
     context = {
         "team": team,
         "search": search,
@@ -96,8 +87,7 @@ def _render_team_page(
         "own_bundles": page_of(request, bundles, ROWS_PER_PAGE, "bundle_page"),
         "may_manage": access.has_role(team.pk, "maintainer"),
         "own_routes": page_of(request, team.own_routes.all(), ROWS_PER_PAGE, "route_page"),
-        "is_viewer": dict(access.caller.roles).get(team.pk) == "viewer"
-        and not access.caller.is_admin,
+        "is_viewer": own_role == "viewer" and not access.caller.is_admin,
         "last_maintainer_id": team.last_maintainer_id(),
         "roles": ROLES,
         "members": page_of(request, members, ROWS_PER_PAGE),
@@ -143,7 +133,7 @@ def withdraw(request: HttpRequest, access: Access, name: str, invitation_id: int
         invitation.delete()
         messages.success(request, f"The invitation for {invitation.note} is withdrawn.")
     else:
-        messages.error(request, "That invitation has been used or withdrawn. See the members.")
+        messages.error(request, "That invitation has already been used or withdrawn.")
     return redirect("team", name)
 
 

@@ -14,7 +14,7 @@ from portal.policies import switching
 from portal.policies.findings import check_policy, observed_context
 from portal.policies.forms import PolicyForm
 from portal.policies.starters import initial_values, starters_context
-from portal.teams.overview import ON_TEAM_PAGE, find_team
+from portal.teams.base import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.forms.stale import RefusesStale
 from registry.models import Policy, PortalState, Team

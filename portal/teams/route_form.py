@@ -47,6 +47,7 @@ class BundleChoice:
 
     @property
     def has_patterns(self) -> bool:
+        """Whether the stored selection says more than ticks can: a deny list, or real globs."""
         stored = self.stored
         names = {glob.escape(tool.name) for tool in self.bundle.tools}
         return stored is not None and bool(stored.deny or not names.issuperset(stored.allow or ()))
@@ -69,7 +70,7 @@ class BundleChoice:
         return replace(self, extent=extent, ticked=ticked)
 
     def selection(self) -> RouteBundle | None:
-        """An untouched one stays as it is stored, with any globs that the API has given it."""
+        """Make the row to store. An unchanged choice keeps its stored row, and so its globs."""
         before = self.as_stored()
         if self.extent == before.extent and (
             self.extent != "ticked" or self.ticked == before.ticked
@@ -95,7 +96,7 @@ def _published(bundle: PublishedBundle, row: RouteBundle) -> Selection:
 
 
 def choices_for(route: Route, directory: Directory, typed: QueryDict | None) -> list[BundleChoice]:
-    """One for each bundle of which the route's team has anything."""
+    """Make a choice for each bundle of which the route's team has anything."""
     of_team = Access(directory.teams[route.team_id or 0], directory)
     stored = {each.bundle.bundle_id: each for each in _stored_selections(route)}
     choices = []
@@ -124,7 +125,7 @@ class TeamRouteForm(RefusesStale, ReplySettingsForm):
         self.fields["route_key"].disabled = instance.pk is not None
         self.choices = choices_for(instance, access.directory, data)
         offered = {choice.bundle.id for choice in self.choices}
-        # Those that the team has lost, or that are disabled.
+        # The selections from bundles that the team has lost, or that are disabled.
         self.idle = [
             each for each in _stored_selections(instance) if each.bundle.bundle_id not in offered
         ]
@@ -148,7 +149,7 @@ class TeamRouteForm(RefusesStale, ReplySettingsForm):
                 self.add_error(name if name in self.fields else None, fault)
 
     def _chosen_selections(self) -> list[RouteBundle]:
-        """Those that were stored keep their order, which is that of the route's tools."""
+        """List the selections. Stored ones keep their order, which is that of the route's tools."""
         dropped = self.data.getlist("drop")  # type: ignore[attr-defined]
         chosen = {each.bundle.bundle_id: each for each in self.idle}
         chosen = {name: each for name, each in chosen.items() if name not in dropped}

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from gateway.endpoint.tool_lists import tools_for
 from portal.pages.base import author, for_users, page
-from portal.teams.overview import ON_TEAM_PAGE, find_team
+from portal.teams.base import ON_TEAM_PAGE, find_team
 from portal.teams.route_form import EXTENTS, TeamRouteForm, choices_for
 from registry.access.decisions import Access
 from registry.catalog.catalogs import Target, build_catalog

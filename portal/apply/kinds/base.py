@@ -16,7 +16,7 @@ from registry.transfer.exporting import ListWriter
 
 
 @dataclass
-class Run:
+class FileContext:
     """What the entries of one file share while they are written."""
 
     author: Author
@@ -58,12 +58,12 @@ class Kind(ABC):
         return iter(())
 
     def reserve(self, name: str) -> None:
-        """Make sure of a row with this name, so that other entries can refer to it."""
+        """Create an empty row with this name if there is none, so that entries can refer to it."""
         if is_legal(name):
             self.model.objects.get_or_create(**{self.name_column: name})
 
     @abstractmethod
-    def write(self, stored: Any, members: JsonObject, run: Run) -> Written:
+    def write(self, stored: Any, members: JsonObject, context: FileContext) -> Written:
         """Make the row what the entry says, by the API's rules. Raises their ValidationErrors."""
 
     def audit(self, written: Written, author: Author, *, is_new: bool) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 from rest_framework.exceptions import ValidationError
 
-from portal.apply.kinds.base import Kind, Run, Written
+from portal.apply.kinds.base import FileContext, Kind, Written
 from registry.api.bundles import DocumentField
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route
@@ -24,8 +24,8 @@ class BundleKind(Kind):
     def rows(self) -> QuerySet[Any]:
         return Bundle.objects.select_related("team")
 
-    def plan(self, stored: Bundle | None, members: JsonObject, run: Run) -> BundlePlan:
-        """This only reads. It leaves a parsed document in `members`, for the next time."""
+    def plan(self, stored: Bundle | None, members: JsonObject, context: FileContext) -> BundlePlan:
+        """Plan the write. An OpenAPI document in `members` is replaced by its parsed form."""
         if wrong := [
             name for name in tool_rows.MEMBERS if not isinstance(members.get(name), dict | None)
         ]:
@@ -40,7 +40,7 @@ class BundleKind(Kind):
             except ValidationError as error:
                 raise ValidationError({"document": error.detail}) from None
         # A file without teams, such as a plain export, says nothing of who owns what.
-        keeps_team = stored and stored.team and "teams" not in run.list_names
+        keeps_team = stored and stored.team and "teams" not in context.list_names
         owner = {"team": str(stored.team)} if stored and keeps_team else {}
         try:
             return BundlePlan(stored, owner | members, is_applied=True)
@@ -48,8 +48,8 @@ class BundleKind(Kind):
             member, _, message = str(error).partition(": ")
             raise ValidationError({member: message}) from None
 
-    def write(self, stored: Bundle | None, members: JsonObject, run: Run) -> Written:
-        plan = self.plan(stored, members, run)
+    def write(self, stored: Bundle | None, members: JsonObject, context: FileContext) -> Written:
+        plan = self.plan(stored, members, context)
         if not plan.has_changes:
             return Written(plan.row, None)
         found = plan.all_differences()
@@ -71,10 +71,10 @@ class RouteKind(Kind):
     def rows(self) -> QuerySet[Any]:
         return Route.objects.select_related("team")
 
-    def write(self, stored: Route | None, members: JsonObject, run: Run) -> Written:
-        if run.bundles is None:
-            run.bundles = {row.bundle_id: row for row in Bundle.objects.only("bundle_id")}
-        plan = RoutePlan(stored, members, run.bundles, is_applied=True)
+    def write(self, stored: Route | None, members: JsonObject, context: FileContext) -> Written:
+        if context.bundles is None:
+            context.bundles = {row.bundle_id: row for row in Bundle.objects.only("bundle_id")}
+        plan = RoutePlan(stored, members, context.bundles, is_applied=True)
         if not plan.has_changes:
             return Written(plan.row, None)
         of_new_row = [] if stored else list(differences.of_rows(Route(), plan.row))

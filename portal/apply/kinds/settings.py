@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from django.db.models import QuerySet
 
-from portal.apply.kinds.base import Kind, Run, Written
+from portal.apply.kinds.base import FileContext, Kind, Written
 from registry.api.policies import PolicySerializer
 from registry.api.serializing import RowSerializer
 from registry.api.webhooks import WebhookSerializer
@@ -31,7 +31,7 @@ from testbench.models import ChatModel, Provider
 class _SerializedKind(Kind):
     serializer: ClassVar[type[RowSerializer]]
 
-    def write(self, stored: Any, members: JsonObject, run: Run) -> Written:
+    def write(self, stored: Any, members: JsonObject, context: FileContext) -> Written:
         row = copy(stored) if stored else self.model()
         serializer = self.serializer(stored, data=members, context={"is_applied": True})
         edit_row(row, serializer)
@@ -133,7 +133,11 @@ class ProviderKind(_SerializedKind):
             )
         ]
         for place in with_default[1:]:
-            yield place, "models", "An earlier provider has the default model already."
+            yield (
+                place,
+                "models",
+                "An earlier provider has the default model already. Keep only one.",
+            )
 
     def write_parts(
         self, row: Any, stored: Any, fields: JsonObject

@@ -1,4 +1,4 @@
-"""Suites. Their names need not be unique, so each goes by its team, its name and its turn."""
+"""Suites. Their names need not be unique, so those with one team and name are numbered."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import QuerySet
 from rest_framework.exceptions import ValidationError
 
-from portal.apply.kinds.base import Kind, Run, Written
+from portal.apply.kinds.base import FileContext, Kind, Written
 from registry.events.audit_trail import Author
 from registry.lib.jsontext import JsonObject, to_indented_text
 from registry.models import Bundle, Route
@@ -29,12 +29,12 @@ class SuiteKind(Kind):
 
     def stored(self) -> dict[Hashable, Any]:
         rows = list(self.rows())
-        return dict(zip(_with_turns((row.team, row.name) for row in rows), rows, strict=True))
+        return dict(zip(_numbered_keys((row.team, row.name) for row in rows), rows, strict=True))
 
     def keys_of(self, entries: Sequence[JsonObject]) -> list[Hashable]:
-        return _with_turns((members.get("team"), members["name"]) for members in entries)
+        return _numbered_keys((members.get("team"), members["name"]) for members in entries)
 
-    def write(self, stored: Suite | None, members: JsonObject, run: Run) -> Written:
+    def write(self, stored: Suite | None, members: JsonObject, context: FileContext) -> Written:
         fields = SuiteSerializer().run_validation(members)
         row = stored or Suite()
         before = _members_of(row)
@@ -49,11 +49,11 @@ class SuiteKind(Kind):
         row.interval_minutes = fields.get("interval_minutes")
         found = list(differences.of_members(before, _members_of(row)))
         if found:
-            row.save_by(replace(APPLIED_FILE, name=f"a file from {run.author.name}"[:200]))
+            row.save_by(replace(APPLIED_FILE, name=f"a file from {context.author.name}"[:200]))
         return Written(row, found or None)
 
     def audit(self, written: Written, author: Author, *, is_new: bool) -> None:
-        """Saving a suite has done this."""
+        """Do nothing, since saving a suite writes its own audit entry."""
 
     def read_for_export(self) -> ListWriter:
         rows = sorted(self.rows(), key=lambda row: (str(row.team or ""), row.name))
@@ -63,7 +63,7 @@ class SuiteKind(Kind):
         return lambda placeholder: entries
 
 
-def _with_turns(teams_and_names: Iterable[tuple[object, str]]) -> list[Hashable]:
+def _numbered_keys(teams_and_names: Iterable[tuple[object, str]]) -> list[Hashable]:
     seen = Counter[tuple[str, str]]()
     keys: list[Hashable] = []
     for team, name in teams_and_names:

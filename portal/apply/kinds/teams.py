@@ -6,7 +6,7 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from rest_framework.exceptions import ValidationError
 
-from portal.apply.kinds.base import Kind, Run, Written
+from portal.apply.kinds.base import FileContext, Kind, Written
 from registry.api.teams import TeamSerializer
 from registry.events.audit_trail import SYSTEM_USERNAME
 from registry.lib.jsontext import JsonObject
@@ -15,7 +15,7 @@ from registry.models.prefetches import members_with_users, names_of_grants
 from registry.transfer import differences
 from registry.transfer.exporting import ListWriter
 
-# As `members`, it leaves them to the team's maintainers.
+# `members: keep` leaves the members as they are, for the team's maintainers to manage.
 KEEP = "keep"
 
 _BLANK: JsonObject = {"routes": [], "bundles": [], "members": {}, "groups": {}, "domains": {}}
@@ -26,7 +26,7 @@ class _AppliedTeamSerializer(TeamSerializer):
         """A user may have no account yet, as on a new portal."""
         for name in roles:
             if name == SYSTEM_USERNAME or not (name.strip() and name.isprintable()):
-                raise ValidationError(f"{name[:150]!r} is no user name.")
+                raise ValidationError(f"{name[:150]!r} is not a valid user name.")
         return roles
 
 
@@ -38,10 +38,12 @@ class TeamKind(Kind):
     def rows(self) -> QuerySet[Any]:
         return Team.objects.prefetch_related(*names_of_grants(), members_with_users())
 
-    def write(self, stored: Team | None, members: JsonObject, run: Run) -> Written:
+    def write(self, stored: Team | None, members: JsonObject, context: FileContext) -> Written:
         keeps_members = members.get("members") == KEEP
         if isinstance(members.get("members"), str) and not keeps_members:
-            raise ValidationError({"members": f"This must be roles by user name, or {KEEP}."})
+            raise ValidationError(
+                {"members": f"This must map user names to roles, or be the word {KEEP}."}
+            )
         given = {
             name: value
             for name, value in members.items()
@@ -57,7 +59,7 @@ class TeamKind(Kind):
         roles = before["members"] if keeps_members else fields["members"]
         granted = _granted_roles(stored) if stored else {}
         users = User.objects.in_bulk([*roles, *granted], field_name="username")
-        # Such a name is no change by itself, but its role is once it has an account.
+        # Awaited members who now have an account. The plan shows their role as new.
         arrived = [name for name in row.awaited_members if name in users and name not in granted]
         before = before | {
             "members": {n: role for n, role in before["members"].items() if n not in arrived}
@@ -77,7 +79,7 @@ class TeamKind(Kind):
             row.bundles.set(fields["bundles"])
             for name, user in users.items():
                 if roles.get(name) != granted.get(name):
-                    row.set_granted_role(user, roles.get(name, ""), run.author)
+                    row.set_granted_role(user, roles.get(name, ""), context.author)
         warnings = [
             (
                 "members",

@@ -110,7 +110,7 @@ def test_an_image_is_run_by_docker_and_removed_if_it_does_not_end(toolwharf, tmp
         ("check", "Give a target"),
         ("check localhost:1/mcp", "http://"),
         ("check --call a --args [] true", "JSON object"),
-        ("check --ignore timeout true", "no rule that can be ignored"),
+        ("check --ignore timeout true", "not a rule that can be ignored"),
         ("check --env-file bad true", "bad, line 3"),
         ("suite run bad true", "bad: "),
         ("suite run absent true", "absent: No such file"),

@@ -105,7 +105,7 @@ def test_origins_are_spelled_as_browsers_spell_them(tmp_path):
         ("PORTAL_REDIRECT_SCHEMES", "zed,JavaScript:", "a browser would run"),
         ("PORTAL_REDIRECT_SCHEMES", "file://", "the user's files"),
         ("PORTAL_REDIRECT_SCHEMES", "http", "unencrypted"),
-        ("PORTAL_REDIRECT_SCHEMES", "zed://back", "is no scheme"),
+        ("PORTAL_REDIRECT_SCHEMES", "zed://back", "is not a URI scheme"),
     ],
 )
 def test_a_bad_origin_or_scheme_stops_the_start(tmp_path, name, value, cause):

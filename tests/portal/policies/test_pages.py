@@ -121,3 +121,10 @@ def test_a_maintainer_edits_only_the_teams_own_policies(portal, people, files):
     assert "changed after you opened it" in stale.text
     maintainer.post("/teams/ops/policies/rule/delete")
     assert refused_by(portal.agent(), "read") is None
+
+
+def test_a_teams_form_names_its_groups_of_checkboxes(people):
+    people.team("ops")
+    page = text_in(people.admin.get("/teams/ops/new-policy").text)
+    assert "Detect Email addresses" in page
+    assert "In Results" in page

@@ -1,4 +1,4 @@
-"""What a file may say, but most likely does not mean. Each doubt is a warning."""
+"""Warnings about entries that are valid, but most likely not what their author meant."""
 
 from collections.abc import Iterator
 
@@ -14,16 +14,20 @@ from testbench.models.suites import APPLIED_FILE
 # These hold code or documents, in which a placeholder's spelling may mean something else.
 _FREE_TEXTS = ("source", "cases", "document", "tools", "prompts", "resources")
 
-Doubt = tuple[Path, str]
+# The place within the entry, and the message.
+EntryWarning = tuple[Path, str]
 
 
-def unfilled_placeholders(filled: JsonObject) -> Iterator[Doubt]:
+def unfilled_placeholders(filled: JsonObject) -> Iterator[EntryWarning]:
     for member, value in filled.items():
         if member not in _FREE_TEXTS and "${env:" in to_text(value):
-            yield (member,), "A placeholder is not filled here, and stays as it is written."
+            yield (
+                (member,),
+                "A placeholder is not filled here, so ${env:…} is stored as plain text.",
+            )
 
 
-def about_change(entry: Entry, directory: Directory) -> Iterator[Doubt]:
+def about_change(entry: Entry, directory: Directory) -> Iterator[EntryWarning]:
     """The warnings that the admin's forms would give, with the file's changes in `directory`."""
     if entry.kind.name == "route":
         yield from _about_route(entry, directory)
@@ -31,7 +35,7 @@ def about_change(entry: Entry, directory: Directory) -> Iterator[Doubt]:
         yield from _about_policy(entry, directory)
 
 
-def _about_route(entry: Entry, directory: Directory) -> Iterator[Doubt]:
+def _about_route(entry: Entry, directory: Directory) -> Iterator[EntryWarning]:
     selections = directory.routes[entry.name].selections
     for position, written in enumerate(as_list(entry.members.get("bundles"))):
         place = ("bundles", position)
@@ -49,7 +53,7 @@ def _about_route(entry: Entry, directory: Directory) -> Iterator[Doubt]:
             yield from ((place, warning.text) for warning in warnings_of(selection, ""))
 
 
-def _about_policy(entry: Entry, directory: Directory) -> Iterator[Doubt]:
+def _about_policy(entry: Entry, directory: Directory) -> Iterator[EntryWarning]:
     policy = directory.policies.by_name.get(entry.name)
     if policy is None:
         return
