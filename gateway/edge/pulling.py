@@ -17,7 +17,8 @@ from registry.directory.published import (
 )
 from registry.lib import addresses, jsontext, limits
 from registry.lib.jsontext import JsonObject
-from registry.outbound.http import Http, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Http
 from registry.protocol import as_object
 from registry.protocol.failures import HttpRefusal, InvalidReply, TimedOut, UpstreamFailure
 from registry.sources import definitions

@@ -9,7 +9,8 @@ from gateway.callpath.interceptors import Reply
 from registry.lib import jsontext
 from registry.lib.large_json import writing
 from registry.lib.shares import Shares
-from registry.outbound.http import Http, read_start
+from registry.outbound.bodies import read_start
+from registry.outbound.http import Http
 from registry.policies.published import PublishedPolicy
 from registry.policies.quotas import holder_of
 from registry.protocol.failures import UpstreamFailure, as_clause

@@ -14,6 +14,7 @@ from portal.config.stdio import read_sandbox_host
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
 from registry.lib.ordinary_values import is_ordinary
+from registry.lib.references import REFERENCE
 from registry.outbound.sandbox.mounts import real_path
 from registry.outbound.sandbox.settings import Sandbox, trial_home
 from registry.secrets.redaction import Redactor
@@ -25,7 +26,7 @@ from testbench.raw_client.servers import ServerSpec
 from testbench.refusals import Refused
 from testbench.suites.cases import Case, read_cases
 from testbench.suites.running import run_suite
-from testbench.variables import REFERENCE, Variables
+from testbench.variables import Variables
 
 # A day. A longer time is surely a mistake.
 MAX_OPTION_SECONDS = 86_400

@@ -13,7 +13,8 @@ from portal.cli import output
 from registry.lib import addresses, jsontext
 from registry.lib.environment import StartError, read_secret
 from registry.lib.jsontext import JsonObject
-from registry.outbound.http import read_body, unrestricted_http
+from registry.outbound.bodies import read_body
+from registry.outbound.http import unrestricted_http
 from registry.protocol import as_object, retry_after
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from testbench.refusals import Refused

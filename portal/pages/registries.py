@@ -13,7 +13,8 @@ from portal.pages.base import for_admins, page
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.threads import run_async
-from registry.outbound.http import Http, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Http
 from registry.protocol import as_list, as_object
 from registry.protocol.failures import InvalidReply, UpstreamFailure, as_clause
 from registry.secrets.redaction import Redactor

@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.validators import extend, validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT201909, DRAFT202012
 
 from registry.lib.jsontext import JsonObject, JsonPath, canonical
 
@@ -191,7 +191,9 @@ def describe(error: ValidationError | SchemaError) -> str:
 
 def loose_references(schema: JsonObject) -> list[str]:
     """Each $ref that does not lead to a place in the schema itself."""
-    root = DRAFT202012.create_resource(schema)
+    # Older dialects write a tuple as a list under `items`, which 2019-09 is the last to allow.
+    specification = DRAFT202012 if _dialect_of(schema) is Draft202012Validator else DRAFT201909
+    root = specification.create_resource(schema)
     resolver = Registry().resolver_with_root(root)
     loose = []
     resources = [(root, resolver)]

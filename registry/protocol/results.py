@@ -1,6 +1,7 @@
 """A tool's result as one text, and as the one value that a script or a JSONPath gets."""
 
 from contextlib import suppress
+from typing import Any
 
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
@@ -21,12 +22,16 @@ def text_blocks(texts: list[str]) -> list[JsonObject]:
     return [{"type": "text", "text": text} for text in texts]
 
 
-async def value_as_json(result: JsonObject) -> str:
-    """Encode the result's structuredContent, or else the JSON in its only text, or its text."""
+async def value_of(result: JsonObject) -> Any:
+    """Return the result's structuredContent, or else the JSON in its only text, or its text."""
     value = result.get("structuredContent")
     if value is None:
         value = text_of(result)
         if len(texts_of(result)) == 1:
             with suppress(jsontext.InvalidJson):
                 value = await reading.parse(value.encode(errors="surrogatepass"))
-    return (await writing.encode(value)).decode()
+    return value
+
+
+async def value_as_json(result: JsonObject) -> str:
+    return (await writing.encode(await value_of(result))).decode()

@@ -11,8 +11,9 @@ from yarl import URL
 
 from registry.lib import jsontext
 from registry.lib.background import run_on_loop, start_loop_thread
+from registry.outbound.bodies import read_body
 from registry.outbound.guard import AddressPolicy
-from registry.outbound.http import Http, read_body
+from registry.outbound.http import Http
 from registry.protocol.failures import HttpRefusal, UpstreamFailure
 from registry.search.choice import ModelChoice
 from registry.search.keywords import Floats

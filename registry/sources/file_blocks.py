@@ -12,7 +12,7 @@ from registry.catalog.uris import REPLY_SCHEME
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json.reading import SMALL_BYTES
 from registry.outbound.http import Response
-from registry.secrets import files
+from registry.secrets import file_redaction
 from registry.secrets.redaction import Redactor
 from registry.sources import body_types
 from registry.sources.large_results import packed_base64
@@ -32,7 +32,7 @@ def is_media(response: Response) -> bool:
 async def file_blocks(response: Response, body: bytes, redactor: Redactor) -> list[JsonObject]:
     """Make the body's redacted block, and a note if that changed it. Raises SecretInArchive."""
     is_archive = body_types.type_by_signature(body) in (body_types.GZIP, body_types.ZIP)
-    if is_archive and await asyncio.to_thread(files.archive_has_secret, body, redactor):
+    if is_archive and await asyncio.to_thread(file_redaction.archive_has_secret, body, redactor):
         raise SecretInArchive
     if len(body) > SMALL_BYTES:
         content, digest = await asyncio.to_thread(_masked_with_digest, body, redactor)
@@ -53,7 +53,7 @@ async def file_blocks(response: Response, body: bytes, redactor: Redactor) -> li
 
 
 def _masked_with_digest(body: bytes, redactor: Redactor) -> tuple[bytes, str]:
-    content = files.masked(body, redactor)
+    content = file_redaction.redacted(body, redactor)
     return content, hashlib.sha256(content).hexdigest()[:16]
 
 

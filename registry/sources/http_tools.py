@@ -10,7 +10,8 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 from registry.outbound import redirects
 from registry.outbound.api_keys import ApiKey
-from registry.outbound.http import Http, Response, read_body, read_start
+from registry.outbound.bodies import read_body, read_start
+from registry.outbound.http import Http, Response
 from registry.protocol import retry_after, tool_error
 from registry.protocol.failures import NotAuthorized
 from registry.sources.api_errors import MAX_ERROR_BYTES, api_message

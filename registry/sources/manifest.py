@@ -12,7 +12,8 @@ from registry.lib.jsontext import JsonObject
 from registry.lib.waiting import working
 from registry.outbound import Outbound
 from registry.outbound.api_keys import ApiKey
-from registry.outbound.http import Response, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Response
 from registry.protocol import RpcError, as_object
 from registry.protocol.failures import HttpRefusal, InvalidReply
 from registry.sources import definitions

@@ -10,7 +10,8 @@ from registry.credentials import portal_outbound
 from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.jsontext import JsonObject
 from registry.outbound.api_keys import BASIC, ApiKey
-from registry.outbound.http import Http, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Http
 from registry.protocol import as_object
 from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
 from registry.sources.base import Discovery

@@ -9,7 +9,7 @@ from registry.catalog.catalogs import Catalog
 from registry.lib import jsontext, limits
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.outbound.http import read_to_end
+from registry.outbound.bodies import read_to_end
 from registry.protocol import SESSION_HEADER, RpcError, as_object
 from registry.protocol.failures import UpstreamFailure
 from registry.transports.endpoints import (

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from registry.outbound.http import Response, read_to_end
+from registry.outbound.bodies import read_to_end
+from registry.outbound.http import Response
 from registry.outbound.sandbox.settings import Sandbox
 from registry.outbound.stdio_policy import StdioPolicy
 from registry.protocol import SESSION_HEADER

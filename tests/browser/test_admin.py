@@ -164,7 +164,7 @@ def test_the_route_form_shows_its_tools_and_warns_of_rules_that_match_nothing(
 
     deny = selection.locator(".field-deny")
     deny.locator("textarea").fill("shop__wipe")
-    expect(deny).to_contain_text("That is an exposed name. Use the original one, such as “wipe”.")
+    expect(deny).to_contain_text("Use the server's original one, such as “wipe”.")
     deny.locator("textarea").fill("")
     deny.get_by_label("Add a tool by name").focus()
     expect(page.locator("#tool-names option").last).to_have_attribute("value", "wipe")

@@ -117,7 +117,7 @@ def test_a_sandbox_goes_from_the_box_to_the_bundle(page, portal):
     press(page, "Preview")
     press(page, "Continue")
     page.get_by_label("Bundle ID").fill("local")
-    page.get_by_label("Tell it of the caller").select_option("jwt")
+    page.get_by_label("Caller's identity").select_option("jwt")
     press(page, "Save")
     expect(page.locator("#sync-panel")).to_contain_text("published")
     press(page, "Save")

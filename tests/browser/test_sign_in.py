@@ -70,7 +70,7 @@ def test_users_sign_in_through_an_oidc_provider(open_page, with_provider):
         expect(page.get_by_role("status")).to_have_text("You are in the team red.")
         assert portal.sql("SELECT id FROM registry_invitation") == []
         forged = page.goto("/login/oidc/callback?code=any&state=wrong")
-        assert (forged.status, "Its state is not" in forged.text()) == (403, True)
+        assert (forged.status, "was not started in" in forged.text()) == (403, True)
     assert "Traceback" not in portal.output
 
 

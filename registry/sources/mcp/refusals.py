@@ -9,7 +9,8 @@ from mcp_types import CONNECTION_CLOSED, METHOD_NOT_FOUND
 from registry import protocol
 from registry.lib import jsontext
 from registry.lib.large_json import reading
-from registry.outbound.http import Response, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Response
 from registry.protocol import RequestId, as_object, retry_after
 from registry.protocol.failures import HttpRefusal, OutcomeUnknown, UpstreamFailure
 from registry.secrets.redaction import Redactor

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 from registry.outbound import Outbound
-from registry.outbound.http import Response, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Response
 from registry.protocol import retry_after
 from registry.protocol.failures import ConnectionLost, HttpRefusal, InvalidReply
 from registry.sources.base import IDENTITY_HEADER

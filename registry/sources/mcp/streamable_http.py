@@ -17,7 +17,8 @@ from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
 from registry.lib.large_json import writing
 from registry.outbound import Outbound
-from registry.outbound.http import Response, read_body
+from registry.outbound.bodies import read_body
+from registry.outbound.http import Response
 from registry.protocol import SESSION_HEADER, RequestId
 from registry.protocol.failures import (
     ConnectionLost,

@@ -14,8 +14,8 @@ from yarl import URL
 from registry import protocol
 from registry.lib import addresses, jsontext
 from registry.lib.jsontext import JsonObject
+from registry.outbound.bodies import read_body
 from registry.outbound.challenges import challenge_in
-from registry.outbound.http import read_body
 from registry.protocol.failures import UpstreamFailure, as_sentence
 from registry.transports.endpoints import EVENT_STREAM, JSON, RemoteEndpoint, media_type_of
 from registry.transports.streamable_http import POST_HEADERS

@@ -127,5 +127,5 @@ def test_an_mcp_call_is_not_turned_into_a_get(portal, upstream):
     portal.add_bundle("up", **upstream.bundle)
     upstream.on_call(lambda call: Reply(b"", 302, {"Location": "/login?state=1"}))
     complaint = portal.agent().error_text("up__echo")
-    assert "redirects to /login, where a POST is not sent again; the outcome is unk" in complaint
+    assert "/login, but the portal does not repeat a POST there; the outcome is unk" in complaint
     assert (len(upstream.called()), upstream.received("/login")) == (1, [])

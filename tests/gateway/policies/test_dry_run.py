@@ -98,7 +98,7 @@ def test_an_edit_can_be_tried_and_bad_input_is_refused(portal, traffic):
     body = {"name": "other", "action": "deny"}
     for method, path, sent, cause in [
         ("POST", "policies?dryrun=true", body, "no such parameter"),
-        ("POST", "policies?dryRun=true", body | {"when": "isUnder(args.a)"}, "two texts"),
+        ("POST", "policies?dryRun=true", body | {"when": "isUnder(args.a)"}, "two strings"),
         ("POST", "policies?dryRun=yes", body, "true or false"),
         ("POST", "policies?dryRun=true&since=Monday", body, "must be a time"),
         ("POST", "policies?since=2027-01-01T00:00:00Z", body, "only for dryRun"),

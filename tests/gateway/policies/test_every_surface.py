@@ -228,6 +228,7 @@ MODULES = {
     "testbench/pages/console.py": ["console"],
     "testbench/pages/history.py": ["bench_replay"],
     "testbench/pages/runs.py": ["bench_form", "bench_replay"],
+    "testbench/playground/agent/outside_toolbox.py": ["chat_with_outside_server"],
     "testbench/playground/agent/toolboxes.py": ["by_chat_api", "playground"],
     "testbench/playground/chat_setup.py": ["chat_with_outside_server"],
     "testbench/playground/pages/insertions.py": "It gets only prompts and resources.",

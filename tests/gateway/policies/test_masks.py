@@ -299,7 +299,7 @@ def test_observing_the_dry_run_and_a_trial_show_what_would_be_masked(portal, fil
     [
         ({}, "detect", "needs a detector"),
         ({"detect": ["name"]}, "detect", "Use any of: email"),
-        ({"patterns": ["("]}, "patterns", "no regular expression"),
+        ({"patterns": ["("]}, "patterns", "not a valid regular expression"),
         ({"patterns": [1]}, "patterns", "list of strings"),
         ({"members": [""]}, "members", "must be a line"),
         ({"detect": ["ip"], "in": ["logs"]}, "in", "Use any of: results"),

@@ -44,7 +44,7 @@ def test_each_kind_of_refusal_is_recorded(portal, files, people):
         ("tools/call", "read", "denied"),
     ]
     assert (records[0]["user"], records[0]["policy"]) == (viewer.name, None)
-    assert "That takes a tester" in records[0]["error"]["message"]
+    assert "A viewer sees this" in records[0]["error"]["message"]
     assert "Invalid arguments" in records[-1]["error"]["message"]
     assert files.called() == []
     for record in records:

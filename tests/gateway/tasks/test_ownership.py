@@ -130,7 +130,7 @@ def test_a_task_ends_with_its_servers_session(portal):
         client = TaskAgent(portal, "modern")
         task_id = client.start()
         server.sessions.clear()
-        assert "has ended with its session" in client.ended(task_id)["statusMessage"]
+        assert "was lost when its session" in client.ended(task_id)["statusMessage"]
         assert len(server.called()) == 1
 
 

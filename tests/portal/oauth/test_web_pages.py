@@ -99,9 +99,9 @@ def test_origins_are_spelled_as_browsers_spell_them(tmp_path):
     [
         ("PORTAL_ALLOWED_ORIGINS", "*", "Name each origin"),
         ("PORTAL_ALLOWED_ORIGINS", "null", "Name each origin"),
-        ("PORTAL_ALLOWED_ORIGINS", "app.example", "is no origin"),
-        ("PORTAL_ALLOWED_ORIGINS", f"{PAGE}/page", "is no origin"),
-        ("PORTAL_ALLOWED_ORIGINS", f"{PAGE}:port", "is no origin"),
+        ("PORTAL_ALLOWED_ORIGINS", "app.example", "is not an origin"),
+        ("PORTAL_ALLOWED_ORIGINS", f"{PAGE}/page", "is not an origin"),
+        ("PORTAL_ALLOWED_ORIGINS", f"{PAGE}:port", "is not an origin"),
         ("PORTAL_REDIRECT_SCHEMES", "zed,JavaScript:", "a browser would run"),
         ("PORTAL_REDIRECT_SCHEMES", "file://", "the user's files"),
         ("PORTAL_REDIRECT_SCHEMES", "http", "unencrypted"),

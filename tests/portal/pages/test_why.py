@@ -29,7 +29,7 @@ def test_it_tells_what_a_viewer_lacks_and_that_a_tool_has_gone(portal, people, s
         asked = {"caller": f"user:{user['id']}", "tool": tool}
         return text_in(people.admin.get("/why", params=asked).text)
 
-    assert "takes a tester. cannot call it" in why("up__echo")
+    assert "such as tester. cannot call it" in why("up__echo")
     assert "can use it" not in why("up__echo")
     shop.offer("other")
     portal.sync("up")

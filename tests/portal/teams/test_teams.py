@@ -40,7 +40,7 @@ def test_a_personal_key_follows_what_its_owner_may_do_now(portal, people, shop):
     assert list(agent.tools()) == ["up__echo"]
     for name, arguments in (("up__echo", {}), ("execute_tool", {"name": "up__echo"})):
         refusal = agent.error("tools/call", {"name": name, "arguments": arguments})
-        assert "takes a tester" in refusal["message"]
+        assert "A viewer sees this" in refusal["message"]
 
     portal.ok("PATCH", "teams/red", {"bundles": ["up"], "members": {person.name: "tester"}})
     assert agent.say("up__wipe") == "wipe"
@@ -55,7 +55,7 @@ def test_a_role_counts_only_for_what_its_own_team_has(portal, people, shop):
     agent = portal.agent(key=person.new_key())
     assert set(agent.tools()) == {"up__echo", "up__wipe"}
     assert agent.say("up__echo") == "echo"
-    assert "takes a tester" in person.bench.send("up__wipe", {})
+    assert "A viewer sees this" in person.bench.send("up__wipe", {})
     narrow = portal.agent(key=person.new_key(tools="route:shop"))
     assert list(narrow.tools()) == ["up__echo"]
 

@@ -208,7 +208,7 @@ def test_a_stored_secret_does_not_follow_a_new_endpoint(portal, people, upstream
         ({"tokenUrl": 1}, "must be a string"),
         ({"tokenUrl": "/token"}, "must start with http"),
         ({"tokenUrl": "http://login.example/token"}, "must be https"),
-        ({"authorizationUrl": "https://me:pw@login.example/"}, "no user, password"),
+        ({"authorizationUrl": "https://me:pw@login.example/"}, "a user name, a password"),
         ({"tokenUrl": "https://login.example/?client_secret=abcdefgh1"}, "holds a secret"),
         ({"resource": True}, "or false"),
         ({"resource": "two words"}, "no spaces"),
@@ -218,7 +218,7 @@ def test_a_stored_secret_does_not_follow_a_new_endpoint(portal, people, upstream
         ({"authorizationParams": {"max_age": 1}}, "must be a string"),
         ({"authorizationParams": {"scope": "all"}}, "Use oauthScopes"),
         ({"authorizationParams": {"redirect_uri": "x"}}, "sets redirect_uri itself"),
-        ({"authorizationParams": {"response_mode": "form_post"}}, "only the response_mode query"),
+        ({"authorizationParams": {"response_mode": "form_post"}}, "only response_mode"),
         ({"resource": "x" * 5000}, "over the limit"),
     ],
 )

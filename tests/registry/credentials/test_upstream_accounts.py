@@ -58,7 +58,7 @@ def test_two_users_get_their_own_identity(portal, people, protected, control, er
     connect(second, "two")
     assert [agent.say("safe__whoami") for agent in agents * 2] == ["one", "two"] * 2
     assert "two" in second.bench.send("safe__whoami", {})
-    assert "this caller is no user" in portal.agent().error_text("safe__whoami")
+    assert "this caller is not a user" in portal.agent().error_text("safe__whoami")
     assert agents[0].say("safe__leak") == "[REDACTED]"
     assert "refresh-" not in portal.everything_stored()
 
@@ -241,7 +241,7 @@ def test_a_maintainers_disconnect_takes_nothing_from_others(portal, people, acce
     portal.sync("safe")
     second.post("/connect/safe", {"disconnect": ""})
     assert portal.sync("safe").status_code == 200
-    assert "calls go on" in first.post("/connect/safe", {"disconnect": ""}).text
+    assert "are not affected" in first.post("/connect/safe", {"disconnect": ""}).text
 
     portal.sql("UPDATE registry_bundle SET health = 'unknown', next_check_at = '2020-01-01'")
     eventually(lambda: portal.ok("GET", "bundles/safe")["health"] == "healthy")
@@ -265,4 +265,4 @@ def test_a_viewer_is_offered_only_what_they_can_use(portal, people, accepted_key
     portal.add_route("till", "safe")
     portal.ok("PATCH", "teams/blue", {"routes": ["till"]})
     home = person.get("/overview").text
-    assert ("/connect/safe" in home, "calling them takes a tester" in home) == (False, True)
+    assert ("/connect/safe" in home, "but not call them" in home) == (False, True)

@@ -130,7 +130,7 @@ def test_a_tab_shows_its_variables_and_keeps_its_secrets_from_another_host():
     assert stored.masked["headers"] == {"A": "Bearer {{key}}", "B": MASK}
     assert edited(stored).restore_secrets(stored) == []
     assert edited(stored, url="{{other}}/mcp").restore_secrets(stored) == [
-        ("headers", "Type the value of B again: a stored secret goes nowhere new.")
+        ("headers", "Type the value of B again: a stored secret is never sent to a new server.")
     ]
 
 

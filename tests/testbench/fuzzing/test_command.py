@@ -141,7 +141,7 @@ def test_only_named_tools_that_write_are_called(toolwharf):
     ("options", "cause"),
     [
         (["--tool", "nothing"], "No tool is named nothing. There are: writes."),
-        (["--ignore", "crashes"], "crashes is no kind of fault"),
+        (["--ignore", "crashes"], "crashes is not a kind of fault"),
         (["--save", "no/s.yaml"], "There is no folder no"),
         (["--save", __file__], "test_command.py: It is not valid YAML"),
     ],

@@ -122,5 +122,5 @@ async def test_a_listed_command_runs_only_in_its_listed_folder(tmp_path):
             await run(command, cwd)
 
     path.write_text(json.dumps([{"command": ["true"], "cwd": "relative"}]))
-    with pytest.raises(StartError, match="must hold argument arrays"):
+    with pytest.raises(StartError, match="must hold a JSON list of commands"):
         read_stdio_policy(env, is_local=False)
