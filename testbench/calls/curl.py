@@ -24,8 +24,9 @@ class CurlBuilder:
     """Builds a command with placeholders, which become shell variables when it is quoted."""
 
     def __init__(self) -> None:
-        # By the shell variable's name.
+        # Both are by the shell variable's name.
         self._placeholders: dict[str, str] = {}
+        self._original_names: dict[str, str] = {}
 
     def without_secrets(self, variables: Variables) -> Variables:
         """Return the variables with a placeholder as the value of each secret one."""
@@ -74,8 +75,16 @@ class CurlBuilder:
 
     def _placeholder(self, name: str) -> str:
         """Return what stands for a shell variable: digits, which can also be a JSON number."""
-        shell_name = re.sub(r"\W", "_", name, flags=re.ASCII).upper()
+        shell_name = self._shell_name(name)
         return self._placeholders.setdefault(shell_name, str(10**30 + secrets.randbelow(10**30)))
+
+    def _shell_name(self, name: str) -> str:
+        """Names such as a.b and A-B would come out the same, so the later ones get a number."""
+        shell_name = stem = re.sub(r"\W", "_", name, flags=re.ASCII).upper()
+        numbers = count(2)
+        while self._original_names.setdefault(shell_name, name) != name:
+            shell_name = f"{stem}_{next(numbers)}"
+        return shell_name
 
     def _url_with_placeholders(self, masked_url: str) -> str:
         numbers = count(1)
