@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from yarl import URL
 
 from registry.lib import addresses
-from registry.lib.environment import StartError
+from registry.lib.environment import StartError, entries_in
 from registry.outbound.guard import LOCAL_NETWORKS, AddressPolicy
 
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -23,11 +23,6 @@ _DANGEROUS_SCHEMES = {
     "the authorization code would cross the network unencrypted": ("http", "ftp", "ws"),
     "it would send the authorization code to a stranger": ("mailto", "sms", "tel"),
 }  # fmt: skip
-
-
-def _entries_in(text: str) -> list[str]:
-    """Split a setting's list at its commas and spaces."""
-    return re.findall(r"[^,\s]+", text)
 
 
 def read_public_url(env: Mapping[str, str]) -> str:
@@ -46,7 +41,7 @@ def read_public_url(env: Mapping[str, str]) -> str:
 
 
 def read_mcp_registries(env: Mapping[str, str]) -> list[str]:
-    urls = _entries_in(env.get("PORTAL_MCP_REGISTRIES", ""))
+    urls = entries_in(env.get("PORTAL_MCP_REGISTRIES", ""))
     for url in urls:
         if problem := addresses.url_problem(url):
             raise StartError(f"PORTAL_MCP_REGISTRIES: {problem}")
@@ -56,7 +51,7 @@ def read_mcp_registries(env: Mapping[str, str]) -> list[str]:
 def read_redirect_schemes(env: Mapping[str, str]) -> list[str]:
     """Read the schemes that clients' redirect URIs may have, the built-in ones included."""
     schemes = list(REDIRECT_SCHEMES)
-    for entry in _entries_in(env.get("PORTAL_REDIRECT_SCHEMES", "")):
+    for entry in entries_in(env.get("PORTAL_REDIRECT_SCHEMES", "")):
         scheme = entry.lower().removesuffix("//").removesuffix(":")
         if not re.fullmatch(r"[a-z][a-z0-9+.-]*", scheme):
             raise StartError(
@@ -95,7 +90,7 @@ def read_replica_address(env: Mapping[str, str]) -> tuple[str, int]:
 
 
 def read_trusted_proxies(env: Mapping[str, str]) -> list[IPv4Network | IPv6Network]:
-    entries = _entries_in(env.get("PORTAL_TRUSTED_PROXIES", "127.0.0.0/8,::1"))
+    entries = entries_in(env.get("PORTAL_TRUSTED_PROXIES", "127.0.0.0/8,::1"))
     try:
         return [ip_network(entry, strict=False) for entry in entries]
     except ValueError as error:

@@ -10,6 +10,7 @@ from registry.lib.documents import InvalidDocument, read_document
 from registry.lib.environment import StartError, read_file
 from registry.outbound.sandbox.settings import SandboxHost
 from registry.outbound.stdio_policy import MODES, StdioPolicy
+from registry.protocol import is_list_of_strings
 
 _SECRET_FILE = re.compile(r"(PORTAL|DATABASE|REDIS|TOOL|MCP)_\w+_FILE")
 
@@ -54,4 +55,4 @@ def _is_entry(value: Any) -> bool:
 
 
 def _is_command(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(word, str) for word in value)
+    return is_list_of_strings(value) and bool(value)

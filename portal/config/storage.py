@@ -14,7 +14,7 @@ import environ
 import platformdirs
 
 from portal.config.redis_url import checked_redis_url
-from registry.lib.environment import StartError, read_secret
+from registry.lib.environment import StartError, entries_in, read_secret
 
 SQLITE_FILE = "portal.sqlite3"
 SECRET_KEY_FILE = "secret-key"
@@ -83,7 +83,7 @@ def read_secret_key(env: Mapping[str, str], *, is_production: bool) -> str:
 
 
 def read_old_secret_keys(env: Mapping[str, str]) -> list[str]:
-    return re.findall(r"[^,\s]+", read_secret(env, "PORTAL_OLD_SECRET_KEYS"))
+    return entries_in(read_secret(env, "PORTAL_OLD_SECRET_KEYS"))
 
 
 def read_database_and_redis(env: Mapping[str, str]) -> tuple[dict[str, Any], str]:

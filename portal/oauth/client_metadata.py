@@ -8,6 +8,7 @@ from portal.oauth.refusals import quoted
 from registry.events.refusals import log_refusal
 from registry.lib import jsontext
 from registry.lib.jsontext import JsonObject
+from registry.protocol import is_list_of_strings
 
 GRANT_TYPES = ("authorization_code", "refresh_token")
 MAX_METADATA_BYTES = 16 * 1024
@@ -56,7 +57,7 @@ def _auth_method(metadata: JsonObject, offered: Sequence[str]) -> str:
 
 
 def _usable_redirects(uris: Any, client_name: str) -> list[str]:
-    if not uris or not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
+    if not uris or not is_list_of_strings(uris):
         raise ValueError("redirect_uris must be a list of at least one URI.")
     problems = {uri: redirect_problem(uri) for uri in uris}
     usable = [uri for uri, problem in problems.items() if not problem]

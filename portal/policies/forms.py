@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from registry.admin.form_fields import ListField, MaskingForm, Row, RowsField, url_field, wide_input
+from registry.forms.fields import ListField, MaskingForm, Row, RowsField, url_field, wide_input
 from registry.lib import jsontext
 from registry.lib.newlines import with_unix_newlines
 from registry.masking.mask import PLACES

@@ -9,9 +9,9 @@ from django import forms
 from django.http import QueryDict
 
 from portal.policies.forms import approver_choices
-from registry.admin.form_fields import ListField
 from registry.directory.live import live
 from registry.directory.published import PublishedBundle
+from registry.forms.fields import ListField
 from registry.lib.jsontext import JsonObject
 from registry.masking.mask import DETECTOR_NAMES
 from registry.models import Policy, Team

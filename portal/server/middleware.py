@@ -13,8 +13,8 @@ from gateway.endpoint.app import is_mcp_path
 from gateway.endpoint.http import BODY, ClientGone, HttpExchange, HttpProblem
 from portal.server import cors
 from registry.events.refusals import log_refusal
+from registry.lib.addresses import LOOPBACK_HOSTS
 
-LOOPBACK_NAMES = frozenset({"localhost", "127.0.0.1", "::1"})
 # These are asked at a replica's own address, so any Host may ask for them.
 PROBES = frozenset({"/health", "/health/", "/ready", "/ready/", "/metrics", "/metrics/"})
 
@@ -65,8 +65,8 @@ class PublicAddress:
         self._is_local = is_local
         host, self._port = _host_and_port(self._url.netloc, self._url.scheme)
         self._hosts = {host}
-        if is_local or host in LOOPBACK_NAMES:
-            self._hosts |= LOOPBACK_NAMES
+        if is_local or host in LOOPBACK_HOSTS:
+            self._hosts |= set(LOOPBACK_HOSTS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
@@ -91,7 +91,7 @@ class PublicAddress:
 
     def _with_public_host(self, scope: Scope) -> Scope:
         """Set Host to the public URL's. Links follow from it, and a proxy may change its port."""
-        if not self._hosts.isdisjoint(LOOPBACK_NAMES):
+        if not self._hosts.isdisjoint(LOOPBACK_HOSTS):
             return scope
         headers = [(b"host", self._url.netloc.encode()), *_headers_without(scope, b"host")]
         return {**scope, "headers": headers}

@@ -12,10 +12,10 @@ from portal.pages.base import author, for_users, page
 from portal.teams.base import ON_TEAM_PAGE, find_team
 from registry.access.decisions import Access
 from registry.admin import bundle_warnings
-from registry.admin.bundle_finder import FinderForm, preview
-from registry.admin.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.admin.bundle_operations import asks_for_operations, list_operations
 from registry.admin.checks import Findings
+from registry.forms.bundle_finder import FinderForm, preview
+from registry.forms.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.forms.documents import read_ahead
 from registry.forms.stale import RefusesStale
 from registry.models import Bundle, PortalState, SyncJob

@@ -7,9 +7,9 @@ from typing import Any
 from django.http import QueryDict
 
 from registry.access.decisions import Access
-from registry.admin.form_fields import DescriptionField
-from registry.admin.reply_settings import ReplySettingsForm
 from registry.directory.published import Directory, PublishedBundle, Selection
+from registry.forms.fields import DescriptionField
+from registry.forms.reply_settings import ReplySettingsForm
 from registry.forms.stale import RefusesStale
 from registry.models import Bundle, Route, RouteBundle
 from registry.models.team_route_rules import maintainer_faults

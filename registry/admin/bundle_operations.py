@@ -13,7 +13,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
-from registry.admin.bundle_form import CREDENTIAL_FIELDS, BundleForm
+from registry.forms.bundle_form import CREDENTIAL_FIELDS, BundleForm
 from registry.forms.operations import Controls
 from registry.lib.jsontext import storable
 from registry.lib.threads import run_async

@@ -14,11 +14,11 @@ from django.views.decorators.http import require_POST
 from django_htmx.middleware import HtmxDetails
 
 from registry.admin import bundle_warnings
-from registry.admin.bundle_finder import FinderForm, preview
-from registry.admin.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.admin.bundle_operations import asks_for_operations, list_operations
 from registry.admin.checks import ChecksAsTyped, Findings
 from registry.admin.embedding_progress import ListWithEmbedding
+from registry.forms.bundle_finder import FinderForm, preview
+from registry.forms.bundle_form import CATALOG_FIELDS, CREDENTIAL_FIELDS, BundleForm
 from registry.forms.documents import read_ahead
 from registry.models import Bundle, SyncJob
 

@@ -14,8 +14,8 @@ from django.utils import timezone
 from registry.access.callers import SCOPE_FORMS
 from registry.access.key_warnings import warnings_about
 from registry.admin.base import PortalAdmin, badge
-from registry.admin.form_fields import ListField
 from registry.events.audit_trail import Author
+from registry.forms.fields import ListField
 from registry.forms.new_secrets import redirect_with_secret
 from registry.models import AppKey
 from registry.models.keys import default_scopes

@@ -11,10 +11,10 @@ from django.http import QueryDict
 
 from registry.access.decisions import Access
 from registry.admin.checks import FieldWarning, Findings
-from registry.admin.form_fields import ListField, OverridesField
 from registry.catalog.exposure import expose
 from registry.directory.live import live
 from registry.directory.published import Selection
+from registry.forms.fields import ListField, OverridesField
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle, Route, RouteBundle
 

@@ -14,7 +14,11 @@ from django.urls import URLPattern, path
 from django.utils.html import format_html_join
 
 from registry.admin.checks import ChecksAsTyped, Findings
-from registry.admin.form_fields import (
+from registry.admin.long_lists import SearchesLongChoices, first_names
+from registry.admin.route_preview import check_route, row_id_in
+from registry.catalog.exposure import clashes_in
+from registry.directory.live import live
+from registry.forms.fields import (
     DescriptionField,
     ListField,
     MaskingForm,
@@ -22,11 +26,7 @@ from registry.admin.form_fields import (
     secret_field,
     url_field,
 )
-from registry.admin.long_lists import SearchesLongChoices, first_names
-from registry.admin.reply_settings import ReplySettingsForm
-from registry.admin.route_preview import check_route, row_id_in
-from registry.catalog.exposure import clashes_in
-from registry.directory.live import live
+from registry.forms.reply_settings import ReplySettingsForm
 from registry.forms.stale import RestoresDeletedRows
 from registry.models import Route, RouteBundle, Tool
 from registry.models.prefetches import selections_with_bundle_ids

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from registry.admin.base import PortalAdmin
-from registry.admin.reply_settings import ReplySettingsForm
+from registry.forms.reply_settings import ReplySettingsForm
 from registry.models import PortalSettings
 
 _ABOUT_MCP_URL = (

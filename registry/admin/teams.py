@@ -12,9 +12,9 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from registry.admin.base import PortalAdmin
-from registry.admin.form_fields import RowsField
 from registry.admin.long_lists import SearchesLongChoices, first_names, has_more_than
 from registry.events.audit_trail import SYSTEM_USERNAME
+from registry.forms.fields import RowsField
 from registry.forms.stale import RestoresDeletedRows
 from registry.models import Membership, Team
 from registry.models.prefetches import names_of_grants

@@ -12,8 +12,8 @@ from django.utils.text import Truncator
 
 from registry.admin.base import ReadOnlyAdmin, code_block
 from registry.admin.embedding_progress import ListWithEmbedding, embedding_progress
-from registry.admin.form_fields import ListField
 from registry.admin.long_lists import BundleFilter
+from registry.forms.fields import ListField
 from registry.lib import jsontext
 from registry.models import Tool
 from registry.search.texts import MAX_HINTS

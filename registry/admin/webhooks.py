@@ -9,8 +9,8 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin, ReadOnlyAdmin, badge
-from registry.admin.form_fields import MaskingForm, wide_input
 from registry.events import webhooks
+from registry.forms.fields import MaskingForm, wide_input
 from registry.lib.jsontext import storable
 from registry.lib.threads import run_async
 from registry.models import Delivery, Webhook

@@ -17,7 +17,7 @@ from registry.lib.documents import InvalidDocument
 from registry.lib.jsontext import JsonObject
 from registry.models import Bundle
 from registry.models.bundle_rules import FIELDS_OF, OPENAPI_FIELDS, variant_of
-from registry.models.validation import is_list_of_strings
+from registry.protocol import is_list_of_strings
 from registry.sources.openapi.selection import LISTS
 from registry.sources.openapi.uploads import Upload
 from registry.sources.spec import default_key_header

@@ -1,5 +1,6 @@
-"""Reading secrets and files that environment variables name."""
+"""Reading environment variables: their lists, and the secrets and files that they name."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +9,11 @@ from registry.lib.documents import InvalidDocument, decode_text
 
 class StartError(Exception):
     """Something that the person who starts the portal can put right. Shown as one line."""
+
+
+def entries_in(text: str) -> list[str]:
+    """Split a setting's list at its commas and spaces."""
+    return re.findall(r"[^,\s]+", text)
 
 
 def read_secret(env: Mapping[str, str], name: str) -> str:

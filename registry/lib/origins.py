@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from yarl import URL
 
-from registry.lib.environment import StartError
+from registry.lib.environment import StartError, entries_in
 
 # Any scheme, since browser extensions and desktop apps have origins of their own.
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@\\]+")
@@ -14,7 +14,7 @@ _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^/?#@\\]+")
 
 def read_origins(env: Mapping[str, str], name: str) -> frozenset[str]:
     """Read the origins, each spelled as a browser spells it in the Origin header."""
-    entries = re.findall(r"[^,\s]+", env.get(name, ""))
+    entries = entries_in(env.get(name, ""))
     return frozenset(_normalized(entry, name) for entry in entries)
 
 

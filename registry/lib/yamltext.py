@@ -7,12 +7,10 @@ other thread of the process down for that long, so a child process runs this mod
 import io
 import json
 import math
-import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -21,7 +19,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 from ruamel.yaml.scalarstring import LiteralScalarString
 
-from registry.lib import limits
+from registry.lib import child_modules, limits
 
 # Aliases of aliases can describe far more than they take to write.
 MAX_VALUES = 500_000
@@ -105,17 +103,13 @@ def load(text: str) -> Any:
 
 
 def _load_in_child(text: str) -> Any:
-    # -P keeps the working directory's files from shadowing modules.
-    command = [sys.executable, "-P", "-m", __name__]
-    package_folder = str(Path(__file__).parents[2])
-    import_path = os.pathsep.join(filter(None, [package_folder, os.environ.get("PYTHONPATH")]))
     try:
         child = subprocess.run(
-            command,
+            child_modules.command_for(__name__),
             input=json.dumps(text).encode(),
             capture_output=True,
             check=True,
-            env=os.environ | {"PYTHONPATH": import_path},
+            env=child_modules.environment(),
             # Ctrl-C is for the portal, and must not make the text look unreadable.
             start_new_session=True,
         )

@@ -7,9 +7,10 @@ from registry.lib.jsontext import storable, to_text
 from registry.masking.mask import DETECTOR_NAMES, MAX_MEMBERS, PLACES, pattern_faults
 from registry.models.secret_files import secret_url_fault
 from registry.models.teams import Team
-from registry.models.validation import Faults, advice_on_unknown, is_list_of_strings
+from registry.models.validation import Faults, advice_on_unknown
 from registry.policies import conditions
 from registry.policies.published import LISTING_ACTIONS, MATCH_LISTS
+from registry.protocol import is_list_of_strings
 
 FIELDS_OF: dict[str, tuple[str, ...]] = {
     "hide": (),

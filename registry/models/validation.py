@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from difflib import get_close_matches
-from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -47,10 +46,6 @@ def header_value_fault(value: str) -> str | None:
     if not (value.isascii() and value.isprintable()):
         return "must be printable ASCII on one line"
     return None
-
-
-def is_list_of_strings(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 def advice_on_unknown(name: str, known: Collection[str]) -> str:

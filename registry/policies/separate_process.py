@@ -17,7 +17,7 @@ from functools import lru_cache
 from queue import Empty, SimpleQueue
 from typing import IO, Any, cast
 
-from registry.lib import jsontext, limits
+from registry.lib import child_modules, jsontext, limits
 from registry.policies import cel
 
 MEMORY_BYTES = 1024 * limits.MIB
@@ -68,7 +68,8 @@ def _take_child() -> "subprocess.Popen[bytes]":
     try:
         # It ends when its input closes. A Ctrl-C is for the portal, whose calls may yet need it.
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            child_modules.command_for(__name__),
+            env=child_modules.environment(),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

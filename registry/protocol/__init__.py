@@ -122,6 +122,10 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
+def is_list_of_strings(value: Any) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
 def request(request_id: RequestId, method: str, params: JsonObject) -> JsonObject:
     return {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
 

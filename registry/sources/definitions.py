@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from registry.lib import limits
 from registry.lib.jsontext import JsonObject, storable
 from registry.lib.schemas import loose_references, schema_fault
-from registry.protocol import MODERN, as_object
+from registry.protocol import MODERN, as_object, is_list_of_strings
 from registry.protocol.routing_headers import annotation_fault
 from registry.secrets.redaction import Redactor
 from registry.sources.base import Problem
@@ -99,7 +99,7 @@ def _schema_faults(schema: JsonObject) -> list[str]:
     elif not all(isinstance(value, dict | bool) for value in properties.values()):
         found.append("inputSchema.properties holds something that is not a schema")
     required = schema.get("required") or []
-    if not isinstance(required, list) or not all(isinstance(name, str) for name in required):
+    if not is_list_of_strings(required):
         found.append("inputSchema.required is not a list of names")
     return found
 

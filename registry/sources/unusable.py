@@ -19,6 +19,9 @@ class UnusableSource(Source):
     ) -> JsonObject:
         self._fail()
 
+    async def resume_task(self, resumption: str, peer: Peer) -> JsonObject:
+        self._fail()
+
     async def watch(self, watch: Watch, peer: Peer) -> None:
         self._fail()
 

@@ -9,8 +9,7 @@ from registry.changes.exposed_rows import names_in_use
 from registry.lib.jsontext import JsonObject, storable
 from registry.models import Bundle, Prompt, Tool
 from registry.models.background_writes import background_write
-from registry.models.validation import is_list_of_strings
-from registry.protocol import as_object
+from registry.protocol import as_object, is_list_of_strings
 from registry.transfer.differences import Difference, of_mappings
 from registry.transfer.entries import BadEntry
 

@@ -11,8 +11,8 @@ from django.urls import URLPattern, path
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin
-from registry.admin.form_fields import ListField, RowsField
 from registry.directory.live import live
+from registry.forms.fields import ListField, RowsField
 from testbench.models import PlannerRule
 from testbench.playground.rule_warnings import tools_named, warnings_for
 

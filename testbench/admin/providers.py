@@ -14,7 +14,7 @@ from django.utils.html import format_html_join
 from django.views.decorators.http import require_POST
 
 from registry.admin.base import PortalAdmin
-from registry.admin.form_fields import MaskingForm, Row, RowsField, secret_field, url_field
+from registry.forms.fields import MaskingForm, Row, RowsField, secret_field, url_field
 from registry.forms.stale import RestoresDeletedRows
 from registry.lib import addresses, jsontext
 from registry.lib.threads import run_async

@@ -21,7 +21,7 @@ from gateway.endpoint.tasks.store import Tasks
 from registry import protocol
 from registry.catalog.catalogs import Catalog
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError, as_object, tasks
+from registry.protocol import RpcError, as_object, is_list_of_strings, tasks
 from registry.sources.base import Peer
 
 MAX_PER_CALLER = 1000
@@ -153,7 +153,7 @@ def _wanted(message: Message, member: str, noun: str) -> list[str]:
     names = as_object(wanted).get(member) or []
     if not isinstance(wanted, dict):
         complaint = "params.notifications must be an object"
-    elif not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    elif not is_list_of_strings(names):
         complaint = f"{member} must be a list of {noun}"
     elif len(names) > MAX_SUBSCRIPTIONS:
         complaint = TOO_MANY_SUBSCRIPTIONS

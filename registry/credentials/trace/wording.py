@@ -15,6 +15,7 @@ from registry.credentials.trace.recording import Recording
 from registry.credentials.trace.steps import Exchange, Message, StepName
 from registry.lib import addresses, jsontext
 from registry.outbound.challenges import parse_challenge
+from registry.protocol import is_list_of_strings
 from registry.secrets.redaction import REDACTED, Redactor
 
 # Enough for Entra's descriptions, which end with the IDs that its support asks for.
@@ -130,7 +131,7 @@ class Wording:
         return Message(line, fields, note)
 
     def _value(self, value: Any) -> str:
-        if isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+        if value and is_list_of_strings(value):
             return self.text(", ".join(value))
         if isinstance(value, str):
             return self.text(value)

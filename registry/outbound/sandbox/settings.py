@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from registry.lib.jsontext import JsonObject
+from registry.protocol import is_list_of_strings
 
 SANDBOX_DEFAULTS: JsonObject = {"read": [], "write": [], "network": False}
 MAX_FOLDERS = 100
@@ -61,7 +62,7 @@ def sandbox_faults(members: Any) -> Iterator[str]:
 
 
 def _folder_faults(name: str, paths: Any) -> Iterator[str]:
-    if not isinstance(paths, list) or not all(isinstance(path, str) for path in paths):
+    if not is_list_of_strings(paths):
         yield f"{name} must be a list of paths."
     elif len(paths) > MAX_FOLDERS:
         yield f"{name} can have at most {MAX_FOLDERS} paths."

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from registry.lib.jsontext import JsonObject, storable
-from registry.protocol import as_list
+from registry.protocol import as_list, is_list_of_strings
 
 FILTERS = ("tags", "paths", "methods")
 LISTS = (*FILTERS, "include", "exclude")
@@ -128,7 +128,7 @@ def selection_faults(lists: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _list_fault(name: str, entries: Any) -> str | None:
-    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+    if not is_list_of_strings(entries):
         return "This must be a list of strings."
     if name in FILTERS and not entries:
         return "No operation fits an empty list. Leave it out to allow any."

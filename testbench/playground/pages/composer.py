@@ -5,6 +5,7 @@ from django.core.exceptions import ValidationError
 from registry.lib import jsontext
 from registry.lib.jsontext import storable
 from registry.lib.newlines import with_unix_newlines
+from registry.protocol import is_list_of_strings
 from testbench.models import Conversation, SystemPrompt
 from testbench.pages.inputs import number_or_zero
 from testbench.pages.modes import MODES
@@ -70,7 +71,7 @@ def _switched_off(visit: Visit) -> list[str]:
         posted = jsontext.parse(str(visit.form["off"]))
     except jsontext.InvalidJson:
         posted = None
-    if not (isinstance(posted, list) and all(isinstance(name, str) for name in posted)):
+    if not is_list_of_strings(posted):
         raise Refused("The tools' switches could not be read. Set them again.")
     names = set(posted)
     # A page shows a name without the characters that UTF-8 cannot encode.

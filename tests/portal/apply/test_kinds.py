@@ -83,7 +83,9 @@ def test_the_api_of_webhooks_and_providers(portal, apply):
     hook = portal.ok("POST", "webhooks", {"name": "ops / eu", "url": "https://example.com/t0ken"})
     assert "t0ken" not in json.dumps(hook)
     assert portal.ok("PUT", "webhooks/ops%20%2F%20eu", hook | {"format": "slack"})["urlConfigured"]
-    assert "is not an event" in portal.api("PATCH", "webhooks/ops%20%2F%20eu", {"events": ["x"]}).text
+    assert (
+        "is not an event" in portal.api("PATCH", "webhooks/ops%20%2F%20eu", {"events": ["x"]}).text
+    )
 
     models = [{"name": "small", "default": True, "rejectedOptions": ["temperature"]}]
     members = {

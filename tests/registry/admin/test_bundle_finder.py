@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from registry.admin.bundle_finder import preview
+from registry.forms.bundle_finder import preview
 from registry.models import AuditEvent, Bundle
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy

@@ -7,7 +7,7 @@ from html import unescape
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from registry.admin.bundle_form import BundleForm
+from registry.forms.bundle_form import BundleForm
 from registry.models import Bundle
 
 PROMPT = {

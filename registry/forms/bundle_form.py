@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.core.exceptions import ValidationError
 
-from registry.admin.custom_entries import (
+from registry.forms.custom_entries import (
     PROMPT_CELLS,
     RESOURCE_CELLS,
     TOOL_CELLS,
@@ -15,7 +15,8 @@ from registry.admin.custom_entries import (
     resource_in,
     upload_field,
 )
-from registry.admin.form_fields import (
+from registry.forms.documents import DocumentField
+from registry.forms.fields import (
     CommandField,
     DescriptionField,
     ListField,
@@ -26,7 +27,6 @@ from registry.admin.form_fields import (
     url_field,
     wide_input,
 )
-from registry.forms.documents import DocumentField
 from registry.forms.oauth_options import OAuthOptionsField
 from registry.forms.operations import OperationsField
 from registry.forms.sandbox import SandboxField

@@ -16,7 +16,7 @@ from django import forms
 from django.core.exceptions import ValidationError
 from django.core.files.uploadedfile import UploadedFile
 
-from registry.admin.form_fields import Row
+from registry.forms.fields import Row
 from registry.forms.widgets import ControlGroup
 from registry.lib import jsontext
 from registry.lib.documents import InvalidDocument, decode_text, read_document

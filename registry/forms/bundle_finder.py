@@ -16,9 +16,9 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.text import slugify
 
-from registry.admin.form_fields import CommandField, NamedValuesField
 from registry.catalog import names
 from registry.forms.documents import DocumentField
+from registry.forms.fields import CommandField, NamedValuesField
 from registry.forms.sandbox import SandboxField, control_values
 from registry.lib import limits
 from registry.lib.jsontext import storable
