@@ -62,8 +62,13 @@ def environment_with(settings: dict[str, str]) -> dict[str, str]:
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser("scripts/stack", add_help=False, allow_abbrev=False)
-    parser.add_argument("--restore", metavar="FILE")
+    parser = argparse.ArgumentParser(
+        "scripts/stack",
+        description="Run the portal on PostgreSQL, Redis and a worker, all started here.",
+        epilog="Other options, such as --demo and --port, go to toolwharf serve.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--restore", metavar="FILE", help="first restore this backup")
     options, serve_arguments = parser.parse_known_args(arguments)
     # Until the server runs, either signal unwinds the stack below.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,6 +1,7 @@
 """One call's wait for the decisions on its approvals."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -16,8 +17,12 @@ from gateway.policies.database_turns import DatabaseTurns
 from registry.events.audit_trail import Author
 from registry.lib import limits
 from registry.policies.quotas import holder_of
+from registry.sources.base import Peer
 
 T = TypeVar("T")
+
+# A wait ends this long before its script's time does, so that the script's error has the link.
+SCRIPT_RESERVE_SECONDS = 10
 
 
 def awaited_among(approvals: Sequence[Approval]) -> list[Approval]:
@@ -25,6 +30,18 @@ def awaited_among(approvals: Sequence[Approval]) -> list[Approval]:
     if any(each.status not in (Status.PENDING, Status.APPROVED) for each in approvals):
         return []
     return [each for each in approvals if each.status == Status.PENDING]
+
+
+def _is_in_task(peer: Peer) -> bool:
+    task = peer.script.chain[0].task if peer.script else peer.task
+    return task is not None and task.is_polling
+
+
+def _longest_wait(peer: Peer) -> float:
+    if peer.script:
+        elapsed = time.monotonic() - peer.script.chain[0].started_at
+        return limits.MAX_CALL_SECONDS - SCRIPT_RESERVE_SECONDS - elapsed
+    return limits.MAX_TASK_SECONDS if _is_in_task(peer) else limits.MAX_CALL_SECONDS
 
 
 class Wait:
@@ -44,10 +61,10 @@ class Wait:
         """Wait, and return the approvals' new states. Time in a client's dialog does not count."""
         request = self._call.request
         with showing_the_wait(request, url), suppress(TimeoutError):
-            limit: float = limits.MAX_CALL_SECONDS
-            if request.peer.task and request.peer.task.is_polling:
+            limit = _longest_wait(request.peer)
+            if _is_in_task(request.peer):
                 # No request is held open, so it waits until the approval is decided or expires.
-                seconds = limit = limits.MAX_TASK_SECONDS
+                seconds = limit
             async with asyncio.timeout(limit):
                 for approval in self._approvals:
                     if approval.approvers == Approvers.CALLER and approval in self._awaited:

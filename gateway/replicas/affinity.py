@@ -61,7 +61,7 @@ def _bundles_reached(catalog: Catalog, message: Message) -> Iterator[PublishedBu
     if isinstance(name := params.get("name"), str):
         names = catalog.tools if method == "tools/call" else catalog.prompts
         for entry in names.matches(name):
-            if "code" in entry.item.body:
+            if entry.is_script:
                 yield from catalog.directory.bundles.values()
             else:
                 yield entry.bundle

@@ -13,6 +13,12 @@ MAX_CALLS_LISTED = 30
 MAX_ARGUMENTS_LISTED = 8
 VALUE_CHARACTERS = 100
 
+_ADVICE = "Do not repeat one that changes something:"
+_SAVED_ADVICE = (
+    "Calling this tool again starts it from the beginning, and repeats them. "
+    "If one of them changes something, ask your user before you do:"
+)
+
 
 def summary_of(arguments: Any) -> str:
     """Each value is cut by itself, so that a file's content leaves room for its path."""
@@ -25,14 +31,15 @@ def _start(value: Any) -> str:
     return text if len(text) <= VALUE_CHARACTERS else f"{text[:VALUE_CHARACTERS]}…"
 
 
-def account_of(calls: list[ScriptCall], *, with_arguments: bool) -> str:
+def account_of(calls: list[ScriptCall], *, is_saved: bool) -> str:
+    """The caller of a saved tool can neither see its code, nor leave out a part of it."""
     calls = [call for call in calls if call.may_have_run]
     if not calls:
         return "No call has run."
-    listed = calls if with_arguments else []
+    listed = [] if is_saved else calls
     if len(listed) > MAX_CALLS_LISTED:
         listed = [call for call in listed if not call.is_read_only][:MAX_CALLS_LISTED]
-    lines = ["These calls have run already. Do not repeat one that changes something:"]
+    lines = [f"These calls have run already. {_SAVED_ADVICE if is_saved else _ADVICE}"]
     lines += [f"- {call.name} {call.arguments}: {_ending_of(call)}" for call in listed]
     counts = Counter((call.name, _ending_of(call)) for call in calls if call not in listed)
     for (name, ending), count in counts.items():

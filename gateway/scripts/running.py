@@ -52,7 +52,7 @@ class Script:
         self._path = path
         self._request = request
         self._is_saved = is_saved
-        self._context = CallingScript(request.record.id, request.peer.script)
+        self._context = CallingScript(request.record.id, request.peer.script, request.peer.task)
         self._progress = OwnProgress(request.peer.notify, request.params)
         self._peer = request.peer._replace(
             script=self._context, task=None, notify=self._on_notification
@@ -84,7 +84,7 @@ class Script:
             texts = [_start_of_printed(printed)]
         elif value is None and not self._is_saved:
             # Else a model that has forgotten the last expression would run its writes again.
-            account = account_of(self._context.calls, with_arguments=True)
+            account = account_of(self._context.calls, is_saved=False)
             texts.append(f"\nThe script's last statement has no value. {account}")
         return {"content": text_blocks(texts), "structuredContent": {"result": value}}
 
@@ -222,7 +222,7 @@ class Script:
         text = f"The script failed{place}: {str(error)[:MAX_MESSAGE_CHARACTERS]}"
         if error.printed and not self._is_saved:
             text += f"\n\nIt had printed: {error.printed[-MAX_MESSAGE_CHARACTERS:].strip()}"
-        account = account_of(self._context.calls, with_arguments=not self._is_saved)
+        account = account_of(self._context.calls, is_saved=self._is_saved)
         result = tool_error(f"{text}\n\n{account}")
         # The failed call's policy, approval or time to wait goes into _meta, as for a direct call.
         meta = self._failures.get(message, {})

@@ -84,7 +84,7 @@ def _for_getting_started(request: HttpRequest, access: Access) -> dict[str, Any]
 def create_key(request: HttpRequest, access: Access) -> HttpResponse:
     """Make a personal key for all of the user's tools, which the page then shows in its place."""
     require_allowed(access.has_role_in_any_team("member"))
-    name = f"{access.caller.name}, {timezone.now():%Y-%m-%d}"
+    name = f"{access.caller.name}'s key of {timezone.now():%Y-%m-%d}"
     key = AppKey(name=name, scopes=EVERY_TOOL.split(), owner_id=access.caller.user_id)
     key.expire_in(DEFAULT_DAYS)
     secret = key.issue_by(author(request, "in the catalog"))

@@ -53,11 +53,13 @@ class KeyForm(forms.Form):
             ("", "no tool"),
         ]
         fields["tools"].initial = EVERY_TOOL
-        other_scopes = [
-            ("suite:*", "Run suites, with these tools"),
-            ("sync:*", "Sync bundles"),
-        ]
-        if holder.caller.is_user:
+        is_user = holder.caller.is_user
+        other_scopes = []
+        if not is_user or holder.has_role_in_any_team("tester"):
+            other_scopes.append(("suite:*", "Run suites, with these tools"))
+        if not is_user or holder.has_role_in_any_team("maintainer"):
+            other_scopes.append(("sync:*", "Sync bundles"))
+        if is_user:
             other_scopes.append(("admin", "Do all that I may do in the API"))
         fields["also"].choices = other_scopes
 

@@ -46,16 +46,24 @@ def prepare_database() -> None:
     """Set Django up, and create SQLite's file or check that PostgreSQL and Redis answer."""
     set_up_django()
     if settings.IS_EMBEDDED:
-        stack_env = settings.DATA_DIR / "stack.env"
-        if stack_env.exists():
-            note = (
-                "This uses the embedded database. To use the database of scripts/stack, first run"
-            )
-            print(f"{note}: . {shlex.quote(str(stack_env))}", file=sys.stderr)
+        _warn_of_stack()
         (settings.DATA_DIR / SQLITE_FILE).touch(mode=0o600)
     else:
         create_vector_extension()
         _check_redis()
+
+
+def _warn_of_stack() -> None:
+    """scripts/stack shares the data folder, so a command may reach the wrong database."""
+    folder = settings.DATA_DIR
+    if (folder / "stack.env").exists():
+        advice = f"first run: . {shlex.quote(str(folder / 'stack.env'))}"
+    elif (folder / "stack").exists() or (folder / "stack-location").exists():
+        advice = "start it, and source the file that it names."
+    else:
+        return
+    note = "This uses the embedded database. To use the database of scripts/stack,"
+    print(note, advice, file=sys.stderr)
 
 
 def refuse_second_server() -> None:

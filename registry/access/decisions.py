@@ -211,7 +211,17 @@ class Access:
             return Decision(True, f"The caller is a {held} in the team.")
         if not team_id:
             return Decision(False, "Only an admin may do this.")
-        return Decision(False, f"This needs at least the role {role} in the team.")
+        return self.role_refusal(f"This needs at least the role {role} in the team.")
+
+    def role_refusal(self, reason: str) -> Decision:
+        """A user's key has the user's roles only with the scope admin, which nobody would guess."""
+        caller = self.caller
+        if caller.user_id is not None and not caller.is_user and ADMIN not in caller.scopes:
+            reason += (
+                " This key or token does not have its user's roles. On /account, make a key with "
+                "'Do all that I may do in the API'."
+            )
+        return Decision(False, reason)
 
     def team_ids(self, role: Role = "viewer") -> list[int]:
         team_ids = set(self.directory.teams)
@@ -223,7 +233,7 @@ class Access:
     def has_role_in_any_team(self, role: Role = "viewer") -> Decision:
         if self.caller.is_admin or self.team_ids(role):
             return Decision(True, f"The caller is an admin, or at least a {role} in a team.")
-        return Decision(False, f"This needs at least the role {role} in a team.")
+        return self.role_refusal(f"This needs at least the role {role} in a team.")
 
     @_within_ceilings
     def may_test(self) -> Decision:

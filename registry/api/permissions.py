@@ -15,13 +15,15 @@ from registry.access.callers import ADMIN, KEY_NEEDED, KEY_REFUSED, Caller, pres
 from registry.access.decisions import Access, Decision, has_scope
 from registry.access.rate_limits import count_request
 from registry.directory.live import live
+from registry.directory.published import hash_key
 from registry.events.live_log import log_accepted_key
 from registry.events.refusals import log_refused_key
 from registry.models import Bundle
 
 
 def _caller_with_key(request: Request, key: str) -> Caller:
-    key_caller = live.caller_for_key(key)
+    # The key may have got a right on another replica a moment ago, as by creating a bundle.
+    key_caller = live.refresh_or_keep().caller_for(hash_key(key))
     if key_caller is None:
         log_refused_key(request.path, KEY_REFUSED)
         raise exceptions.AuthenticationFailed(KEY_REFUSED)
@@ -111,7 +113,8 @@ class Maintainers(BasePermission):
     def has_permission(self, request: Request, view: Any) -> bool:
         access = access_of(request)
         if not view.kwargs and not access.has_role_in_any_team("maintainer"):
-            raise exceptions.PermissionDenied("This needs the scope admin, or a team's maintainer.")
+            message = "This needs the scope admin, or a team's maintainer."
+            raise exceptions.PermissionDenied(access.role_refusal(message).reason)
         return True
 
 

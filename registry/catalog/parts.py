@@ -35,7 +35,12 @@ class Exposed:
 
     @property
     def may_be_task(self) -> bool:
-        return self.may_need_approval or self.item.name in self.bundle.task_tools
+        # Any call of a saved script may have to wait for an approval.
+        return self.may_need_approval or self.is_script or self.item.name in self.bundle.task_tools
+
+    @property
+    def is_script(self) -> bool:
+        return "code" in self.item.body
 
     @property
     def published_item(self) -> Item:

@@ -15,7 +15,8 @@ class UnreadableSecret(Exception):
     def __init__(self) -> None:
         super().__init__(
             "PORTAL_SECRET_KEY is not the key that the stored secrets were encrypted with. "
-            "Restore that key, or add it to PORTAL_OLD_SECRET_KEYS."
+            "Put that key back, as the variable or as the file secret-key in the data folder, "
+            "or add it to PORTAL_OLD_SECRET_KEYS."
         )
 
 

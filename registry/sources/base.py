@@ -4,6 +4,7 @@ A source is the portal's client for one bundle: it lists what the bundle offers,
 """
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -194,6 +195,9 @@ class CallingScript:
     record_id: UUID
     # If this script is a saved tool, the script that has called it, if any.
     outer: "CallingScript | None" = None
+    # Of the client that has started the script, if that client has tasks.
+    task: TaskClient | None = None
+    started_at: float = field(default_factory=time.monotonic)
     # The calls that it has made so far, and those of the saved tools that it has called.
     calls: list[ScriptCall] = field(default_factory=list)
     # Held while a saved tool that it has called runs.

@@ -54,7 +54,12 @@ class GatewayServer(FuzzedServer):
 
     def objection_to(self, tool: JsonObject) -> str:
         entry = self._catalog.tools.exposed[tool["name"]]
-        return "Its calls may need an approval." if entry.may_need_approval else ""
+        if not entry.may_need_approval:
+            return ""
+        return (
+            "Its calls may need an approval. If the policy that asks for one is not meant for "
+            "this tool, name its bundles or tools."
+        )
 
     async def call(self, tool: JsonObject, arguments: JsonObject, seconds: float | None) -> Outcome:
         await self._require_running(self._catalog.tools.exposed[tool["name"]].bundle)

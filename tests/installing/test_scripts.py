@@ -28,7 +28,9 @@ def test_the_run_script_of_each_mode_serves_the_demo(new_unmigrated_portal, tmp_
         key = portal.run("key", "create", "embedded").stdout.strip()
         if script == "stack":
             restore = ["--restore", tmp_path / "portal.gz"]
-            assert "secret-key" in portal.run("backup", restore[1]).stdout
+            backup = portal.run("backup", restore[1])
+            assert "secret-key" in backup.stdout
+            assert "database of scripts/stack, start it" in backup.stderr
             (tmp_path / "data" / "portal.sqlite3").unlink()
         portal.launch(ROOT / "scripts" / script, *restore, "--demo", "--port", "0")
         assert_demo_works(portal)

@@ -54,6 +54,28 @@ def test_a_legacy_session_keeps_its_upstream_state_at_any_replica(portal, new_up
     assert pinned(portal, agent, 0).post(agent.message("ping")).status_code == 404
 
 
+def test_a_maintainer_can_sync_a_new_bundle_at_once_at_the_other_replica(portal, people, upstream):
+    people.team("blue")
+    key = people.member("blue", "maintainer").new_key(also="admin")
+    headers = {"Authorization": f"Bearer {key}"}
+    for name in ("first", "second", "third"):
+        bundle = {"bundleId": name, "team": "blue", **upstream.bundle}
+        created = portal.http.post(
+            portal.at(0, "/api/portal/bundles"), json=bundle, headers=headers
+        )
+        assert created.status_code == 201
+        sync_url = portal.at(1, f"/api/portal/bundles/{name}/sync?wait=0")
+        assert portal.http.post(sync_url, headers=headers).is_success
+
+
+def test_a_script_meets_its_callers_upstream_state_at_any_replica(portal, new_upstream):
+    counting_sessions(portal, new_upstream)
+    agent = portal.agent(key=portal.new_key("bundle:up"))
+    for number in (1, 2):
+        agent.url = portal.at(number % 2, "/mcp?mode=code")
+        assert agent.say("run_code", code="await call('up__echo', {})") == str(number)
+
+
 def counting_sessions(portal, new_upstream):
     upstream = new_upstream("legacy")
     upstream.on_call(

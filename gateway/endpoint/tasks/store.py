@@ -24,7 +24,8 @@ from gateway.replicas.forwarding import Replicas
 from registry.catalog.catalogs import Catalog
 from registry.lib.background import BackgroundTasks
 from registry.lib.jsontext import JsonObject
-from registry.protocol import RpcError
+from registry.protocol import RpcError, tool_error
+from registry.protocol.failures import TaskLostAtRestart
 from registry.sources.base import Peer
 
 MAX_RUNNING_PER_CALLER = 100
@@ -36,6 +37,11 @@ RESUME_SECONDS = 5
 FindTask = Callable[[str], Awaitable[tuple[str, str | None] | None]]
 # After these outcomes, asking the upstream again gives the same answer.
 _REPEATABLE = ("ok", "tool_error", "error")
+_LOST_BEFORE_OR_AFTER_APPROVAL = (
+    "The task was lost when the portal restarted. If it was still waiting for approval, the tool "
+    "has not run: make the same call again, and its request will still count. "
+    "Otherwise the outcome is unknown."
+)
 
 
 class TaskNotFound(RpcError):
@@ -229,6 +235,10 @@ class Tasks:
 
             async def resume(peer: Peer) -> JsonObject:
                 await self._path.resume_task(catalog, record, tool, peer)
+                # A script may have made other calls before one of them waited.
+                may_have_waited = tool.may_need_approval and not tool.is_script
+                if may_have_waited and isinstance(record.failure, TaskLostAtRestart):
+                    return tool_error(_LOST_BEFORE_OR_AFTER_APPROVAL)
                 return await result_for_agent(self._path, catalog, record)
 
             task = HostedTask(peer, ticket.started_at, ticket.kept_until - ticket.started_at)

@@ -40,6 +40,15 @@ def test_it_has_its_callers_rights_and_keeps_its_code_to_itself(portal, files, s
     assert files.called() == []
 
 
+def test_its_error_says_that_another_call_repeats_what_has_run(portal, files):
+    code = "await call('files__write', args)\nawait call('files__purge', args)"
+    portal.add_bundle("scripts", kind="custom", tools=[{"name": "both", "code": code}])
+    portal.add_policy("ask", "approve", match={"tools": ["purge"]}, waitSeconds=0)
+    said = portal.agent(key=portal.new_key("bundle:*")).error_text("both", tenant="a")
+    assert "starts it from the beginning, and repeats them" in said
+    assert said.endswith("- files__write: ok")
+
+
 def test_an_output_schema_may_describe_the_value_itself(portal):
     schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
     one = {"name": "one", "code": "args", "outputSchema": schema}

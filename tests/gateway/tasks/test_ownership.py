@@ -227,8 +227,13 @@ def test_a_restart_gives_no_ended_task_another_status(new_portal, stateless_serv
         completed = client.start("old__job")
         stateful.started().finish()
         assert client.said(completed) == "done"
+        portal.add_policy("ask", "approve", match={"tools": ["either"]})
+        waiting = client.start("up__either")
 
         portal.server.terminate()
         portal.server.wait()
         portal.start(worker=False)
         assert client.error(cancelled) == client.error(completed) == client.error("made-up")
+        lost = client.ended(waiting)
+        assert (lost["status"], len(pending(portal))) == ("failed", 1)
+        assert "still waiting for approval, the tool has not run" in lost["statusMessage"]

@@ -127,3 +127,17 @@ def test_an_observing_policy_counts_a_task_once(portal, stateless_server):
     [call] = read_until(lambda: portal.calls("up"), lambda calls: calls[0]["outcome"] == "ok")
     seen = portal.sql("SELECT call_id FROM gateway_observation")
     assert [row["call_id"] for row in seen].count(call["id"]) == 1
+
+
+def test_a_script_that_is_a_task_waits_for_each_approval_and_repeats_nothing(portal, files):
+    code = "for n in 'ab':\n    await call('files__purge', {'tenant': n})\n'done'"
+    portal.add_bundle("scripts", kind="custom", tools=[{"name": "both", "code": code}])
+    portal.add_policy("ask", "approve", match={"tools": ["purge"]}, waitSeconds=0)
+    client = TaskAgent(portal, "modern", key=portal.new_key("bundle:*"))
+    task_id = client.start("scripts__both")
+    for _ in "ab":
+        [request] = pending(portal)
+        client.until(task_id, statusMessage=f"Waiting for approval: {request['url']}")
+        decide(portal, request["id"])
+    assert client.said(task_id) == "done"
+    assert len(files.called()) == 2

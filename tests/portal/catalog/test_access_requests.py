@@ -63,6 +63,17 @@ def test_the_owner_approves_and_can_revoke(portal, people, asker, owner, add_hoo
     ]
 
 
+def test_a_key_that_lacks_its_users_roles_is_told_so(portal, asker):
+    body = {"bundleId": "own", "reason": "For reports."}
+    refused = portal.api("POST", PATH, body, key=asker.new_key())
+    assert refused.status_code == 403
+    assert "Do all that I may do in the API" in refused.json()["detail"]
+    account = asker.get("/account").text
+    assert "Do all that I may do in the API" in account
+    assert "Sync bundles" not in account
+    assert portal.api("POST", PATH, body, key=asker.new_key(also="admin")).status_code == 201
+
+
 def test_only_an_admin_grants_a_route_with_a_bundle_that_its_team_does_not_own(
     portal, people, asker, owner
 ):
