@@ -113,7 +113,7 @@ def add_a_policy(page, terminal):
     click(page.get_by_role("link", name=named("Add policy")).last)
     page.get_by_label(named("Name")).first.fill(named("urgent-tickets"))
     page.get_by_label(named("Action")).select_option(label=named("Approve: ask a person"))
-    page.get_by_label(named("Tools")).fill(named("business.ticket_create"))
+    page.get_by_role("textbox", name=named("Tools")).fill(named("business.ticket_create"))
     page.get_by_label(named("Condition")).fill(
         named("has(args.priority) && args.priority == 'high'")
     )
