@@ -15,6 +15,8 @@ from tests.servers.tasks import TaskServer
 from tests.support.policies import decide, pending
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.once
+
 SHOW = "/bench/tools?server=up&name=show"
 
 

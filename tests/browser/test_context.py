@@ -1,11 +1,13 @@
 """The Code panel, saving a script as a tool, a new route's recommendation, and example jobs."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import field, follow, press, rendered
 from tests.support.waiting import eventually
 
 
+@pytest.mark.once
 def test_a_script_that_worked_becomes_a_tool(page, portal, files):
     page.goto("/bench/code")
     code = 'rows = [await call("files__read", {"tenant": t}) for t in args["tenants"]]\nlen(rows)'
@@ -41,6 +43,7 @@ def test_a_script_that_worked_becomes_a_tool(page, portal, files):
     assert portal.ok("GET", "bundles/scripts")["tools"] == saved
 
 
+@pytest.mark.once
 def test_a_new_routes_form_recommends_the_settings(page, portal):
     page.goto("/admin/registry/route/add/")
     page.locator("#id_route_key").fill("lean")

@@ -34,6 +34,7 @@ def test_the_names_are_the_sdks():
 
 
 @pytest.mark.parametrize("isolation", [{}, {"isolation": "shared"}])
+@pytest.mark.once
 def test_a_server_that_depends_on_the_extension_is_told_of_it(portal, one_era_upstream, isolation):
     server = one_era_upstream
     offer_app(server)
@@ -53,6 +54,7 @@ def test_a_server_that_depends_on_the_extension_is_told_of_it(portal, one_era_up
     assert declared(server.called()[0])
 
 
+@pytest.mark.once
 def test_a_model_is_never_offered_a_tool_that_is_only_for_an_app(portal, chart, upstream, era):
     assert list(portal.agent(era=era).tools()) == ["up__show", "up__secret"]
     agent = portal.agent("/mcp", era, capabilities=SHOWS_APPS)
@@ -68,6 +70,7 @@ def test_a_model_is_never_offered_a_tool_that_is_only_for_an_app(portal, chart, 
     assert agent.say("refresh").startswith("refresh")
 
 
+@pytest.mark.once
 def test_the_playground_does_not_offer_it_either(portal, chart, upstream, models):
     portal.add_route("shop", "up")
     portal.add_route("outside", "up", endpointUrl=upstream.url)
@@ -82,6 +85,7 @@ def test_the_playground_does_not_offer_it_either(portal, chart, upstream, models
     assert upstream.called() == []
 
 
+@pytest.mark.once
 def test_an_app_calls_its_tools_under_the_names_that_it_knows(
     portal, chart, upstream, new_upstream, era
 ):
@@ -113,6 +117,7 @@ def test_an_app_calls_its_tools_under_the_names_that_it_knows(
     assert text_of(at_its_own_url.call("refresh")) == f"refresh at {other.url}"
 
 
+@pytest.mark.once
 def test_unlisted_pages_are_told_apart_under_original_names(portal, chart, new_upstream):
     other = new_upstream()
     offer_app(other, "<p>Two</p>")
@@ -150,6 +155,7 @@ def test_a_changed_app_is_in_the_diff_and_can_be_held(portal, upstream):
     assert [digest[:18] for digest in digests] == ["300,001 characters"] * 2
 
 
+@pytest.mark.once
 def test_a_page_that_cannot_be_read_just_now_is_no_change(portal, chart, upstream):
     def refuse(call):
         raise Failure(code, "Not now")
@@ -163,6 +169,7 @@ def test_a_page_that_cannot_be_read_just_now_is_no_change(portal, chart, upstrea
     assert changes_of(portal, "published")[""]["kind"] == "removed"
 
 
+@pytest.mark.once
 def test_the_review_marks_the_words_that_differ(portal, chart):
     chart["text"] = "<p>Only</p>"
     changes_of(portal, "published")

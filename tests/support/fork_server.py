@@ -1,7 +1,7 @@
-"""Runs `toolwharf` commands in forks of one Python that has the libraries loaded.
+"""Runs `toolwharf` commands in forks of one Python that has imported the command already.
 
-A new Python spends most of a short command on imports. Only libraries are loaded here, so each
-command still reads its own settings and imports the product itself. The client is `commands.py`.
+A new Python spends most of a short command on imports. Django is not set up here, so each command
+still reads its own settings. The client is `commands.py`.
 """
 
 import gc
@@ -16,8 +16,9 @@ from contextlib import suppress
 
 from tests.support import shortcuts
 
-# None of these reads Django's settings, starts a thread or opens an event loop on import.
-LIBRARIES = """
+# None of these reads the environment, starts a thread or opens an event loop on import.
+MODULES = """
+    portal.__main__
     aiohttp celery.app.base celery.apps.worker celery.beat cryptography.fernet
     django.contrib.admin django.core.handlers.asgi django.core.management.commands.migrate
     django.db.backends.postgresql.base django.db.backends.sqlite3.base django.test
@@ -74,11 +75,7 @@ def become_the_command(request, stdout, stderr):
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv = request["command"]
-    shortcuts.apply()
-    # Imported in the fork, so that no two commands share what the product makes on import.
-    from portal.__main__ import main
-
-    main()
+    importlib.import_module("portal.__main__").main()
 
 
 def main():
@@ -86,7 +83,8 @@ def main():
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.disable()
-    for name in LIBRARIES:
+    shortcuts.apply()
+    for name in MODULES:
         importlib.import_module(name)
     # A collection in a fork would otherwise copy every page that holds an object.
     gc.freeze()

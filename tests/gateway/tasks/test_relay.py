@@ -57,6 +57,7 @@ def test_the_record_ends_though_nobody_polls(portal, server, client):
     read_until(lambda: outcomes(portal), lambda found: found == ["tool_error"])
 
 
+@pytest.mark.once
 def test_a_question_in_mid_task_is_answered(server, client):
     task_id = client.start()
     task = server.started()
@@ -67,6 +68,7 @@ def test_a_question_in_mid_task_is_answered(server, client):
     assert task.answers == [ACCEPTED | related]
 
 
+@pytest.mark.once
 def test_cancelling_reaches_the_server(portal, server, client):
     task_id = client.start()
     cancelled = client.agent.result("tasks/cancel", {"taskId": task_id})
@@ -78,6 +80,7 @@ def test_cancelling_reaches_the_server(portal, server, client):
         assert client.error(task_id, "tasks/cancel")["code"] == -32602
 
 
+@pytest.mark.once
 def test_each_way_to_end_keeps_its_meaning(portal, server, client):
     error = {"code": -32050, "message": "Out of paper", "data": {"tray": 2}}
     ids = [client.start() for _ in range(3)]
@@ -92,6 +95,7 @@ def test_each_way_to_end_keeps_its_meaning(portal, server, client):
     assert outcomes(portal) == ["cancelled", "tool_error", "error"]
 
 
+@pytest.mark.once
 def test_status_notices_reach_a_client_that_listens(server, client):
     task_id = client.start()
     listening = (
@@ -117,6 +121,7 @@ def test_status_notices_reach_a_client_that_listens(server, client):
         assert notice["method"] == "notifications/tasks/status"
 
 
+@pytest.mark.once
 def test_a_legacy_servers_progress_and_notices_go_on_after_its_answer(portal):
     with TaskServer("legacy") as server:
         server.announce_changes()
@@ -136,6 +141,7 @@ def test_a_legacy_servers_progress_and_notices_go_on_after_its_answer(portal):
             }
 
 
+@pytest.mark.once
 def test_a_task_works_behind_execute_tool(portal, server, era):
     client = TaskAgent(portal, era, "/mcp")
     if era == "legacy":
@@ -148,6 +154,7 @@ def test_a_task_works_behind_execute_tool(portal, server, era):
     assert client.said(task_id) == "green"
 
 
+@pytest.mark.once
 def test_a_client_with_no_tasks_waits_with_progress_and_is_asked(portal, server, era):
     agent = portal.agent(era=era, capabilities={"elicitation": {}})
     assert agent.say("up__either") == "at once"
@@ -171,12 +178,14 @@ def test_a_client_with_no_tasks_waits_with_progress_and_is_asked(portal, server,
     assert (text_of(result), "_meta" in result, len(server.tasks)) == ("green", False, 1)
 
 
+@pytest.mark.once
 def test_a_client_with_no_tasks_that_gives_up_cancels_the_task(portal, server):
     with portal.agent().streaming("tools/call", JOB) as stream:
         next(stream)
     eventually(lambda: server.started().status == "cancelled")
 
 
+@pytest.mark.once
 def test_a_task_outlasts_the_time_out_and_leaves_its_slot(portal, task_server, era):
     portal.add_bundle("up", timeoutSeconds=1, maxConcurrency=1, **task_server.bundle)
     client = TaskAgent(portal, era)
@@ -188,6 +197,7 @@ def test_a_task_outlasts_the_time_out_and_leaves_its_slot(portal, task_server, e
     assert client.said(task_id) == "done"
 
 
+@pytest.mark.once
 def test_tasks_are_offered_only_where_there_are_some(portal, server, upstream):
     portal.add_bundle("other", **upstream.bundle)
 
@@ -212,6 +222,7 @@ def test_tasks_are_offered_only_where_there_are_some(portal, server, upstream):
     assert (text_of(asked), "task" in upstream.called()[0].params) == ("echo", False)
 
 
+@pytest.mark.once
 def test_a_server_that_forgets_its_task_fails_it(portal, server, client):
     task_id = client.start()
     server.tasks.clear()
@@ -221,6 +232,7 @@ def test_a_server_that_forgets_its_task_fails_it(portal, server, client):
     assert outcomes(portal) == ["failed"]
 
 
+@pytest.mark.once
 def test_a_short_outage_is_outlasted_and_a_long_one_is_not(portal, stateless_server):
     server = stateless_server
     portal.add_bundle("up", timeoutSeconds=0.5, **server.bundle)
@@ -249,18 +261,21 @@ def test_a_short_outage_is_outlasted_and_a_long_one_is_not(portal, stateless_ser
         ({"status": "input_required", "inputRequests": {"q": {}}}, "has no method"),
     ],
 )
+@pytest.mark.once
 def test_a_malformed_task_fails_with_its_cause(portal, stateless_server, reply, cause):
     stateless_server.handlers["tasks/get"] = lambda call: {"taskId": "t", **reply}
     portal.add_bundle("up", **stateless_server.bundle)
     assert cause in portal.agent().error_text("up__job")
 
 
+@pytest.mark.once
 def test_a_task_that_was_not_allowed_is_not_passed_on(portal, upstream):
     upstream.on_call(lambda call: {"resultType": "task", "taskId": "theirs", "status": "working"})
     portal.add_bundle("up", **upstream.bundle)
     assert "did not allow one" in portal.agent().error_text("up__echo")
 
 
+@pytest.mark.once
 def test_a_question_before_the_task_is_asked_in_rounds(portal, stateless_server):
     def ask_first(call):
         if "inputResponses" in call.params:
@@ -275,6 +290,7 @@ def test_a_question_before_the_task_is_asked_in_rounds(portal, stateless_server)
     assert created["resultType"] == "task"
 
 
+@pytest.mark.once
 def test_bad_requests_get_the_specifications_errors(portal, stateless_server):
     portal.add_bundle("up", **stateless_server.bundle)
     modern, legacy = TaskAgent(portal, "modern"), TaskAgent(portal, "legacy")
