@@ -40,6 +40,11 @@ def wait_until_quiet(*sites, share=QUIET_SHARE):
     eventually(are_quiet, PATIENCE_SECONDS)
 
 
+def _has_used_the_model(found):
+    """A notice may also say that nothing fits well, which is usual for made-up queries."""
+    return "keywords only" not in found.get("notice", "")
+
+
 class Site:
     def __init__(self, portal, company):
         self.portal = portal
@@ -86,7 +91,7 @@ class Site:
 
     def load_model(self):
         def uses_model():
-            return "notice" not in self._search(self.company.callers[0])
+            return _has_used_the_model(self._search(self.company.callers[0]))
 
         eventually(uses_model, PATIENCE_SECONDS)
         wait_until_quiet(self)
@@ -112,7 +117,7 @@ class Site:
     def search(self, caller):
         found = self._search(caller)
         assert found["tools"], found
-        assert "notice" not in found, found["notice"]
+        assert _has_used_the_model(found), found["notice"]
 
     def _search(self, caller):
         arguments = {"query": search_query(next(_searches))}
