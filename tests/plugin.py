@@ -1,5 +1,6 @@
 """Chooses the mode before Django loads, starts its services, and selects the mode's tests."""
 
+import gc
 import os
 import tempfile
 from contextlib import ExitStack
@@ -121,3 +122,9 @@ def pytest_collection_modifyitems(config, items):
     if unavailable:
         for item in items:
             item.add_marker(pytest.mark.skip(reason=unavailable[0]))
+
+
+def pytest_collection_finish():
+    # The collected tests live until the end, so the garbage collector need not walk them again.
+    gc.freeze()
+    gc.set_threshold(10_000)
