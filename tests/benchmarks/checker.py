@@ -50,8 +50,7 @@ def main():
         for name, command in servers.items():
             rounds = [(start_up(command), whole_check(command)) for _ in range(ROUNDS)]
             alone, checked = map(median, zip(*rounds, strict=True))
-            share = f"{checked / (alone + 2):.2f} of start-up + 2 s"
-            print(f"{name:22} start-up {alone:.2f} s; check {checked:.2f} s; {share}", flush=True)
+            print(f"{name:22} start-up {alone:.2f} s; check {checked:.2f} s", flush=True)
 
 
 if __name__ == "__main__":
