@@ -138,8 +138,16 @@ class TaskCall:
         for job in self._jobs:
             job.cancel()
         if cancels and not self._state.has_ended:
-            with suppress(RpcError, UpstreamFailure, TimeoutError):
-                await asyncio.wait_for(self._request(tasks.CANCEL), CANCEL_SECONDS)
+            request = asyncio.create_task(self._ask_to_cancel())
+            try:
+                await asyncio.shield(request)
+            finally:
+                # A call can be cancelled twice, as when its key is deleted. The server must hear.
+                await request
+
+    async def _ask_to_cancel(self) -> None:
+        with suppress(RpcError, UpstreamFailure, TimeoutError):
+            await asyncio.wait_for(self._request(tasks.CANCEL), CANCEL_SECONDS)
 
     async def _keep_polling(self) -> JsonObject:
         fetching = None

@@ -1,6 +1,7 @@
 """Whose a task is, how long it lasts, and what a restart of the portal does to it."""
 
 import signal
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from tests.servers.scripted import text
 from tests.servers.tasks import TaskServer
 from tests.support.policies import decide, pending
 from tests.support.tasks import ACCEPTED, TaskAgent
-from tests.support.waiting import eventually, read_until
+from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 METHODS = {
     "legacy": ("tasks/get", "tasks/result", "tasks/cancel"),
@@ -100,6 +101,24 @@ def test_a_task_is_cancelled_when_its_caller_loses_the_tool(portal, task_server,
         portal.ok("PUT", "bundles/up", task_server.bundle | {"enabled": False})
     else:
         portal.ok("DELETE", f"keys/{key['id']}" if loss == "key" else "routes/shop")
+    eventually(lambda: task_server.started().status == "cancelled")
+
+
+def test_a_task_is_cancelled_when_its_key_is_deleted_during_a_poll(portal, task_server):
+    """The poll has the open connection, so cancelling takes long enough to be interrupted."""
+    is_polled = threading.Event()
+
+    def answer_once_ended(call):
+        is_polled.set()
+        task_server.find(call).changed.wait(2 * WAIT_SECONDS)
+        return task_server.get(call)
+
+    task_server.handlers["tasks/get"] = answer_once_ended
+    portal.add_bundle("up", **task_server.bundle)
+    key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["bundle:up"]})
+    TaskAgent(portal, "modern", key=key["key"]).start()
+    assert is_polled.wait(WAIT_SECONDS)
+    portal.ok("DELETE", f"keys/{key['id']}")
     eventually(lambda: task_server.started().status == "cancelled")
 
 
