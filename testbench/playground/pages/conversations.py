@@ -1,5 +1,6 @@
 """The Playground panel: the list of conversations, one conversation, and the controls below it."""
 
+from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
@@ -79,7 +80,11 @@ def _transcript_context(visit: Visit, conversation: Conversation) -> dict[str, A
         return context
     # A run that has ended since the rows were read has more than they do.
     is_stored_whole = all(answer.duration_ms is not None for answer in turns[-1].answers)
-    if not (run.has_ended and is_stored_whole):
+    if run.has_ended and is_stored_whole:
+        # It may have ended since the conversation was read, and turned an option off.
+        with suppress(Conversation.DoesNotExist):
+            conversation.refresh_from_db()
+    else:
         context |= run_context(run)
         context["turns"] = turns[:-1]
     return context
