@@ -11,8 +11,10 @@ from tests.support.requirements import skip_or_fail
 from tests.support.waiting import WAIT_SECONDS
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-# An emulated GPU, and each window's address bar, would cost more than the pages themselves.
-LIGHT = ["--disable-gpu", "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup"]
+# An emulated GPU would cost more than the pages themselves. So would each window's address bar,
+# its spare process, and a new frame for each page that it loads.
+COSTLY = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument"
+LIGHT = ["--disable-gpu", f"--disable-features={COSTLY}"]
 # The first has no windows, and so opens a page in half the time.
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 SLOW_NETWORK = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}

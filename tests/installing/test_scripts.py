@@ -36,6 +36,8 @@ def test_the_run_script_of_each_mode_serves_the_demo(new_unmigrated_portal, tmp_
         assert_demo_works(portal)
         assert portal.agent(key=key).tools()
         assert (tmp_path / "data" / "portal.sqlite3").exists() == (script == "run")
+        if script == "stack":
+            migrated_sqlite(tmp_path / "data")
         assert ("stack.env" in portal.run("export").stderr) == (script == "stack")
         assert portal.stop() == [0]
     assert not (tmp_path / "data" / "stack.env").exists()

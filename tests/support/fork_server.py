@@ -75,7 +75,6 @@ def become_the_command(request, stdout, stderr):
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv = request["command"]
-    importlib.import_module("portal.__main__").main()
 
 
 def main():
@@ -84,6 +83,7 @@ def main():
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.disable()
     shortcuts.apply()
+    quick_exit = shortcuts.QuickExit()
     for name in MODULES:
         importlib.import_module(name)
     # A collection in a fork would otherwise copy every page that holds an object.
@@ -95,6 +95,7 @@ def main():
         request = json.loads(lines.readline())
     fork_and_report(channel)
     become_the_command(request, stdout, stderr)
+    quick_exit.after(importlib.import_module("portal.__main__").main)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import httpx2
 import psycopg
 from yarl import URL
 
+from registry.directory.published import hash_key
 from tests.support.agents import Agent
 from tests.support.commands import ROOT, TOOLWHARF, ForkedProcess, run_to_end
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
@@ -54,7 +55,7 @@ class RunningPortal:
         self.log.touch()
         self.server = self.worker = self.admin_key = self.cookies = None
         self.port = 0
-        self._postgresql = None
+        self._postgresql = self._sqlite = None
         self.emptied_at = datetime.now(UTC)
         self.http = httpx2.Client(timeout=WAIT_SECONDS * 2, trust_env=False, verify=self.verify)
 
@@ -93,6 +94,9 @@ class RunningPortal:
         self.launch(*self.program, "serve", "--port", str(self.port), *arguments)
         if not self.admin_key:
             self.admin_key = self.new_admin_key()
+        if not self.is_production:
+            # Kept while the server runs, since each new connection parses the whole schema.
+            self._sqlite = self._connect_to_sqlite()
         return self
 
     def new_admin_key(self):
@@ -111,6 +115,9 @@ class RunningPortal:
         self.start_output = self.output[seen:]
 
     def stop(self, signum=signal.SIGINT):
+        if self._sqlite:
+            self._sqlite.close()
+            self._sqlite = None
         processes = [process for process in (self.server, self.worker) if process]
         for process in processes:
             process.send_signal(signum)
@@ -133,16 +140,16 @@ class RunningPortal:
         self.ok("POST", "bundles", {"bundleId": bundle_id, **fields})
         # Asking the database is much cheaper than asking the API again and again.
         finished = (
-            "SELECT 1 FROM registry_syncjob job JOIN registry_bundle b ON b.id = job.bundle_id"
-            f" WHERE b.bundle_id = '{bundle_id}' AND finished_at IS NOT NULL"
+            "SELECT job.id FROM registry_syncjob job JOIN registry_bundle b ON b.id = job.bundle_id"
+            f" WHERE b.bundle_id = '{bundle_id}' AND finished_at IS NOT NULL ORDER BY job.id"
         )
-        eventually(lambda: self.sql(finished), 2 * WAIT_SECONDS)
-        return eventually(lambda: self.ok("GET", f"bundles/{bundle_id}")["lastSync"])
+        first, *_ = eventually(lambda: self.sql(finished), 2 * WAIT_SECONDS)
+        return self.ok("GET", f"jobs/{first['id']}")
 
     def add_bundle(self, bundle_id, **fields):
         job = self.create_bundle(bundle_id, **fields)
         assert job["status"] == "published", job
-        return self.ok("GET", f"jobs/{job['id']}")
+        return job
 
     def sync(self, bundle_id):
         return self.api("POST", f"bundles/{bundle_id}/sync")
@@ -221,18 +228,28 @@ class RunningPortal:
         """Run a statement on the portal's database, and return its rows."""
         if self.is_production:
             return rows_of(self._execute_in_postgresql(query))
-        path = Path(self.env["PORTAL_DATA_DIR"]) / SQLITE_FILE
-        with closing(sqlite3.connect(path, timeout=WAIT_SECONDS, isolation_level=None)) as database:
+        if self._sqlite:
+            return rows_of(self._sqlite.execute(query))
+        with closing(self._connect_to_sqlite()) as database:
             return rows_of(database.execute(query))
+
+    def _connect_to_sqlite(self):
+        path = Path(self.env["PORTAL_DATA_DIR"]) / SQLITE_FILE
+        return sqlite3.connect(
+            path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
 
     def reload_directory(self):
         """Make the portal notice what sql() has done to its configuration."""
+        self._note_change()
+        self.ok("GET", "routes")
+
+    def _note_change(self):
         number = "txid_current()" if self.is_production else "0"
         self.sql(
             "INSERT INTO registry_directorychange (kind, row_id, transaction_number, created_at)"
             f" VALUES ('everything', 0, {number}, CURRENT_TIMESTAMP)"
         )
-        self.ok("GET", "routes")
 
     def _execute_in_postgresql(self, query):
         """The connection is kept, since making one costs far more than a query."""
@@ -265,6 +282,18 @@ class ForkedPortal(RunningPortal):
     """A portal whose commands are forks, which start sooner and take the tests' shortcuts."""
 
     start_process = ForkedProcess
+
+    def new_admin_key(self):
+        """As `toolwharf key create` stores it, without the cost of starting Django."""
+        key = f"twk_{secrets.token_urlsafe(32)}"
+        self.sql(
+            "INSERT INTO registry_appkey (name, scopes, hint, hash, created_at, previous_hash,"
+            " created_by, created_by_id, rotated_by, rotated_by_id)"
+            f" VALUES ('root', '[\"admin\"]', '{key[:8]}', '{hash_key(key)}', CURRENT_TIMESTAMP,"
+            " '', '', '', '', '')"
+        )
+        self._note_change()
+        return key
 
 
 @contextmanager

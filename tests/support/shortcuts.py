@@ -1,7 +1,7 @@
 """What a forked command does differently from the real one, to save time."""
 
 import atexit
-import gc
+import os
 import sys
 from importlib.machinery import PathFinder
 
@@ -35,8 +35,28 @@ class PauseShortener:
         return spec
 
 
+class QuickExit:
+    """Ends the process before Python frees its modules, which is a third of a short command."""
+
+    def __init__(self):
+        self._code = None
+        # Registered before the command's own handlers, so it runs after them.
+        atexit.register(self._exit)
+
+    def after(self, command):
+        try:
+            command()
+        except SystemExit as end:
+            self._code = end.code if isinstance(end.code, int) else int(end.code is not None)
+            raise
+
+    def _exit(self):
+        if self._code is not None:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(self._code)
+
+
 def apply():
     PBKDF2PasswordHasher.iterations = 1
-    # The collections on the way out would be much of the cost of a short command.
-    atexit.register(gc.freeze)
     sys.meta_path.insert(0, PauseShortener())

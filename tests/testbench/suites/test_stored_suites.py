@@ -2,7 +2,6 @@
 
 import json
 import signal
-import subprocess
 import threading
 from xml.etree import ElementTree
 
@@ -10,7 +9,7 @@ import pytest
 
 from tests.servers import faulty
 from tests.servers.scripted import text
-from tests.support.commands import TOOLWHARF, run_toolwharf
+from tests.support.commands import run_toolwharf
 from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
 ECHO = {"request": {"method": "tools/call", "params": {"name": "echo"}}}
@@ -195,8 +194,6 @@ def test_agents_calls_saved_as_tests_pass_against_the_bare_server(portal, bench,
             into = json.loads(saved.headers["HX-Trigger"])["bench:go"]["url"].rpartition("=")[2]
         assert start(portal, into).json()["passed"] == 2
     (tmp_path / "s.json").write_bytes(bench.get("suites/export", suite=into).content)
-    output = subprocess.check_output(
-        [TOOLWHARF, "suite", "run", tmp_path / "s.json", shop.url], text=True
-    )
+    output = portal.output_of("suite", "run", tmp_path / "s.json", shop.url)
     assert output == "PASS  c\nPASS  c_2\nTotal: 2/2 tests passed\n"
     assert shop.called()[-1].arguments == {"text": "{{plain}}"}
