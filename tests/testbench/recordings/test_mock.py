@@ -97,6 +97,7 @@ def test_it_passes_the_checker_over_http(mock_url, toolwharf):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_suite_from_real_calls_passes_against_the_mock(portal, bench, toolwharf, tmp_path):
     portal.add_bundle("shop", command=[sys.executable, "-m", "mcp_server_time"])
     agent = portal.agent()
@@ -150,7 +151,8 @@ def test_a_recording_holds_what_its_readers_records_hold(portal, upstream):
     portal.agent(key=key).say("shop__price", item="pear")
     portal.calls("shop", 5)
 
-    whole = recording_of(portal)
+    # With a key of its own, since the trail notes one export a minute for each caller.
+    whole = recording_of(portal, key=portal.new_key("admin", name="exporter"))
     assert not re.search("hunter22|ann@|secret-of|first|resultType", json.dumps(whole))
     assert [(call["name"], "error" in call) for call in whole["calls"]] == [
         ("other", True),
@@ -159,7 +161,8 @@ def test_a_recording_holds_what_its_readers_records_hold(portal, upstream):
     ]
     assert whole["notes"][0] == "Calls that are left out, since their records are cut: 1."
     assert len(read_recording(json.dumps(whole), "f").calls) == 3
-    assert "the recording of shop" in str(portal.ok("GET", "/api/audit"))
+    noted = [(each["actor"], each["detail"]) for each in portal.ok("GET", "/api/audit")["results"]]
+    assert ("key 'exporter'", "Exported: the recording of shop") in noted
 
     own = recording_of(portal, key=key)
     assert (own["tools"], [call["result"] for call in own["calls"]]) == ([PRICE], [text("theirs")])
