@@ -1,5 +1,6 @@
 """Saving a search, a conversation and a finding as cases, in a browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import click, field, follow, press
@@ -64,6 +65,7 @@ def test_only_a_later_turn_warns_that_its_case_lacks_the_earlier_ones(
     expect(form.last).to_contain_text("none of the earlier ones")
 
 
+@pytest.mark.once
 def test_a_finding_becomes_a_case_with_one_click(page, portal):
     portal.add_bundle("shop", command=planted.command("divides_by_zero"))
     page.goto("/bench/fuzz?server=shop")

@@ -41,6 +41,7 @@ def agent(portal, upstream):
 
 
 @pytest.mark.parametrize("limit", [200, LIMIT])
+@pytest.mark.once
 def test_a_long_result_keeps_to_the_limit(portal, agent, limit):
     portal.ok("PATCH", "routes/r", {"maxResultCharacters": limit})
     for name in ("log", "rows", "summary", "failure", "twice"):
@@ -52,6 +53,7 @@ def test_a_long_result_keeps_to_the_limit(portal, agent, limit):
         assert f'read_result {{"id":"{result["_meta"][ID]}"' in note
 
 
+@pytest.mark.once
 def test_what_is_not_too_long_or_not_text_stays(portal, agent):
     assert agent.say("fits") == "x" * LIMIT
     failure = agent.call("failure")
@@ -73,6 +75,7 @@ def test_the_parts_add_up_to_the_whole(portal, agent):
     assert read == LOG
 
 
+@pytest.mark.once
 def test_search_and_path_select_from_it(agent):
     log = agent.call("log")["_meta"][ID]
     errors = [line for line in LOG.split("\n") if "ERROR" in line]
@@ -132,6 +135,7 @@ def test_the_oldest_results_make_room(monkeypatch):
     assert [name for name, owner in owners.items() if store._read(owner, name)] == list("cdef")
 
 
+@pytest.mark.once
 async def test_a_clients_check_of_the_output_schema_passes(portal, agent, era):
     async with sdk_client(portal, "/mcp/r", era) as client:
         await client.list_tools()
@@ -140,6 +144,7 @@ async def test_a_clients_check_of_the_output_schema_passes(portal, agent, era):
     assert "outputSchema" in in_code.say("search_tools", query="up__rows")
 
 
+@pytest.mark.once
 def test_meta_tools_scripts_and_tasks_are_cut_too(portal, agent, stateless_server):
     assert ID in portal.agent("/mcp/r?mode=meta").call("execute_tool", name="log")["_meta"]
     in_code = portal.agent("/mcp/r?mode=code")

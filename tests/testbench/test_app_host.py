@@ -98,6 +98,7 @@ def test_an_app_has_its_users_rights_and_only_its_own_bundle(
     assert (call["client"], call["user"] is not None) == ("Test Bench app", True)
 
 
+@pytest.mark.once
 def test_an_app_that_cannot_be_shown_says_why(portal, bench, upstream):
     page = offer_app(upstream)
     portal.add_bundle("up", **upstream.bundle)
@@ -108,6 +109,7 @@ def test_an_app_that_cannot_be_shown_says_why(portal, bench, upstream):
     assert "cannot be shown: Method not found" in text_in(start(bench).text)
 
 
+@pytest.mark.once
 def test_a_mask_spares_an_apps_code_and_is_named_if_it_finds_more(portal, bench, upstream):
     code = 'auth = {token: t, password: p}; init.credentials = "include"'
     page = offer_app(upstream, code)

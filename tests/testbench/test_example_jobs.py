@@ -117,6 +117,7 @@ def test_a_stopped_job_writes_no_more(portal, writer):
     assert "late" not in portal.output_of("export")
 
 
+@pytest.mark.once
 def test_a_wrong_request_names_its_cause(portal, writer):
     for members, cause in [
         ({"bundleId": "none"}, "no bundle none"),

@@ -31,6 +31,7 @@ def test_the_test_api_and_a_stored_suite_take_any_task(portal, quick):
     assert portal.ok("POST", f"/api/suites/{suite['id']}/runs")["status"] == "passed"
 
 
+@pytest.mark.once
 def test_a_suite_file_takes_a_task_only_where_one_is_required(quick, tmp_path):
     cases = {"job": saying("job", "from the task"), "either": saying("either", "at once")}
     (tmp_path / "suite.json").write_text(json.dumps(cases))
@@ -39,6 +40,7 @@ def test_a_suite_file_takes_a_task_only_where_one_is_required(quick, tmp_path):
 
 
 @pytest.mark.parametrize(("route", "name"), [("shop", "up__job"), ("outside", "job")])
+@pytest.mark.once
 def test_the_model_gets_the_tasks_result(portal, quick, models, route, name):
     for definition in quick.lists["tools"]:
         definition["annotations"] = {"readOnlyHint": True}

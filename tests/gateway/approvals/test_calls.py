@@ -57,6 +57,7 @@ def test_tries_share_one_request_whose_approval_runs_the_call_once(
     assert (event["actor"], event["detail"].endswith("Reason: Fine")) == ("key 'root'", True)
 
 
+@pytest.mark.once
 def test_a_waiting_call_sends_rising_progress_and_goes_on_when_approved(portal, files, key, era):
     def with_progress(call):
         figures = {"progressToken": call.meta["progressToken"], "progress": 0, "total": 2}
@@ -156,6 +157,7 @@ def test_a_flood_of_requests_is_bounded_for_its_holder_alone(portal, files, peop
 
 
 @pytest.mark.anyio
+@pytest.mark.once
 async def test_the_sdks_client_gets_through_an_approval(portal, files, key, era):
     add_approval(portal, waitSeconds=WAIT_SECONDS)
 

@@ -53,6 +53,7 @@ def subscribed(server):
     return modern + [call.params["uri"] for call in server.called("resources/subscribe")]
 
 
+@pytest.mark.once
 def test_a_subscriber_hears_of_updates_under_its_own_uri(portal, up, era):
     with portal.agent(era=era).listening("mcp://up/memo:a") as stream:
         assert subscribed(up) == ["memo:a"]
@@ -63,6 +64,7 @@ def test_a_subscriber_hears_of_updates_under_its_own_uri(portal, up, era):
     assert ("_meta" in update["params"]) == (era == "modern")
 
 
+@pytest.mark.once
 def test_a_subscription_outlasts_an_edit_of_its_bundle(portal, up, era):
     with portal.agent(era=era).listening("mcp://up/memo:a") as stream:
         portal.ok("PATCH", "bundles/up", {"timeoutSeconds": 20})
@@ -70,6 +72,7 @@ def test_a_subscription_outlasts_an_edit_of_its_bundle(portal, up, era):
         assert subscribed(up) == ["memo:a"] * 2
 
 
+@pytest.mark.once
 def test_unsubscribing_reaches_the_upstream_when_the_last_one_leaves(portal, new_upstream):
     upstream = new_upstream("legacy")
     upstream.announce_changes()
@@ -85,6 +88,7 @@ def test_unsubscribing_reaches_the_upstream_when_the_last_one_leaves(portal, new
     eventually(lambda: upstream.called("resources/unsubscribe"))
 
 
+@pytest.mark.once
 def test_what_cannot_be_subscribed_to_is_not_promised(portal, upstream):
     upstream.offer(resources=[{"uri": "memo:a", "name": "a"}])
     portal.add_bundle("up", **upstream.bundle)
@@ -97,6 +101,7 @@ def test_what_cannot_be_subscribed_to_is_not_promised(portal, upstream):
 
 
 @pytest.mark.slow
+@pytest.mark.once
 def test_an_absent_subscriber_holds_no_connection_busy_until_it_returns(portal, new_upstream):
     upstream = new_upstream("legacy")
     upstream.announce_changes()

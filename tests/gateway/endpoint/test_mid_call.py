@@ -70,6 +70,7 @@ def test_log_messages_follow_the_clients_level(portal, up, era):
     assert (told or [up.called()[-1].meta[f"{PREFIX}logLevel"]]) == ["warning"]
 
 
+@pytest.mark.once
 def test_cancelling_reaches_the_upstream_and_other_calls_go_on(portal, up, era):
     hung_up = threading.Event()
 
@@ -181,6 +182,7 @@ def test_only_the_session_that_was_asked_can_answer(portal, up):
         assert "owner" in next(stream)["result"]["content"][0]["text"]
 
 
+@pytest.mark.once
 def test_changed_roots_are_passed_on(portal, new_upstream):
     upstream = new_upstream("legacy")
     portal.add_bundle("up", **upstream.bundle)

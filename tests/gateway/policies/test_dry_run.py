@@ -149,6 +149,7 @@ def test_each_observing_policy_counts_its_calls_until_it_is_edited(portal, files
     assert observed("folder")["matched"] == 0
 
 
+@pytest.mark.once
 def test_people_whose_keys_have_one_name_are_told_apart(portal, files, people):
     people.team("sales", bundles=["files"])
     portal.add_policy("watch", "deny", mode="observe")

@@ -125,6 +125,7 @@ def stored_conversation(bench, form):
     )
 
 
+@pytest.mark.once
 def test_each_place_is_masked_and_keeps_its_shape(portal, crm, era):
     assert all(planted_in(each) for each in what_an_agent_gets(portal, era))
     portal.add_policy("private", "mask", **MASK)
@@ -207,6 +208,7 @@ def test_arguments_are_masked_before_a_hook_and_a_pin_is_not(portal, files, web)
     assert (record["arguments"], record["replayable"]) == ('{"path":"[EMAIL]"}', False)
 
 
+@pytest.mark.once
 def test_a_mask_of_records_changes_no_call_and_no_listing(portal, crm):
     portal.add_policy("private", "mask", **MASK, **{"in": ["records"]})
     portal.ok("DELETE", "/api/logs")
@@ -217,6 +219,7 @@ def test_a_mask_of_records_changes_no_call_and_no_listing(portal, crm):
     assert planted_in([portal.calls("crm", 2), portal.ok("GET", "/api/logs")]) == []
 
 
+@pytest.mark.once
 def test_a_masked_tool_has_no_output_schema_so_the_sdk_takes_its_result(portal, crm, era):
     portal.add_policy("private", "mask", **MASK, when="tool.name == 'result'")
 

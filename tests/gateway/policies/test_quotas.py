@@ -101,6 +101,7 @@ def test_a_call_of_several_rounds_counts_once(portal, files):
     assert refused_by(agent, "read") == "quota"
 
 
+@pytest.mark.once
 def test_an_observing_quota_notes_only_the_calls_beyond_it(portal, files):
     add_quota(portal, 1, mode="observe")
     for _ in range(3):

@@ -10,6 +10,7 @@ from tests.support.policies import refused_by
 OUTSIDE = "!isUnder(args.path, '/srv/reports')"
 
 
+@pytest.mark.once
 def test_deny_refuses_and_records_without_showing_its_condition(portal, files, era):
     portal.add_policy("reports", "deny", when=OUTSIDE, message="Use the reports only.")
     agent = portal.agent(era=era)
@@ -27,6 +28,7 @@ def test_deny_refuses_and_records_without_showing_its_condition(portal, files, e
     assert "Key not found" in json.loads(failed["policy_notes"])[0]["problem"]
 
 
+@pytest.mark.once
 def test_a_pin_is_unlisted_sent_and_kept_from_the_caller(portal, files, people):
     people.team("ops")
     portal.ok("PATCH", "bundles/files", {"team": "ops"})
@@ -82,6 +84,7 @@ def test_a_hidden_tool_looks_missing_and_its_clients_are_told(portal, files):
     agent.say("purge")
 
 
+@pytest.mark.once
 def test_callers_with_equal_rights_get_their_own_listings(portal, files):
     first, second = (portal.new_key("bundle:files", name=name) for name in ("first", "second"))
     portal.add_policy("by-match", "hide", match={"callers": ["fir*"], "tools": ["read"]})
@@ -90,6 +93,7 @@ def test_callers_with_equal_rights_get_their_own_listings(portal, files):
     assert list(portal.agent(key=second).tools()) == ["files__read", "files__purge"]
 
 
+@pytest.mark.once
 def test_a_routes_policy_follows_its_callers_to_every_url(portal, files, people):
     portal.add_route("sales", {"bundleId": "files", "deny": ["write"]})
     portal.add_route("other", "files")
@@ -119,6 +123,7 @@ def test_a_users_name_and_teams_cover_their_keys(portal, files, people):
     assert record["client"] == "test-agent"
 
 
+@pytest.mark.once
 def test_a_teams_policy_binds_only_its_own_bundles(portal, files, people):
     people.team("ops", bundles=["files"])
     portal.add_policy("of-ops", "deny", team="ops")
@@ -141,6 +146,7 @@ def test_an_observing_policy_is_recorded_and_does_nothing(portal, files, web, ac
     assert (record["outcome"], record["policy"], web.requests) == ("ok", "watch", [])
 
 
+@pytest.mark.once
 def test_a_record_tells_its_caller_that_a_condition_failed_but_not_how(portal, files, people):
     people.team("sales", bundles=["files"])
     member = people.member("sales")

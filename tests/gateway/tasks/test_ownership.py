@@ -29,6 +29,7 @@ def is_gone(client, task_id):
     return "error" in client.agent.exchange("tasks/get", {"taskId": task_id})[-1]
 
 
+@pytest.mark.once
 def test_unknown_expired_and_foreign_ids_look_alike(portal, stateless_server, era):
     portal.add_bundle("up", **stateless_server.bundle)
     client = TaskAgent(portal, era)
@@ -56,6 +57,7 @@ def test_unknown_expired_and_foreign_ids_look_alike(portal, stateless_server, er
     assert (errors[0]["code"], client.get(running)["status"]) == (-32602, "working")
 
 
+@pytest.mark.once
 def test_each_request_is_checked_against_the_present_rights(portal, stateless_server, era):
     portal.add_bundle("up", **stateless_server.bundle)
     portal.add_route("shop", "up")
@@ -72,6 +74,7 @@ def test_each_request_is_checked_against_the_present_rights(portal, stateless_se
     assert client.error(task_id) == client.error("made-up")
 
 
+@pytest.mark.once
 def test_a_waiting_request_for_the_result_is_checked_too(portal, stateless_server):
     portal.add_bundle("up", **stateless_server.bundle)
     client = TaskAgent(portal, "legacy")
@@ -85,6 +88,7 @@ def test_a_waiting_request_for_the_result_is_checked_too(portal, stateless_serve
 
 
 @pytest.mark.parametrize("loss", ["key", "bundle", "route", "denied", "hidden"])
+@pytest.mark.once
 def test_a_task_is_cancelled_when_its_caller_loses_the_tool(portal, task_server, loss):
     portal.add_bundle("up", **task_server.bundle)
     portal.add_route("shop", "up")
@@ -122,6 +126,7 @@ def test_a_task_is_cancelled_when_its_key_is_deleted_during_a_poll(portal, task_
     eventually(lambda: task_server.started().status == "cancelled")
 
 
+@pytest.mark.once
 def test_a_result_that_is_too_large_fails_its_task_at_once(portal, task_server):
     portal.add_bundle("up", **task_server.bundle)
     client = TaskAgent(portal, "modern")
@@ -130,6 +135,7 @@ def test_a_result_that_is_too_large_fails_its_task_at_once(portal, task_server):
     assert "larger than the limit of 32 MiB" in client.ended(task_id)["statusMessage"]
 
 
+@pytest.mark.once
 def test_a_servers_session_stays_open_for_its_task(portal):
     with TaskServer("legacy") as server:
         portal.add_bundle("up", **server.bundle)
@@ -143,6 +149,7 @@ def test_a_servers_session_stays_open_for_its_task(portal):
         eventually(lambda: not server.sessions)
 
 
+@pytest.mark.once
 def test_a_task_ends_with_its_servers_session(portal):
     with TaskServer("legacy") as server:
         portal.add_bundle("up", **server.bundle)
@@ -153,6 +160,7 @@ def test_a_task_ends_with_its_servers_session(portal):
         assert len(server.called()) == 1
 
 
+@pytest.mark.once
 def test_a_caller_has_only_so_many_tasks(portal, stateless_server):
     portal.add_bundle("up", **stateless_server.bundle)
     key = portal.new_key("bundle:up")

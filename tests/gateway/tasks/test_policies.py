@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.servers.tasks import QUESTION
 from tests.support.policies import decide, pending, status_of
 from tests.support.tasks import TaskAgent
@@ -10,6 +12,7 @@ from tests.support.waiting import read_until
 ADDRESS = "ann@example.com"
 
 
+@pytest.mark.once
 def test_masks_cover_all_that_a_task_returns(portal, task_server, era):
     portal.add_bundle("up", **task_server.bundle)
     portal.add_policy("private", "mask", detect=["email"])
@@ -30,6 +33,7 @@ def test_masks_cover_all_that_a_task_returns(portal, task_server, era):
     assert ADDRESS not in portal.everything_stored()
 
 
+@pytest.mark.once
 def test_policies_apply_once_when_it_starts(portal, task_server, era):
     portal.add_bundle("up", **task_server.bundle)
     portal.add_policy("zone", "pin", arguments={"zone": "eu"})
@@ -81,6 +85,7 @@ def test_one_task_waits_for_approval_and_then_for_its_server(portal, task_server
     assert client.said(task_id) == "green"
 
 
+@pytest.mark.once
 def test_a_question_after_the_approval_is_the_tasks(portal, upstream):
     def ask_first(call):
         if answers := call.params.get("inputResponses"):
@@ -97,6 +102,7 @@ def test_a_question_after_the_approval_is_the_tasks(portal, upstream):
     assert client.said(task_id) == "green"
 
 
+@pytest.mark.once
 def test_the_caller_approves_through_the_tasks_question(portal, people, files, era):
     portal.add_policy("ask", "approve", approvers="caller")
     client = TaskAgent(portal, era, key=people.admin.new_key())
@@ -105,6 +111,7 @@ def test_the_caller_approves_through_the_tasks_question(portal, people, files, e
     assert client.said(task_id) == "{}"
 
 
+@pytest.mark.once
 def test_an_approved_task_does_not_go_to_where_its_bundle_was(portal, files, new_upstream):
     portal.add_policy("ask", "approve")
     client = TaskAgent(portal, "modern", key=portal.new_key("bundle:*"))
@@ -129,6 +136,7 @@ def test_an_observing_policy_counts_a_task_once(portal, stateless_server):
     assert [row["call_id"] for row in seen].count(call["id"]) == 1
 
 
+@pytest.mark.once
 def test_a_script_that_is_a_task_waits_for_each_approval_and_repeats_nothing(portal, files):
     code = "for n in 'ab':\n    await call('files__purge', {'tenant': n})\n'done'"
     portal.add_bundle("scripts", kind="custom", tools=[{"name": "both", "code": code}])

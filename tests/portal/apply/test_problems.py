@@ -32,6 +32,7 @@ webhook: []
 """
 
 
+@pytest.mark.once
 def test_a_wrong_file_gets_every_problem_with_its_line(portal, apply):
     before = stored(portal)
     found = problems_of(apply(WRONG.replace("\n", "\r\n").encode("utf-16")))
@@ -93,6 +94,7 @@ def test_a_mistyped_parameter_applies_nothing(portal, apply):
     assert portal.ok("GET", "routes") == []
 
 
+@pytest.mark.once
 def test_what_names_nothing_gets_a_warning(portal, apply, files):
     match = {"bundles": ["filez"], "callers": ["${env:WHO}"]}
     file = {

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from portal.apply import ENVELOPE_TYPE
 from tests.portal.apply.helpers import (
     changes_of,
@@ -31,6 +33,7 @@ def test_it_resets_what_is_left_out_but_keeps_secrets(portal, apply, upstream):
     assert portal.ok("GET", "bundles/shop")["apiKeyConfigured"]
 
 
+@pytest.mark.once
 def test_an_export_has_no_pinned_secret_and_applies_as_it_is(portal, apply):
     pinned = {
         "credentials": {"value": "first-secret"},
@@ -47,6 +50,7 @@ def test_an_export_has_no_pinned_secret_and_applies_as_it_is(portal, apply):
     assert changes_of(apply(export)) == []
 
 
+@pytest.mark.once
 def test_a_plan_shows_neither_value_of_a_placeholder(portal, apply):
     file = json.dumps(
         {

@@ -63,6 +63,7 @@ def test_the_owner_approves_and_can_revoke(portal, people, asker, owner, add_hoo
     ]
 
 
+@pytest.mark.once
 def test_a_key_that_lacks_its_users_roles_is_told_so(portal, asker):
     body = {"bundleId": "own", "reason": "For reports."}
     refused = portal.api("POST", PATH, body, key=asker.new_key())

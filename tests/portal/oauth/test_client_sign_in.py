@@ -116,6 +116,7 @@ def test_a_401_points_to_metadata_that_does_not_tell_which_routes_exist(portal):
     )
 
 
+@pytest.mark.once
 def test_a_token_counts_only_at_its_own_url(portal, raw):
     portal.ok("PATCH", "teams/blue", {"routes": ["shop", "back"]})
     tokens = raw.exchange()
@@ -129,6 +130,7 @@ def test_a_token_counts_only_at_its_own_url(portal, raw):
     assert "It asks to use the route back" in text_in(again.text)
 
 
+@pytest.mark.once
 def test_a_wrong_redirect_uri_or_verifier_is_refused(portal, raw):
     elsewhere = "https://elsewhere.example/callback"
     asked = raw.person.get(raw.url(redirect_uri=elsewhere), follow_redirects=False)

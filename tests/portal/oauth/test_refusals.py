@@ -21,6 +21,7 @@ def logging(portal, *causes):
     assert portal.output[printed:].count(line) == 1
 
 
+@pytest.mark.once
 def test_the_endpoints_of_clients_log_their_refusals(portal, raw):
     with logging(portal, raw.id, "token endpoint", "code_verifier does not match", "127.0.0.1"):
         raw.exchange(code_verifier="w" * 50)

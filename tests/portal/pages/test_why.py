@@ -1,5 +1,7 @@
 """The page that explains why a caller cannot see a tool."""
 
+import pytest
+
 from tests.support.bench import text_in
 
 
@@ -21,6 +23,7 @@ def test_an_admin_learns_why_a_caller_cannot_see_a_tool(portal, upstream):
     assert portal.api("GET", "/why", key=None).status_code == 302
 
 
+@pytest.mark.once
 def test_it_tells_what_a_viewer_lacks_and_that_a_tool_has_gone(portal, people, shop):
     viewer = people.member("blue", "viewer")
     [user] = portal.sql(f"SELECT id FROM auth_user WHERE username = '{viewer.name}'")
@@ -57,6 +60,7 @@ def test_it_knows_renamed_tools_and_tells_a_held_tool_from_a_longer_name(portal,
     assert "was rejected" in why("new")
 
 
+@pytest.mark.once
 def test_it_explains_what_the_policies_do_with_given_arguments(portal, people, files):
     key = portal.ok("POST", "keys", {"name": "agent", "scopes": ["bundle:files"]})
     portal.add_policy("folder", "deny", when="!isUnder(args.path, '/srv')")

@@ -49,6 +49,7 @@ def test_it_follows_what_the_team_has(portal, people, blue):
     assert portal.api("GET", "routes/mine").status_code == 404
 
 
+@pytest.mark.once
 def test_a_platform_key_does_not_get_it_by_a_glob(portal, blue):
     put_route(portal, blue, bundles=["own"])
     assert tools_at(portal, "/mcp?meta=false", portal.new_key("route:*")) == [
@@ -100,6 +101,7 @@ def test_a_shared_route_is_only_narrowed(portal, people, blue, selection, is_tak
     assert answer.is_success == is_taken, answer.text
 
 
+@pytest.mark.once
 def test_the_policies_of_the_source_route_go_with_a_tool(portal, people, blue):
     portal.add_policy("no-writes", "deny", match={"routes": ["shop"], "tools": ["write"]})
     put_route(portal, blue, bundles=["files"])

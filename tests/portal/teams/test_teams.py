@@ -16,6 +16,7 @@ from tests.support.waiting import WAIT_SECONDS, eventually
 ECHOES = {"echoes": {"request": {"method": "tools/call", "params": {"name": "echo"}}}}
 
 
+@pytest.mark.once
 def test_a_user_with_no_team_is_told_whom_to_ask(portal, people, shop):
     person = people.member("blue")
     people.set_role("blue", person, None)
@@ -49,6 +50,7 @@ def test_a_personal_key_follows_what_its_owner_may_do_now(portal, people, shop):
     assert len(shop.called()) == 2
 
 
+@pytest.mark.once
 def test_a_role_counts_only_for_what_its_own_team_has(portal, people, shop):
     person = people.member("blue", "tester")
     portal.ok("PATCH", "teams/red", {"bundles": ["up"], "members": {person.name: "viewer"}})
@@ -232,6 +234,7 @@ def test_a_loss_of_rights_ends_what_is_open(portal, people, shop, era, loss):
             assert all("result" in message for message in stream)
 
 
+@pytest.mark.once
 def test_an_open_log_stops_showing_a_former_teams_bundles(portal, people, shop):
     person, url = people.member("blue"), portal.url.replace("http", "ws") + "/ws/logs"
     with connect(url, additional_headers=person.cookie, proxy=None, max_queue=None) as socket:

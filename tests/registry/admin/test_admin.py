@@ -129,6 +129,7 @@ def test_a_synced_bundle_can_be_deleted(admin, manifest):
     ],
 )
 @pytest.mark.slow
+@pytest.mark.once
 def test_lists_take_no_more_queries_for_more_rows(admin, manifest, url):
     def add_and_count(*names):
         for name in names:

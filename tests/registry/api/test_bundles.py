@@ -167,6 +167,7 @@ def test_null_clears_a_secret_and_leaving_it_out_keeps_it(portal):
         {"endpoints": {"t": "http://127.0.0.1:2/t"}},
     ],
 )
+@pytest.mark.once
 def test_secrets_do_not_follow_to_a_new_origin(portal, move):
     before = portal.ok("POST", "bundles", IDLE | {"apiKey": "k", "headers": {"X-A": "a"}})
     assert errors_of(portal.api("PATCH", "bundles/shop", move)).keys() == {"apiKey", "headers"}

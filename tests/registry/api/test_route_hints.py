@@ -20,6 +20,7 @@ def test_read_only_holds_at_every_url_and_after_a_sync(portal, files):
     assert [each["name"] for each in bundle["tools"]] == ["get"]
 
 
+@pytest.mark.once
 def test_an_override_replaces_hints_and_a_policy_goes_by_either(portal, files):
     overrides = {"purge": READS, "write": {"annotations": {"destructiveHint": True}}}
     portal.add_route("safe", {"bundleId": "files", "readOnly": True, "overrides": {"purge": READS}})
@@ -36,6 +37,7 @@ def test_an_override_replaces_hints_and_a_policy_goes_by_either(portal, files):
     assert refused_by(portal.agent(key=portal.new_key("bundle:files")), "write") is None
 
 
+@pytest.mark.once
 def test_a_program_that_knows_neither_keeps_both(portal, files):
     selection = {"bundleId": "files", "overrides": {"purge": READS}, "readOnly": True}
     stored = portal.add_route("safe", selection)

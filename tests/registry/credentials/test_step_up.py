@@ -12,6 +12,7 @@ def scopes_in(parameters):
     return set(parameters["scope"].split())
 
 
+@pytest.mark.once
 def test_the_error_names_the_scope_and_its_link_asks_for_it(portal, people, upstream, issuer):
     portal.create_bundle("safe", **upstream.bundle, auth="per-user")
     connect_and_sync(portal, people.admin)
@@ -46,6 +47,7 @@ def test_a_scope_that_cannot_be_had_spoils_nothing(portal, people, upstream, iss
     assert agent.say("safe__echo") == "echo"
 
 
+@pytest.mark.once
 def test_client_credentials_step_up_by_themselves_within_bounds(portal, upstream, issuer):
     fields = {"auth": "client-credentials", "oauthIssuer": issuer.issuer, "oauthScopes": "read"}
     portal.add_bundle("safe", **upstream.bundle, **fields, **CLIENT)

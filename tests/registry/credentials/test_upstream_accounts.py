@@ -154,6 +154,7 @@ def test_each_user_has_their_own_api_key_which_goes_nowhere_new(portal, people, 
 
 @pytest.mark.parametrize("auth", ["per-user", "shared", "client-credentials"])
 @pytest.mark.slow
+@pytest.mark.once
 def test_a_bench_connection_signs_in_too(portal, people, protected, auth):
     people.team("blue")
     first, second = people.member("blue"), people.member("blue")

@@ -79,6 +79,7 @@ def test_the_detail_is_the_routes_or_the_callers(search_portal):
     assert meta.call("search_tools", **query, detail="full")["structuredContent"] == full
 
 
+@pytest.mark.once
 def test_the_reply_says_when_nothing_fits(search_portal):
     agent = search_portal.agent("/mcp/r")
     query = "tune the strings of a cello"

@@ -104,6 +104,7 @@ def test_history_is_capped_for_each_caller_and_each_tool(portal, agent):
     assert len(stored(portal)) == learning.MAX_PER_TOOL
 
 
+@pytest.mark.once
 def test_history_for_one_tool_does_not_bury_its_near_twin(search_portal, new_upstream):
     twins = new_upstream()
     described = {name: f"Add a comment to a ticket in {name}." for name in ("Jira", "Asana")}

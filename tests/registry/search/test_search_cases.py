@@ -4,6 +4,8 @@ import html
 import json
 import re
 
+import pytest
+
 from tests.servers.scripted import tool
 from tests.support.bench import admin_bench
 from tests.support.search import names
@@ -55,6 +57,7 @@ def test_a_spoilt_description_is_held_and_a_good_change_is_published(search_port
     eventually(lambda: "shop__t4" in portal.agent().tools())
 
 
+@pytest.mark.once
 def test_the_command_line_ranks_as_the_portal_does(search_portal, office, toolwharf, tmp_path):
     query = "tell my colleague that I am late"
     ranked = names(search_portal.search(query, routeKey="r", limit=5))

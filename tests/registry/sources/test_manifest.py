@@ -83,6 +83,7 @@ def test_every_problem_is_listed_and_the_catalog_stays(portal, manifest, web):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.once
 def test_a_manifest_is_read_whatever_its_mark_and_type(portal, manifest, encoding):
     manifest.offer(manifest_tool("echo", description="날씨"))
     body = json.dumps(manifest.document, ensure_ascii=False).encode(encoding)
@@ -113,6 +114,7 @@ def test_what_comes_in_its_place_is_named(portal, manifest, reply, status, cause
     assert cause in messages(response.json())
 
 
+@pytest.mark.once
 def test_a_server_that_is_down_or_silent_shows_as_down(portal, manifest):
     portal.add_bundle("shop", url=manifest.url)
     manifest.routes["/manifest"] = manifest.hang

@@ -144,6 +144,7 @@ def test_the_stdio_policy_applies(new_portal, tmp_path):
     assert (imported.returncode, "stdio" in imported.stdout.lower()) == (1, True)
 
 
+@pytest.mark.once
 def test_an_export_has_a_variable_of_its_own_for_each_secret(portal):
     hidden = ["--key", "hidden-1", "--pat=hidden-2", f"{URL}?k=hidden-3", "--opt", "hidden-4"]
     bundles = {
@@ -162,6 +163,7 @@ def test_an_export_has_a_variable_of_its_own_for_each_secret(portal):
     assert "kind manifest has that ID" in problem["message"]
 
 
+@pytest.mark.once
 def test_search_hints_are_imported_and_exported(portal, upstream):
     hints = {"echo": {"exampleQueries": ["say it back"], "tags": ["parrot"]}}
     bundle = {"bundleId": "shop", **upstream.bundle}

@@ -87,6 +87,7 @@ def test_a_key_lists_and_calls_only_what_it_may(portal, shop):
     assert portal.api("GET", "/api/test/tools?serverId=absent").status_code == 404
 
 
+@pytest.mark.once
 def test_an_error_is_an_answer_and_no_answer_is_502_or_504(portal, shop):
     def refuse(call):
         raise Failure(-32000, "No")

@@ -56,6 +56,7 @@ def called(shop):
     return [call.params["name"] for call in shop.called()]
 
 
+@pytest.mark.once
 def test_a_run_shows_each_trial_and_the_rate(run_file, models, shop):
     models.script(FIND, "In Oslo.", "No idea.", FIND, "In Oslo.")
     ran = run_file(
@@ -80,12 +81,14 @@ def test_a_run_shows_each_trial_and_the_rate(run_file, models, shop):
         ([FIND, CANCEL], "It called cancel, which is forbidden."),
     ],
 )
+@pytest.mark.once
 def test_a_wrong_choice_fails(run_file, models, steps, reason):
     models.script(*steps, "Done.")
     ran = run_file(CASE | {"forbidden_calls": ["cancel"], "model": "a"}, "--json")
     assert (ran.returncode, result_of(ran)["trials"][0]["reason"]) == (1, reason)
 
 
+@pytest.mark.once
 def test_models_are_compared_and_each_must_pass(run_file, models):
     models.script(FIND, "In Oslo.")
     models.script("No idea.", model="b")
@@ -100,6 +103,7 @@ def test_models_are_compared_and_each_must_pass(run_file, models):
     assert result["status"] == "fail"
 
 
+@pytest.mark.once
 def test_a_write_is_acknowledged_or_recorded_and_runs_only_if_allowed(
     run_file, models, shop, tmp_path
 ):
@@ -117,6 +121,7 @@ def test_a_write_is_acknowledged_or_recorded_and_runs_only_if_allowed(
         assert (models.tool_results(), called(shop)) == ([answer], calls)
 
 
+@pytest.mark.once
 def test_a_providers_failure_is_no_wrong_choice(run_file, models):
     models.script(*[refusal(429, f"Slow down, {KEY}")] * 2)
     ran = run_file(CASE | {"trials": 10, "model": "a"}, "--json")
@@ -131,6 +136,7 @@ def test_a_providers_failure_is_no_wrong_choice(run_file, models):
     assert run_file(CASE | {"trials": 2, "min_pass_rate": 0.5, "model": "a"}).returncode == 0
 
 
+@pytest.mark.once
 def test_a_misspelt_forbidden_tool_is_warned_of(run_file, models):
     models.script("No.")
     result = result_of(
@@ -140,6 +146,7 @@ def test_a_misspelt_forbidden_tool_is_warned_of(run_file, models):
     assert result["detail"].endswith("There is no tool cancl. Did you mean cancel?")
 
 
+@pytest.mark.once
 def test_the_command_needs_a_model_and_its_address(toolwharf, run_file, shop):
     ran = run_file(CASE)
     assert (ran.returncode, "Give --model NAME" in ran.stderr) == (2, True)
@@ -204,6 +211,7 @@ def test_a_stored_case_gets_only_records_that_its_readers_may_see(
 
 
 @pytest.mark.parametrize("mode", ["meta", "code"])
+@pytest.mark.once
 def test_a_write_behind_execute_tool_is_judged_and_not_run(portal, run_stored, models, shop, mode):
     portal.add_route("r", "shop", mode=mode)
     execute = {"name": "shop__cancel", "arguments": {"id": 7}}
@@ -242,6 +250,7 @@ def test_a_held_change_is_set_beside_the_published_one(portal, models, shop, ben
     assert "p/a, on the held snapshot" in text_in(bench.get("suites", suite=suite_id).text)
 
 
+@pytest.mark.once
 def test_a_case_is_not_judged_when_its_provider_fails_after_forbidden_calls(run_file, models):
     models.script(*[CANCEL, refusal(500, "Oops")] * 2)
     case = CASE | {"forbidden_calls": ["cancel"], "model": "a", "trials": 10, "min_pass_rate": 0.5}

@@ -4,6 +4,8 @@ import html
 import re
 import threading
 
+import pytest
+
 from tests.servers import planted
 from tests.servers.scripted import Failure, text, tool
 from tests.servers.web import Reply
@@ -48,6 +50,7 @@ def test_a_crash_in_the_bench_becomes_a_case_and_spares_the_agents(portal, bench
     assert portal.ok("POST", f"/api/suites/{suite['id']}/runs")["status"] == "failed"
 
 
+@pytest.mark.once
 def test_a_stuck_process_spoils_no_other_tools_result(portal):
     command = planted.command("hangs_below_zero", "refuses_in_order")
     portal.add_bundle("shop", command=command, timeoutSeconds=2)
@@ -76,6 +79,7 @@ def test_policies_hold_for_the_fuzzer(portal, upstream):
     assert {call.params["name"] for call in upstream.called()} == {"free"}
 
 
+@pytest.mark.once
 def test_wrong_input_is_refused(portal, bench, upstream):
     upstream.offer(tool("wipe", annotations={"destructiveHint": True}))
     portal.add_bundle("shop", **upstream.bundle)
@@ -91,6 +95,7 @@ def test_wrong_input_is_refused(portal, bench, upstream):
     assert upstream.called() == []
 
 
+@pytest.mark.once
 def test_a_connection_is_fuzzed_too(portal, bench, upstream):
     upstream.offer(tool("count", inputSchema=COUNT, annotations={"readOnlyHint": True}))
     upstream.on_call(lambda call: text("Traceback (most recent call last):"))
@@ -102,6 +107,7 @@ def test_a_connection_is_fuzzed_too(portal, bench, upstream):
     bench.post("tabs/close", tab=tab)
 
 
+@pytest.mark.once
 def test_a_rest_apis_server_error_is_a_fault(portal, web):
     web.routes["/count"] = lambda request: Reply(status=500 if request.json.get("n") == 0 else 404)
     count = tool("count", inputSchema=COUNT, endpoint=f"{web.origin}/count")

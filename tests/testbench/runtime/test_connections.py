@@ -35,6 +35,7 @@ def pids_in(folder):
     return [int(path.name) for path in folder.iterdir()]
 
 
+@pytest.mark.once
 def test_it_names_itself_sends_no_secret_and_speaks_either_era(portal, bench, one_era_upstream):
     tab, page = bench.connect(url=one_era_upstream.url)
     revision = {"legacy": "2025-11-25", "modern": "2026-07-28"}[one_era_upstream.eras[0]]
@@ -83,6 +84,7 @@ def test_the_address_guard_and_the_stdio_policy_apply(new_portal, upstream):
     assert upstream.requests == []
 
 
+@pytest.mark.once
 def test_cancel_disconnect_and_close_each_end_the_process(bench, tmp_path):
     for habit, ending in [("silent", "disconnect"), ("", "disconnect"), ("", "close")]:
         folder = tmp_path / f"{habit}{ending}"

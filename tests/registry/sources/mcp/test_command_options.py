@@ -43,6 +43,7 @@ def test_the_log_says_that_a_process_was_closed_to_make_room(portal):
     assert first.say("narrow__pids") != pids
 
 
+@pytest.mark.once
 def test_the_options_are_kept_unless_they_are_sent(portal):
     assert options_of(portal.ok("POST", "bundles", LOCAL)) == (None, 32)
     read = portal.ok("PATCH", "bundles/local", {"cwd": "/srv", "maxProcesses": 4})

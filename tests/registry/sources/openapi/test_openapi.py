@@ -30,6 +30,7 @@ components:
 """
 
 
+@pytest.mark.once
 def test_the_portals_own_document_becomes_a_working_bundle(portal):
     source = {"kind": "openapi", "url": f"{portal.url}/api/schema", "apiKey": portal.admin_key}
     job = portal.add_bundle("self", **source)
