@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import briefly_shown, choose, click, field, follow, press, rendered
-from tests.support.commands import ROOT
+from tests.support.commands import ROOT, run_script
 from tests.support.demo import wait_for_the_demo
 from tests.support.portals import forked_portal
 
@@ -139,8 +139,7 @@ def test_the_manuals_commands_work(demo):
     manual = (ROOT / "docs/test-bench.md").read_text()
     [script] = re.findall(r"```sh\n(.*?)```", manual, re.S)
     script = script.replace("http://127.0.0.1:8080", demo.url).replace("-sS", "-fsS -w '\\n'")
-    script = script.replace(".venv/bin/toolwharf", demo.program[0])
-    output = subprocess.check_output(["sh", "-ec", script], env=demo.env, text=True)
+    output = run_script(script, demo.env)
     answers = list(map(json.loads, output.splitlines()))
     assert len(answers) == script.count("\ncurl ") >= 11
     assert all(answers)

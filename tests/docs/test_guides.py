@@ -3,12 +3,11 @@
 import json
 import os
 import shlex
-import subprocess
 import sys
 
 import pytest
 
-from tests.support.commands import TOOLWHARF
+from tests.support.commands import run_script
 from tests.support.manual import blocks_of, text_of
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -16,14 +15,11 @@ pytestmark = [pytest.mark.once, pytest.mark.slow]
 
 def follow(guide, env, folder, replacements=None):
     """Returns what the commands print. Any of them that fails ends the test."""
-    script = "\n".join(blocks_of(text_of(guide), "sh")).replace(".venv/bin/toolwharf", "toolwharf")
+    script = "\n".join(blocks_of(text_of(guide), "sh"))
     for written, used in (replacements or {}).items():
         assert written in script
         script = script.replace(written, used)
-    path = os.pathsep.join([os.path.dirname(TOOLWHARF), os.environ["PATH"]])
-    return subprocess.check_output(
-        ["sh", "-ec", script], env=env | {"PATH": path}, cwd=folder, text=True
-    )
+    return run_script(script, env, folder)
 
 
 def test_the_admins_guide(new_portal, node, tmp_path):

@@ -4,6 +4,7 @@ import atexit
 import json
 import os
 import select
+import shlex
 import signal
 import socket
 import subprocess
@@ -37,13 +38,13 @@ def fork_server():
 class ForkedProcess:
     """A `toolwharf` command in a fork, with the part of Popen's interface that tests use."""
 
-    def __init__(self, command, *, env, cwd, stdout, stderr):
+    def __init__(self, command, *, env, cwd, stdout, stderr, server=None):
         self.args = [str(word) for word in command]
         self.returncode = None
         self._channel, theirs = socket.socketpair()
         with theirs:
             descriptors = [theirs.fileno(), stdout.fileno(), stderr.fileno()]
-            socket.send_fds(fork_server(), [b"."], descriptors)
+            socket.send_fds(server or fork_server(), [b"."], descriptors)
         request = {"command": self.args, "env": dict(env), "cwd": str(cwd)}
         self._channel.sendall(json.dumps(request).encode() + b"\n")
         self.pid = self._read_number()
@@ -96,3 +97,23 @@ def run_to_end(start_process, command, env, cwd):
 def run_toolwharf(*arguments, env=os.environ, cwd=ROOT):
     """Run a command in a fork."""
     return run_to_end(ForkedProcess, [TOOLWHARF, *arguments], env, cwd)
+
+
+def run_script(script, env, cwd=ROOT):
+    """Run a shell script whose `toolwharf` commands are forks, and return what it prints."""
+    descriptor = fork_server().fileno()
+    this_file = shlex.join([sys.executable, "-I", __file__, str(descriptor)])
+    script = script.replace(".venv/bin/toolwharf", "toolwharf")
+    command = ["sh", "-ec", f'toolwharf() {{ {this_file} "$@"; }}\n{script}']
+    return subprocess.check_output(command, env=env, cwd=cwd, text=True, pass_fds=[descriptor])
+
+
+def run_for_script(descriptor, *arguments):
+    """What `toolwharf` is in such a script. Returns the exit code."""
+    given = {"env": os.environ, "cwd": Path.cwd(), "stdout": sys.stdout, "stderr": sys.stderr}
+    with socket.socket(fileno=int(descriptor)) as server:
+        return ForkedProcess([TOOLWHARF, *arguments], server=server, **given).wait()
+
+
+if __name__ == "__main__":
+    sys.exit(run_for_script(*sys.argv[1:]))
