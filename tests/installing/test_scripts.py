@@ -37,6 +37,7 @@ def test_the_run_script_of_each_mode_serves_the_demo(new_unmigrated_portal, tmp_
         assert portal.agent(key=key).tools()
         assert (tmp_path / "data" / "portal.sqlite3").exists() == (script == "run")
         if script == "stack":
+            # The next command would otherwise migrate an embedded database from nothing.
             migrated_sqlite(tmp_path / "data")
         assert ("stack.env" in portal.run("export").stderr) == (script == "stack")
         assert portal.stop() == [0]
