@@ -148,7 +148,7 @@ CONTENT_SECURITY_POLICY = {
 }
 
 _sqlite = {
-    "ENGINE": "django.db.backends.sqlite3",
+    "ENGINE": "portal.server.sqlite",
     "NAME": DATA_DIR / SQLITE_FILE,
     "OPTIONS": {
         # A transaction that starts by reading could not wait for the write lock.

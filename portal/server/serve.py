@@ -15,6 +15,7 @@ from portal.server.application import Portal, store_shared_state
 from portal.server.process_log import print_notice
 from portal.server.seed import seed_from_environment
 from portal.server.single_server import claim_data_folder
+from portal.server.sqlite.base import close_idle_connections
 from portal.server.startup import one_process_at_a_time
 from portal.signin import links
 from registry.lib.lifecycle import exit_now, stopping
@@ -53,8 +54,9 @@ def serve_portal(listener: socket.socket, bound_url: str, *, server: str, with_d
     connection.close()
     run = asgi_servers.run_daphne if server == "daphne" else asgi_servers.run_uvicorn
     run(Portal(), listener, lambda: print_notice(*lines))
-    # This runs once the worker's threads have ended.
+    # These run once the worker's threads have ended, the second one first.
     atexit.register(exit_now)
+    atexit.register(close_idle_connections)
 
 
 def _sync_briefly(bundles: list[Bundle]) -> None:

@@ -1,0 +1,1 @@
+"""The embedded mode's database backend. Django looks for it in `base.py`."""
