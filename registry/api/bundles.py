@@ -268,6 +268,9 @@ class BundleSerializer(RowSerializer):
         return bool(bundle.oauth_client_secret)
 
     def to_representation(self, instance: Bundle) -> JsonObject:
+        if instance.last_sync:
+            # The job names its bundle, and would read it again for that.
+            instance.last_sync.bundle = instance
         members = super().to_representation(instance)
         members["apiKeyHeader"] = instance.api_key_header or default_key_header(instance.kind)
         return members
@@ -330,6 +333,9 @@ class BundleViewSet(ConfigurationViewSet):
 
     def filter_queryset(self, queryset: Any) -> Any:
         return queryset.open_to(access_of(self.request), "maintainer")
+
+    def retrieve(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        return Response(self.read_back(self.get_object()))
 
     def update(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         members = request.data

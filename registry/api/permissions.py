@@ -18,6 +18,7 @@ from registry.directory.live import live
 from registry.directory.published import hash_key
 from registry.events.live_log import log_accepted_key
 from registry.events.refusals import log_refused_key
+from registry.lib.rows import one_or_none
 from registry.models import Bundle
 
 
@@ -89,7 +90,7 @@ def raise_not_found(request: Request, scope: str, message: str) -> NoReturn:
 
 def known_bundle(request: Request, bundle_id: str, scope: str = ADMIN) -> Bundle:
     """Find a bundle that the caller may know of, by holding the scope or in any other way."""
-    bundle = Bundle.objects.for_reading().filter(bundle_id=bundle_id).first()
+    bundle = one_or_none(Bundle.objects.filter(bundle_id=bundle_id))
     if bundle and (has_scope(caller(request), scope) or bundle.is_known_to(access_of(request))):
         return bundle
     raise_not_found(request, scope, f"There is no bundle {bundle_id!r}.")

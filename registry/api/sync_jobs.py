@@ -13,6 +13,7 @@ from registry.api.permissions import AnyCaller, caller, known_bundle, require
 from registry.api.views import pauses, wait_parameter, wait_seconds
 from registry.directory.live import live
 from registry.lib.lifecycle import stopping
+from registry.lib.rows import one_or_none
 from registry.models import Bundle, PortalState, SyncJob
 
 # Most syncs end within it, and most HTTP clients wait that long.
@@ -75,7 +76,7 @@ class SyncView(APIView):
         seconds = wait_seconds(request, DEFAULT_WAIT_SECONDS)
         with transaction.atomic():
             PortalState.lock()
-            bundle = Bundle.objects.filter(bundle_id=bundleId).first()
+            bundle = one_or_none(Bundle.objects.filter(bundle_id=bundleId))
             if bundle is None:
                 raise Http404(f"There is no bundle {bundleId!r}.")
             job = SyncJob.objects.request(bundle, "request")
@@ -84,7 +85,7 @@ class SyncView(APIView):
             stopping.wait(pause)
             if not row.unfinished().exists():
                 break
-        latest = row.select_related("bundle").first()
+        latest = one_or_none(row.select_related("bundle"))
         if latest is None:
             raise Http404(f"The bundle {bundleId!r} was deleted during the sync.")
         return _job_response(latest, _http_status_of(latest))
@@ -95,7 +96,7 @@ class JobView(APIView):
 
     @extend_schema(tags=["jobs"], responses=JobSerializer)
     def get(self, request: Request, id: int) -> Response:
-        job = SyncJob.objects.select_related("bundle").filter(pk=id).first()
+        job = one_or_none(SyncJob.objects.select_related("bundle").filter(pk=id))
         if job is None or not has_scope(caller(request), f"sync:{job.bundle.bundle_id}"):
             raise Http404(f"There is no job {id}.")
         return _job_response(job, 200)

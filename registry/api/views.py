@@ -21,6 +21,7 @@ from registry.api.permissions import caller
 from registry.events.audit_trail import Author
 from registry.lib.jsontext import JsonObject
 from registry.lib.lifecycle import release_connection, stopping
+from registry.lib.rows import one_or_none
 from registry.models import PortalState
 
 # A waiting request holds a thread, so it must end some time.
@@ -152,6 +153,6 @@ class ConfigurationViewSet(viewsets.ModelViewSet[Any]):
             instance.delete()
 
     def read_back(self, row: Any) -> JsonObject:
-        """Serialize a row that was just written, with what the queryset adds to it."""
-        stored = self.get_queryset().filter(pk=row.pk).first()
+        """Serialize a row as it is stored, with what the queryset adds to it."""
+        stored = one_or_none(self.get_queryset().filter(pk=row.pk))
         return dict(self.get_serializer(stored or row).data)

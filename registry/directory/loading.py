@@ -169,7 +169,7 @@ class Loader:
         changed = set(self._bundles if row_ids is None else row_ids & self._bundles.keys())
         loaded = {}
         files = {pk: states for pk, states in self._files.items() if pk not in changed}
-        for row in among(Bundle.objects.filter(enabled=True), row_ids):
+        for row in among(Bundle.objects.filter(enabled=True).order_by(), row_ids):
             detected = (row.detected_transport, *row.detected_eras)
             if row.secret_files:
                 files[row.pk] = _states_of(row.secret_paths)

@@ -100,6 +100,8 @@ class RouteLoader:
 
     def _read(self, row_ids: RowIds) -> set[int]:
         """Read these rows again. Returns the IDs of those that still exist."""
+        if row_ids == set():
+            return set()
         selections: dict[int, dict[int, RouteBundle]] = defaultdict(dict)
         for selection in among(RouteBundle.objects.all(), row_ids, "route"):
             selections[selection.route_id][selection.bundle_id] = selection

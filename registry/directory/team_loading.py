@@ -20,6 +20,8 @@ class TeamLoader:
         if not changes.has(Kind.TEAM, Kind.BUNDLE, Kind.ROUTE):
             return set()
         team_ids = self._touched_by(changes)
+        if team_ids == set():
+            return set()
         wanted = self.teams.keys() if team_ids is None else team_ids
         loaded = self._read(team_ids)
         differing = {pk for pk in wanted | loaded.keys() if self.teams.get(pk) != loaded.get(pk)}

@@ -79,7 +79,7 @@ class BundleQuerySet(TeamOwnedQuerySet["Bundle"]):
         """Load each bundle's last sync and team, and add what its status shows."""
         embedded = Tool.objects.embedded().filter(bundle=OuterRef("pk")).order_by().values("bundle")
         count = Subquery(embedded.annotate(count=Count("pk")).values("count"))
-        rows = self.select_related("last_sync__bundle", "team").with_held_change()
+        rows = self.select_related("last_sync", "team").with_held_change()
         kept_out = Snapshot.objects.filter(bundle=OuterRef("pk"), stays_out=True).values("pk")
         return rows.annotate(embedded_count=Coalesce(count, 0), kept_out_id=Subquery(kept_out[:1]))
 

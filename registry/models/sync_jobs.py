@@ -41,6 +41,9 @@ class SyncJobQuerySet(LeasedJobQuerySet["SyncJob"]):
 
     def claim_next(self, bundles: models.QuerySet[Any]) -> "SyncJob | None":
         """Start the oldest job of these bundles that can start. Awaited ones go first."""
+        # Mostly there is none, and this query is much quicker to build than the next.
+        if not self.queued().exists():
+            return None
         its_bundle = bundles.filter(pk=OuterRef("bundle"))
         ready = self.queued().filter(Exists(its_bundle))
         ready = ready.exclude(bundle__in=self.running().values("bundle"))

@@ -11,6 +11,7 @@ from registry.events.live_log import Level, log
 from registry.lib import limits
 from registry.lib.lifecycle import stopping
 from registry.lib.model_schemas import vendor_warning
+from registry.lib.rows import one_or_none
 from registry.lib.threads import Interrupted, run_async
 from registry.models import Bundle, Snapshot, SyncJob
 from registry.models.background_writes import background_write
@@ -72,7 +73,7 @@ def _try_sync(job: SyncJob) -> bool:
 
     It has not if the bundle was edited meanwhile: what the old settings found is thrown away.
     """
-    bundle = Bundle.objects.filter(pk=job.bundle_id).first()
+    bundle = one_or_none(Bundle.objects.filter(pk=job.bundle_id))
     if bundle is None:
         return True
     unedited = Bundle.objects.filter(pk=bundle.pk, version=bundle.version)
@@ -106,7 +107,7 @@ def _try_sync(job: SyncJob) -> bool:
         candidate.prepare()
         discovery.problems += _vendor_warnings(contents)
     with background_write():
-        current = unedited.first()
+        current = one_or_none(unedited)
         if current is None or not job.own_attempt().exists():
             return False
         if has_failed:
