@@ -3,7 +3,6 @@
 import gc
 import sys
 
-from portal.cli.main import app
 from registry.lib.environment import StartError
 from registry.lib.storage_faults import storage_fault
 from registry.secrets.encryption import UnreadableSecret
@@ -18,6 +17,9 @@ SWITCH_SECONDS = 0.001
 def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(*GC_THRESHOLDS)
     sys.setswitchinterval(SWITCH_SECONDS)
+    # Imported only now, since the default thresholds make imports a third slower.
+    from portal.cli.main import app
+
     try:
         app(arguments, prog_name="toolwharf")
     except (StartError, UnreadableSecret) as error:

@@ -18,7 +18,7 @@ from tests.support import shortcuts
 
 # None of these reads the environment, starts a thread or opens an event loop on import.
 MODULES = """
-    portal.__main__
+    portal.__main__ portal.cli.main
     aiohttp celery.app.base celery.apps.worker celery.beat cryptography.fernet
     django.contrib.admin django.core.handlers.asgi django.core.management.commands.migrate
     django.db.backends.postgresql.base django.db.backends.sqlite3.base django.test
