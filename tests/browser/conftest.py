@@ -14,7 +14,9 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update", "--d
 # An emulated GPU would cost more than the pages themselves. So would each window's address bar,
 # its spare process, and a new frame for each page that it loads.
 COSTLY = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,RenderDocument"
-LIGHT = ["--disable-gpu", f"--disable-features={COSTLY}"]
+# No page lives long enough to gain from optimized scripts, or from collecting their garbage early.
+SHORT_LIVED = "--no-opt --no-maglev --single-threaded --min-semi-space-size=16"
+LIGHT = ["--disable-gpu", f"--disable-features={COSTLY}", f"--js-flags={SHORT_LIVED}"]
 # The first has no windows, and so opens a page in half the time.
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 SLOW_NETWORK = {"offline": False, "latency": 300, "downloadThroughput": -1, "uploadThroughput": -1}

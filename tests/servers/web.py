@@ -92,14 +92,26 @@ class WebServer(ThreadingHTTPServer):
         self.routes, self.requests, self.connections = {}, [], set()
         self.origin = f"http://127.0.0.1:{self.server_port}"
         self.closed = threading.Event()
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+        self._is_stopped = False
+        self._accepting = threading.Thread(target=self._accept, daemon=True)
+        self._accepting.start()
+
+    def _accept(self):
+        # serve_forever() would poll for its end.
+        while not self._is_stopped:
+            self.handle_request()
 
     def __exit__(self, *exc_info):
         self.stop()
 
     def stop(self):
+        if self._is_stopped:
+            return
+        self._is_stopped = True
         self.closed.set()
-        self.shutdown()
+        # One last connection wakes the thread that accepts them.
+        socket.create_connection(self.server_address).close()
+        self._accepting.join()
         self.server_close()
         for connection in list(self.connections):
             with suppress(OSError):
