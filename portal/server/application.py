@@ -5,7 +5,6 @@ import contextvars
 from importlib import import_module
 
 from django.conf import settings
-from django.core.handlers.asgi import ASGIHandler
 from django.db import transaction
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -14,6 +13,7 @@ from gateway.service import Gateway
 from gateway.telemetry.live_log.relay import Relay
 from gateway.telemetry.live_log.socket import log_socket
 from portal.celery import start_embedded_worker
+from portal.server.django_handler import ThreadedHandler
 from portal.server.middleware import PublicAddress, WholeBody
 from portal.server.process_log import start_printing_live_log
 from portal.server.replica_listener import ReplicaListener
@@ -132,7 +132,7 @@ def _has_failed(task: asyncio.Task[None]) -> bool:
 def _load_django() -> ASGIApp:
     # Django would otherwise import every view during the first request.
     import_module(settings.ROOT_URLCONF)
-    return WholeBody(ASGIHandler())  # type: ignore[arg-type]
+    return WholeBody(ThreadedHandler())  # type: ignore[arg-type]
 
 
 def _start_threads() -> None:
