@@ -102,10 +102,17 @@ def _wait_for_jobs(**kwargs: Any) -> None:
             thread.join()
 
 
+class SleepingScheduler(Scheduler):
+    """Keeps no file, unlike the default one, and sleeps until a task is due."""
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        # Celery's would wake 10 ms early, and spin until then.
+        return n
+
+
 def start_beat() -> None:
     """Start the scheduler in a thread. Several may run, since the database decides what is due."""
-    # The default scheduler writes a file to the working directory.
-    beat = Service(app=app, max_interval=TICK_SECONDS, scheduler_cls=Scheduler)
+    beat = Service(app=app, max_interval=TICK_SECONDS, scheduler_cls=SleepingScheduler)
     threading.Thread(target=beat.start, name="beat", daemon=True).start()
     for task in ("registry.prune", "gateway.prune"):
         app.send_task(task)
