@@ -20,6 +20,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Imported only now, since the default thresholds make imports a third slower.
     from portal.cli.main import app
 
+    # The modules live to the end, so no collection need walk them, not even the one at exit.
+    gc.freeze()
     try:
         app(arguments, prog_name="toolwharf")
     except (StartError, UnreadableSecret) as error:
