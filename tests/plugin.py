@@ -21,6 +21,8 @@ MODE_FIXTURES = {
     "transactional_db",
     "db",
 }
+# Their tests have portals of their own, beside which the shared one would idle at some cost.
+FIRST_FOLDERS = ("installing", "production", "releases")
 
 # Why PostgreSQL and Redis cannot be had, if they cannot.
 unavailable = []
@@ -47,6 +49,8 @@ def pytest_load_initial_conftests(early_config):
     os.environ["PORTAL_DATA_DIR"] = str(scratch / "data")
     # Tests of search turn the model on for themselves.
     os.environ["PORTAL_EMBEDDINGS"] = "off"
+    # In each process, numpy's threads would otherwise spin on a core that other tests need.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     if early_config.known_args_namespace.mode == "production":
         try:
@@ -119,6 +123,7 @@ def mode_can_matter(item):
 
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if is_selected(item, config.option)]
+    items.sort(key=lambda item: item.path.parent.name not in FIRST_FOLDERS)
     if unavailable:
         for item in items:
             item.add_marker(pytest.mark.skip(reason=unavailable[0]))

@@ -83,4 +83,4 @@ def bench(page, portal):
     """The page, for a test whose tabs and environments must be gone afterwards."""
     with admin_bench(portal):
         yield page
-        page.goto("about:blank")
+        page.close()

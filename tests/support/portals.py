@@ -54,7 +54,7 @@ class RunningPortal:
         self.log = folder / f"portal-{secrets.token_hex(3)}.log"
         self.log.touch()
         self.server = self.worker = self.admin_key = self.cookies = None
-        self.port = 0
+        self.port, self.start_output = 0, ""
         self._postgresql = self._sqlite = None
         self.emptied_at = datetime.now(UTC)
         self.http = httpx2.Client(timeout=WAIT_SECONDS * 2, trust_env=False, verify=self.verify)
@@ -189,9 +189,14 @@ class RunningPortal:
             if self.cookies:
                 client.cookies = self.cookies
             else:
-                assert client.get(self.run("login-link").stdout.strip()).status_code == 200
+                assert client.get(self.login_link()).status_code == 200
                 self.cookies = client.cookies
             yield client
+
+    def login_link(self):
+        """The link that the last start has printed, which saves a command. Not every start does."""
+        printed = re.search(r"\S+/login/\S+", self.start_output)
+        return printed[0] if printed else self.output_of("login-link").strip()
 
     def submit(self, path, form):
         """Posts an admin form, and returns the page that follows."""
