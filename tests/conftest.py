@@ -2,11 +2,10 @@
 
 import os
 import signal
-import sys
 from contextlib import ExitStack, contextmanager
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from hypothesis import HealthCheck, settings
 from yarl import URL
 
@@ -17,7 +16,7 @@ from tests.servers.models import ScriptedModels
 from tests.servers.office import TOOLS
 from tests.servers.scripted import ScriptedMcp, tool
 from tests.servers.web import WebServer
-from tests.support.commands import run_toolwharf
+from tests.support.commands import forked, run_toolwharf
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
 from tests.support.people import People
 from tests.support.portals import ForkedPortal, forked_portal
@@ -78,7 +77,7 @@ def people(portal):
 def protected():
     """The origin of an OAuth-protected server."""
     port = reserved_port()
-    with listening([sys.executable, "-m", "tests.servers.protected", str(port)], port):
+    with listening(forked("tests.servers.protected", port), port):
         yield f"http://127.0.0.1:{port}"
 
 
@@ -119,12 +118,30 @@ def django_db_setup(tmp_path_factory, django_db_blocker):
                 connection.close_pool()
 
 
+def empty_tables():
+    """As `manage flush`, which would spend most of its time on making the permissions again."""
+    connection.close()
+    kept = {"auth_permission", "django_content_type"}
+    tables = set(connection.introspection.django_table_names()) - kept
+    # The foreign keys are checked only at the commit.
+    with transaction.atomic(), connection.cursor() as cursor:
+        for table in tables & set(connection.introspection.table_names()):
+            cursor.execute(f"DELETE FROM {table}")
+
+
 @pytest.fixture
-def database(transactional_db):
+def database(django_db_setup, django_db_blocker):
     """For Django in this process, with commits that really happen."""
-    yield
+    with django_db_blocker.unblock():
+        yield
+        empty_tables()
     stopping.clear()
     live.forget()
+
+
+@pytest.fixture
+def db(database):
+    """For pytest-django's fixtures. Its own would wrap the test in a transaction."""
 
 
 @pytest.fixture

@@ -18,8 +18,7 @@ MODE_FIXTURES = {
     "model_portal",
     "new_portal",
     "new_unmigrated_portal",
-    "transactional_db",
-    "db",
+    "database",
 }
 # Their tests have portals of their own, beside which the shared one would idle at some cost.
 FIRST_FOLDERS = ("installing", "production", "releases")

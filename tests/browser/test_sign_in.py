@@ -1,6 +1,5 @@
 """Signing in by OIDC, by an invitation and by OAuth, in a browser."""
 
-import sys
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
@@ -8,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.actions import choose, field, follow, press, rendered
+from tests.support.commands import forked
 from tests.support.people import People
 from tests.support.processes import listening, reserved_port
 
@@ -22,7 +22,7 @@ def with_provider(new_portal, tmp_path):
         PORTAL_OIDC_NAME="Company",
     ).start()
     arguments = [str(port), str(tmp_path), f"{portal.url}/login/oidc/callback"]
-    with listening([sys.executable, "-m", "tests.servers.oidc", *arguments], port):
+    with listening(forked("tests.servers.oidc", *arguments), port):
         yield portal
 
 

@@ -1,6 +1,5 @@
 """A client in a page on another origin signs in through a popup, and calls a tool."""
 
-import sys
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -11,6 +10,7 @@ from tests.browser.actions import field, press
 from tests.portal.oauth.clients import CHALLENGE, VERIFIER
 from tests.servers.web import Reply
 from tests.support.bench import PASSWORD
+from tests.support.commands import forked
 from tests.support.people import People
 from tests.support.processes import listening, reserved_port
 
@@ -52,7 +52,7 @@ def test_a_page_signs_in_through_a_popup_and_calls_a_tool(
         press(popup, "Continue")
 
     arguments = [str(port), str(tmp_path), f"{portal.url}/login/oidc/callback"]
-    with listening([sys.executable, "-m", "tests.servers.oidc", *arguments], port):
+    with listening(forked("tests.servers.oidc", *arguments), port):
         for sign_in in (with_password, through_provider):
             # The first 401 is an error in the console.
             with open_page(portal, allows_errors=True) as page:

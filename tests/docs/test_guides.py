@@ -3,11 +3,10 @@
 import json
 import os
 import shlex
-import sys
 
 import pytest
 
-from tests.support.commands import run_script
+from tests.support.commands import forked, run_script
 from tests.support.manual import blocks_of, text_of
 
 pytestmark = [pytest.mark.once, pytest.mark.slow]
@@ -40,7 +39,7 @@ def test_the_admins_guide(new_portal, node, tmp_path):
 
 def test_the_authors_guide(tmp_path):
     (tmp_path / "suite.yaml").write_text(blocks_of(text_of("guide-author.md"), "yaml")[0])
-    server = {"uvx mcp-server-time": shlex.join([sys.executable, "-m", "mcp_server_time"])}
+    server = {"uvx mcp-server-time": shlex.join(forked("mcp_server_time"))}
     env = os.environ | {"PORTAL_EMBEDDINGS": "off"}
     output = follow("guide-author.md", env, tmp_path, server | {"fuzz": "fuzz --seed 1"})
 

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import sys
 
 import jwt
 import pytest
@@ -12,6 +11,7 @@ from registry.access import identity
 from registry.access.callers import Caller
 from tests.servers import verifying
 from tests.servers.web import Reply
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 
 HEADER, MEMBER = "X-Toolwharf-Identity", "toolwharf/identity"
@@ -34,7 +34,7 @@ def published(portal):
 @pytest.mark.slow
 def test_a_real_server_verifies_it_and_tells_two_users_apart(portal, people):
     port = reserved_port()
-    command = [sys.executable, verifying.__file__, portal.url]
+    command = forked("tests.servers.verifying", portal.url)
     url = f"http://127.0.0.1:{port}"
     people.team("blue")
     people.team("red")

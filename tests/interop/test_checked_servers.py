@@ -1,11 +1,10 @@
 """The checker finds no failure in real servers, nor in the portal's own gateway."""
 
 import json
-import sys
 
 import pytest
 
-from tests.support.commands import run_toolwharf
+from tests.support.commands import forked, run_toolwharf
 
 
 def failures(*arguments):
@@ -18,7 +17,7 @@ def failures(*arguments):
 @pytest.mark.slow
 def test_real_servers_on_stdio(node, everything, tmp_path):
     time = ("--call", "get_current_time", "--args", '{"timezone": "UTC"}')
-    assert failures(*time, "--", sys.executable, "-m", "mcp_server_time") == []
+    assert failures(*time, "--", *forked("mcp_server_time")) == []
     files = node.command("mcp-server-filesystem", tmp_path)
     assert failures("--call", "list_allowed_directories", "--", *files) == []
     memory = ("--env", f"MEMORY_FILE_PATH={tmp_path}/memory", "--call", "read_graph")

@@ -1,15 +1,14 @@
 """Client era, by upstream era, by upstream transport, with the SDK on both sides."""
 
 import secrets
-import sys
 from itertools import product
 
 import anyio
 import pytest
 from mcp_types import ElicitResult
 
-from tests.servers import sdk_server
 from tests.support.agents import REVISIONS
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 from tests.support.sdk import sdk_client
 
@@ -20,7 +19,7 @@ ERAS, TRANSPORTS = ("legacy", "modern"), ("streamable-http", "sse", "stdio")
 
 @pytest.fixture(scope="module")
 def bundles(shared_portal):
-    command, port = [sys.executable, sdk_server.__file__], reserved_port()
+    command, port = forked("tests.servers.sdk_server"), reserved_port()
     places = {
         "streamable-http": {"url": f"http://127.0.0.1:{port}/mcp"},
         "sse": {"url": f"http://127.0.0.1:{port}/sse"},

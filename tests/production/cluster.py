@@ -7,19 +7,21 @@ import re
 import secrets
 import signal
 import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from scripts import services
 from tests.support.certificates import self_signed
-from tests.support.commands import ROOT, TOOLWHARF
+from tests.support.commands import ROOT, TOOLWHARF, forked
 from tests.support.portals import ForkedPortal
 from tests.support.processes import is_listening, reserved_port
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 PREFIX = "/tools"
-SDK_SERVER = [sys.executable, str(ROOT / "tests/servers/sdk_server.py")]
+
+
+def sdk_command():
+    return forked("tests.servers.sdk_server")
 
 
 class Service(ExitStack):

@@ -1,6 +1,5 @@
 """Here `portal` is a whole cluster."""
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,6 +7,7 @@ import pytest
 
 from scripts import services
 from tests.production.cluster import Cluster
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 from tests.support.requirements import skip_or_fail
 from tests.support.waiting import eventually
@@ -36,7 +36,7 @@ def portal(shared_cluster):
 def counting(portal):
     """The bundle `up`, once both replicas serve it."""
     port = reserved_port()
-    with listening([sys.executable, "-m", "tests.servers.counting", str(port)], port):
+    with listening(forked("tests.servers.counting", port), port):
         portal.add_bundle("up", kind="mcp", url=f"http://127.0.0.1:{port}/mcp")
         eventually(lambda: portal.metric("toolwharf_tools") == [2, 2])
         yield

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.benchmarks.mcp_load import process_tree
-from tests.production.cluster import SDK_SERVER, pinned
+from tests.production.cluster import pinned, sdk_command
 from tests.production.load import Load
 from tests.servers.scripted import tool
 from tests.support.processes import is_listening
@@ -43,7 +43,7 @@ def test_sigterm_fails_no_call_and_loses_no_record(portal, load):
 
 
 def test_a_draining_replica_still_gets_the_answer_to_its_question(portal):
-    portal.add_bundle("sdk", command=SDK_SERVER, era="legacy")
+    portal.add_bundle("sdk", command=sdk_command(), era="legacy")
     eventually(lambda: portal.metric("toolwharf_tools") == [4, 4])
     agent = pinned(portal, portal.agent(capabilities={"elicitation": {"form": {}}}), 0)
     params = {"name": "sdk__ask", "arguments": {"topic": "t"}}
@@ -178,7 +178,7 @@ def test_a_worker_killed_in_mid_sync_leaves_no_stuck_job_and_no_half_snapshot(po
 def test_100_000_calls_leave_memory_descriptors_and_children_flat(portal, counting, request):
     if not request.config.option.full_faults:
         pytest.skip("It takes minutes. Pass --full-faults.")
-    portal.add_bundle("sdk", command=SDK_SERVER)
+    portal.add_bundle("sdk", command=sdk_command())
     eventually(lambda: portal.metric("toolwharf_tools") == [6, 6])
     samples = []
     with Load(portal, portal.new_key("bundle:up"), clients=16, pause=0) as load:

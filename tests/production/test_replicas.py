@@ -8,7 +8,7 @@ from copy import copy
 import pytest
 from websockets.sync.client import connect
 
-from tests.production.cluster import SDK_SERVER, pinned
+from tests.production.cluster import pinned, sdk_command
 from tests.servers.scripted import text, tool
 from tests.support.people import find_in_page
 from tests.support.sdk import sdk_client
@@ -103,7 +103,7 @@ def test_a_caller_with_no_session_keeps_its_upstream_state_at_any_replica(portal
 @pytest.mark.parametrize("server_era", ["legacy", "modern"])
 @pytest.mark.slow
 def test_a_question_is_answered_at_the_other_replica(portal, server_era, era):
-    portal.add_bundle("sdk", command=SDK_SERVER, era=server_era)
+    portal.add_bundle("sdk", command=sdk_command(), era=server_era)
     everywhere(portal, 4)
     agent = portal.agent(era=era, capabilities={"elicitation": {"form": {}}})
     params, answer = (

@@ -1,10 +1,11 @@
-"""Starting the `toolwharf` command: the real executable, or more quickly a fork."""
+"""Starting the `toolwharf` command or a Python server: as a new process, or sooner as a fork."""
 
 import atexit
 import json
 import os
 import select
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, mkdtemp
 
 TOOLWHARF = str(Path(sys.executable).with_name("toolwharf"))
 ROOT = Path(__file__).parents[2]
@@ -20,31 +21,39 @@ ROOT = Path(__file__).parents[2]
 
 @cache
 def fork_server():
-    """Start this process's fork server, and return the socket that takes its requests."""
-    ours, theirs = socket.socketpair()
-    with theirs:
+    """Start this process's fork server, and return the path of its socket."""
+    folder = mkdtemp(prefix="forks-")
+    path = f"{folder}/socket"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path)
+        listener.listen()
         server = subprocess.Popen(
-            [sys.executable, "-m", "tests.support.fork_server", str(theirs.fileno())],
+            [sys.executable, "-m", "tests.support.fork_server", str(listener.fileno())],
             cwd=ROOT,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[listener.fileno()],
         )
-    atexit.register(server.wait)
-    atexit.register(ours.close)
-    return ours
+    atexit.register(shutil.rmtree, folder)
+    # It ends when its input is closed.
+    atexit.register(server.communicate)
+    return path
 
 
 class ForkedProcess:
-    """A `toolwharf` command in a fork, with the part of Popen's interface that tests use."""
+    """A fork, with the part of Popen's interface that tests use.
 
-    def __init__(self, command, *, env, cwd, stdout, stderr, server=None):
+    The command's first word is TOOLWHARF, or else a module to run.
+    """
+
+    def __init__(self, command, *, env, cwd, stdout, stderr, stdin=None, server=None):
         self.args = [str(word) for word in command]
         self.returncode = None
-        self._channel, theirs = socket.socketpair()
-        with theirs:
-            descriptors = [theirs.fileno(), stdout.fileno(), stderr.fileno()]
-            socket.send_fds(server or fork_server(), [b"."], descriptors)
+        self._channel = socket.socket(socket.AF_UNIX)
+        self._channel.connect(server or fork_server())
+        with open(os.devnull) as nothing:
+            descriptors = [stream.fileno() for stream in (stdin or nothing, stdout, stderr)]
+            socket.send_fds(self._channel, [b"."], descriptors)
         request = {"command": self.args, "env": dict(env), "cwd": str(cwd)}
         self._channel.sendall(json.dumps(request).encode() + b"\n")
         self.pid = self._read_number()
@@ -99,21 +108,23 @@ def run_toolwharf(*arguments, env=os.environ, cwd=ROOT):
     return run_to_end(ForkedProcess, [TOOLWHARF, *arguments], env, cwd)
 
 
+def forked(*command):
+    """A command that any process can start, and that stands in for a fork of this one."""
+    return [sys.executable, "-IS", __file__, fork_server(), *map(str, command)]
+
+
 def run_script(script, env, cwd=ROOT):
     """Run a shell script whose `toolwharf` commands are forks, and return what it prints."""
-    descriptor = fork_server().fileno()
-    this_file = shlex.join([sys.executable, "-I", __file__, str(descriptor)])
     script = script.replace(".venv/bin/toolwharf", "toolwharf")
-    command = ["sh", "-ec", f'toolwharf() {{ {this_file} "$@"; }}\n{script}']
-    return subprocess.check_output(command, env=env, cwd=cwd, text=True, pass_fds=[descriptor])
+    command = ["sh", "-ec", f'toolwharf() {{ {shlex.join(forked(TOOLWHARF))} "$@"; }}\n{script}']
+    return subprocess.check_output(command, env=env, cwd=cwd, text=True)
 
 
-def run_for_script(descriptor, *arguments):
-    """What `toolwharf` is in such a script. Returns the exit code."""
-    given = {"env": os.environ, "cwd": Path.cwd(), "stdout": sys.stdout, "stderr": sys.stderr}
-    with socket.socket(fileno=int(descriptor)) as server:
-        return ForkedProcess([TOOLWHARF, *arguments], server=server, **given).wait()
+def stand_in(server, *command):
+    """Hand this process's streams to a fork, which ends if this does. Returns its exit code."""
+    streams = {"stdin": sys.stdin, "stdout": sys.stdout, "stderr": sys.stderr}
+    return ForkedProcess(command, server=server, env=os.environ, cwd=Path.cwd(), **streams).wait()
 
 
 if __name__ == "__main__":
-    sys.exit(run_for_script(*sys.argv[1:]))
+    sys.exit(stand_in(*sys.argv[1:]))

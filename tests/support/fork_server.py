@@ -1,4 +1,4 @@
-"""Runs `toolwharf` commands in forks of one Python that has imported the command already.
+"""Runs `toolwharf` commands and Python servers in forks of one Python that has their libraries.
 
 A new Python spends most of a short command on imports. Django is not set up here, so each command
 still reads its own settings. The client is `commands.py`.
@@ -8,6 +8,8 @@ import gc
 import importlib
 import json
 import os
+import runpy
+import select
 import signal
 import socket
 import sys
@@ -15,6 +17,7 @@ import threading
 from contextlib import suppress
 
 from tests.support import shortcuts
+from tests.support.commands import TOOLWHARF
 
 # None of these reads the environment, starts a thread or opens an event loop on import.
 MODULES = """
@@ -29,17 +32,15 @@ MODULES = """
 """.split()  # noqa: SIM905
 
 
-def serve(requests):
-    """Fork for each request. Returns, in the fork alone, the descriptors that came with it."""
-    while True:
-        message, descriptors, *_ = socket.recv_fds(requests, 1, 3)
-        if not message:
-            os._exit(0)
+def serve(listener):
+    """Fork for each client. Returns, in the fork alone, the connection to it."""
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        channel, _ = listener.accept()
         if os.fork() == 0:
-            requests.close()
-            return descriptors
-        for descriptor in descriptors:
-            os.close(descriptor)
+            listener.close()
+            return channel
+        channel.close()
+    os._exit(0)
 
 
 def fork_and_report(channel):
@@ -66,15 +67,25 @@ def kill_when_abandoned(channel, pid):
         os.kill(pid, signal.SIGKILL)
 
 
-def become_the_command(request, stdout, stderr):
-    for given, standard in ((stdout, 1), (stderr, 2)):
+def become_the_command(request, descriptors):
+    for standard, given in enumerate(descriptors):
         os.dup2(given, standard)
         os.close(given)
+    # The old one remembers that it could seek, which a pipe cannot.
+    sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
     sys.argv = request["command"]
+
+
+def run_the_command():
+    if sys.argv[0] == TOOLWHARF:
+        importlib.import_module("portal.__main__").main()
+    else:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        sys.exit()
 
 
 def main():
@@ -89,13 +100,13 @@ def main():
     # A collection in a fork would otherwise copy every page that holds an object.
     gc.freeze()
     gc.enable()
-    channel_descriptor, stdout, stderr = serve(socket.socket(fileno=int(sys.argv[1])))
-    channel = socket.socket(fileno=channel_descriptor)
+    channel = serve(socket.socket(fileno=int(sys.argv[1])))
+    _, descriptors, *_ = socket.recv_fds(channel, 1, 3)
     with channel.makefile() as lines:
         request = json.loads(lines.readline())
     fork_and_report(channel)
-    become_the_command(request, stdout, stderr)
-    quick_exit.after(importlib.import_module("portal.__main__").main)
+    become_the_command(request, descriptors)
+    quick_exit.after(run_the_command)
 
 
 if __name__ == "__main__":

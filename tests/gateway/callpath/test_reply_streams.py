@@ -1,6 +1,5 @@
 """An upstream's event streams: noise is skipped, and a stream that is cut is resumed."""
 
-import sys
 import time
 
 import pytest
@@ -12,6 +11,7 @@ from testbench.raw_client.servers import Connector, ServerSpec
 from tests.servers.scripted import EVENT_STREAM, event, text
 from tests.servers.scripted_sse import ScriptedSse
 from tests.servers.web import DROP, Reply
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 from tests.support.waiting import eventually
 
@@ -188,7 +188,7 @@ async def test_the_checkers_client_resumes_a_stream_that_is_cut(new_upstream):
 @pytest.mark.slow
 def test_the_sdks_event_store_gives_the_answer_of_a_closed_stream(portal):
     port = reserved_port()
-    with listening([sys.executable, "-m", "tests.servers.resumable", str(port)], port):
+    with listening(forked("tests.servers.resumable", port), port):
         portal.add_bundle("up", kind="mcp", url=f"http://127.0.0.1:{port}/mcp", era="legacy")
         agent = portal.agent()
         assert agent.say("up__count") == "0 runs, 0 replays"

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from registry.lib import yamltext
+from tests.support.commands import forked
 from tests.support.portals import TOOLWHARF
 from tests.support.waiting import WAIT_SECONDS
 
@@ -147,7 +148,7 @@ def test_pruning_on_a_terminal_asks_first(portal, tmp_path, reply, added_meanwhi
     file = tmp_path / "tools.yaml"
     file.write_text("routes: []\n")
     keyboard, terminal = pty.openpty()
-    command = [TOOLWHARF, "apply", str(file), "--prune", "--portal", portal.url]
+    command = forked(TOOLWHARF, "apply", file, "--prune", "--portal", portal.url)
     env = portal.env | {"PORTAL_KEY": portal.admin_key}
     with subprocess.Popen(
         command, env=env, stdin=terminal, stdout=subprocess.PIPE, text=True

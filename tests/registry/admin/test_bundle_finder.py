@@ -12,9 +12,10 @@ from registry.forms.bundle_finder import preview
 from registry.models import AuditEvent, Bundle
 from registry.outbound.guard import AddressPolicy
 from registry.outbound.stdio_policy import StdioPolicy
-from tests.servers import fast_api, rough_stdio, sdk_server
+from tests.servers import fast_api, rough_stdio
 from tests.servers.web import Reply
 from tests.support.bench import text_in
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 
 pytestmark = pytest.mark.once
@@ -66,7 +67,7 @@ def test_an_openapi_document_is_named_by_its_title(find):
 
 @pytest.mark.slow
 def test_an_mcp_server_is_found_over_each_transport(find):
-    command, port = [sys.executable, sdk_server.__file__], reserved_port()
+    command, port = forked("tests.servers.sdk_server"), reserved_port()
     with listening([*command, str(port)], port):
         for transport, path in (("streamable-http", "mcp"), ("sse", "sse")):
             found = find(f"http://127.0.0.1:{port}/{path}")

@@ -17,7 +17,7 @@ from testbench.fuzzing.formats import FORMATS
 from tests.servers import planted
 from tests.servers.scripted import text, tool
 from tests.servers.web import DROP, Reply
-from tests.support.commands import TOOLWHARF
+from tests.support.commands import TOOLWHARF, forked
 from tests.support.processes import is_alive
 from tests.support.waiting import WAIT_SECONDS, eventually
 
@@ -191,7 +191,7 @@ def test_the_sdks_uncaught_exception_is_a_fault_and_its_tool_error_is_none(toolw
 
 @pytest.mark.slow
 def test_it_finds_nothing_in_real_servers(toolwharf, node, tmp_path):
-    time = toolwharf("fuzz", "--json", "--seed", "1", "--", sys.executable, "-m", "mcp_server_time")
+    time = toolwharf("fuzz", "--json", "--seed", "1", "--", *forked("mcp_server_time"))
     assert statuses_of(time) == {"get_current_time": "pass", "convert_time": "pass"}
 
     options = ("--json", "--seed", "1", "--env", f"MEMORY_FILE_PATH={tmp_path}/memory")

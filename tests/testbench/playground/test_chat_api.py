@@ -1,15 +1,14 @@
 """The Playground's agent, through the chat API."""
 
 import json
-import sys
 import threading
 
 import pytest
 
-from tests.servers import sdk_server
 from tests.servers.models import KEY, chunk, refusal, streamed
 from tests.servers.scripted import text, tool
 from tests.servers.web import DROP
+from tests.support.commands import forked
 from tests.support.processes import listening, reserved_port
 from tests.support.waiting import WAIT_SECONDS
 
@@ -206,7 +205,7 @@ def test_a_route_with_an_outside_server_is_served_by_that_server(portal, shop, m
     portal.sync("shop")
     portal.add_route("r", "shop", endpointUrl=f"http://127.0.0.1:{port}/mcp")
     assert "outside server failed" in ask(portal, routeKey="r").json()["detail"]
-    with listening([sys.executable, sdk_server.__file__, str(port)], port):
+    with listening(forked("tests.servers.sdk_server", port), port):
         models.script([("add", {"a": 40, "b": 2}), ("add", {"a": 1, "b": 1})], "Done.", "Part.")
         assert ask(portal, routeKey="r", approve=["add"]).json()["reply"] == "Done."
         assert (models.tool_results(), shop.called()) == (["42", "2"], [])

@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import httpx2
@@ -13,7 +12,7 @@ from testbench.recordings.files import read_recording
 from testbench.refusals import Refused
 from tests.servers.scripted import Failure, text, tool
 from tests.support.agents import Agent
-from tests.support.commands import TOOLWHARF
+from tests.support.commands import TOOLWHARF, forked
 from tests.support.waiting import WAIT_SECONDS
 
 HEAD = {"format": "toolwharf-recording", "version": 1}
@@ -48,7 +47,7 @@ RECORDING = HEAD | {
 
 @contextmanager
 def mock_at_url(path):
-    command = [TOOLWHARF, "mock", path, "--port", "0"]
+    command = forked(TOOLWHARF, "mock", path, "--port", "0")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+/mcp", process.stdout.readline())[0]
@@ -99,7 +98,7 @@ def test_it_passes_the_checker_over_http(mock_url, toolwharf):
 @pytest.mark.slow
 @pytest.mark.once
 def test_a_suite_from_real_calls_passes_against_the_mock(portal, bench, toolwharf, tmp_path):
-    portal.add_bundle("shop", command=[sys.executable, "-m", "mcp_server_time"])
+    portal.add_bundle("shop", command=forked("mcp_server_time"))
     agent = portal.agent()
     zones = {"source_timezone": "UTC", "target_timezone": "Asia/Seoul"}
     agent.say("shop__convert_time", time="10:00", **zones)
@@ -123,7 +122,7 @@ def test_a_suite_from_real_calls_passes_against_the_mock(portal, bench, toolwhar
     (tmp_path / "shop.json").write_bytes(bench.client.get(link).content)
     portal.ok("DELETE", "bundles/shop")
 
-    mock = ("--", str(TOOLWHARF), "mock", "shop.json")
+    mock = ("--", *forked(TOOLWHARF, "mock", "shop.json"))
     assert toolwharf("suite", "run", "suite.json", *mock).stdout.endswith("3/3 tests passed\n")
     checked = toolwharf(
         "check", "--call", "get_current_time", "--args", '{"timezone":"UTC"}', *mock
