@@ -22,7 +22,19 @@ _idle: dict[str, LifoQueue[sqlite3.Connection]] = defaultdict(lambda: LifoQueue(
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    _has_failed = False
+
+    @property
+    def errors_occurred(self) -> bool:
+        return self._has_failed
+
+    @errors_occurred.setter
+    def errors_occurred(self, has_failed: bool) -> None:
+        # Django would forget an error before it closes the connection.
+        self._has_failed |= has_failed
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        self._has_failed = False
         self._pool = _idle[str(conn_params["database"])]
         self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()
         with suppress(Empty):
@@ -35,7 +47,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return cursor
 
     def _close(self) -> None:
-        if self.in_atomic_block or self.connection.in_transaction or self.errors_occurred:
+        if self._has_failed:
+            # Any that was opened while the file was read-only would stay so.
+            close_idle_connections()
+        if self._has_failed or self.in_atomic_block or self.connection.in_transaction:
             self.connection.close()
             return
         # A query that is half read would keep the next thread in the database as it was then.

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 
 from portal.server.sqlite.base import MAX_IDLE, DatabaseWrapper, close_idle_connections
 from tests.support.databases import SQLITE_FILE
@@ -63,6 +63,20 @@ def test_an_open_transaction_is_not_passed_on(connect):
         writer.cursor().execute("DELETE FROM numbers")
     with closing(connect()) as later:
         assert count(later) == 3
+
+
+def test_no_connection_stays_read_only_after_a_write_has_failed(connect):
+    writer, reader = connect(), connect()
+    for wrapper in (writer, reader):
+        wrapper.cursor().execute("PRAGMA query_only = ON")
+    reader.close()
+    with pytest.raises(OperationalError, match="readonly"):
+        writer.cursor().execute("DELETE FROM numbers")
+    # As at the end of a request.
+    writer.close_if_unusable_or_obsolete()
+    with closing(connect()) as later:
+        later.cursor().execute("DELETE FROM numbers")
+        assert count(later) == 0
 
 
 @pytest.mark.once
