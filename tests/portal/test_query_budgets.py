@@ -24,8 +24,6 @@ MAX_QUERIES = 45
 MAX_PAGE_BYTES = 150_000
 # SQLite calls a progress handler once in so many steps of its virtual machine.
 STEP_UNIT = 100
-# In those units. The bench lists an admin's teams, which takes about 45 more in the large company.
-SPARE_STEPS = 30
 
 # The database's work for these must not grow with the number of records.
 RECORD_LISTS = [
@@ -161,10 +159,12 @@ def test_no_list_costs_more_in_a_large_company(admin, member):
     grow_company(1, 10)
     faults = []
     for (client, url), small, large in zip(requests, small_costs, costs(), strict=True):
+        # The bench also lists an admin's teams, which do grow.
+        spare_steps = 30 if url.startswith("/bench") else 10
         if (
             large.queries > min(small.queries, MAX_QUERIES)
             or (large.size > MAX_PAGE_BYTES and url not in WHOLE_LISTS)
-            or (url in ADMINS_RECORD_LISTS and large.steps > 2 * small.steps + SPARE_STEPS)
+            or (url in ADMINS_RECORD_LISTS and large.steps > 2 * small.steps + spare_steps)
         ):
             faults.append((url, "admin" if client is admin else "member", small, large))
     assert faults == []

@@ -189,9 +189,7 @@ def test_the_caller_who_keeps_the_most_makes_room(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "signum", [pytest.param(signal.SIGTERM, marks=pytest.mark.once), signal.SIGKILL]
-)
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGKILL])
 def test_a_restart_keeps_the_tasks_of_a_stateless_server(new_portal, stateless_server, signum):
     portal = new_portal().start()
     with TaskServer("legacy") as stateful:
