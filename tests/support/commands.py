@@ -17,27 +17,51 @@ from tempfile import TemporaryFile, mkdtemp
 
 TOOLWHARF = str(Path(sys.executable).with_name("toolwharf"))
 ROOT = Path(__file__).parents[2]
+# Imports depend on the variables that begin like this. `preloading.py` checks that it is no others.
+IMPORT_VARIABLES = ("PORTAL_PUBLIC_URL", "PORTAL_EMBEDDINGS", "PORTAL_OIDC", "PORTAL_REDIRECT")
 
 
-@cache
-def fork_server():
-    """Start this process's fork server, and return the path of its socket."""
-    folder = mkdtemp(prefix="forks-")
-    path = f"{folder}/socket"
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path)
-        listener.listen()
-        server = subprocess.Popen(
-            [sys.executable, "-m", "tests.support.fork_server", str(listener.fileno())],
-            cwd=ROOT,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            pass_fds=[listener.fileno()],
+def is_embedded(env):
+    return not (env.get("DATABASE_URL") or env.get("DATABASE_URL_FILE"))
+
+
+class ForkServers:
+    """The paths of the two servers' sockets, and the environment in which they have started."""
+
+    def __init__(self):
+        folder = mkdtemp(prefix="forks-")
+        self.plain, self.with_django = f"{folder}/plain", f"{folder}/django"
+        self.env = os.environ | {"PORTAL_DATA_DIR": f"{folder}/data"}
+        with (
+            socket.create_server(self.plain, family=socket.AF_UNIX) as first,
+            socket.create_server(self.with_django, family=socket.AF_UNIX) as second,
+        ):
+            descriptors = [first.fileno(), second.fileno()]
+            server = subprocess.Popen(
+                [sys.executable, "-m", "tests.support.fork_server", *map(str, descriptors)],
+                cwd=ROOT,
+                env=self.env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=descriptors,
+            )
+        atexit.register(shutil.rmtree, folder)
+        # Both end when their input is closed.
+        atexit.register(server.communicate)
+
+    def for_portal(self, command, env):
+        """The server with Django, unless the command's own imports would give something else."""
+        differences = {name for name, _ in env.items() ^ self.env.items()}
+        is_different = (
+            any(name.startswith(IMPORT_VARIABLES) for name in differences)
+            or is_embedded(env) != is_embedded(self.env)
+            # This changes the installed apps.
+            or "runserver" in command
         )
-    atexit.register(shutil.rmtree, folder)
-    # It ends when its input is closed.
-    atexit.register(server.communicate)
-    return path
+        return self.plain if is_different else self.with_django
+
+
+fork_servers = cache(ForkServers)
 
 
 class ForkedProcess:
@@ -50,7 +74,7 @@ class ForkedProcess:
         self.args = [str(word) for word in command]
         self.returncode = None
         self._channel = socket.socket(socket.AF_UNIX)
-        self._channel.connect(server or fork_server())
+        self._channel.connect(server or fork_servers().plain)
         with open(os.devnull) as nothing:
             descriptors = [stream.fileno() for stream in (stdin or nothing, stdout, stderr)]
             socket.send_fds(self._channel, [b"."], descriptors)
@@ -110,7 +134,7 @@ def run_toolwharf(*arguments, env=os.environ, cwd=ROOT):
 
 def forked(*command):
     """A command that any process can start, and that stands in for a fork of this one."""
-    return [sys.executable, "-IS", __file__, fork_server(), *map(str, command)]
+    return [sys.executable, "-IS", __file__, fork_servers().plain, *map(str, command)]
 
 
 def run_script(script, env, cwd=ROOT):

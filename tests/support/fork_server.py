@@ -1,7 +1,7 @@
 """Runs `toolwharf` commands and Python servers in forks of one Python that has their libraries.
 
-A new Python spends most of a short command on imports. Django is not set up here, so each command
-still reads its own settings. The client is `commands.py`.
+A new Python spends most of a short command on imports. There are two servers: a plain one, and one
+in which Django is set up too. The client is `commands.py`.
 """
 
 import gc
@@ -97,10 +97,17 @@ def main():
     quick_exit = shortcuts.QuickExit()
     for name in MODULES:
         importlib.import_module(name)
+    listener, django_listener = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+    if os.fork() == 0:
+        listener.close()
+        listener = django_listener
+        importlib.import_module("tests.support.preloading").load_django()
+    else:
+        django_listener.close()
     # A collection in a fork would otherwise copy every page that holds an object.
     gc.freeze()
     gc.enable()
-    channel = serve(socket.socket(fileno=int(sys.argv[1])))
+    channel = serve(listener)
     _, descriptors, *_ = socket.recv_fds(channel, 1, 3)
     with channel.makefile() as lines:
         request = json.loads(lines.readline())

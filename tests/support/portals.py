@@ -18,7 +18,7 @@ from yarl import URL
 
 from registry.directory.published import hash_key
 from tests.support.agents import Agent
-from tests.support.commands import ROOT, TOOLWHARF, ForkedProcess, run_to_end
+from tests.support.commands import ROOT, TOOLWHARF, ForkedProcess, fork_servers, run_to_end
 from tests.support.databases import SQLITE_FILE, migrated_storage, storage
 from tests.support.waiting import WAIT_SECONDS, eventually, read_until
 
@@ -286,7 +286,9 @@ class RunningPortal:
 class ForkedPortal(RunningPortal):
     """A portal whose commands are forks, which start sooner and take the tests' shortcuts."""
 
-    start_process = ForkedProcess
+    def start_process(self, command, *, env, **options):
+        server = fork_servers().for_portal(command, env)
+        return ForkedProcess(command, env=env, server=server, **options)
 
     def new_admin_key(self):
         """As `toolwharf key create` stores it, without the cost of starting Django."""
