@@ -9,16 +9,13 @@ import pytest
 from django.contrib import admin as admin_site
 from django.contrib.auth.models import User
 from django.db import connection
-from django.test import Client
-from django.test.client import ClientHandler
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from gateway.service import Gateway
 from registry.directory.live import live
 from registry.models import AuditEvent, Bundle, Membership, Route, RouteBundle, Team, word_search
-from testbench.runtime.service import BENCH, Bench
 from tests.support.company import CALLS, add_bundles, grow_company
+from tests.support.django_client import client_of
 
 MAX_QUERIES = 45
 MAX_PAGE_BYTES = 150_000
@@ -74,24 +71,6 @@ class Cost(NamedTuple):
     size: int
     # Only SQLite counts them.
     steps: int
-
-
-class BenchHandler(ClientHandler):
-    """Gives each request the bench, as the ASGI application does."""
-
-    bench = None
-
-    def get_response(self, request):
-        self.bench = self.bench or Bench(Gateway(live))
-        request.scope = {BENCH: self.bench}
-        return super().get_response(request)
-
-
-def client_of(user):
-    client = Client()
-    client.handler = BenchHandler(enforce_csrf_checks=False)
-    client.force_login(user)
-    return client
 
 
 @pytest.fixture

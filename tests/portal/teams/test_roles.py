@@ -2,19 +2,13 @@
 
 import pytest
 from django.contrib.auth.models import User
-from django.test import Client
 
 from portal.signin.links import notices_for_this_start
 from registry.models import Invitation, Membership, Team
 from registry.models.teams import follow_groups
+from tests.support.django_client import client_of
 
 API = "/api/portal/teams/blue"
-
-
-def client_of(user):
-    client = Client()
-    client.force_login(user)
-    return client
 
 
 @pytest.fixture

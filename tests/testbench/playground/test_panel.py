@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from testbench.models import Conversation
 from testbench.playground.agent.turns import Turn
 from testbench.runtime.runs import Run, Runs
-from tests.portal.test_query_budgets import client_of
+from tests.support.django_client import client_of
 
 
 @pytest.mark.once
