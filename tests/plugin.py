@@ -50,6 +50,8 @@ def pytest_load_initial_conftests(early_config):
     os.environ["PORTAL_EMBEDDINGS"] = "off"
     # In each process, numpy's threads would otherwise spin on a core that other tests need.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # The same few Node programs start again and again.
+    os.environ["NODE_COMPILE_CACHE"] = str(databases.run_folder() / "node")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     if early_config.known_args_namespace.mode == "production":
         try:

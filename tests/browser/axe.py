@@ -17,15 +17,19 @@ WIDTH_RULES = ["scrollable-region-focusable", "button-name", "link-name", "label
 VIOLATIONS = """async rules => {
   // A colour that is still fading in would be measured half-way.
   document.getAnimations().forEach((animation) => animation.cancel());
-  const options = { resultTypes: ["violations"], preload: false, ...(rules && { runOnly: rules }) };
-  const { violations } = await axe.run(document, options);
-  return violations
-    .filter(({ impact }) => impact === "serious" || impact === "critical")
-    .map(({ id, nodes }) => {
-      const places = nodes.slice(0, 3).map(({ target }) => target).join(", ");
-      const cause = nodes[0].failureSummary.split("\\n")[1].trim();
-      return `${id} (${nodes.length}) at ${places}. ${cause}`;
-    });
+  // Only serious and critical faults count, so the other rules need not run.
+  const mild = axe._audit.rules.filter(({ impact }) => ["minor", "moderate"].includes(impact));
+  const { violations } = await axe.run(document, {
+    resultTypes: ["violations"],
+    preload: false,
+    rules: Object.fromEntries(mild.map(({ id }) => [id, { enabled: false }])),
+    ...(rules && { runOnly: rules }),
+  });
+  return violations.map(({ id, nodes }) => {
+    const places = nodes.slice(0, 3).map(({ target }) => target).join(", ");
+    const cause = nodes[0].failureSummary.split("\\n")[1].trim();
+    return `${id} (${nodes.length}) at ${places}. ${cause}`;
+  });
 }"""
 WATCH_SCHEME = """scheme => {
   const query = matchMedia(`(prefers-color-scheme: ${scheme})`);

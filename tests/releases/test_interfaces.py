@@ -1,21 +1,20 @@
 """A release's URLs, commands, tasks and Python names are all still there. Additions are fine."""
 
 import json
-import os
 import re
 
 import pytest
 
 from tests.releases.pinned import in_shell
+from tests.support.databases import migrated_sqlite
 from tests.support.portals import ForkedPortal
 
 
 @pytest.fixture(scope="module")
-def current(release, tmp_path_factory):
+def current(tmp_path_factory):
     folder = tmp_path_factory.mktemp("interfaces")
     # Importing portal.asgi migrates, which is quickest on a database that has its tables.
-    release.unpack_data(folder / "data")
-    with ForkedPortal(folder, os.environ | {"PORTAL_DATA_DIR": str(folder / "data")}) as portal:
+    with ForkedPortal(folder, migrated_sqlite(folder / "data")) as portal:
         return json.loads(in_shell(portal, "interfaces.py"))
 
 

@@ -4,17 +4,21 @@ import fcntl
 import os
 import secrets
 import shutil
+import sqlite3
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import psycopg
 from yarl import URL
 
-from tests.support.commands import run_toolwharf
+from scripts import services
+from tests.support.commands import ROOT, run_toolwharf
 
 # The folder that all the processes of one pytest run share.
 RUN_FOLDER_VARIABLE = "TEST_RUN_FOLDER"
 SQLITE_FILE = "portal.sqlite3"
+SCHEMA_FILES = ("*/migrations/*.py", "*/models/*.py", "portal/settings.py", "constraints.txt")
 
 
 def administer(statement):
@@ -57,13 +61,20 @@ def migrated_storage(folder):
 
 def migrated_sqlite(data_folder):
     """The environment of an embedded portal whose database has its tables, in either mode."""
-    template = run_folder() / "sqlite-template"
-    with once_in_this_run("sqlite") as is_first:
-        if is_first:
-            migrate(embedded_environment(template))
     data_folder.mkdir(mode=0o700, exist_ok=True)
-    shutil.copy(template / SQLITE_FILE, data_folder)
+    shutil.copy(sqlite_template(), data_folder)
     return embedded_environment(data_folder)
+
+
+@cache
+def sqlite_template():
+    """Kept between runs, until one of the files that decide its tables and rows has changed."""
+    paths = sorted(path for pattern in SCHEMA_FILES for path in ROOT.glob(pattern))
+    identity = [sqlite3.sqlite_version, *(path.read_bytes() for path in paths)]
+    folder = services.installed(
+        "sqlite", identity, lambda folder: migrate(embedded_environment(folder))
+    )
+    return folder / SQLITE_FILE
 
 
 def embedded_environment(data_folder):

@@ -97,6 +97,7 @@ def main():
     quick_exit = shortcuts.QuickExit()
     for name in MODULES:
         importlib.import_module(name)
+    shortcuts.build_commands_once()
     listener, django_listener = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
     if os.fork() == 0:
         listener.close()

@@ -3,8 +3,10 @@
 import atexit
 import os
 import sys
+from functools import cache
 from importlib.machinery import PathFinder
 
+import typer.main
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 
 # Only pauses belong here. A shorter time-out would make tests fail on a slow machine.
@@ -55,6 +57,12 @@ class QuickExit:
             sys.stdout.flush()
             sys.stderr.flush()
             os._exit(self._code)
+
+
+def build_commands_once():
+    """Typer would read the annotations of every command again in each fork."""
+    typer.main.get_command = cache(typer.main.get_command)
+    typer.main.get_command(sys.modules["portal.cli.main"].app)
 
 
 def apply():
