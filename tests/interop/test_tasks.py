@@ -81,7 +81,7 @@ def test_each_client_outlasts_the_time_out_on_each_server(
             assert "Research Report: tides (historical)" in output.pop("text"), (path, form)
             waited = {"wasTask": False, "hadProgress": True}
             assert output == (waited if form == "none" else {"wasTask": True}), (path, form)
-    records = portal.ok("GET", "/api/calls")["results"]
+    records = portal.listed_calls()
     assert [record["outcome"] for record in records] == ["ok"] * 6
     assert min(record["durationMs"] for record in records) > TIMEOUT_SECONDS * 1000
 

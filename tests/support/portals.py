@@ -265,6 +265,11 @@ class RunningPortal:
         self._postgresql = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
         return self._postgresql.execute(query)
 
+    def listed_calls(self, query="", key="admin"):
+        """The API's call records, newest first, without any that an earlier test's calls leave."""
+        since = f"{self.emptied_at:%Y-%m-%dT%H:%M:%S.%fZ}"
+        return self.ok("GET", f"/api/calls?limit=200&since={since}&{query}", key=key)["results"]
+
     def calls(self, bundle_id, count=1):
         """The bundle's call records, oldest first, once there are so many."""
         since = f"{self.emptied_at:%Y-%m-%d %H:%M:%S.%f}"

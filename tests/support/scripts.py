@@ -1,6 +1,6 @@
 """Running scripts as an agent in code mode."""
 
-from tests.support.waiting import read_until
+from tests.support.waiting import eventually
 
 CODE_MODE = "/mcp?mode=code"
 
@@ -17,8 +17,6 @@ def error_of(agent, code):
 
 def script_record(portal):
     """The newest one, with the records of its calls, oldest first."""
-    listed = read_until(
-        lambda: portal.ok("GET", "/api/calls?q=run_code")["results"], lambda found: found
-    )
+    listed = eventually(lambda: portal.listed_calls("q=run_code"))
     calls = portal.ok("GET", f"/api/calls?parentId={listed[0]['id']}")["results"]
     return listed[0], calls[::-1]

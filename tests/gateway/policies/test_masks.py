@@ -173,7 +173,7 @@ def test_nothing_planted_is_on_any_surface_or_in_a_backup(new_portal, upstream, 
         form = {"message": f"Look up {EMAIL}", "model": "p/a"}
         page = stored_conversation(bench, form)
         assert "I have looked up [EMAIL]." in page
-        records = portal.ok("GET", "/api/calls?limit=100")["results"]
+        records = portal.listed_calls()
         seen += [page, records, *(bench.get("history", call=each["id"]).text for each in records)]
     seen += [portal.ok("GET", "/api/logs"), portal.output]
     portal.output_of("backup", str(tmp_path / "all.gz"))

@@ -169,7 +169,7 @@ def test_a_hidden_and_a_missing_tool_leave_the_same_record(portal, files, people
     for name in ("files__purge", "files__other"):
         portal.agent().error("tools/call", {"name": name, "arguments": {"path": "/a"}})
     portal.agent("/mcp").error_text("execute_tool", name="\x00" + "x" * 5000)
-    odd, missing, hidden = portal.ok("GET", "/api/calls?outcome=unknown")["results"]
+    odd, missing, hidden = portal.listed_calls("outcome=unknown")
     own = {name: missing[name] for name in ("id", "startedAt", "name", "exposedName", "error")}
     assert (hidden | own, hidden["serverId"], hidden["arguments"]) == (missing, "files", None)
     assert (odd["serverId"], len(odd["name"]) < 300) == ("", True)

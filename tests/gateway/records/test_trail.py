@@ -14,10 +14,6 @@ from tests.support.waiting import read_until
 CALL = {"serverId": "files", "name": "read", "arguments": {"path": "/a/body"}}
 
 
-def listed(portal, query="", key="admin"):
-    return portal.ok("GET", f"/api/calls?limit=200&{query}", key=key)["results"]
-
-
 def exported(portal, path, key="admin"):
     response = portal.api("GET", path, key=key)
     assert response.status_code == 200, response.text
@@ -35,7 +31,7 @@ def test_each_kind_of_refusal_is_recorded(portal, files, people):
     agent.error("prompts/get", {"name": "files__nothing"})
     agent.error("resources/read", {"uri": "nowhere://at/all"})
     portal.agent("/mcp").error_text("execute_tool", name="files__read", arguments={"path": 1})
-    records = listed(portal)[:5][::-1]
+    records = portal.listed_calls()[:5][::-1]
     assert [(each["method"], each["name"], each["outcome"]) for each in records] == [
         ("tools/call", "read", "denied"),
         ("tools/call", "files__nothing", "unknown"),
@@ -58,7 +54,7 @@ def test_the_records_of_refusals_are_masked(portal, files):
     invalid = {"name": "files__read", "arguments": {"path": ["ann@example.com"]}}
     portal.agent("/mcp").error_text("execute_tool", **invalid)
     portal.agent().error("tools/call", {"name": "ann@example.com"})
-    records = listed(portal)[:3]
+    records = portal.listed_calls()[:3]
     assert all("[EMAIL]" in str(each) for each in records)
     assert "ann@" not in str(records)
 
@@ -91,7 +87,7 @@ def test_a_flood_is_capped_and_others_are_still_recorded(portal, files):
         flooder.error_text("purge", path="x " * 30_000)
     flooder.say("read")
     portal.agent().error_text("purge")
-    others, allowed, *flood = listed(portal, "serverId=files")
+    others, allowed, *flood = portal.listed_calls("serverId=files")
     assert (others["callerName"], allowed["outcome"]) == ("root", "ok")
     assert 10 < len(flood) < 150
     assert "agent makes too many refused or unknown calls" in portal.output
@@ -103,7 +99,7 @@ def test_calls_are_filtered_by_time_user_and_team(portal, files, people):
     ann, bob = people.member("blue"), people.member("blue-sky")
     for key in (ann.new_key(), bob.new_key(), people.admin.new_key("/teams/blue/keys")):
         portal.ok("POST", "/api/test/call", CALL, key=key)
-    of_team, of_bob, of_ann = listed(portal, "serverId=files")
+    of_team, of_bob, of_ann = portal.listed_calls("serverId=files")
     middle = of_bob["startedAt"]
     for query, expected in {
         f"user={ann.name}": [of_ann],
@@ -115,7 +111,7 @@ def test_calls_are_filtered_by_time_user_and_team(portal, files, people):
         f"until={middle}": [of_bob, of_ann],
         f"until={of_team['startedAt'][:10]}": [of_team, of_bob, of_ann],
     }.items():
-        assert listed(portal, f"serverId=files&{query}") == expected
+        assert portal.listed_calls(f"serverId=files&{query}") == expected
         assert exported(portal, f"/api/calls?serverId=files&{query}&format=jsonl") == expected
     page = people.admin.bench.get("history", team="blue", user=ann.name, since=middle[:10]).text
     assert (of_ann["id"] in page, of_team["id"] in page) == (True, False)
@@ -144,7 +140,7 @@ def test_the_scope_audit_reads_the_trail_and_every_call_without_bodies(portal, f
     call_id = portal.ok("POST", "/api/test/call", CALL)["callId"]
     auditor = portal.new_key("audit", "bundle:files", name="auditor")
     portal.ok("POST", "/api/test/call", CALL | {"arguments": {"path": "own"}}, key=auditor)
-    own, others = listed(portal, "serverId=files", auditor)
+    own, others = portal.listed_calls("serverId=files", auditor)
     assert own["arguments"] == {"path": "own"}
     assert (others["id"], others["arguments"], others["result"]) == (call_id, None, None)
     assert portal.ok("GET", f"/api/calls/{call_id}", key=auditor) == others
@@ -172,7 +168,7 @@ def test_each_call_and_each_audit_entry_is_one_json_event_with_no_body(new_porta
     portal.add_bundle("up", **upstream.bundle)
     portal.agent().say("echo", text="a-private-body")
     portal.agent().error("tools/call", {"name": "nothing"})
-    unknown, call = read_until(lambda: listed(portal), lambda records: len(records) == 2)
+    unknown, call = read_until(portal.listed_calls, lambda records: len(records) == 2)
     [entry] = portal.ok("GET", "/api/audit?limit=1")["results"]
     portal.stop(signal.SIGTERM)
 

@@ -21,10 +21,6 @@ METHODS = {
 }
 
 
-def records(portal):
-    return portal.ok("GET", "/api/calls")["results"]
-
-
 def is_gone(client, task_id):
     return "error" in client.agent.exchange("tasks/get", {"taskId": task_id})[-1]
 
@@ -214,7 +210,7 @@ def test_a_restart_keeps_the_tasks_of_a_stateless_server(new_portal, stateless_s
         approved_task = stateless_server.started(3)
         eventually(lambda: approved_task.polls)
         lost = client.start("old__job")
-        assert [each["outcome"] for each in records(portal)] == ["working"] * 3 + ["ok"]
+        assert [each["outcome"] for each in portal.listed_calls()] == ["working"] * 3 + ["ok"]
 
         portal.server.send_signal(signum)
         portal.server.wait()
@@ -232,7 +228,7 @@ def test_a_restart_keeps_the_tasks_of_a_stateless_server(new_portal, stateless_s
         assert "lost when the portal restarted" in client.ended(lost)["statusMessage"]
         assert len(stateless_server.called()) == 3
         found = read_until(
-            lambda: records(portal),
+            portal.listed_calls,
             lambda calls: [call["outcome"] for call in calls] == ["failed", "ok", "ok", "ok"],
         )
         assert found[1]["policy"] == "ask"

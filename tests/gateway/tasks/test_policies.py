@@ -66,7 +66,7 @@ def test_a_wait_for_approval_is_a_task(portal, files, era):
     assert client.said(approved) == '{"n": 1}'
     assert "Not today" in client.said(denied)
     assert (status_of(portal, first["id"]), len(files.called())) == ("used", 1)
-    calls = portal.ok("GET", "/api/calls")["results"]
+    calls = portal.listed_calls()
     assert [(call["outcome"], call["policy"]) for call in calls] == [
         ("denied", "ask"),
         ("ok", "ask"),

@@ -26,7 +26,7 @@ def client(portal, server, era):
 
 
 def outcomes(portal):
-    return [call["outcome"] for call in portal.ok("GET", "/api/calls")["results"]]
+    return [call["outcome"] for call in portal.listed_calls()]
 
 
 def test_a_task_is_created_read_and_ended_with_one_record(portal, server, client):

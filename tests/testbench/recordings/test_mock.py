@@ -104,7 +104,7 @@ def test_a_suite_from_real_calls_passes_against_the_mock(portal, bench, toolwhar
     agent.say("shop__convert_time", time="10:00", **zones)
     agent.say("shop__get_current_time", timezone="UTC")
     assert agent.call("shop__get_current_time", timezone="Mars")["isError"]
-    for call in portal.ok("GET", "/api/calls")["results"]:
+    for call in portal.listed_calls():
         saved = {
             "case": "c",
             "into": "bundle:shop",
