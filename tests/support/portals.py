@@ -265,10 +265,13 @@ class RunningPortal:
         self._postgresql = psycopg.connect(self.env["DATABASE_URL"], autocommit=True)
         return self._postgresql.execute(query)
 
+    def calls_path(self, query):
+        """The API's path for call records, without any that an earlier test's calls leave."""
+        return f"/api/calls?since={self.emptied_at:%Y-%m-%dT%H:%M:%S.%fZ}&{query}"
+
     def listed_calls(self, query="", key="admin"):
-        """The API's call records, newest first, without any that an earlier test's calls leave."""
-        since = f"{self.emptied_at:%Y-%m-%dT%H:%M:%S.%fZ}"
-        return self.ok("GET", f"/api/calls?limit=200&since={since}&{query}", key=key)["results"]
+        """This test's call records as the API lists them, newest first."""
+        return self.ok("GET", self.calls_path(f"limit=200&{query}"), key=key)["results"]
 
     def calls(self, bundle_id, count=1):
         """The bundle's call records, oldest first, once there are so many."""

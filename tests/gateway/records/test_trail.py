@@ -111,8 +111,9 @@ def test_calls_are_filtered_by_time_user_and_team(portal, files, people):
         f"until={middle}": [of_bob, of_ann],
         f"until={of_team['startedAt'][:10]}": [of_team, of_bob, of_ann],
     }.items():
-        assert portal.listed_calls(f"serverId=files&{query}") == expected
-        assert exported(portal, f"/api/calls?serverId=files&{query}&format=jsonl") == expected
+        filters = f"serverId=files&{query}"
+        assert portal.listed_calls(filters) == expected
+        assert exported(portal, portal.calls_path(f"{filters}&format=jsonl")) == expected
     page = people.admin.bench.get("history", team="blue", user=ann.name, since=middle[:10]).text
     assert (of_ann["id"] in page, of_team["id"] in page) == (True, False)
     assert f"user={ann.name}&amp;team=blue&amp;since={middle[:10]}T00" in page
@@ -130,7 +131,7 @@ def test_an_export_has_every_call_once_and_no_formula(portal, files):
     portal.calls("files", 210)
     portal.sql("UPDATE gateway_call SET started_at = (SELECT min(started_at) FROM gateway_call)")
     agent.error("tools/call", {"name": '=HYPERLINK("x");+1'})
-    rows = exported(portal, "/api/calls?format=csv")
+    rows = exported(portal, portal.calls_path("format=csv"))
     assert rows[0]["name"] == """'=HYPERLINK("x");'+1"""
     paths = [json.loads(row["arguments"])["path"] for row in rows if row["serverId"] == "files"]
     assert sorted(map(int, paths)) == list(range(210))

@@ -126,7 +126,7 @@ def test_history_is_each_callers_own_and_paged(portal, shop):
     second = portal.ok("GET", first["next"].removeprefix(portal.url), key=mine)
     assert [row["id"] for row in first["results"] + second["results"]] == ids[::-1]
     assert second["next"] is None
-    assert len(portal.ok("GET", "/api/calls?serverId=shop&q=HIDD")["results"]) == 1
+    assert len(portal.listed_calls("serverId=shop&q=HIDD")) == 1
     assert portal.ok("GET", "/api/calls?q=%00&outcome=%00")["results"] == []
     for path in (ids[0], "nonsense"):
         assert portal.api("GET", f"/api/calls/{path}", key=theirs).status_code == 404
