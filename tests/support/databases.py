@@ -18,7 +18,13 @@ from tests.support.commands import ROOT, run_toolwharf
 # The folder that all the processes of one pytest run share.
 RUN_FOLDER_VARIABLE = "TEST_RUN_FOLDER"
 SQLITE_FILE = "portal.sqlite3"
-SCHEMA_FILES = ("*/migrations/*.py", "*/models/*.py", "portal/settings.py", "constraints.txt")
+SCHEMA_FILES = (
+    "*/migrations/*.py",
+    "*/models/*.py",
+    "gateway/records/rollups.py",  # A migration runs it.
+    "portal/settings.py",
+    "constraints.txt",
+)
 
 
 def administer(statement):
