@@ -50,9 +50,7 @@ def test_a_line_has_the_return_type_and_the_first_sentence():
 KEYWORDS = ["type", "properties", "items", "anyOf", "allOf", "enum", "const", "$ref", "required"]
 WORDS = st.sampled_from([*KEYWORDS, "object", "array", "#", "a\nb", "\u2028"])
 VALUES = st.recursive(
-    st.none() | st.integers() | WORDS,
-    lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner),
-    max_leaves=20,
+    st.none() | st.integers() | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)
 )
 
 
