@@ -17,7 +17,8 @@ from tempfile import TemporaryFile, mkdtemp
 
 TOOLWHARF = str(Path(sys.executable).with_name("toolwharf"))
 ROOT = Path(__file__).parents[2]
-# Imports depend on the variables that begin like this. `preloading.py` checks that it is no others.
+# Imports depend on the variables that begin like this. `preloading.py` fails if an import reads
+# another Django setting, but it cannot see one that reads `os.environ` itself.
 IMPORT_VARIABLES = ("PORTAL_PUBLIC_URL", "PORTAL_EMBEDDINGS", "PORTAL_OIDC", "PORTAL_REDIRECT")
 
 
