@@ -128,8 +128,8 @@ def test_an_export_has_every_call_once_and_no_formula(portal, files):
     agent = portal.agent()
     for number in range(210):
         agent.say("read", path=str(number))
-    portal.calls("files", 210)
-    portal.sql("UPDATE gateway_call SET started_at = (SELECT min(started_at) FROM gateway_call)")
+    first = portal.calls("files", 210)[0]["started_at"]
+    portal.sql(f"UPDATE gateway_call SET started_at = '{first}' WHERE started_at > '{first}'")
     agent.error("tools/call", {"name": '=HYPERLINK("x");+1'})
     rows = exported(portal, portal.calls_path("format=csv"))
     assert rows[0]["name"] == """'=HYPERLINK("x");'+1"""
